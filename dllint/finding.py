@@ -1,0 +1,151 @@
+"""What dllint has to say, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["error", "warning"]
+
+Role = Literal[
+    "step",  # a call that the value passes through
+    "stored",  # the assignment target that puts it on an object
+    "holder",  # the expression that makes such an object
+    "class",  # the name in that object's class statement
+    "loader",  # the call that builds a loader
+    "workers",  # where the worker count comes from
+    "iteration",  # where the loader starts its workers
+    "train",  # the expression that builds the training pipeline
+    "evaluation",  # the expression that builds the evaluation pipeline
+    "augmentation",  # a random step
+    "model",  # where a model is made, or moved
+    "input",  # where a tensor is made, or moved
+    "use",  # the call or operation that goes wrong
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A span. The path is absolute; lines and code-point columns count from 1; the end is exclusive."""
+
+    path: str
+    cell: int | None
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @property
+    def order(self) -> tuple[str, int, int, int]:
+        return (self.path, self.cell or 0, self.line, self.column)
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    location: Location
+    message: str
+    role: Role = "step"
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    location: Location
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    safe: bool
+    message: str
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: Literal["confirmed", "refuted", "inconclusive"]
+    evidence: Literal["slice", "program", "simulated"]
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One fault: where to edit, and in `related` the way from there to each loader or use."""
+
+    code: str
+    name: str
+    severity: Severity
+    message: str
+    help: str
+    location: Location
+    related: tuple[Related, ...] = ()
+    fix: Fix | None = None
+    verdict: Verdict | None = None
+    # Lines shown under the excerpt, such as two pipelines side by side.
+    notes: tuple[str, ...] = ()
+    # What fixes and the verifier need beyond locations. Private: docs/architecture.md lists the keys.
+    detail: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def path(self) -> str:
+        return self.location.path
+
+    @property
+    def cell(self) -> int | None:
+        return self.location.cell
+
+    @property
+    def line(self) -> int:
+        return self.location.line
+
+    @property
+    def column(self) -> int:
+        return self.location.column
+
+    @property
+    def order(self) -> tuple[str, int, int, int, str]:
+        return (*self.location.order, self.code)
+
+    def places(self, role: Role) -> list[Location]:
+        return [related.location for related in self.related if related.role == role]
+
+
+@dataclass(frozen=True, slots=True)
+class LoaderSummary:
+    """What is known of one loader under spawn."""
+
+    location: Location
+    workers: str
+    dataset: str
+    collate: str
+    status: Literal["ok", "fails", "unknown"]
+    # Why it is unknown, or why nothing can fail.
+    reasons: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()
+
+
+def finding_from_data(data: Mapping[str, Any]) -> Finding:
+    """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+    fix = data["fix"]
+    if fix is not None:
+        edits = tuple(Edit(Location(**edit["location"]), edit["text"]) for edit in fix["edits"])
+        fix = Fix(fix["safe"], fix["message"], edits)
+    rebuilt = {
+        "location": Location(**data["location"]),
+        "related": tuple(
+            Related(Location(**item["location"]), item["message"], item["role"]) for item in data["related"]
+        ),
+        "fix": fix,
+        "verdict": data["verdict"] and Verdict(**data["verdict"]),
+        "notes": tuple(data["notes"]),
+    }
+    return Finding(**{**data, **rebuilt})
+
+
+def loader_from_data(data: Mapping[str, Any]) -> LoaderSummary:
+    rebuilt: dict[str, Any] = {
+        "location": Location(**data["location"]),
+        "reasons": tuple(data["reasons"]),
+        "codes": tuple(data["codes"]),
+    }
+    return LoaderSummary(**{**data, **rebuilt})

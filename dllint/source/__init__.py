@@ -1,0 +1,1 @@
+"""From files to definitions: discovery, decoding, the outline, parsing and positions."""

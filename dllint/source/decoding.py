@@ -1,0 +1,72 @@
+"""Bytes to text, as CPython would read them."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import stat
+
+MAX_SCRIPT_BYTES = 10 * 2**20
+MAX_NOTEBOOK_BYTES = 200 * 2**20
+
+_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+
+
+class Unreadable(Exception):
+    """Source that cannot be decoded or parsed, or that is past a limit."""
+
+    def __init__(self, reason: str, line: int = 1) -> None:
+        super().__init__(reason, line)
+        self.reason = reason
+        self.line = line
+
+
+def is_notebook(path: str) -> bool:
+    return path.endswith(".ipynb")
+
+
+def read_bytes(path: str) -> bytes:
+    limit = MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_SCRIPT_BYTES
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("it is not a regular file")
+        if status.st_size > limit:
+            raise Unreadable(f"it is larger than the limit of {limit // 2**20} MiB")
+        with open(path, "rb") as stream:
+            return stream.read()
+    except OSError as error:
+        raise Unreadable(f"it cannot be opened ({error.strerror})") from None
+
+
+def encoding_of(data: bytes) -> str:
+    if data.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    cookie = _COOKIE.match(data)
+    if cookie is None:
+        return "utf-8"
+    name = cookie[1].decode("ascii")
+    # CPython allows Emacs' line-end suffixes after these two.
+    plain = re.match(r"(utf[-_]8|latin[-_]1|iso[-_]8859[-_]1)[-_]", name, re.IGNORECASE)
+    return plain[1] if plain else name
+
+
+def decode(data: bytes) -> str:
+    """The text, with its own line ends."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Unreadable("it is saved as UTF-16, which Python does not read")
+    if b"\0" in data:
+        raise Unreadable("it holds null bytes, so it is not Python source")
+    encoding = encoding_of(data)
+    try:
+        return data.decode(encoding)
+    except LookupError:
+        raise Unreadable(f"it declares the unknown encoding {encoding}") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise Unreadable(f"it is not valid {encoding.removesuffix('-sig')}", line) from None
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,0 +1,77 @@
+"""One file's code, with the way from offsets and lines to locations."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from dllint.finding import Location
+from dllint.source.decoding import decode, is_notebook, read_bytes, with_line_feeds
+from dllint.source.masking import mask
+from dllint.source.notebook import code_cells, without_magics
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A notebook's code cell, or the whole of a script (whose number is None)."""
+
+    number: int | None
+    # As the user wrote it, with line feeds for line ends.
+    text: str
+    # Its place in `Document.code`.
+    first_line: int
+    start: int
+    end: int
+
+
+class Document:
+    def __init__(self, path: str, data: bytes | str) -> None:
+        """Raises `Unreadable`. Text is an editor's buffer; a notebook's is its JSON."""
+        self.path = path
+        self.is_notebook = is_notebook(path)
+        sources: list[tuple[int | None, str]]
+        if self.is_notebook:
+            sources = [*code_cells(data.encode("utf-8", "replace") if isinstance(data, str) else data)]
+        else:
+            text = data.removeprefix("\ufeff") if isinstance(data, str) else decode(data)
+            sources = [(None, with_line_feeds(text))]
+        self.cells: list[Cell] = []
+        parts = []
+        line, offset = 1, 0
+        for number, text in sources:
+            code = without_magics(text) if self.is_notebook else text
+            if self.is_notebook or not code.endswith("\n"):
+                code += "\n"
+            self.cells.append(Cell(number, text, line, offset, offset + len(code)))
+            parts.append(code)
+            line += code.count("\n")
+            offset += len(code)
+        # All cells as one module of plain Python.
+        self.code = "".join(parts)
+
+    @cached_property
+    def masked(self) -> str:
+        # Cell by cell, so that an unclosed string stays in its own.
+        return "".join(mask(self.code[cell.start : cell.end - 1]) + "\n" for cell in self.cells)
+
+    def line_at(self, offset: int) -> int:
+        return self.code.count("\n", 0, offset) + 1
+
+    def locate(self, line: int, column: int, end_line: int, end_column: int) -> Location:
+        """Takes lines of `code` and columns from 1."""
+        if not self.cells:
+            return Location(self.path, None, 1, 1, 1, 1)
+        cell = self.cells[max(0, bisect_right(self.cells, line, key=lambda cell: cell.first_line) - 1)]
+        shift = cell.first_line - 1
+        return Location(self.path, cell.number, line - shift, column, end_line - shift, end_column)
+
+    def lines(self, cell: int | None) -> list[str]:
+        """The lines of one cell, or of a script, as the user wrote them."""
+        return next((found.text.split("\n") for found in self.cells if found.number == cell), [])
+
+
+def read_document(path: str, overlays: Mapping[str, str] | None = None) -> Document:
+    """Raises `Unreadable`."""
+    return Document(path, overlays[path] if overlays and path in overlays else read_bytes(path))

@@ -1,0 +1,131 @@
+"""Cuts a document into pieces that parse alone: functions, methods and single statements."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Literal
+
+from dllint.source.decoding import Unreadable
+from dllint.source.document import Document
+from dllint.source.masking import open_brackets
+
+if TYPE_CHECKING:
+    from dllint.source.syntax import Statement
+
+WORD = re.compile(r"[^\W\d]\w*")
+_DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t\\\n]+([^\s(:\[]+)")
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_FIRST_LINE = re.compile(r"^([ \t\f]*)[^\s\\]", re.MULTILINE)
+_HEADER_TOKEN = re.compile(r"[(\[{]|[)\]}]|:")
+
+Kind = Literal["def", "class", "statement"]
+
+
+class Piece:
+    """One statement of a module or class body, with its decorators and clauses."""
+
+    def __init__(self, document: Document, start: int, head: int, end: int, parent: Piece | None) -> None:
+        self.document = document
+        self.start = start
+        # Where the statement proper begins, after decorators and indentation.
+        self.head = head
+        self.end = end
+        self.parent = parent
+        definition = _DEFINITION.match(document.masked, head)
+        self.kind: Kind = "statement"
+        self.name = ""
+        if definition:
+            self.kind = "def" if definition[1] == "def" else "class"
+            self.name = definition[2]
+        self.parsed: list[Statement] | Unreadable | None = None
+
+    @property
+    def masked(self) -> str:
+        return self.document.masked[self.start : self.end]
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.parent.qualified_name}.{self.name}" if self.parent else self.name
+
+    @cached_property
+    def line(self) -> int:
+        return self.document.line_at(self.start)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(self.document.masked, self.start, self.end))
+
+    @cached_property
+    def decorators(self) -> frozenset[str]:
+        """Every word in its decorators."""
+        return frozenset(WORD.findall(self.document.masked, self.start, self.head))
+
+    @cached_property
+    def colon(self) -> int:
+        """The offset after the colon that ends a definition's header."""
+        depth = 0
+        for token in _HEADER_TOKEN.finditer(self.document.masked, self.head, self.end):
+            if token[0] == ":" and depth == 0:
+                return token.end()
+            depth += (token[0] in "([{") - (token[0] in ")]}")
+        return self.end
+
+    @cached_property
+    def members(self) -> list[Piece]:
+        """The pieces of a class's body. A class on one line has none, and parses whole."""
+        if self.kind != "class":
+            return []
+        masked = self.document.masked
+        body = masked.find("\n", self.colon, self.end) + 1
+        if body == 0 or masked[self.colon : body].strip():
+            return []
+        return _cut(self.document, body, self.end, self)
+
+    @property
+    def source(self) -> str:
+        """What to parse. A class's members are left out: they are pieces of their own."""
+        code = self.document.code
+        return code[self.start : self.colon] + " pass\n" if self.members else code[self.start : self.end]
+
+
+def outline(document: Document) -> list[Piece]:
+    return [piece for cell in document.cells for piece in _cut(document, cell.start, cell.end, None)]
+
+
+@cache
+def _lines_indented_at_most(width: int) -> re.Pattern[str]:
+    return re.compile(rf"\n(?:[ \t]*\f)*+[ \t]{{0,{width}}}+(?=[^\s])")
+
+
+def _cut(document: Document, start: int, end: int, parent: Piece | None) -> list[Piece]:
+    masked = document.masked
+    first = _FIRST_LINE.search(masked, start, end)
+    if first is None:
+        return []
+    width = len(first[1].rpartition("\f")[2])
+    pieces = []
+    piece_start, head, balanced_to = first.start(), first.end(1), first.start()
+    depth = 0
+    decorator_run: int | None = None
+    for line in _lines_indented_at_most(width).finditer(masked, head, end):
+        line_start, text = line.start() + 1, line.end()
+        depth += open_brackets(masked, balanced_to, line_start)
+        balanced_to = line_start
+        if depth > 0 and not _DEFINITION.match(masked, text):
+            if masked[text] == "@" and decorator_run is None:
+                decorator_run = line_start
+            elif masked[text] not in "@)":
+                decorator_run = None
+            continue
+        # `def` and `class` cannot stand inside brackets, so one was left open above.
+        next_start = decorator_run if depth > 0 and decorator_run is not None else line_start
+        depth, decorator_run = 0, None
+        if masked[line_start - 2] == "\\" or _CLAUSE.match(masked, text):
+            continue
+        if masked[head] != "@":
+            pieces.append(Piece(document, piece_start, head, next_start, parent))
+            piece_start = next_start
+        head = text
+    pieces.append(Piece(document, piece_start, head, end, parent))
+    return pieces
