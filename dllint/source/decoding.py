@@ -10,7 +10,9 @@ import stat
 MAX_SCRIPT_BYTES = 10 * 2**20
 MAX_NOTEBOOK_BYTES = 200 * 2**20
 
-_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+_COOKIE = re.compile(
+    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
+)
 
 
 class Unreadable(Exception):

@@ -11,7 +11,7 @@ from dllint.source.document import Document
 from dllint.source.masking import open_brackets
 
 if TYPE_CHECKING:
-    from dllint.source.syntax import Statement
+    from dllint.source.syntax import Node
 
 WORD = re.compile(r"[^\W\d]\w*")
 _DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t\\\n]+([^\s(:\[]+)")
@@ -38,7 +38,7 @@ class Piece:
         if definition:
             self.kind = "def" if definition[1] == "def" else "class"
             self.name = definition[2]
-        self.parsed: list[Statement] | Unreadable | None = None
+        self.parsed: list[Node] | Unreadable | None = None
 
     @property
     def masked(self) -> str:

@@ -1,0 +1,111 @@
+"""Parses one piece at a time with LibCST, and finds positions only where they are asked for."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from dllint.finding import Location
+from dllint.source.decoding import Unreadable
+from dllint.source.limits import check_limits
+from dllint.source.outline import Piece
+from dllint.source.syntax import If, Node
+
+if TYPE_CHECKING:
+    import libcst
+
+_Span = tuple[int, int, int, int]
+
+# An indented piece parses unchanged under this line; dedenting would alter its strings and columns.
+_INDENT_HEADER = "if 1:\n"
+_ASYNC_KEYWORD_ARGUMENT = re.compile(r"\basync(?=\s*=[^=])")
+_LONE_BACKSLASH = re.compile(r"^[ \t]*\\$", re.MULTILINE)
+
+
+def statements_of(piece: Piece) -> list[Node]:
+    """Raises `Unreadable`, with a line of the document's code."""
+    if piece.parsed is None:
+        try:
+            piece.parsed = _lowered(piece)
+        except Unreadable as problem:
+            last = piece.line + piece.source.count("\n") - 1
+            line = piece.line + problem.line - 1
+            piece.parsed = Unreadable(problem.reason, max(piece.line, min(line, last)))
+    if isinstance(piece.parsed, Unreadable):
+        raise Unreadable(piece.parsed.reason, piece.parsed.line)
+    return piece.parsed
+
+
+def locate(piece: Piece, index: int) -> Location:
+    """Where the piece's node of this index is."""
+    text = _parsable_text(piece)
+    line, column, end_line, end_column = _spans(_Keyed(text, piece))[index]
+    shift = piece.line - 1 - _is_indented(piece)
+    return piece.document.locate(line + shift, column + 1, end_line + shift, end_column + 1)
+
+
+def _is_indented(piece: Piece) -> bool:
+    return piece.parent is not None or piece.document.code[piece.start] in " \t"
+
+
+def _parsable_text(piece: Piece) -> str:
+    text = piece.source
+    if "async" in text:
+        # A keyword since Python 3.7; a word of the same length keeps the columns.
+        text = _ASYNC_KEYWORD_ARGUMENT.sub("asynk", text)
+    if "\\\n" in text:
+        text = _LONE_BACKSLASH.sub("", text)
+    return _INDENT_HEADER + text if _is_indented(piece) else text.lstrip("\f")
+
+
+def _parse(text: str, piece: Piece) -> libcst.Module:
+    import libcst
+
+    try:
+        return libcst.parse_module(text)
+    except libcst.ParserSyntaxError as error:
+        place = re.search(r"error at (\d+):", error.message)
+        line = int(place[1]) if place else error.raw_line
+        raise Unreadable("it has a syntax error", line - _is_indented(piece)) from None
+    except Exception as error:
+        raise Unreadable(f"LibCST cannot parse it ({type(error).__name__})") from None
+
+
+def _lowered(piece: Piece) -> list[Node]:
+    source = piece.source
+    check_limits(source, piece.masked[: len(source)])
+    from dllint.source.lowering import Lowering
+
+    statements = Lowering(piece).block(_parse(_parsable_text(piece), piece).body)
+    if _is_indented(piece) and isinstance(statements[0], If):
+        return statements[0].body + statements[1:]
+    return statements
+
+
+class _Keyed:
+    """A piece that compares by its text, so that positions outlive edits elsewhere in the file."""
+
+    def __init__(self, text: str, piece: Piece) -> None:
+        self.text = text
+        self.piece = piece
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Keyed) and other.text == self.text
+
+
+@lru_cache(maxsize=512)
+def _spans(keyed: _Keyed) -> list[_Span]:
+    from libcst.metadata import MetadataWrapper, PositionProvider
+
+    from dllint.source.lowering import Lowering
+
+    module = _parse(keyed.text, keyed.piece)
+    lowering = Lowering(keyed.piece)
+    lowering.block(module.body)
+    ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+    found = (ranges[node] for node in lowering.originals)
+    return [(at.start.line, at.start.column, at.end.line, at.end.column) for at in found]
