@@ -1,0 +1,46 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from dllint.version import __version__
+
+CLEAN, FINDINGS, FAILURE, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words in (["--version"], ["-V"], ["version"]):
+        print(f"dllint {__version__}")
+        return CLEAN
+    try:
+        return _run(words)
+    except KeyboardInterrupt:
+        print("dllint: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _run(words: list[str]) -> int:
+    from dllint.cli.arguments import parse
+    from dllint.cli.terminal import Terminal
+    from dllint.config import UsageError
+
+    terminal = Terminal()
+    try:
+        arguments = parse(words)
+        terminal = Terminal(arguments.color, arguments.verbosity)
+        status: int = import_module(f"dllint.cli.{arguments.name}").run(arguments, terminal)
+    except SystemExit as stop:  # From argparse, after help.
+        terminal.write("")
+        return CLEAN if not stop.code else FAILURE
+    except UsageError as error:
+        terminal.error(str(error))
+        return FAILURE
+    except Exception as error:
+        terminal.crash(error)
+        return FAILURE
+    return status

@@ -1,0 +1,83 @@
+"""The steps that check, verify and loaders share: running the engine and reporting its result."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from dllint.cli import CLEAN, FAILURE, FINDINGS
+from dllint.cli.inputs import Inputs
+from dllint.cli.terminal import NORMAL, QUIET, VERBOSE, Terminal
+from dllint.config import Settings
+from dllint.engine import Result, Session, baseline
+from dllint.report import HUMAN_FORMATS, Report, render, statistics
+from dllint.report.model import Sources, is_refuted
+from dllint.report.summary import summary
+
+
+def open_session(arguments: Namespace, inputs: Inputs) -> Session:
+    if arguments.no_baseline:
+        return Session(inputs.options)
+    if inputs.settings.baseline is not None:
+        # A bad baseline is an error even in a run that finds nothing to look up in it.
+        baseline.read(inputs.settings.baseline)
+    return baseline.BaselineSession(inputs.options)
+
+
+def analyse(session: Session, inputs: Inputs, terminal: Terminal, *, loaders: bool = False) -> Result:
+    terminal.remark(f"settings: {inputs.settings.file or 'the defaults'}")
+    with terminal.progress("Checking") as progress:
+        return session.analyse(inputs.paths, overlays=inputs.overlays, loaders=loaders, progress=progress)
+
+
+def tell_troubles(result: Result, terminal: Terminal) -> None:
+    for remark in result.remarks:
+        terminal.remark(remark)
+    if not result.files:
+        terminal.warn("no Python files or notebooks were found under the given paths")
+    for error in result.errors:
+        terminal.error(error)
+
+
+def conclude(
+    result: Result, session: Session, inputs: Inputs, arguments: Namespace, terminal: Terminal, fixed: int = 0
+) -> int:
+    """Prints the report and returns the exit status."""
+    settings = inputs.settings
+    file = arguments.output_file
+    # Fixing standard input leaves standard output to the fixed source.
+    on_stderr = file is None and inputs.stdin is not None and settings.fix
+    style = terminal.style(None if file else sys.stderr if on_stderr else sys.stdout)
+    verbose = terminal.verbosity == VERBOSE
+    report = Report(result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose)
+    text = _body(report, settings, terminal)
+    if settings.output_format in HUMAN_FORMATS and terminal.verbosity >= NORMAL and result.files:
+        known = session.known if isinstance(session, baseline.BaselineSession) else 0
+        text += summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
+    if on_stderr:
+        terminal.tell(text, QUIET)
+    else:
+        terminal.deliver(text, file)
+    tell_troubles(result, terminal)
+    return _status(result, settings)
+
+
+def _body(report: Report, settings: Settings, terminal: Terminal) -> str:
+    if settings.statistics:
+        if settings.output_format == "json":
+            return statistics.as_json(report)
+        if settings.output_format in HUMAN_FORMATS:
+            return statistics.as_table(report)
+        # The other formats have no place for counts, and a host is waiting for them.
+        terminal.tell(statistics.as_table(report), QUIET)
+    return render(settings.output_format, report)
+
+
+def _status(result: Result, settings: Settings) -> int:
+    if result.errors:
+        return FAILURE
+    failing = any(
+        not is_refuted(finding) and (finding.severity == "error" or settings.fail_on == "warning")
+        for finding in result.findings
+    )
+    return FINDINGS if failing and not settings.exit_zero else CLEAN

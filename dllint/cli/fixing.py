@@ -1,0 +1,74 @@
+"""`--fix` and `--diff`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from dllint.cli import CLEAN, FAILURE, FINDINGS
+from dllint.cli.analysis import conclude, tell_troubles
+from dllint.cli.inputs import Inputs
+from dllint.cli.terminal import SILENT, Terminal
+from dllint.engine import Session
+from dllint.engine.fixing import FixOutcome, fix_paths
+from dllint.report.style import Style
+from dllint.report.text import counted, printable_lines
+from dllint.source.decoding import encoding_of
+
+_DIFF_LOOKS = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "hint"), ("+", "added"), ("-", "removed"))
+
+
+def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
+    outcome = fix_paths(
+        session,
+        inputs.paths,
+        unsafe=inputs.settings.unsafe_fixes,
+        write=not arguments.diff and inputs.stdin is None,
+        overlays=inputs.overlays,
+    )
+    for problem in outcome.problems:
+        terminal.warn(problem)
+    if arguments.diff:
+        return _show_diff(outcome, inputs, arguments, terminal)
+    if inputs.stdin is not None:
+        terminal.write(_fixed_input(outcome, inputs.paths[0], inputs.stdin))
+        fixed_texts = {path: after for path, (_, after) in outcome.changes.items()}
+        inputs = replace(inputs, overlays=inputs.overlays | fixed_texts)
+    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed)
+    if outcome.fixed and arguments.exit_non_zero_on_fix and not inputs.settings.exit_zero:
+        return max(status, FINDINGS)
+    return status
+
+
+def _fixed_input(outcome: FixOutcome, path: str, original: bytes) -> bytes:
+    if path not in outcome.changes:
+        return original
+    return outcome.changes[path][1].encode(encoding_of(original))
+
+
+def _show_diff(outcome: FixOutcome, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
+    file = arguments.output_file
+    style = terminal.style(None if file else sys.stdout)
+    if style.color or style.width is not None:
+        terminal.deliver(_for_reading(outcome.diff, style), file)
+    elif file is not None:
+        terminal.deliver(outcome.diff, file)
+    elif terminal.verbosity > SILENT:
+        # Exactly as it is, since it may be on its way to `patch`.
+        terminal.write(outcome.diff.encode("utf-8", "surrogateescape"))
+    tell_troubles(outcome.result, terminal)
+    unsafe = sum(bool(finding.fix and not finding.fix.safe) for finding in outcome.result.findings)
+    more = f" ({unsafe} more with `--unsafe-fixes`)" if unsafe and not inputs.settings.unsafe_fixes else ""
+    terminal.tell(f"Would fix {counted(outcome.fixed, 'problem')}{more}.\n")
+    if outcome.result.errors:
+        return FAILURE
+    return FINDINGS if outcome.diff and not inputs.settings.exit_zero else CLEAN
+
+
+def _for_reading(diff: str, style: Style) -> str:
+    lines = []
+    for line in printable_lines(diff) if diff else []:
+        look = next((look for start, look in _DIFF_LOOKS if line.startswith(start)), None)
+        lines.append((style.paint(line, look) if look else line) + "\n")
+    return "".join(lines)

@@ -1,0 +1,75 @@
+"""What a command is to read: paths or standard input, and their settings."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from dataclasses import dataclass, field
+
+from dllint.cli.arguments import COMMANDS, options_from
+from dllint.config import Options, Settings, UsageError, nearest
+from dllint.source.decoding import Unreadable, decode, is_notebook
+
+_UNNAMED_INPUT = "stdin.py"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    paths: list[str]
+    options: Options
+    # Those of the folder that holds all the paths. They decide what concerns the whole run.
+    settings: Settings
+    overlays: dict[str, str] = field(default_factory=dict)
+    stdin: bytes | None = None
+
+
+def gather(arguments: Namespace) -> Inputs:
+    refuse_to_overwrite_source(arguments.output_file)
+    options = options_from(arguments)
+    name = getattr(arguments, "stdin_filename", None)
+    if name is None and "-" not in arguments.paths:
+        paths = arguments.paths or ["."]
+        _require(paths, arguments.implicit)
+        return Inputs(paths, options, options.settings_for(_common_folder(paths)))
+    if "stdin_filename" not in arguments:
+        raise UsageError(
+            f"`dllint {arguments.name}` runs the files on disk, so it cannot read standard input"
+        )
+    if arguments.paths not in ([], ["-"]):
+        raise UsageError("standard input cannot be checked together with other paths")
+    path = os.path.abspath(name or _UNNAMED_INPUT)
+    if os.path.isdir(path):
+        raise UsageError(f"--stdin-filename must name a file, and {name} is a folder")
+    settings = options.settings_for(path)
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    return Inputs([path], options, settings, {path: _text(data, path)}, data)
+
+
+def _require(paths: list[str], may_be_command: bool) -> None:
+    for path in paths:
+        if not os.path.lexists(path):
+            close = nearest(path, list(COMMANDS)) if may_be_command and path.isalpha() else None
+            hint = f"; for the command, start with `dllint {close}`" if close else ""
+            raise UsageError(f"{path or 'an empty path'} does not exist{hint}")
+
+
+def refuse_to_overwrite_source(file: str | None) -> None:
+    if file is not None and file.endswith((".py", ".ipynb")) and os.path.exists(file):
+        raise UsageError(f"--output-file would overwrite the source file {file}")
+
+
+def _common_folder(paths: list[str]) -> str:
+    try:
+        return os.path.commonpath([os.path.abspath(path) for path in paths])
+    except ValueError:  # On several Windows drives.
+        return os.getcwd()
+
+
+def _text(data: bytes, path: str) -> str:
+    try:
+        return data.decode("utf-8-sig") if is_notebook(path) else decode(data)
+    except Unreadable as error:
+        raise UsageError(f"cannot read standard input: {error.reason}") from None
+    except UnicodeDecodeError:
+        raise UsageError("cannot read standard input: it is not valid utf-8") from None

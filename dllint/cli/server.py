@@ -1,0 +1,13 @@
+"""`dllint server`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from dllint.cli.arguments import options_from
+from dllint.cli.terminal import VERBOSE, Terminal
+from dllint.lsp import serve
+
+
+def run(arguments: Namespace, terminal: Terminal) -> int:
+    return serve(options_from(arguments), verbose=terminal.verbosity == VERBOSE)

@@ -1,0 +1,29 @@
+"""`dllint verify`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+
+from dllint.cli.analysis import analyse, conclude, open_session
+from dllint.cli.inputs import gather
+from dllint.cli.terminal import Terminal
+from dllint.verify import DEFAULT_TIMEOUT, verify
+
+
+def run(arguments: Namespace, terminal: Terminal) -> int:
+    inputs = gather(arguments)
+    session = open_session(arguments, inputs)
+    result = analyse(session, inputs, terminal)
+    with terminal.progress("Verifying") as progress:
+        findings = verify(
+            result.findings,
+            command=arguments.command,
+            python=arguments.python,
+            timeout=arguments.timeout or DEFAULT_TIMEOUT,
+            keep=arguments.keep,
+            settings=inputs.settings,
+            progress=progress,
+        )
+    result = replace(result, findings=sorted(findings, key=lambda finding: finding.order))
+    return conclude(result, session, inputs, arguments, terminal)

@@ -1,0 +1,48 @@
+"""The lines that close a report for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from dllint.report.model import Report
+from dllint.report.style import VERDICT_LOOKS
+from dllint.report.text import counted
+
+
+def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, complete: bool = True) -> str:
+    """`known` counts what a baseline hides. `complete` is false after an internal error."""
+    lines = [f"Fixed {counted(fixed, 'problem')}."] if fixed else []
+    hidden = f" ({known} more in the baseline)" if known else ""
+    if report.findings:
+        severities = Counter(finding.severity for finding in report.findings)
+        found = " and ".join(counted(severities[kind], kind) for kind in sorted(severities))
+        lines.append(f"{'Left' if fixed else 'Found'} {found} in {_extent(report, files)}{hidden}.")
+        lines += _verdicts(report) + _fixes(report)
+    elif complete:
+        what = "new problems" if known else "problems"
+        outcome = report.style.paint(f"No {what} {'remain' if fixed else 'found'}", "success")
+        lines.append(f"{outcome} in {counted(files, 'file')}{hidden.replace(' more', '')}.")
+    return "".join(line + "\n" for line in lines)
+
+
+def _extent(report: Report, files: int) -> str:
+    affected = len({finding.path for finding in report.findings})
+    return f"{affected} of {files} files" if affected < files else counted(affected, "file")
+
+
+def _verdicts(report: Report) -> list[str]:
+    statuses = Counter(finding.verdict.status for finding in report.findings if finding.verdict)
+    parts = [
+        report.style.paint(f"{statuses[status]} {status}", VERDICT_LOOKS[status])
+        for status in sorted(statuses, key=list(VERDICT_LOOKS).index)
+    ]
+    return [f"Verdicts: {', '.join(parts)}."] if parts else []
+
+
+def _fixes(report: Report) -> list[str]:
+    ready = sum(map(report.is_fixable, report.findings))
+    unsafe = sum(finding.fix is not None for finding in report.findings) - ready
+    if not ready:
+        return [f"{unsafe} fixable with `--fix --unsafe-fixes`."] if unsafe else []
+    more = f" ({unsafe} more with `--unsafe-fixes`)" if unsafe else ""
+    return [f"{report.style.paint('[*]', 'hint')} {ready} fixable with `--fix`{more}."]
