@@ -1,0 +1,98 @@
+"""The programs in fixtures/oracle, judged twice: by dllint, and by running them with real torch.
+
+`# expect: CODE severity` marks the line of each finding. `# fails with: PATTERN` is a regular
+expression for what the faulty program prints as it fails.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dllint
+
+PROGRAMS = Path(__file__).parents[2] / "fixtures" / "oracle"
+NAMES = sorted(folder.name for folder in PROGRAMS.glob("LDR*"))
+NEEDS_A_GPU = ("LDR401", "LDR402", "LDR403", "LDR404")
+NEEDS_FORK = ("LDR108",)
+# LDR109 needs a GPU in a forked worker; the others are about source text or come only from `verify`.
+WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003", "LDR109"}
+
+
+def findings_in(program, folder):
+    # Alone in a folder, so that the twins are not read as one project.
+    copy = folder / program.name
+    copy.write_bytes(program.read_bytes())
+    settings = {"no_cache": True, "jobs": 1, "extend_select": ["LDR408"]}
+    return [(found.line, found.code, found.severity) for found in dllint.check([str(copy)], config=settings)]
+
+
+def marks_in(program):
+    return [
+        (number, *mark.groups())
+        for number, line in enumerate(program.read_text().splitlines(), 1)
+        if (mark := re.search(r"# expect: (LDR\d{3}) (error|warning)$", line))
+    ]
+
+
+@pytest.fixture(scope="module")
+def runner():
+    pytest.importorskip("torchvision")
+    if not hasattr(os, "fork"):
+        pytest.skip("the runner forks once for each program")
+    command = [sys.executable, "-B", str(Path(__file__).with_name("program_runner.py"))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process
+
+
+@pytest.fixture
+def run(runner, tmp_path):
+    def run_program(program):
+        start_method = "fork" if program.parent.name.startswith(NEEDS_FORK) else "spawn"
+        log = tmp_path / "output.txt"
+        print(json.dumps([str(program), start_method, str(log)]), file=runner.stdin, flush=True)
+        status = json.loads(runner.stdout.readline())
+        assert status is not None, f"it never ended:\n{log.read_text()}"
+        return status, log.read_text()
+
+    return run_program
+
+
+def test_every_rule_has_a_program():
+    from dllint.rules import RULES
+
+    assert {name[:6] for name in NAMES} == set(RULES) - WITHOUT_A_PROGRAM
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_faulty_program_is_flagged_on_its_marked_line(name, tmp_path):
+    program = PROGRAMS / name / "faulty.py"
+    marks = marks_in(program)
+    assert [code for _, code, _ in marks] == [name[:6]]
+    assert findings_in(program, tmp_path) == marks
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_corrected_program_is_not_flagged(name, tmp_path):
+    assert findings_in(PROGRAMS / name / "corrected.py", tmp_path) == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_faulty_program_fails_as_predicted(name, run):
+    if name.startswith(NEEDS_A_GPU) and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("devices can only differ where there is a GPU")
+    program = PROGRAMS / name / "faulty.py"
+    prediction = re.search(r"^# fails with: (.+)$", program.read_text(), re.MULTILINE)[1]
+    status, output = run(program)
+    assert status != 0, output
+    assert re.search(prediction, output), output
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_corrected_program_runs(name, run):
+    status, output = run(PROGRAMS / name / "corrected.py")
+    assert status == 0, output
