@@ -1,0 +1,86 @@
+"""The editor's open documents at one moment, as the engine's overlays."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lsprotocol import types
+from pygls.uris import to_fs_path
+from pygls.workspace import TextDocument, Workspace
+
+from dllint.report.lsp import file_uri
+from dllint.source.decoding import is_notebook
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A script, or one cell of a notebook."""
+
+    uri: str
+    path: str
+    cell: int | None
+    text: str
+    version: int | None
+
+
+class Snapshot:
+    def __init__(self, workspace: Workspace) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self.overlays: dict[str, str] = {}
+        for notebook in workspace.notebook_documents.values():
+            self._add_notebook(notebook, workspace)
+        for document in workspace.text_documents.values():
+            if workspace.get_notebook_document(cell_uri=document.uri) is None and _is_script(document):
+                self._add_script(document)
+        self._by_place = {(buffer.path, buffer.cell): buffer for buffer in self.buffers.values()}
+
+    def buffer_at(self, path: str, cell: int | None) -> Buffer | None:
+        return self._by_place.get((path, cell))
+
+    def uri(self, path: str, cell: int | None) -> str:
+        """The editor's own spelling of it, where the document is open."""
+        buffer = self.buffer_at(path, cell)
+        return buffer.uri if buffer else file_uri(path, cell)
+
+    def _add_script(self, document: TextDocument) -> None:
+        path = _path(document.uri, ".py")
+        # Jupytext shows a notebook as a script, under the notebook's name.
+        path += ".py" if is_notebook(path) else ""
+        self.buffers[document.uri] = Buffer(document.uri, path, None, document.source, document.version)
+        self.overlays[path] = document.source
+
+    def _add_notebook(self, notebook: types.NotebookDocument, workspace: Workspace) -> None:
+        path = _path(notebook.uri, ".ipynb")
+        path += "" if is_notebook(path) else ".ipynb"
+        cells = [{"cell_type": "raw", "source": ""} for _ in notebook.cells]
+        for number, document in _python_cells(notebook, workspace):
+            self.buffers[document.uri] = Buffer(document.uri, path, number, document.source, document.version)
+            cells[number - 1] = {"cell_type": "code", "source": document.source}
+        self.overlays[path] = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+
+def _python_cells(
+    notebook: types.NotebookDocument, workspace: Workspace
+) -> Iterator[tuple[int, TextDocument]]:
+    for number, cell in enumerate(notebook.cells, 1):
+        document = workspace.get_text_document(cell.document)
+        if cell.kind == types.NotebookCellKind.Code and document.language_id == "python":
+            yield number, document
+
+
+def _is_script(document: TextDocument) -> bool:
+    is_python = document.language_id == "python" or document.uri.endswith(".py")
+    return is_python and not document.uri.endswith(".pyi")
+
+
+def _path(uri: str, suffix: str) -> str:
+    if path := to_fs_path(uri):
+        return os.path.abspath(path)
+    # A document that was never saved is a project of its own, in a folder that does not exist.
+    folder = "dllint-" + hashlib.sha256(uri.encode("utf-8", "replace")).hexdigest()[:16]
+    return os.path.join(tempfile.gettempdir(), folder, "untitled" + suffix)
