@@ -4,11 +4,7 @@
 expression for what the faulty program prints as it fails.
 """
 
-import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -39,27 +35,14 @@ def marks_in(program):
     ]
 
 
-@pytest.fixture(scope="module")
-def runner():
-    pytest.importorskip("torchvision")
-    if not hasattr(os, "fork"):
-        pytest.skip("the runner forks once for each program")
-    command = [sys.executable, "-B", str(Path(__file__).with_name("program_runner.py"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield process
-
-
 @pytest.fixture
-def run(runner, tmp_path):
-    def run_program(program):
-        start_method = "fork" if program.parent.name.startswith(NEEDS_FORK) else "spawn"
-        log = tmp_path / "output.txt"
-        print(json.dumps([str(program), start_method, str(log)]), file=runner.stdin, flush=True)
-        status = json.loads(runner.stdout.readline())
-        assert status is not None, f"it never ended:\n{log.read_text()}"
-        return status, log.read_text()
+def run(run_program, tmp_path):
+    def run_fixture(program):
+        return run_program(
+            program, "fork" if program.parent.name.startswith(NEEDS_FORK) else "spawn", tmp_path
+        )
 
-    return run_program
+    return run_fixture
 
 
 def test_every_rule_has_a_program():
