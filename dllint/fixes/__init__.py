@@ -4,19 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dllint.finding import Finding, Fix
-    from dllint.source.document import Document
+from dllint.finding import Finding, Fix
+from dllint.source.document import Document
 
-# The module of this package that mends each code. It is imported at the first such finding.
-_FIXERS: dict[str, str] = {}
+Reader = Callable[[str], Document]
+
+# The module of this package, and its function, that mends each code. It is imported at first need.
+_FIXERS = {
+    **dict.fromkeys(("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106", "LDR108"), "workers.fix"),
+    "LDR107": "guard.fix",
+    "LDR201": "protocol.add_index",
+    "LDR202": "protocol.respell_method",
+    "LDR401": "devices.move_operand",
+    "LDR402": "devices.move_operand",
+    "LDR403": "devices.keep_result",
+    "LDR405": "layers.register",
+    "LDR501": "keywords.respell",
+}
+FIXABLE = frozenset(_FIXERS)
 
 
-def fix_for(finding: Finding, read: Callable[[str], Document]) -> Fix | None:
+def fix_for(finding: Finding, read: Reader) -> Fix | None:
     """The fix for a finding, or None where no fix is right."""
     if finding.code not in _FIXERS:
         return None
-    fix: Fix | None = import_module(f"dllint.fixes.{_FIXERS[finding.code]}").fix(finding, read)
+    try:
+        return propose(finding, read)
+    except Exception:
+        # A fix is an extra. Code that it cannot make sense of must not cost the finding.
+        return None
+
+
+def propose(finding: Finding, read: Reader) -> Fix:
+    """Raises `NoFix`, with the reason, where `fix_for` gives None."""
+    module, function = _FIXERS[finding.code].split(".")
+    fix: Fix = getattr(import_module(f"{__name__}.{module}"), function)(finding, read)
     return fix

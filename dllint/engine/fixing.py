@@ -1,0 +1,271 @@
+"""Applies fixes, round by round, until none is left."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from dllint.finding import Edit, Finding, Fix, Location
+from dllint.fixes.apply import apply_edits, split_lines
+from dllint.fixes.files import LeftAlone, Original, read_original, replace_file
+from dllint.fixes.parsing import faults
+from dllint.source.decoding import Unreadable, is_notebook
+from dllint.source.document import Document
+
+if TYPE_CHECKING:
+    from dllint.engine import Result, Session
+
+MAX_ROUNDS = 100
+# The coarsest timestamps in use, FAT's.
+_CLOCK_SLACK = 2.0
+_DEFINED = re.compile(r"^[ \t]*(?:def|class|import|from \S+ import) (?!__init__|__call__)(\w+)", re.MULTILINE)
+
+Filter = Callable[[list[Finding]], list[Finding]]
+
+
+@dataclass
+class FixOutcome:
+    # What remains.
+    result: Result
+    fixed: int
+    # By absolute path, the whole text before and after.
+    changes: dict[str, tuple[str, str]]
+    diff: str
+    # The files left alone, and why.
+    problems: list[str]
+
+
+def fix_paths(
+    session: Session,
+    paths: Sequence[str],
+    *,
+    unsafe: bool,
+    write: bool,
+    overlays: Mapping[str, str] | None = None,
+    keep: Filter | None = None,
+) -> FixOutcome:
+    """Only files in `paths` are changed, and an overlaid one is never written. `keep` filters findings."""
+    run = _Run(session, paths, overlays or {}, keep, unsafe)
+    result = run.fix()
+    if write and not run.write():
+        result = run.analyse()
+    changes = {path: (run.originals[path].text, text) for path, text in sorted(run.texts.items())}
+    changes = {path: pair for path, pair in changes.items() if pair[0] != pair[1]}
+    return FixOutcome(
+        result,
+        sum(run.counts[path] for path in changes),
+        changes,
+        "".join(line for path, pair in changes.items() for line in _diff(path, *pair)),
+        [f"{_shown(path)} was left alone: {reason}" for path, reason in sorted(run.problems.items())],
+    )
+
+
+class _Run:
+    def __init__(
+        self,
+        session: Session,
+        paths: Sequence[str],
+        overlays: Mapping[str, str],
+        keep: Filter | None,
+        unsafe: bool,
+    ) -> None:
+        self.session = session
+        self.paths = paths
+        self.overlays = overlays
+        self.keep = keep
+        self.unsafe = unsafe
+        self.originals: dict[str, Original] = {}
+        # The present text of each file that has had a fix to apply.
+        self.texts: dict[str, str] = {}
+        self.counts: dict[str, int] = {}
+        self.problems: dict[str, str] = {}
+        # Fixes that only swapped their finding for another.
+        self._futile: set[tuple[str, str, str, str]] = set()
+
+    def analyse(self) -> Result:
+        result = self.session.analyse(self.paths, overlays={**self.overlays, **self.texts})
+        findings = self.keep(result.findings) if self.keep else result.findings
+        findings = [
+            replace(found, fix=None) if _identity(found) in self._futile else found for found in findings
+        ]
+        return replace(result, findings=findings)
+
+    def fix(self) -> Result:
+        started = time.time()
+        result = self.analyse()
+        for _ in range(MAX_ROUNDS):
+            wanted = [finding for finding in result.findings if self._applies(finding)]
+            # A file that was saved during the analysis may not be the one that the edits are for.
+            if any([self._load(_file_of(finding), started) for finding in wanted]):  # noqa: C419
+                result = self.analyse()
+                continue
+            before = dict(self.texts), dict(self.counts)
+            applied = self._round([finding for finding in wanted if self._applies(finding)])
+            if not applied:
+                return result if (self.texts, self.counts) == before else self.analyse()
+            after = self.analyse()
+            if futile := {_identity(found) for found in applied if _is_futile(found, result, after)}:
+                self._futile |= futile
+                self.texts, self.counts = before
+                after = self.analyse()
+            result = after
+        for finding in result.findings:
+            if self._applies(finding):
+                self._leave_alone(_file_of(finding), f"its fixes did not settle in {MAX_ROUNDS} rounds")
+        return self.analyse()
+
+    def write(self) -> bool:
+        """False if some file could not be written."""
+        complete = True
+        for path, text in sorted(self.texts.items()):
+            if path not in self.overlays and text != self.originals[path].text:
+                try:
+                    replace_file(path, self.originals[path], text)
+                except LeftAlone as reason:
+                    self._leave_alone(path, str(reason))
+                    complete = False
+        return complete
+
+    def _applies(self, finding: Finding) -> bool:
+        fix = finding.fix
+        return fix is not None and (fix.safe or self.unsafe) and _file_of(finding) not in self.problems
+
+    def _load(self, path: str, started: float) -> bool:
+        """Takes the file's text, once. True if it may have changed since `started`."""
+        if path in self.originals or path in self.problems:
+            return False
+        if not any(_holds(named, path) for named in self.paths):
+            self.problems[path] = "a fix belongs there, but it is not among the paths given"
+            return False
+        try:
+            original = Original(self.overlays[path]) if path in self.overlays else read_original(path)
+            is_recent = path not in self.overlays and os.stat(path).st_ctime > started - _CLOCK_SLACK
+        except (LeftAlone, OSError) as reason:
+            self.problems[path] = str(reason)
+            return False
+        self.originals[path], self.texts[path], self.counts[path] = original, original.text, 0
+        return is_recent
+
+    def _round(self, findings: list[Finding]) -> list[Finding]:
+        applied = []
+        for path in sorted({_file_of(finding) for finding in findings}):
+            chosen = _compatible([finding for finding in findings if _file_of(finding) == path])
+            # Two fixes that are each right can together leave a block empty.
+            for attempt in (chosen, chosen[:1]):
+                edits = list(dict.fromkeys(edit for finding in attempt for edit in _fix(finding).edits))
+                text = apply_edits(path, self.texts[path], edits)
+                if _parses_as_well(path, self.texts[path], text):
+                    self.texts[path] = text
+                    self.counts[path] += len(attempt)
+                    applied += attempt
+                    break
+            else:
+                self._leave_alone(path, f"the fix for {chosen[0].code} would not parse")
+        return applied
+
+    def _leave_alone(self, path: str, reason: str) -> None:
+        self.problems[path] = reason
+        self.texts.pop(path, None)
+
+
+def _fix(finding: Finding) -> Fix:
+    assert finding.fix is not None
+    return finding.fix
+
+
+def _file_of(finding: Finding) -> str:
+    return _fix(finding).edits[0].location.path
+
+
+def _holds(named: str, path: str) -> bool:
+    for resolve in (os.path.abspath, os.path.realpath):
+        folder = resolve(named)
+        if resolve(path) == folder or resolve(path).startswith(os.path.join(folder, "")):
+            return True
+    return False
+
+
+def _compatible(findings: list[Finding]) -> list[Finding]:
+    """Those of one file's fixes that can be applied together. The rest wait for the next round."""
+    # The guard decides which names workers can see, and every other fix depends on that.
+    if guards := [finding for finding in findings if finding.code == "LDR107"]:
+        return guards[:1]
+    chosen: list[Finding] = []
+    edits: list[Edit] = []
+    defined: set[str] = set()
+    for finding in findings:
+        new = [edit for edit in _fix(finding).edits if edit not in edits]
+        names = {name for edit in new for name in _DEFINED.findall(edit.text)}
+        if not names & defined and not any(_overlap(a.location, b.location) for a in new for b in edits):
+            chosen.append(finding)
+            edits += new
+            defined |= names
+    return chosen
+
+
+def _overlap(first: Location, second: Location) -> bool:
+    return (
+        first.cell == second.cell
+        and (first.line, first.column) < (second.end_line, second.end_column)
+        and (second.line, second.column) < (first.end_line, first.end_column)
+    )
+
+
+def _parses_as_well(path: str, before: str, after: str) -> bool:
+    try:
+        return faults(Document(path, after)) <= faults(Document(path, before))
+    except Unreadable:
+        return False
+
+
+def _identity(finding: Finding) -> tuple[str, str, str, str]:
+    """What tells a finding apart while edits shift its line."""
+    fix = finding.fix
+    return (
+        finding.code,
+        finding.path,
+        finding.detail.get("path", ""),
+        "".join(edit.text for edit in fix.edits) if fix else "",
+    )
+
+
+def _is_futile(fixed: Finding, before: Result, after: Result) -> bool:
+    """Whether a value that the fix bound turns out, from other files, not to pickle and to have no fix."""
+    way = fixed.detail.get("path")
+    if not way or fixed.detail.get("kind") not in ("lambda", "local-function", "main-guard"):
+        return False
+
+    def stuck(result: Result) -> int:
+        files = {place.path for place in fixed.places("loader")}
+        return sum(
+            found.fix is None
+            and found.detail.get("path", "").startswith((f"{way}.", f"{way}["))
+            and any(place.path in files for place in found.places("loader"))
+            for found in result.findings
+        )
+
+    return stuck(after) > stuck(before)
+
+
+def _shown(path: str) -> str:
+    try:
+        return os.path.relpath(path).replace(os.sep, "/")
+    except ValueError:
+        return path
+
+
+def _diff(path: str, before: str, after: str) -> Iterator[str]:
+    pairs = [(_shown(path), before, after)]
+    if is_notebook(path):
+        cells = zip(Document(path, before).cells, Document(path, after).cells, strict=True)
+        pairs = [
+            (f"{_shown(path)}:cell {old.number}", old.text + "\n", new.text + "\n") for old, new in cells
+        ]
+    for name, old, new in pairs:
+        for line in difflib.unified_diff(split_lines(old), split_lines(new), name, name):
+            yield line if line.endswith(("\n", "\r")) else f"{line}\n\\ No newline at end of file\n"

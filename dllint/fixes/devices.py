@@ -1,0 +1,173 @@
+"""Tensors and models that are left on the CPU."""
+
+from __future__ import annotations
+
+import ast
+
+from dllint.finding import Finding, Fix, Role
+from dllint.fixes import Reader, layout
+from dllint.fixes.module import Module, NoFix, module_of
+from dllint.fixes.parsing import parse
+from dllint.fixes.patch import Patch
+from dllint.fixes.scopes import dotted, last_name, nodes
+from dllint.fixes.timing import timing
+
+_MOVES = ("to", "cuda", "cpu", "float", "half", "long", "double", "type", "type_as", "contiguous")
+_PRIMARY = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+
+
+def keep_result(finding: Finding, read: Reader) -> Fix:
+    """`x.to(d)` becomes `x = x.to(d)`."""
+    module = module_of(read(finding.path))
+    call = module.at(finding.location, ast.Call)
+    statement = module.statement(call)
+    whole = getattr(statement, "value", None)
+    moves = whole.elts if isinstance(whole, ast.Tuple) else [whole]
+    if not isinstance(statement, ast.Expr) or call not in moves:
+        raise NoFix("it is not a statement of its own")
+    targets = ", ".join(module.text(_moved(module, move, statement)) for move in moves)
+    patch = Patch(module)
+    patch.insert(module.start(statement), f"{targets} = ")
+    patch.risk("later code then gets the moved tensor")
+    return patch.fix(f"Assign the result to `{targets}`")
+
+
+def move_operand(finding: Finding, read: Reader) -> Fix:
+    if finding.detail.get("cpu") == "model":
+        return _move_model(finding, read)
+    module = module_of(read(finding.path))
+    operand = module.at(finding.location, ast.expr)
+    if isinstance(operand, ast.Starred | ast.List | ast.Tuple | ast.Dict | ast.ListComp):
+        raise NoFix("it is not one tensor")
+    if getattr(module.parent[operand], "arg", "") is None or isinstance(module.parent[operand], ast.Starred):
+        raise NoFix("it is not one tensor")
+    if not isinstance(getattr(operand, "ctx", ast.Load()), ast.Load):
+        raise NoFix("it is the target of an assignment")
+    move = (
+        _move_like(module, finding, operand, "model") or f".to({_device_of_other(module, finding, operand)})"
+    )
+    patch = Patch(module)
+    statement = module.statement(operand)
+    if isinstance(operand, ast.Name) and _is_better_rebound(module, operand, statement):
+        patch.insert(
+            layout.lines_of(module, statement, comments=True)[0],
+            f"{module.indent(statement)}{operand.id} = {operand.id}{move}\n",
+        )
+    elif isinstance(operand, _PRIMARY):
+        patch.insert(module.end(operand), move)
+    else:
+        patch.insert(module.start(operand), "(")
+        patch.insert(module.end(operand), f"){move}")
+    patch.risk("the device is inferred")
+    return patch.fix(f"Move it with `{move}`")
+
+
+def _move_model(finding: Finding, read: Reader) -> Fix:
+    place = finding.places("model")[0]
+    module = module_of(read(place.path))
+    made = module.at(place, ast.Call)
+    if last_name(made) in _MOVES or not isinstance(module.parent[made], ast.Assign | ast.AnnAssign):
+        raise NoFix("the model is on the CPU on purpose")
+    move = _move_like(module, finding, made, "input")
+    if move is None:
+        raise NoFix("the device is not known where the model is made")
+    patch = Patch(module)
+    patch.insert(module.end(made), move)
+    patch.risk("the model's other inputs must then move too")
+    return patch.fix(f"Move the model with `{move}`")
+
+
+def _moved(module: Module, move: ast.AST | None, statement: ast.stmt) -> ast.expr:
+    """What to assign the result of `x.float().to(d)` to."""
+    target = move
+    while (
+        isinstance(target, ast.Call) and isinstance(target.func, ast.Attribute) and target.func.attr in _MOVES
+    ):
+        target = target.func.value
+    if not isinstance(target, ast.Name | ast.Attribute | ast.Subscript) or nodes(target, ast.Call):
+        raise NoFix("there is nothing to assign to")
+    if isinstance(target, ast.Subscript) and not isinstance(getattr(target.slice, "value", None), str):
+        # Assigning to part of a tensor copies the values back to where they were.
+        raise NoFix("it may be part of a tensor or a tuple")
+    if isinstance(target, ast.Name):
+        owner = module.owner_of(target)
+        if owner is not module.scope[statement] and not any(
+            module.scope[found] is module.scope[statement] for found in module.binders_of(target)
+        ):
+            raise NoFix("assigning would make it a local variable")
+        loops = [module.statement(binder) for binder in module.binders_of(target)]
+        reach = next(
+            (loop for loop in loops if isinstance(loop, ast.For) and module.inside(statement, loop)), owner
+        )
+        if not any(
+            module.start(use) > module.end(statement) and module.inside(use, reach)
+            for use in module.uses(target.id, owner)
+        ):
+            raise NoFix("nothing would read the result")
+    return target
+
+
+def _move_like(module: Module, finding: Finding, at: ast.expr, role: Role) -> str | None:
+    """The other side's move, if it means the same at this node."""
+    device = finding.detail.get("device")
+    other = next((found[0] for place in finding.places(role) if (found := module.covering(place))), None)
+    if device is None or (other is not None and _conditions(module, other) - _conditions(module, at)):
+        return None
+    if device == "":
+        return ".cuda()" if other is not None else None
+    parsed = parse(device)
+    if parsed is None or "\n" in device:
+        return None
+    shared = all(_means_the_same(module, name.id, at, other) for name in nodes(parsed, ast.Name))
+    return f".to({device})" if shared else None
+
+
+def _means_the_same(module: Module, name: str, at: ast.AST, other: ast.AST | None) -> bool:
+    owner = module.owner(name, module.scope[at])
+    binders = module.binders(name, owner)
+    if not binders or (owner is module.scope[at] and not timing(module, name, owner, at).bound):
+        return False
+    theirs = other and module.owner(name, module.scope[other])
+    if name == "self":
+        return theirs is not None and module.class_of(theirs) is module.class_of(owner)
+    # A parameter of the same name is how the device is handed on.
+    return theirs is owner or isinstance(binders[0], ast.arg)
+
+
+def _conditions(module: Module, node: ast.AST) -> set[ast.AST]:
+    outer = (found for found in module.ancestors(node) if isinstance(found, ast.If | ast.IfExp))
+    return {found for found in outer if "__name__" not in module.text(found.test)}
+
+
+def _device_of_other(module: Module, finding: Finding, operand: ast.expr) -> str:
+    """An expression that asks the model, or the other operand, where it is."""
+    use = module.at(finding.places("use")[0], ast.AST)
+    if finding.code == "LDR401":
+        if not isinstance(use, ast.Call) or not dotted(use.func):
+            raise NoFix("the model has no name")
+        return f"next({dotted(use.func).removesuffix('.forward')}.parameters()).device"
+    sides: list[ast.AST] = [*use.args] if isinstance(use, ast.Call) else [*ast.iter_child_nodes(use)]
+    if isinstance(use, ast.Call) and isinstance(use.func, ast.Attribute) and len(sides) == 1:
+        sides.append(use.func.value)
+    others = [side for side in sides if isinstance(side, ast.expr) and not module.inside(operand, side)]
+    if len(others) != 1 or not dotted(others[0]):
+        raise NoFix("the other operand has no name")
+    return f"{dotted(others[0])}.device"
+
+
+def _is_better_rebound(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
+    """Whether the variable is used again, as a tensor that would have to move as well."""
+    owner = module.owner_of(name)
+    simple = not hasattr(statement, "body") and layout.alone_on_its_lines(module, statement)
+    if owner is not module.scope[statement] or owner is not module.scope[name] or not simple:
+        return False
+    following = module.block(statement)[module.block(statement).index(statement) :]
+    uses = [
+        use
+        for use in module.uses(name.id, owner)
+        if use is not name and any(module.inside(use, found) for found in following)
+    ]
+    reads = [module.parent[use] for use in uses if isinstance(use.ctx, ast.Load)]
+    if any(last_name(read) in ("numpy", "append", "extend", "array") for read in reads):
+        return False
+    return any(not isinstance(read, ast.Attribute) and last_name(read) != "len" for read in reads)

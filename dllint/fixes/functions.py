@@ -1,0 +1,226 @@
+"""The text of a function in its new place, with parameters for what it captured."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+
+from dllint.fixes import layout
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.patch import Patch
+from dllint.fixes.scopes import Def, Function, annotations_of, defaults, dotted, last_name, nodes, parameters
+from dllint.fixes.timing import defined_above
+
+# Decorators whose result pickles by name, and whether they take any argument that a `partial` adds.
+_DECORATORS = {"no_grad": True, "inference_mode": True, "lru_cache": False, "cache": False}
+
+
+def is_constant(node: ast.AST) -> bool:
+    """Whether it is a literal that cannot be changed."""
+    kinds = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp)
+    return all(isinstance(part, kinds) for part in nodes(node, ast.expr))
+
+
+def uses_private_names(node: ast.AST) -> bool:
+    """Whether it has a `__name`, whose meaning depends on the class round it."""
+    names = [last_name(found) for found in ast.walk(node) if isinstance(found, ast.Name | ast.Attribute)]
+    return any(name.startswith("__") and not name.endswith("__") for name in names)
+
+
+def local_defaults(module: Module, function: Function) -> list[ast.arg]:
+    """The parameters whose defaults must still be worked out where the function was."""
+    top = module.top(function)
+
+    def travels(value: ast.expr) -> bool:
+        if not dotted(value):
+            return is_constant(value)
+        root = nodes(value, ast.Name)[0]
+        fixed = value is root or bool(module.qualified(value))
+        return fixed and len(module.binders_of(root)) <= 1 and defined_above(module, root, top)
+
+    values = defaults(function)
+    staying = [arg for arg, value in values.items() if not travels(value)]
+    positional = [arg for arg in values if arg not in function.args.kwonlyargs]
+    # A parameter with no default cannot follow one that has one.
+    last = max((positional.index(arg) for arg in staying if arg in positional), default=-1)
+    return [arg for arg in values if arg in staying or arg in positional[: last + 1]]
+
+
+def take_default(patch: Patch, function: Function, arg: ast.arg) -> str:
+    """Takes a default out of the signature."""
+    module = patch.module
+    if arg in function.args.posonlyargs or (function.args.vararg and arg in function.args.args):
+        raise NoFix("the default cannot be passed by keyword")
+    value = defaults(function)[arg]
+    text = patch.take_node(value)
+    patch.edit(module.end(arg), _parameter_end(module, function, arg), "")
+    return f"({text})" if layout.needs_brackets(text) or isinstance(value, ast.NamedExpr) else text
+
+
+def add_parameters(patch: Patch, function: Function, added: Sequence[str], bound: Sequence[ast.arg]) -> None:
+    """Adds parameters that a `partial` passes by keyword. `bound` are those that lose their defaults."""
+    if not added:
+        return
+    module, args = patch.module, function.args
+    kept = [arg for arg in defaults(function) if arg not in bound]
+    if kept and not args.vararg and not args.kwonlyargs:
+        added = ["*", *added]
+    present = parameters(function)
+    if not present:
+        patch.insert(
+            _opening(module, function), (" " if isinstance(function, ast.Lambda) else "") + ", ".join(added)
+        )
+        return
+    last = module.start(present[-1])
+    own_line = not module.code[module.line_start(last) : last].strip(" \t*")
+    comma = f",\n{module.indent_at(last)}" if own_line and len(present) > 1 else ", "
+    if args.kwarg:
+        patch.insert(module.code.rindex("**", 0, last), comma.join(added) + comma)
+        return
+    end = _parameter_end(module, function, present[-1])
+    if slash := re.compile(r"\s*,\s*/").match(module.document.masked, end):
+        end = slash.end()
+    patch.insert(end, comma + comma.join(added))
+
+
+def add_first_parameter(patch: Patch, function: Def, name: str, *, alone: bool) -> None:
+    module = patch.module
+    opening = _opening(module, function)
+    line_break = re.compile(r"[ \t]*(\n[ \t]*)").match(module.code, opening)
+    text = name if alone else f"{line_break[1]}{name}," if line_break else f"{name}, "
+    # As a change to the bracket, so that it comes before any other new parameter.
+    patch.edit(opening - 1, opening, f"({text}")
+
+
+def annotation_for(module: Module, use: ast.Name, top: ast.stmt) -> str:
+    """The annotation that a captured parameter has, to go with it."""
+    binders = module.binders_of(use)
+    annotation = getattr(binders[0], "annotation", None) if len(binders) == 1 else None
+    if annotation is None or not all(
+        defined_above(module, name, top) for name in nodes(annotation, ast.Name)
+    ):
+        return ""
+    owner = module.owner_of(use)
+    starred = isinstance(owner, Def) and binders[0] in (owner.args.vararg, owner.args.kwarg)
+    return "" if starred or "\n" in module.text(annotation) else f": {module.text(annotation)}"
+
+
+def settle_header(patch: Patch, function: Def, *, binds: bool) -> None:
+    """Makes the decorators and annotations good for the module's level."""
+    module = patch.module
+    top = module.top(function)
+    for decorator in function.decorator_list:
+        known = last_name(decorator) in _DECORATORS and (_DECORATORS[last_name(decorator)] or not binds)
+        if not known or not all(defined_above(module, name, top) for name in nodes(decorator, ast.Name)):
+            raise NoFix("its decorator cannot move")
+        patch.risk("its decorator is applied once")
+    postponed = bool(module.binders("annotations", module.tree))
+    for annotation in annotations_of(function):
+        missing = [name for name in nodes(annotation, ast.Name) if not defined_above(module, name, top)]
+        if any(module.owner_of(name) is not module.tree for name in missing):
+            _drop_annotation(patch, annotation)
+        elif missing and not postponed:
+            patch.take_node(annotation)
+            quoted = repr(ast.unparse(annotation))
+            patch.replace(annotation, quoted if '"' in quoted else module.quote + quoted[1:-1] + module.quote)
+
+
+def def_text(patch: Patch, function: Def, name: str, indent: str, prelude: Sequence[str]) -> str:
+    """Its lines, with the comments above them, renamed and indented anew."""
+    module = patch.module
+    patch.edit(*module.name_span(function), name)
+    if prelude:
+        has_docstring = ast.get_docstring(function) is not None and len(function.body) > 1
+        first = function.body[has_docstring]
+        start, _ = layout.own_lines(module, first, comments=True)
+        patch.insert(start, "".join(f"{module.indent(first)}{line}\n" for line in prelude) + "\n")
+    text = patch.take(*layout.own_lines(module, function, comments=True))
+    text = layout.reindent(text, module.indent(function), indent)
+    return layout.fitted(module, text)
+
+
+def lambda_text(
+    patch: Patch, function: ast.Lambda, name: str, indent: str, prelude: Sequence[str], first: str = ""
+) -> str:
+    """The lambda as a `def`. `first` is a parameter to put before its own."""
+    module = patch.module
+    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function)):
+        raise NoFix("it is a generator")
+    colon = module.document.masked.rindex(":", 0, module.start(function.body)) + 1
+    own = patch.take(module.start(function), colon)[len("lambda") : -1].strip()
+    if "#" in own:
+        raise NoFix("a comment is among its parameters")
+    own = re.sub(r"\s*\\?\n\s*", " ", own) if "'" not in own and '"' not in own else own
+    written = patch.take(colon, module.end(function))
+    body = re.sub(r"\A(?:\s|\\\n)+", "", written)
+    offset = colon + len(written) - len(body)
+    inner = indent + module.unit
+    if layout.needs_brackets(body):
+        deeper = inner + module.unit
+        body = f"(\n{deeper}{layout.relocated(module, body, offset, deeper, len(deeper))}\n{inner})"
+    else:
+        body = layout.relocated(module, body, offset, inner, len(inner) + len("return "))
+    imported = "".join(f"{inner}{line}\n" for line in prelude) + ("\n" if prelude else "")
+    return f"{indent}def {name}({', '.join(filter(None, (first, own)))}):\n{imported}{inner}return {body}\n"
+
+
+def with_comments(module: Module, statement: ast.stmt, text: str, *, above: bool) -> str:
+    """Gives a `def` the comments of the `name = lambda...` that it replaces."""
+    if comment := layout.trailing_comment(module, statement):
+        text = text.replace(":\n", f":  {comment}\n", 1)
+    start, _ = layout.own_lines(module, statement, comments=above)
+    lines = module.code[start : module.line_start(module.start(statement))]
+    return layout.reindent(lines, module.indent(statement), "") + text
+
+
+def callable_class_text(
+    patch: Patch, function: Def, name: str, values: Mapping[str, list[ast.Name]], prelude: Sequence[str]
+) -> str:
+    """A class that keeps the function's variables as attributes, and runs it when called."""
+    module = patch.module
+    taken = {arg.arg for arg in nodes(function, ast.arg)} | {found.id for found in nodes(function, ast.Name)}
+    if "self" in taken or function.decorator_list or local_defaults(module, function):
+        raise NoFix("it cannot become a method")
+    if uses_private_names(function):
+        raise NoFix("a name would be mangled")
+    for variable, uses in values.items():
+        binders = [found for found in module.binders_of(uses[0]) if module.inside(found, function)]
+        if any(found not in uses or isinstance(module.parent[found], ast.NamedExpr) for found in binders):
+            raise NoFix(f"{variable} is not bound by plain assignment")
+        for use in uses:
+            patch.replace(use, f"self.{variable}")
+    for declaration in nodes(function, ast.Nonlocal):
+        if module.scope[declaration] is not function:
+            raise NoFix("a function inside it shares the state")
+        patch.remove(declaration)
+    add_first_parameter(patch, function, "self", alone=not parameters(function))
+    stores = "".join(f"\t\tself.{variable} = {variable}\n" for variable in values)
+    head = f"class {name}:\n\tdef __init__(self, {', '.join(values)}):\n{stores}\n"
+    return layout.indented(module, head, "") + def_text(patch, function, "__call__", module.unit, prelude)
+
+
+def _opening(module: Module, function: Function) -> int:
+    """The offset at which its parameters begin."""
+    if isinstance(function, ast.Lambda):
+        return module.start(function) + len("lambda")
+    return module.document.masked.index("(", module.name_span(function)[1]) + 1
+
+
+def _parameter_end(module: Module, function: Function, arg: ast.arg) -> int:
+    value = defaults(function).get(arg)
+    if value is None:
+        return module.end(arg)
+    masked, end = module.document.masked, module.end(value)
+    for _ in range(masked.count("(", module.end(arg), module.start(value))):
+        end = masked.index(")", end) + 1
+    return end
+
+
+def _drop_annotation(patch: Patch, annotation: ast.expr) -> None:
+    module = patch.module
+    patch.take_node(annotation)
+    before = re.search(r"\s*(?::|->)\s*\Z", module.code[: module.start(annotation)][-80:])
+    if before is None:
+        raise NoFix("an annotation is in parentheses")
+    patch.edit(module.start(annotation) - len(before[0]), module.end(annotation), "")

@@ -1,0 +1,279 @@
+"""Finds a handle that an object opens for itself, and decides whether it can be opened again."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from dllint.finding import Finding
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.pickling import OPENERS
+from dllint.fixes.scopes import Def, dotted, last_name, nodes, root_name
+from dllint.fixes.timing import in_loop
+
+Assignment = ast.Assign | ast.AnnAssign
+
+_ALSO_REOPENED = ("numpy.load", "pathlib.Path.open", "zarr.open", "xarray.open_dataset")
+_STREAMS = ("builtins", "io", "codecs", "gzip", "bz2", "lzma", "pathlib", "cv2")
+_READS = ("read", "readline", "readlines", "readinto", "seek", "grab", "set")
+_SET_UP = ("create_function", "executescript", "enable_load_extension", "setpassword", "load_extension")
+_PARTS = ("begin", "cursor", "open_db")
+_HOOKS = ("__slots__", "__reduce__", "__reduce_ex__", "__setattr__", "__getattribute__")
+
+
+@dataclass
+class Handle:
+    cls: ast.ClassDef
+    method: Def
+    # The dotted name of what opens it.
+    kind: str
+    # The statement that opens it, then those that take handles from it: `self.txn = self.env.begin()`.
+    statements: list[Assignment]
+    # The `self.x = None` of a branch that opens nothing, or of the time before it opens.
+    absences: list[ast.Assign] = field(default_factory=list)
+
+    @property
+    def attributes(self) -> list[str]:
+        targets = map(target_of, self.statements)
+        return [target.attr for target in targets if isinstance(target, ast.Attribute)]
+
+
+def target_of(statement: Assignment) -> ast.expr:
+    return statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+
+
+def value_of(statement: Assignment) -> ast.expr:
+    assert statement.value is not None
+    return statement.value
+
+
+def find_handle(module: Module, finding: Finding, cause: Module) -> Handle:
+    """`module` holds the object's class, and `cause` the call that opens the handle."""
+    kind = _reopenable_kind(cause, finding)
+    opened_in = getattr(cause.scope[cause.at(finding.location, ast.Call)], "name", "")
+    statement = _opening_statement(module, finding, opened_in)
+    method = module.scope[statement]
+    cls = module.class_of(method)
+    if cls is None or not isinstance(method, Def) or in_loop(module, statement):
+        raise NoFix("no method opens it for its own object")
+    target = target_of(statement)
+    if not (
+        _is_own(module, target) or (isinstance(target, ast.Name) and len(module.binders_of(target)) == 1)
+    ):
+        raise NoFix("it is not kept in one attribute")
+    handle = Handle(cls, method, kind, [statement])
+    _add_parts(module, handle)
+    stored = [found[0] for place in finding.places("stored")[:1] if (found := module.covering(place))]
+    if not handle.attributes or any(
+        getattr(found, "attr", None) not in handle.attributes for found in stored
+    ):
+        raise NoFix("it is also kept somewhere else")
+    _check_class(module, handle)
+    _check_uses(module, handle)
+    return handle
+
+
+def own_uses(module: Module, handle: Handle) -> list[ast.Attribute]:
+    """Each `self.x` of the class, and of its subclasses in the file, for the handle's attributes."""
+    family = [cls for cls in nodes(module.tree, ast.ClassDef) if handle.cls in lineage(module, cls)]
+    return [
+        use
+        for name in handle.attributes
+        for use in module.attributes[name]
+        if module.is_self(use.value) and any(module.inside(use, cls) for cls in family)
+    ]
+
+
+def lineage(module: Module, cls: ast.ClassDef) -> list[ast.ClassDef]:
+    """The class, and its bases that the file defines."""
+    found = [cls]
+    for member in found:
+        binders = [b for base in member.bases if isinstance(base, ast.Name) for b in module.binders_of(base)]
+        found += [base for base in binders if isinstance(base, ast.ClassDef) and base not in found]
+    return found
+
+
+def closers(module: Module, handle: Handle) -> list[ast.AST]:
+    """The other methods that close it or let go of it."""
+    uses = own_uses(module, handle)
+    ending = [use for use in uses if is_closed(module, use) or not isinstance(use.ctx, ast.Load)]
+    starting = [handle.method, *(module.scope[found] for found in handle.absences)]
+    return [module.scope[use] for use in ending if module.scope[use] not in starting]
+
+
+def is_closed(module: Module, use: ast.AST) -> bool:
+    method = module.parent[use]
+    return last_name(method) in ("close", "release", "abort") and module.call_of(method) is not None
+
+
+def _reopenable_kind(module: Module, finding: Finding) -> str:
+    """The kind of handle that the finding's call opens, if opening it again gives the same."""
+    call = _opener(module, module.at(finding.location, ast.Call))
+    kind = module.qualified(call.func)
+    if kind not in OPENERS and kind not in _ALSO_REOPENED:
+        kind = finding.detail.get("type", "")
+    if kind not in OPENERS and kind not in _ALSO_REOPENED:
+        raise NoFix(f"{kind} cannot be opened again")
+    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+    position = 0 if kind == "pathlib.Path.open" else 1
+    if kind.partition(".")[0] not in ("lmdb", "sqlite3", "numpy", "cv2", "decord", "openslide"):
+        mode = keywords.get("mode", call.args[position] if len(call.args) > position else ast.Constant("r"))
+        letters = getattr(mode, "value", None)
+        if not isinstance(letters, str) or not letters.startswith(("r", "b")) or "+" in letters:
+            raise NoFix("it may be open for writing")
+    if "fileobj" in keywords or any(":memory:" in str(found.value) for found in nodes(call, ast.Constant)):
+        raise NoFix("it has no file of its own")
+    return kind
+
+
+def _is_own(module: Module, node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and module.is_self(node.value)
+
+
+def _origin(module: Module, node: ast.expr) -> ast.Call | None:
+    """The call whose result a variable or attribute of the same method was last given."""
+    if isinstance(node, ast.Call):
+        return node
+    same = module.attributes[node.attr] if isinstance(node, ast.Attribute) else module.names[dotted(node)]
+    stores = [
+        found
+        for found in same
+        if dotted(found) == dotted(node)
+        and module.scope[found] is module.scope[node]
+        and isinstance(found.ctx, ast.Store)
+    ]
+    value = module.value_of(stores[-1]) if stores else None
+    return value if isinstance(value, ast.Call) and module.start(value) < module.start(node) else None
+
+
+def _opener(module: Module, call: ast.Call) -> ast.Call:
+    """From `env.begin()` back to `lmdb.open(path)`."""
+    while isinstance(call.func, ast.Attribute) and call.func.attr in _PARTS:
+        earlier = _origin(module, call.func.value)
+        if earlier is None:
+            break
+        call = earlier
+    return call
+
+
+def _opening_statement(module: Module, finding: Finding, opened_in: str) -> Assignment:
+    stored = [module.at(place, ast.Attribute) for place in finding.places("stored")[:1]]
+    cause = module.covering(finding.location)[:1]
+    candidates = [module.statement(_opener(module, call)) for call in cause if isinstance(call, ast.Call)]
+    if stored and not any(module.scope[found] is module.scope[stored[0]] for found in candidates):
+        # A helper opens it, or the caller does.
+        statement = module.statement(stored[0])
+        value = getattr(statement, "value", None)
+        call = value.elt if isinstance(value, ast.ListComp) else value
+        root = root_name(call) if isinstance(call, ast.Call) else None
+        reachable = root is not None and (module.is_self(root) or module.owner_of(root) is module.tree)
+        candidates = [statement] if reachable and call and last_name(call) == opened_in else []
+    for statement in candidates:
+        if isinstance(statement, Assignment) and _is_plain(statement):
+            return statement
+    raise NoFix("it is not opened by an assignment in the object's own method")
+
+
+def _is_plain(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign):
+        return len(statement.targets) == 1
+    return isinstance(statement, ast.AnnAssign) and statement.value is not None
+
+
+def _add_parts(module: Module, handle: Handle) -> None:
+    block = module.block(handle.statements[0])
+    for statement in nodes(handle.method, ast.stmt):
+        if (
+            not isinstance(statement, Assignment)
+            or not _is_plain(statement)
+            or statement in handle.statements
+        ):
+            continue
+        known = [dotted(target_of(found)) for found in handle.statements]
+        if _is_part(value_of(statement), known, handle.kind) and not isinstance(
+            target_of(statement), ast.Name
+        ):
+            if statement not in block or not _is_own(module, target_of(statement)):
+                raise NoFix("a part of it is kept conditionally, or in a container")
+            handle.statements.append(statement)
+
+
+def _is_part(value: ast.expr, known: list[str], kind: str) -> bool:
+    """Whether the value is the handle, or something that lives only as long as it does."""
+    if dotted(value) in known:
+        return True
+    if isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute):
+        taken = value.func.attr in _PARTS or (value.func.attr == "get" and kind == "h5py.File")
+        return taken and _is_part(value.func.value, known, kind)
+    if isinstance(value, ast.Subscript) and kind in ("h5py.File", "netCDF4.Dataset"):
+        constant = isinstance(value.slice, ast.Constant) and not isinstance(value.slice.value, str)
+        reads_data = constant or isinstance(value.slice, ast.Slice | ast.Tuple | ast.UnaryOp)
+        return not reads_data and _is_part(value.value, known, kind)
+    return False
+
+
+def _check_class(module: Module, handle: Handle) -> None:
+    names = set(handle.attributes)
+    if len(names) < len(handle.attributes) or any(name.startswith("__") for name in names):
+        raise NoFix("an attribute is private or is assigned twice")
+    for cls in lineage(module, handle.cls):
+        if any(module.binders(name, cls) for name in (*_HOOKS, *names)):
+            raise NoFix("the class manages its own attributes")
+    if any(
+        module.start(handle.cls) <= piece.start < module.end(handle.cls) and piece.words & names
+        for piece in module.broken
+    ):
+        raise NoFix("a method that uses it does not parse")
+    targets = [target_of(statement) for statement in handle.statements]
+    for use in own_uses(module, handle):
+        if use in targets or isinstance(use.ctx, ast.Load):
+            continue
+        statement = module.statement(use)
+        is_none = isinstance(statement, ast.Assign) and ast.unparse(statement.value) == "None"
+        if not is_none or not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
+            raise NoFix("other code assigns the attribute")
+        if module.scope[use] is handle.method or getattr(module.scope[use], "name", "") == "__init__":
+            handle.absences.append(statement)
+    for name in names:
+        if any(
+            not isinstance(use.ctx, ast.Load) and not module.is_self(use.value)
+            for use in module.attributes[name]
+        ):
+            raise NoFix("code outside the class assigns the attribute")
+    if any(
+        module.start(found) > module.start(handle.statements[0])
+        and found in module.block(handle.statements[0])
+        for found in handle.absences
+    ):
+        raise NoFix("the method lets go of it again")
+
+
+def _check_uses(module: Module, handle: Handle) -> None:
+    """A handle that is opened again has none of the state that the method gave the first."""
+    uses: list[ast.expr] = [*own_uses(module, handle)]
+    if isinstance(local := target_of(handle.statements[0]), ast.Name):
+        uses += module.uses(local.id, handle.method)
+    reads = [use for use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
+    early = [use for use in reads if module.inside(use, handle.method)]
+    for use in early:
+        parent = module.parent[use]
+        call = module.call_of(parent) if isinstance(parent, ast.Attribute) else None
+        source = ast.unparse(call).upper() if call else ""
+        configures = last_name(parent) in _SET_UP or any(
+            word in source for word in ("PRAGMA", "ATTACH", " TEMP")
+        )
+        if configures or isinstance(getattr(parent, "ctx", None), ast.Store):
+            raise NoFix("the method configures it")
+    if handle.kind.partition(".")[0] in _STREAMS and any(_moves_position(module, use) for use in early):
+        later = [use for use in reads if use not in early and _moves_position(module, use)]
+        seeking = {module.scope[use] for use in later if last_name(module.parent[use]) in ("seek", "set")}
+        rewound = ast.unparse(module.statement(max(early, key=module.start))).endswith(".seek(0)")
+        if not rewound and any(module.scope[use] not in seeking for use in later):
+            raise NoFix("reading goes on from where the method left off")
+
+
+def _moves_position(module: Module, use: ast.expr) -> bool:
+    parent = module.parent[use]
+    if isinstance(parent, ast.Attribute):
+        return parent.attr in _READS
+    return not isinstance(parent, ast.Compare | ast.If | ast.UnaryOp | ast.BoolOp)

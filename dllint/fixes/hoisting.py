@@ -1,0 +1,296 @@
+"""Moves lambdas, nested functions and local classes to where a worker can import them."""
+
+from __future__ import annotations
+
+import ast
+
+from dllint.finding import Finding, Fix
+from dllint.fixes import functions, imports, instance, layout, naming
+from dllint.fixes.captures import Captures, binding_point, captures_of
+from dllint.fixes.classes import free_class
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.parsing import parse
+from dllint.fixes.patch import Patch
+from dllint.fixes.pickling import Movable, obstacles
+from dllint.fixes.scopes import Def, Function, defaults, dotted, parameters
+from dllint.fixes.shortcuts import Reference, shortcut
+from dllint.fixes.uses import check_bindable, local_name_of, rename, returned_at_once, share_state
+
+
+def hoist(module: Module, finding: Finding, node: Movable) -> Fix:
+    hoister = _Hoister(module, finding)
+    hoister.move(node)
+    for top, definitions in hoister.definitions.items():
+        hoister.patch.define_above(top, definitions)
+    return hoister.patch.fix(hoister.message)
+
+
+class _Hoister:
+    def __init__(self, module: Module, finding: Finding) -> None:
+        self.module = module
+        self.finding = finding
+        self.patch = Patch(module)
+        # The new module-level definitions, by the statement that they go above.
+        self.definitions: dict[ast.stmt, list[str]] = {}
+        self.message = ""
+        self._names: set[str] = set()
+        self._moving: list[Movable] = []
+        self._gone: dict[Movable, bool] = {}
+
+    def move(self, node: Movable) -> bool:
+        """True if the definition leaves no local variable behind."""
+        if node in self._moving:
+            raise NoFix("the definitions need each other")
+        if node not in self._gone:
+            self._moving.append(node)
+            self._gone[node] = self._class(node) if isinstance(node, ast.ClassDef) else self._function(node)
+            self._moving.pop()
+        return self._gone[node]
+
+    def _class(self, cls: ast.ClassDef) -> bool:
+        module, patch = self.module, self.patch
+        free_class(patch, cls, self.move)
+        variable = local_name_of(module, cls)
+        own = self._reusable(cls, variable)
+        name = self._claim(own or f"_{cls.name.lstrip('_')}", own)
+        if name != cls.name:
+            patch.risk(f"the class is renamed, as `{cls.name}` is taken")
+        elif not (module.keeps_its_names or name.startswith("_")):
+            patch.risk("`import *` then exports it")
+        patch.edit(*module.name_span(cls), name)
+        rename(patch, cls, name, everywhere=variable is not None)
+        text = patch.take(*layout.own_lines(module, cls, comments=True))
+        self._define(cls, layout.reindent(text, module.indent(cls), ""))
+        self.message = f"Move `{cls.name}` to module level"
+        return self._leave(cls, cls, (name, []), gone=variable is not None)
+
+    def _function(self, function: Function) -> bool:
+        module, patch = self.module, self.patch
+        if self._convert_in_place(function):
+            return False
+        captures = captures_of(patch, function, self.move)
+        point = binding_point(patch, self.finding, function, captures)
+        if isinstance(function, ast.Lambda) and (reference := shortcut(patch, function, captures)):
+            if captures.instance:
+                instance.send_whole(patch, self.finding, function, captures.instance[0], self.move)
+            self.message = f"Use `{reference[0]}` in place of the lambda"
+            return self._leave(function, point, reference, gone=False)
+        if captures.state:
+            return self._to_callable_class(function, point, captures)
+        bound = {name: name for name in captures.values}
+        as_method = False
+        if captures.instance:
+            _, cls = instance.method_and_class(module, captures.instance[0])
+            narrow = not instance.already_travels(module, self.finding, cls, function)
+            attributes = narrow and instance.bind_attributes(patch, function, captures.instance, self.move)
+            bound |= attributes or {}
+            as_method = not attributes
+        arguments = self._bind(function, bound, captures)
+        if as_method:
+            return self._to_method(function, point, captures, arguments)
+        return self._to_function(function, point, captures, arguments)
+
+    def _bind(self, function: Function, bound: dict[str, str], captures: Captures) -> list[str]:
+        """Gives the function parameters for what it captured. The result is the arguments for them."""
+        module, patch = self.module, self.patch
+        staying = functions.local_defaults(module, function)
+        for arg in staying:
+            for obstacle in obstacles(module, defaults(function)[arg]):
+                self.move(obstacle)
+        if bound or staying:
+            check_bindable(patch, function, staying, self._slot())
+            if "deepcopy" in module.words and self._slot() == "dataset":
+                patch.risk("`deepcopy` copies what a `partial` binds")
+        arguments = [f"{arg.arg}={functions.take_default(patch, function, arg)}" for arg in staying]
+        added = list(bound)
+        if any(arg.annotation for arg in parameters(function)):
+            top = module.top(function)
+            notes = {
+                name: functions.annotation_for(module, uses[0], top) for name, uses in captures.values.items()
+            }
+            added = [name + notes.get(name, "") for name in bound]
+        functions.add_parameters(patch, function, added, staying)
+        if isinstance(function, Def):
+            functions.settle_header(patch, function, binds=bool(bound or staying))
+        return [*arguments, *(f"{name}={value}" for name, value in bound.items())]
+
+    def _to_function(
+        self, function: Function, point: ast.AST, captures: Captures, arguments: list[str]
+    ) -> bool:
+        module, patch = self.module, self.patch
+        in_class = any(isinstance(outer, ast.ClassDef) for outer in module.ancestors(function))
+        if in_class and functions.uses_private_names(function):
+            raise NoFix("it uses a private name of its class")
+        variable = None if arguments else local_name_of(module, function)
+        if captures.recursion and variable is None:
+            raise NoFix("it calls itself")
+        name = naming.function_name(module, function, self._slot())
+        is_global = variable is not None and module.scope[function] is module.tree
+        own = self._reusable(function, variable)
+        stem = own if own and (is_global or (own == name and module.keeps_its_names)) else f"_{name}"
+        if isinstance(function, ast.Lambda):
+            text = functions.lambda_text(patch, function, "{}", "", captures.imports)
+            if variable is not None:
+                text = functions.with_comments(module, module.statement(function), text, above=True)
+            twin = None if is_global else self._twin(function, text)
+            name = twin or self._claim(stem, own)
+            if twin is None:
+                self._define(function, layout.fitted(module, text.replace("def {}(", f"def {name}(", 1)))
+        else:
+            name = self._claim(stem, own)
+        if variable is not None:
+            rename(patch, function, name, everywhere=True)
+        if isinstance(function, Def):
+            self._define(function, functions.def_text(patch, function, name, "", captures.imports))
+        what = "the lambda" if isinstance(function, ast.Lambda) else f"`{function.name}`"
+        self.message = f"Move {what} to module level" + ("" if what == f"`{name}`" else f" as `{name}`")
+        return self._leave(function, point, (name, arguments), gone=variable is not None)
+
+    def _to_method(
+        self, function: Function, point: ast.AST, captures: Captures, arguments: list[str]
+    ) -> bool:
+        module, patch = self.module, self.patch
+        if captures.recursion:
+            raise NoFix("it calls itself")
+        this = captures.instance[0]
+        method, _ = instance.method_and_class(module, this)
+        instance.send_whole(patch, self.finding, function, this, self.move)
+        stem = "_" + naming.function_name(module, function, self._slot())
+        name = self._claim(stem)
+        indent = module.indent(method)
+        if isinstance(function, ast.Lambda):
+            text = functions.lambda_text(patch, function, name, indent, captures.imports, this.id)
+        else:
+            functions.add_first_parameter(
+                patch, function, this.id, alone=not parameters(function) and not arguments
+            )
+            text = functions.def_text(patch, function, name, indent, captures.imports)
+        self._refuse_in_notebook()
+        patch.define_method(method, text)
+        self.message = f"Make it the method `{name}`"
+        return self._leave(function, point, (f"{this.id}.{name}", arguments), gone=False)
+
+    def _to_callable_class(self, function: Function, point: ast.AST, captures: Captures) -> bool:
+        module, patch = self.module, self.patch
+        if not isinstance(function, ast.FunctionDef) or captures.instance or captures.recursion:
+            raise NoFix("it cannot become a class")
+        check_bindable(patch, function, [], self._slot())
+        share_state(patch, function, point, captures)
+        functions.settle_header(patch, function, binds=True)
+        name = self._claim("_" + naming.class_name(naming.function_name(module, function, self._slot())))
+        text = functions.callable_class_text(patch, function, name, captures.values, captures.imports)
+        self._define(function, text)
+        self.message = f"Move `{function.name}` and its state into the class `{name}`"
+        return self._leave(function, point, (f"{name}({', '.join(captures.values)})", []), gone=False)
+
+    def _convert_in_place(self, function: Function) -> bool:
+        """`name = lambda...` in a module or class only needs to be a `def`."""
+        module, patch = self.module, self.patch
+        statement, scope = module.parent[function], module.scope[function]
+        if not isinstance(function, ast.Lambda) or not isinstance(statement, ast.Assign):
+            return False
+        name = dotted(statement.targets[0])
+        in_class = isinstance(scope, ast.ClassDef)
+        if (
+            not (in_class or module.importable(function))
+            or len(statement.targets) > 1
+            or not name.isidentifier()
+        ):
+            return False
+        block = module.block(statement)
+        rivals = [found for found in module.binders(name, scope) if found is not statement.targets[0]]
+        # Pickle finds a function by its name, so the name must go on meaning this one.
+        if rivals or any(isinstance(outer, ast.For | ast.While) for outer in module.ancestors(statement)):
+            if in_class:
+                raise NoFix("the method's name is bound twice")
+            return False
+        if not in_class and captures_of(patch, function, self.move).values:
+            return False
+        self._refuse_in_notebook()
+        start, end = layout.own_lines(module, statement)
+        text = functions.lambda_text(patch, function, name, module.indent(statement), ())
+        text = functions.with_comments(module, statement, text, above=False)
+        gap = 2 if block is module.tree.body else 1
+        above, _ = layout.lines_of(module, statement, comments=True)
+        if statement is not block[0]:
+            patch.insert(above, "\n" * max(0, gap - layout.blank_lines_before(module, above)))
+        if statement is not block[-1]:
+            text += "\n" * max(0, gap - module.code.count("\n", end, layout.after_blank_lines(module, end)))
+        patch.edit(start, end, text)
+        self.message = f"Define `{name}` with `def`"
+        return True
+
+    def _leave(self, node: Movable | ast.Name, point: ast.AST, reference: Reference, *, gone: bool) -> bool:
+        """Puts what is left in the definition's old place."""
+        module, patch = self.module, self.patch
+        if gone:
+            statement = module.statement(node)
+            patch.take_node(statement)
+            patch.remove(statement, comments=True)
+            return True
+        text, arguments = reference
+        if isinstance(node, Def) and (use := returned_at_once(module, node, point)):
+            patch.remove(node, comments=True)
+            node = use
+        indent, start = module.indent(point), module.start(node)
+        if isinstance(node, ast.expr):
+            taken = (
+                start - module.line_start(start) + module.line_end(module.end(node)) - module.end(node) - 1
+            )
+        else:
+            taken = len(f"{indent}{node.name} = ")
+        if arguments:
+            partial = imports.spell(patch, "functools.partial", node, bare=True)
+            text = layout.call(module, partial, [text, *arguments], indent, taken)
+        if isinstance(node, ast.expr):
+            patch.take_node(node)
+            patch.replace(node, text)
+        elif isinstance(point, ast.stmt) and point is not node:
+            patch.remove(node, comments=True)
+            patch.insert(layout.own_lines(module, point, comments=True)[0], f"{indent}{node.name} = {text}\n")
+        else:
+            patch.edit(*layout.own_lines(module, node, comments=True), f"{indent}{node.name} = {text}\n")
+        return False
+
+    def _slot(self) -> str:
+        """What the function at hand is used as. One that the first needs has no such role."""
+        return self.finding.detail.get("slot", "dataset") if len(self._moving) == 1 else "dataset"
+
+    def _twin(self, function: ast.Lambda, text: str) -> str | None:
+        """A function of the module that is already exactly this one."""
+        module = self.module
+        wanted = parse(text.replace("{}", "_", 1))
+        if wanted is None or "#" in text or not isinstance(new := wanted.body[0], ast.FunctionDef):
+            return None
+        for old in module.tree.body[: module.tree.body.index(module.top(function))]:
+            if isinstance(old, ast.FunctionDef) and len(old.body) == len(new.body):
+                new.name = old.name
+                visible = module.owner(old.name, module.scope[function]) is module.tree
+                if (
+                    visible
+                    and ast.dump(old) == ast.dump(new)
+                    and module.binders(old.name, module.tree) == [old]
+                ):
+                    return old.name
+        return None
+
+    def _reusable(self, node: Movable, variable: str | None) -> str | None:
+        """The name of a variable that goes away, if the module can have it."""
+        if variable is None or variable in self._names:
+            return None
+        module = self.module
+        return variable if module.scope[node] is module.tree or module.is_free(variable) else None
+
+    def _claim(self, stem: str, reusable: str | None = None) -> str:
+        taken = (self.module.words - {reusable}) | self._names
+        name = next(name for name in naming.variants(stem) if name not in taken)
+        self._names.add(name)
+        return name
+
+    def _define(self, node: Movable, text: str) -> None:
+        self._refuse_in_notebook()
+        self.definitions.setdefault(self.module.top(node), []).append(text)
+
+    def _refuse_in_notebook(self) -> None:
+        if self.module.document.is_notebook:
+            raise NoFix("a worker cannot import what a notebook defines")

@@ -1,0 +1,97 @@
+"""Spelling a library's name as the file does, and importing it where the file does not."""
+
+from __future__ import annotations
+
+import ast
+import sys
+
+from dllint.fixes import layout
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.patch import Patch
+from dllint.fixes.scopes import Import
+
+
+def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> str:
+    """How to write `functools.partial` at a node. If it is `bare`, a new import is a `from` import."""
+    module = patch.module
+    if known := _imported(module, qualified, at):
+        return known
+    package, _, name = qualified.rpartition(".")
+    choices = [(name, name, f"from {package} import {name}")] if bare else []
+    choices.append((package.partition(".")[0], qualified, f"import {package}"))
+    for bound, spelling, statement in choices:
+        if module.owner(bound, module.scope[at]) is module.tree and _may_import(module, bound, statement):
+            add(patch, statement, module.top(at))
+            return spelling
+    raise NoFix(f"the names for {qualified} are taken")
+
+
+def statement_for(module: Module, alias: ast.alias) -> str:
+    """An import of this one name."""
+    statement = module.parent[alias]
+    if isinstance(statement, ast.ImportFrom):
+        return ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
+    return ast.unparse(ast.Import([alias]))
+
+
+def add(patch: Patch, statement: str, before: ast.stmt) -> None:
+    """Adds an import to the file's first run of them, in the usual order."""
+    module = patch.module
+    earlier = module.tree.body[: module.tree.body.index(before)]
+    run: list[ast.stmt] = []
+    for found in earlier:
+        if isinstance(found, Import) and layout.alone_on_its_lines(module, found):
+            if getattr(found, "module", "") != "__future__":
+                run.append(found)
+        elif run:
+            break
+    standard = _is_standard(statement)
+    group = [found for found in run if _is_standard(module.text(found)) == standard]
+    lower = [found for found in group if _sort_key(module.text(found)) < _sort_key(statement)]
+    if lower or (run and not group and not standard):
+        offset, text = layout.lines_of(module, (lower or run)[-1])[1], f"{statement}\n"
+        # The end of a cell is also the start of the next.
+        if any(cell.start == offset for cell in module.document.cells):
+            offset, text = offset - 1, f"\n{statement}"
+        patch.insert(offset, text)
+    else:
+        code = [found for found in earlier if not isinstance(found, ast.Expr | ast.ImportFrom)]
+        start, _ = layout.lines_of(module, (group or run or code or [before])[0], comments=not run)
+        patch.insert(start, f"{statement}\n" + ("" if group else "\n" if run else "\n\n"))
+
+
+def _imported(module: Module, qualified: str, at: ast.AST) -> str | None:
+    """The shortest spelling that the imports in force at the node give."""
+    spellings = []
+    holders = [node for node in (at, *module.ancestors(at)) if isinstance(node, ast.stmt)]
+    for holder in holders:
+        block = module.block(holder)
+        for statement in block[: block.index(holder)]:
+            for alias in statement.names if isinstance(statement, Import) else ():
+                bound = alias.asname or alias.name.partition(".")[0]
+                source = alias.name if alias.asname else bound
+                if isinstance(statement, ast.ImportFrom):
+                    source = f"{'.' * statement.level}{statement.module}.{alias.name}"
+                binders = module.binders(bound, module.owner(bound, module.scope[at]))
+                only_imported = alias in binders and all(isinstance(found, ast.alias) for found in binders)
+                if only_imported and f"{qualified}.".startswith(f"{source}."):
+                    spellings.append(bound + qualified[len(source) :])
+    return min(spellings, key=len, default=None)
+
+
+def _may_import(module: Module, name: str, statement: str) -> bool:
+    binders = module.binders(name, module.tree)
+    if not binders:
+        # A star import may be where the file gets `os` from, but not anything else of that name.
+        return module.is_free(name) or statement.startswith("import ")
+    return all(
+        isinstance(found, ast.alias) and statement_for(module, found) == statement for found in binders
+    )
+
+
+def _is_standard(statement: str) -> bool:
+    return statement.split()[1].rstrip(",").partition(".")[0] in sys.stdlib_module_names
+
+
+def _sort_key(statement: str) -> tuple[bool, str]:
+    return statement.startswith("from"), statement.split()[1].lower()

@@ -1,0 +1,91 @@
+"""What becomes of `self` in a function that a method makes."""
+
+from __future__ import annotations
+
+import ast
+
+from dllint.finding import Finding
+from dllint.fixes.captures import Mover
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.patch import Patch
+from dllint.fixes.pickling import has_pickling_hook, obstacles
+from dllint.fixes.scopes import Def, Function, nodes
+
+
+def method_and_class(module: Module, use: ast.Name) -> tuple[Def, ast.ClassDef]:
+    method = module.owner_of(use)
+    cls = module.class_of(method)
+    assert cls is not None and isinstance(method, Def)
+    return method, cls
+
+
+def already_travels(module: Module, finding: Finding, cls: ast.ClassDef, function: Function) -> bool:
+    """Whether the instance is itself on the way to the workers."""
+    if any(module.covering(place)[:1] == [cls] for place in finding.places("class")):
+        return True
+    stored = [module.covering(place) for place in finding.places("stored")]
+    return any(
+        found and module.is_self(getattr(found[0], "value", found[0])) and cls in found for found in stored
+    )
+
+
+def bind_attributes(
+    patch: Patch, function: Function, uses: list[ast.Name], move: Mover
+) -> dict[str, str] | None:
+    """Binds the attributes that it reads in place of the whole object, where they are plain settings."""
+    module = patch.module
+    method, cls = method_and_class(module, uses[0])
+    members = {getattr(member, "name", "") for member in cls.body}
+    taken = {name.id for name in nodes(function, ast.Name)} | {arg.arg for arg in nodes(function, ast.arg)}
+    reads = [module.parent[use] for use in uses]
+    values = []
+    for read in reads:
+        if not isinstance(read, ast.Attribute) or not isinstance(read.ctx, ast.Load):
+            return None
+        stores = [found for found in module.attributes[read.attr] if not isinstance(found.ctx, ast.Load)]
+        own = [store for store in stores if module.inside(store, cls)]
+        if read.attr in members or read.attr.lstrip("_") in taken or (module.call_of(read) and not own):
+            return None
+        if any(not _set_up_before(module, store, method, function) for store in own):
+            return None
+        if any(not module.is_self(store.value) for store in stores):
+            return None
+        values += [module.value_of(store) for store in own]
+    bound: dict[str, str] = {}
+    for read in reads:
+        assert isinstance(read, ast.Attribute)
+        name = read.attr.lstrip("_")
+        if not name.isidentifier() or bound.setdefault(name, module.text(read)) != module.text(read):
+            raise NoFix("two attributes would share a name")
+        patch.replace(read, name)
+    _clear(module, values, function, move)
+    patch.risk(f"`{next(iter(bound.values()))}` is read at once")
+    return bound
+
+
+def send_whole(patch: Patch, finding: Finding, function: Function, use: ast.Name, move: Mover) -> None:
+    """Checks that the instance can go to the workers with one of its methods."""
+    module = patch.module
+    _, cls = method_and_class(module, use)
+    if already_travels(module, finding, cls, function):
+        patch.risk("a deep copy of the object then uses its own attributes")
+        return
+    if not module.importable(cls) and not isinstance(module.scope[cls], ast.ClassDef):
+        raise NoFix("the instance's class is local")
+    if not has_pickling_hook(cls):
+        _clear(module, [module.value_of(store) for store in module.own_stores(cls)], function, move)
+    patch.risk(f"the whole {cls.name} is sent to each worker")
+
+
+def _set_up_before(module: Module, store: ast.Attribute, method: Def, function: Function) -> bool:
+    scope = module.scope[store]
+    if scope is method:
+        return module.end(module.statement(store)) < module.start(function)
+    return getattr(scope, "name", "") in ("__init__", "__post_init__", "setup") and method.name != "__init__"
+
+
+def _clear(module: Module, values: list[ast.expr | None], function: Function, move: Mover) -> None:
+    for value in filter(None, values):
+        for obstacle in obstacles(module, value):
+            if obstacle is not function:
+                move(obstacle)

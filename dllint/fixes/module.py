@@ -1,0 +1,184 @@
+"""A document's tree, with the way between nodes, offsets and locations."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_right
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import Any, TypeVar
+
+from dllint.finding import Location
+from dllint.fixes.parsing import parse_document
+from dllint.fixes.scopes import Definition, Scopes, dotted
+from dllint.source.document import Document
+from dllint.source.outline import WORD
+
+_Node = TypeVar("_Node", bound=ast.AST)
+_INDENT = re.compile(r"[ \t]*")
+
+
+class NoFix(Exception):
+    """No fix is right here. The text says why, for whoever debugs a fix."""
+
+
+class Module(Scopes):
+    def __init__(self, document: Document) -> None:
+        tree, self.broken = parse_document(document)
+        super().__init__(tree)
+        self.document = document
+        self.code = document.code
+        self.lines = self.code.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    def start(self, node: Any) -> int:
+        """The node's offset in `code`. A decorated definition starts at its `def` or `class`."""
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: Any) -> int:
+        return self._offset(node.end_lineno, node.end_col_offset)
+
+    def text(self, node: ast.AST) -> str:
+        return self.code[self.start(node) : self.end(node)]
+
+    def line_start(self, offset: int) -> int:
+        return self.code.rfind("\n", 0, offset) + 1
+
+    def line_end(self, offset: int) -> int:
+        """The offset after the line's line feed."""
+        return self.code.index("\n", offset) + 1
+
+    def indent_at(self, offset: int) -> str:
+        found = _INDENT.match(self.code, self.line_start(offset))
+        return found[0] if found else ""
+
+    def indent(self, node: ast.AST) -> str:
+        return self.indent_at(self.start(node))
+
+    def name_span(self, definition: Definition) -> tuple[int, int]:
+        pattern = re.compile(r"(?:def|class)[\s\\]+(\w+)")
+        found = pattern.search(self.code, self.start(definition))
+        assert found is not None
+        return found.span(1)
+
+    def offset(self, location: Location) -> int:
+        return self._span(location)[0]
+
+    def locate(self, start: int, end: int) -> Location:
+        line, end_line = bisect_right(self._starts, start), bisect_right(self._starts, end)
+        columns = start - self._starts[line - 1] + 1, end - self._starts[end_line - 1] + 1
+        return self.document.locate(line, columns[0], end_line, columns[1])
+
+    def covering(self, location: Location) -> list[ast.AST]:
+        """The nodes that hold the location, innermost first. None do if it is in another file."""
+        if location.path != self.document.path:
+            return []
+        start, end = self._span(location)
+        # A location may take in an expression's own parentheses.
+        while self.code[start] == "(" and self.code[end - 1] == ")" and self._closes(start) == end:
+            inner = self.code[start + 1 : end - 1]
+            start, end = end - 1 - len(inner.lstrip()), start + 1 + len(inner.rstrip())
+        found: list[ast.AST] = []
+        pending = list(ast.iter_child_nodes(self.tree))
+        while pending:
+            node = pending.pop()
+            placed = hasattr(node, "lineno")
+            if placed and self.start(node) <= start and end <= self.end(node):
+                found.append(node)
+                pending = list(ast.iter_child_nodes(node))
+            elif not placed:
+                pending += ast.iter_child_nodes(node)
+        return found[::-1]
+
+    def at(self, location: Location, kind: type[_Node]) -> _Node:
+        """The innermost node at the location, which must be of this kind."""
+        found = self.covering(location)
+        if not found or not isinstance(found[0], kind):
+            raise NoFix(f"no {kind.__name__} is there")
+        return found[0]
+
+    def under_guard(self, node: ast.AST) -> bool:
+        """Whether a worker, which imports the script, skips this node."""
+        chain = [node, *self.ancestors(node)]
+        return any(is_main_guard(self.parent[inner]) and self._in_body(inner) for inner in chain[:-1])
+
+    def importable(self, binder: ast.AST) -> bool:
+        """Whether importing the module makes this binding."""
+        return self.scope[binder] is self.tree and not self.under_guard(binder)
+
+    def is_free(self, name: str) -> bool:
+        """Whether a new global of this name would neither hide anything nor be replaced."""
+        used = self.binders(name, self.tree) or self.uses(name, self.tree)
+        return not used and not any(name in piece.words for piece in self.broken)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(self.code))
+
+    @cached_property
+    def has_star_import(self) -> bool:
+        return bool(self.binders("*", self.tree))
+
+    @cached_property
+    def is_script(self) -> bool:
+        return any(is_main_guard(statement) for statement in self.tree.body)
+
+    @cached_property
+    def keeps_its_names(self) -> bool:
+        """Whether a new public global cannot meet another of its name through `import *`."""
+        return not self.has_star_import and (self.is_script or bool(self.binders("__all__", self.tree)))
+
+    @cached_property
+    def unit(self) -> str:
+        """One level of the file's indentation."""
+        bodies = (getattr(statement, "body", None) for statement in self.tree.body)
+        return next((indent for body in bodies if body and (indent := self.indent(body[0]))), "    ")
+
+    @cached_property
+    def quote(self) -> str:
+        return "'" if self.code.count("'") > self.code.replace('"""', "").count('"') else '"'
+
+    @cached_property
+    def width(self) -> int:
+        """The line length that the file seems to allow."""
+        return min(120, max(88, *map(len, self.lines)))
+
+    def _in_body(self, statement: ast.AST) -> bool:
+        return statement in getattr(self.parent[statement], "body", ())
+
+    def _closes(self, start: int) -> int:
+        depth = 0
+        for bracket in re.compile(r"[()]").finditer(self.document.masked, start):
+            depth += 1 if bracket[0] == "(" else -1
+            if depth == 0:
+                return bracket.end()
+        return -1
+
+    def _span(self, location: Location) -> tuple[int, int]:
+        cell = next((cell for cell in self.document.cells if cell.number == location.cell), None)
+        if cell is None or cell.first_line + location.end_line > len(self.lines):
+            raise NoFix("the location is outside the file")
+        start = self._starts[cell.first_line + location.line - 2] + location.column - 1
+        return start, self._starts[cell.first_line + location.end_line - 2] + location.end_column - 1
+
+    def _offset(self, line: int, byte: int) -> int:
+        text = self.lines[line - 1]
+        return self._starts[line - 1] + (byte if text.isascii() else len(text.encode()[:byte].decode()))
+
+
+@lru_cache(maxsize=8)
+def module_of(document: Document) -> Module:
+    return Module(document)
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    if not isinstance(node, ast.If):
+        return False
+    both = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+    for test in getattr(node.test, "values", ()) if both else [node.test]:
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
+            sides = {getattr(side, "value", dotted(side)) for side in (test.left, *test.comparators)}
+            if sides == {"__name__", "__main__"}:
+                return True
+    return False

@@ -1,0 +1,122 @@
+"""How the code round a moved definition uses it, and keeping those uses right."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from dllint.fixes.captures import Captures
+from dllint.fixes.module import Module, NoFix
+from dllint.fixes.patch import Patch
+from dllint.fixes.pickling import Movable
+from dllint.fixes.scopes import Def, Function, defaults, dotted, last_name, nodes
+from dllint.fixes.timing import in_loop
+
+
+def local_name_of(module: Module, node: Movable) -> str | None:
+    """The variable that stands for the definition and never for anything else."""
+    binder, scope = _binder(module, node), module.scope[node]
+    name = dotted(binder) if isinstance(binder, ast.Name) else getattr(binder, "name", None)
+    if not name or isinstance(scope, ast.ClassDef) or module.owner(name, scope) is not scope:
+        return None
+    declared = any(name in found.names for found in nodes(scope, ast.Nonlocal))
+    # Attributes set on it would be shared by all calls of the enclosing function.
+    decorated = not isinstance(node, ast.ClassDef) and any(
+        isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load)
+        for part in map(module.parent.get, module.uses(name, scope))
+    )
+    if decorated:
+        raise NoFix("the function is given attributes")
+    return name if module.binders(name, scope) == [binder] and not declared else None
+
+
+def rename(patch: Patch, node: Movable, name: str, *, everywhere: bool) -> None:
+    """Points the uses of its variable, or only those inside it, at its new name."""
+    for use in _uses(patch.module, node):
+        if (
+            use.id != name
+            and isinstance(use.ctx, ast.Load)
+            and (everywhere or patch.module.inside(use, node))
+        ):
+            patch.replace(use, name)
+
+
+def returned_at_once(module: Module, function: Def, point: ast.AST) -> ast.Name | None:
+    """The `f` of a `return f` that follows the definition and is its only use."""
+    block = module.block(function)
+    following = block[block.index(function) + 1 :][:1]
+    uses = _uses(module, function)
+    if point is function and len(uses) == 1 and following and isinstance(following[0], ast.Return):
+        return uses[0] if following[0].value is uses[0] else None
+    return None
+
+
+def check_bindable(patch: Patch, function: Function, staying: Sequence[ast.arg], slot: str) -> None:
+    """Checks that a `partial`, or a callable object, will be called as the function was."""
+    module = patch.module
+    uses: list[ast.expr] = [function] if isinstance(function, ast.Lambda) else []
+    uses += _uses(module, function)
+    for use in uses:
+        parent = module.parent[use]
+        if isinstance(parent, ast.Attribute):
+            raise NoFix("the code uses the function's attributes")
+        targets = parent.targets if isinstance(parent, ast.Assign) and use is parent.value else []
+        on_class = any(isinstance(found, ast.Attribute) and _is_class(found.value) for found in targets)
+        if (
+            on_class
+            or last_name(parent) == "setattr"
+            or (targets and isinstance(module.scope[use], ast.ClassDef))
+        ):
+            raise NoFix("it is used as a method")
+    if function.args.kwarg:
+        patch.risk(f"a keyword meant for `**{function.args.kwarg.arg}` could replace a bound value")
+    positional = function.args.args
+    first = min((positional.index(arg) for arg in staying if arg in positional), default=None)
+    if first is None:
+        return
+    calls = list(filter(None, map(module.call_of, uses)))
+    passed = any(len(call.args) > first or nodes(call, ast.Starred) for call in calls)
+    if passed or (first == 0 and slot != "dataset"):
+        raise NoFix("a default is overridden by position")
+    # `size=size` is how a value is bound early, not an option.
+    pinned = all(dotted(defaults(function)[arg]) == arg.arg for arg in staying)
+    if not pinned and slot == "dataset":
+        patch.risk(f"`{positional[first].arg}` can no longer be passed by position")
+
+
+def share_state(patch: Patch, function: Def, point: ast.AST, captures: Captures) -> None:
+    """Points the enclosing function's later uses of the state at the new object."""
+    module = patch.module
+    scope = module.scope[function]
+    for name in captures.state:
+        owner = module.owner_of(captures.values[name][0])
+        if owner is not scope or in_loop(module, function):
+            raise NoFix(f"several functions would share {name}")
+        for use in module.uses(name, owner):
+            if module.inside(use, function) or (
+                module.scope[use] is scope and module.start(use) < module.start(point)
+            ):
+                continue
+            follows = any(module.inside(use, found) for found in module.block(function))
+            plain = isinstance(use.ctx, ast.Load) and module.scope[use] is scope
+            if not (follows and plain and local_name_of(module, function)):
+                raise NoFix(f"{name} is shared with other code")
+            patch.replace(use, f"{function.name}.{name}")
+
+
+def _binder(module: Module, node: Movable) -> ast.AST | None:
+    if not isinstance(node, ast.Lambda):
+        return node
+    parent = module.parent[node]
+    return parent.targets[0] if isinstance(parent, ast.Assign) and len(parent.targets) == 1 else None
+
+
+def _uses(module: Module, node: Movable) -> list[ast.Name]:
+    binder = _binder(module, node)
+    name = binder.id if isinstance(binder, ast.Name) else getattr(binder, "name", "")
+    return module.uses(name, module.owner(name, module.scope[node]))
+
+
+def _is_class(node: ast.expr) -> bool:
+    name = last_name(node)
+    return name in ("cls", "type", "__class__") or (name[:1].isupper() and not isinstance(node, ast.Call))
