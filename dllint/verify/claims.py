@@ -1,0 +1,91 @@
+"""A finding as the probe reads it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from dllint.finding import Finding, Location
+from dllint.verify.syntax import (
+    DEFINITIONS,
+    CannotRebuild,
+    Parents,
+    Source,
+    blocks_of,
+    last_name,
+    statement_of,
+)
+
+# These are about a GPU. Without one they run under a simulation.
+DEVICE_CODES = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")
+NOTHING_TO_RUN = "this finding is about the source text, so there is nothing to run"
+
+Place = dict[str, Any]
+
+
+def is_testable(finding: Finding) -> bool:
+    return not finding.code.startswith("LDR0")
+
+
+def locations_of(finding: Finding) -> list[Location]:
+    """The finding's own comes first. A location's index here is its key in a slice's marks."""
+    return [finding.location, *(related.location for related in finding.related)]
+
+
+def claim_of(number: int, finding: Finding, places: Mapping[int, Place]) -> dict[str, Any]:
+    related = [(item.role, places[key]) for key, item in enumerate(finding.related, 1) if key in places]
+    fields = {"code": finding.code, "severity": finding.severity, "detail": dict(finding.detail)}
+    return {"number": number, "place": places[0], "related": related, **fields}
+
+
+def places_in_sources(finding: Finding, sources: dict[str, Source]) -> dict[int, Place]:
+    places = {}
+    for key, location in enumerate(locations_of(finding)):
+        try:
+            if location.path not in sources:
+                sources[location.path] = Source(location.path)
+            source = sources[location.path]
+            node = source.node_at(location)
+        except CannotRebuild:
+            if key == 0:
+                raise
+            continue
+        places[key] = place_of(node, source.parents, location.path, source.shift(location.cell))
+        if location.cell is not None:
+            places[key]["cell"] = source.document.lines(location.cell)
+    return places
+
+
+def place_of(node: Any, parents: Parents, path: str, shift: int = 0) -> Place:
+    own: Any = statement_of(node, parents)
+    first = min([own.lineno, *(decorator.lineno for decorator in getattr(own, "decorator_list", ()))])
+    body = next(blocks_of(own), None)
+    last = max(own.lineno, _first_line(body[0]) - 1) if body else own.end_lineno
+    parent = parents.get(node)
+    if isinstance(node, DEFINITIONS):
+        name = node.name
+    elif isinstance(node, ast.keyword) or (
+        isinstance(parent, ast.keyword) and not isinstance(node, ast.Call)
+    ):
+        name = (node if isinstance(node, ast.keyword) else parent).arg or ""  # type: ignore[union-attr]
+    else:
+        name = last_name(node)
+    targets = getattr(own, "targets", None) or ([own.target] if isinstance(own, ast.AnnAssign) else [])
+    return {
+        "path": path,
+        "kind": type(node).__name__,
+        "line": node.lineno - shift,
+        "end_line": node.end_lineno - shift,
+        "end_column": node.end_col_offset,
+        "first": first - shift,
+        "last": last - shift,
+        "text": "" if next(blocks_of(node), None) else ast.unparse(node),
+        "name": name,
+        "target": ast.unparse(targets[0]) if targets else "",
+        "cell": None,
+    }
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])

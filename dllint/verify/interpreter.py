@@ -1,0 +1,93 @@
+"""Finds the user's Python, and makes sure that it has torch."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from dllint.config import UsageError
+
+_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?", re.IGNORECASE)
+_PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
+_CHECK_SECONDS = 60
+# Finding torch takes no time, and importing it takes seconds.
+_CHECK = """import sys
+if sys.version_info < (3, 9): print("old")
+else:
+    sys.path[:] = [folder for folder in sys.path if folder]
+    import importlib.util
+    print("ready" if importlib.util.find_spec("torch") else "no torch")
+"""
+
+
+def command_with(command: Sequence[str], python: str | None) -> list[str]:
+    """`--python` takes the place of a bare `python`, and runs a bare script."""
+    program, *arguments = command
+    if program.endswith(".py") and not os.access(program, os.X_OK):
+        return [_located(python) if python else interpreter_with_torch(None, None), program, *arguments]
+    if python and _PYTHON.fullmatch(program):
+        return [_located(python), *arguments]
+    return list(command)
+
+
+def interpreter_with_torch(python: str | None, command: Sequence[str] | None) -> str:
+    """Raises `UsageError`. A launcher such as `torchrun` brings its own Python, which is not checked."""
+    if command and _PYTHON.fullmatch(os.path.basename(command[0])):
+        if shutil.which(command[0]) is None:
+            raise UsageError(f"cannot run `{command[0]}`: there is no such program")
+        candidates = [_located(command[0])]
+    else:
+        candidates = [_located(python)] if python else _default_candidates()
+        if command and not python:
+            return candidates[0]
+    problems = []
+    for candidate in candidates:
+        problems.append(_problem_with(candidate))
+        if problems[-1] is None:
+            return candidate
+    raise UsageError(f"{problems[0]}. Activate the project's environment, or name its Python with --python")
+
+
+def _default_candidates() -> list[str]:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (folder := os.environ.get(variable)) and (active := _python_in(folder)):
+            # conda's base environment is active in every shell, and is seldom the project's.
+            return [active] if variable == "VIRTUAL_ENV" else [active, sys.executable]
+    on_path = shutil.which("python") or shutil.which("python3")
+    return [sys.executable, *([on_path] if on_path else [])]
+
+
+def _python_in(folder: str) -> str | None:
+    return shutil.which("python", path=os.pathsep.join((os.path.join(folder, _PROGRAMS), folder)))
+
+
+def _located(python: str) -> str:
+    found = _python_in(python) if os.path.isdir(python) else shutil.which(python)
+    if found is None:
+        raise UsageError(f"--python: `{python}` is neither a program nor an environment's folder")
+    # Not the real path: a virtual environment's Python is a link.
+    return os.path.abspath(found)
+
+
+def _problem_with(python: str) -> str | None:
+    try:
+        run = subprocess.run(
+            [python, "-B", "-c", _CHECK],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_CHECK_SECONDS,
+        )
+    except OSError as error:
+        return f"cannot run {python}: {error.strerror}"
+    except subprocess.TimeoutExpired:
+        return f"{python} did not answer in {_CHECK_SECONDS} s"
+    answers = {
+        b"ready": None,
+        b"no torch": f"verify needs torch, and {python} does not have it",
+        b"old": f"verify needs Python 3.9 or newer, and {python} is older",
+    }
+    return answers.get(run.stdout.strip().rpartition(b"\n")[2], f"{python} is not a working Python")

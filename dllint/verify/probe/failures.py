@@ -1,0 +1,101 @@
+"""An error as plain data, whether it was caught here or printed by a worker."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import signal
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import NamedTuple
+
+from .plan import is_users
+
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+),? in (.+)$', re.MULTILINE)
+_TRACEBACK = "Traceback (most recent call last):"
+_RAISED = re.compile(r"^([A-Za-z_][\w.<>]*)(?::[ \t]?(.*))?$", re.MULTILINE)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_MAX_MESSAGE = 400
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+@dataclass
+class Failure:
+    kind: str
+    message: str
+    # Outermost first.
+    frames: list[Frame] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        message = " ".join(_ADDRESS.sub("", self.message).split())
+        if len(message) > _MAX_MESSAGE:
+            message = message[:_MAX_MESSAGE] + "..."
+        return f"{self.kind}: {message}" if message else self.kind
+
+    def users_frame(self) -> Frame | None:
+        return next((frame for frame in reversed(self.frames) if is_users(frame.file)), None)
+
+
+def failure_of(error: BaseException) -> Failure:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    if "in DataLoader worker process" in message and (inner := failure_in_text(message)):
+        return inner
+    frames = [
+        Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return Failure(type(error).__name__, message, frames)
+
+
+def attempt(action: Callable[[], object]) -> Failure | None:
+    try:
+        action()
+    except (Exception, SystemExit) as error:
+        return failure_of(error)
+    return None
+
+
+def failure_in_text(text: str) -> Failure | None:
+    """The last traceback that was printed."""
+    _, found, rest = text.rpartition(_TRACEBACK)
+    raised = _RAISED.search(rest)
+    if not found or raised is None:
+        return None
+    message = (raised[2] or "") + rest[raised.end() :]
+    return Failure(raised[1].rpartition(".")[2], message.strip(), _frames(rest[: raised.start()]))
+
+
+def dumped_frames(text: str) -> list[Frame]:
+    """The stack that faulthandler printed for the current thread."""
+    _, found, rest = text.rpartition("(most recent call first):")
+    return _frames(rest)[::-1] if found else []
+
+
+def _frames(text: str) -> list[Frame]:
+    return [Frame(file, int(line), name.strip()) for file, line, name in _FRAME.findall(text)]
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def instruction_span(code: CodeType, offset: int) -> tuple[int, ...] | None:
+    """An instruction's line, end line, column and end column. Python 3.11 began to record them."""
+    positions = getattr(code, "co_positions", None)
+    if positions is None or offset < 0:
+        return None
+    span = next(itertools.islice(positions(), offset // 2, None), (None,))
+    return None if None in span else span  # type: ignore[return-value]

@@ -1,0 +1,57 @@
+"""Acts on a module once the program has imported it, and never imports it sooner."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[], None]]] = {}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self.actions:
+            return None
+        finders: list[Any] = [found for found in sys.meta_path if found is not self]
+        specs = (found.find_spec(name, path, target) for found in finders if hasattr(found, "find_spec"))
+        spec: ModuleSpec | None = next(filter(None, specs), None)
+        loader: Any = spec and spec.loader
+        if loader is None or not hasattr(loader, "exec_module"):
+            return spec
+        execute = loader.exec_module
+
+        def execute_then_act(module: Any) -> None:
+            # Tracing would only slow a large library's import.
+            with untraced():
+                execute(module)
+                for action in self.actions.pop(module.__name__, []):
+                    action()
+
+        loader.exec_module = execute_then_act
+        return spec
+
+
+_finder = _Finder()
+
+
+def after_import(name: str, action: Callable[[], None]) -> None:
+    if name in sys.modules:
+        action()
+        return
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    _finder.actions.setdefault(name, []).append(action)

@@ -1,0 +1,130 @@
+"""Tools for experiments that must leave the program as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def fingerprint(value: Any) -> str:
+    """Equal for equal samples, in any process."""
+    return hashlib.sha256(repr(_plain(value)).encode("utf-8", "replace")).hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, sys.modules["torch"].Tensor):
+        value = value.detach().cpu()
+        return tuple(value.shape), _plain((value.to_dense() if value.is_sparse else value).flatten().tolist())
+    if isinstance(value, Mapping):
+        return [(key, _plain(item)) for key, item in value.items()]
+    if isinstance(value, (list, tuple)):
+        if all(type(item) in (int, float) for item in value):
+            return hash(tuple(item if item == item else -1.5 for item in value)), list(value[:64])
+        return [_plain(item) for item in value]
+    if hasattr(value, "tobytes"):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    return _plain(vars(value)) if getattr(value, "__dict__", None) else value
+
+
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    sys.modules["torch"].default_generator.manual_seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+
+
+@contextlib.contextmanager
+def random_state_kept() -> Iterator[None]:
+    torch, numpy = sys.modules["torch"], sys.modules.get("numpy")
+    states = random.getstate(), torch.get_rng_state(), numpy and numpy.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        torch.set_rng_state(states[1])
+        if numpy:
+            numpy.random.set_state(states[2])
+
+
+def can_fork() -> bool:
+    return hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()
+
+
+def isolated(experiment: Callable[[], T]) -> T:
+    """Runs in a forked copy where it can: reading one sample here could open a lazy handle."""
+    if not can_fork():
+        with random_state_kept():
+            return experiment()
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            # The parent's pool of threads does not survive a fork.
+            sys.modules["torch"].set_num_threads(1)
+            try:
+                answer = pickle.dumps((True, experiment()))
+            except BaseException as error:
+                answer = pickle.dumps((False, f"{type(error).__name__}: {error}"))
+            with open(writer, "wb") as stream:
+                stream.write(answer)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    try:
+        with open(reader, "rb") as source:
+            succeeded, result = pickle.load(source)
+    except EOFError:
+        succeeded, result = False, "its process died"
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(child, 0)
+    if not succeeded:
+        raise ExperimentFailed(result)
+    value: T = result
+    return value
+
+
+class ExperimentFailed(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    missing = object()
+    before = vars(owner).get(name, missing)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is missing:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+@contextlib.contextmanager
+def call_replaced(step: Any, call: Callable[..., Any]) -> Iterator[None]:
+    """Makes `step(...)` run `call(original, ...)`, for this one object."""
+    cls = type(step)
+    original = cls.__call__
+
+    def replacement(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        bound = original.__get__(self)
+        return call(bound, *arguments, **keywords) if self is step else bound(*arguments, **keywords)
+
+    with patched(cls, "__call__", replacement):
+        yield
+
+
+def skip_step(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """For `call_replaced`: hands back the input."""
+    if not arguments:
+        return keywords
+    return arguments[0] if len(arguments) == 1 else arguments

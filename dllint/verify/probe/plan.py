@@ -1,0 +1,132 @@
+"""What the verifier asks of the probe, and the events that go back."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import linecache
+import os
+import sysconfig
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+PLAN_VARIABLE = "DLLINT_PROBE_PLAN"
+# Set for the workers of a trial: the folder that takes their output.
+TRIAL_VARIABLE = "DLLINT_PROBE_TRIAL"
+# Set for the worker of a control: statements to run as if under a main guard.
+GUARDS_VARIABLE = "DLLINT_PROBE_GUARDS"
+
+PROBE_FOLDER = os.path.dirname(os.path.realpath(__file__))
+
+
+@functools.cache
+def real_path(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """False for the standard library, installed packages and the probe."""
+    if file.startswith("<"):
+        return file.startswith("<ipython")
+    path = real_path(file)
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep)):
+        return False
+    others = (PROBE_FOLDER, sysconfig.get_path("stdlib"))
+    return not path.startswith(tuple(real_path(folder) + os.sep for folder in others))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A piece of source. Columns are in UTF-8 bytes from 0, as code objects give them."""
+
+    path: str
+    # The class name of its syntax node.
+    kind: str
+    line: int
+    end_line: int
+    end_column: int
+    # The lines of its statement; of a compound statement, only the header.
+    first: int
+    last: int
+    # Its source, if it is an expression or a simple statement.
+    text: str
+    # What it defines, the keyword that it is or is given to, or the last name of what it calls.
+    name: str
+    # What its statement assigns to.
+    target: str
+    # In a notebook, the lines of the cell: a kernel runs it under a made-up file name.
+    cell: list[str] | None
+
+    def in_file(self, file: str) -> bool:
+        if self.cell is None:
+            return real_path(file) == real_path(self.path)
+        own = "".join(self.cell[self.line - 1 : self.line]).strip()
+        return is_users(file) and linecache.getline(file, self.line).strip() == own
+
+    def holds(self, file: str, line: int) -> bool:
+        return self.line <= line <= self.end_line and self.in_file(file)
+
+    def statement_holds(self, file: str, line: int) -> bool:
+        return self.first <= line <= self.last and self.in_file(file)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One finding."""
+
+    number: int
+    code: str
+    severity: str
+    detail: dict[str, str]
+    place: Place
+    related: list[tuple[str, Place]]
+
+    def places(self, role: str) -> list[Place]:
+        return [place for own, place in self.related if own == role]
+
+
+@dataclass(frozen=True)
+class Plan:
+    claims: list[Claim]
+    # A folder that the verifier removes afterwards.
+    scratch: str
+    events: str
+    deadline: float
+    timeout: float
+    # A slice is confined to `scratch`, and its own failures are no findings.
+    is_slice: bool
+    simulate: bool
+    # Whether to test loaders that no claim is about.
+    discover: bool
+    start_method: str
+
+    def time_left(self) -> float:
+        return self.deadline - time.time()
+
+    def emit(self, event: str, **fields: Any) -> None:
+        line = json.dumps({"event": event, "pid": os.getpid(), **fields}) + "\n"
+        # One appending write, so that the lines of several processes never mix.
+        with contextlib.suppress(OSError), open(self.events, "ab", buffering=0) as stream:
+            stream.write(line.encode())
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        """Asks the verifier not to stop the program yet, as more may be found."""
+        self.emit("busy")
+        try:
+            yield
+        finally:
+            self.emit("idle")
+
+
+def read_plan(path: str) -> Plan:
+    with open(path, encoding="utf-8") as stream:
+        data = json.load(stream)
+    for claim in data["claims"]:
+        claim["place"] = Place(**claim["place"])
+        claim["related"] = [(role, Place(**place)) for role, place in claim["related"]]
+    return Plan(**{**data, "claims": [Claim(**claim) for claim in data["claims"]]})

@@ -1,0 +1,267 @@
+"""A pretended GPU. All is computed on the CPU; a mark on a tensor's storage says that it is on the device.
+
+Views and `parameter.data = ...` share storage, and so the mark. An operation on marked and
+unmarked tensors raises as CUDA would. One device is pretended, so `cuda:0` and `cuda:1` are alike.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
+
+_MARK = "_dllint_on_device"
+_CUDA = torch.device("cuda", 0)
+_MISMATCH = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
+_BAD_FORK = "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, you must use the 'spawn' start method"  # noqa: E501
+
+# CUDA's kernels take some arguments of these from the CPU.
+_MIXING = (
+    "copy",
+    "_foreach_",
+    "_fused_",
+    "_pack_padded",
+    "_pad_packed",
+    "_ctc_loss",
+    "ctc_loss",
+    "_has_",
+    "set_",
+)
+_INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
+_UNCHECKED_CALLS = ("backward", "grad", "ctc_loss", "__repr__", "__format__", "__deepcopy__", "__reduce_ex__")
+
+
+class _State(threading.local):
+    # Inside a torch function that was given a marked tensor: what it creates is on the device too.
+    on_device = False
+    unchecked = False
+    # The process in which CUDA would have been initialised.
+    initialised_in = 0
+
+
+_state = _State()
+
+
+@contextlib.contextmanager
+def _setting(name: str, value: bool) -> Iterator[None]:
+    before = getattr(_state, name)
+    setattr(_state, name, value)
+    try:
+        yield
+    finally:
+        setattr(_state, name, before)
+
+
+def _storage(tensor: Any) -> Any:
+    with torch._C.DisableTorchFunction():
+        try:
+            return (tensor._values() if tensor.is_sparse else tensor).untyped_storage()
+        except (RuntimeError, NotImplementedError):
+            return None
+
+
+def _is_marked(tensor: Any) -> bool:
+    with _setting("unchecked", True):
+        return bool(getattr(_storage(tensor), _MARK, False))
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [item for item in tree_flatten(value)[0] if isinstance(item, torch.Tensor)]
+
+
+def _mark(value: Any, on_device: bool = True) -> Any:
+    for tensor in _tensors(value):
+        if (storage := _storage(tensor)) is not None:
+            setattr(storage, _MARK, on_device)
+    return value
+
+
+def _use_device() -> None:
+    if torch.utils.data.get_worker_info() is None:
+        _state.initialised_in = os.getpid()
+    elif _state.initialised_in not in (0, os.getpid()):
+        raise RuntimeError(_BAD_FORK)
+    else:
+        raise RuntimeError("a worker's use of a GPU cannot be simulated")
+
+
+def _wants_device(device: Any) -> bool:
+    return isinstance(device, int) or torch.device(device).type == "cuda"
+
+
+def _moved(tensor: Any, on_device: bool, dtype: Any = None) -> Any:
+    if on_device:
+        _use_device()
+    with _setting("unchecked", True):
+        converted = tensor if dtype is None else tensor.to(dtype)
+        return converted if _is_marked(tensor) == on_device else _mark(converted.clone(), on_device)
+
+
+def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+    model = next(
+        (item for item in (*arguments, keywords.get("other")) if isinstance(item, torch.Tensor)), None
+    )
+    if model is not None:
+        return _moved(tensor, _is_marked(model), model.dtype)
+    given = [keywords.get("device"), keywords.get("dtype"), *arguments]
+    devices = [item for item in given if type(item) in (str, int, torch.device)]
+    if not devices or (
+        not isinstance(devices[0], int) and torch.device(devices[0]).type not in ("cpu", "cuda")
+    ):
+        return NotImplemented
+    dtype = next((item for item in given if isinstance(item, torch.dtype)), None)
+    return _moved(tensor, _wants_device(devices[0]), dtype)
+
+
+def _type(tensor: Any, dtype: Any = None, *rest: Any, **keywords: Any) -> Any:
+    if dtype is None or isinstance(dtype, torch.dtype):
+        return NotImplemented
+    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    return _moved(tensor, ".cuda." in name, getattr(torch, name.rpartition(".")[2]).dtype)
+
+
+def _numpy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+    if _is_marked(tensor) and not keywords.get("force"):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+    return NotImplemented
+
+
+def _gradient(tensor: Any) -> Any:
+    return _mark(tensor.grad, _is_marked(tensor))
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "to": _to,
+    "cuda": lambda tensor, *rest, **keywords: _moved(tensor, True),
+    "cpu": lambda tensor, *rest, **keywords: _moved(tensor, False),
+    "type_as": lambda tensor, other: _moved(tensor, _is_marked(other), other.dtype),
+    "type": _type,
+    "numpy": _numpy,
+    "__array__": _numpy,
+    "pin_memory": lambda tensor, *rest, **keywords: tensor,
+    "get_device": lambda tensor: 0 if _is_marked(tensor) else -1,
+}
+_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+    "device": lambda tensor: _CUDA if _is_marked(tensor) else tensor.device,
+    "is_cuda": _is_marked,
+    "is_cpu": lambda tensor: not _is_marked(tensor),
+    "grad": _gradient,
+}
+
+
+class _Moves(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords, name = keywords or {}, getattr(function, "__name__", "")
+        if arguments and isinstance(arguments[0], torch.Tensor):
+            if name == "__get__":
+                read = _PROPERTIES.get(getattr(function.__self__, "__name__", ""))
+                return read(arguments[0]) if read else function(*arguments)
+            if name in _METHODS and (result := _METHODS[name](*arguments, **keywords)) is not NotImplemented:
+                return result
+        device = keywords.get("device")
+        if device is not None and name != "_parse_to" and (_wants_device(device) or str(device) == "cpu"):
+            made = function(*arguments, **{**keywords, "device": "cpu"})
+            return self._placed(made, _wants_device(device), _tensors(arguments))
+        marked = any(map(_is_marked, _tensors((arguments, keywords))))
+        with (
+            _setting("on_device", marked),
+            _setting("unchecked", _state.unchecked or name in _UNCHECKED_CALLS),
+        ):
+            result = function(*arguments, **keywords)
+        if marked and name in ("new", "new_tensor", "__deepcopy__", "grad"):
+            _mark(result)
+        if name == "_pack_padded_sequence":
+            _mark(result[1], False)
+        return result
+
+    def _placed(self, made: Any, on_device: bool, inputs: list[Any]) -> Any:
+        if not isinstance(made, torch.Tensor):
+            return made
+        if any(_storage(made) is _storage(tensor) for tensor in inputs):
+            return _moved(made, on_device)
+        if on_device:
+            _use_device()
+        return _mark(made, on_device)
+
+
+class _Checks(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Otherwise the first operation imports the compiler, which takes seconds.
+        return False
+
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        with torch._C.DisableTorchFunction():
+            keywords = keywords or {}
+            inputs = _tensors((arguments, keywords))
+            marks = [_is_marked(tensor) for tensor in inputs]
+            name = operation.overloadpacket.__name__
+            if any(marks) and not _state.unchecked and not name.startswith(_MIXING):
+                _check(name, inputs, marks)
+            result = operation(*arguments, **keywords)
+            if any(marks) or (_state.on_device and not inputs):
+                own = [_storage(tensor) for tensor in inputs]
+                _mark([new for new in _tensors(result) if not any(_storage(new) is old for old in own)])
+            return result
+
+
+def _check(name: str, inputs: list[Any], marks: list[bool]) -> None:
+    if name in _INDEXING and marks[0]:
+        # Indices may be anywhere, but values that are put must be on the device.
+        pairs = [(inputs[-1], marks[-1])] if name != "index" else []
+    else:
+        pairs = list(zip(inputs, marks))
+    if any(not mark and tensor.dim() > 0 and tensor.numel() > 0 for tensor, mark in pairs):
+        raise RuntimeError(_MISMATCH)
+
+
+class _Parallel(torch.nn.Module):  # type: ignore[misc]
+    """`DataParallel`, which moves its inputs."""
+
+    def __init__(self, module: Any, *arguments: Any, **keywords: Any) -> None:
+        super().__init__()
+        self.module = module.cuda()
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        arguments, keywords = tree_map(_on_device, (arguments, keywords))
+        return self.module(*arguments, **keywords)
+
+
+def _on_device(value: Any) -> Any:
+    return value.cuda() if isinstance(value, torch.Tensor) else value
+
+
+def _is_available() -> bool:
+    # Asking is enough to spoil a later fork.
+    if torch.utils.data.get_worker_info() is None:
+        _state.initialised_in = os.getpid()
+    return True
+
+
+def _giving(value: Any) -> Callable[..., Any]:
+    # A function each: the compiler asserts that no two of torch's names share one.
+    return lambda *arguments, **keywords: value
+
+
+def simulate() -> None:
+    answers = {"device_count": 1, "current_device": 0, "is_current_stream_capturing": False}
+    answers |= {"get_device_name": "simulated GPU", "is_bf16_supported": True}  # type: ignore[dict-item]
+    answers |= dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved"), 0)
+    for name in ("synchronize", "set_device", "empty_cache", "reset_peak_memory_stats", *answers):
+        setattr(torch.cuda, name, _giving(answers.get(name)))
+    torch.cuda.is_available = _is_available
+    if hasattr(torch, "accelerator"):
+        torch.accelerator.is_available = _giving(False)
+    torch.nn.RNNBase.flatten_parameters = _giving(None)
+    torch.nn.DataParallel = torch.nn.parallel.DataParallel = _Parallel
+    _Checks().__enter__()
+    _Moves().__enter__()

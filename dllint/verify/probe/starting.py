@@ -1,0 +1,210 @@
+"""LDR101 to LDR107: starts a worker under spawn, and takes the causes of failure out one after another."""
+
+from __future__ import annotations
+
+import re
+import types
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import discoveries, sites
+from .failures import Failure, Frame
+from .graph import Trail, blame, class_at, defined_at, definition_of
+from .plan import Plan, is_users
+from .trial import Outcome, Trial
+from .witness import Witness, counted
+
+_BOOTSTRAP = "An attempt has been made to start a new process"
+_MISSING_NAME = re.compile(r"(?:Can't get attribute|has no attribute) '([^']+)'")
+_DEFINITIONS = ("Lambda", "FunctionDef", "AsyncFunctionDef", "ClassDef")
+_MAX_CONTROLS = 6
+_MAX_TRIED_ALONE = 25
+
+
+class Unsendable(Witness):
+    """LDR101 to LDR106. `examine` does the work, as one loader's findings share their trials."""
+
+    def begin(self) -> None:
+        self.cause = self.watch(self.claim.place)
+
+    def accounts_for(self, cause: Cause, loader: Any) -> bool:
+        return any(self._is_at_end_of(trail, loader) for trail in cause.trails)
+
+    def _is_at_end_of(self, trail: Trail, loader: Any) -> bool:
+        place = self.claim.place
+        if place.kind in _DEFINITIONS:
+            return defined_at(trail.end, place)
+        # A handle does not know its line, so it is known by where it is kept.
+        if not self.cause.ran or (definition_of(trail.end) and self.claim.detail.get("kind") != "renamed"):
+            return False
+        classes = self.claim.places("class")[:1]
+        if classes:
+            owned = any(class_at(value, classes) for value in trail.objects)
+        else:
+            owned = self.flags(loader) and trail.steps[0] == self.claim.detail.get("slot", trail.steps[0])
+        names = re.findall(r"\.(\w+)", self.claim.detail.get("path", ""))[-1:]
+        kept = {word for step in trail.steps for word in re.findall(r"\w+", step)}
+        return owned and all(name in kept or any(word.endswith(name) for word in kept if name[:2] == "__")
+                             for name in names)  # fmt: skip
+
+    def expects(self, loader: Any) -> bool:
+        return self.flags(loader) if self.claim.places("loader") else self.concerns(loader)
+
+    def got_through(self, loader: Any, detail: str) -> None:
+        if self.cause.ran:
+            self.passed(loader, detail)
+        else:
+            self.passed(loader, f"{detail}; the flagged line never ran", may_end=False)
+
+
+class Unguarded(Unsendable):
+    """LDR107."""
+
+    def accounts_for(self, cause: Cause, loader: Any) -> bool:
+        frames = cause.failure.frames if cause.guard else []
+        return any(self.claim.place.statement_holds(frame.file, frame.line) for frame in frames)
+
+
+@dataclass
+class Cause:
+    failure: Failure
+    in_worker: bool
+    trails: list[Trail] = field(default_factory=list)
+    # For a missing main guard, the top-level line that starts workers.
+    guard: Frame | None = None
+    # The same start without it. None if there was no time for one.
+    control: Outcome | None = None
+
+    def evidence(self) -> str:
+        if self.guard:
+            return (
+                f"a spawned worker ran this line again, and died with {str(self.failure).partition('.')[0]}"
+            )
+        if self.in_worker:
+            return f"a spawned worker died loading `{self.trails[0]}`: {self.failure}"
+        return f"starting a worker under spawn failed on `{self.trails[0]}`: {self.failure}"
+
+    def control_result(self) -> str | None:
+        """None unless the control is free of the failure."""
+        control = self.control
+        change = "with the line under a main guard" if self.guard else "without that object"
+        if control is None:
+            return None
+        if control.stage == "fetching":
+            return f"{change}, the worker starts and loads the rest"
+        if self.in_worker and (control.stalled or str(control.failure) == str(self.failure)):
+            return None
+        if control.stage == "starting":
+            return f"{change}, the rest {'gets past this' if self.in_worker else 'pickles'}"
+        return None
+
+
+def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: bool) -> Outcome | None:
+    """Gives the witnesses their verdicts, and reports what none of them predicted."""
+    pending = [witness for witness in witnesses if not witness.settled]
+    expecting = [witness for witness in pending if witness.expects(loader)]
+    if not expecting and (explained or not plan.discover):
+        return None
+    forks = "fork" in (sites.chosen_method(loader), plan.start_method)
+    method = "fork" if forks and not expecting and sites.lenient_method() else "spawn"
+    cold = any(witness.cause.ran for witness in expecting)
+    first = Trial(plan, loader, method, cold=cold).run()
+    plan.emit("tested")
+    causes, last = _take_apart(plan, loader, first, witnesses)
+    all_known = True
+    for cause in causes:
+        owners = [witness for witness in witnesses if witness.accounts_for(cause, loader)]
+        control = cause.control_result()
+        for witness in owners:
+            if forks:
+                witness.doubt(f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True)
+            elif control is None:
+                witness.doubt(f"{cause.evidence()}\nbut so did the control without it: {cause.control}", True)
+            else:
+                witness.confirm(cause.evidence(), control)
+        all_known = all_known and bool(owners) and cause.guard is None
+        if not owners and not forks and control is not None:
+            found = cause.guard or cause.trails[0]
+            discoveries.unsendable(plan, loader, found, cause.in_worker, cause.evidence(), control)
+    if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
+        discoveries.worker_failure(plan, loader, last, method)
+    for witness in expecting:
+        _judge_unharmed(witness, loader, first, last if all_known else first)
+    return first
+
+
+def _judge_unharmed(witness: Unsendable, loader: Any, first: Outcome, last: Outcome) -> None:
+    if last.stage != "fetching":
+        reason = f"\nits stderr: {last.stderr}" if last.stderr and last.death else ""
+        witness.doubt(f"the worker did not start, for a reason that is not traced to this: {last}{reason}")
+    elif first.batches:
+        batches = counted(len(first.batches), "batch", "batches")
+        witness.got_through(loader, f"a spawned worker loaded the real objects and gave {batches}")
+    elif witness.plan.is_slice:
+        witness.doubt(
+            f"a spawned worker started, but gave no batch: {first.failure or 'there are no samples'}"
+        )
+    else:
+        witness.got_through(loader, "a spawned worker loaded the real objects")
+
+
+def _take_apart(
+    plan: Plan, loader: Any, outcome: Outcome, witnesses: list[Unsendable]
+) -> tuple[list[Cause], Outcome]:
+    """The causes that keep a worker from starting, and the trial without any of them."""
+    causes: list[Cause] = []
+
+    def start_without(left_out: list[Cause]) -> Outcome:
+        objects = [trail.end for cause in left_out for trail in cause.trails]
+        guards = [(cause.guard.file, cause.guard.line) for cause in left_out if cause.guard]
+        return Trial(plan, loader, batches=0, without=objects, guards=guards).run()
+
+    for _ in range(_MAX_CONTROLS):
+        if outcome.failure is None or outcome.stage == "fetching":
+            break
+        if outcome.stage == "pickling":
+            new = [] if causes else _unpicklable(loader, outcome.failure, witnesses)
+            for cause in new if len(new) > 1 else ():
+                alone = start_without([other for other in new if other is not cause])
+                cause.failure = alone.failure or cause.failure
+        else:
+            new = _unloadable(loader, outcome.failure)
+        if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
+            break
+        causes += new
+        outcome = start_without(causes)
+        for cause in new:
+            cause.control = outcome
+    return causes, outcome
+
+
+def _unpicklable(loader: Any, failure: Failure, witnesses: list[Unsendable]) -> list[Cause]:
+    """One cause for each group of like objects, such as the handles in one list."""
+    groups: dict[Any, Cause] = {}
+    for trail in blame(loader):
+        alone = Cause(failure, False, [trail])
+        owners = tuple(witness for witness in witnesses if witness.accounts_for(alone, loader))
+        key = owners or definition_of(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
+        if key not in groups and not owners and len(groups) >= _MAX_TRIED_ALONE:
+            key = "the rest"
+        groups.setdefault(key, Cause(failure, False)).trails.append(trail)
+    return list(groups.values())
+
+
+def _unloadable(loader: Any, failure: Failure) -> list[Cause]:
+    if _BOOTSTRAP in failure.message:
+        tops = [frame for frame in failure.frames if frame.function == "<module>" and is_users(frame.file)]
+        return [Cause(failure, True, guard=tops[-1])] if tops else []
+    missing = _MISSING_NAME.search(failure.message)
+    if missing is None or failure.users_frame():
+        return []
+
+    def is_named(value: Any) -> bool:
+        if definition_of(value) is None:
+            return False
+        if type(value) is types.MethodType:
+            return bool(value.__name__ == missing[1])
+        return missing[1] in (value.__qualname__, value.__qualname__.partition(".")[0])
+
+    trails = [trail for trail in blame(loader, is_named) if is_named(trail.end)]
+    return [Cause(failure, True, trails)] if trails else []

@@ -1,0 +1,310 @@
+"""Starts a copy of a real loader, takes a few batches, and says how far it got."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing import reduction, util
+from typing import Any
+
+from . import spares, worker
+from .failures import Failure, dumped_frames, failure_in_text, failure_of, signal_name
+from .measure import patched, random_state_kept
+from .plan import GUARDS_VARIABLE, TRIAL_VARIABLE, Plan
+
+BATCHES = 3
+CONTEXT_ATTRIBUTE = "_DataLoader__multiprocessing_context"
+_POLL_SECONDS = 0.02
+# A trial leaves some of the time for its control and the verdict.
+_SHARE_OF_TIME = 0.75
+_MAX_LOG_BYTES = 2**22
+_STDERR_LINES = 12
+
+
+@dataclass
+class Outcome:
+    # Where it ended: "pickling" in this process, "starting" a worker, or "fetching".
+    stage: str = "starting"
+    failure: Failure | None = None
+    batches: list[Any] = field(default_factory=list)
+    exhausted: bool = False
+    # How a worker ended by itself: "was killed by SIGSEGV".
+    death: str = ""
+    # For how many seconds nothing came, if the trial gave up.
+    stalled: float = 0.0
+    stderr: str = ""
+
+    def __str__(self) -> str:
+        return str(self.failure)
+
+
+def variant(loader: Any, **changes: Any) -> Any:
+    """A shallow copy, changed past the checks that a finished loader makes."""
+    copy = object.__new__(type(loader))
+    vars(copy).update(vars(loader), pin_memory=False, timeout=0, persistent_workers=False, _iterator=None)
+    vars(copy).update(changes)
+    return copy
+
+
+def fetch_here(loader: Any, batches: int = BATCHES) -> Outcome:
+    """A trial without workers."""
+    outcome = Outcome("fetching")
+    try:
+        with random_state_kept():
+            copy = variant(loader, num_workers=0)
+            _take(_torch_module()._SingleProcessDataLoaderIter(copy), batches, outcome)
+    except (Exception, SystemExit) as error:
+        outcome.failure = failure_of(error)
+    return outcome
+
+
+def _torch_module() -> Any:
+    return sys.modules["torch.utils.data.dataloader"]
+
+
+def _take(iterator: Any, count: int, outcome: Outcome) -> None:
+    try:
+        while len(outcome.batches) < count:
+            outcome.batches.append(iterator._next_data())
+    except StopIteration:
+        outcome.exhausted = True
+
+
+class _Stop(BaseException):
+    """Ends a trial from inside torch's wait for a batch."""
+
+
+@dataclass
+class Trial:
+    plan: Plan
+    loader: Any
+    method: str = "spawn"
+    workers: int = 1
+    # With none, the trial ends when the worker has loaded what it was sent.
+    batches: int = BATCHES
+    # Objects to leave out of the pickle.
+    without: Sequence[Any] = ()
+    # (file, line): top-level statements that the worker is not to run again.
+    guards: Sequence[tuple[str, int]] = ()
+    # Runs in each worker, after the user's `worker_init_fn`.
+    in_worker: Callable[[], object] | None = None
+    # Start a new interpreter, even where one that has imported torch is waiting.
+    cold: bool = False
+
+    def run(self) -> Outcome:
+        self._outcome = Outcome()
+        self._folder = tempfile.mkdtemp(prefix="trial", dir=self.plan.scratch)
+        self._processes: list[Any] = []
+        self._spawned: list[int] = []
+        self._progress = (0, False, time.time())
+        self._deadline = time.time() + self.plan.time_left() * _SHARE_OF_TIME
+        iterator = object.__new__(_torch_module()._MultiProcessingDataLoaderIter)
+        try:
+            with random_state_kept():
+                with self._starting():
+                    iterator.__init__(self._copy())
+                self._fetch(iterator)
+        except _Stop:
+            pass
+        except (Exception, SystemExit) as error:
+            self._outcome.failure = failure_of(error)
+            # The sampler may fail here while the worker is still loading, which says nothing of that.
+            if self._processes and all(process.pid for process in self._processes):
+                with contextlib.suppress(_Stop):
+                    self._await_arrival()
+        finally:
+            iterator._shutdown = True
+            self._conclude()
+            for queue in getattr(iterator, "_index_queues", ()):
+                queue.close()
+        return self._outcome
+
+    def _copy(self) -> Any:
+        own = self.loader.worker_init_fn
+        changes = {
+            "num_workers": self.workers,
+            "prefetch_factor": 1,
+            "worker_init_fn": worker.Arrival(self._folder, own, self.in_worker, idle=not self.batches),
+            CONTEXT_ATTRIBUTE: _RecordingContext(self.method, self._processes),
+        }
+        if not self.batches:
+            changes["batch_sampler"] = []
+        return variant(self.loader, **changes)
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        handling = _torch_module()._utils.signal_handling
+        variables = {TRIAL_VARIABLE: self._folder, GUARDS_VARIABLE: json.dumps(list(self.guards))}
+        with contextlib.ExitStack() as stack:
+            # torch's SIGCHLD handler would raise anywhere in the program when this worker is stopped.
+            stack.enter_context(patched(handling, "_set_worker_pids", lambda *arguments: None))
+            stack.enter_context(patched(handling, "_set_SIGCHLD_handler", lambda: None))
+            stack.enter_context(patched(reduction, "dump", self._dump))
+            stack.enter_context(patched(util, "spawnv_passfds", self._launcher(util.spawnv_passfds)))
+            os.environ.update(variables)
+            for name in variables:
+                stack.callback(os.environ.pop, name)
+            yield
+
+    def _dump(self, value: Any, file: Any, protocol: int | None = None) -> None:
+        removed = {id(cause) for cause in self.without}
+
+        class Without(reduction.ForkingPickler):
+            def reducer_override(self, value: Any) -> Any:
+                if id(value) not in removed:
+                    return NotImplemented
+                return (worker.removed_class if issubclass(type(value), type) else worker.Removed), ()
+
+        self._outcome.stage = "pickling"
+        (Without if removed else reduction.ForkingPickler)(file, protocol).dump(value)
+        self._outcome.stage = "starting"
+
+    def _launcher(self, spawn: Callable[..., int]) -> Callable[..., int]:
+        def launch(path: Any, command: Sequence[Any], descriptors: Sequence[int]) -> int:
+            pipe = re.search(r"pipe_handle=(\d+)", " ".join(map(os.fsdecode, command)))
+            if pipe is None:
+                return spawn(path, command, descriptors)
+            pid = (not self.cold and spares.launch(command, descriptors)) or spawn(path, command, descriptors)
+            self._spawned.append(pid)
+            # While this process holds the pipe's other end, writing to a dead worker blocks for ever.
+            with open(os.devnull) as nothing:
+                os.dup2(nothing.fileno(), int(pipe[1]), inheritable=False)
+            return pid
+
+        return launch
+
+    def _fetch(self, iterator: Any) -> None:
+        if not self.batches:
+            self._await_arrival()
+            return
+        wait = iterator._try_get_data
+
+        def wait_briefly(timeout: float = 0) -> Any:
+            answer = wait(_POLL_SECONDS)
+            if not answer[0]:
+                self._check()
+            return answer
+
+        iterator._try_get_data = wait_briefly
+        _take(iterator, self.batches, self._outcome)
+
+    def _await_arrival(self) -> None:
+        while not self._arrived():
+            self._check()
+            time.sleep(_POLL_SECONDS)
+
+    def _pids(self) -> list[int]:
+        return self._spawned or [process.pid for process in self._processes if process.pid]
+
+    def _arrived(self) -> bool:
+        pids = self._pids()
+        return bool(pids) and all(os.path.exists(worker.arrival_path(self._folder, pid)) for pid in pids)
+
+    def _check(self) -> None:
+        now = time.time()
+        state = (len(self._outcome.batches), self._arrived())
+        if state != self._progress[:2]:
+            self._progress = (*state, now)
+        if any(process.exitcode or (process.exitcode == 0 and not state[1]) for process in self._processes):
+            raise _Stop
+        if self.batches and (dropped := self._unsent_batch()):
+            self._outcome.failure = dropped
+            self._outcome.stalled = now - self._progress[2]
+            raise _Stop
+        if now > self._deadline:
+            self._outcome.stalled = now - self._progress[2]
+            raise _Stop
+
+    def _unsent_batch(self) -> Failure | None:
+        """A worker's queue prints what it cannot pickle and drops it, and the loop waits for ever."""
+        failure = failure_in_text(self._stderr())
+        return failure if failure and any(frame.function == "_feed" for frame in failure.frames) else None
+
+    def _stderr(self) -> str:
+        text = ""
+        for pid in self._pids():
+            with contextlib.suppress(OSError), open(worker.log_path(self._folder, pid), "r+b") as log:
+                size = log.seek(0, os.SEEK_END)
+                log.seek(max(0, size - 2**16))
+                tail = log.read()
+                if size > _MAX_LOG_BYTES:
+                    log.seek(0)
+                    log.truncate(log.write(tail))
+                text += tail.decode("utf-8", "replace")
+        return text
+
+    def _conclude(self) -> None:
+        outcome = self._outcome
+        if self._arrived():
+            outcome.stage = "fetching"
+        status = self._exit_status() if outcome.failure or not outcome.exhausted else None
+        if status is not None and (status or outcome.failure or outcome.stage == "starting"):
+            outcome.death = f"was killed by {signal_name(-status)}" if status < 0 else f"exited with {status}"
+        hung = bool(outcome.stalled) and outcome.failure is None
+        self._stop_workers(dump_stack=hung)
+        text = self._stderr()
+        if outcome.death:
+            printed = failure_in_text(text) if status == 1 else None
+            outcome.failure = printed or Failure(f"the worker {outcome.death}", "", dumped_frames(text))
+        elif hung:
+            silence = f"no answer from the worker in {outcome.stalled:.0f} s"
+            outcome.failure = Failure(silence, "", dumped_frames(text))
+            text = text.partition("Fatal Python error: Aborted")[0]
+        outcome.stderr = _without_stacks(text)
+
+    def _exit_status(self) -> int | None:
+        failure = self._outcome.failure
+        # These come from a dying worker, a moment before its status can be had.
+        dying = failure is not None and failure.kind in _LOST_CONTACT and not failure.users_frame()
+        for process in self._processes:
+            if process.pid:
+                process.join(0.5 if dying else 0)
+                if process.exitcode is not None:
+                    return int(process.exitcode)
+            elif self._spawned and failure is not None and failure.kind == "BrokenPipeError":
+                with contextlib.suppress(ChildProcessError):
+                    return os.waitstatus_to_exitcode(os.waitpid(self._spawned[-1], 0)[1])
+        return None
+
+    def _stop_workers(self, dump_stack: bool) -> None:
+        for process in self._processes:
+            if process.pid and process.exitcode is None:
+                if dump_stack and sys.platform != "win32":
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(process.pid, signal.SIGABRT)
+                    process.join(1)
+                process.kill()
+                process.join(5)
+
+
+_LOST_CONTACT = ("EOFError", "ConnectionResetError", "ConnectionRefusedError", "FileNotFoundError")
+
+
+class _RecordingContext:
+    """What torch asks of a multiprocessing context. It keeps each process, even one that fails to start."""
+
+    def __init__(self, method: str, processes: list[Any]) -> None:
+        self.context: Any = multiprocessing.get_context(method)
+        self.processes = processes
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.context, name)
+
+    def Process(self, *arguments: Any, **keywords: Any) -> Any:
+        self.processes.append(self.context.Process(*arguments, **keywords))
+        return self.processes[-1]
+
+
+def _without_stacks(text: str) -> str:
+    noise = ("  ", "Traceback (most", "Stack (most", "Current thread", "Extension modules:")
+    lines = [line[:300] for line in text.splitlines() if line.strip() and not line.startswith(noise)]
+    return "\n".join(lines[-_STDERR_LINES:])

@@ -1,0 +1,99 @@
+"""Program mode: the user's real command, under the probe."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dllint.config import UsageError
+from dllint.finding import Finding, Verdict
+from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
+from dllint.verify.discovered import discovered_findings
+from dllint.verify.running import Run, launcher, run_under_probe
+from dllint.verify.syntax import CannotRebuild, Source
+from dllint.verify.workspace import Workspace
+
+_NOT_HOOKED = "the probe never saw torch imported; it needs a Python that reads PYTHONPATH (no -I, -E or -S)"
+
+
+def verify_program(
+    findings: Sequence[Finding],
+    workspace: Workspace,
+    command: Sequence[str],
+    python: str | None,
+    progress: Callable[[int, int], None],
+) -> list[Finding]:
+    verdicts: dict[int, Verdict] = {}
+    ordinary: list[dict[str, Any]] = []
+    on_device: list[dict[str, Any]] = []
+    sources: dict[str, Source] = {}
+    for number, finding in enumerate(findings):
+        try:
+            if not is_testable(finding):
+                raise CannotRebuild(NOTHING_TO_RUN)
+            claim = claim_of(number, finding, places_in_sources(finding, sources))
+            (on_device if finding.code in DEVICE_CODES else ordinary).append(claim)
+        except CannotRebuild as reason:
+            verdicts[number] = Verdict("inconclusive", "program", str(reason))
+    environment = workspace.environment()
+    if python is not None:
+        environment["PATH"] = os.pathsep.join((os.path.dirname(python), environment.get("PATH", os.defpath)))
+    # A pretended GPU changes what the program does, so the other findings get a run without it.
+    groups = [claims for claims in (ordinary, on_device) if claims] or [[]]
+    runs = []
+    for claims in groups:
+        progress(len(verdicts), len(findings))
+        run = run_under_probe(
+            workspace,
+            launcher(command, environment),
+            claims,
+            workspace.timeout,
+            lambda settled: progress(len(verdicts) + settled, len(findings)),
+            is_slice=False,
+            simulate=claims is on_device,
+            discover=claims is groups[0],
+        )
+        runs.append(run)
+        verdicts.update({claim["number"]: _verdict(run, claim["number"]) for claim in claims})
+    progress(len(findings), len(findings))
+    judged = [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)]
+    new = discovered_findings(runs[0], judged, workspace.settings)
+    if not judged and not new:
+        _require_a_sound_run(runs[0])
+    return judged + new
+
+
+def _verdict(run: Run, number: int) -> Verdict:
+    event = run.verdict(number)
+    if event is not None:
+        detail = event["detail"]
+        if event["status"] == "inconclusive" and not event["final"] and (run.status or run.timed_out):
+            detail += f"\nthen {run.ending('the program')}"
+        return Verdict(event["status"], "simulated" if event["simulated"] else "program", detail)
+    if trouble := run.all("trouble"):
+        return Verdict("inconclusive", "program", trouble[-1]["detail"])
+    if run.timed_out:
+        advice = "a longer --timeout, or arguments that reach it sooner, would settle it"
+    elif run.status:
+        advice = "mend that, and verify again"
+    elif not run.all("torch"):
+        advice = _NOT_HOOKED
+    else:
+        advice = "a command that runs it would settle it"
+    detail = f"{run.ending('the program')}\nThe flagged code had not been put to the test by then: {advice}"
+    return Verdict("inconclusive", "program", detail + run.last_words())
+
+
+def _require_a_sound_run(run: Run) -> None:
+    """With no finding to carry the news, silence would pass for success."""
+    if trouble := run.all("trouble"):
+        raise UsageError(trouble[-1]["detail"])
+    if run.all("found"):
+        return
+    if run.status or (run.timed_out and not run.all("tested")):
+        tested = "" if run.all("tested") else "no loader was tested, as "
+        raise UsageError(f"{tested}{run.ending('the program')}{run.last_words()}")
+    if not run.all("torch"):
+        raise UsageError(f"no loader was tested: {_NOT_HOOKED}")

@@ -1,0 +1,196 @@
+"""Finds the calls that lead to a function, and writes one where there is none."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from dllint.verify.slicing.names import alias_name, parameters_of, read_by, statements_in
+from dllint.verify.slicing.project import Project
+from dllint.verify.syntax import (
+    FUNCTIONS,
+    Function,
+    ancestors,
+    last_name,
+    parents_in,
+    replace_node,
+    statement,
+    statement_of,
+)
+
+WORKER_COUNT = re.compile(r"worker|n_?cpu|n_?jobs|threads|n_?procs?$", re.IGNORECASE)
+_LIGHTNING_STAGES = {"test_dataloader": "test", "predict_dataloader": "predict"}
+
+
+def callers_of(function: Function | ast.ClassDef, project: Project) -> list[ast.Call]:
+    """In the files of the finding's trail, the likeliest first."""
+    owner = project.parents[function]
+    marks = set(project.marks.values())
+    found = []
+    for source in project.trail_sources:
+        aliases = [node for node in ast.walk(source.tree) if isinstance(node, ast.alias)]
+
+        def spellings(name: str, aliases: list[ast.alias] = aliases) -> set[str]:
+            return {name, *(alias_name(alias) for alias in aliases if alias.name == name)}
+
+        names = spellings(function.name)
+        if isinstance(owner, ast.ClassDef) and function.name == "__init__":
+            names = spellings(owner.name)
+        elif isinstance(owner, ast.ClassDef) and function.name in ("forward", "__call__"):
+            names |= _instances(source.tree, spellings(owner.name))
+        own_definitions = [node for node in project.definitions(function.name) if node in source.tree.body]
+        for call in (node for node in ast.walk(source.tree) if isinstance(node, ast.Call)):
+            # A function of the same name in the caller's file is the one that is meant.
+            shadowed = isinstance(call.func, ast.Name) and own_definitions and function not in own_definitions
+            if last_name(call) in names and not (shadowed and isinstance(owner, ast.Module)):
+                is_method = isinstance(owner, ast.ClassDef) and last_name(call) == function.name
+                if not is_method or isinstance(call.func, ast.Attribute):
+                    found.append(call)
+            elif function.name == "__init__" == last_name(call) and call in marks:
+                found.append(call)
+
+    def closeness(call: ast.Call) -> tuple[bool, int]:
+        scope = project.scope_of(call)
+        on_trail = any(node in marks for node in ast.walk(call))
+        return on_trail, sum(project.scope_of(node) is scope for node in marks)
+
+    outside = [call for call in found if function not in ancestors(call, project.parents)]
+    return sorted(outside, key=closeness, reverse=True)
+
+
+def _instances(tree: ast.AST, classes: set[str]) -> set[str]:
+    """The names that are assigned something made by one of the classes."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign) and any(
+            last_name(inner) in classes for inner in ast.walk(node.value)
+        ):
+            names |= {last_name(target) for target in node.targets}
+    return names - {""}
+
+
+def blank_unused_arguments(call: ast.Call, function: Function, needed: set[str], is_method: bool) -> None:
+    positional = [*function.args.posonlyargs, *function.args.args]
+    is_static = any(last_name(decorator) == "staticmethod" for decorator in function.decorator_list)
+    if is_method and not is_static:
+        if ast.unparse(call.func).endswith(".__init__") and not ast.unparse(call.func).startswith("super("):
+            return
+        positional = positional[1:]
+    for index, (parameter, argument) in enumerate(zip(positional, call.args, strict=False)):
+        if isinstance(argument, ast.Starred):
+            break
+        if parameter.arg not in needed:
+            call.args[index] = ast.Constant(None)
+    unused = {parameter.arg for parameter in parameters_of(function.args)} - needed
+    for keyword in call.keywords:
+        if keyword.arg in unused:
+            keyword.value = ast.Constant(None)
+
+
+def arguments_for(function: Function | None, is_method: bool, given: dict[str, object] | None = None) -> str:
+    """Stand-ins for the parameters that have no default, and a worker where a count is asked for."""
+    if function is None:
+        return ""
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = dict(zip(positional[::-1], arguments.defaults[::-1], strict=False))
+    defaults |= {
+        name: value for name, value in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if value
+    }
+    is_static = any(last_name(decorator) == "staticmethod" for decorator in function.decorator_list)
+    parts = []
+    for parameter in [*positional[is_method and not is_static :], *arguments.kwonlyargs]:
+        default = defaults.get(parameter)
+        is_count = WORKER_COUNT.search(parameter.arg) and not re.search("init|persist", parameter.arg)
+        if given and parameter.arg in given:
+            value = repr(given[parameter.arg])
+        elif is_count and (default is None or ast.unparse(default) in ("0", "None")):
+            value = "2"
+        elif default is None:
+            value = "0" if "rank" in parameter.arg or parameter.arg == "gpu" else "ABSENT"
+        else:
+            continue
+        parts.append(value if parameter in arguments.posonlyargs else f"{parameter.arg}={value}")
+    if arguments.kwarg and _passes_on_to_loader(function, arguments.kwarg.arg):
+        parts.append("num_workers=2")
+    return ", ".join(parts)
+
+
+def _passes_on_to_loader(function: Function, keywords: str) -> bool:
+    if "num_workers" in ast.unparse(function):
+        return False
+    calls = [
+        node for node in ast.walk(function) if isinstance(node, ast.Call) and "Loader" in last_name(node)
+    ]
+    return any(
+        keywords in read_by(item.value for item in call.keywords if item.arg is None) for call in calls
+    )
+
+
+def construction_of(cls: ast.ClassDef, project: Project, given: dict[str, object] | None = None) -> str:
+    init = _method(cls, "__init__", project)
+    if init is None:
+        fields = [own for own in cls.body if isinstance(own, ast.AnnAssign) and own.value is None]
+        return f"{cls.name}({', '.join('ABSENT' for _ in fields if cls.decorator_list)})"
+    return f"{cls.name}({arguments_for(init, True, given)})"
+
+
+def _method(cls: ast.ClassDef, name: str, project: Project, depth: int = 0) -> Function | None:
+    own = next((node for node in cls.body if isinstance(node, FUNCTIONS) and node.name == name), None)
+    bases = [base for node in cls.bases for base in project.definitions(last_name(node)) if base is not cls]
+    inherited = (_method(base, name, project, depth + 1) for base in bases if isinstance(base, ast.ClassDef))
+    return own or (next(filter(None, inherited), None) if depth < 8 else None)
+
+
+def write_call(function: Function, project: Project, given: dict[str, object] | None = None) -> ast.Call:
+    """Adds a call of a function that nothing in sight calls."""
+    owner = project.parents[function]
+    if not isinstance(owner, ast.ClassDef):
+        # A command-line library's decorator would read the real command line.
+        function.decorator_list.clear()
+        text = f"{function.name}({arguments_for(function, False, given)})"
+        return _last_call(insert_after(function, [text], project))
+    if function.name == "__init__":
+        return _last_call(insert_after(owner, [construction_of(owner, project, given)], project))
+    lines = [f"instance = {construction_of(owner, project)}"]
+    setup = _method(owner, "setup", project)
+    if setup is not None and setup is not function:
+        stage = _LIGHTNING_STAGES.get(function.name, "fit")
+        lines.append(f"instance.setup({arguments_for(setup, True, {'stage': stage})})")
+    lines.append(f"instance.{function.name}({arguments_for(function, True, given)})")
+    written = insert_after(owner, lines, project)
+    project.wanted += written
+    return _last_call(written)
+
+
+def _last_call(statements: list[ast.stmt]) -> ast.Call:
+    last = statements[-1]
+    assert isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+    return last.value
+
+
+def insert_after(definition: ast.stmt, lines: list[str], project: Project) -> list[ast.stmt]:
+    """At module level they go last, under a main guard of their own."""
+    new = [statement(line) for line in lines]
+    scope = project.scope_of(definition)
+    while isinstance(project.parents[definition], ast.ClassDef):
+        definition = statement_of(project.parents[definition], project.parents)
+    if isinstance(scope, ast.Module):
+        guard = main_guard(new)
+        scope.body.append(guard)
+        project.parents |= {guard: scope, **parents_in(guard)}
+    else:
+        # What a nested function reads may be assigned after its definition.
+        block = [
+            own for own in statements_in(scope.body) if project.parents[own] is project.parents[definition]
+        ]
+        last = block[-1]
+        ordered = [*new, last] if isinstance(last, ast.Return) else [last, *new]
+        replace_node(last, ordered, project.parents)
+    return new
+
+
+def main_guard(body: list[ast.stmt]) -> ast.If:
+    guard: ast.If = statement('if __name__ == "__main__": pass')
+    guard.body = body
+    return guard

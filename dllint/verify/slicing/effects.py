@@ -1,0 +1,154 @@
+"""Whether a statement might change the objects of a finding, and so cure it.
+
+A slice that left such a statement out could confirm a fault that the real program does not have.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from dllint.verify.slicing.names import parameters_of, root_name
+from dllint.verify.slicing.project import Project
+from dllint.verify.syntax import FUNCTIONS, last_name, statement_of
+
+# These change how things are pickled, found or placed, without touching the things.
+_GLOBAL_EFFECTS = frozenset(
+    "copyreg ForkingPickler reduction set_start_method globals managers Manager set_default_device "  # noqa: SIM905
+    "set_default_tensor_type set_default_dtype set_sharing_strategy __qualname__ __module__ environ".split()
+)
+_DYNAMIC = frozenset(("setattr", "delattr", "vars", "__dict__", "__setattr__", "__class__"))
+_CHANGES = frozenset(("append", "extend", "insert", "pop", "remove", "clear", "update", "setdefault"))
+_MOVES = frozenset(("to", "cuda", "cpu", "float", "double", "half"))
+_LOADER_PARTS = ("dataset", "collate_fn", "worker_init_fn", "num_workers", "transform", "transforms")
+_MAX_DEPTH = 4
+
+
+def attributes_of_interest(marks: Iterable[ast.AST], statements: Iterable[ast.stmt]) -> set[str]:
+    names = {*_LOADER_PARTS, "multiprocessing_context"}
+    names.update(last_name(node) or getattr(node, "name", "") for node in marks)
+    for statement in statements:
+        names.update(last_name(target) for target in getattr(statement, "targets", ()))
+    return names - {""}
+
+
+def may_cure(nodes: Iterable[ast.AST], attributes: set[str]) -> bool:
+    """By its own text, without following calls."""
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if _has_global_effect(node) or (last_name(node) in _DYNAMIC and not _is_class_name(node)):
+            return True
+        if _is_store(node) and _attribute_in(node) in attributes:
+            return True
+        if (
+            isinstance(node, ast.Call)
+            and last_name(node) in _CHANGES
+            and _attribute_in(node.func) in attributes
+        ):
+            return True
+    return False
+
+
+def _is_class_name(node: ast.AST) -> bool:
+    """`self.__class__.__name__` only reads."""
+    return isinstance(node, ast.Attribute) and node.attr == "__class__" and isinstance(node.ctx, ast.Load)
+
+
+def _is_store(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
+
+
+def _attribute_in(node: ast.AST) -> str:
+    """`b` of `a.b`, `a.b[0]` and `a.b.append`."""
+    if isinstance(node, ast.Attribute) and node.attr in _CHANGES:
+        node = node.value
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def _has_global_effect(node: ast.AST) -> bool:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return "multiprocessing.managers" in ast.unparse(node) or any(
+            a.name == "managers" for a in node.names
+        )
+    if isinstance(node, ast.Subscript) and _is_store(node):
+        return last_name(node.value) in ("modules", "environ", "globals")
+    if _is_store(node):
+        return last_name(node) in _GLOBAL_EFFECTS or "sys.modules" in ast.unparse(node)
+    if isinstance(node, ast.Call):
+        words = set(ast.unparse(node.func).replace("(", ".").split("."))
+        if "environ" in words and words.isdisjoint(_CHANGES):
+            return False
+        return not words.isdisjoint(_GLOBAL_EFFECTS - {"__qualname__", "__module__"})
+    return False
+
+
+class Effects:
+    def __init__(self, project: Project, moves_matter: bool) -> None:
+        self.project = project
+        marks = list(project.marks.values())
+        self.attributes = attributes_of_interest(
+            marks, (statement_of(node, project.parents) for node in marks)
+        )
+        self._methods = _CHANGES | _MOVES if moves_matter else _CHANGES
+        self._known: dict[tuple[ast.AST, bool], bool] = {}
+
+    def is_global(self, nodes: Iterable[ast.AST]) -> bool:
+        """Whether the code acts at a distance, itself or through the project's functions."""
+        for node in (inner for outer in nodes for inner in ast.walk(outer)):
+            if _has_global_effect(node) or (isinstance(node, ast.Call) and self._callee_acts(node, False, 1)):
+                return True
+        return False
+
+    def may_cure(self, nodes: list[ast.AST]) -> bool:
+        calls = (node for outer in nodes for node in ast.walk(outer) if isinstance(node, ast.Call))
+        callees = [callee for call in calls for callee in self.project.definitions(last_name(call))]
+        return may_cure([*nodes, *(node for node in callees if isinstance(node, FUNCTIONS))], self.attributes)
+
+    def changed_by(self, statement: ast.stmt, nodes: Iterable[ast.AST]) -> set[str]:
+        """The names whose objects the code may change."""
+        changed: set[str | None] = set()
+        for node in (inner for outer in nodes for inner in ast.walk(outer)):
+            if _is_store(node):
+                changed.add(root_name(node))
+            elif isinstance(node, ast.Call):
+                arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+                receiver = root_name(node.func) if isinstance(node.func, ast.Attribute) else None
+                if last_name(node) in _DYNAMIC or self._callee_acts(node, True, 1):
+                    inner = (name for argument in arguments for name in ast.walk(argument))
+                    changed |= {receiver, *(name.id for name in inner if isinstance(name, ast.Name))}
+                elif last_name(node) in self._methods or self._is_for_effect(statement, node):
+                    changed.add(receiver)
+        return {name for name in changed if name}
+
+    def _is_for_effect(self, statement: ast.stmt, call: ast.Call) -> bool:
+        """A library's method whose result is dropped."""
+        is_bare = isinstance(statement, ast.Expr) and statement.value is call
+        return is_bare and not self.project.definitions(last_name(call))
+
+    def _callee_acts(self, call: ast.Call, on_arguments: bool, depth: int) -> bool:
+        callees = [node for node in self.project.definitions(last_name(call)) if isinstance(node, FUNCTIONS)]
+        return depth <= _MAX_DEPTH and any(self._acts(callee, on_arguments, depth) for callee in callees)
+
+    def _acts(self, function: ast.FunctionDef | ast.AsyncFunctionDef, on_arguments: bool, depth: int) -> bool:
+        key = (function, on_arguments)
+        if key not in self._known:
+            self._known[key] = False
+            nodes = [node for statement in function.body for node in ast.walk(statement)]
+            calls = [node for node in nodes if isinstance(node, ast.Call)]
+            if on_arguments:
+                parameters = {parameter.arg for parameter in parameters_of(function.args)}
+                handed = parameters - {"self"}
+                acts = (
+                    may_cure(function.body, self.attributes)
+                    or any(_is_store(node) and root_name(node) in handed for node in nodes)
+                    or any(last_name(c) in self._methods and root_name(c.func) in handed for c in calls)
+                    or any(
+                        last_name(c) in self._methods & _MOVES and root_name(c.func) == "self" for c in calls
+                    )
+                    or any(last_name(call) == "add_argument" for call in calls)
+                )
+            else:
+                acts = any(map(_has_global_effect, nodes))
+            self._known[key] = acts or any(self._callee_acts(call, on_arguments, depth + 1) for call in calls)
+        return self._known[key]

@@ -1,0 +1,275 @@
+"""Joins the chosen statements of several modules into one. No module of the project is ever imported."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dllint.verify.slicing.names import alias_name, bound_by, header_of, outer_names, statements_in
+from dllint.verify.slicing.project import submodule
+from dllint.verify.slicing.routes import Route
+from dllint.verify.slicing.selection import Selection
+from dllint.verify.slicing.standins import HELPERS
+from dllint.verify.syntax import DEFINITIONS, Source, replace_node
+
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_LIBRARY = "<library>"
+_BUILTINS = {*dir(builtins), "__file__"}
+
+
+@dataclass(frozen=True)
+class _Module:
+    """A file or folder of the project's, as the value of a name."""
+
+    path: str
+
+
+# A file and a global name of it, or `_LIBRARY` and the import that gives the name.
+_Symbol = tuple[str, str]
+
+
+class Linker:
+    def __init__(self, route: Route) -> None:
+        self.route, self.project = route, route.project
+        self.selections: dict[str, Selection] = {}
+        # Each use of a global: the expression, what it means, and the local names in sight.
+        self._uses: dict[ast.expr, tuple[_Symbol, set[str]]] = {}
+        self._unbound: set[str] = set()
+        self._read: set[ast.stmt] = set()
+        # Imports of names that their module goes on to rebind. Each becomes an assignment.
+        self._copies: dict[tuple[ast.stmt, str], _Symbol] = {}
+
+    def link(self) -> ast.Module:
+        roots = [self.project.source_of(module) for module in self.route.goals]
+        # A class that only a registry names is used by no statement.
+        for source in [
+            *roots,
+            *map(self.project.source_of, [self.project.marks[0], *self.project.marked("class")]),
+        ]:
+            self._selection(source)
+        while self._resolve_new():
+            pass
+        order = self._order(roots)
+        names = self._names(order)
+        body: list[ast.stmt] = []
+        for source in order:
+            self._rewrite(source, names)
+            body += source.tree.body
+        return ast.Module(body, [])
+
+    def _selection(self, source: Source) -> Selection:
+        if source.path not in self.selections:
+            goals = self.route.goals.get(source.tree, [])
+            selection = self.selections[source.path] = self.route.select(source.tree, goals, bool(goals))
+            for own in selection.statements:
+                if isinstance(own, ast.ImportFrom) and own.module == "__future__":
+                    selection.keep(own)
+                # Importing any library may register a way to pickle dict views.
+                elif isinstance(own, _IMPORTS) and self.project.finding.detail.get("kind") == "dict-view":
+                    if not any(self.project.imported_module(source, own, alias) for alias in own.names):
+                        selection.keep(own)
+                        selection.needed |= bound_by([own])
+        return self.selections[source.path]
+
+    def _resolve_new(self) -> bool:
+        size = len(self._read), sum(len(selection.needed) for selection in self.selections.values())
+        for path, selection in list(self.selections.items()):
+            selection.close()
+            for own in [
+                own for own in selection.statements if own in selection.kept and own not in self._read
+            ]:
+                self._read.add(own)
+                self._resolve_uses(self.project.source(path), own)
+        return size != (len(self._read), sum(len(selection.needed) for selection in self.selections.values()))
+
+    def _resolve_uses(self, source: Source, own: ast.stmt) -> None:
+        inner = [node for part in header_of(own) for node in ast.walk(part)]
+        local = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        local |= {node.arg for node in inner if isinstance(node, ast.arg)}
+        for name in list(outer_names(header_of(own))):
+            node: ast.expr = name
+            meaning = self._resolve(source.path, name.id)
+            while isinstance(meaning, _Module) and isinstance(
+                outer := self.project.parents[node], ast.Attribute
+            ):
+                node, meaning = outer, self._member(meaning.path, outer.attr)
+            if isinstance(meaning, tuple):
+                self._uses[node] = (meaning, local if isinstance(own, DEFINITIONS) else set())
+            else:
+                self._unbound.add(name.id)
+
+    def _member(
+        self, module: str, name: str, seen: frozenset[_Symbol] = frozenset()
+    ) -> _Symbol | _Module | None:
+        found = self._resolve(module, name, seen) if os.path.isfile(module) else None
+        if found is None and (inner := submodule(module, name)):
+            return _Module(inner)
+        return found
+
+    def _resolve(
+        self, path: str, name: str, seen: frozenset[_Symbol] = frozenset()
+    ) -> _Symbol | _Module | None:
+        if (path, name) in seen:
+            return None
+        seen |= {(path, name)}
+        source = self.project.source(path)
+        selection = self._selection(source)
+        binders = selection.binders(name)
+        imports = [
+            (own, alias) for own in binders if isinstance(own, _IMPORTS) for alias in own.names
+            if alias_name(alias) == name
+        ]  # fmt: skip
+        for own, alias in reversed(imports):
+            if module := self.project.imported_module(source, own, alias):
+                meaning = self._imported(source, own, alias, module, seen)
+                # A fallback beside the import, as in `except ImportError`, is for a module that is missing.
+                if meaning is not None and not any(
+                    later in source.tree.body for later in binders[binders.index(own) + 1 :]
+                ):
+                    return meaning
+                if isinstance(meaning, tuple):
+                    self._copies[own, name] = meaning
+        if not binders:
+            return self._from_stars(source, name, seen)
+        selection.needed.add(name)
+        spellings = {_spelling(own, alias) for own, alias in imports}
+        if len(imports) == len(binders) and len(spellings) == 1 and (imports[0][0], name) not in self._copies:
+            return (_LIBRARY, spellings.pop())
+        return (path, name)
+
+    def _imported(
+        self, source: Source, own: ast.stmt, alias: ast.alias, module: str, seen: frozenset[_Symbol]
+    ) -> _Symbol | _Module | None:
+        if isinstance(own, ast.ImportFrom):
+            return self._member(module, alias.name, seen)
+        if alias.asname is None:
+            for _ in range(alias.name.count(".")):
+                module = os.path.dirname(module.removesuffix(os.sep + "__init__.py"))
+            if os.path.isfile(package := os.path.join(module, "__init__.py")):
+                module = package
+        return _Module(module)
+
+    def _from_stars(self, source: Source, name: str, seen: frozenset[_Symbol]) -> _Symbol | _Module | None:
+        selection = self._selection(source)
+        stars = [own for own in selection.binders("*") if isinstance(own, ast.ImportFrom)]
+        modules = [self.project.imported_module(source, own, own.names[0]) for own in stars]
+        for module in reversed(modules):
+            if module and os.path.isfile(module) and (found := self._resolve(module, name, seen)):
+                return found
+        if name not in _BUILTINS and name not in HELPERS:
+            for own, module in zip(stars, modules, strict=True):
+                if module is None:
+                    selection.keep(own)
+        return None
+
+    def _order(self, roots: list[Source]) -> list[Source]:
+        """Each module after those that it imports."""
+        order: list[Source] = []
+        seen = {root.path for root in roots}
+
+        def visit(source: Source) -> None:
+            for path in self._loaded_by(source):
+                if path in self.selections and path not in seen:
+                    seen.add(path)
+                    visit(self.project.source(path))
+            order.append(source)
+
+        for root in roots:
+            visit(root)
+            if root is roots[-1]:
+                order.pop()
+        for path in [path for path in self.selections if path not in seen]:
+            if path not in seen:
+                seen.add(path)
+                visit(self.project.source(path))
+        return [*order, roots[-1]]
+
+    def _loaded_by(self, source: Source) -> Iterator[str]:
+        for own in statements_in(source.tree.body):
+            for alias in own.names if isinstance(own, _IMPORTS) and own not in self.project.hoisted else ():
+                if module := self.project.imported_module(source, own, alias):  # type: ignore[arg-type]
+                    yield module
+                    yield submodule(module, alias.name) or module
+
+    def _names(self, order: list[Source]) -> dict[_Symbol, str]:
+        """One name for each global, its own where that is free."""
+        wishes: dict[_Symbol, str] = {}
+        for source in reversed(order):
+            selection = self.selections[source.path]
+            for own in (own for own in selection.statements if own in selection.kept):
+                for name in sorted(bound_by(header_of(own)) - {"*"}):
+                    if (not isinstance(own, _IMPORTS) or name in selection.needed) and isinstance(
+                        symbol := self._resolve(source.path, name), tuple
+                    ):
+                        wishes.setdefault(symbol, name if symbol[0] == _LIBRARY else symbol[1])
+        shadows: dict[_Symbol, set[str]] = {}
+        for node, (symbol, local) in self._uses.items():
+            shadows.setdefault(symbol, set()).update(local - {getattr(node, "id", "")})
+        taken = {*self._unbound, *HELPERS}
+        names = {}
+        for symbol, name in sorted(wishes.items(), key=lambda wish: wish[0][0] != _LIBRARY):
+            # `import a.b` can only be called `a`.
+            while symbol != (_LIBRARY, f"import {name}") and (
+                name in taken or name in shadows.get(symbol, ())
+            ):
+                name += "_"
+            taken.add(name)
+            names[symbol] = name
+        return names
+
+    def _rewrite(self, source: Source, names: dict[_Symbol, str]) -> None:
+        selection, parents = self.selections[source.path], self.project.parents
+
+        def final(name: str) -> str:
+            symbol = self._resolve(source.path, name)
+            return names.get(symbol, name) if isinstance(symbol, tuple) else name
+
+        selection.apply()
+        for node in list(ast.walk(source.tree)):
+            if isinstance(node, ast.Global):
+                node.names = [final(name) for name in node.names]
+            elif isinstance(node, ast.Name) and node in self._uses:
+                node.id = names.get(self._uses[node][0], node.id)
+            elif isinstance(node, ast.Attribute) and node in self._uses:
+                plain = ast.Name(names.get(self._uses[node][0], node.attr), node.ctx)
+                replace_node(node, plain, parents)
+                self.project.marks = {
+                    key: plain if old is node else old for key, old in self.project.marks.items()
+                }
+        for own in list(statements_in(source.tree.body)):
+            if isinstance(own, DEFINITIONS):
+                own.name = final(own.name)
+            elif isinstance(own, _IMPORTS) and getattr(own, "module", "") != "__future__":
+                new: list[ast.stmt] = []
+                for alias in own.names:
+                    name = alias_name(alias)
+                    if copied := self._copies.get((own, name)):
+                        value = ast.Name(names.get(copied, copied[1]), ast.Load())
+                        new.append(ast.Assign([ast.Name(final(name), ast.Store())], value, lineno=0))
+                    elif self.project.imported_module(source, own, alias) is None and _is_used(
+                        alias, selection
+                    ):
+                        asname = alias.asname if name == "*" or final(name) == name else final(name)
+                        one = [ast.alias(alias.name, None if asname == alias.name else asname)]
+                        new.append(
+                            ast.Import(one)
+                            if isinstance(own, ast.Import)
+                            else ast.ImportFrom(own.module, one, own.level)
+                        )
+                replace_node(own, new, parents)
+        if goals := self.route.goals.get(source.tree):
+            self.route.leave_loops_early(selection, goals)
+            self.route.guard(source.tree)
+
+
+def _is_used(alias: ast.alias, selection: Selection) -> bool:
+    return alias.name == "*" or "managers" in alias.name or alias_name(alias) in selection.needed
+
+
+def _spelling(own: ast.stmt, alias: ast.alias) -> str:
+    if isinstance(own, ast.ImportFrom):
+        return f"from {own.module} import {alias.name} as {alias_name(alias)}"
+    return f"import {alias.name} as {alias.asname}" if alias.asname else f"import {alias_name(alias)}"

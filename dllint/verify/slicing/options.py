@@ -1,0 +1,124 @@
+"""A slice's command-line options: values for the required ones, and others worth trying."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from dllint.verify.slicing.calls import WORKER_COUNT
+from dllint.verify.syntax import ancestors, expression, last_name, parents_in
+
+_MAX_VARIANTS = 8
+_PARSES = ("parse_args", "parse_known_args")
+
+
+@dataclass(frozen=True)
+class _Option:
+    name: str
+    # None for a positional one.
+    flag: str | None
+    keywords: dict[str, Any]
+
+    def words(self, value: object) -> list[str]:
+        return [*([self.flag] if self.flag else []), str(value)]
+
+
+def destination_of(call: ast.Call) -> str | None:
+    flags = [
+        node.value for node in call.args if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    for keyword in call.keywords:
+        if keyword.arg == "dest":
+            return str(keyword.value.value) if isinstance(keyword.value, ast.Constant) else None
+    if not flags or len(flags) != len(call.args):
+        return None
+    return next((flag for flag in flags if flag.startswith("--")), flags[0]).lstrip("-").replace("-", "_")
+
+
+def _options_in(tree: ast.AST) -> list[_Option]:
+    options = []
+    calls = [
+        node for node in ast.walk(tree) if isinstance(node, ast.Call) and last_name(node) == "add_argument"
+    ]
+    for call in sorted(calls, key=lambda node: node.lineno):
+        name = destination_of(call)
+        flags = [str(node.value) for node in call.args if isinstance(node, ast.Constant)]
+        if name is None or not flags:
+            continue
+        keywords: dict[str, Any] = {}
+        for keyword in call.keywords:
+            keywords[keyword.arg or ""] = last_name(keyword.value)
+            with contextlib.suppress(ValueError, TypeError):
+                keywords[keyword.arg or ""] = ast.literal_eval(keyword.value)
+        options.append(_Option(name, max(flags, key=len) if flags[0].startswith("-") else None, keywords))
+    return options
+
+
+def _is_required(option: _Option) -> bool:
+    if option.flag is None:
+        return option.keywords.get("nargs") not in ("?", "*", "REMAINDER")
+    return option.keywords.get("required") is True
+
+
+def _choices(option: _Option) -> list[Any]:
+    choices = option.keywords.get("choices")
+    return (
+        sorted(choices, key=str)
+        if isinstance(choices, set)
+        else list(choices)
+        if type(choices) in (list, tuple)
+        else []
+    )  # type: ignore[arg-type]
+
+
+def _base(options: list[_Option], needs_workers: bool) -> dict[str, list[str]]:
+    words = {}
+    for option in options:
+        counts = WORKER_COUNT.search(option.name) and option.keywords.get("type") == "int"
+        if counts and (_is_required(option) or (needs_workers and not option.keywords.get("default"))):
+            words[option.name] = option.words(2)
+        elif _is_required(option):
+            made_up = 1 if option.keywords.get("type") in ("int", "float") else "absent"
+            words[option.name] = option.words(next(iter(_choices(option)), made_up))
+    return words
+
+
+def command_lines(tree: ast.Module, marks: Collection[ast.AST], needs_workers: bool) -> list[list[str]]:
+    """The least that the parser accepts, then that with one option changed which some branch reads."""
+    options = _options_in(tree)
+    base = _base(options, needs_workers)
+    parents = parents_in(tree)
+    branches = [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.IfExp)]
+    nearest = {outer for mark in marks for outer in ancestors(mark, parents)}
+    branches.sort(key=lambda branch: branch not in nearest)
+    tests = [node for branch in branches for node in ast.walk(branch.test)]
+    tables = [node for node in ast.walk(tree) if isinstance(node, ast.Dict)]
+    literals = [node.value for node in [*tests, *(key for table in tables for key in table.keys)]
+                if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value != "__main__"]  # fmt: skip
+    tested = [last_name(node) for node in tests]
+    changes = []
+    for option in sorted(
+        options, key=lambda own: tested.index(own.name) if own.name in tested else len(tested)
+    ):
+        default, action = option.keywords.get("default"), option.keywords.get("action")
+        if action in ("store_true", "store_false") and option.flag:
+            changes += [{option.name: [option.flag]}] if option.name in tested else []
+        elif action is None and option.keywords.get("type", "str") == "str":
+            values = _choices(option) if literals else []
+            if not values and (default in literals or option.name in tested):
+                values = list(dict.fromkeys(literals)) or ["absent"]
+            changes += [{option.name: option.words(value)} for value in values if value != default]
+    lines = [base, *(base | change for change in changes if base | change != base)]
+    return [[word for words in line.values() for word in words] for line in lines[: 1 + _MAX_VARIANTS]]
+
+
+def set_command_line(tree: ast.Module, words: list[str]) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and last_name(node) in _PARSES and isinstance(node.func, ast.Attribute):
+            given = [*node.args[:1], *(keyword.value for keyword in node.keywords if keyword.arg == "args")]
+            if not given or not isinstance(given[0], ast.List):
+                node.args[:1] = [expression(repr(words))]
+                node.keywords = [keyword for keyword in node.keywords if keyword.arg != "args"]

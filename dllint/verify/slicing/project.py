@@ -1,0 +1,164 @@
+"""The files that one slice draws on. Each slice parses its own, as it edits the trees."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Iterator
+
+from dllint.config import Settings, project_root
+from dllint.finding import Finding, Role
+from dllint.verify.claims import locations_of
+from dllint.verify.syntax import (
+    DEFINITIONS,
+    FUNCTIONS,
+    CannotRebuild,
+    Parents,
+    Source,
+    ancestors,
+    replace_node,
+)
+
+
+class Project:
+    def __init__(self, finding: Finding, settings: Settings) -> None:
+        self.finding = finding
+        self.parents: Parents = {}
+        self.sources: dict[str, Source] = {}
+        # Imports that were inside a function, and so say nothing of the order in which modules load.
+        self.hoisted: set[ast.stmt] = set()
+        # Statements that were written for the slice, and that it must keep.
+        self.wanted: list[ast.stmt] = []
+        self._definitions: dict[str, list[ast.stmt]] = {}
+        locations = locations_of(finding)
+        self._roots = _roots([location.path for location in locations], settings)
+        # By a location's index in `locations_of`.
+        self.marks: dict[int, ast.AST] = {}
+        for key, location in enumerate(locations):
+            try:
+                self.marks[key] = self.source(location.path).node_at(location)
+            except CannotRebuild:
+                if key == 0:
+                    raise
+        self.trail_sources = list(self.sources.values())
+        for source in self.trail_sources:
+            for module in self._imported_by(source):
+                if os.path.isfile(module):
+                    try:
+                        self.source(module)
+                    except CannotRebuild:
+                        continue
+
+    def source(self, path: str) -> Source:
+        if path not in self.sources:
+            source = self.sources[path] = Source(path)
+            self.parents.update(source.parents)
+            for node in list(ast.walk(source.tree)):
+                if isinstance(node, DEFINITIONS):
+                    self._definitions.setdefault(node.name, []).append(node)
+                elif isinstance(node, ast.Import | ast.ImportFrom):
+                    self._hoist(source, node)
+        return self.sources[path]
+
+    def _hoist(self, source: Source, node: ast.Import | ast.ImportFrom) -> None:
+        in_function = any(isinstance(outer, FUNCTIONS) for outer in ancestors(node, self.parents))
+        if in_function and all(self.imported_module(source, node, alias) for alias in node.names):
+            replace_node(node, [], self.parents)
+            source.tree.body.insert(0, node)
+            self.parents[node] = source.tree
+            self.hoisted.add(node)
+
+    def _imported_by(self, source: Source) -> Iterator[str]:
+        for node in ast.walk(source.tree):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                if module := self.imported_module(source, node, alias):  # type: ignore[arg-type]
+                    yield (isinstance(node, ast.ImportFrom) and submodule(module, alias.name)) or module
+
+    def marked(self, *roles: Role) -> list[ast.AST]:
+        keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
+        return [self.marks[key] for key in keys if key in self.marks]
+
+    def definitions(self, name: str) -> list[ast.stmt]:
+        return self._definitions.get(name, [])
+
+    def source_of(self, node: ast.AST) -> Source:
+        top = [node, *ancestors(node, self.parents)][-1]
+        return next(source for source in self.sources.values() if source.tree is top)
+
+    def scope_of(self, node: ast.AST) -> ast.FunctionDef | ast.AsyncFunctionDef | ast.Module:
+        return next(own for own in ancestors(node, self.parents) if isinstance(own, (*FUNCTIONS, ast.Module)))
+
+    def imported_module(
+        self, source: Source, node: ast.Import | ast.ImportFrom, alias: ast.alias
+    ) -> str | None:
+        """The project's file or folder that an import names, or None for a library."""
+        folder = os.path.dirname(source.path)
+        if isinstance(node, ast.ImportFrom) and node.level:
+            for _ in range(node.level - 1):
+                folder = os.path.dirname(folder)
+            return _descend(folder, node.module) if node.module else _as_module(folder)
+        dotted = (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
+        return self.find(source, dotted, alias.name if isinstance(node, ast.ImportFrom) else None)
+
+    def find(self, source: Source, dotted: str, member: str | None = None) -> str | None:
+        folder = os.path.dirname(source.path)
+        # In a package, `import json` does not mean the `json.py` beside it.
+        own = [] if _is_package(folder) else [folder]
+        is_standard = dotted.partition(".")[0] in sys.stdlib_module_names
+        for root in [*own, *self._roots, *([] if is_standard else [folder])]:
+            found = _descend(root, dotted)
+            if found is None or found == source.path or (is_standard and _is_package(root)):
+                continue
+            # A folder without `__init__.py` may hold data, and then an installed library wins.
+            if os.path.isfile(found) or (submodule(found, member) if member else _holds_code(found)):
+                return found
+        return None
+
+
+def submodule(module: str, name: str) -> str | None:
+    if os.path.basename(module) == "__init__.py":
+        module = os.path.dirname(module)
+    return _descend(module, name) if os.path.isdir(module) else None
+
+
+def _descend(folder: str, dotted: str) -> str | None:
+    path = os.path.join(folder, *dotted.split("."))
+    if not _is_package(path) and os.path.isfile(path + ".py"):
+        return path + ".py"
+    return _as_module(path) if os.path.isdir(path) else None
+
+
+def _as_module(folder: str) -> str:
+    return os.path.join(folder, "__init__.py") if _is_package(folder) else folder
+
+
+def _is_package(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "__init__.py"))
+
+
+def _holds_code(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return any(entry.name.endswith(".py") or _is_package(entry.path) for entry in entries)
+    except OSError:
+        return False
+
+
+def _roots(paths: list[str], settings: Settings) -> list[str]:
+    """The loader and its loop come last in a trail, and their folder is likeliest to be the script's."""
+    roots = []
+    for path in reversed(paths):
+        folder = os.path.dirname(path)
+        while _is_package(folder) and os.path.dirname(folder) != folder:
+            folder = os.path.dirname(folder)
+        roots.append(folder)
+    top = project_root(paths[0])
+    above = []
+    for folder in roots:
+        # Packages need no `__init__.py`, so any folder up to the project's may be a root.
+        while top and folder.startswith(top + os.sep):
+            folder = os.path.dirname(folder)
+            above.append(folder)
+    ends = [os.path.join(top, "src"), top] if top else [os.getcwd()]
+    return list(dict.fromkeys([*roots, *settings.src, *ends, *above]))

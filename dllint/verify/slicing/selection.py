@@ -1,0 +1,181 @@
+"""Chooses the statements of one scope that some wanted ones depend on."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from dllint.verify.slicing.effects import Effects
+from dllint.verify.slicing.names import (
+    bound_by,
+    declared_outside,
+    header_of,
+    is_main_guard,
+    parameters_of,
+    read_by,
+    root_name,
+    statements_in,
+)
+from dllint.verify.syntax import DEFINITIONS, FUNCTIONS, Function, ancestors, blocks_of, last_name
+
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_PARSER_CALLS = ("add_argument", "set_defaults", "add_subparsers", "add_parser")
+
+
+class Selection:
+    def __init__(
+        self,
+        scope: Function | ast.Module,
+        effects: Effects,
+        until: ast.stmt | None = None,
+        guarded: bool = True,
+    ) -> None:
+        """Statements after `until` never run, and nor do those under a main guard unless `guarded`."""
+        self.scope, self.effects = scope, effects
+        self.parents = effects.project.parents
+        self.kept: set[ast.stmt] = set()
+        self.needed: set[str] = set()
+        body = [own for own in scope.body if guarded or not is_main_guard(own)]
+        self.statements = list(statements_in(body))
+        if until is not None:
+            inside = len(list(statements_in([until])))
+            del self.statements[self.statements.index(until) + inside :]
+        self._bound = {own: bound_by(header_of(own)) for own in self.statements}
+        imports = [own for own in effects.project.source_of(scope).tree.body if isinstance(own, _IMPORTS)]
+        imports += (own for own in self.statements if isinstance(own, _IMPORTS))
+        source = effects.project.source_of(scope)
+        # `os.makedirs(...)` does not change `os`.
+        self._libraries = bound_by(
+            alias
+            for own in imports
+            for alias in own.names
+            if not effects.project.imported_module(source, own, alias)
+        )
+        self._changed = {own: self._changed_by(own) for own in self.statements}
+        for own in self.statements:
+            if not isinstance(own, DEFINITIONS) and effects.is_global(header_of(own)):
+                self.keep(own)
+            elif isinstance(own, ast.Return):
+                # It may be the way round the fault.
+                self._keep_way_to(own)
+
+    def _changed_by(self, own: ast.stmt) -> set[str]:
+        if isinstance(own, DEFINITIONS):
+            return {
+                name for decorator in own.decorator_list if (name := _registry_in(decorator))
+            } - self._libraries
+        changed = self.effects.changed_by(own, header_of(own)) - self._libraries
+        for call in (
+            node for part in header_of(own) for node in ast.walk(part) if isinstance(node, ast.Call)
+        ):
+            for callee in self.effects.project.definitions(last_name(call)):
+                changed |= declared_outside(callee) if isinstance(callee, FUNCTIONS) else set()
+        return changed | _written_paths(own)
+
+    def keep(self, own: ast.stmt) -> None:
+        self.needed |= read_by(header_of(own))
+        self.kept.add(own)
+        self._keep_way_to(own)
+
+    def _keep_way_to(self, own: ast.stmt) -> None:
+        for outer in ancestors(own, self.parents):
+            if outer is self.scope:
+                break
+            if isinstance(outer, ast.stmt) and outer not in self.kept:
+                self.keep(outer)
+
+    def binders(self, name: str) -> list[ast.stmt]:
+        return [own for own in self.statements if name in self._bound[own]]
+
+    def close(self) -> None:
+        """Adds what the kept statements need, until nothing is missing."""
+        size = -1
+        while size != len(self.kept) + len(self.needed):
+            size = len(self.kept) + len(self.needed)
+            watched = self.aliases(self.needed)
+            parses = any(last_name(node).startswith("parse_") for node in self._kept_calls())
+            for own in self.statements:
+                if own in self.kept:
+                    continue
+                if (
+                    self._bound[own] & self.needed
+                    or self._changed[own] & watched
+                    or (parses and any(last_name(node) in _PARSER_CALLS for node in _calls_in(own)))
+                    or self._is_part_of_kept(own)
+                ):
+                    self.keep(own)
+
+    def _kept_calls(self) -> list[ast.Call]:
+        return [call for own in self.kept for call in _calls_in(own)]
+
+    def _is_part_of_kept(self, own: ast.stmt) -> bool:
+        if isinstance(own, ast.Global | ast.Nonlocal):
+            return True
+        outers = list(ancestors(own, self.parents))
+        if isinstance(own, ast.Break | ast.Continue):
+            return next((outer for outer in outers if isinstance(outer, _LOOPS)), None) in self.kept
+        # A block that writes a needed file is kept whole.
+        return any(isinstance(outer, ast.With) and _written_paths(outer) & self.needed for outer in outers)
+
+    def aliases(self, names: Iterable[str], through_calls: bool = False) -> set[str]:
+        """With the names that are given these objects or parts of them, or else things made from them."""
+        found = set(names) - self._libraries
+        for own in self.statements * 2:
+            value = own.iter if isinstance(own, ast.For) else getattr(own, "value", None)
+            if value is not None and self._bound[own]:
+                parts = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
+                roots = read_by(parts) if through_calls else {root_name(p) for p in parts if not _is_new(p)}
+                if not found.isdisjoint(roots):
+                    found |= self._bound[own]
+        return found
+
+    def changers(self, names: set[str]) -> list[ast.stmt]:
+        return [own for own in self.statements if self._changed[own] & names]
+
+    def apply(self) -> None:
+        """Removes the other statements from the tree."""
+        for own in self.statements:
+            if isinstance(own, ast.Return) and own not in self.kept:
+                own.value = None
+                self.kept.add(own)
+        self._filter(self.scope.body)
+        if not self.scope.body and not isinstance(self.scope, ast.Module):
+            self.scope.body.append(ast.Pass())
+
+    def _filter(self, block: list[ast.stmt]) -> None:
+        block[:] = [own for own in block if own in self.kept]
+        for own in block:
+            for inner in () if isinstance(own, DEFINITIONS) else list(blocks_of(own)):
+                was_empty = not inner
+                self._filter(inner)
+                if not inner and not was_empty and inner is not getattr(own, "orelse", None):
+                    inner.append(ast.Pass())
+
+    def needed_parameters(self) -> set[str]:
+        assert not isinstance(self.scope, ast.Module)
+        return {parameter.arg for parameter in parameters_of(self.scope.args)} & self.needed
+
+
+def _is_new(value: ast.expr) -> bool:
+    return isinstance(value, ast.Call) and last_name(value) not in ("getattr", "vars", "values", "items")
+
+
+def _calls_in(own: ast.stmt) -> list[ast.Call]:
+    parts = [] if isinstance(own, DEFINITIONS) else header_of(own)
+    return [node for part in parts for node in ast.walk(part) if isinstance(node, ast.Call)]
+
+
+def _registry_in(decorator: ast.expr) -> str | None:
+    """`MODELS` of `@MODELS.register()`."""
+    return root_name(decorator) if "regist" in last_name(decorator) else None
+
+
+def _written_paths(own: ast.stmt) -> set[str]:
+    """`path` of `with open(path, "w")`."""
+    names = set()
+    for call in _calls_in(own) if isinstance(own, ast.With) else ():
+        modes = [node.value for node in call.args[1:2] if isinstance(node, ast.Constant)]
+        if modes and str(modes[0]).startswith("w") and isinstance(call.args[0], ast.Name):
+            names.add(call.args[0].id)
+    return names

@@ -1,0 +1,123 @@
+"""The temporary folder of one `verify`, and the promise that it goes away."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import tempfile
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from dllint.config import Settings, UsageError
+
+_PROBE = os.path.join(os.path.dirname(__file__), "probe")
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# The user's own sitecustomize, which ours hides, runs first.
+_SITECUSTOMIZE = """import importlib.machinery, os, sys
+
+_others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+_hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", _others)
+try:
+    if _hidden is not None and _hidden.loader is not None:
+        import importlib.util
+
+        _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))
+finally:
+    if sys.version_info >= (3, 9):
+        import dllint_probe.startup
+
+        dllint_probe.startup.install()
+"""
+
+
+class Workspace:
+    def __init__(self, timeout: float, settings: Settings) -> None:
+        self.timeout, self.settings = timeout, settings
+        self._exits = contextlib.ExitStack()
+        self._runs = 0
+
+    def __enter__(self) -> Workspace:
+        with self._exits:
+            self._exits.enter_context(_signals_handled(_interrupt))
+            try:
+                self.folder = os.path.realpath(tempfile.mkdtemp(prefix="dllint-"))
+                self._exits.callback(remove, self.folder)
+                self._furnish()
+            except OSError as error:
+                raise UsageError(f"cannot make a temporary folder: {error}") from None
+            self._exits = self._exits.pop_all()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._exits.close()
+
+    def _furnish(self) -> None:
+        hook = os.path.join(self.folder, "hook")
+        shutil.copytree(_PROBE, os.path.join(hook, "dllint_probe"))
+        with open(os.path.join(hook, "sitecustomize.py"), "w", encoding="utf-8") as stream:
+            stream.write(_SITECUSTOMIZE)
+        os.mkdir(os.path.join(self.folder, "t"))
+
+    def new_folder(self) -> str:
+        self._runs += 1
+        folder = os.path.join(self.folder, f"run{self._runs}")
+        os.mkdir(folder)
+        return folder
+
+    def environment(self) -> dict[str, str]:
+        path = [os.path.join(self.folder, "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return {
+            **os.environ,
+            # A killed program cannot remove its temporary files, so they go where we can.
+            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), os.path.join(self.folder, "t")),
+            "PYTHONPATH": os.pathsep.join(path),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+        }
+
+
+def remove(folder: str) -> None:
+    with uninterrupted():
+        shutil.rmtree(folder, ignore_errors=True)
+        if os.path.exists(folder):
+            for parent, folders, files in os.walk(folder):
+                for path in (os.path.join(parent, name) for name in folders + files):
+                    if not os.path.islink(path):
+                        with contextlib.suppress(OSError):
+                            os.chmod(path, stat.S_IRWXU)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Puts Ctrl-C off until the block has ended."""
+    received: list[int] = []
+    with _signals_handled(lambda number, frame: received.append(number)):
+        yield
+    if received:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _signals_handled(handler: Any) -> Iterator[None]:
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        handled = [
+            number for number in _ENDING_SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)
+        ]
+        previous = {number: signal.signal(number, handler) for number in handled}
+    try:
+        yield
+    finally:
+        for number, old in previous.items():
+            signal.signal(number, old)
