@@ -1,6 +1,36 @@
 """A linter for PyTorch data pipelines."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dllint.config import Options, UsageError
 from dllint.finding import Finding
 from dllint.version import __version__
 
-__all__ = ["Finding", "__version__"]
+__all__ = ["Finding", "UsageError", "__version__", "check"]
+
+_Path = str | os.PathLike[str]
+
+
+def check(paths: _Path | Iterable[_Path], config: _Path | Mapping[str, Any] | None = None) -> list[Finding]:
+    """Lints files and folders, and returns the findings in order.
+
+    `config` is a settings file, or settings that override those found beside the code. Raises `UsageError` for a
+    missing path or bad settings, and `RuntimeError` for an internal error.
+    """
+    from dllint.engine import Session
+
+    # A pool would need the caller's script to have a main guard.
+    overrides: dict[str, Any] = {"jobs": 1}
+    if config is None or isinstance(config, Mapping):
+        options = Options({**overrides, **(config or {})})
+    else:
+        options = Options(overrides, config_file=os.fspath(config))
+    named = [paths] if isinstance(paths, str | os.PathLike) else paths
+    result = Session(options).analyse([os.fspath(path) for path in named])
+    if result.errors:
+        raise RuntimeError("; ".join(result.errors))
+    return result.findings

@@ -49,6 +49,16 @@ class Settings:
     cache_dir: str | None = None
     jobs: int = 0
 
+    def for_analysis(self) -> tuple[object, ...]:
+        """Those that can change a project's findings."""
+        rules = (
+            self.select,
+            self.extend_select,
+            self.ignore,
+            self.per_file_ignores and (self.base, self.per_file_ignores),
+        )
+        return (*rules, self.src, self.start_method, self.loader_classes, self.unpicklable_types)
+
 
 _KEYS = {item.name: str(item.type) for item in fields(Settings) if item.name not in ("base", "file")}
 

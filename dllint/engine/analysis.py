@@ -1,0 +1,118 @@
+"""Analyses one whole project, running again only the roots whose sources have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from dllint.config import Settings
+from dllint.engine import loaders, merging, pool, units
+from dllint.engine.cache import Cache, digest
+from dllint.engine.planning import Plan, make_plan
+from dllint.engine.selection import Selection
+from dllint.finding import Finding, LoaderSummary, Location
+from dllint.library import PROJECT_WORDS, knowledge_for
+from dllint.library.triggers import Triggers
+from dllint.project.project import Project
+from dllint.project.store import File
+from dllint.rules import RULES
+from dllint.source.decoding import Unreadable
+from dllint.source.limits import on_deep_stack
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass
+class Analysis:
+    findings: list[Finding] = field(default_factory=list)
+    loaders: list[LoaderSummary] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def analyse_project(
+    root: str,
+    files: dict[str, File],
+    overlays: Mapping[str, str],
+    settings: Settings,
+    cache: Cache,
+    *,
+    with_loaders: bool,
+    progress: Progress | None,
+) -> Analysis:
+    selection = Selection(settings)
+    knowledge = knowledge_for(settings)
+    project = Project(root, files, settings.src, knowledge.callables.packages())
+    plan = make_plan(project, Triggers(project, knowledge, seeks_logarithms="LDR408" in selection.codes))
+    outcomes = _outcomes(project, plan, settings, overlays, cache, progress)
+    return on_deep_stack(lambda: _conclude(project, outcomes, selection, with_loaders))
+
+
+def _outcomes(
+    project: Project,
+    plan: Plan,
+    settings: Settings,
+    overlays: Mapping[str, str],
+    cache: Cache,
+    progress: Progress | None,
+) -> list[units.Outcome]:
+    shared = digest(
+        list(project.files),
+        [project.mentions(word) for word in PROJECT_WORDS],
+        (settings.start_method, settings.src, settings.loader_classes, settings.unpicklable_types),
+    )
+    versions = {path: (file.digest, plan.relevant.get(path)) for path, file in project.files.items()}
+
+    def key_of(path: str, outcome: units.Outcome) -> str:
+        return digest(shared, plan.roots[path], [versions.get(read) for read in outcome["consulted"]])
+
+    known = cache.load("roots")
+    current = {
+        path: known[path]
+        for path in plan.roots
+        if path in known and known[path][0] == key_of(path, known[path][1])
+    }
+    stale = [path for path in plan.roots if path not in current]
+
+    def done(path: str, outcome: units.Outcome) -> None:
+        current[path] = (key_of(path, outcome), outcome)
+        if progress is not None:
+            progress(len(current), len(plan.roots))
+
+    if stale:
+        pool.run_units(project, plan, settings, overlays, stale, done)
+        cache.save("roots", current, to_disk=not overlays)
+    return [current[path][1] for path in plan.roots]
+
+
+def _conclude(
+    project: Project, outcomes: list[units.Outcome], selection: Selection, with_loaders: bool
+) -> Analysis:
+    claims = {claim for outcome in outcomes for claim in outcome["claims"]}
+    proposals = [proposal for outcome in outcomes for proposal in outcome["proposals"]]
+    for rule in RULES.values():
+        if collected := [item for outcome in outcomes for item in outcome["collected"].get(rule.code, ())]:
+            proposals += [units.propose(project, rule, draft) for draft in rule.combine(collected)]
+    for path, file in project.files.items():
+        if isinstance(problem := file.words, Unreadable):
+            proposals.append(
+                units.unreadable(Location(path, None, problem.line, 1, problem.line, 1), "this file", problem)
+            )
+    found = merging.surviving(proposals, claims)
+    suppressions = merging.Suppressions(project)
+    findings = [
+        finding
+        for finding in found
+        if selection.allows(finding.code, finding.path) and not suppressions.hide(finding)
+    ]
+    if "LDR002" in selection.codes:
+        findings += [
+            finding for finding in suppressions.unused(selection) if selection.allows("LDR002", finding.path)
+        ]
+    notes = [note for outcome in outcomes for note in outcome["loaders"]]
+    return Analysis(
+        merging.merged(findings),
+        loaders.summarise(project, notes, claims, found) if with_loaders else [],
+        [error for outcome in outcomes for error in outcome["errors"]],
+        [remark for outcome in outcomes for remark in outcome["remarks"]],
+    )

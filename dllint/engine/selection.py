@@ -1,0 +1,56 @@
+"""Which rules are on, and for which files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dllint.config import Settings
+from dllint.rules import RULES, find_rule
+from dllint.source.discovery import matches
+
+
+def _named(selector: str) -> dict[str, int]:
+    """The codes that a selector names, with how exactly. An opt-in rule needs its own code or name, or ALL."""
+    if selector.upper() == "ALL":
+        return dict.fromkeys(RULES, 0)
+    codes = [
+        code for code in RULES if selector.upper().startswith("LDR") and code.startswith(selector.upper())
+    ]
+    if codes and selector.upper() not in RULES:
+        return dict.fromkeys(codes, len(selector))
+    return {find_rule(selector).code: len("LDR000")}
+
+
+def _strongest(selectors: Iterable[str], *, turning_on: bool) -> dict[str, int]:
+    strength: dict[str, int] = {}
+    for selector in selectors:
+        for code, exactness in _named(selector).items():
+            if not (turning_on and RULES[code].opt_in and 0 < exactness < len(code)):
+                strength[code] = max(exactness, strength.get(code, 0))
+    return strength
+
+
+class Selection:
+    """Raises `UsageError` for a selector that names no rule. The more exact selector wins; in a tie, `ignore`."""
+
+    def __init__(self, settings: Settings) -> None:
+        chosen = _strongest(settings.extend_select, turning_on=True)
+        if settings.select is None:
+            base = {code: 0 for code, rule in RULES.items() if not rule.opt_in}
+        else:
+            base = _strongest(settings.select, turning_on=True)
+        ignored = _strongest(settings.ignore, turning_on=False)
+        strength = {code: max(base.get(code, -1), chosen.get(code, -1)) for code in RULES}
+        self.codes = frozenset(code for code in RULES if strength[code] > ignored.get(code, -1))
+        self._base = settings.base
+        self._per_file = [
+            (pattern, _strongest(rules, turning_on=False))
+            for pattern, rules in settings.per_file_ignores.items()
+        ]
+
+    def allows(self, code: str, path: str) -> bool:
+        if code not in self.codes:
+            return False
+        return not any(
+            code in ignored and matches([pattern], path, self._base) for pattern, ignored in self._per_file
+        )

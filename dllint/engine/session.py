@@ -1,0 +1,157 @@
+"""The entry point that every front end uses."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from dllint.config import Options
+from dllint.engine.cache import Cache, digest
+from dllint.engine.scope import Scope, folder_for, scopes_for
+from dllint.finding import Finding, LoaderSummary, finding_from_data, loader_from_data
+from dllint.project.module import Module
+from dllint.project.store import File, Store
+from dllint.source.document import Document
+from dllint.source.limits import on_deep_stack
+
+# Roles of the places that make a finding a named file's concern, wherever its cause is.
+_CONCERNING_ROLES = ("loader", "iteration", "use", "train", "evaluation")
+# A run makes millions of small objects, few of which are garbage until it ends.
+_COLLECTION_THRESHOLDS = (100_000, 20, 50)
+
+
+@dataclass
+class Result:
+    findings: list[Finding] = field(default_factory=list)
+    loaders: list[LoaderSummary] = field(default_factory=list)
+    # How many files the named paths hold.
+    files: int = 0
+    # Internal errors. The findings of other files still stand.
+    errors: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+class Session:
+    """Keeps what it has read between calls, and notices changed files by itself. Not thread-safe."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self._store = Store()
+        self._caches: dict[tuple[str, bool, str | None], Cache] = {}
+
+    def project_folder(self, path: str) -> str:
+        return folder_for(os.path.abspath(path))
+
+    def analyse(
+        self,
+        paths: Sequence[str],
+        *,
+        overlays: Mapping[str, str] | None = None,
+        loaders: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Result:
+        """Raises `UsageError`. Overlays are unsaved texts, by absolute path."""
+        overlays = overlays or {}
+        result = Result()
+        with _rare_collections():
+            for scope in scopes_for(paths, self.options, overlays):
+                self._add(result, scope, overlays, loaders, progress)
+        distinct = {(finding.code, finding.location): finding for finding in result.findings}
+        result.findings = sorted(distinct.values(), key=lambda finding: finding.order)
+        result.loaders.sort(key=lambda loader: loader.location.order)
+        return result
+
+    def _add(
+        self,
+        result: Result,
+        scope: Scope,
+        overlays: Mapping[str, str],
+        with_loaders: bool,
+        progress: Callable[[int, int], None] | None,
+    ) -> None:
+        settings = scope.settings
+        files = {path: self._store.current(path, overlays) for path in sorted(scope.files)}
+        cache = self._caches.setdefault(
+            (scope.root, settings.no_cache, settings.cache_dir), Cache(scope.root, settings)
+        )
+        key = digest(
+            [(path, file.digest) for path, file in files.items()], settings.for_analysis(), with_loaders
+        )
+        whole = cache.load("project")
+        if whole.get("key") != key:
+            # Importing the analysis takes longer than a run that is wholly cached.
+            from dllint.engine.analysis import analyse_project
+
+            analysis = analyse_project(
+                scope.root, files, overlays, settings, cache, with_loaders=with_loaders, progress=progress
+            )
+            whole = {"key": key, **asdict(analysis)}
+            cache.save("project", whole, to_disk=not overlays and not analysis.errors)
+        findings = [
+            finding
+            for finding in map(finding_from_data, whole["findings"])
+            if _concerns(finding, scope.named)
+        ]
+        result.findings += _with_fixes(findings, files, cache, to_disk=not overlays)
+        result.loaders += [
+            loader
+            for loader in map(loader_from_data, whole["loaders"])
+            if loader.location.path in scope.named
+        ]
+        result.files += len(scope.named)
+        result.errors += whole["errors"]
+        result.remarks += whole["remarks"]
+
+
+def _concerns(finding: Finding, named: set[str]) -> bool:
+    uses = (related.location.path for related in finding.related if related.role in _CONCERNING_ROLES)
+    return finding.path in named or not named.isdisjoint(uses)
+
+
+def _with_fixes(
+    findings: list[Finding], files: dict[str, File], cache: Cache, *, to_disk: bool
+) -> list[Finding]:
+    known = cache.load("fixes")
+    current: dict[str, Any] = {}
+    for finding in findings:
+        key = digest(finding, sorted(finding.detail.items()))
+        entry = known.get(key)
+        if entry is None or any(
+            path not in files or files[path].digest != version for path, version in entry["read"].items()
+        ):
+            entry = on_deep_stack(lambda finding=finding: _fixed(finding, files))  # type: ignore[misc]
+        current[key] = entry
+    if any(known.get(key) is not entry for key, entry in current.items()):
+        # Those of other files are kept for a run that names them, within a bound.
+        others = list(known.items())[-2000:]
+        cache.save("fixes", {**dict(others), **current}, to_disk=to_disk)
+    return [finding_from_data(entry["finding"]) for entry in current.values()]
+
+
+def _fixed(finding: Finding, files: dict[str, File]) -> dict[str, Any]:
+    from dllint.fixes import fix_for
+
+    versions = {}
+
+    def read(path: str) -> Document:
+        versions[path] = files[path].digest
+        module = files[path].module
+        if not isinstance(module, Module):
+            raise module
+        return module.document
+
+    return {"finding": asdict(replace(finding, fix=fix_for(finding, read))), "read": versions}
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    usual = gc.get_threshold()
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,0 +1,176 @@
+"""Runs the roots of one file. What comes out is plain data, fit for a cache or another process."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+from dllint.config import Settings
+from dllint.engine.planning import Plan
+from dllint.finding import Finding, Location, Related
+from dllint.library import knowledge_for
+from dllint.library.facts import Loader
+from dllint.library.roots import Root, Run, run_root
+from dllint.project.project import Project
+from dllint.rules import RULES, witnesses
+from dllint.rules.rule import Draft, Rule, Site, site_of
+from dllint.source.decoding import Unreadable
+from dllint.source.outline import Piece
+from dllint.source.parsing import locate
+
+_OUT_OF_STEPS = "the analysis ran out of steps"
+
+
+class Proposal(TypedDict):
+    """A draft with its places worked out."""
+
+    finding: dict[str, Any]
+    unless: list[list[str]]
+    despite: list[str]
+
+
+class Outcome(TypedDict):
+    proposals: list[Proposal]
+    claims: list[str]
+    collected: dict[str, list[Any]]
+    loaders: list[dict[str, Any]]
+    errors: list[str]
+    remarks: list[str]
+    # The files that it read.
+    consulted: list[str]
+
+
+def location_of(project: Project, site: Site) -> Location:
+    module = project.module(site.path)
+    piece = module and module.piece_at(site.start)
+    assert piece is not None
+    return locate(piece, site.position)
+
+
+def propose(project: Project, rule: Rule, draft: Draft) -> Proposal:
+    related = dict.fromkeys(
+        Related(location_of(project, site_of(mark.node)), mark.message, mark.role)
+        for mark in draft.marks
+        if mark.node is not None
+    )
+    location = location_of(project, site_of(draft.node))
+    finding = Finding(
+        rule.code,
+        rule.name,
+        draft.severity,
+        draft.message,
+        draft.help,
+        location,
+        (*related,),
+        notes=(*draft.notes,),
+        detail=draft.detail,
+    )
+    return {
+        "finding": asdict(finding),
+        "unless": [[*group] for group in draft.unless],
+        "despite": [*draft.despite],
+    }
+
+
+def unreadable(location: Location, subject: str, problem: Unreadable) -> Proposal:
+    rule = RULES["LDR001"]
+    message = f"{subject} is not checked: {problem.reason}"
+    finding = Finding(
+        rule.code, rule.name, "warning", message, "mend it, or add the file to `exclude`", location
+    )
+    return {"finding": asdict(finding), "unless": [], "despite": []}
+
+
+class UnitRunner:
+    def __init__(self, project: Project, plan: Plan, settings: Settings) -> None:
+        self._project = project
+        self._plan = plan
+        self._start_method = settings.start_method
+        self._knowledge = knowledge_for(settings)
+
+    def run(self, path: str) -> Outcome:
+        project = self._project
+        project.consulted = set()
+        outcome: Outcome = {
+            "proposals": [],
+            "claims": [],
+            "collected": {},
+            "loaders": [],
+            "errors": [],
+            "remarks": [],
+            "consulted": [],
+        }
+        module = project.module(path)
+        assert module is not None
+        claims: set[str] = set()
+        for start, kind in self._plan.roots[path]:
+            piece = None if kind == "script" else module.piece_at(start)
+            name = f"{project.relative(path)}: {piece.qualified_name if piece else 'top level'}"
+            try:
+                run = run_root(
+                    Root(kind, module, piece), project, self._knowledge, self._plan, self._start_method
+                )
+                self._judge(run, outcome)
+                claims |= witnesses.claims_of(run)
+            except Exception as error:
+                outcome["errors"].append(f"internal error in {name}: {_described(error)}")
+                continue
+            if run.ran_out:
+                outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
+        outcome["claims"], outcome["consulted"] = sorted(claims), sorted(project.consulted)
+        return outcome
+
+    def _judge(self, run: Run, outcome: Outcome) -> None:
+        if run.facts:
+            for rule in RULES.values():
+                for draft in rule.check(run):
+                    proposal = propose(self._project, rule, draft)
+                    if proposal not in outcome["proposals"]:
+                        outcome["proposals"].append(proposal)
+                if collected := list(rule.collect(run)):
+                    outcome["collected"].setdefault(rule.code, []).extend(collected)
+        outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
+        outcome["proposals"] += [
+            _unparsed(piece, problem) for piece, problem in run.unreadable.items() if _is_needed(piece)
+        ]
+
+
+def _is_needed(piece: Piece) -> bool:
+    """A script's every statement is parsed, but a stray shell command or old `print` is no loss."""
+    text = piece.masked
+    is_about_data = any(
+        word in text for word in ("oader", "ataset", "ransform", "model", "Compose", "device")
+    )
+    return bool(piece.name) or (is_about_data and not text.lstrip().startswith("print"))
+
+
+def _unparsed(piece: Piece, problem: Unreadable) -> Proposal:
+    document = piece.document
+    start = document.locate(problem.line, 1, problem.line, 1)
+    lines = document.lines(start.cell)
+    text = lines[start.line - 1] if start.line <= len(lines) else ""
+    location = document.locate(problem.line, len(text) - len(text.lstrip()) + 1, problem.line, len(text) + 1)
+    return unreadable(location, f"`{piece.qualified_name}`" if piece.name else "this statement", problem)
+
+
+def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
+    gaps = list(loader.gaps)
+    if run.ran_out and not loader.was_sent:
+        gaps.append(_OUT_OF_STEPS)
+    return {
+        "site": site_of(loader.node),
+        "workers": loader.workers.description,
+        "has_workers": (loader.guard & loader.workers.some).possible,
+        "may_spawn": (loader.guard & loader.may_spawn).possible,
+        "dataset": loader.dataset_name,
+        "collate": loader.collate_name,
+        "gaps": gaps,
+        "called": witnesses.called(run),
+    }
+
+
+def _described(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})"

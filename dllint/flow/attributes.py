@@ -1,0 +1,175 @@
+"""Reading and writing attributes."""
+
+from __future__ import annotations
+
+import functools
+
+from dllint.flow import calls, containers, definitions, operators, scopes, statements
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    External,
+    Function,
+    Items,
+    Method,
+    Object,
+    ProjectModule,
+    Symbol,
+    Table,
+    Value,
+)
+from dllint.source.syntax import Node
+
+_PROPERTIES = {"property", "cached_property", "lazy_property"}
+
+
+class Super(Value):
+    def __init__(self, after: Class, receiver: Value) -> None:
+        self.after = after
+        self.receiver = receiver
+
+
+class _TextMethod(Behaviour):
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        return operators.text_method(m, target.state["text"], target.state["name"], arguments)
+
+
+_TEXT_METHOD = _TextMethod()
+
+
+def initialise(target: Object) -> None:
+    """Runs a constructor that was put off."""
+    if (construct := target.pending) is not None:
+        target.pending = None
+        construct()
+
+
+def child(m: Machine, parent: Object, name: str, node: Node | None) -> Symbol:
+    """The unknown that stands for an attribute or key, the same at each read."""
+    key = ("child", name)
+    if key not in parent.memo:
+        symbol = parent.memo[key] = m.unknown(node, name)
+        symbol.parent, symbol.born, symbol.process = (parent, name), parent.born, parent.process
+        if isinstance(parent, Symbol):
+            symbol.is_option, symbol.is_assumed, symbol.varies = (
+                parent.is_option,
+                parent.is_assumed,
+                parent.varies,
+            )
+        else:
+            symbol.is_assumed = parent.partly_known
+    found: Symbol = parent.memo[key]
+    return found
+
+
+def get_attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
+    return m.each(value, lambda option: _attribute(m, option, name, node))
+
+
+def find_attribute(m: Machine, target: Object, name: str, node: Node) -> Value:
+    """Like `get_attribute`, but MISSING where nothing is known to define it."""
+    member = MISSING if target.cls is None else definitions.class_member(m, target.cls, name)
+    if not isinstance(member, Function):
+        initialise(target)
+    return m.present(target.attributes.get(name, MISSING), lambda: _inherited(m, target, name, member, node))
+
+
+def _attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
+    found = MISSING
+    if isinstance(value, External):
+        return External(f"{value.name}.{name}")
+    if isinstance(value, ProjectModule):
+        found = scopes.module_member(m, value.path, name)
+    elif isinstance(value, Class):
+        found = _class_attribute(m, value, name, node)
+    elif isinstance(value, Super):
+        return _super_attribute(m, value, name, node)
+    elif isinstance(value, Object):
+        found = find_attribute(m, value, name, node)
+    elif isinstance(value, Const) and isinstance(value.value, str):
+        found = method = m.new(Object(), _TEXT_METHOD, node)
+        method.state.update(text=value, name=name)
+    if isinstance(value, Object):
+        return m.present(found, lambda: child(m, value, name, node))
+    return m.present(found, lambda: m.unknown(node, name))
+
+
+def _inherited(m: Machine, target: Object, name: str, member: Value, node: Node) -> Value:
+    if member is not MISSING:
+        return m.each(m.narrow(member), lambda option: _through_instance(m, target, name, option, node))
+    if name == "__class__" and target.cls is not None:
+        return target.cls
+    if name == "__dict__" and not isinstance(target, Symbol):
+        return containers.view_of_attributes(m, target, node)
+    return target.behaviour.attribute(m, target, name, node) or MISSING
+
+
+def _through_instance(m: Machine, target: Object, name: str, member: Value, node: Node) -> Value:
+    if not isinstance(member, Function):
+        return member
+    decorators = definitions.decorator_words(member)
+    if decorators & _PROPERTIES:
+        value = calls.call(m, member, Arguments(node, [target]))
+        if "property" not in decorators:
+            set_attribute(m, target, name, value, member.origin or node)
+        return value
+    if "staticmethod" in decorators or "static" in member.state:
+        return member
+    return Method(member, target.cls if "classmethod" in decorators and target.cls else target, node)
+
+
+def _class_attribute(m: Machine, cls: Class, name: str, node: Node) -> Value:
+    if name == "__name__":
+        return Const(cls.name, node)
+    member = definitions.class_member(m, cls, name)
+    if isinstance(member, Function) and "classmethod" in definitions.decorator_words(member):
+        return Method(member, cls, node)
+    return member
+
+
+def _super_attribute(m: Machine, proxy: Super, name: str, node: Node) -> Value:
+    receiver = proxy.receiver
+    cls = receiver if isinstance(receiver, Class) else getattr(receiver, "cls", None)
+    if cls is None or not isinstance(receiver, Object):
+        return m.unknown(node, name)
+    member = definitions.class_member(m, cls, name, after=proxy.after)
+    if isinstance(member, Function):
+        return _through_instance(m, receiver, name, member, node)
+    if member is not MISSING:
+        return member
+    inherited = m.unknown(node, name)
+    inherited.parent = (receiver, name)
+    return inherited
+
+
+def set_attribute(m: Machine, value: Value, name: str, new: Value, node: Node) -> None:
+    statements.give_name(m, new, name)
+    m.each(value, functools.partial(_set, m, name, new, node))
+
+
+def _set(m: Machine, name: str, new: Value, node: Node, target: Value) -> Value:
+    if isinstance(target, ProjectModule) and (module := m.project.module(target.path)):
+        scope = scopes.module_scope(m, module)
+        scopes.own_variable(m, scope, name)
+        m.write(scope.variables, name, new, scope.born)
+    if not isinstance(target, Object):
+        return NONE
+    initialise(target)
+    new = target.behaviour.stored(m, target, name, m.narrow(new), node)
+    old = definitions.class_member(m, target, name) if isinstance(target, Class) else MISSING
+    m.write(target.attributes, name, new, target.born, old)
+    note_store(m, target, name, new, node)
+    return NONE
+
+
+def note_store(m: Machine, target: Object, key: object, value: Value, node: Node) -> None:
+    for _, option in m.options(value):
+        target.stores.setdefault(key, []).append((option, node, m.stack))
+        is_attribute = not isinstance(target, Items | Table)
+        if is_attribute and isinstance(option, Object) and option.owner is None and option is not target:
+            option.owner = target

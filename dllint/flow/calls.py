@@ -1,0 +1,248 @@
+"""Calls: dispatch on the callee, binding of arguments, and running a function's body."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from dllint.flow import attributes, construction, containers, definitions, iteration, scopes, statements
+from dllint.flow.conditions import assume_true
+from dllint.flow.guards import ALWAYS, any_of
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import RESERVE, Frame, Machine
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Elements,
+    External,
+    Function,
+    Items,
+    Method,
+    Object,
+    Symbol,
+    Table,
+    Value,
+)
+from dllint.source.syntax import FunctionDef, Node, Parameter, last_word
+
+_MAX_DEPTH = 16
+_MAX_REENTRIES = 2
+_QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
+
+
+def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
+    return m.each(callee, lambda option: _call_one(m, option, arguments) or unfollowed(m, arguments))
+
+
+def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
+    return call(m, attributes.get_attribute(m, receiver, name, arguments.node), arguments)
+
+
+def call_special(m: Machine, target: Object, name: str, given: list[Value], node: Node) -> Value | None:
+    """Calls a method such as `__iter__`, if one of the project's classes defines it."""
+    method = definitions.method_of(m, target, name)
+    return None if method is None else call(m, method, Arguments(node, [target, *given]))
+
+
+def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
+    if isinstance(callee, Method):
+        return _call_function(m, callee.function, arguments.shifted([callee.receiver]))
+    if isinstance(callee, Function | Class) and (taught := _taught_name(m, callee)):
+        return _call_library(m, taught, arguments)
+    if isinstance(callee, Function):
+        return _call_function(m, callee, arguments)
+    if isinstance(callee, Class):
+        return construction.instantiate(m, callee, arguments)
+    if isinstance(callee, External):
+        return _call_library(m, callee.name, arguments)
+    if not isinstance(callee, Object):
+        return None
+    if own := definitions.method_of(m, callee, "__call__"):
+        return _call_function(m, own, arguments.shifted([callee]))
+    if isinstance(callee, Symbol) and callee.parent is not None:
+        receiver, name = callee.parent
+        if name == "__init__":
+            construction.construct_by_bases(m, receiver, arguments)
+            return NONE
+        if result := receiver.behaviour.method(m, receiver, name, arguments):
+            return result
+        if name.startswith(_QUERY_PREFIXES):
+            return _query(m, callee, name, arguments)
+    return callee.behaviour.call(m, callee, arguments)
+
+
+def _taught_name(m: Machine, callee: Function | Class) -> str | None:
+    if not m.knowledge.taught:
+        return None
+    path = callee.scope.module.path.removesuffix(".py").removesuffix(os.sep + "__init__")
+    dotted = f"{path.replace(os.sep, '.')}.{callee.name}"
+    return next((name for name in sorted(m.knowledge.taught) if dotted.endswith(f".{name}")), None)
+
+
+def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    owner, _, last = name.rpartition(".")
+    receiver = arguments.get(0)
+    if last == "__init__" and isinstance(receiver, Object):
+        construction.construct_by_bases(m, receiver, arguments.shifted([], drop=1), [External(owner)])
+        return NONE
+    known = m.knowledge.callables.get(name)
+    is_class = last[:1].isupper()
+    if isinstance(known, Behaviour):
+        if is_class or name in m.knowledge.taught:
+            return construction.construct_library_object(m, name, known, arguments)
+    elif known is not None and (result := known(m, name, arguments)):
+        return result
+    if result := m.knowledge.unmodelled(m, name, arguments):
+        return result
+    if is_class:
+        opaque = assume_true(unfollowed(m, arguments))
+        opaque.type_name, opaque.kept = name, arguments
+        return opaque
+    return _query(m, m.world, name, arguments) if last.startswith(_QUERY_PREFIXES) else None
+
+
+def _query(m: Machine, subject: Object, name: str, arguments: Arguments) -> Value | None:
+    """A question about constants has the same answer each time."""
+    given = list(arguments.values())
+    if not all(isinstance(value, Const) for value in given):
+        return None
+    key = ("query", name, *(value.value for value in given if isinstance(value, Const)))
+    answer: Value = subject.memo.setdefault(key, m.unknown(arguments.node, f"{name.rpartition('.')[2]}()"))
+    return answer
+
+
+def reachable_nearby(m: Machine, values: Iterator[Value] | list[Value], depth: int = 2) -> Iterator[Object]:
+    """The objects among some values and in their containers."""
+    for value in values:
+        for _, option in m.options(value):
+            if not isinstance(option, Object):
+                continue
+            yield option
+            inner: list[Value] = []
+            if isinstance(option, Items):
+                inner = [item for _, item in option.items[:12]]
+            elif isinstance(option, Table):
+                inner = [*list(option.entries.values())[:24], *(item for _, item in option.loose)]
+            elif isinstance(option, iteration.Iterator):
+                inner = [*option.sources]
+            if inner and depth:
+                yield from reachable_nearby(m, inner, depth - 1)
+
+
+def outdate(m: Machine, value: Value) -> None:
+    for found in reachable_nearby(m, [value]):
+        found.behaviour.outdate(m, found)
+
+
+def unfollowed(m: Machine, arguments: Arguments) -> Symbol:
+    """The result of a call that is not read."""
+    for found in reachable_nearby(m, arguments.values()):
+        found.behaviour.escape(m, found, arguments)
+    return m.unknown(arguments.node, f"{last_word(arguments.node)}()")
+
+
+def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
+    can_follow = (
+        m.budget.left > RESERVE
+        and len(m.running) < _MAX_DEPTH
+        and m.running.count(function) < _MAX_REENTRIES
+        and m.knowledge.should_follow(m, function, arguments)
+    )
+    node = definitions.function_node(m, function) if can_follow else None
+    if node is None:
+        m.skipped_calls += 1
+        receiver = arguments.get(0)
+        if function.defined_in is not None and isinstance(receiver, Object) and receiver.cls is not None:
+            construction.forget_assigned(m, receiver, function)
+            arguments = arguments.shifted([], drop=1)
+        result = unfollowed(m, arguments)
+        return _query(m, function, function.name, arguments) or result if _is_query(function) else result
+    function.was_called = True
+    if function.piece is not None and not (arguments.extra and arguments.extra.is_assumed):
+        m.followed.add(function.piece)
+    return run_function(m, function, node, arguments)
+
+
+def _is_query(function: Function) -> bool:
+    return function.name.startswith(_QUERY_PREFIXES)
+
+
+def run_function(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> Value:
+    scope = scopes.Scope("function", function.scope.module, function.scope, m.guard)
+    _bind(m, function, node, arguments, scope.variables)
+    receiver = arguments.get(0) if function.defined_in else None
+    if not node.is_generator:
+        return _run_body(m, node, Frame(scope, function, receiver), arguments.node)
+
+    def produce(at: Node) -> Elements:
+        frame = Frame(scope, function, receiver)
+        if m.budget.left > RESERVE and len(m.running) < _MAX_DEPTH:
+            scope.born = m.guard
+            _run_body(m, node, frame, at)
+        return Elements(frame.yields)
+
+    return iteration.new_iterator(m, "generator", arguments.node, produce, *arguments.values())
+
+
+def _run_body(m: Machine, node: FunctionDef, frame: Frame, site: Node) -> Value:
+    assert frame.function is not None
+    entry, alive, stack = m.guard, m.alive, m.stack
+    m.stack = (*stack, site)
+    m.running.append(frame.function)
+    try:
+        with m.inside(frame):
+            statements.run_block(m, node.body)
+    finally:
+        m.running.pop()
+        m.stack = stack
+    results = [*frame.returns, (m.guard, Const(None, node.name or node))]
+    m.guard = entry if m.alive is alive else any_of(guard for guard, _ in results)
+    if not m.guard.possible:
+        # It always raises, as an abstract method does: more likely the analysis is wrong than the program.
+        m.guard, m.alive = entry, alive
+        return m.unknown(site)
+    return m.choice(results)
+
+
+def _bind(
+    m: Machine, function: Function, node: FunctionDef, arguments: Arguments, variables: dict[str, Value]
+) -> None:
+    positional = list(arguments.positional)
+    keywords = dict(arguments.keywords)
+    for parameter in node.parameters:
+        name = parameter.name.id
+        if parameter.kind == "*":
+            rest = [(ALWAYS, value) for value in positional] + (
+                arguments.spread.items if arguments.spread else []
+            )
+            is_exact = not arguments.has_spread or (
+                arguments.spread is not None and arguments.spread.is_exact
+            )
+            variables[name] = containers.new_items(m, "tuple", Elements(rest, is_exact), parameter.name)
+            positional = []
+        elif parameter.kind == "**":
+            table = variables[name] = containers.new_table(m, parameter.name)
+            table.entries, table.source = keywords, arguments.extra
+        else:
+            given = (
+                positional.pop(0) if positional and parameter.kind == "plain" else keywords.pop(name, MISSING)
+            )
+            value = m.present(given, lambda p=parameter: _not_given(m, function, p, arguments))  # type: ignore[misc]
+            if isinstance(value, Object) and not value.names:
+                statements.give_name(m, value, name)
+            variables[name] = value
+
+
+def _not_given(m: Machine, function: Function, parameter: Parameter, arguments: Arguments) -> Value:
+    name = parameter.name.id
+    default = definitions.defaults_of(m, function).get(name)
+    extra = arguments.extra
+    if extra is not None and name in extra.attributes:
+        return extra.attributes[name]
+    if default is not None and extra is None and not (arguments.has_spread and parameter.kind == "plain"):
+        return default
+    declared = m.knowledge.declared_options(m, function).get(name)
+    return declared or construction.assumed_parameter(m, function, parameter, default, extra)

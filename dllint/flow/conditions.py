@@ -1,0 +1,166 @@
+"""When a value is true, equal to a constant, or above one."""
+
+from __future__ import annotations
+
+import operator as operators
+from collections.abc import Callable
+from typing import Any
+
+from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.machine import Machine
+from dllint.flow.values import MISSING, Choice, Const, External, Items, Object, Symbol, Table, Value
+
+_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operators.lt,
+    "<=": operators.le,
+    ">": operators.gt,
+    ">=": operators.ge,
+}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
+
+
+def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
+    return any_of(guard & test(option) for guard, option in value.options if (guard & m.guard).possible)
+
+
+def _fixed(answer: object) -> Guard:
+    return ALWAYS if answer else NEVER
+
+
+def _by_default(symbol: Symbol, test: Callable[[Any], object]) -> bool | None:
+    try:
+        return None if symbol.default is None else bool(test(symbol.default.value))
+    except TypeError:
+        return None
+
+
+def truth(m: Machine, value: Value) -> Guard:
+    if isinstance(value, Const):
+        return _fixed(value.value)
+    if isinstance(value, Choice):
+        return _over(m, value, lambda option: truth(m, option))
+    if isinstance(value, Symbol):
+        return m.question(value, "truth", _by_default(value, bool))
+    if isinstance(value, Object):
+        return value.behaviour.truth(m, value) or ALWAYS
+    if isinstance(value, External):
+        return m.question(m.world, ("truth", value.name))
+    return _fixed(value is not MISSING)
+
+
+def assume_true(symbol: Symbol, guard: Guard = ALWAYS) -> Symbol:
+    """Says when a new symbol is true."""
+    symbol.memo["truth"] = guard
+    return symbol
+
+
+def equals(m: Machine, value: Value, wanted: Any) -> Guard:
+    if isinstance(value, Const):
+        return _fixed(value.value == wanted)
+    if isinstance(value, Choice):
+        return _over(m, value, lambda option: equals(m, option, wanted))
+    if isinstance(value, Symbol):
+        return _symbol_equals(m, value, wanted)
+    if isinstance(value, External) and wanted is not None:
+        return m.question(m.world, ("equals", value.name, wanted))
+    if not isinstance(value, Object) or wanted is None or isinstance(value, Items | Table):
+        return NEVER
+    return m.question(value, ("equals", wanted))
+
+
+def _symbol_equals(m: Machine, symbol: Symbol, wanted: Any) -> Guard:
+    if isinstance(wanted, bool):
+        return truth(m, symbol) if wanted else ~truth(m, symbol)
+    key = ("equals", wanted)
+    if key not in symbol.memo:
+        # Each constant takes a share of what the earlier ones left, so no two can hold together.
+        unclaimed = ("unclaimed", bool(wanted))
+        left = symbol.memo.get(unclaimed) or (truth(m, symbol) if wanted else ~truth(m, symbol))
+        chosen = m.atom(_by_default(symbol, lambda default: default == wanted), symbol)
+        symbol.memo[key], symbol.memo[unclaimed] = left & chosen, left & ~chosen
+    answer: Guard = symbol.memo[key]
+    return answer
+
+
+def above(m: Machine, value: Value, bound: float) -> Guard:
+    """`value > bound`. A symbol is taken to be a count, or -1 for "none"."""
+    if isinstance(value, Const):
+        return _fixed(isinstance(value.value, int | float) and value.value > bound)
+    if isinstance(value, Choice):
+        return _over(m, value, lambda option: above(m, option, bound))
+    if not isinstance(value, Symbol):
+        return m.question(value, ("above", bound)) if isinstance(value, Object) else m.atom()
+    if bound == -1:
+        return ~equals(m, value, -1)
+    if bound == 0:
+        return truth(m, value) & ~equals(m, value, -1)
+    if bound == 1:
+        return above(m, value, 0) & ~equals(m, value, 1)
+    opaque = m.question(value, ("above", bound), _by_default(value, lambda default: default > bound))
+    return opaque & above(m, value, min(int(bound), 1)) if bound > 0 else opaque
+
+
+def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
+    if operator in _NEGATED:
+        return ~compare(m, _NEGATED[operator], left, right)
+    if isinstance(right, Choice):
+        return _over(m, right, lambda option: compare(m, operator, left, option))
+    if isinstance(left, Choice):
+        return _over(m, left, lambda option: compare(m, operator, option, right))
+    if operator == "in":
+        return contains(m, right, left)
+    if isinstance(left, Const) and not isinstance(right, Const):
+        return compare(m, _MIRRORED.get(operator, operator), right, left)
+    if operator in _ORDERINGS:
+        return _ordering(m, operator, left, right)
+    if isinstance(right, Const):
+        return equals(m, left, right.value)
+    if isinstance(left, External) and isinstance(right, Symbol):
+        left, right = right, left
+    if isinstance(right, External):
+        if isinstance(left, External):
+            return _fixed(left.name.rpartition(".")[2] == right.name.rpartition(".")[2])
+        return equals(m, left, right.name)
+    return ALWAYS if left is right else _opaque(m, "==", left, right)
+
+
+def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
+    if isinstance(left, Const) and isinstance(right, Const):
+        try:
+            return _fixed(_ORDERINGS[operator](left.value, right.value))
+        except TypeError:
+            return m.atom()
+    if not (isinstance(right, Const) and isinstance(right.value, int | float) and abs(right.value) < 2**53):
+        return _opaque(m, operator, left, right)
+    inclusive = operator in (">=", "<") and isinstance(right.value, int)
+    greater = above(m, left, right.value - inclusive)
+    return greater if operator in (">", ">=") else ~greater
+
+
+def contains(m: Machine, container: Value, member: Value) -> Guard:
+    if isinstance(container, Const) and isinstance(member, Const):
+        are_text = isinstance(container.value, str) and isinstance(member.value, str)
+        return _fixed(member.value in container.value) if are_text else m.atom()
+    if isinstance(container, Items):
+        if not container.is_exact or len(container.items) > 30:
+            return _opaque(m, "in", container, member)
+        return any_of(guard & compare(m, "==", member, item) for guard, item in container.items)
+    if isinstance(container, Table):
+        entries = container.entries
+        keys = [member.value] if isinstance(member, Const) else list(entries)[:30]
+        known = any_of(
+            equals(m, member, key) & m.when(entries[key], lambda entry: entry is not MISSING, ALWAYS)
+            for key in keys
+            if key in entries
+        )
+        return known if container.is_exact else known | _opaque(m, "in", container, member)
+    if isinstance(container, Symbol) and isinstance(member, Const):
+        default = _by_default(container, lambda text: member.value in text)
+        return m.question(container, ("in", member.value), default)
+    return _opaque(m, "in", container, member)
+
+
+def _opaque(m: Machine, operator: str, subject: Value, other: Value) -> Guard:
+    key = other.value if isinstance(other, Const) else other
+    return m.question(subject, (operator, key)) if isinstance(subject, Object) else m.atom()

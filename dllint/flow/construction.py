@@ -1,0 +1,152 @@
+"""Making instances of the project's classes, from a call or for a root that has no caller."""
+
+from __future__ import annotations
+
+import re
+
+from dllint.flow import attributes, calls, definitions, expressions
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Frame, Machine
+from dllint.flow.values import MISSING, Arguments, Class, Const, Function, Object, Symbol, Value
+from dllint.source.syntax import Attribute, Name, Node, Parameter
+
+_SELF_ASSIGNMENT = re.compile(r"\bself\.(\w+)(?=[\w\s,.]*[-+*/|]?=[^=]|\s*:[^=\n]+=[^=])")
+
+
+def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
+    behaviour = definitions.library_behaviour(m, definitions.lineage(m, cls)) or definitions.PLAIN
+    made = m.new(Object(), behaviour, arguments.node)
+    made.cls = cls
+    made.partly_known = definitions.has_unread_base(m, cls)
+    frame, loading = m.frame, m.loading
+
+    def construct() -> None:
+        constructor = definitions.method_of(m, made, "__init__")
+        if constructor is not None:
+            calls.call(m, constructor, arguments.shifted([made]))
+        elif definitions.is_record(m, cls):
+            _fill_fields(m, made, cls, arguments)
+        else:
+            construct_by_bases(m, made, arguments)
+
+    def construct_late() -> None:
+        outer_loading, m.loading = m.loading, max(loading, m.loading)
+        try:
+            with m.back_at(made.born, made.stack, made.process), m.inside(frame):
+                construct()
+        finally:
+            m.loading = outer_loading
+
+    if m.knowledge.should_construct(m, made, arguments):
+        construct()
+    else:
+        made.pending = construct_late
+    return made
+
+
+def construct_library_object(m: Machine, name: str, behaviour: Behaviour, arguments: Arguments) -> Object:
+    made = m.new(Object(), behaviour, arguments.node)
+    made.type_name = name
+    behaviour.construct(m, made, arguments)
+    return made
+
+
+def construct_by_bases(
+    m: Machine, made: Object, arguments: Arguments, bases: list[Value] | None = None
+) -> None:
+    """The `__init__` of bases from outside the project."""
+    if bases is None:
+        bases = definitions.lineage(m, made.cls) if made.cls else []
+    behaviour = definitions.library_behaviour(m, bases)
+    foreign = [base for base in bases if not isinstance(base, Class)]
+    if behaviour is not None:
+        made.type_name = next(
+            getattr(base, "name", "") for base in foreign if definitions.library_behaviour(m, [base])
+        )
+        behaviour.construct(m, made, arguments)
+    elif foreign:
+        made.kept = arguments
+        calls.unfollowed(m, arguments)
+
+
+def _fill_fields(m: Machine, made: Object, cls: Class, arguments: Arguments) -> None:
+    node = arguments.node
+    is_open = arguments.extra is not None or arguments.has_spread
+    for position, name in enumerate(definitions.field_names(m, cls)):
+        value = arguments.get(position, name)
+        if value is None:
+            default = definitions.class_member(m, cls, name)
+            is_option = isinstance(default, Const) or is_open
+            value = m.option(node, name, None if default is MISSING else default) if is_option else default
+        if value is not MISSING:
+            attributes.set_attribute(m, made, name, value, arguments.node_of(position, name))
+    calls.call_special(m, made, "__post_init__", [], node)
+
+
+def assigned_attributes(function: Function) -> set[str]:
+    return set(_SELF_ASSIGNMENT.findall(function.piece.masked)) if function.piece else set()
+
+
+def forget_assigned(m: Machine, target: Object, method: Function) -> None:
+    """A method ran unread, so the attributes that it assigns are no longer known."""
+    for name in sorted(assigned_attributes(method)):
+        target.partly_known = True
+        if name in target.attributes:
+            m.write(target.attributes, name, m.unknown(None, name), target.born)
+
+
+def unknown_arguments(m: Machine, node: Node) -> Arguments:
+    """For a call from outside the analysed code, which may pass anything."""
+    extra = m.unknown(node)
+    extra.is_option = extra.is_assumed = True
+    return Arguments(node, has_spread=True, extra=extra)
+
+
+def assumed_parameter(
+    m: Machine, function: Function, parameter: Parameter, default: Value | None, extra: Symbol | None
+) -> Value:
+    """A parameter whose argument is not visible: an option, or an instance of its annotated class."""
+    name = parameter.name.id
+    if default is None and isinstance(parameter.annotation, Name | Attribute) and len(m.running) < 2:
+        with m.inside(Frame(function.scope)):
+            annotated = expressions.evaluate(m, parameter.annotation)
+        if isinstance(annotated, Class):
+            return assumed_instance(m, annotated, parameter.name)
+    value = m.option(parameter.name, name, default)
+    for _, option in m.options(value):
+        if isinstance(option, Symbol) and option.origin is parameter.name:
+            option.is_assumed = extra is None or extra.is_assumed
+    return value
+
+
+def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
+    """An instance as unseen code may have made and used it."""
+    made = instantiate(m, cls, unknown_arguments(m, node))
+    made.partly_known = True
+    made.memo["assumed"] = True
+    construct = made.pending
+
+    def construct_and_age() -> None:
+        if construct is not None:
+            construct()
+        _age(m, made, cls)
+        made.behaviour.outdate(m, made)
+
+    if construct is None:
+        construct_and_age()
+    else:
+        made.pending = construct_and_age
+    return made
+
+
+def _age(m: Machine, made: Object, cls: Class) -> None:
+    """Constants that other methods assign may have changed since the constructor ran."""
+    for base in definitions.own_classes(m, cls):
+        for piece in base.piece.members if base.piece else ():
+            if piece.kind != "def" or piece.name == "__init__":
+                continue
+            for name in _SELF_ASSIGNMENT.findall(piece.masked):
+                if isinstance(first := made.attributes.get(name), Const):
+                    later = attributes.child(m, made, name, first.origin)
+                    later.default = first
+                    made.attributes[name] = later

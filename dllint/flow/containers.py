@@ -1,0 +1,349 @@
+"""Lists, tuples, sets and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from dllint.flow import attributes, calls, iteration, statements
+from dllint.flow.conditions import equals
+from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import MAX_OPTIONS, Machine
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Elements,
+    External,
+    Items,
+    Object,
+    Option,
+    Symbol,
+    Table,
+    Value,
+    constant,
+    is_none,
+)
+from dllint.source.syntax import Node
+
+_MAX_ITEMS = 100
+
+
+def new_items(m: Machine, kind: str, elements: Elements, node: Node | None) -> Items:
+    made = m.new(Items(), _SEQUENCE, node)
+    made.kind = kind
+    made.memo["loops"] = tuple(m.loops)
+    is_open = not elements.is_exact or len(elements.items) > _MAX_ITEMS
+    made.state.update(items=tuple(elements.items[:_MAX_ITEMS]), open=is_open)
+    return made
+
+
+def new_tuple(m: Machine, values: list[Value], node: Node | None) -> Items:
+    return new_items(m, "tuple", Elements([(ALWAYS, value) for value in values], is_exact=True), node)
+
+
+def new_table(m: Machine, node: Node | None) -> Table:
+    made = m.new(Table(), _MAPPING, node)
+    made.entries = {}
+    return made
+
+
+def view_of_attributes(m: Machine, target: Object, node: Node) -> Table:
+    attributes.initialise(target)
+    view = new_table(m, node)
+    view.entries, view.stores, view.born = target.attributes, target.stores, target.born
+    view.state["of"] = target
+    return view
+
+
+def exact_items(m: Machine, value: Value | None) -> list[Value] | None:
+    """A sequence's items, where they are the same whenever the current statement runs."""
+    if not isinstance(value, Items) or not value.is_exact:
+        return None
+    present = [(guard, item) for guard, item in value.items if (guard & m.guard).possible]
+    if not all(m.guard.implies(guard) for guard, _ in present):
+        return None
+    return [m.narrow(item) for _, item in present]
+
+
+def entries_of(m: Machine, table: Table) -> Iterator[tuple[Guard, Any, Value]]:
+    """Each constant key that may be there, with the guard under which it is."""
+    for key, entry in list(table.entries.items()):
+        there = [option for option in m.options(entry) if option[1] is not MISSING]
+        if there:
+            yield any_of(guard for guard, _ in there), key, m.choice(there)
+
+
+def get_item(m: Machine, container: Value, key: Value, node: Node) -> Value:
+    def read(option: Value) -> Value:
+        if isinstance(option, Class | External):
+            return option
+        if not isinstance(option, Object):
+            return m.unknown(node)
+        own = calls.call_special(m, option, "__getitem__", [key], node)
+        return (
+            own
+            or option.behaviour.item(m, option, m.narrow(key), node)
+            or _unknown_item(m, option, key, node)
+        )
+
+    return m.each(container, read)
+
+
+def _unknown_item(m: Machine, container: Object, key: Value, node: Node) -> Value:
+    if isinstance(key, Const) and isinstance(key.value, str | int):
+        known = container.attributes.get(key.value, MISSING) if isinstance(container, Symbol) else MISSING
+        return m.present(known, lambda: attributes.child(m, container, str(key.value), node))
+    item = m.unknown(node)
+    item.varies = isinstance(key, Symbol) and key.varies
+    return item
+
+
+def set_item(m: Machine, container: Value, key: Value, value: Value, node: Node) -> None:
+    if isinstance(name := constant(key), str):
+        statements.give_name(m, value, name)
+
+    def write(option: Value) -> Value:
+        if isinstance(option, Symbol) and isinstance(name, str):
+            attributes.set_attribute(m, option, name, value, node)
+        elif isinstance(option, Object):
+            option.behaviour.set_item(m, option, m.narrow(key), value, node)
+        return NONE
+
+    m.each(container, write)
+
+
+def extend(m: Machine, target: Items, source: Value, node: Node) -> None:
+    _add(m, target, len(target.items), iteration.iterate(m, source, node), node)
+
+
+def _add(m: Machine, target: Items, position: int, elements: Elements, node: Node) -> None:
+    added = tuple((guard & m.guard, item) for guard, item in elements.items)
+    items = target.items[:position] + added + target.items[position:]
+    m.replace(target.state, "items", items[:_MAX_ITEMS])
+    repeats = m.in_open_loop and target.memo["loops"] != tuple(m.loops)
+    if not elements.is_exact or repeats or len(items) > _MAX_ITEMS:
+        m.replace(target.state, "open", True)
+    for _, item in added:
+        attributes.note_store(m, target, None, item, node)
+
+
+def update(m: Machine, target: Table, source: Value, node: Node) -> None:
+    def merge(option: Value) -> Value:
+        if isinstance(option, Table):
+            for guard, key, value in entries_of(m, option):
+                with m.under(guard):
+                    m.write(target.entries, key, value, target.born)
+                target.stores.setdefault(key, []).extend(option.stores.get(key, [])[-4:])
+            m.replace(target.state, "loose", (target.loose + option.loose)[:MAX_OPTIONS])
+            target.source = target.source or option.source
+        elif isinstance(option, Symbol):
+            target.source = target.source or option
+        elif not is_none(option):
+            pairs = iteration.iterate(m, option, node)
+            for guard, pair in pairs.items:
+                with m.under(m.guard & guard):
+                    name, value = iteration.unpack(m, pair, 2, None, node)
+                    set_item(m, target, name, value, node)
+            if not pairs.is_exact:
+                target.source = target.source or m.unknown(node)
+        return NONE
+
+    m.each(source, merge)
+
+
+class _Sequence(Behaviour):
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        assert isinstance(target, Items)
+        return any_of(guard for guard, _ in target.items) if target.is_exact else m.question(target, "truth")
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        assert isinstance(target, Items)
+        return class_name.lower() in (target.kind, "sequence", "iterable", "collection", "sized")
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        assert isinstance(target, Items)
+        return Elements([item for item in target.items if (item[0] & m.guard).possible], target.is_exact)
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        assert isinstance(target, Items)
+        items = exact_items(m, target)
+        if isinstance(key, Items) and key.kind == "slice":
+            bounds = [constant(bound, "unknown") for _, bound in key.items]
+            if items is None or bounds[2] == 0 or not all(b is None or isinstance(b, int) for b in bounds):
+                return new_items(m, target.kind, Elements([]), node)
+            return new_items(
+                m, target.kind, Elements([(ALWAYS, v) for v in items[slice(*bounds)]], True), node
+            )
+        if isinstance(index := constant(key), int) and target.is_exact:
+            return None if items is None or not -len(items) <= index < len(items) else items[index]
+        return iteration.any_element(m, iteration.iterate(m, target, node), node)
+
+    def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
+        assert isinstance(target, Items)
+        items, index = exact_items(m, target), constant(key)
+        if items is not None and isinstance(index, int) and -len(items) <= index < len(items):
+            items[index] = m.either(m.guard | ~target.born, value, items[index])
+            present = [(ALWAYS, item) for item in items if item is not MISSING]
+            m.replace(target.state, "items", tuple(present))
+            attributes.note_store(m, target, None, value, node)
+        else:
+            self._scramble(m, target)
+            _add(m, target, 0, Elements([] if value is MISSING else [(ALWAYS, value)]), node)
+
+    def _scramble(self, m: Machine, target: Items) -> None:
+        """Some of its items are gone, and it is not known which."""
+        m.replace(target.state, "items", tuple((guard & ~m.guard, item) for guard, item in target.items))
+        m.replace(target.state, "open", True)
+
+    def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        assert isinstance(target, Items)
+        if target.kind == "list" and not target.items:
+            m.replace(target.state, "open", True)
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        assert isinstance(target, Items)
+        given, node = arguments.positional, arguments.node
+        if name in ("append", "add") and given:
+            _add(m, target, len(target.items), Elements([(ALWAYS, given[0])], is_exact=True), node)
+        elif name in ("extend", "update") and given:
+            extend(m, target, given[0], node)
+        elif name == "insert" and len(given) == 2:
+            index = constant(given[0])
+            is_placed = isinstance(index, int) and (index == 0 or exact_items(m, target) is not None)
+            _add(m, target, index if is_placed else 0, Elements([(ALWAYS, given[1])], is_placed), node)
+        elif name in ("pop", "remove", "clear"):
+            taken = self.item(m, target, given[0] if given else Const(-1), node) if name == "pop" else NONE
+            self.set_item(m, target, (given or [Const(-1)])[0] if name == "pop" else NONE, MISSING, node)
+            return taken
+        elif name == "copy":
+            return new_items(m, target.kind, iteration.iterate(m, target, node), node)
+        elif name in ("sort", "reverse"):
+            m.replace(target.state, "open", True)
+        else:
+            return None
+        return NONE
+
+
+class _Mapping(Behaviour):
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        assert isinstance(target, Table)
+        known = any_of(guard for guard, _, _ in entries_of(m, target))
+        return known if target.is_exact else known | m.question(target, "truth")
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        return class_name in ("dict", "Dict", "Mapping", "MutableMapping", "Iterable")
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        """For dicts with attribute access, such as a config's."""
+        assert isinstance(target, Table)
+        return None if hasattr(dict, name) else target.entries.get(name)
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        assert isinstance(target, Table)
+        return self._view(m, target, "keys", node)
+
+    def _view(self, m: Machine, target: Table, part: str, node: Node) -> Elements:
+        pairs: list[tuple[Guard, Value, Value]] = [
+            (g, Const(k, node), v) for g, k, v in entries_of(m, target)
+        ]
+        pairs += [(guard, m.unknown(node), value) for guard, value in target.loose]
+        items: list[Option] = [
+            (
+                guard,
+                key if part == "keys" else value if part == "values" else new_tuple(m, [key, value], node),
+            )
+            for guard, key, value in pairs
+        ]
+        return Elements(items, target.is_exact)
+
+    def _find(self, m: Machine, target: Table, key: Value, default: Value, node: Node) -> Value:
+        def otherwise() -> Value:
+            if target.loose:
+                held = m.one_of(target.loose)
+                return held if default is MISSING else m.either(m.atom(), held, default)
+            if target.source is None:
+                return default
+            found = get_item(m, target.source, key, node)
+            if isinstance(found, Symbol) and isinstance(default, Const) and found.default is None:
+                found.default = default
+            return found
+
+        if isinstance(key, Const):
+            return m.present(target.entries.get(key.value, MISSING), otherwise)
+        picks, matched = [], NEVER
+        for guard, name, value in list(entries_of(m, target))[: MAX_OPTIONS - 1]:
+            is_it = equals(m, key, name) & guard & ~matched
+            picks.append((is_it, value))
+            matched |= is_it
+        is_whole = target.is_exact and len(target.entries) < MAX_OPTIONS
+        if not (is_whole and default is MISSING):
+            picks.append((~matched, otherwise() if len(target.entries) < MAX_OPTIONS else m.unknown(node)))
+        return m.narrow(m.choice(picks))
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        assert isinstance(target, Table)
+        found = m.each(key, lambda option: self._find(m, target, option, MISSING, node))
+        return m.present(found, lambda: m.unknown(node))
+
+    def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
+        assert isinstance(target, Table)
+        for guard, option in m.options(key):
+            with m.under(guard):
+                if isinstance(option, Const):
+                    m.write(target.entries, option.value, value, target.born)
+                    attributes.note_store(m, target, option.value, value, node)
+                    continue
+                # Any entry may be the one that is replaced.
+                for entry in list(target.entries.values()):
+                    calls.outdate(m, entry)
+                if value is MISSING or "of" in target.state:
+                    m.replace(target.state, "pruned", True)
+                if value is not MISSING:
+                    m.replace(target.state, "loose", (*target.loose, (guard, value))[-MAX_OPTIONS:])
+                    attributes.note_store(m, target, None, value, node)
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        assert isinstance(target, Table)
+        node, key = arguments.node, arguments.get(0)
+        if name in ("get", "pop", "setdefault") and key is not None:
+            default = arguments.get(1, "default") or (MISSING if name == "pop" else NONE)
+            found = m.each(key, lambda option: self._find(m, target, option, default, node))
+            found = m.present(found, lambda: m.unknown(node))
+            if name != "get":
+                self.set_item(m, target, key, MISSING if name == "pop" else found, node)
+            return found
+        if name in ("keys", "values", "items"):
+            return iteration.new_iterator(m, f"dict_{name}", node, lambda at: self._view(m, target, name, at))
+        if name == "update":
+            fill(m, target, arguments)
+            return NONE
+        if name == "copy":
+            twin = new_table(m, node)
+            update(m, twin, target, node)
+            return twin
+        if name == "clear":
+            for existing in list(target.entries):
+                m.write(target.entries, existing, MISSING, target.born)
+            m.replace(
+                target.state, "loose", tuple((guard & ~m.guard, value) for guard, value in target.loose)
+            )
+            return NONE
+        return None
+
+
+def fill(m: Machine, target: Table, arguments: Arguments) -> Table:
+    """What `dict(...)` and `update(...)` do with their arguments."""
+    for source in (arguments.get(0), arguments.extra):
+        if source is not None:
+            update(m, target, source, arguments.node)
+    for key, value in arguments.keywords.items():
+        set_item(m, target, Const(key), value, arguments.node_of(None, key))
+    return target
+
+
+_SEQUENCE = _Sequence()
+_MAPPING = _Mapping()

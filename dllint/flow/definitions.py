@@ -1,0 +1,196 @@
+"""Makes functions and classes, and answers questions about them without running them."""
+
+from __future__ import annotations
+
+from dllint.flow import expressions, scopes, statements
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Frame, Machine
+from dllint.flow.values import MISSING, Class, External, Function, Object, Value
+from dllint.source.outline import Piece
+from dllint.source.syntax import Assign, ClassDef, FunctionDef, Name, Node, Subscript, last_word
+
+PLAIN = Behaviour()
+# Bases that give an instance no attributes or methods that matter.
+_EMPTY_BASES = {"object", "ABC", "Generic", "Protocol", "Sized", "Callable"}
+_RECORD_MARKS = {"dataclass", "define", "frozen", "attrs", "NamedTuple", "BaseModel", "BaseSettings"}
+
+
+def _placed(m: Machine, made: Function | Class) -> None:
+    made.scope = m.frame.scope
+    made.is_local = made.scope.is_local
+    if isinstance(made, Function):
+        made.defined_in = made.scope.cls
+
+
+def function_from(m: Machine, source: Piece | FunctionDef) -> Function:
+    function = m.new(Function(), PLAIN, None)
+    _placed(m, function)
+    if isinstance(source, Piece):
+        function.piece, function.name = source, source.name
+        return function
+    function.node = source
+    function.origin = source.name or source
+    function.name = source.name.id if source.name else function.name
+    defaults_of(m, function)
+    m.defined.append(function)
+    return function
+
+
+def class_from(m: Machine, source: Piece | ClassDef) -> Class:
+    cls = m.new(Class(), PLAIN, None)
+    _placed(m, cls)
+    outer = cls.scope
+    cls.scope = scopes.Scope("class", outer.module, outer, m.guard)
+    cls.scope.cls = cls
+    if isinstance(source, Piece):
+        cls.piece, cls.name = source, source.name
+        if source.members:
+            cls.scope.body = outer.module.body_of(source)
+            if source.name in outer.variables:
+                # Its base may be the earlier holder of its name.
+                lineage(m, cls)
+            return cls
+    else:
+        cls.node, cls.name = source, source.name.id
+        m.defined.append(cls)
+    if node := class_node(m, cls):
+        lineage(m, cls)
+        with m.inside(Frame(cls.scope)):
+            statements.run_block(m, node.body)
+    return cls
+
+
+def bind(m: Machine, name: str, made: Function | Class) -> None:
+    scope = m.frame.scope
+    if isinstance(made, Function) and {"setter", "deleter", "register"} & decorator_words(made):
+        scope.variables.setdefault(name, made)
+    else:
+        scopes.assign(m, name, made)
+
+
+def function_node(m: Machine, function: Function) -> FunctionDef | None:
+    if function.node is None and function.piece is not None:
+        node = next(iter(m.parse(function.piece)), None)
+        if isinstance(node, FunctionDef):
+            function.node, function.origin = node, node.name
+    return function.node
+
+
+def class_node(m: Machine, cls: Class) -> ClassDef | None:
+    if cls.node is None and cls.piece is not None:
+        node = next(iter(m.parse(cls.piece)), None)
+        cls.node = node if isinstance(node, ClassDef) else None
+    cls.origin = cls.node and cls.node.name
+    return cls.node
+
+
+def defaults_of(m: Machine, function: Function) -> dict[str, Value]:
+    if function.defaults is None:
+        function.defaults = {}
+        node = function_node(m, function)
+        with m.under(function.born), m.inside(Frame(function.scope)):
+            for parameter in node.parameters if node else ():
+                if parameter.default is not None:
+                    function.defaults[parameter.name.id] = expressions.evaluate(m, parameter.default)
+    return function.defaults
+
+
+def decorator_words(made: Function | Class) -> frozenset[str]:
+    if made.piece is not None:
+        return made.piece.decorators
+    return frozenset(last_word(node) for node in made.node.decorators) if made.node else frozenset()
+
+
+def words_of(made: Function | Class) -> frozenset[str]:
+    if made.piece is not None:
+        return made.piece.words
+    if isinstance(made.node, ClassDef):
+        methods = (node for node in made.node.body if isinstance(node, FunctionDef))
+        return frozenset().union(*(method.words for method in methods))
+    return made.node.words if made.node else frozenset()
+
+
+def lineage(m: Machine, cls: Class) -> list[Value]:
+    """The method resolution order. Bases that cannot be read are in it as they were evaluated."""
+    if cls.lineage is None:
+        cls.lineage = [cls]
+        node = class_node(m, cls)
+        order: list[Value] = []
+        for expression in node.bases if node else ():
+            base = _base(m, cls, expression)
+            if not (isinstance(base, External) and base.name.rpartition(".")[2] in _EMPTY_BASES):
+                order += lineage(m, base) if isinstance(base, Class) else [base]
+        # A shared ancestor comes after all that inherit from it.
+        cls.lineage = [cls, *reversed(dict.fromkeys(base for base in reversed(order) if base is not cls))]
+    return cls.lineage
+
+
+def _base(m: Machine, cls: Class, expression: Node) -> Value:
+    assert cls.scope.parent is not None
+    while isinstance(expression, Subscript):
+        expression = expression.value
+    with m.under(cls.born), m.inside(Frame(cls.scope.parent)):
+        options = m.options(expressions.evaluate(m, expression))
+    # Of `try: import ... except: Base = object`, the real base.
+    return next((value for guard, value in options if guard.by_default), MISSING)
+
+
+def library_behaviour(m: Machine, bases: list[Value]) -> Behaviour | None:
+    """That of the first modelled base; or of a later one, where it is a special case of the first."""
+    found = None
+    for base in bases:
+        known = m.knowledge.callables.get(base.name) if isinstance(base, External) else None
+        if isinstance(known, Behaviour) and (found is None or isinstance(known, type(found))):
+            found = known
+    return found
+
+
+def has_unread_base(m: Machine, cls: Class) -> bool:
+    return any(
+        not isinstance(base, Class) and library_behaviour(m, [base]) is None for base in lineage(m, cls)
+    )
+
+
+def class_member(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value:
+    """What the project's own classes in the lineage define under this name, or MISSING."""
+    order = lineage(m, cls)
+    for base in order[order.index(after) + 1 :] if after in order else order:
+        if isinstance(base, Class):
+            value = base.attributes.get(name) or scopes.own_variable(m, base.scope, name)
+            if value is not MISSING:
+                return value
+    return MISSING
+
+
+def method_of(m: Machine, target: Object, name: str) -> Function | None:
+    member = MISSING if target.cls is None else class_member(m, target.cls, name)
+    return member if isinstance(member, Function) else None
+
+
+def own_classes(m: Machine, cls: Class | None) -> list[Class]:
+    return [base for base in lineage(m, cls) if isinstance(base, Class)] if cls else []
+
+
+def member_names(cls: Class) -> list[str]:
+    return list(cls.scope.body.binders if cls.scope.body else cls.scope.variables)
+
+
+def is_record(m: Machine, cls: Class) -> bool:
+    """Whether its annotated names are fields, as in a dataclass."""
+    for base in lineage(m, cls):
+        if isinstance(base, Class) and _RECORD_MARKS & decorator_words(base):
+            return True
+        if isinstance(base, External) and base.name.rpartition(".")[2] in _RECORD_MARKS:
+            return True
+    return False
+
+
+def field_names(m: Machine, cls: Class) -> list[str]:
+    names: list[str] = []
+    for base in reversed(own_classes(m, cls)):
+        if base.scope.body is not None:
+            names += base.scope.body.fields
+        elif base.node is not None:
+            annotated = (node for node in base.node.body if isinstance(node, Assign) and node.annotation)
+            names += [target.id for node in annotated if isinstance(target := node.targets[0], Name)]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,238 @@
+"""Evaluates expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dllint.flow import attributes, calls, containers, definitions, iteration, operators, scopes, statements
+from dllint.flow.conditions import compare, truth
+from dllint.flow.guards import ALWAYS, NEVER, Guard
+from dllint.flow.machine import Frame, Machine
+from dllint.flow.values import MISSING, NONE, Arguments, Const, Elements, Option, Symbol, Table, Value
+from dllint.source import syntax as s
+
+_MAX_ITEMS = 64
+_MAX_ROUNDS = 12
+
+
+def evaluate(m: Machine, node: s.Node) -> Value:
+    return _EVALUATORS[type(node)](m, node)
+
+
+def test(m: Machine, node: s.Node) -> Guard:
+    """When an expression is true, without building its value."""
+    if isinstance(node, s.Logical):
+        first = test(m, node.left)
+        rest = m.guard & (first if node.operator == "and" else ~first)
+        if rest is NEVER:
+            return first
+        with m.under(rest):
+            second = test(m, node.right)
+        return first & second if node.operator == "and" else first | second
+    if isinstance(node, s.Unary) and node.operator == "not":
+        return ~test(m, node.value)
+    return truth(m, evaluate(m, node))
+
+
+def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> Value:
+    m.budget.spend()
+    callee = evaluate(m, node.function)
+    arguments = evaluate_arguments(m, node)
+    arguments.result_is_used = result_is_used
+    return calls.call(m, callee, arguments) if m.guard is not NEVER else NONE
+
+
+def evaluate_arguments(m: Machine, node: s.Call) -> Arguments:
+    arguments = Arguments(node)
+    for argument in node.arguments:
+        value = evaluate(m, argument.value)
+        if argument.keyword is not None:
+            arguments.keywords[argument.keyword.id] = value
+            arguments.nodes[argument.keyword.id] = argument.value
+        elif argument.star == "**":
+            _add_keywords(m, arguments, value, node)
+            arguments.splatted += ((value, argument.value),)
+        elif argument.star == "*":
+            _add_positional(m, arguments, value, argument.value)
+        elif not arguments.has_spread:
+            arguments.nodes[len(arguments.positional)] = argument.value
+            arguments.positional.append(value)
+    return arguments
+
+
+def _add_positional(m: Machine, arguments: Arguments, value: Value, node: s.Node) -> None:
+    elements = iteration.iterate(m, value, node)
+    if arguments.has_spread:
+        return
+    if elements.is_exact and all(m.guard.implies(guard) for guard, _ in elements.items):
+        arguments.positional += [item for _, item in elements.items]
+    else:
+        arguments.has_spread = True
+        arguments.spread = elements
+
+
+def _add_keywords(m: Machine, arguments: Arguments, value: Value, node: s.Node) -> None:
+    merged = containers.new_table(m, node)
+    containers.update(m, merged, value, node)
+    for key, entry in merged.entries.items():
+        if isinstance(key, str) and m.narrow(entry) is not MISSING:
+            arguments.keywords.setdefault(key, m.narrow(entry))
+    if not merged.is_exact:
+        arguments.extra = arguments.extra or merged.source or m.unknown(node)
+
+
+def _template(m: Machine, node: s.Template) -> Value:
+    parts = [evaluate(m, part) for part in node.parts]
+    texts = [part.value for part in parts if isinstance(part, Const) and type(part.value) in (str, int)]
+    if len(texts) == len(parts):
+        return Const("".join(map(str, texts)), node)
+    return operators.partly_known_text(m, parts, node)
+
+
+def _display(m: Machine, node: s.Display) -> Value:
+    items: list[Option] = []
+    is_exact = len(node.items) <= _MAX_ITEMS
+    for item in node.items[:_MAX_ITEMS]:
+        if isinstance(item, s.Starred):
+            elements = iteration.iterate(m, evaluate(m, item.value), item)
+            items += elements.items
+            is_exact &= elements.is_exact
+        else:
+            items.append((ALWAYS, evaluate(m, item)))
+    return containers.new_items(m, node.kind, Elements(items, is_exact), node)
+
+
+def _dict_display(m: Machine, node: s.DictDisplay) -> Value:
+    table = containers.new_table(m, node)
+    for key, value in node.pairs[: 4 * _MAX_ITEMS]:
+        if key is None:
+            containers.update(m, table, evaluate(m, value), node)
+        else:
+            containers.set_item(m, table, evaluate(m, key), evaluate(m, value), value)
+    if len(node.pairs) > 4 * _MAX_ITEMS:
+        table.source = m.unknown(node)
+    return table
+
+
+def _comprehension(m: Machine, node: s.Comprehension) -> Value:
+    outer = m.frame
+    scope = scopes.Scope("function", outer.scope.module, outer.scope, m.guard)
+    table: Table = containers.new_table(m, node)
+    made = Elements([], is_exact=True)
+
+    def run(clauses: list[s.Clause]) -> None:
+        if not clauses:
+            if node.key is None:
+                made.items.append((m.guard, evaluate(m, node.element)))
+            else:
+                containers.set_item(m, table, evaluate(m, node.key), evaluate(m, node.element), node)
+            return
+        clause = clauses[0]
+        with m.inside(outer if clause is node.clauses[0] else m.frame):
+            source = evaluate(m, clause.source)
+        elements = iteration.iterate(m, source, clause.source)
+        rounds = elements.items
+        if not elements.is_exact or len(rounds) > _MAX_ROUNDS:
+            made.is_exact = False
+            rounds = [(ALWAYS, iteration.any_element(m, elements, clause.source))]
+        for present, element in rounds:
+            with m.under(m.guard & present):
+                scope.born = m.guard
+                statements.store(m, clause.target, element)
+                for condition in clause.conditions:
+                    m.guard &= test(m, condition) if m.guard.possible else NEVER
+                if m.guard.possible:
+                    run(clauses[1:])
+
+    with m.inside(Frame(scope, outer.function, outer.receiver, outer.returns, outer.yields)):
+        run(node.clauses)
+    if node.kind == "dict":
+        return table
+    if node.kind == "generator":
+        return iteration.new_iterator(m, "generator", node, lambda at: made)
+    return containers.new_items(m, node.kind, made, node)
+
+
+def _logical(m: Machine, node: s.Logical) -> Value:
+    left = evaluate(m, node.left)
+    goes_on = truth(m, left) if node.operator == "and" else ~truth(m, left)
+    if not (m.guard & goes_on).possible:
+        return left
+    with m.under(m.guard & goes_on):
+        right = evaluate(m, node.right)
+    return m.narrow(m.either(goes_on, right, left))
+
+
+def _compare(m: Machine, node: s.Compare) -> Value:
+    left = evaluate(m, node.left)
+    holds = ALWAYS
+    for operator, operand in node.links:
+        right = evaluate(m, operand)
+        if len(node.links) == 1 and (
+            result := operators.overloaded_comparison(m, operator, left, right, node)
+        ):
+            return result
+        holds &= compare(m, operator, left, right)
+        left = right
+    return m.boolean(holds)
+
+
+def _conditional(m: Machine, node: s.Conditional) -> Value:
+    condition = m.narrow(m.boolean(test(m, node.test)))
+    return m.each(
+        condition, lambda arm: evaluate(m, node.body if truth(m, arm) is ALWAYS else node.otherwise)
+    )
+
+
+def _unary(m: Machine, node: s.Unary) -> Value:
+    if node.operator == "not":
+        return m.boolean(test(m, node))
+    sign = {"-": -1, "+": 1}.get(node.operator)
+    value = evaluate(m, node.value)
+    return m.unknown(node) if sign is None else operators.binary(m, "*", value, Const(sign), node)
+
+
+def _slice(m: Machine, node: s.Slice) -> Value:
+    parts = [(ALWAYS, NONE if part is None else evaluate(m, part)) for part in node.parts]
+    return containers.new_items(m, "slice", Elements(parts, is_exact=True), node)
+
+
+def _walrus(m: Machine, node: s.Walrus) -> Value:
+    value = evaluate(m, node.value)
+    statements.store(m, node.target, value)
+    return value
+
+
+def _yield(m: Machine, node: s.Yield) -> Symbol:
+    value = Const(None, node) if node.value is None else evaluate(m, node.value)
+    if node.delegates:
+        value = iteration.any_element(m, iteration.iterate(m, value, node), node)
+    m.frame.yields.append((m.guard, value))
+    return m.unknown(node)
+
+
+_EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {
+    s.Name: lambda m, node: scopes.lookup(m, node.id, node),
+    s.Constant: lambda m, node: Const(node.value, node),
+    s.Attribute: lambda m, node: attributes.get_attribute(m, evaluate(m, node.value), node.name, node),
+    s.Subscript: lambda m, node: containers.get_item(m, evaluate(m, node.value), evaluate(m, node.key), node),
+    s.Binary: lambda m, node: operators.binary(
+        m, node.operator, evaluate(m, node.left), evaluate(m, node.right), node
+    ),
+    s.FunctionDef: lambda m, node: definitions.function_from(m, node),
+    s.Opaque: lambda m, node: m.unknown(node),
+    s.Starred: lambda m, node: m.unknown(node),
+    s.Call: evaluate_call,
+    s.Template: _template,
+    s.Display: _display,
+    s.DictDisplay: _dict_display,
+    s.Comprehension: _comprehension,
+    s.Logical: _logical,
+    s.Compare: _compare,
+    s.Conditional: _conditional,
+    s.Unary: _unary,
+    s.Slice: _slice,
+    s.Walrus: _walrus,
+    s.Yield: _yield,
+}

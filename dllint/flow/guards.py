@@ -1,0 +1,146 @@
+"""Conditions under which something holds, as ordered binary decision diagrams.
+
+Equal conditions are the same object, so "can these hold together" is `a & b is not NEVER`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+
+class OutOfSteps(Exception):
+    """The root has used up its budget."""
+
+
+class Budget:
+    """Counts work in steps, never by the clock, so that results repeat."""
+
+    def __init__(self, steps: int) -> None:
+        self.left = steps
+        self.atoms = 0
+
+    def spend(self, steps: int = 1) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise OutOfSteps
+
+
+class Atom:
+    """One yes-or-no question. `default` is its answer when the user sets no option."""
+
+    __slots__ = ("budget", "default", "nodes", "order", "subject")
+
+    def __init__(self, budget: Budget, default: bool | None, subject: object) -> None:
+        budget.atoms += 1
+        # What the question is about, if it is about any one thing.
+        self.subject = subject
+        # Newer atoms go on top, which makes adding one to a long path cheap.
+        self.order = budget.atoms
+        self.budget = budget
+        self.default = default
+        self.nodes: dict[tuple[Guard, Guard], Guard] = {}
+
+    def choose(self, yes: Guard, no: Guard) -> Guard:
+        if yes is no:
+            return yes
+        node = self.nodes.get((yes, no))
+        if node is None:
+            node = self.nodes[yes, no] = Guard(self, yes, no)
+        return node
+
+
+class Guard:
+    __slots__ = ("_conjunctions", "_negation", "atom", "no", "yes")
+
+    def __init__(self, atom: Atom, yes: Guard, no: Guard) -> None:
+        self.atom = atom
+        self.yes = yes
+        self.no = no
+        self._negation: Guard | None = None
+        self._conjunctions: dict[Guard, Guard] = {}
+
+    def __invert__(self) -> Guard:
+        if self._negation is None:
+            self._negation = self.atom.choose(~self.yes, ~self.no)
+            self._negation._negation = self
+        return self._negation
+
+    def __and__(self, other: Guard) -> Guard:
+        if self is other or other is ALWAYS or self is NEVER:
+            return self
+        if self is ALWAYS or other is NEVER:
+            return other
+        top, below = (self, other) if self.atom.order >= other.atom.order else (other, self)
+        result = top._conjunctions.get(below)
+        if result is None:
+            atom = top.atom
+            atom.budget.spend()
+            if below.atom is atom:
+                result = atom.choose(top.yes & below.yes, top.no & below.no)
+            else:
+                result = atom.choose(top.yes & below, top.no & below)
+            top._conjunctions[below] = result
+        return result
+
+    def __or__(self, other: Guard) -> Guard:
+        return ~(~self & ~other)
+
+    @property
+    def possible(self) -> bool:
+        return self is not NEVER
+
+    def implies(self, other: Guard) -> bool:
+        return self & ~other is NEVER
+
+    @property
+    def by_default(self) -> bool:
+        """Whether it can hold with every option at its default."""
+        pending, seen = [self], set()
+        while pending:
+            node = pending.pop()
+            if node is ALWAYS:
+                return True
+            if node is not NEVER and node not in seen:
+                seen.add(node)
+                default = node.atom.default
+                pending += [node.yes, node.no] if default is None else [node.yes if default else node.no]
+        return False
+
+    def atoms(self) -> list[Atom]:
+        """The questions that it depends on, oldest first."""
+        pending, seen = [self], {ALWAYS, NEVER}
+        found = set()
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                found.add(node.atom)
+                pending += (node.yes, node.no)
+        return sorted(found, key=lambda atom: atom.order)
+
+    def forgetting(self, is_free: Callable[[Atom], bool]) -> Guard:
+        """True wherever some answer to the free questions makes it true."""
+        done = {ALWAYS: ALWAYS, NEVER: NEVER}
+
+        def visit(node: Guard) -> Guard:
+            if node not in done:
+                yes, no = visit(node.yes), visit(node.no)
+                done[node] = yes | no if is_free(node.atom) else node.atom.choose(yes, no)
+            return done[node]
+
+        return visit(self)
+
+
+def _terminals() -> tuple[Guard, Guard]:
+    always, never = Guard.__new__(Guard), Guard.__new__(Guard)
+    always._negation, never._negation = never, always
+    return always, never
+
+
+ALWAYS, NEVER = _terminals()
+
+
+def any_of(guards: Iterable[Guard]) -> Guard:
+    result = NEVER
+    for guard in guards:
+        result |= guard
+    return result

@@ -1,0 +1,121 @@
+"""Iterating, unpacking, generators and context managers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dllint.flow import calls, containers
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.values import Arguments, Elements, Items, Object, Option, Value
+from dllint.source.syntax import Node
+
+Producer = Callable[[Node], Elements]
+
+
+class Iterator(Object):
+    """A generator, view or adaptor. Nothing runs until it is iterated."""
+
+    produce: Producer
+    # What it would take along if it were pickled.
+    sources: tuple[Value, ...] = ()
+    is_running = False
+
+
+class _Lazy(Behaviour):
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        assert isinstance(target, Iterator)
+        if target.is_running:
+            return None
+        target.is_running = True
+        try:
+            return target.produce(node)
+        finally:
+            target.is_running = False
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name in ("next", "__next__"):
+            return any_element(m, iterate(m, target, arguments.node), arguments.node)
+        return None
+
+
+_LAZY = _Lazy()
+
+
+def new_iterator(m: Machine, type_name: str, node: Node, produce: Producer, *sources: Value) -> Iterator:
+    made = m.new(Iterator(), _LAZY, node)
+    made.type_name, made.produce, made.sources = type_name, produce, sources
+    return made
+
+
+def iterate(m: Machine, value: Value, node: Node) -> Elements:
+    options = m.options(value)
+    found = []
+    for guard, option in options:
+        with m.under(guard):
+            found.append((guard, _elements(m, option, node)))
+    if len(found) == 1:
+        return found[0][1]
+    if all(elements.is_exact for _, elements in found):
+        items = [(guard & inner, item) for guard, elements in found for inner, item in elements.items]
+        return Elements(items, is_exact=True)
+    examples: list[Option] = []
+    for guard, elements in found:
+        with m.under(guard):
+            examples.append((guard, any_element(m, elements, node)))
+    return Elements([(m.guard, m.choice(examples))])
+
+
+def _elements(m: Machine, value: Value, node: Node) -> Elements:
+    if not isinstance(value, Object):
+        return Elements([])
+    source = calls.call_special(m, value, "__iter__", [], node)
+    if source is None:
+        return value.behaviour.iterate(m, value, node) or Elements([])
+    if any(option is value for _, option in m.options(source)) or getattr(source, "cls", None):
+        assert isinstance(value, Object)
+        stepper = source if isinstance(source, Object) else value
+        element = calls.call_special(m, stepper, "__next__", [], node)
+        return Elements([] if element is None else [(m.guard, element)])
+    return iterate(m, source, node)
+
+
+def any_element(m: Machine, elements: Elements, node: Node) -> Value:
+    return m.narrow(m.one_of(elements.items)) if elements.items else m.unknown(node)
+
+
+def unpack(m: Machine, value: Value, count: int, star: int | None, node: Node) -> list[Value]:
+    """The value of each of `count` targets, of which the one at `star` takes the rest."""
+    columns: list[list[Option]] = [[] for _ in range(count)]
+    for guard, option in m.options(value):
+        with m.under(guard):
+            parts = _parts(m, option, count, star, node) or [m.unknown(node) for _ in columns]
+        for column, part in zip(columns, parts, strict=True):
+            column.append((guard, part))
+    return [m.choice(column) for column in columns]
+
+
+def _parts(m: Machine, value: Value, count: int, star: int | None, node: Node) -> list[Value] | None:
+    if not isinstance(value, Object):
+        return None
+    if not isinstance(value, Items | Iterator):
+        return value.behaviour.unpack(m, value, count, node)
+    elements = iterate(m, value, node)
+    items = containers.exact_items(m, containers.new_items(m, "tuple", elements, node))
+    if items is None:
+        return [elements.items[0][1]] * count if len(elements.items) == 1 and star is None else None
+    if star is None:
+        return items if len(items) == count else None
+    end = len(items) - (count - star - 1)
+    return (
+        [*items[:star], containers.new_tuple(m, items[star:end], node), *items[end:]] if end >= star else None
+    )
+
+
+def enter(m: Machine, manager: Value, node: Node) -> Value:
+    """What `with` binds."""
+    if isinstance(manager, Iterator) and manager.type_name == "generator":
+        return any_element(m, iterate(m, manager, node), node)
+    if isinstance(manager, Object):
+        return calls.call_special(m, manager, "__enter__", [], node) or manager
+    return m.unknown(node)

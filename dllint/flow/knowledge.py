@@ -1,0 +1,137 @@
+"""The sockets that the library layer plugs into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from dllint.flow.guards import Guard
+from dllint.flow.values import Arguments, Elements, Function, Object, Value
+from dllint.source.syntax import Node
+
+if TYPE_CHECKING:
+    from dllint.flow.machine import Machine
+
+T = TypeVar("T")
+
+# Takes the callable's dotted name. None means that the call is not understood.
+Handler = Callable[["Machine", str, Arguments], Value | None]
+
+
+class Behaviour:
+    """What one kind of object does. A method that returns None leaves the result unknown."""
+
+    # Worth following into any function that it is handed to.
+    is_tracked = False
+    compares_by_element = False
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        """The `__init__` of a library class, on its own instance or a subclass's."""
+        target.kept = arguments
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return None
+
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        """Sees an attribute assignment, and returns what to store."""
+        return value
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        return None
+
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        return None
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        return None
+
+    def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
+        return None
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        return None
+
+    def unpack(self, m: Machine, target: Object, count: int, node: Node) -> list[Value] | None:
+        return None
+
+    def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+        return None
+
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        """None means true."""
+        return None
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        return None
+
+    def exit(self, m: Machine, target: Object) -> None:
+        """The end of a `with` block."""
+
+    def outdate(self, m: Machine, target: Object) -> None:
+        """Code that was not read may have changed it."""
+
+    def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        """It was handed to a call that is not followed."""
+        self.outdate(m, target)
+
+
+class Registry(Generic[T]):
+    """Things by dotted name. `pkg.*.Name` is that name anywhere in a package; `pkg.mod.*` all below it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, T] = {}
+        self._answers: dict[str, T | None] = {}
+
+    def add(self, entry: T, names: Iterable[str]) -> None:
+        self._entries.update(dict.fromkeys(names, entry))
+        self._answers.clear()
+
+    def copy(self) -> Registry[T]:
+        twin: Registry[T] = Registry()
+        twin._entries = dict(self._entries)
+        return twin
+
+    def packages(self) -> set[str]:
+        return {name.partition(".")[0] for name in self._entries}
+
+    def get(self, name: str) -> T | None:
+        if name not in self._answers:
+            parts = name.split(".")
+            prefixes = [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
+            patterns = [name, *(f"{p}.*.{parts[-1]}" for p in prefixes), *(f"{p}.*" for p in prefixes)]
+            self._answers[name] = next((self._entries[p] for p in patterns if p in self._entries), None)
+        return self._answers[name]
+
+
+@dataclass
+class Knowledge:
+    # Functions, and classes that can be subclassed.
+    callables: Registry[Handler | Behaviour] = field(default_factory=Registry)
+    # What a value does when nothing is known of it.
+    unknown: Behaviour = field(default_factory=Behaviour)
+    # Whether a call into the project is worth parsing and running.
+    should_follow: Callable[[Machine, Function, Arguments], bool] = lambda m, function, arguments: True
+    # Whether an instance's constructor must run now, and not when first needed.
+    should_construct: Callable[[Machine, Object, Arguments], bool] = lambda m, target, arguments: True
+    # Defaults that a function's decorators give its parameters.
+    declared_options: Callable[[Machine, Function], dict[str, Value]] = lambda m, function: {}
+    # A call of a library function that no handler understood.
+    unmodelled: Handler = lambda m, name, arguments: None
+    # Dotted names from the settings, which hold even for classes that the project defines.
+    taught: frozenset[str] = frozenset()
+
+    def function(self, *names: str) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.callables.add(handler, names)
+            return handler
+
+        return register
+
+    def kind(self, behaviour: Behaviour, *names: str) -> None:
+        self.callables.add(behaviour, names)
+
+
+def each(prefix: str, names: str) -> list[str]:
+    """`each("os.", "a b")` is `["os.a", "os.b"]`."""
+    return [prefix + name for name in names.split()]

@@ -1,0 +1,300 @@
+"""The state of one root's run.
+
+Both arms of a branch run on the same heap, one after the other. Each write holds only under the guard of the
+code that made it, so nothing is copied or joined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dllint.flow.guards import ALWAYS, NEVER, Atom, Budget, Guard, any_of
+from dllint.flow.knowledge import Behaviour, Knowledge
+from dllint.flow.values import (
+    FALSE,
+    MISSING,
+    TRUE,
+    Choice,
+    Const,
+    External,
+    Function,
+    Object,
+    Option,
+    Stack,
+    Symbol,
+    Value,
+)
+from dllint.project.project import Project
+from dllint.source.decoding import Unreadable
+from dllint.source.outline import Piece
+from dllint.source.parsing import statements_of
+from dllint.source.syntax import Loop, Node
+
+if TYPE_CHECKING:
+    from dllint.flow.scopes import Scope
+
+AnyObject = TypeVar("AnyObject", bound=Object)
+
+STEP_LIMIT = 150_000
+# With fewer steps left than this, no further call is followed, so the root itself can finish.
+RESERVE = 50_000
+MAX_OPTIONS = 12
+_ABSENT = object()
+
+
+@dataclass
+class Frame:
+    scope: Scope
+    function: Function | None = None
+    receiver: Value | None = None
+    returns: list[Option] = field(default_factory=list)
+    yields: list[Option] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class LoopRun:
+    node: Loop
+    # It runs its body once, to stand for any number of rounds.
+    is_open: bool = True
+    # Set while its source is being evaluated.
+    is_starting: bool = True
+    # Objects that the library saw it iterate.
+    sources: list[Object] = field(default_factory=list)
+    broken: Guard = NEVER
+    continued: Guard = NEVER
+
+
+class Machine:
+    frame: Frame
+
+    def __init__(self, project: Project, knowledge: Knowledge, relevant: Container[Piece]) -> None:
+        self.project = project
+        self.knowledge = knowledge
+        # Definitions that are roots themselves, or lead to one.
+        self.relevant = relevant
+        self.budget = Budget(STEP_LIMIT)
+        # When the current statement runs; and when the program has not raised so far.
+        self.guard = ALWAYS
+        self.alive = ALWAYS
+        self.stack: Stack = ()
+        self.running: list[Function] = []
+        self.loops: list[LoopRun] = []
+        self.process: object = None
+        self.modules: dict[str, Scope] = {}
+        # Whether the script is the main program, and not a worker's import of it.
+        self.is_main = self.atom()
+        # The module whose top level is the root.
+        self.script: Scope | None = None
+        self.facts: list[object] = []
+        # State of the whole program that the library keeps.
+        self.world = self.new(Object(), Behaviour(), None)
+        self.defined: list[Object] = []
+        self.followed: set[Piece] = set()
+        self.unreadable: dict[Piece, Unreadable] = {}
+        # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
+        self.skipped_calls = 0
+        self.loading = 0
+        self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
+
+    # Making things
+
+    def atom(self, default: bool | None = None, subject: object = None) -> Guard:
+        return Atom(self.budget, default, subject).choose(ALWAYS, NEVER)
+
+    def question(self, subject: Object, key: Any, default: bool | None = None) -> Guard:
+        """An atom that is the same whenever this is asked of this object."""
+        if key not in subject.memo:
+            subject.memo[key] = self.atom(default, subject)
+        answer: Guard = subject.memo[key]
+        return answer
+
+    def new(self, made: AnyObject, behaviour: Behaviour, origin: Node | None) -> AnyObject:
+        made.behaviour = behaviour
+        made.origin = origin
+        made.stack = self.stack
+        made.born = self.guard
+        made.process = self.process
+        return made
+
+    def unknown(self, origin: Node | None, label: str = "") -> Symbol:
+        symbol = self.new(Symbol(), self.knowledge.unknown, origin)
+        symbol.label = label
+        return symbol
+
+    def option(self, origin: Node | None, label: str, default: Value | None) -> Value:
+        """A value that the user may set."""
+        symbol = self.unknown(origin, label)
+        symbol.is_option = True
+        if default is None or isinstance(default, Const):
+            symbol.default = default
+            return symbol
+        if isinstance(default, Symbol):
+            return default
+        return self.either(self.atom(default=True), default, symbol)
+
+    def boolean(self, guard: Guard) -> Value:
+        return self.either(guard, TRUE, FALSE)
+
+    def parse(self, piece: Piece) -> list[Node]:
+        try:
+            return statements_of(piece)
+        except Unreadable as problem:
+            self.unreadable[piece] = problem
+            return []
+
+    # Choices
+
+    def options(self, value: Value, within: Guard | None = None) -> list[Option]:
+        """What a value can be here, each with the full guard under which it is."""
+        within = self.guard if within is None else within
+        if type(value) is not Choice:
+            return [(within, value)]
+        return [(both, option) for guard, option in value.options if (both := guard & within) is not NEVER]
+
+    def narrow(self, value: Value) -> Value:
+        if type(value) is not Choice:
+            return value
+        here = self.guard
+        left = [option for option in value.options if option[0] & here is not NEVER]
+        if len(left) == len(value.options):
+            return value
+        return self.choice(left)
+
+    def either(self, guard: Guard, yes: Value, no: Value) -> Value:
+        if guard is ALWAYS or yes is no:
+            return yes
+        return no if guard is NEVER else self.choice([(guard, yes), (~guard, no)])
+
+    def choice(self, options: Iterable[Option]) -> Value:
+        merged: dict[object, Option] = {}
+        for outer, value in options:
+            for guard, option in self.options(value, outer):
+                if guard is NEVER:
+                    continue
+                key = _identity(option)
+                earlier = merged.get(key)
+                if earlier is not None:
+                    guard, option = earlier[0] | guard, earlier[1].merged(earlier[0], option, guard)
+                merged[key] = (guard, option)
+        distinct = list(merged.values())
+        if len(distinct) > MAX_OPTIONS:
+            rest = any_of(guard for guard, _ in distinct[MAX_OPTIONS - 1 :])
+            distinct[MAX_OPTIONS - 1 :] = [(rest, self.unknown(None))]
+        if len(distinct) > 1:
+            return Choice(tuple(distinct))
+        return distinct[0][1] if distinct else self.unknown(None)
+
+    def one_of(self, options: Iterable[Option]) -> Value:
+        """Any one of values that can all be there at once, such as a list's items."""
+        *earlier, last = list(options)[:MAX_OPTIONS]
+        picks, untaken = [], ALWAYS
+        for guard, value in earlier:
+            taken = untaken & guard & self.atom()
+            picks.append((taken, value))
+            untaken &= ~taken
+        return self.choice([*picks, (untaken & last[0], last[1])])
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Runs `action` on each thing that the value can be, under that thing's guard."""
+        if type(value) is not Choice:
+            return action(value)
+        entry = self.guard
+        results = []
+        lost = NEVER
+        for guard, option in self.options(value):
+            self.guard = guard
+            results.append((guard, action(option)))
+            if self.guard is not guard:
+                lost |= guard & ~self.guard
+        self.guard = entry & ~lost
+        return self.choice(results)
+
+    def present(self, value: Value, otherwise: Callable[[], Value]) -> Value:
+        """The value, with something else wherever it is MISSING."""
+        value = self.narrow(value)
+        if value is MISSING:
+            return otherwise()
+        if type(value) is Choice and any(option is MISSING for _, option in value.options):
+            return self.each(value, lambda option: otherwise() if option is MISSING else option)
+        return value
+
+    def when(self, value: Value, test: Callable[[Value], bool], within: Guard | None = None) -> Guard:
+        return any_of(guard for guard, option in self.options(value, within) if test(option))
+
+    # Changing things
+
+    def write(self, table: dict[Any, Any], key: Any, value: Value, born: Guard, old: Value = MISSING) -> None:
+        """Sets an entry wherever the current statement runs. `old` is its value if it has none yet."""
+        guard = self.guard
+        if guard is not born:
+            elsewhere = born & self.alive & ~guard
+            if elsewhere is not NEVER:
+                value = self.choice([(guard, value), (elsewhere, table.get(key, old))])
+        self.replace(table, key, value)
+
+    def replace(self, table: dict[Any, Any], key: Any, value: object) -> None:
+        """Sets an entry whatever the guard."""
+        if self._journal is not None:
+            self._journal.append((table, key, table.get(key, _ABSENT)))
+        table[key] = value
+
+    @contextmanager
+    def under(self, guard: Guard) -> Iterator[None]:
+        entry, self.guard = self.guard, guard
+        try:
+            yield
+        finally:
+            self.guard = entry
+
+    @contextmanager
+    def sandbox(self, guard: Guard, process: object) -> Iterator[None]:
+        """Runs code as if on a copy of the heap: its writes are undone afterwards."""
+        saved = (self._journal, self.guard, self.alive, self.process, self.loops)
+        journal: list[tuple[dict[Any, Any], Any, object]] = []
+        self._journal, self.guard, self.process, self.loops = journal, guard, process, []
+        self.alive &= guard
+        try:
+            yield
+        finally:
+            for table, key, old in reversed(journal):
+                if old is _ABSENT:
+                    table.pop(key, None)
+                else:
+                    table[key] = old
+            self._journal, self.guard, self.alive, self.process, self.loops = saved
+
+    @contextmanager
+    def back_at(self, guard: Guard, stack: Stack, process: object) -> Iterator[None]:
+        """Runs code that was put off as if at its proper time, outside any sandbox."""
+        saved = (self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running)
+        self._journal, self.guard, self.alive, self.stack, self.process = None, guard, ALWAYS, stack, process
+        self.loops, self.running = [], []
+        try:
+            yield
+        finally:
+            self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running = saved
+
+    @contextmanager
+    def inside(self, frame: Frame) -> Iterator[None]:
+        outer = getattr(self, "frame", frame)
+        self.frame = frame
+        try:
+            yield
+        finally:
+            self.frame = outer
+
+    @property
+    def in_open_loop(self) -> bool:
+        return any(loop.is_open and not loop.is_starting for loop in self.loops)
+
+
+def _identity(value: Value) -> object:
+    """Options with the same identity are merged."""
+    if type(value) is Const:
+        return (type(value.value), value.value)
+    if type(value) is External:
+        return value.name
+    return value.likeness()

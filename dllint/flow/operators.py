@@ -1,0 +1,155 @@
+"""Arithmetic, concatenation and text."""
+
+from __future__ import annotations
+
+import operator as builtin
+from collections.abc import Callable
+from typing import Any
+
+from dllint.flow import containers
+from dllint.flow.conditions import assume_true, truth
+from dllint.flow.machine import Machine
+from dllint.flow.values import Arguments, Const, Elements, Items, Object, Symbol, Table, Value, constant
+from dllint.source.syntax import Node
+
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": builtin.add,
+    "-": builtin.sub,
+    "*": builtin.mul,
+    "/": builtin.truediv,
+    "//": builtin.floordiv,
+    "%": builtin.mod,
+    "|": builtin.or_,
+    "&": builtin.and_,
+}
+_TEXT_METHODS = {
+    "lower",
+    "upper",
+    "strip",
+    "startswith",
+    "endswith",
+    "replace",
+    "lstrip",
+    "rstrip",
+    "isdigit",
+}
+_MAX_TEXT = 1000
+_MAX_COMBINATIONS = 24
+
+
+def binary(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
+    if len(m.options(left)) * len(m.options(right)) > _MAX_COMBINATIONS:
+        return m.unknown(node)
+    return m.each(left, lambda a: m.each(m.narrow(right), lambda b: _apply(m, operator, a, b, node)))
+
+
+def overloaded_comparison(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+    """The result where comparing gives no plain truth value, as with arrays."""
+    if operator not in ("==", "!=", "<", "<=", ">", ">="):
+        return None
+    sides = [option for side in (left, right) for _, option in m.options(side)]
+    if any(isinstance(side, Object) and side.behaviour.compares_by_element for side in sides):
+        return binary(m, operator, left, right, node)
+    return None
+
+
+def _apply(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return _fold(operator, left.value, right.value, node) or m.unknown(node)
+    for side in sorted((left, right), key=lambda side: isinstance(side, Symbol | Items)):
+        if isinstance(side, Object) and (result := side.behaviour.operate(m, operator, left, right, node)):
+            return result
+    if isinstance(left, Items) or isinstance(right, Items):
+        return _sequence_operation(m, operator, left, right, node)
+    if operator == "|" and isinstance(left, Table):
+        merged = containers.new_table(m, node)
+        for side in (left, right):
+            containers.update(m, merged, side, node)
+        return merged
+    if isinstance(constant(left), str) or isinstance(constant(right), str):
+        return partly_known_text(m, [left, right] if operator == "+" else [left, m.unknown(node)], node)
+    return _derived(m, operator, left, right, node)
+
+
+def _fold(operator: str, left: Any, right: Any, node: Node | None) -> Const | None:
+    are_numbers = isinstance(left, int | float) and isinstance(right, int | float)
+    try:
+        if operator == "**" and are_numbers and abs(right) <= 64 and 0 < left <= 2**16:
+            return Const(left**right, node)
+        if operator in _ARITHMETIC and are_numbers and max(abs(left), abs(right)) < 2**64:
+            return Const(_ARITHMETIC[operator](left, right), node)
+    except (ArithmeticError, TypeError):
+        return None
+    if operator == "+" and isinstance(left, str) and isinstance(right, str):
+        return Const(left + right, node) if len(left) + len(right) <= _MAX_TEXT else None
+    return None
+
+
+def _sequence_operation(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
+    sequence, other = (left, right) if isinstance(left, Items) else (right, left)
+    assert isinstance(sequence, Items)
+    if operator == "+":
+        joined = containers.new_items(m, sequence.kind, Elements([], is_exact=True), node)
+        for side in (left, right):
+            containers.extend(m, joined, side, node)
+        return joined
+    if operator != "*":
+        return m.unknown(node)
+    times = constant(other)
+    if isinstance(times, int) and 0 <= times * len(sequence.items) <= 16 and abs(times) <= 16:
+        return containers.new_items(
+            m, sequence.kind, Elements([*sequence.items] * times, sequence.is_exact), node
+        )
+    return containers.new_items(m, sequence.kind, Elements([*sequence.items]), node)
+
+
+def _derived(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
+    """Arithmetic on an option is an option: its default follows, and zero stays zero when scaled."""
+    source = next((side for side in (left, right) if isinstance(side, Symbol) and side.default), None)
+    source = source or next((side for side in (left, right) if isinstance(side, Symbol)), None)
+    if source is None:
+        return m.unknown(node)
+    other = right if source is left else left
+    key = (operator, source is left, constant(other, other))
+    if key not in source.memo:
+        result = source.memo[key] = m.unknown(node, source.label)
+        result.is_option, result.is_assumed = source.is_option, source.is_assumed
+        result.varies = any(isinstance(side, Symbol) and side.varies for side in (left, right))
+        defaults = [side.default if isinstance(side, Symbol) else side for side in (left, right)]
+        if source.default is not None and all(isinstance(default, Const) for default in defaults):
+            result.default = _fold(
+                operator, constant(defaults[0]), constant(defaults[1]), source.default.origin
+            )
+        if operator == "*" and constant(other, 1):
+            assume_true(result, truth(m, source))
+    derived: Symbol = source.memo[key]
+    return derived
+
+
+def partly_known_text(m: Machine, parts: list[Value], node: Node) -> Symbol:
+    """A string of which only `fragments` are known, with `{}` for each gap."""
+    text = m.unknown(node)
+    text.memo["fragments"] = "".join(fragments(part) or "{}" for part in parts)[-_MAX_TEXT:]
+    return text
+
+
+def fragments(value: Value | None) -> str:
+    """What is known of a string's text, its default's included."""
+    if isinstance(value, Symbol):
+        return str(value.memo.get("fragments", "")) or fragments(value.default)
+    text = constant(value)
+    return text if isinstance(text, str) else ""
+
+
+def text_method(m: Machine, text: Const, name: str, arguments: Arguments) -> Value:
+    given = [constant(value) for value in arguments.positional]
+    if isinstance(text.value, str) and name in _TEXT_METHODS and all(isinstance(item, str) for item in given):
+        try:
+            result = getattr(text.value, name)(*given)
+        except TypeError:
+            return m.unknown(arguments.node)
+        if not isinstance(result, str) or len(result) <= _MAX_TEXT:
+            return Const(result, arguments.node)
+    if name == "format":
+        return partly_known_text(m, [text], arguments.node)
+    return m.unknown(arguments.node)

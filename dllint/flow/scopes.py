@@ -1,0 +1,226 @@
+"""Names. A module's or class's own statements run only when one of their names is needed."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Literal
+
+from dllint.flow import definitions, statements
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.machine import Frame, Machine
+from dllint.flow.values import MISSING, Class, Const, External, Object, ProjectModule, Value
+from dllint.project.module import Body, Module, imports_in, is_plain_import
+from dllint.source.outline import Piece
+from dllint.source.syntax import Binding, Node
+
+_BUILTINS = frozenset(dir(builtins))
+_MAX_LOADING_DEPTH = 30
+
+
+class Imported(Value):
+    """An import that has not been resolved yet."""
+
+    def __init__(self, module: Module, binding: Binding) -> None:
+        self.module = module
+        self.binding = binding
+
+
+class Scope:
+    def __init__(
+        self, kind: Literal["module", "class", "function"], module: Module, parent: Scope | None, born: Guard
+    ) -> None:
+        self.kind = kind
+        self.module = module
+        self.parent = parent
+        self.born = born
+        self.variables: dict[str, Value] = {}
+        # Names declared `global` or `nonlocal`, with the scope that holds them.
+        self.declared: dict[str, Scope] = {}
+        # The pieces to load names from; None once the statements run in order.
+        self.body: Body | None = None
+        self.cls: Class | None = None
+        self.loaded: set[str | Piece] = set()
+        # The target of each name's latest assignment.
+        self.targets: dict[str, Node] = {}
+
+    def assigned_at(self, name: str) -> Node | None:
+        return self.targets.get(name) or (self.parent and self.parent.assigned_at(name))
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == "function" or (self.parent is not None and self.parent.is_local)
+
+    @property
+    def top(self) -> Scope:
+        return self if self.parent is None else self.parent.top
+
+
+def module_scope(m: Machine, module: Module) -> Scope:
+    if module.path not in m.modules:
+        scope = m.modules[module.path] = Scope("module", module, None, ALWAYS)
+        scope.body = module.body
+        scope.variables["__name__"] = Const("imported")
+    return m.modules[module.path]
+
+
+def run_script(m: Machine, module: Module) -> None:
+    """Runs a module's top level in order, both as the main program and as a worker imports it."""
+    scope = module_scope(m, module)
+    scope.body = None
+    name = m.either(m.is_main, Const("__main__"), Const("__mp_main__"))
+    scope.variables["__name__"] = Const("__main__") if module.document.is_notebook else name
+    m.frame, m.script = Frame(scope), None if module.document.is_notebook else scope
+    for piece in module.body.pieces:
+        entry, alive = m.guard, m.alive
+        _run_piece(m, scope, piece)
+        if not m.guard.possible:
+            m.guard, m.alive = entry, alive
+
+
+def own_variable(m: Machine, scope: Scope, name: str) -> Value:
+    """A name in this very scope, or MISSING."""
+    if scope.body is not None and name not in scope.loaded:
+        _load(m, scope, scope.body, name)
+    value = scope.variables.get(name, MISSING)
+    if type(value) is Imported:
+        # An import cycle comes back here, and finds nothing.
+        scope.variables[name] = MISSING
+        value = scope.variables[name] = imported_value(m, value.module, value.binding)
+    return value
+
+
+def lookup(m: Machine, name: str, node: Node) -> Value:
+    start = m.frame.scope
+    scope: Scope | None = start.declared.get(name, start)
+    while scope is not None:
+        if scope.kind != "class" or scope is start:
+            value = own_variable(m, scope, name)
+            if value is not MISSING:
+                return m.present(value, lambda: m.unknown(node, name))
+        scope = scope.parent
+    top = start.top
+    value = _starred(m, top, name)
+    if value is MISSING and name in _BUILTINS:
+        return External(f"builtins.{name}")
+    if value is MISSING:
+        value = _from_library_star(m, top.module, name)
+    if value is MISSING:
+        value = symbol = m.unknown(node, name)
+        symbol.is_assumed, symbol.born = True, ALWAYS
+    top.variables[name] = value
+    return value
+
+
+def assign(m: Machine, name: str, value: Value) -> None:
+    scope = m.frame.scope
+    scope = scope.declared.get(name, scope)
+    if (scope is m.frame.scope and name not in scope.variables) or type(value) is Imported:
+        m.replace(scope.variables, name, value)
+        return
+    if m.guard is not scope.born or scope is not m.frame.scope:
+        own_variable(m, scope, name)
+    m.write(scope.variables, name, value, scope.born)
+
+
+def module_member(m: Machine, path: str, name: str) -> Value:
+    """An attribute of one of the project's modules, or MISSING."""
+    module = m.project.module(path)
+    value = MISSING
+    if module is not None:
+        scope = module_scope(m, module)
+        value = own_variable(m, scope, name)
+        if value is MISSING:
+            value = _starred(m, scope, name)
+    if value is MISSING and (inner := m.project.imports.submodule(path, name)):
+        return ProjectModule(inner)
+    return value
+
+
+def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
+    resolve = m.project.imports.resolve
+    path = resolve(module.path, binding.module, binding.level)
+    if path is not None and binding.loads and resolve(module.path, binding.loads) is None:
+        path = None
+    if path is not None:
+        value = ProjectModule(path) if binding.member is None else module_member(m, path, binding.member)
+        if value is not MISSING:
+            return value
+    if binding.level or (path or "").endswith(".py"):
+        return m.unknown(None, binding.name)
+    return External(".".join(filter(None, (binding.module, binding.member))))
+
+
+def _starred(m: Machine, scope: Scope, name: str) -> Value:
+    marker = f"*{name}"
+    if marker in scope.loaded or name.startswith("_"):
+        return MISSING
+    scope.loaded.add(marker)
+    value = MISSING
+    for star in scope.module.stars:
+        path = m.project.imports.resolve(scope.module.path, star.module, star.level)
+        if path is not None and (value := module_member(m, path, name)) is not MISSING:
+            break
+    scope.loaded.discard(marker)
+    return value
+
+
+def _from_library_star(m: Machine, module: Module, name: str) -> Value:
+    for star in module.stars:
+        dotted = f"{star.module}.{name}"
+        if m.project.imports.resolve(module.path, star.module, star.level) is not None or star.level:
+            continue
+        # A package-wide pattern would claim any unknown name.
+        known = m.knowledge.callables.get(dotted)
+        if known is not None and (name[0].isupper() or known is not m.knowledge.callables.get(f"{dotted}_")):
+            return External(dotted)
+    return MISSING
+
+
+def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
+    scope.loaded.add(name)
+    pieces = [piece for piece in body.binders.get(name, ()) if piece not in scope.loaded]
+    if not pieces or m.loading > _MAX_LOADING_DEPTH:
+        return
+    if is_plain_import(pieces[0]):
+        # What follows only calls the module's functions, or patches it.
+        pieces = [piece for piece in pieces if piece.name or is_plain_import(piece) or _rebinds(piece, name)]
+    m.loading += 1
+    try:
+        with m.back_at(scope.born, (), None), m.inside(Frame(scope)):
+            for piece in pieces:
+                if piece not in scope.loaded:
+                    scope.loaded.add(piece)
+                    m.guard = scope.born
+                    _run_piece(m, scope, piece)
+            _forget_what_may_change(m, scope.variables.get(name, MISSING))
+    finally:
+        m.loading -= 1
+
+
+def _rebinds(piece: Piece, name: str) -> bool:
+    return piece.masked.lstrip().removeprefix(name).lstrip().startswith("=")
+
+
+def _forget_what_may_change(m: Machine, value: Value) -> None:
+    """Other code may run between a global's making and its use."""
+    for _, option in m.options(value):
+        if isinstance(option, Object) and option.origin is not None:
+            option.behaviour.outdate(m, option)
+
+
+def _run_piece(m: Machine, scope: Scope, piece: Piece) -> None:
+    if piece.kind == "def":
+        definitions.bind(m, piece.name, definitions.function_from(m, piece))
+    elif piece.kind == "class":
+        definitions.bind(m, piece.name, definitions.class_from(m, piece))
+    elif is_plain_import(piece):
+        for binding in imports_in(piece.masked):
+            scope.variables[binding.name] = Imported(scope.module, binding)
+    elif piece.words:
+        statements.run_block(m, m.parse(piece))
+        if piece in m.unreadable:
+            for name in piece.words & scope.variables.keys():
+                if isinstance(value := scope.variables[name], Const):
+                    scope.variables[name] = m.unknown(None, name)
+                else:
+                    _forget_what_may_change(m, value)

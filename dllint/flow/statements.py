@@ -1,0 +1,254 @@
+"""Runs statements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dllint.flow import attributes, containers, definitions, expressions, iteration, operators, scopes
+from dllint.flow.conditions import truth
+from dllint.flow.guards import NEVER, Guard
+from dllint.flow.machine import LoopRun, Machine
+from dllint.flow.values import MISSING, NONE, Const, Items, Object, Symbol, Value
+from dllint.source import syntax as s
+
+_MAX_UNROLLED = 8
+_MAX_NAMES = 6
+
+
+def run_block(m: Machine, block: list[s.Node]) -> None:
+    for statement in block:
+        if m.guard is NEVER:
+            return
+        m.budget.spend()
+        _RUNNERS[type(statement)](m, statement)
+
+
+def give_name(m: Machine, value: Value, name: str) -> None:
+    for _, option in m.options(value):
+        if isinstance(option, Object) and name not in option.names and len(option.names) < _MAX_NAMES:
+            option.names += (name,)
+
+
+def store(m: Machine, target: s.Node, value: Value) -> None:
+    if isinstance(target, s.Name):
+        give_name(m, value, target.id)
+        scopes.assign(m, target.id, value)
+        m.frame.scope.targets[target.id] = target
+    elif isinstance(target, s.Attribute):
+        attributes.set_attribute(m, expressions.evaluate(m, target.value), target.name, value, target)
+    elif isinstance(target, s.Subscript):
+        container, key = expressions.evaluate(m, target.value), expressions.evaluate(m, target.key)
+        containers.set_item(m, container, key, value, target)
+    elif isinstance(target, s.Starred):
+        store(m, target.value, value)
+    elif isinstance(target, s.Display):
+        stars = [index for index, item in enumerate(target.items) if isinstance(item, s.Starred)]
+        parts = iteration.unpack(m, value, len(target.items), stars[0] if stars else None, target)
+        for item, part in zip(target.items, parts, strict=True):
+            store(m, item, part)
+
+
+def stop(m: Machine, guard: Guard) -> None:
+    """The program raises or exits wherever this guard holds."""
+    m.alive &= ~guard
+    m.guard &= ~guard
+
+
+def _assign(m: Machine, node: s.Assign) -> None:
+    if node.value is not None:
+        value = expressions.evaluate(m, node.value)
+        for target in node.targets:
+            store(m, target, value)
+
+
+def _augment(m: Machine, node: s.AugmentedAssign) -> None:
+    old, change = expressions.evaluate(m, node.target), expressions.evaluate(m, node.value)
+
+    def updated(current: Value) -> Value:
+        if isinstance(current, Items) and current.kind == "list" and node.operator == "+":
+            containers.extend(m, current, change, node)
+            return current
+        if isinstance(current, Const) and m.in_open_loop:
+            return m.unknown(node)
+        return operators.binary(m, node.operator, current, change, node)
+
+    store(m, node.target, m.each(old, updated))
+
+
+def _evaluate(m: Machine, node: s.Evaluate) -> None:
+    if isinstance(node.value, s.Call):
+        expressions.evaluate_call(m, node.value, result_is_used=False)
+    else:
+        expressions.evaluate(m, node.value)
+
+
+def _return(m: Machine, node: s.Return) -> None:
+    value = Const(None, node) if node.value is None else expressions.evaluate(m, node.value)
+    if m.frame.function is not None:
+        give_name(m, value, f"{m.frame.function.name}()")
+    m.frame.returns.append((m.guard, value))
+    m.guard = NEVER
+
+
+def _jump(m: Machine, node: s.Jump) -> None:
+    if node.kind == "raise" or not m.loops:
+        stop(m, m.guard)
+    elif node.kind == "break":
+        m.loops[-1].broken |= m.guard
+    else:
+        m.loops[-1].continued |= m.guard
+    m.guard = NEVER
+
+
+def _assert(m: Machine, node: s.Assert) -> None:
+    holds = expressions.test(m, node.test)
+    if (m.guard & holds).possible or isinstance(node.test, s.Constant):
+        stop(m, m.guard & ~holds)
+
+
+def _delete(m: Machine, node: s.Delete) -> None:
+    for target in node.target.items if isinstance(node.target, s.Display) else [node.target]:
+        if not isinstance(target, s.Name):
+            store(m, target, MISSING)
+
+
+def _declare(m: Machine, node: s.Declare) -> None:
+    scope = m.frame.scope
+    for name in node.names:
+        home = scope.top if node.is_global else scope.parent
+        while home is not None and home.parent is not None and name not in home.variables:
+            home = home.parent
+        if home is not None and home is not scope:
+            scope.declared[name] = home
+
+
+def _import(m: Machine, node: s.Import) -> None:
+    scope = m.frame.scope
+    for binding in node.bindings:
+        # Of alternative imports under one name, the first is the one that is meant.
+        if binding.name not in scope.variables or m.guard is scope.born:
+            scopes.assign(m, binding.name, scopes.Imported(scope.module, binding))
+
+
+def _branch(m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node]) -> None:
+    entry = m.guard
+    m.guard = taken = entry & condition
+    run_block(m, body)
+    after_body = m.guard
+    m.guard = passed = entry & ~condition
+    run_block(m, otherwise)
+    m.guard = entry if after_body is taken and m.guard is passed else after_body | m.guard
+
+
+def _if(m: Machine, node: s.If) -> None:
+    _branch(m, expressions.test(m, node.test), node.body, node.otherwise)
+
+
+def _try(m: Machine, node: s.Try) -> None:
+    entry, alive = m.guard, m.alive
+    raised = m.atom(default=False) if node.handlers else NEVER
+    m.guard = entry & ~raised
+    run_block(m, node.body)
+    after = m.guard
+    unhandled = entry & raised
+    for position, (name, handler) in enumerate(node.handlers, 1):
+        m.guard = unhandled if position == len(node.handlers) else unhandled & m.atom()
+        unhandled &= ~m.guard
+        if name and m.guard.possible:
+            scopes.assign(m, name, m.unknown(node))
+        run_block(m, handler)
+        after |= m.guard
+    m.guard = after if after.possible else entry & m.alive & alive
+    run_block(m, node.final)
+    m.guard &= after
+
+
+def _with(m: Machine, node: s.With) -> None:
+    managers = []
+    for expression, target in node.items:
+        manager = expressions.evaluate(m, expression)
+        managers.append(manager)
+        entered = m.each(manager, lambda option, at=expression: iteration.enter(m, option, at))  # type: ignore[misc]
+        if target is not None:
+            store(m, target, entered)
+    entry = m.guard
+    run_block(m, node.body)
+    for manager in managers:
+        for guard, option in m.options(manager, entry):
+            if isinstance(option, Object):
+                with m.under(guard):
+                    option.behaviour.exit(m, option)
+
+
+def _loop(m: Machine, node: s.Loop) -> None:
+    run = LoopRun(node)
+    m.loops.append(run)
+    try:
+        rounds = _rounds(m, node, run)
+        run.is_starting = False
+        for present, element in rounds:
+            entry = m.guard
+            m.guard = entry & present
+            if node.target is not None and m.guard.possible:
+                store(m, node.target, element)
+            run_block(m, node.body)
+            m.guard |= run.continued | (entry & ~present)
+            run.continued = NEVER
+            if run.is_open and not (m.guard | run.broken).possible:
+                m.guard = entry & m.alive
+    finally:
+        m.loops.pop()
+    run_block(m, node.otherwise)
+    m.guard |= run.broken
+
+
+def _rounds(m: Machine, node: s.Loop, run: LoopRun) -> list[tuple[Guard, Value]]:
+    if node.target is None:
+        _forget_counters(m, node)
+        return [(expressions.test(m, node.source), NONE)]
+    elements = iteration.iterate(m, expressions.evaluate(m, node.source), node.source)
+    numbers = sum(isinstance(item, Const) and type(item.value) in (int, float) for _, item in elements.items)
+    if elements.is_exact and len(elements.items) <= _MAX_UNROLLED and numbers <= 2:
+        run.is_open = False
+        return elements.items
+    _forget_counters(m, node)
+    return [(m.guard, iteration.any_element(m, elements, node.source))]
+
+
+def _forget_counters(m: Machine, node: s.Loop) -> None:
+    """The one run of the body stands for later rounds too, when a constant has changed."""
+    variables = m.frame.scope.variables
+    for name in node.assigned:
+        old = variables.get(name)
+        if isinstance(old, Const):
+            later: Symbol = m.unknown(node, name)
+            scopes.assign(m, name, m.either(~truth(m, later), old, later) if old.value is None else later)
+
+
+def _define_function(m: Machine, node: s.FunctionDef) -> None:
+    function = definitions.function_from(m, node)
+    definitions.bind(m, function.name, function)
+
+
+def _define_class(m: Machine, node: s.ClassDef) -> None:
+    definitions.bind(m, node.name.id, definitions.class_from(m, node))
+
+
+_RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
+    s.Assign: _assign,
+    s.AugmentedAssign: _augment,
+    s.Evaluate: _evaluate,
+    s.Return: _return,
+    s.Jump: _jump,
+    s.Assert: _assert,
+    s.Delete: _delete,
+    s.Declare: _declare,
+    s.Import: _import,
+    s.If: _if,
+    s.Try: _try,
+    s.With: _with,
+    s.Loop: _loop,
+    s.FunctionDef: _define_function,
+    s.ClassDef: _define_class,
+}

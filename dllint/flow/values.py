@@ -1,0 +1,230 @@
+"""Abstract values. Each remembers the expression that made it and the calls that led there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.source.outline import Piece
+from dllint.source.syntax import ClassDef, FunctionDef, Node
+
+if TYPE_CHECKING:
+    from dllint.flow.knowledge import Behaviour
+    from dllint.flow.scopes import Scope
+
+# The calls in progress, outermost first.
+Stack = tuple[Node, ...]
+
+
+class Value:
+    origin: Node | None = None
+
+    def likeness(self) -> Hashable:
+        """Options of a choice that are alike are merged into one."""
+        return self
+
+    def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Value:
+        return self
+
+
+Option = tuple[Guard, Value]
+
+
+class Const(Value):
+    def __init__(self, value: Any, origin: Node | None = None) -> None:
+        self.value = value
+        self.origin = origin
+
+
+# An attribute, key or argument that is not there.
+MISSING = Value()
+NONE = Const(None)
+TRUE = Const(True)
+FALSE = Const(False)
+
+
+class Choice(Value):
+    """One of several values, whose guards exclude each other."""
+
+    def __init__(self, options: tuple[Option, ...]) -> None:
+        self.options = options
+
+
+class External(Value):
+    """A module, function or class from outside the project, by its dotted name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class ProjectModule(Value):
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+class Object(Value):
+    """Anything with identity. `attributes` and `state` change only through `Machine.write`."""
+
+    behaviour: Behaviour
+    stack: Stack = ()
+    born: Guard = ALWAYS
+    # The run of a worker that made it, or None for the main process.
+    process: object = None
+    cls: Class | None = None
+    # The dotted name of the library callable that made it.
+    type_name = ""
+    # The variables, attributes and keys that it was stored under.
+    names: tuple[str, ...] = ()
+    # The first object that held it as an attribute.
+    owner: Object | None = None
+    # Its constructor, where that has been put off until something needs it.
+    pending: Callable[[], None] | None = None
+    # Arguments of a constructor that was not read, which may have kept them.
+    kept: Arguments | None = None
+    # Some of its attributes were set by code that was not read.
+    partly_known = False
+
+    def __init__(self) -> None:
+        self.attributes: dict[Any, Value] = {}
+        # What the library knows of it, hidden from the program.
+        self.state: dict[str, Any] = {}
+        # Answers that must be the same each time that they are asked for.
+        self.memo: dict[Hashable, Any] = {}
+        # For each attribute, every value written to it, with the target and stack of that write.
+        self.stores: dict[Any, list[tuple[Value, Node, Stack]]] = {}
+
+
+class Symbol(Object):
+    """An unknown with an identity."""
+
+    label = ""
+    # The value of an option when the user leaves it alone.
+    default: Const | None = None
+    is_option = False
+    # The object and name that it was read from.
+    parent: tuple[Object, str] | None = None
+    # The root's parameter or global that it comes from, which a caller would know more of.
+    is_assumed = False
+    # It differs from one round to the next, as an index or a random number does.
+    varies = False
+
+
+class Function(Object):
+    scope: Scope
+    name = "<lambda>"
+    # A top-level function or method has a piece, and is parsed only when it is followed.
+    piece: Piece | None = None
+    node: FunctionDef | None = None
+    defaults: dict[str, Value] | None = None
+    defined_in: Class | None = None
+    # Made inside another function, so pickle cannot find it by name.
+    is_local = False
+    was_called = False
+
+
+class Class(Object):
+    scope: Scope
+    name = ""
+    piece: Piece | None = None
+    node: ClassDef | None = None
+    is_local = False
+    lineage: list[Value] | None = None
+
+
+class Method(Value):
+    def __init__(self, function: Function, receiver: Value, origin: Node | None) -> None:
+        self.function = function
+        self.receiver = receiver
+        self.origin = origin
+
+
+class Items(Object):
+    """A list, tuple or set. Each item has the guard under which it is there."""
+
+    kind = "list"
+
+    @property
+    def items(self) -> tuple[Option, ...]:
+        items: tuple[Option, ...] = self.state["items"]
+        return items
+
+    @property
+    def is_exact(self) -> bool:
+        """False where the items only stand for some unknown number of such things."""
+        return not self.state.get("open")
+
+
+class Table(Object):
+    """A dict. Constant keys are in `entries`; the rest of the values in `state["loose"]`."""
+
+    entries: dict[Any, Value]
+    # Where keys that it is not known to have are looked up.
+    source: Symbol | None = None
+
+    @property
+    def loose(self) -> tuple[Option, ...]:
+        loose: tuple[Option, ...] = self.state.get("loose", ())
+        return loose
+
+    @property
+    def is_exact(self) -> bool:
+        return self.source is None and not self.loose
+
+
+@dataclass
+class Elements:
+    """What iterating gives: every item if `is_exact`, else examples, or nothing where that is unknown."""
+
+    items: list[Option]
+    is_exact: bool = False
+
+
+@dataclass
+class Arguments:
+    node: Node
+    positional: list[Value] = field(default_factory=list)
+    # A value may be MISSING under some guards, where it came from a dict.
+    keywords: dict[str, Value] = field(default_factory=dict)
+    # An unknown `*args` follows the positional ones.
+    has_spread: bool = False
+    # What is known of it.
+    spread: Elements | None = None
+    # An unknown `**kwargs`.
+    extra: Symbol | None = None
+    # The expression of each argument, by position or keyword.
+    nodes: dict[int | str, Node] = field(default_factory=dict)
+    # Each `**value`, with its expression.
+    splatted: tuple[tuple[Value, Node], ...] = ()
+    result_is_used: bool = True
+
+    def get(self, position: int | None, *names: str) -> Value | None:
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        return next((self.keywords[name] for name in names if name in self.keywords), None)
+
+    def node_of(self, position: int | None, name: str = "") -> Node:
+        return self.nodes.get(name) or self.nodes.get(-1 if position is None else position) or self.node
+
+    def values(self) -> Iterator[Value]:
+        yield from self.positional
+        yield from self.keywords.values()
+
+    def shifted(self, before: list[Value], drop: int = 0) -> Arguments:
+        """The same call, with other first positional arguments."""
+        offset = len(before) - drop
+        nodes = {
+            key + offset if isinstance(key, int) else key: node
+            for key, node in self.nodes.items()
+            if not isinstance(key, int) or key >= drop
+        }
+        return replace(self, positional=before + self.positional[drop:], nodes=nodes)
+
+
+def constant(value: Value | None, otherwise: Any = None) -> Any:
+    return value.value if isinstance(value, Const) else otherwise
+
+
+def is_none(value: Value | None) -> bool:
+    return isinstance(value, Const) and value.value is None

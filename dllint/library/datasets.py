@@ -1,0 +1,323 @@
+"""Datasets: torch's base classes and wrappers, and the shape that other libraries' datasets share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dllint.flow import attributes, calls, containers, definitions, iteration
+from dllint.flow.conditions import truth
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Elements,
+    External,
+    Function,
+    Items,
+    Object,
+    Value,
+    constant,
+)
+from dllint.library import roles
+from dllint.library.arrays import Array, Picture, Traits, changed, new_array
+from dllint.library.catalogue import KNOWN
+from dllint.library.facts import DatasetClass, Mistake, SharedOverwrite
+from dllint.source.syntax import Attribute, FunctionDef, Node
+
+_SPECIAL = ("__getitem__", "__getitems__", "__len__", "__iter__")
+_SPLIT_ARGUMENTS = ("split", "mode", "phase", "image_set", "subset", "stage", "set")
+
+
+class Dataset(Behaviour):
+    """`torch.utils.data.Dataset`, which supplies nothing."""
+
+    is_tracked = True
+    supplies: tuple[str, ...] = ()
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        return None
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        if class_name == "IterableDataset":
+            return isinstance(self, Stream)
+        return True if class_name == "Dataset" else None
+
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        if name == "__getitem__":
+            m.facts.append(Mistake("patched-getitem", node, m.guard, name))
+        elif (
+            "transform" in name
+            and isinstance(node, Attribute)
+            and getattr(node.value, "name", "") == "dataset"
+        ):
+            _note_shared_overwrite(m, target, value, node)
+        return value
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "__getitem__" and arguments.positional:
+            return self.item(m, target, arguments.positional[0], arguments.node)
+        return None
+
+    def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+        if operator != "+":
+            return None
+        parts = containers.new_tuple(m, [left, right], node)
+        return calls.call(m, External("torch.utils.data.ConcatDataset"), Arguments(node, [parts]))
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        return Elements([(ALWAYS, containers.get_item(m, target, index_symbol(m, node), node))])
+
+
+class Stream(Dataset):
+    """`IterableDataset`."""
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        return None
+
+
+class _Subset(Dataset):
+    supplies = ("__getitem__", "__len__")
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        whole = arguments.get(0, "dataset") or m.unknown(arguments.node)
+        m.write(target.attributes, "dataset", whole, target.born)
+        for _, option in m.options(whole):
+            if isinstance(option, Object):
+                option.memo.setdefault("subsets", []).append(target)
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        return containers.get_item(m, attributes.get_attribute(m, target, "dataset", node), key, node)
+
+
+class _Concatenation(Dataset):
+    supplies = ("__getitem__", "__len__")
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        parts = iteration.iterate(m, arguments.get(0, "datasets") or NONE, arguments.node)
+        m.write(
+            target.attributes, "datasets", containers.new_items(m, "list", parts, arguments.node), target.born
+        )
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        parts = iteration.iterate(m, attributes.get_attribute(m, target, "datasets", node), node)
+        return containers.get_item(m, iteration.any_element(m, parts, node), key, node)
+
+
+class _Chain(Stream):
+    supplies = ("__iter__",)
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        _Concatenation().construct(m, target, arguments)
+
+
+class _Tensors(Dataset):
+    supplies = ("__getitem__", "__len__")
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        target.attributes["tensors"] = containers.new_tuple(m, arguments.positional, arguments.node)
+        target.memo["is_whole"] = not arguments.has_spread
+        first_length = None
+        for position, tensor in enumerate(arguments.positional):
+            kind = tensor.kind if isinstance(tensor, Items) else None
+            if isinstance(tensor, Array) and tensor.traits.kind == "numpy":
+                kind = "NumPy array"
+            length = tensor.traits.shape[0] if isinstance(tensor, Array) and tensor.traits.shape else None
+            problem = f"is given a {kind}, but takes only tensors" if kind else None
+            if length and first_length and length != first_length and min(length, first_length) > 0:
+                problem = f"is given tensors of {first_length} and {length} rows"
+            first_length = first_length or length
+            if problem:
+                m.facts.append(Mistake("tensor-dataset", arguments.node_of(position), m.guard, problem))
+                return
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        def row(tensor: Value) -> Value:
+            if not isinstance(tensor, Array):
+                return new_array(m, node, Traits())
+            return changed(m, tensor, tensor.origin, shape=tensor.traits.shape and tensor.traits.shape[1:])
+
+        tensors = containers.exact_items(m, target.attributes.get("tensors"))
+        if tensors is None or not target.memo["is_whole"]:
+            return new_array(m, node, Traits(is_plain=False))
+        return containers.new_tuple(m, [m.each(tensor, row) for tensor in tensors], node)
+
+
+@dataclass(eq=False)
+class Transforming(Dataset):
+    """A library's dataset, which keeps its transforms and applies them to what it reads."""
+
+    positional: tuple[str, ...] = ()
+    # What it reads, before any transform; None where that is no plain image.
+    image: Picture | None = None
+    supplies = ("__getitem__", "__len__")
+    # Callables that it uses only while it is built.
+    _dropped = ("is_valid_file",)
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        given = dict(zip(self.positional, arguments.positional, strict=False)) | arguments.keywords
+        for position, value in enumerate(arguments.positional[len(self.positional) :], len(self.positional)):
+            if isinstance(value, Function) or getattr(getattr(value, "behaviour", None), "is_step", False):
+                given.setdefault("transform" if "transform" not in given else f"argument_{position}", value)
+        note_split(m, target, given)
+        note_dataset(m, target)
+        target.memo["is_whole"] = arguments.extra is None and not arguments.has_spread
+        for name, value in given.items():
+            if name not in self._dropped:
+                m.write(target.attributes, name, m.present(value, lambda: NONE), target.born)
+
+    def source(self, m: Machine, target: Object, node: Node) -> Value:
+        if self.image is None or "loader" in target.attributes or "transforms" in target.attributes:
+            return m.unknown(node)
+        return new_array(m, target.origin, Traits("pil", picture=self.image))
+
+    def transformed(self, m: Machine, target: Object, sample: Value, node: Node) -> Value:
+        transform = target.attributes.get(
+            "transform", NONE if target.memo.get("is_whole") else m.unknown(node)
+        )
+        return through(m, transform, sample, node)
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        image = self.transformed(m, target, self.source(m, target, node), node)
+        return containers.new_tuple(m, [image, m.unknown(node)], node)
+
+
+def through(m: Machine, transform: Value, sample: Value, node: Node) -> Value:
+    def apply(step: Value) -> Value:
+        return sample if isinstance(step, Const) else calls.call(m, step, Arguments(node, [sample]))
+
+    return m.each(m.present(transform, lambda: NONE), apply)
+
+
+def note_dataset(m: Machine, dataset: Object) -> None:
+    if m.process is None:
+        m.world.memo.setdefault("datasets", {})[dataset] = None
+
+
+def index_symbol(m: Machine, node: Node) -> Value:
+    index = m.unknown(node, "index")
+    index.varies = True
+    index.memo["instance", "int"] = ALWAYS
+    for other in ("slice", "list", "tuple", "str", "Tensor"):
+        index.memo["instance", other] = ~ALWAYS
+    return index
+
+
+def is_dataset(value: Object) -> bool:
+    return isinstance(value.behaviour, Dataset)
+
+
+def is_strict_stream(m: Machine, value: Object) -> bool:
+    """An `IterableDataset` that is no DataPipe, which torch exempts."""
+    return isinstance(value.behaviour, Stream) and not (
+        value.cls and definitions.has_unread_base(m, value.cls)
+    )
+
+
+def note_split(m: Machine, target: Object, given: dict[str, Value]) -> None:
+    """Takes a dataset's role from its `train=` or `split=` argument."""
+    for name, value in given.items():
+        if name in ("train", "is_train", "training") and isinstance(constant(value), bool):
+            target.state["split"] = "train" if truth(m, value) is ALWAYS else "evaluation"
+        elif name in _SPLIT_ARGUMENTS and isinstance(text := constant(value), str):
+            target.state.setdefault("split", roles.role_of_names([text]))
+
+
+def members(m: Machine, value: Value, depth: int = 0) -> Iterator[tuple[Guard, Object, bool]]:
+    """The datasets behind a value, seen through torch's wrappers, and whether each is the value itself."""
+    for guard, option in m.options(value):
+        if not isinstance(option, Object) or depth > 4:
+            continue
+        yield guard, option, depth == 0
+        inner: list[tuple[Guard, Value]] = []
+        if isinstance(option.behaviour, _Subset):
+            inner = [(ALWAYS, option.attributes.get("dataset", MISSING))]
+        elif isinstance(parts := option.attributes.get("datasets"), Items) and option.cls is None:
+            inner = [*parts.items]
+        for present, part in inner:
+            with m.under(guard & present):
+                found = list(members(m, part, depth + 1))
+            yield from found
+
+
+def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
+    node = definitions.class_node(m, cls)
+    if node is None:
+        return None
+    behaviour = definitions.library_behaviour(m, definitions.lineage(m, cls))
+    methods: dict[str, Node | None] = dict.fromkeys(getattr(behaviour, "supplies", ()))
+    arity = None
+    for base in reversed(definitions.own_classes(m, cls)):
+        for name in definitions.member_names(base):
+            if "item" not in name.lower() and name.strip("_").lower() not in (
+                "len",
+                "iter",
+                "length",
+                "getattr",
+            ):
+                continue
+            method = definitions.class_member(m, base, name)
+            is_special = name in _SPECIAL and name != "__getitem__"
+            found = (
+                definitions.function_node(m, method)
+                if isinstance(method, Function) and not is_special
+                else None
+            )
+            methods[name] = found and found.name
+            if name == "__getitem__":
+                arity = _arity(found) if found and not found.decorators else None
+    is_whole = (
+        not definitions.has_unread_base(m, cls) and not node.decorators and "__getattr__" not in methods
+    )
+    return DatasetClass(cls.name, node.name, isinstance(behaviour, Stream), is_whole, methods, arity)
+
+
+def _arity(method: FunctionDef) -> tuple[int, int]:
+    plain = [parameter for parameter in method.parameters if parameter.kind == "plain"]
+    required = sum(p.default is None for p in method.parameters if p.kind in ("plain", "keyword"))
+    takes_any = any(parameter.kind == "*" for parameter in method.parameters)
+    return required - 1, len(plain) - 1 + takes_any * len(_SPECIAL)
+
+
+def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Node) -> None:
+    subsets = [
+        subset for subset in whole.memo.get("subsets", ()) if subset.attributes.get("dataset") is whole
+    ]
+    if len(subsets) > 1 and whole.origin is not None:
+        m.facts.append(SharedOverwrite(node, whole.origin, m.guard, value, tuple(subsets)))
+
+
+@KNOWN.function("torch.*.random_split")
+def _random_split(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    lengths = containers.exact_items(m, arguments.get(1, "lengths"))
+    whole = Arguments(arguments.node, [arguments.get(0, "dataset") or m.unknown(arguments.node)])
+    splits = m.new(Object(), _SPLITS, arguments.node)
+    splits.memo["whole"] = whole
+    parts = _SPLITS.unpack(m, splits, len(lengths), arguments.node) if lengths else None
+    return containers.new_tuple(m, parts, arguments.node) if parts else splits
+
+
+class _Splits(Behaviour):
+    """The result of `random_split`, where only its use shows how many parts it has."""
+
+    def unpack(self, m: Machine, target: Object, count: int, node: Node) -> list[Value] | None:
+        return [
+            calls.call(m, External("torch.utils.data.Subset"), target.memo["whole"]) for _ in range(count)
+        ]
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        return calls.call(m, External("torch.utils.data.Subset"), target.memo["whole"])
+
+
+_SPLITS = _Splits()
+KNOWN.kind(Dataset(), "torch.*.Dataset")
+KNOWN.kind(Stream(), "torch.*.IterableDataset")
+KNOWN.kind(_Subset(), "torch.*.Subset")
+KNOWN.kind(_Concatenation(), "torch.*.ConcatDataset")
+KNOWN.kind(_Chain(), "torch.*.ChainDataset")
+KNOWN.kind(_Tensors(), "torch.*.TensorDataset")

@@ -1,0 +1,175 @@
+"""Devices: what a device expression means, and when two things are on different ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dllint.flow.conditions import assume_true, equals
+from dllint.flow.guards import ALWAYS, NEVER, Atom, Guard
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.operators import fragments
+from dllint.flow.values import Arguments, Const, External, Object, Symbol, Value
+from dllint.library.arrays import NOWHERE, Array, Place
+from dllint.library.catalogue import KNOWN
+from dllint.library.facts import DeviceClash, Use, WorkerRun
+from dllint.source.syntax import Node, spelling
+
+_DEVICE_NAME = re.compile(r"device|gpu|cuda|rank|accel|\bdev\b|mps|xpu", re.IGNORECASE)
+_DTYPE_NAME = re.compile(r"dtype|precision|float|format", re.IGNORECASE)
+_DEFAULT_DEVICE_WORDS = ("set_default_device", "set_default_tensor_type")
+
+
+class _Device(Behaviour):
+    """A `torch.device`, or a tensor's `.device`."""
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        place: Place = target.state["place"]
+        if name != "type":
+            return None
+        kind = assume_true(m.unknown(node, "device"))
+        return m.choice(
+            [(place.gpu, Const("cuda")), (place.cpu, Const("cpu")), (~place.gpu & ~place.cpu, kind)]
+        )
+
+
+_DEVICE = _Device()
+
+
+def available(m: Machine) -> Guard:
+    """One question for the whole program: whether the machine has an accelerator."""
+    return m.question(m.world, "accelerator")
+
+
+def device_object(m: Machine, place: Place, node: Node) -> Object:
+    made = m.new(Object(), _DEVICE, node)
+    made.state["place"] = place
+    return made
+
+
+def fresh_cpu(m: Machine, node: Node) -> Place:
+    """The place of a tensor that is made without a device."""
+    if any(m.project.mentions(word) for word in _DEFAULT_DEVICE_WORDS):
+        return NOWHERE
+    return Place(cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get("in_forward")))
+
+
+def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
+    return Place(available(m), moved_at=node, device=spelling(device) if device else "")
+
+
+def place_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Place | None:
+    """Where a device argument points. None if it is no device, such as a dtype."""
+    gpu = cpu = NEVER
+    is_assumed = False
+    for guard, option in m.options(device):
+        place = _meaning(m, option, expression)
+        if place is None:
+            return None
+        gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
+        is_assumed |= place.is_assumed
+    return Place(gpu, cpu, node, node, spelling(expression), is_assumed=is_assumed)
+
+
+def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None:
+    if isinstance(device, Const):
+        if device.value is None or isinstance(device.value, bool):
+            return NOWHERE
+        return Place(cpu=ALWAYS) if str(device.value).startswith("cpu") else Place(available(m))
+    if isinstance(device, External):
+        if "cuda" in device.name:
+            return Place(available(m))
+        return Place(cpu=ALWAYS) if device.name.endswith("Tensor") else None
+    if not isinstance(device, Object):
+        return NOWHERE
+    if "place" in device.state and isinstance(place := device.state["place"], Place):
+        return place
+    if not isinstance(device, Symbol):
+        return NOWHERE
+    if _DTYPE_NAME.search(device.label or spelling(expression)):
+        return None
+    if fragments(device).startswith("cuda") and device.default is None:
+        return Place(available(m))
+    is_read_from_something = device.label == "device" and device.parent is not None and not device.is_option
+    if not _DEVICE_NAME.search(f"{device.label} {spelling(expression)}") or (
+        is_read_from_something and not device.is_assumed
+    ):
+        return NOWHERE
+    is_cpu = equals(m, device, "cpu")
+    return Place(available(m) & ~is_cpu, is_cpu, is_assumed=device.is_assumed)
+
+
+def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
+    if isinstance(m.process, WorkerRun) and (m.guard & place.gpu).possible:
+        m.process.accelerator_uses.append(
+            Use(target, node, m.guard & place.gpu, "assumed" if place.is_assumed else "")
+        )
+
+
+def _is_about_devices(atom: Atom) -> bool:
+    return isinstance(atom.subject, Symbol) and bool(_DEVICE_NAME.search(atom.subject.label))
+
+
+def clash(m: Machine, moved: Place, left: Place) -> Guard:
+    """Where one is on an accelerator, provided that whenever it is, the other is on the CPU.
+
+    Two conditions that only look different may mean the same, so a clash in a corner of them is not enough.
+    """
+    guard = m.guard & moved.gpu
+    if guard is NEVER or not guard.implies(left.cpu):
+        return NEVER
+    deciders = {atom.subject for atom in moved.gpu.atoms()}
+    if any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms()):
+        return NEVER
+    return guard
+
+
+def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Place:
+    """Checks tensors that one operation combines, and gives the place of its result."""
+    tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
+    for moved, _ in tensors:
+        for left, at in tensors:
+            if left is not moved and not left.traits.may_be_scalar:
+                guard = clash(m, moved.place, left.place)
+                if guard.possible:
+                    m.facts.append(
+                        DeviceClash(node, guard, False, at, left.place, moved.place, True, m.stack)
+                    )
+                    return NOWHERE
+    placed = [array.place for array, _ in tensors if (m.guard & array.place.gpu).possible]
+    on_cpu = [
+        array.place for array, _ in tensors if array.place.cpu.possible and not array.traits.may_be_scalar
+    ]
+    return next(iter(placed + on_cpu), NOWHERE)
+
+
+@KNOWN.function("torch.device")
+def _device(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    given = arguments.get(0, "type", "device")
+    place = given and place_named(m, given, arguments.node, arguments.node)
+    return device_object(m, replace(place or NOWHERE, device=""), arguments.node)
+
+
+@KNOWN.function(
+    *(f"torch.{module}.is_available" for module in ("cuda", "accelerator", "xpu", "backends.mps", "mps"))
+)
+def _is_available(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    if name.split(".")[1] in ("cuda", "accelerator"):
+        return m.boolean(available(m))
+    return m.boolean(available(m) & m.question(m.world, name))
+
+
+@KNOWN.function("torch.cuda.device_count", "torch.accelerator.device_count")
+def _device_count(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    if "device_count" not in m.world.memo:
+        count = m.world.memo["device_count"] = assume_true(m.unknown(arguments.node), available(m))
+        count.memo["equals", -1] = NEVER
+    found: Value = m.world.memo["device_count"]
+    return found
+
+
+@KNOWN.function("torch.cuda.current_device", "torch.accelerator.current_accelerator")
+def _current_device(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    return device_object(m, Place(available(m)), arguments.node)

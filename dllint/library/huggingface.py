@@ -1,0 +1,73 @@
+"""Hugging Face: the `Trainer`, which builds its own loaders, Accelerate and `datasets`."""
+
+from __future__ import annotations
+
+from dllint.flow import attributes, calls, construction, iteration
+from dllint.flow.conditions import assume_true
+from dllint.flow.knowledge import Behaviour, each
+from dllint.flow.machine import Machine
+from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Symbol, Value, is_none
+from dllint.library import loader_libraries
+from dllint.library.catalogue import KNOWN
+from dllint.library.torch_data import LoaderKind
+
+_POSITIONAL = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
+_LOADER = LoaderKind()
+
+
+@KNOWN.function(*each("transformers.*.", "TrainingArguments Seq2SeqTrainingArguments"), "trl.*.SFTConfig")
+def _training_arguments(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    made = assume_true(m.unknown(arguments.node))
+    made.attributes.update(arguments.keywords)
+    if arguments.extra is None:
+        made.attributes.setdefault("dataloader_num_workers", Const(0))
+    return made
+
+
+class _Trainer(Behaviour):
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        given = dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords
+        settings = m.present(given.get("args", MISSING), lambda: NONE)
+        count = m.each(
+            settings,
+            lambda option: Const(0) if is_none(option) else _stated_count(m, option, arguments),
+        )
+        loaders = target.memo["loaders"] = {}
+        for name, dataset in (("train", "train_dataset"), ("evaluate", "eval_dataset")):
+            if dataset in given and not is_none(given[dataset]):
+                keywords = {"num_workers": count, "collate_fn": given.get("data_collator", NONE)}
+                call = Arguments(arguments.node, [given[dataset]], keywords)
+                loaders[name] = construction.construct_library_object(
+                    m, "transformers.Trainer", _LOADER, call
+                )
+                loaders[name].state["loader"].hook_role = "train" if name == "train" else "evaluation"
+                loader_libraries.hand_over(m, loaders[name])
+        if model := given.get("model"):
+            calls.outdate(m, model)
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if loader := target.memo.get("loaders", {}).get(name):
+            iteration.iterate(m, loader, arguments.node)
+        return None
+
+
+def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:
+    """Arguments that are parsed from the command line have no workers until the user asks for some."""
+    count = attributes.get_attribute(m, settings, "dataloader_num_workers", arguments.node)
+    if isinstance(count, Symbol) and count.parent and count.parent[0] is settings:
+        return count if m.project.mentions("dataloader_num_workers") else Const(0)
+    return count
+
+
+KNOWN.kind(_Trainer(), *each("transformers.*.", "Trainer Seq2SeqTrainer"), "trl.*.SFTTrainer")
+KNOWN.kind(loader_libraries.Preparer(), "accelerate.*.Accelerator")
+
+
+def dataset_method(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value | None:
+    """A `datasets.Dataset` keeps the function that `set_transform` or `with_transform` is given."""
+    transform = arguments.get(0, "transform")
+    if name not in ("set_transform", "with_transform") or transform is None:
+        return None
+    holder = target if name == "set_transform" else m.unknown(arguments.node)
+    attributes.set_attribute(m, holder, "transform", transform, arguments.node)
+    return holder

@@ -1,0 +1,109 @@
+"""Lightning: data modules, the trainer and Fabric."""
+
+from __future__ import annotations
+
+from dllint.flow import attributes, calls, definitions, iteration
+from dllint.flow.conditions import assume_true
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.values import NONE, Arguments, Const, Object, Value
+from dllint.library import loader_libraries, torch_data, torch_nn
+from dllint.library.catalogue import KNOWN
+from dllint.library.facts import Role
+from dllint.source.syntax import Node
+
+LOADER_HOOKS: dict[str, Role] = {
+    "train_dataloader": "train",
+    "val_dataloader": "evaluation",
+    "test_dataloader": "evaluation",
+    "predict_dataloader": "evaluation",
+}
+_STAGES = {
+    "fit": ("train_dataloader", "val_dataloader"),
+    "validate": ("val_dataloader",),
+    "test": ("test_dataloader",),
+    "predict": ("predict_dataloader",),
+}
+_PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")
+
+
+def _save_hyperparameters(m: Machine, target: Object, arguments: Arguments) -> Value:
+    saved = assume_true(m.unknown(arguments.node, "hparams"))
+    saved.is_option = True
+    given = arguments.get(0)
+    if isinstance(given, Object):
+        saved.attributes.update(getattr(given, "entries", given.attributes))
+    else:
+        saved.attributes.update(
+            {name: value for name, value in m.frame.scope.variables.items() if value is not target}
+        )
+    target.memo["hparams"] = saved
+    return NONE
+
+
+class DataModule(Behaviour):
+    is_tracked = True
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        return None
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        return _save_hyperparameters(m, target, arguments) if name == "save_hyperparameters" else None
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return target.memo.get("hparams") if name == "hparams" else None
+
+
+class _Module(torch_nn.Module):
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "save_hyperparameters":
+            return _save_hyperparameters(m, target, arguments)
+        return super().method(m, target, name, arguments)
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return target.memo.get("hparams") if name == "hparams" else super().attribute(m, target, name, node)
+
+
+def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], node: Node) -> list[Object]:
+    """Calls a module's data hooks in the trainer's order, and gives the loaders."""
+    if not any(definitions.method_of(m, module, hook) for hook in hooks):
+        return []
+    attributes.initialise(module)
+    calls.call_special(m, module, "setup", [stage], node)
+    loaders = []
+    for hook in hooks:
+        made = calls.call_special(m, module, hook, [], node) or NONE
+        for found in calls.reachable_nearby(m, [made]):
+            if loader := found.state.get("loader"):
+                loader.hook_role = LOADER_HOOKS[hook]
+                loaders.append(found)
+    return loaders
+
+
+class _Trainer(Behaviour):
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        return None
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name not in _STAGES:
+            return None
+        node = arguments.node
+        for given in list(calls.reachable_nearby(m, arguments.values())):
+            with m.under(m.guard & given.born):
+                hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
+                for loader in [given] if "loader" in given.state else hooked:
+                    loader_libraries.hand_over(m, loader)
+                    if (
+                        isinstance(loader.behaviour, torch_data.LoaderKind)
+                        and (m.guard & loader.born).possible
+                    ):
+                        with m.under(m.guard & loader.born):
+                            iteration.iterate(m, loader, node)
+        return calls.unfollowed(m, arguments)
+
+
+for _package in _PACKAGES:
+    KNOWN.kind(DataModule(), f"{_package}.*.LightningDataModule")
+    KNOWN.kind(_Module(), f"{_package}.*.LightningModule")
+    KNOWN.kind(_Trainer(), f"{_package}.*.Trainer")
+    KNOWN.kind(loader_libraries.Preparer(), f"{_package}.*.Fabric")

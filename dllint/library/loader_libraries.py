@@ -1,0 +1,105 @@
+"""Loaders and loader wrappers of other libraries: PyTorch Geometric, torchdata, WebDataset, tqdm."""
+
+from __future__ import annotations
+
+from dllint.flow import calls, containers, definitions, iteration
+from dllint.flow.knowledge import Behaviour, each
+from dllint.flow.machine import Machine
+from dllint.flow.values import TRUE, Arguments, Object, Symbol, Value
+from dllint.library import models
+from dllint.library.catalogue import KNOWN
+from dllint.library.datasets import Stream, Transforming
+from dllint.library.torch_data import LoaderKind
+from dllint.source.syntax import Node
+
+
+def hand_over(m: Machine, loader: Object) -> None:
+    """A framework now places the loader's batches and sets its sampler's epoch."""
+    m.replace(loader.state, "moves_batches", TRUE)
+    loader.state["loader"].escaped = True
+
+
+class Preparer(Behaviour):
+    """Accelerate and Fabric, which give back what they are given, ready for the device."""
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        return None
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "backward":
+            models.note_backward(m, arguments.get(0))
+        if not name.startswith(("prepare", "setup")) or arguments.has_spread or not arguments.positional:
+            return None
+
+        def prepared(value: Value) -> Value:
+            if isinstance(value, Object) and "loader" in value.state:
+                hand_over(m, value)
+                return value
+            calls.outdate(m, value)
+            return m.unknown(arguments.node, "prepare()")
+
+        results = [m.each(value, prepared) for value in arguments.positional]
+        return results[0] if len(results) == 1 else containers.new_tuple(m, results, arguments.node)
+
+
+class _GraphDataset(Transforming):
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        graph = (
+            calls.call_special(m, target, "get", [key], node)
+            if definitions.method_of(m, target, "get")
+            else None
+        )
+        return m.unknown(node) if graph is None else self.transformed(m, target, graph, node)
+
+
+class _WebPipeline(Stream):
+    """A WebDataset, whose fluent methods keep the functions that they are given."""
+
+    supplies = ("__iter__",)
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        target.kept = arguments
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> None:
+        m.world.memo["foreign_streams"] = m.world.memo.get("foreign_streams", 0) + 1
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name.startswith("__"):
+            return None
+        longer = m.new(Object(), self, arguments.node)
+        longer.type_name = target.type_name
+        stage = containers.new_tuple(
+            m, [v for v in arguments.values() if not isinstance(v, Symbol)], arguments.node
+        )
+        longer.attributes.update(source=target, transforms=stage)
+        return longer
+
+
+@KNOWN.function(
+    *each("tqdm.*.", "tqdm tqdm_notebook"),
+    "tqdm.tqdm.tqdm",
+    "rich.progress.track",
+    "fastprogress.*.progress_bar",
+)
+def _progress_bar(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    source = arguments.get(0, "iterable", "sequence")
+    if source is None:
+        return None
+    return iteration.new_iterator(
+        m, name, arguments.node, lambda at: iteration.iterate(m, source, at), source
+    )
+
+
+_GRAPH_ARGUMENTS = ("dataset", "batch_size", "shuffle")
+KNOWN.kind(
+    LoaderKind(_GRAPH_ARGUMENTS, ignores_collate=True),
+    *each("torch_geometric.*.", "DataLoader DataListLoader DenseDataLoader"),
+)
+KNOWN.kind(
+    _GraphDataset(("root", "transform", "pre_transform", "pre_filter")),
+    *each("torch_geometric.*.", "Dataset InMemoryDataset"),
+)
+KNOWN.kind(_GraphDataset(("root",)), "torch_geometric.datasets.*")
+KNOWN.kind(LoaderKind(has_own_collate=False), "torchdata.*.StatefulDataLoader")
+KNOWN.kind(LoaderKind(), "webdataset.*.WebLoader")
+KNOWN.kind(_WebPipeline(), *each("webdataset.*.", "WebDataset DataPipeline"))

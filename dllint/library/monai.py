@@ -1,0 +1,109 @@
+"""MONAI. A sample's dict is treated as its image: steps whose keys name only labels are passed over."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from dllint.flow import containers
+from dllint.flow.knowledge import each
+from dllint.flow.machine import Machine
+from dllint.flow.values import Object, Value, constant
+from dllint.library import pictures, torch_nn
+from dllint.library.arrays import Normalization, Traits, new_array
+from dllint.library.catalogue import KNOWN
+from dllint.library.datasets import Transforming
+from dllint.library.pipelines import (
+    Application,
+    Calling,
+    Effect,
+    Sequence,
+    Sometimes,
+    Step,
+    not_understood,
+    unchanged,
+)
+from dllint.library.torch_data import LoaderKind
+from dllint.source.syntax import Node
+
+_LABEL_KEY = re.compile(r"label|seg|mask|pred|target|box|point", re.IGNORECASE)
+
+
+def _on_images(effect: Effect) -> Effect:
+    def filtered(step: Application) -> Traits:
+        keys = step.argument("keys")
+        names = [constant(key) for key in containers.exact_items(step.m, keys) or [keys]]
+        if all(isinstance(name, str) and _LABEL_KEY.search(name) for name in names):
+            return step.traits
+        return effect(step)
+
+    return filtered
+
+
+def _load(step: Application) -> Traits:
+    return step.after(
+        pictures.stepped(pictures.UNKNOWN_SOURCE, step.name, step.node), kind=None, is_plain=False
+    )
+
+
+def _scale_range(step: Application) -> Traits:
+    low, high, new_low, new_high = (
+        pictures.number(step.argument(n)) for n in ("a_min", "a_max", "b_min", "b_max")
+    )
+    if low is None or high is None or new_low is None or new_high is None or low == high:
+        return _adaptive(step)
+    label = f"{step.name}({low:g}..{high:g} to {new_low:g}..{new_high:g})"
+    gain = (new_high - new_low) / (high - low)
+    return step.after(pictures.rescaled(step.picture, (gain,), (new_low - low * gain,), label, step.node))
+
+
+def _adaptive(step: Application) -> Traits:
+    """Scales by the image's own statistics."""
+    unknown = Normalization(None, None)
+    return step.after(
+        pictures.stepped(step.picture, step.name, step.node, levels=None, normalization=unknown)
+    )
+
+
+@dataclass(eq=False)
+class _Dataset(Transforming):
+    positional: tuple[str, ...] = ("data", "transform")
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        image = new_array(m, node, Traits(None, picture=pictures.UNKNOWN_SOURCE, is_plain=False))
+        return self.transformed(m, target, image, node)
+
+
+_STEPS: dict[str, Step] = {
+    "LoadImage": Step(_load),
+    "ScaleIntensityRange": Step(_scale_range, ("a_min", "a_max", "b_min", "b_max")),
+    "ScaleIntensity NormalizeIntensity ScaleIntensityRangePercentiles": Step(_adaptive),
+    # Patch sampling is how volumes are evaluated too, so it is no augmentation.
+    """EnsureChannelFirst AddChannel AsChannelFirst EnsureType ToTensor Orientation Spacing CropForeground
+    SpatialPad DivisiblePad BorderPad Resize ResizeWithPadOrCrop CenterSpatialCrop SpatialCrop CastToType
+    SelectItems DeleteItems CopyItems Identity RandSpatialCrop RandSpatialCropSamples RandCropByPosNegLabel
+    RandCropByLabelClasses RandWeightedCrop""": Step(unchanged),
+    """RandFlip RandAxisFlip RandRotate RandRotate90 RandZoom RandAffine Rand2DElastic Rand3DElastic
+    RandGaussianNoise RandGaussianSmooth RandScaleIntensity RandShiftIntensity RandAdjustContrast""": Step(
+        is_random=True, probability="prob"
+    ),
+}
+KNOWN.kind(Step(_on_images(not_understood), ("keys",)), "monai.transforms.*")
+KNOWN.kind(Sequence(), "monai.transforms.*.Compose")
+KNOWN.kind(Sometimes(), "monai.transforms.*.OneOf")
+KNOWN.kind(Calling(positional=("func",)), "monai.transforms.*.Lambda")
+KNOWN.kind(
+    Step(_on_images(not_understood), ("keys", "func")), *each("monai.transforms.*.", "Lambdad LambdaD")
+)
+for _names, _step in _STEPS.items():
+    KNOWN.kind(_step, *each("monai.transforms.*.", _names))
+    _keyed = replace(_step, effect=_on_images(_step.effect), positional=("keys", *_step.positional))
+    for _suffix in ("d", "D", "Dict"):
+        KNOWN.kind(_keyed, *(name + _suffix for name in each("monai.transforms.*.", _names)))
+
+KNOWN.kind(
+    _Dataset(), *each("monai.*.", "Dataset CacheDataset PersistentDataset SmartCacheDataset LMDBDataset")
+)
+KNOWN.kind(_Dataset(("root_dir", "task", "section", "transform")), "monai.*.DecathlonDataset")
+KNOWN.kind(LoaderKind(("dataset", "num_workers")), "monai.*.DataLoader")
+KNOWN.kind(torch_nn.Network(), "monai.networks.nets.*")

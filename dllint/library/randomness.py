@@ -1,0 +1,90 @@
+"""Random generators. The global ones are reseeded in each worker; those that the program makes are not."""
+
+from __future__ import annotations
+
+from dllint.flow import iteration
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value
+from dllint.library.catalogue import KNOWN
+from dllint.library.facts import Use, WorkerRun
+
+_RESEEDS = {"seed", "manual_seed", "set_state", "setstate", "spawn", "jumped"}
+_QUERIES = {"get_state", "getstate", "initial_seed"}
+
+
+class Generator(Behaviour):
+    is_tracked = True
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name in _RESEEDS:
+            self.outdate(m, target)
+            return target
+        if name not in _QUERIES:
+            draw(m, target, arguments)
+        return _random(m, name, arguments)
+
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: object) -> Value:
+        self.outdate(m, target)
+        return value
+
+    def attribute(self, m: Machine, target: Object, name: str, node: object) -> Value | None:
+        if name == "bit_generator":
+            self.outdate(m, target)
+        return None
+
+    def outdate(self, m: Machine, target: Object) -> None:
+        if isinstance(m.process, WorkerRun):
+            m.replace(target.state, "reseeded", TRUE)
+
+
+GENERATOR = Generator()
+
+
+def note_random(m: Machine) -> None:
+    if isinstance(m.process, WorkerRun):
+        m.process.is_random = True
+
+
+def draw(m: Machine, generator: Value | None, arguments: Arguments) -> None:
+    run = m.process
+    if not isinstance(run, WorkerRun) or generator is None:
+        return
+    for guard, option in m.options(generator):
+        is_inherited = (
+            isinstance(option, Object) and option.behaviour is GENERATOR and option.process is not run
+        )
+        if isinstance(option, Object) and is_inherited and "reseeded" not in option.state:
+            run.draws.append(Use(option, arguments.node, guard))
+
+
+@KNOWN.function(
+    "numpy.random.default_rng",
+    "numpy.random.RandomState",
+    "numpy.random.Generator",
+    "random.Random",
+    "torch.Generator",
+)
+def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    made = m.new(Object(), GENERATOR, arguments.node)
+    made.type_name = name
+    return made
+
+
+@KNOWN.function("random.*", "numpy.random.*")
+def _random(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    last, source = name.rpartition(".")[2], arguments.get(0)
+    if last != "seed":
+        note_random(m)
+    if last == "shuffle":
+        return NONE
+    if (
+        last == "choice"
+        and isinstance(source, Items)
+        and len(arguments.positional) == 1
+        and not arguments.keywords
+    ):
+        return iteration.any_element(m, iteration.iterate(m, source, arguments.node), arguments.node)
+    drawn = m.unknown(arguments.node)
+    drawn.varies = True
+    return drawn

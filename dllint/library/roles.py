@@ -1,0 +1,90 @@
+"""Whether something is for training or for evaluation, going by names and by the branch that built it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from dllint.flow.conditions import truth
+from dllint.flow.guards import ALWAYS, Guard, any_of
+from dllint.flow.machine import Machine
+from dllint.flow.values import Object, Symbol
+from dllint.library.facts import Loader, Role
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SUFFIX = r"(?:set|data|dataset|loader|dataloader|transforms?|ds|dl|tf|tfms)?"
+_TRAIN = re.compile(rf"(?:train|training|trainval|trn|pretrain|fit){_SUFFIX}")
+_EVALUATION = re.compile(
+    rf"(?:val|vali|valid|validation|test|testing|eval|evaluation|inference|infer|dev){_SUFFIX}"
+)
+_FLAG_NOISE = {"is", "for", "mode", "flag", "phase", "set", "split"}
+
+
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
+def _roles_in(name: str) -> set[Role]:
+    found: set[Role] = set()
+    for word in words_in(name):
+        if _TRAIN.fullmatch(word):
+            found.add("train")
+        elif _EVALUATION.fullmatch(word):
+            found.add("evaluation")
+    return found
+
+
+def role_of_names(names: Iterable[str]) -> Role | None:
+    """The role that the first telling name gives. A variable's name beats that of the function that made it."""
+    variables = [name for name in names if not name.endswith("()") and _roles_in(name)]
+    functions = [name for name in names if name.endswith("()") and _roles_in(name)]
+    found = set().union(*map(_roles_in, variables or functions[-1:]))
+    return found.pop() if len(found) == 1 else None
+
+
+def without_role(name: str) -> str:
+    return "_".join(word for word in words_in(name) if not _roles_in(word))
+
+
+def role_of_dataset(dataset: Object) -> Role | None:
+    role: Role | None = role_of_names(dataset.names) or dataset.state.get("split")
+    return role
+
+
+def role_of_loader(m: Machine, loader: Loader) -> Role | None:
+    if loader.trains.possible:
+        return "train"
+    if named := loader.hook_role or role_of_names(loader.target.names):
+        return named
+    datasets = m.options(loader.arguments["dataset"], loader.guard) if "dataset" in loader.arguments else []
+    found = {role_of_dataset(dataset) if isinstance(dataset, Object) else None for _, dataset in datasets}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, set[object]] | None:
+    """Finds the flag or split name that guards depend on: when it means training, when evaluation, and itself."""
+    subjects = {atom.subject: None for guard in guards for atom in guard.atoms()}
+    training, evaluating, flags = ALWAYS, ALWAYS, set()
+    for symbol in subjects:
+        if isinstance(symbol, Symbol) and (meanings := _meanings(m, symbol)):
+            training, evaluating = training & meanings[0], evaluating & meanings[1]
+            flags.add(symbol)
+    return (training, evaluating, {*flags}) if flags else None
+
+
+def _meanings(m: Machine, symbol: Symbol) -> tuple[Guard, Guard] | None:
+    tests: dict[Role, list[Guard]] = {"train": [], "evaluation": []}
+    for key, guard in symbol.memo.items():
+        is_text_test = isinstance(key, tuple) and key[0] in ("equals", "in") and isinstance(key[1], str)
+        if isinstance(key, tuple) and is_text_test and (role := role_of_names([key[1]])):
+            tests[role].append(guard)
+    words = [word for word in words_in(symbol.label) if word not in _FLAG_NOISE]
+    if not any(tests.values()) and len(words) == 1 and (role := role_of_names(words)):
+        tests[role].append(truth(m, symbol))
+    if not any(tests.values()):
+        return None
+    training, evaluating = any_of(tests["train"]), any_of(tests["evaluation"])
+    return (
+        training if tests["train"] else ~evaluating,
+        evaluating & ~training if tests["evaluation"] else ~training,
+    )

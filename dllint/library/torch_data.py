@@ -1,0 +1,216 @@
+"""`torch.utils.data.DataLoader` and its samplers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dllint.flow import attributes, iteration
+from dllint.flow.conditions import above, truth
+from dllint.flow.guards import ALWAYS, NEVER, any_of
+from dllint.flow.knowledge import Behaviour, each
+from dllint.flow.machine import Machine
+from dllint.flow.values import MISSING, NONE, TRUE, Arguments, Const, Elements, Object, Symbol, Value
+from dllint.library import batches, loader_arguments, processes, workers
+from dllint.library.catalogue import KNOWN
+from dllint.library.facts import Iteration, Loader, Mistake, WorkerRun, Workers
+from dllint.source.syntax import Name, Node, spelling
+
+_MAX_SHIPMENTS = 2
+
+
+@dataclass(eq=False)
+class LoaderKind(Behaviour):
+    """A loader class. One from another library gives its own order of positional arguments."""
+
+    positional: tuple[str, ...] = loader_arguments.POSITIONAL
+    # It takes torch's keywords and no others.
+    is_torch: bool = False
+    has_own_collate: bool = True
+    # It drops a `collate_fn` that it is given.
+    ignores_collate: bool = False
+    is_tracked = True
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        given = dict(zip(self.positional, arguments.positional, strict=False)) | arguments.keywords
+        nodes = {
+            name: arguments.node_of(index, name)
+            for index, name in enumerate(self.positional)
+            if name in given
+        }
+        nodes |= {name: arguments.node_of(None, name) for name in arguments.keywords}
+        if self.ignores_collate:
+            given.pop("collate_fn", None)
+        is_open = arguments.extra is not None or arguments.has_spread
+        count = m.present(given.get("num_workers", MISSING), lambda: _unstated_count(m, arguments))
+        loader = Loader(
+            target,
+            arguments.node,
+            m.stack,
+            m.guard,
+            given,
+            nodes,
+            count_of(m, count, nodes.get("num_workers")),
+            is_open,
+            uses_default_collate=not self.has_own_collate and not is_open,
+        )
+        target.state["loader"] = loader
+        for name, value in {**given, "num_workers": count}.items():
+            m.write(target.attributes, name, m.present(value, lambda: NONE), target.born)
+        m.facts.append(loader)
+        if self.is_torch:
+            loader_arguments.check(m, loader, arguments, count)
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        if name == "batch_sampler" and "sampler" in target.attributes:
+            batcher = m.unknown(node, name)
+            batcher.attributes["sampler"] = target.attributes["sampler"]
+            return batcher
+        return None
+
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        if loader := target.state.get("loader"):
+            if self.is_torch:
+                loader_arguments.check_assignment(m, loader, name, node)
+            if name == "num_workers":
+                loader.workers = count_of(m, m.either(m.guard, value, target.attributes[name]), node)
+        return value
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        attributes.initialise(target)
+        loader: Loader | None = target.state.get("loader")
+        if loader is None:
+            return None
+        start(m, loader, node)
+        return Elements([(ALWAYS, batches.next_batch(m, loader, node))])
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name in ("__iter__", "_get_iterator"):
+            started = self.iterate(m, target, arguments.node) or Elements([])
+            return iteration.new_iterator(m, "builtins.iter", arguments.node, lambda at: started, target)
+        return None
+
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        """A loader is not callable: its variable has taken the name of its class."""
+        callee = getattr(arguments.node, "function", None)
+        if isinstance(callee, Name) and callee.id == spelling(getattr(target.origin, "function", None)):
+            assigned = m.frame.scope.assigned_at(callee.id) or target.origin or callee
+            m.facts.append(Mistake("rebound-loader", assigned, m.guard, callee.id, (arguments.node,)))
+        return None
+
+    def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        if loader := target.state.get("loader"):
+            loader.escaped = True
+
+
+def _unstated_count(m: Machine, arguments: Arguments) -> Value:
+    if arguments.extra is not None:
+        return attributes.get_attribute(m, arguments.extra, "num_workers", arguments.node)
+    return m.unknown(arguments.node) if arguments.has_spread else Const(0)
+
+
+def count_of(m: Machine, count: Value, node: Node | None) -> Workers:
+    options = m.options(count)
+    known = any_of(
+        guard for guard, option in options if isinstance(option, Const) or getattr(option, "default", None)
+    )
+    some = above(m, count, 0)
+    origin = next((_origin(option) for guard, option in options if (guard & some).possible), None)
+    described = dict.fromkeys(_described(option) for _, option in options)
+    return Workers(some, above(m, count, 1), known, origin or node, " or ".join(described))
+
+
+def _origin(count: Value) -> Node | None:
+    default = count.default if isinstance(count, Symbol) else None
+    return (default and default.origin) or count.origin
+
+
+def _described(count: Value) -> str:
+    if isinstance(count, Const):
+        return str(count.value)
+    if not isinstance(count, Symbol) or not count.label:
+        return "unknown"
+    if count.default is None or not count.is_option:
+        return count.label
+    return f"{count.label} (default {count.default.value})"
+
+
+def start(m: Machine, loader: Loader, node: Node) -> None:
+    """The loader is iterated here, which starts its workers."""
+    repeats = [loop for loop in m.loops if not loop.is_starting and not loop.sources]
+    is_script = m.script is not None and not m.loading and m.process is None
+    started = Iteration(
+        loader,
+        node,
+        m.stack,
+        m.guard,
+        m.guard & ~m.is_main if is_script else NEVER,
+        repeats[-1].node if repeats else None,
+    )
+    if m.loops and m.loops[-1].is_starting:
+        m.loops[-1].sources.append(loader.target)
+    loader.was_iterated = True
+    processes.apply_start_method(m, loader)
+    m.facts.append(started)
+    m.world.memo["workers_started"] = m.world.memo.get("workers_started", NEVER) | (
+        m.guard & loader.workers.some
+    )
+    shipments = loader.target.memo.setdefault("shipments", [])
+    if len(shipments) < _MAX_SHIPMENTS and not m.guard.implies(any_of(shipments)):
+        shipments.append(m.guard)
+        workers.send(m, loader, started)
+
+
+class _Sampler(Behaviour):
+    """Samplers stay in the main process, so what they hold is never pickled."""
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        if target.type_name.endswith("BatchSampler"):
+            target.attributes["sampler"] = arguments.get(0, "sampler") or NONE
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        return class_name == "Sampler"
+
+
+class DistributedSampler(_Sampler):
+    is_tracked = True
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        shuffle = m.present(arguments.get(3, "shuffle") or MISSING, lambda: TRUE)
+        if arguments.extra is None and target.cls is None:
+            target.memo["shuffles"] = truth(m, shuffle)
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "set_epoch":
+            target.memo.pop("shuffles", None)
+        return None
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        if name == "set_epoch":
+            target.memo.pop("shuffles", None)
+        return None
+
+    def outdate(self, m: Machine, target: Object) -> None:
+        target.memo.pop("shuffles", None)
+
+
+@KNOWN.function("torch.*.get_worker_info")
+def _worker_info(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    info = m.unknown(arguments.node, "worker")
+    if isinstance(run := m.process, WorkerRun) and run.loader is not None:
+        run.knows_its_worker = True
+        info.memo["truth"] = ALWAYS
+        info.attributes["dataset"] = run.loader.target.attributes.get("dataset", info)
+    return info
+
+
+TORCH_LOADER = LoaderKind(is_torch=True, has_own_collate=False)
+SAMPLER = _Sampler()
+KNOWN.kind(TORCH_LOADER, "torch.*.DataLoader")
+KNOWN.kind(DistributedSampler(), "torch.*.DistributedSampler")
+KNOWN.kind(
+    SAMPLER,
+    *each(
+        "torch.*.",
+        "Sampler RandomSampler SequentialSampler SubsetRandomSampler WeightedRandomSampler BatchSampler",
+    ),
+)

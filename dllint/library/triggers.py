@@ -1,0 +1,200 @@
+"""The words that make a definition worth running, and how to run it."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from dllint.flow.knowledge import Behaviour, Knowledge
+from dllint.library import datasets, lightning, torch_data, torch_nn
+from dllint.project.module import Module
+from dllint.project.project import Project
+from dllint.source.outline import Piece
+
+# "function" and "script" run as they are; the others first make an instance of the class.
+RootKind = Literal["function", "script", "dataset", "data-module", "forward", "layers"]
+
+_FILE_WORDS = (
+    b"torch",
+    b"oader",
+    b"Dataset",
+    b"monai",
+    b"albumentations",
+    b"timm",
+    b"transformers",
+    b"lightning",
+    b" cuda ",
+)
+_LOADER_WORDS = (
+    "DataLoader",
+    "WebLoader",
+    "DataListLoader",
+    "create_loader(",
+    "data_collator",
+    "dataloader_num_workers",
+)
+_PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
+_ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
+_CREATION = re.compile(
+    r"\.(?:zeros|ones|empty|rand|randn|full|eye|randint|arange|linspace|tensor|from_numpy|(?:Float|Long)?Tensor)\("
+    r"((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+)\)(?!\s*\.(?:to|cuda|type_as)\()"
+)
+_TORCH_PREFIX = re.compile(r"\b(?:torch|th|t|T)\Z")
+_PLAIN_CONTAINER = re.compile(r"(self\.\w+)\s*(?::[^=\n]+)?=\s*(?:[\[{]|list\(|dict\(|OrderedDict\()")
+_LAYER = r"(?:nn\.\w+|\b[A-Z]\w+)\("
+_SELF_CALL = re.compile(r"self\.(\w+)\(")
+
+
+def _moves(text: str) -> bool:
+    return ".to(" in text or ".cuda(" in text
+
+
+def _makes_cpu_tensor(text: str) -> bool:
+    for creation in _CREATION.finditer(text):
+        start = creation.start()
+        if (
+            _TORCH_PREFIX.search(text, max(0, start - 5), start)
+            and "device" not in creation[1]
+            and "**" not in creation[1]
+        ):
+            return True
+    return False
+
+
+def _body(piece: Piece) -> str:
+    """Without a function's signature, where a loader is only an annotation."""
+    return piece.document.masked[piece.colon : piece.end] if piece.kind == "def" else piece.masked
+
+
+class Search:
+    """The triggers as one module spells them."""
+
+    def __init__(self, loader_words: tuple[str, ...]) -> None:
+        self._data_words = loader_words + _PIPELINE_WORDS
+
+    def may_match(self, piece: Piece) -> bool:
+        text = (piece.parent or piece).masked
+        return (
+            "oader" in text or "dl" in text or _moves(text) or any(word in text for word in self._data_words)
+        )
+
+    def builds_data(self, piece: Piece) -> bool:
+        body = _body(piece)
+        return any(word in body for word in self._data_words)
+
+    def iterates(self, piece: Piece) -> bool:
+        body = _body(piece)
+        return ("oader" in body or "dl" in body) and _ITERATION.search(body) is not None
+
+    def runs_a_model(self, piece: Piece) -> bool:
+        text = (piece.parent or piece).masked
+        return _moves(text) or ".train()" in text
+
+    def mixes_devices(self, piece: Piece) -> bool:
+        return _moves((piece.parent or piece).masked) and _makes_cpu_tensor(piece.masked)
+
+    def starts_a_script(self, piece: Piece) -> bool:
+        text = piece.masked
+        is_a_step = _moves(text) or ".fit(" in text or "from_numpy(" in text or "torch.tensor(" in text
+        return is_a_step or self.builds_data(piece) or self.iterates(piece)
+
+
+class Triggers:
+    def __init__(self, project: Project, knowledge: Knowledge, *, seeks_logarithms: bool) -> None:
+        self._project = project
+        self._knowledge = knowledge
+        self._seeks_logarithms = seeks_logarithms
+        self._taught = tuple(name.rpartition(".")[2] for name in sorted(knowledge.taught))
+        self._file_words = _FILE_WORDS + tuple(name.encode() for name in self._taught)
+        self._behaviours: dict[Piece, Behaviour | None] = {}
+
+    def may_be_in(self, words: bytes) -> bool:
+        """False for a file that can have no root of its own."""
+        return any(word in words for word in self._file_words)
+
+    def in_module(self, module: Module) -> Search:
+        renamed = (b for b in module.imports if b.member and b.member != b.name)
+        aliases = tuple(f"{b.name}(" for b in renamed if (b.member or "").endswith(("Loader", "Compose")))
+        return Search(_LOADER_WORDS + aliases + tuple(f"{name}(" for name in self._taught))
+
+    def builds_loader(self, piece: Piece) -> bool:
+        return "oader" in _body(piece)
+
+    def _behaviour(self, cls: Piece) -> Behaviour | None:
+        if cls not in self._behaviours:
+            known = (
+                self._knowledge.callables.get(base)
+                for base in self._project.ancestry(cls)
+                if isinstance(base, str)
+            )
+            self._behaviours[cls] = next((entry for entry in known if isinstance(entry, Behaviour)), None)
+        return self._behaviours[cls]
+
+    def is_loader(self, cls: Piece) -> bool:
+        return isinstance(self._behaviour(cls), torch_data.LoaderKind)
+
+    def is_dataset(self, cls: Piece) -> bool:
+        return isinstance(self._behaviour(cls), datasets.Dataset)
+
+    def is_model(self, cls: Piece) -> bool:
+        return isinstance(self._behaviour(cls), torch_nn.Module)
+
+    def is_run_with_its_class(self, method: Piece) -> bool:
+        if method.parent is None:
+            return False
+        if self.is_dataset(method.parent):
+            return method.name in ("__init__", "__getitem__")
+        return (method.name in lightning.LOADER_HOOKS or method.name == "setup") and self._is_data_module(
+            method.parent
+        )
+
+    def _is_data_module(self, cls: Piece) -> bool:
+        names = {member.name for member in cls.members}
+        is_declared = isinstance(self._behaviour(cls), lightning.DataModule)
+        return bool(names & lightning.LOADER_HOOKS.keys()) or (
+            is_declared and bool(names & {"setup", "__init__"})
+        )
+
+    def class_roots(self, cls: Piece) -> list[RootKind]:
+        if self.is_dataset(cls):
+            return ["dataset"]
+        text = cls.masked
+        kinds: list[RootKind] = []
+        if (
+            "_dataloader" in text or isinstance(self._behaviour(cls), lightning.DataModule)
+        ) and self._is_data_module(cls):
+            kinds.append("data-module")
+        if self.is_model(cls):
+            if self.below_forward(cls):
+                kinds.append("forward")
+            if _holds_layers(text):
+                kinds.append("layers")
+        return kinds
+
+    def below_forward(self, cls: Piece) -> list[Piece]:
+        """`forward` and the methods that it calls, if any of them makes a tensor with no device."""
+        if not self._is_worth_forwarding(cls.masked):
+            return []
+        members = {member.name: member for member in cls.members}
+        reached = ["forward"] if "forward" in members else []
+        for name in reached:
+            called = dict.fromkeys(_SELF_CALL.findall(members[name].masked))
+            reached += [other for other in called if other in members and other not in reached]
+        methods = [members[name] for name in reached]
+        return methods if any(self._is_worth_forwarding(method.masked) for method in methods) else []
+
+    def _is_worth_forwarding(self, text: str) -> bool:
+        return _makes_cpu_tensor(text) or (self._seeks_logarithms and (".log(" in text or ".sqrt(" in text))
+
+
+def _holds_layers(text: str) -> bool:
+    for found in _PLAIN_CONTAINER.finditer(text):
+        name = re.escape(found[1])
+        if (
+            re.compile(rf"[^=]{{0,200}}?(?:=\s*)?{_LAYER}").match(text, found.end())
+            and text[found.end()] not in "]})"
+        ):
+            return True
+        if re.search(rf"{name}(?:\.append\(|\[[^\]\n]*\]\s*=|\s*\+=)", text):
+            return True
+    return False

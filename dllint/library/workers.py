@@ -1,0 +1,170 @@
+"""The worker phase: what a loader sends to a worker, and what that worker then does."""
+
+from __future__ import annotations
+
+from dllint.flow import attributes, calls, containers, definitions, iteration
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.machine import RESERVE, Machine
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Elements,
+    External,
+    Function,
+    Method,
+    Object,
+    Symbol,
+    Value,
+    is_none,
+)
+from dllint.library import batches, collation, datasets, preparations
+from dllint.library.facts import (
+    DatasetUse,
+    IgnoredBatch,
+    Iteration,
+    Loader,
+    Shipment,
+    Slot,
+    UnshardedStream,
+    WorkerRun,
+)
+from dllint.library.pickling import Pickler
+from dllint.source.syntax import Node, Return
+
+_SLOTS: tuple[Slot, ...] = ("dataset", "collate_fn", "worker_init_fn")
+_SHARDING_WORDS = {"get_worker_info", "worker_id", "worker_info", "num_workers", "split_by_worker", "shard"}
+
+
+def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
+    if m.process is not None:
+        return
+    loader.was_sent = True
+    held = {slot: m.present(loader.target.attributes.get(slot, MISSING), lambda: NONE) for slot in _SLOTS}
+    if "dataset" not in loader.arguments:
+        held["dataset"] = m.unknown(loader.node)
+    loader.dataset_name = _name_of(m, held["dataset"], "unknown")
+    loader.collate_name = _name_of(m, held["collate_fn"], "unknown" if loader.is_open else "default")
+    with m.sandbox(m.guard, None):
+        pickler = Pickler(m, loader.node)
+        if (m.guard & loader.workers.some).possible:
+            for slot, value in held.items():
+                pickler.send(slot, value)
+        else:
+            pickler.note_classes(held["dataset"])
+        loader.gaps += pickler.gaps
+        m.facts.append(Shipment(loader, started, tuple(pickler.hazards), tuple(pickler.classes)))
+    for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
+        if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
+            m.facts.append(DatasetUse(loader, described, guard, is_direct, "assumed" in dataset.memo))
+    if m.budget.left > RESERVE:
+        run = WorkerRun(loader, m.guard)
+        with m.sandbox(m.guard, run):
+            _work(m, run, loader, held)
+        m.facts.append(run)
+
+
+def _name_of(m: Machine, value: Value, absent: str) -> str:
+    def named(option: Value) -> str:
+        option = option.function if isinstance(option, Method) else getattr(option, "cls", None) or option
+        if isinstance(option, Function | Class | External):
+            return option.name.rpartition(".")[2].strip("<>")
+        return absent if is_none(option) else getattr(option, "type_name", "").rpartition(".")[2] or "unknown"
+
+    return " or ".join(dict.fromkeys(named(option) for _, option in m.options(value)))
+
+
+def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -> None:
+    node = loader.node
+    for _, dataset, _ in datasets.members(m, held["dataset"]):
+        attributes.initialise(dataset)
+    skipped = m.skipped_calls
+    for guard, initialiser in m.options(held["worker_init_fn"]):
+        if not is_none(initialiser):
+            with m.under(guard):
+                calls.call(
+                    m, initialiser, Arguments(node, [m.unknown(node, "worker_id")], result_is_used=False)
+                )
+            run.has_unread_start |= isinstance(initialiser, Symbol | External) or m.skipped_calls > skipped
+    run.has_unread_start |= loader.is_open and "worker_init_fn" not in loader.arguments
+    sample = m.each(held["dataset"], lambda dataset: _fetch(m, run, loader, dataset))
+    preparations.note_sample(m, run, loader.target, sample)
+    moved = any(_mentions_a_device(m, value) for value in (held["dataset"], held["collate_fn"]))
+    batch = m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, held["dataset"]))
+    loader.layout = batches.layout_of(m, batch, loader, is_on_cpu=not moved and not run.accelerator_uses)
+
+
+def fetch(m: Machine, dataset: Value, node: Node) -> Value:
+    """One sample."""
+    if not isinstance(dataset, Object):
+        return m.unknown(node)
+    if isinstance(dataset.behaviour, datasets.Stream):
+        return iteration.any_element(m, iteration.iterate(m, dataset, node), node)
+    if definitions.method_of(m, dataset, "__getitems__"):
+        return m.unknown(node)
+    return containers.get_item(m, dataset, datasets.index_symbol(m, node), node)
+
+
+def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
+    skipped, foreign = m.skipped_calls, m.world.memo.get("foreign_streams", 0)
+    sample = fetch(m, dataset, loader.node)
+    if (
+        not isinstance(dataset, Object)
+        or dataset.cls is None
+        or not isinstance(dataset.behaviour, datasets.Stream)
+    ):
+        return sample
+    method = definitions.method_of(m, dataset, "__iter__")
+    words = frozenset().union(*map(definitions.words_of, definitions.own_classes(m, dataset.cls)))
+    may_differ = run.knows_its_worker or run.is_random or run.has_unread_start or words & _SHARDING_WORDS
+    is_unread = m.skipped_calls > skipped or m.world.memo.get("foreign_streams", 0) > foreign
+    is_whole = not is_unread and not definitions.has_unread_base(m, dataset.cls)
+    if (
+        method
+        and method.origin
+        and method.defined_in
+        and method.defined_in.origin
+        and is_whole
+        and not may_differ
+    ):
+        m.facts.append(UnshardedStream(loader, method.origin, method.defined_in.origin, m.guard))
+    return sample
+
+
+def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset: Value) -> Value:
+    node = loader.node
+    is_batched: Guard = ~m.when(loader.arguments.get("batch_size", MISSING), is_none)
+    is_default = isinstance(collate, External) and collate.name.endswith(".default_collate")
+    if is_default or is_none(collate):
+        if not (is_default or loader.uses_default_collate):
+            return m.unknown(node)
+        if (m.guard & is_batched).possible:
+            with m.under(m.guard & is_batched):
+                collation.check(m, loader, sample, dataset)
+        return sample
+    function = collate.function if isinstance(collate, Method) else collate
+    if isinstance(function, Function) and _ignores_its_batch(m, function, isinstance(collate, Method)):
+        m.facts.append(IgnoredBatch(loader, function.origin or node, m.guard))
+    samples = containers.new_items(m, "list", Elements([(ALWAYS, sample)]), node)
+    return calls.call(m, collate, Arguments(node, [m.either(is_batched, samples, sample)]))
+
+
+def _ignores_its_batch(m: Machine, function: Function, is_bound: bool) -> bool:
+    node = definitions.function_node(m, function)
+    if node is None or len(node.parameters) != 1 + is_bound or node.decorators:
+        return False
+    name = node.parameters[-1].name.id
+    # A leading underscore says that it is meant; a body that only raises is a placeholder.
+    does_work = any(isinstance(statement, Return) for statement in node.body)
+    return does_work and name not in node.words and not name.startswith("_") and "locals" not in node.words
+
+
+def _mentions_a_device(m: Machine, value: Value) -> bool:
+    for _, part, _ in datasets.members(m, value):
+        owners: list[Function | Class] = (
+            [part] if isinstance(part, Function) else [*definitions.own_classes(m, part.cls)]
+        )
+        if any({"cuda", "device"} & definitions.words_of(owner) for owner in owners):
+            return True
+    return False

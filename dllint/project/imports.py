@@ -1,0 +1,101 @@
+"""From an import statement to the project's file, the way a run of the importer would find it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+_INIT = "__init__.py"
+
+
+class ImportResolver:
+    """A module is named by its file, and a package without `__init__.py` by its folder."""
+
+    def __init__(
+        self, root: str, files: Collection[str], extra_roots: Sequence[str], libraries: Collection[str]
+    ) -> None:
+        self._root = root
+        self._files = {path for path in files if path.endswith(".py")}
+        self._extra_roots = list(extra_roots)
+        self._libraries = {*libraries, *sys.stdlib_module_names}
+        self._answers: dict[tuple[str, str, int], str | None] = {}
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        folders: set[str] = set()
+        for path in self._files:
+            while (path := os.path.dirname(path)) not in folders:
+                folders.add(path)
+        return folders
+
+    @cached_property
+    def _top_level_homes(self) -> dict[str, list[str]]:
+        """For each name of a top-level package or loose module, the folders that hold one."""
+        homes: dict[str, list[str]] = {}
+        for path in sorted(self._files):
+            folder, name = os.path.split(path)
+            if name == _INIT:
+                folder, name = os.path.split(folder)
+            if not self._is_package(folder):
+                homes.setdefault(name.removesuffix(".py"), []).append(folder)
+        return homes
+
+    def resolve(self, importer: str, dotted: str, level: int = 0) -> str | None:
+        key = (importer, dotted, level)
+        if key not in self._answers:
+            self._answers[key] = self._resolve(importer, dotted, level)
+        return self._answers[key]
+
+    def submodule(self, package: str, name: str) -> str | None:
+        if package.endswith(".py") and os.path.basename(package) != _INIT:
+            return None
+        return self._under(package.removesuffix(os.sep + _INIT), name)
+
+    def _resolve(self, importer: str, dotted: str, level: int) -> str | None:
+        folder = os.path.dirname(importer)
+        if level:
+            for _ in range(level - 1):
+                folder = os.path.dirname(folder)
+            return self._under(folder, dotted)
+        top = dotted.partition(".")[0]
+        is_library = top in self._libraries
+        namespace = None
+        for home in self._search_path(folder, top, guess=not is_library):
+            found = self._under(home, dotted)
+            if found is None or (found == importer and "." not in dotted and not found.endswith(_INIT)):
+                continue
+            if is_library and not (self._under(home, top) or "").endswith(".py"):
+                continue
+            if found.endswith(".py"):
+                return found
+            namespace = namespace or found
+        return namespace
+
+    def _search_path(self, folder: str, top: str, *, guess: bool) -> list[str]:
+        package_root = folder
+        while self._is_package(package_root) and package_root != os.path.dirname(package_root):
+            package_root = os.path.dirname(package_root)
+        homes = [package_root, os.path.join(self._root, "src"), self._root, *self._extra_roots]
+        if not guess:
+            return homes
+        # What `sys.path` edits and editable installs usually add.
+        while len(folder) > len(self._root):
+            homes += [folder, os.path.join(folder, "src")]
+            folder = os.path.dirname(folder)
+        elsewhere = self._top_level_homes.get(top, [])
+        if len(elsewhere) == 1 and self._is_package(os.path.join(elsewhere[0], top)):
+            homes += elsewhere
+        return homes
+
+    def _is_package(self, folder: str) -> bool:
+        return os.path.join(folder, _INIT) in self._files
+
+    def _under(self, folder: str, dotted: str) -> str | None:
+        path = folder + os.sep + dotted.replace(".", os.sep) if dotted else folder
+        if (package := path + os.sep + _INIT) in self._files:
+            return package
+        if dotted and path + ".py" in self._files:
+            return path + ".py"
+        return path if path in self._folders else None

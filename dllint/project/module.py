@@ -1,0 +1,166 @@
+"""What a module or class body binds, read from its outline without parsing."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from dllint.source.document import Document
+from dllint.source.outline import WORD, Piece, outline
+from dllint.source.syntax import Binding, module_binding
+
+_IMPORT = re.compile(
+    r"""(?:^|[;:])[ \t]*(?:
+        from[ \t]*(?P<dots>\.*)[ \t]*(?P<module>[\w.]*)[ \t\\\n]+import\b[ \t\\\n]*
+            (?:\((?P<wrapped>[^()]*)\)|(?P<names>(?:[^\n;\\]|\\\n)*))
+      | import[ \t]+(?P<modules>(?:[^\n;\\]|\\\n)*))""",
+    re.VERBOSE | re.MULTILINE,
+)
+_IMPORT_START = re.compile(r"(?:from|import)\b")
+_BRANCHING = re.compile(r"(?:if|try|with|match)\b")
+_NOT_RUN_ON_IMPORT = re.compile(r"""if[\s(]+__name__\s*==|(?:for|while)\b""")
+_TARGET = re.compile(
+    r"""[ \t]*(?:
+        (?:def|class)[ \t]+(?P<defined>\w+)
+      | (?P<changed>\w+)(?:\.\w+)+\(
+      | (?P<assigned>\(?[\w \t,.*\[\]"]+\)?)(?::[^=\n]+)?[-+*/|]?=(?!=)
+      | with\b.*\bas[ \t]+(?P<entered>\w+))""",
+    re.VERBOSE,
+)
+_FIELD = re.compile(r"(\w+)[ \t]*:(?![ \t]*(?:\n|(?:\w+\.)?ClassVar))")
+_WORD_CHARACTER = re.compile(r"\w")
+_BASE = re.compile(r"[(,]\s*([\w.]+)\s*(?=[,)\[])")
+
+
+class Body:
+    """The pieces of a module or class, by the names that they bind or change."""
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.pieces = pieces
+
+    @cached_property
+    def binders(self) -> dict[str, list[Piece]]:
+        table: dict[str, list[Piece]] = {}
+        for piece in self.pieces:
+            for name in dict.fromkeys(_targets(piece)):
+                table.setdefault(name, []).append(piece)
+        return table
+
+    @cached_property
+    def fields(self) -> dict[str, Piece]:
+        """Annotated names in order, as a dataclass sees them."""
+        statements = (piece for piece in self.pieces if piece.kind == "statement")
+        found = ((_FIELD.match(piece.document.masked, piece.head), piece) for piece in statements)
+        return {field[1]: piece for field, piece in found if field}
+
+
+class Module:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.path = document.path
+        self._class_bodies: dict[Piece, Body] = {}
+
+    @cached_property
+    def body(self) -> Body:
+        return Body(outline(self.document))
+
+    def body_of(self, definition: Piece) -> Body:
+        if definition not in self._class_bodies:
+            self._class_bodies[definition] = Body(definition.members)
+        return self._class_bodies[definition]
+
+    @cached_property
+    def imports(self) -> list[Binding]:
+        """Every import, those inside functions too."""
+        return imports_in(self.document.masked)
+
+    @cached_property
+    def imported(self) -> dict[str, Binding]:
+        return {binding.name: binding for binding in reversed(self.imports)}
+
+    @cached_property
+    def stars(self) -> list[Binding]:
+        return [binding for binding in reversed(self.imports) if binding.name == "*"]
+
+    @cached_property
+    def definitions(self) -> dict[str, Piece]:
+        return {piece.name: piece for piece in self.body.pieces if piece.name}
+
+    def piece_at(self, offset: int) -> Piece | None:
+        """The innermost piece that holds this offset."""
+        found, pieces = None, self.body.pieces
+        while (index := bisect_right(pieces, offset, key=lambda piece: piece.start)) > 0:
+            found = pieces[index - 1]
+            pieces = found.members
+        return found
+
+    def mentions_of(self, name: str) -> Iterator[tuple[int, str]]:
+        """Each place where the code has this word, with the dotted name that it ends."""
+        masked = self.document.masked
+        start = -1
+        while (start := masked.find(name, start + 1)) >= 0:
+            end = start + len(name)
+            if _WORD_CHARACTER.match(masked, end) or (start and _WORD_CHARACTER.match(masked, start - 1)):
+                continue
+            first = start
+            while first and (masked[first - 1] == "." or _WORD_CHARACTER.match(masked, first - 1)):
+                first -= 1
+            yield first, masked[first:end]
+
+
+def is_plain_import(piece: Piece) -> bool:
+    masked = piece.document.masked
+    return _IMPORT_START.match(masked, piece.head) is not None and masked.find(";", piece.head, piece.end) < 0
+
+
+def imports_in(masked: str) -> list[Binding]:
+    bindings = []
+    position = 0
+    while (word := masked.find("import", position)) >= 0:
+        line_start = masked.rfind("\n", 0, word) + 1
+        line_end = masked.find("\n", word)
+        found = _IMPORT.match(masked, max(line_start, masked.rfind(";", 0, word), masked.rfind(":", 0, word)))
+        position = found.end() if found and found.end() > word else word + len("import")
+        if found is None or line_end < 0:
+            continue
+        listed = found["modules"] or found["wrapped"] or found["names"] or ""
+        for item in listed.replace("\\", " ").split(","):
+            name, _, alias, *_ = [*item.split(), "", "", ""]
+            if name and found["modules"]:
+                bindings.append(module_binding(name, alias))
+            elif name:
+                bindings.append(Binding(alias or name, found["module"], name, len(found["dots"])))
+    return bindings
+
+
+def base_names(definition: Piece) -> list[str]:
+    header = definition.document.masked[definition.head : definition.colon]
+    while "[" in header:
+        header, removed = re.subn(r"\[[^\[\]]*\]", "", header)
+        if not removed:
+            break
+    return _BASE.findall(header)
+
+
+def _targets(piece: Piece) -> list[str]:
+    if piece.name:
+        return [piece.name]
+    masked = piece.document.masked
+    if _NOT_RUN_ON_IMPORT.match(masked, piece.head):
+        return []
+    text = masked[piece.head : piece.end]
+    names = [binding.name for binding in imports_in(text)]
+    starts = [0]
+    if _BRANCHING.match(text) or ";" in text:
+        starts += [found.end() for found in re.finditer(r"[\n:;]", text)]
+    for start in starts:
+        while found := _TARGET.match(text, start):
+            assigned = found["assigned"]
+            if assigned is None:
+                names.append(found["defined"] or found["changed"] or found["entered"])
+                break
+            names += [word[0] for part in assigned.split(",") if (word := WORD.search(part))]
+            start = found.end()
+    return names

@@ -1,0 +1,131 @@
+"""The files of one project, and what a name in one of them refers to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from dllint.project.imports import ImportResolver
+from dllint.project.module import Module, base_names
+from dllint.project.store import File
+from dllint.source.outline import Piece
+from dllint.source.syntax import Binding
+
+_MAX_HOPS = 12
+
+
+@dataclass(frozen=True)
+class Package:
+    """A module or package of the project, by its path."""
+
+    path: str
+
+
+# A definition, a module, or the dotted name of something outside the project.
+Target = Piece | Package | str
+
+
+class Project:
+    def __init__(
+        self, root: str, files: Mapping[str, File], extra_roots: Sequence[str], libraries: Collection[str]
+    ) -> None:
+        self.root = root
+        self.files = files
+        self.imports = ImportResolver(root, files, extra_roots, libraries)
+        # The paths asked for since this was last cleared: what a result depends on.
+        self.consulted: set[str] = set()
+        self._mentions: dict[str, bool] = {}
+
+    def module(self, path: str) -> Module | None:
+        file = self.files.get(path)
+        if file is None:
+            return None
+        self.consulted.add(path)
+        return file.module if isinstance(file.module, Module) else None
+
+    def module_of(self, piece: Piece) -> Module:
+        module = self.module(piece.document.path)
+        assert module is not None
+        return module
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.root).replace(os.sep, "/")
+
+    def files_mentioning(self, names: Collection[str]) -> Iterator[tuple[str, set[str]]]:
+        """Each file that holds any of these words, with those that it holds."""
+        wanted = {name.encode("utf-8", "replace") for name in names}
+        for path, file in self.files.items():
+            if not isinstance(words := file.words, bytes):
+                continue
+            if len(wanted) < 20:
+                found = {word for word in wanted if b" %b " % word in words}
+            else:
+                found = wanted.intersection(words.split())
+            if found:
+                yield path, {word.decode() for word in found}
+
+    def mentions(self, word: str) -> bool:
+        if word not in self._mentions:
+            self._mentions[word] = any(self.files_mentioning([word]))
+        return self._mentions[word]
+
+    def lookup(self, module: Module, dotted: str) -> Target | None:
+        """Follows imports by the outline alone. Assignments are not followed."""
+        first, *rest = dotted.split(".")
+        target = self._name_in(module, first, set())
+        for name in rest:
+            if isinstance(target, str):
+                target = f"{target}.{name}"
+            elif isinstance(target, Package):
+                target = self._member(target.path, name, set())
+            else:
+                break
+        return target
+
+    def ancestry(self, definition: Piece) -> list[Piece | str]:
+        """The class and all its bases that can be found. One that cannot is its bare name."""
+        found: list[Piece | str] = [definition]
+        for entry in found:
+            if isinstance(entry, Piece) and len(found) < 4 * _MAX_HOPS:
+                module = self.module_of(entry)
+                for name in base_names(entry):
+                    base = self.lookup(module, name)
+                    if base is entry:
+                        binding = module.imported.get(name)
+                        base = binding and self._bound(module, binding, set())
+                    known = base if isinstance(base, Piece | str) else name
+                    if known not in found:
+                        found.append(known)
+        return found
+
+    def _name_in(self, module: Module, name: str, seen: set[tuple[str, str]]) -> Target | None:
+        if (module.path, name) in seen:
+            return None
+        seen.add((module.path, name))
+        if name in module.definitions:
+            return module.definitions[name]
+        if name in module.imported:
+            return self._bound(module, module.imported[name], seen)
+        for star in module.stars:
+            path = self.imports.resolve(module.path, star.module, star.level)
+            source = self.module(path) if path else None
+            if source and (found := self._name_in(source, name, seen)):
+                return found
+        return None
+
+    def _bound(self, module: Module, binding: Binding, seen: set[tuple[str, str]]) -> Target | None:
+        path = self.imports.resolve(module.path, binding.module, binding.level)
+        outside = None if binding.level else ".".join(filter(None, (binding.module, binding.member)))
+        if path is None:
+            return outside
+        if binding.member is None:
+            return Package(path)
+        return self._member(path, binding.member, seen) or (None if path.endswith(".py") else outside)
+
+    def _member(self, path: str, name: str, seen: set[tuple[str, str]]) -> Target | None:
+        module = self.module(path)
+        if module and (found := self._name_in(module, name, seen)):
+            return found
+        inner = self.imports.submodule(path, name)
+        return Package(inner) if inner else None

@@ -1,0 +1,85 @@
+"""LDR202."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import DatasetClass, DatasetUse
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own. An
+`IterableDataset` needs `__iter__`. A misspelt name is reported by itself; a missing method only when a
+loader receives the class. A class with a base that dllint cannot read is not reported.
+
+
+Faulty:
+
+```python
+class Rows(Dataset):
+    def __get_item__(self, index):
+        return self.rows[index]
+```
+
+Mended:
+
+```python
+class Rows(Dataset):
+    def __getitem__(self, index):
+        return self.rows[index]
+```
+"""
+
+
+def _misspelling(cls: DatasetClass, wanted: str) -> str | None:
+    def is_meant(name: str) -> bool:
+        letters = name.replace("_", "").lower()
+        is_dunder = name.startswith("__") and name.endswith("__")
+        is_near = letters == wanted.strip("_") or (is_dunder and (letters, wanted) == ("length", "__len__"))
+        return is_near and name.startswith("_") and name.endswith("_")
+
+    return None if wanted in cls.methods else next((name for name in cls.methods if is_meant(name)), None)
+
+
+def _needed(use: DatasetUse) -> list[str]:
+    if use.cls.is_iterable:
+        return ["__iter__"]
+    has_sampler = use.loader.is_open or {"sampler", "batch_sampler"} & use.loader.arguments.keys()
+    fetches = [] if "__getitems__" in use.cls.methods else ["__getitem__"]
+    return fetches + ([] if has_sampler or not use.is_direct else ["__len__"])
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    uses = [use for use in run.of(DatasetUse) if use.cls.is_whole]
+    for cls in [*run.of(DatasetClass), *(use.cls for use in uses)]:
+        for wanted in ("__iter__",) if cls.is_iterable else ("__getitem__", "__len__"):
+            if cls.is_whole and (name := _misspelling(cls, wanted)) and (node := cls.methods[name]):
+                message = f"`{name}` is not `{wanted}`, so a loader will not call it"
+                marks = [Mark(cls.name_node, "this is a dataset", "class")]
+                yield Draft(
+                    node, message, f"rename it to `{wanted}`", "error", marks, detail={"method": wanted}
+                )
+    for use in uses:
+        cls = use.cls
+        missing = next((name for name in _needed(use) if name not in cls.methods), None)
+        if missing is None or use.is_assumed or _misspelling(cls, missing):
+            continue
+        is_stream = "__iter__" in cls.methods and not cls.is_iterable
+        yield Draft(
+            cls.name_node,
+            f"`{cls.name}` has no `{missing}`, which the loader needs",
+            "inherit from `IterableDataset`" if is_stream else f"define `{missing}`",
+            severity_by_default(use.guard),
+            [Mark(use.loader.node, "this loader receives it", "loader")],
+            detail={"method": missing},
+        )
+
+
+RULE = Rule(
+    "LDR202",
+    "missing-dataset-method",
+    "A dataset misspells or lacks a method that the loader needs",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,56 @@
+"""LDR204."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import BadSample
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+The default collate stacks samples, so in batches above 1 they must have the same shape. With dicts the first
+sample decides: keys that it lacks vanish silently, and keys that others lack raise `KeyError`. Only
+differences that literals, the index or a random length prove are reported.
+
+
+Faulty:
+
+```python
+def __getitem__(self, index):
+    return torch.zeros(random.randint(5, 20))
+```
+
+Mended:
+
+```python
+loader = DataLoader(dataset, batch_size=8, collate_fn=partial(pad_sequence, batch_first=True))
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for sample in run.of(BadSample):
+        if sample.problem == "ragged":
+            yield Draft(
+                sample.node,
+                f"samples {sample.description}, so the default collate cannot batch them",
+                "give every sample the same shape and keys, or pass a `collate_fn` that pads them",
+                severity_by_default(sample.guard),
+                [
+                    Mark(sample.other, "it differs from this"),
+                    Mark(sample.class_name, "the dataset", "class"),
+                    Mark(sample.loader.node, "this loader collates them", "loader"),
+                ],
+                witnesses.unless_called(run),
+            )
+
+
+RULE = Rule(
+    "LDR204",
+    "ragged-samples",
+    "Samples of different shapes or keys reach the default collate",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,64 @@
+"""LDR208."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import WorkerRun
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.trails import loader_marks
+
+_EXPLANATION = """\
+Each worker gets a copy of a generator that the main process made, so all of them draw the same numbers, and
+draw them again in every epoch. It makes no difference whether the generator was seeded. The global `random`,
+`np.random` and `torch` generators are reseeded in each worker, and are not reported.
+
+
+Faulty:
+
+```python
+def __init__(self):
+    self.rng = np.random.default_rng()
+
+def __getitem__(self, index):
+    return self.rows[index] + self.rng.normal()
+```
+
+Mended:
+
+```python
+def __getitem__(self, index):
+    return self.rows[index] + np.random.normal()
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for worker in run.of(WorkerRun):
+        loader = worker.loader
+        if loader is None or worker.has_unread_start or worker.knows_its_worker:
+            continue
+        for draw in worker.draws:
+            if draw.target.origin is not None and (draw.guard & loader.workers.some).possible:
+                yield Draft(
+                    draw.target.origin,
+                    "each worker gets a copy of this generator, so they all draw the same numbers in every epoch",
+                    "reseed it in `worker_init_fn` from `get_worker_info().seed`, or use the global generator",
+                    "warning",
+                    [
+                        Mark(draw.node, "workers draw from it here", "use"),
+                        *loader_marks(loader, "the workers of this loader"),
+                    ],
+                    witnesses.unless_called(run),
+                )
+
+
+RULE = Rule(
+    "LDR208",
+    "repeated-random-stream",
+    "Workers draw from copies of one random generator",
+    _EXPLANATION,
+    check=_check,
+)

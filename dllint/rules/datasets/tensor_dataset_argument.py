@@ -1,0 +1,46 @@
+"""LDR205."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Rule, severity_by_default
+
+_EXPLANATION = """\
+`TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises `AttributeError`, a
+NumPy array `TypeError: 'int' object is not callable`, and tensors of unequal length `AssertionError`.
+
+
+Faulty:
+
+```python
+dataset = TensorDataset(features, [0, 1, 1])
+```
+
+Mended:
+
+```python
+dataset = TensorDataset(features, torch.tensor([0, 1, 1]))
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for mistake in run.mistakes("tensor-dataset"):
+        message = f"`TensorDataset` {mistake.description}, so it raises"
+        yield Draft(
+            mistake.node,
+            message,
+            "pass tensors with the same number of rows, made with `torch.as_tensor`",
+            severity_by_default(mistake.guard),
+        )
+
+
+RULE = Rule(
+    "LDR205",
+    "tensor-dataset-argument",
+    "`TensorDataset` is given something other than tensors of one length",
+    _EXPLANATION,
+    check=_check,
+)

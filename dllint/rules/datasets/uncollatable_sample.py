@@ -1,0 +1,57 @@
+"""LDR203."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import BadSample
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It raises
+`TypeError` on `None`, a PIL image, a `Path`, a set or an instance of an ordinary class, and on samples whose
+types differ. Returning `None` does not skip a sample: that takes a `collate_fn` which filters them out.
+
+
+Faulty:
+
+```python
+loader = DataLoader(ImageFolder("photos"), batch_size=8)
+```
+
+Mended:
+
+```python
+loader = DataLoader(ImageFolder("photos", transform=ToTensor()), batch_size=8)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for sample in run.of(BadSample):
+        if sample.problem == "type":
+            is_image = "PIL" in sample.description
+            yield Draft(
+                sample.node,
+                f"a sample {sample.description}, which the default collate rejects",
+                "convert it with `ToTensor()`"
+                if is_image
+                else "return tensors, numbers or strings, or pass a `collate_fn` that handles it",
+                severity_by_default(sample.guard),
+                [
+                    Mark(sample.class_name, "the dataset", "class"),
+                    Mark(sample.loader.node, "this loader collates it", "loader"),
+                ],
+                witnesses.unless_called(run),
+            )
+
+
+RULE = Rule(
+    "LDR203",
+    "uncollatable-sample",
+    "The default collate gets a sample that it rejects",
+    _EXPLANATION,
+    check=_check,
+)

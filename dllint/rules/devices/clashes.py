@@ -1,0 +1,23 @@
+"""What LDR401, LDR402 and LDR404 share."""
+
+from __future__ import annotations
+
+from dllint.finding import Severity
+from dllint.library.facts import DeviceClash
+from dllint.rules.rule import severity_by_default
+
+
+def is_assumed(clash: DeviceClash) -> bool:
+    return clash.place.is_assumed or clash.other.is_assumed
+
+
+def severity_of(clash: DeviceClash) -> Severity:
+    return "warning" if is_assumed(clash) else severity_by_default(clash.guard)
+
+
+def starts_in_forward(clash: DeviceClash) -> bool:
+    return clash.operand_is_on_cpu and clash.place.made_in_forward
+
+
+def move_to(device: str) -> str:
+    return f"`.to({device})`" if device and "..." not in device else "`.to(device)`"

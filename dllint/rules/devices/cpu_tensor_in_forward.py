@@ -1,0 +1,61 @@
+"""LDR404."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import DeviceClash
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.devices.clashes import is_assumed, severity_of, starts_in_forward
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+`torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the model is. The
+model works on a CPU, and raises `RuntimeError` once it is moved. Take the device from a tensor that is at
+hand. A model that the project only ever runs on the CPU is not reported.
+
+
+Faulty:
+
+```python
+def forward(self, x):
+    return self.decode(x + torch.randn(x.shape))
+```
+
+Mended:
+
+```python
+def forward(self, x):
+    return self.decode(x + torch.randn(x.shape, device=x.device))
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for clash in run.of(DeviceClash):
+        if starts_in_forward(clash) and clash.place.made_at is not None:
+            yield Draft(
+                clash.place.made_at,
+                "this tensor is made on the CPU, so `forward` raises RuntimeError when the model is on an accelerator",
+                "pass `device=` from the input, as in `device=x.device`",
+                severity_of(clash),
+                [
+                    Mark(clash.node, "it meets the model's device here", "use"),
+                    Mark(
+                        None if is_assumed(clash) else clash.other.moved_at,
+                        "the model is moved here",
+                        "model",
+                    ),
+                ],
+                witnesses.unless_called(run, is_assumed(clash)),
+            )
+
+
+RULE = Rule(
+    "LDR404",
+    "cpu-tensor-in-forward",
+    "A tensor made on the CPU in `forward` meets one on the model's device",
+    _EXPLANATION,
+    check=_check,
+)

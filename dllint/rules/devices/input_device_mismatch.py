@@ -1,0 +1,75 @@
+"""LDR401."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import DeviceClash
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.devices.clashes import is_assumed, move_to, severity_of, starts_in_forward
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code like this
+runs on a machine without a GPU, and fails on the first that has one.
+
+It is reported only if the input is on the CPU whenever the model is on an accelerator, or the reverse.
+Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are understood.
+
+
+Faulty:
+
+```python
+model.to(device)
+for images, labels in test_loader:
+    outputs = model(images)
+```
+
+Mended:
+
+```python
+model.to(device)
+for images, labels in test_loader:
+    outputs = model(images.to(device))
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for clash in run.of(DeviceClash):
+        if not clash.is_model_call or starts_in_forward(clash):
+            continue
+        if clash.operand_is_on_cpu:
+            device = clash.other.device
+            message = "this input is on the CPU, but the model is on an accelerator"
+            marks = [
+                Mark(clash.place.made_at, "the input comes from here", "input"),
+                Mark(clash.other.moved_at, "the model is moved here", "model"),
+            ]
+        else:
+            device = clash.place.device
+            message = "this input is on an accelerator, but the model is on the CPU"
+            marks = [
+                Mark(clash.place.moved_at, "the input is moved here", "input"),
+                Mark(clash.other.made_at, "the model is left on the CPU here", "model"),
+            ]
+        left = "input" if clash.operand_is_on_cpu else "model"
+        yield Draft(
+            clash.operand,
+            f"{message}, so the call raises RuntimeError",
+            f"move the {left} with {move_to(device)}",
+            severity_of(clash),
+            [*marks, Mark(clash.node, "they meet here", "use")],
+            witnesses.unless_called(run, is_assumed(clash)),
+            detail={"cpu": left, "device": device},
+        )
+
+
+RULE = Rule(
+    "LDR401",
+    "input-device-mismatch",
+    "A model is called with an input on another device",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,47 @@
+"""LDR407."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+Linear and convolution layers have float32 weights, and raise `RuntimeError` on any other input. NumPy's default
+is float64, and a tensor of whole-number literals is int64. Only types that the code proves are reported.
+
+
+Faulty:
+
+```python
+outputs = model(torch.from_numpy(np.random.rand(8, 4)))
+```
+
+Mended:
+
+```python
+outputs = model(torch.from_numpy(np.random.rand(8, 4)).float())
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for mistake in run.mistakes("input-dtype"):
+        marks = [
+            Mark(mistake.others[1], "it is made here", "input"),
+            Mark(mistake.others[0], "the layer", "use"),
+        ]
+        message = f"{mistake.description} tensor reaches a float32 layer, which raises RuntimeError"
+        yield Draft(
+            mistake.node, message, "convert it with `.float()`", severity_by_default(mistake.guard), marks
+        )
+
+
+RULE = Rule(
+    "LDR407",
+    "input-dtype-mismatch",
+    "An integer or float64 input reaches a float32 layer",
+    _EXPLANATION,
+    check=_check,
+)

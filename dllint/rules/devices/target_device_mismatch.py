@@ -1,0 +1,61 @@
+"""LDR402."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import DeviceClash
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.devices.clashes import is_assumed, move_to, severity_of, starts_in_forward
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another on the CPU.
+Usually the images were moved and the labels were not. CPU tensors of no dimensions mix freely, and are not
+reported.
+
+
+Faulty:
+
+```python
+loss = criterion(model(images.to(device)), labels)
+```
+
+Mended:
+
+```python
+loss = criterion(model(images.to(device)), labels.to(device))
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    reported = {clash.place.made_at for clash in run.of(DeviceClash) if clash.is_model_call}
+    for clash in run.of(DeviceClash):
+        if clash.is_model_call or starts_in_forward(clash) or clash.place.made_at in reported:
+            continue
+        # One move mends every later use of the same tensor.
+        reported.add(clash.place.made_at)
+        yield Draft(
+            clash.operand,
+            "this is on the CPU, but meets a tensor on an accelerator, which raises RuntimeError",
+            f"move it with {move_to(clash.other.device)}",
+            severity_of(clash),
+            [
+                Mark(clash.place.made_at, "it comes from here", "input"),
+                Mark(clash.other.moved_at, "the other side is moved here", "model"),
+                Mark(clash.node, "they meet here", "use"),
+            ],
+            witnesses.unless_called(run, is_assumed(clash)),
+            detail={"device": clash.other.device},
+        )
+
+
+RULE = Rule(
+    "LDR402",
+    "target-device-mismatch",
+    "An operation mixes tensors on different devices",
+    _EXPLANATION,
+    check=_check,
+)

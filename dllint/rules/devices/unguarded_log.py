@@ -1,0 +1,50 @@
+"""LDR408."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no error.
+
+This rule is opt-in: add it with `--extend-select LDR408`.
+
+
+Faulty:
+
+```python
+return torch.log(self.head(x))
+```
+
+Mended:
+
+```python
+return F.log_softmax(self.head(x), dim=-1)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for mistake in run.mistakes("unguarded-log"):
+        marks = [Mark(mistake.others[0], "the layer", "model")]
+        message = f"`{mistake.description}` of a layer's output is NaN wherever that is negative"
+        yield Draft(
+            mistake.node,
+            message,
+            "make it positive first, with `softplus`, `softmax` or `clamp`",
+            "warning",
+            marks,
+        )
+
+
+RULE = Rule(
+    "LDR408",
+    "unguarded-log",
+    "`log` or `sqrt` is taken of an output that can be negative",
+    _EXPLANATION,
+    check=_check,
+    opt_in=True,
+)

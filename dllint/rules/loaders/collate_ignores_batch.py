@@ -1,0 +1,50 @@
+"""LDR505."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import IgnoredBatch
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+The collate function's argument is the list of samples. One that never reads it returns the same thing whatever the
+dataset gives, usually because it names another variable by mistake. A parameter that starts with an underscore is
+taken to be unused on purpose.
+
+
+Faulty:
+
+```python
+def collate(batch):
+    return torch.stack(samples)
+```
+
+Mended:
+
+```python
+def collate(batch):
+    return torch.stack(batch)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for ignored in run.of(IgnoredBatch):
+        yield Draft(
+            ignored.function,
+            "this collate function never uses its argument, so batches do not come from the dataset",
+            "build the batch from the samples that it is given",
+            "warning",
+            [Mark(ignored.loader.node, "it collates for this loader", "loader")],
+        )
+
+
+RULE = Rule(
+    "LDR505",
+    "collate-ignores-batch",
+    "A collate function never uses its argument",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,54 @@
+"""LDR502."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import ArgumentError
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+torch rejects `shuffle=True` with a sampler or an `IterableDataset`; `batch_sampler` with `batch_size`, `shuffle`,
+`sampler` or `drop_last`; `persistent_workers`, `prefetch_factor`, `timeout` or a `multiprocessing_context`
+without workers; and values of the wrong type or sign. It is a warning where it takes another value of an option,
+as `persistent_workers=True` does with `--workers 0`.
+
+
+Faulty:
+
+```python
+loader = DataLoader(dataset, num_workers=args.workers, persistent_workers=True)
+```
+
+Mended:
+
+```python
+loader = DataLoader(dataset, num_workers=args.workers, persistent_workers=args.workers > 0)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for conflict in run.of(ArgumentError):
+        severity = severity_by_default(conflict.guard) if conflict.is_certain else "warning"
+        when = "" if severity == "error" else " for some values of its options"
+        yield Draft(
+            conflict.node,
+            f"{conflict.problem}{when}, so torch raises {conflict.error}",
+            conflict.remedy,
+            severity,
+            [Mark(conflict.loader.node, "this loader", "loader")],
+            witnesses.unless_called(run),
+            detail={"error": conflict.error},
+        )
+
+
+RULE = Rule(
+    "LDR502",
+    "conflicting-loader-arguments",
+    "`DataLoader` is given arguments that it rejects",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,50 @@
+"""LDR506."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call raises `TypeError:
+'DataLoader' object is not callable`.
+
+
+Faulty:
+
+```python
+DataLoader = DataLoader(train_set)
+test_loader = DataLoader(test_set)
+```
+
+Mended:
+
+```python
+train_loader = DataLoader(train_set)
+test_loader = DataLoader(test_set)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for mistake in run.mistakes("rebound-loader"):
+        marks = [Mark(mistake.others[0], "it is called again here", "use")]
+        message = f"this makes `{mistake.description}` a loader, so calling it again raises TypeError"
+        yield Draft(
+            mistake.node,
+            message,
+            "give the loader a name of its own",
+            severity_by_default(mistake.guard),
+            marks,
+        )
+
+
+RULE = Rule(
+    "LDR506",
+    "loader-name-rebound",
+    "`DataLoader` is called after a loader has taken its name",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,57 @@
+"""LDR503."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import UnshuffledEpochs
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch has the same
+order, and each process sees the same share of the data. Loaders that Lightning or Accelerate take over are not
+reported.
+
+
+Faulty:
+
+```python
+for epoch in range(epochs):
+    train(loader)
+```
+
+Mended:
+
+```python
+for epoch in range(epochs):
+    loader.sampler.set_epoch(epoch)
+    train(loader)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for fact in run.of(UnshuffledEpochs):
+        started = fact.iteration
+        yield Draft(
+            fact.sampler,
+            "`set_epoch` is never called on this sampler, so every epoch has the same order",
+            "call `sampler.set_epoch(epoch)` at the start of each epoch",
+            "warning",
+            [
+                Mark(started.loader.node, "it orders this loader", "loader"),
+                Mark(started.node, "which is iterated here in each epoch", "iteration"),
+            ],
+            witnesses.unless_called(run),
+        )
+
+
+RULE = Rule(
+    "LDR503",
+    "sampler-epoch-not-set",
+    "A `DistributedSampler` is used over epochs without `set_epoch`",
+    _EXPLANATION,
+    check=_check,
+)

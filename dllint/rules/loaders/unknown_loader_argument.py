@@ -1,0 +1,49 @@
+"""LDR501."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.config import nearest
+from dllint.library.facts import UnknownKeyword
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+`DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the nearest one that is.
+
+
+Faulty:
+
+```python
+loader = DataLoader(dataset, num_worker=4)
+```
+
+Mended:
+
+```python
+loader = DataLoader(dataset, num_workers=4)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for keyword in run.of(UnknownKeyword):
+        close = nearest(keyword.name, list(keyword.known))
+        yield Draft(
+            keyword.node,
+            f"`DataLoader` takes no `{keyword.name}`" + (f"; the nearest is `{close}`" if close else ""),
+            f"use `{close}`" if close else "remove it",
+            severity_by_default(keyword.guard),
+            [Mark(keyword.loader.node, "this raises TypeError", "loader")],
+            detail={"suggestion": close or ""},
+        )
+
+
+RULE = Rule(
+    "LDR501",
+    "unknown-loader-argument",
+    "`DataLoader` is given a keyword that it does not take",
+    _EXPLANATION,
+    check=_check,
+)

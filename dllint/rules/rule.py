@@ -1,0 +1,68 @@
+"""What a rule is, and what it hands to the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dllint.finding import Role, Severity
+from dllint.flow.guards import Guard
+from dllint.library.roots import Run
+from dllint.source.syntax import Node
+
+
+class Site(NamedTuple):
+    """A node as plain data: its file, where its piece starts, and its index there."""
+
+    path: str
+    start: int
+    position: int
+
+
+def site_of(node: Node | Site) -> Site:
+    return node if isinstance(node, Site) else Site(node.piece.document.path, node.piece.start, node.index)
+
+
+class Mark(NamedTuple):
+    """A related place. One without a node is left out."""
+
+    node: Node | Site | None
+    message: str
+    role: Role = "step"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A finding from one root. Drafts of one rule at one place are merged."""
+
+    node: Node | Site
+    message: str
+    help: str
+    severity: Severity
+    marks: Sequence[Mark] = ()
+    # It is dropped if other roots witness all the claims of any one of these groups...
+    unless: Sequence[Sequence[str]] = ()
+    # ...and none of these.
+    despite: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    detail: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    summary: str
+    # Markdown, shown by `dllint rule` and in docs/rules.md.
+    explanation: str
+    check: Callable[[Run], Iterable[Draft]] = lambda run: ()
+    opt_in: bool = False
+    # For what only the whole project shows: plain data from each root, and the drafts from all of it.
+    collect: Callable[[Run], Iterable[Any]] = lambda run: ()
+    combine: Callable[[list[Any]], Iterable[Draft]] = lambda collected: ()
+
+
+def severity_by_default(guard: Guard) -> Severity:
+    """An error if it happens with the code's own defaults."""
+    return "error" if guard.by_default else "warning"

@@ -1,0 +1,49 @@
+"""The related places that rules about loaders share."""
+
+from __future__ import annotations
+
+from dllint.finding import Severity
+from dllint.flow.guards import Guard
+from dllint.flow.values import Stack
+from dllint.library.facts import Iteration, Loader
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Mark
+from dllint.source.syntax import Call, spelling
+
+SPAWN_PLATFORMS = "Windows, macOS, and Linux from Python 3.14"
+_MAX_CALLS = 3
+
+
+def calls_in(stack: Stack, message: str, *, besides: Stack = ()) -> list[Mark]:
+    """The calls on a stack, innermost first."""
+    written = [node for node in reversed(stack) if isinstance(node, Call) and node not in besides]
+    return [Mark(node, message.format(name=spelling(node.function))) for node in written[:_MAX_CALLS]]
+
+
+def loader_marks(loader: Loader, message: str, iteration: Iteration | None = None) -> list[Mark]:
+    marks = [Mark(loader.node, message, "loader"), *calls_in(loader.stack, "built in this call of `{name}`")]
+    if loader.workers.some.possible:
+        marks.append(
+            Mark(loader.workers.origin, f"its number of workers: {loader.workers.description}", "workers")
+        )
+        if iteration is not None:
+            marks.append(Mark(iteration.node, "its workers start here", "iteration"))
+    return marks
+
+
+def worker_severity(loader: Loader, guard: Guard) -> Severity:
+    return "error" if (guard & loader.workers.is_known).by_default else "warning"
+
+
+def unless_private(run: Run) -> list[list[str]]:
+    """Anyone may give a public function workers; a private one has only its visible callers."""
+    piece = run.root.piece
+    names = [] if piece is None else piece.qualified_name.split(".")
+    is_private = any(name.startswith("_") and not name.endswith("__") for name in names)
+    return witnesses.unless_called(run, is_private)
+
+
+def unless_settled(run: Run, loader: Loader, other_method: str) -> list[list[str]]:
+    """Callers may also pin the start method to one that the fault does not show under."""
+    return [[witnesses.called(run), witnesses.pinned(loader, other_method)], *unless_private(run)]

@@ -1,0 +1,62 @@
+"""LDR303."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import AugmentedEvaluation
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark, Rule
+
+_EXPLANATION = """\
+Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They usually get
+there through one pipeline that both splits use, or through `random_split` or a sampler over one augmented
+dataset. Build the dataset twice, once with each pipeline, and split both by the same indices.
+
+Patch sampling in volumes, pipelines named as test-time augmentation, and two views of one image are not
+reported.
+
+
+Faulty:
+
+```python
+whole = ImageFolder("photos", transform=train_transform)
+train_set, val_set = random_split(whole, [0.9, 0.1])
+```
+
+Mended:
+
+```python
+train_set = Subset(ImageFolder("photos", transform=train_transform), train_indices)
+val_set = Subset(ImageFolder("photos", transform=val_transform), val_indices)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for fact in run.of(AugmentedEvaluation):
+        step, is_shared = fact.step, fact.is_shared_with_training
+        yield Draft(
+            fact.user if is_shared else step.node,
+            f"the random `{step.description}` is applied to evaluation data, so its scores are noisy",
+            "give evaluation its own dataset, with a pipeline that has no random steps"
+            if is_shared
+            else "remove it, or use a fixed step such as `CenterCrop`",
+            "warning",
+            [
+                Mark(step.node, "the random step", "augmentation"),
+                Mark(fact.pipeline, "in this pipeline", "evaluation"),
+                Mark(fact.loader and fact.loader.node, "this loader is for evaluation", "loader"),
+            ],
+            witnesses.unless_called(run, fact.loader is None),
+        )
+
+
+RULE = Rule(
+    "LDR303",
+    "augmentation-in-evaluation",
+    "A random augmentation reaches validation or test data",
+    _EXPLANATION,
+    check=_check,
+)

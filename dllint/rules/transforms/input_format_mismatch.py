@@ -1,0 +1,76 @@
+"""LDR302."""
+
+from __future__ import annotations
+
+from dllint.rules.rule import Rule
+from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
+
+_EXPLANATION = """\
+The evaluation pipeline gives the model another number or order of channels than training does, leaves out the
+conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads RGB. Evaluating at a larger
+size than training is a known recipe, and is not reported.
+
+
+Faulty:
+
+```python
+train_transform = Compose([RandomResizedCrop(224), ToTensor()])
+test_transform = Compose([Resize(128), CenterCrop(128), ToTensor()])
+```
+
+Mended:
+
+```python
+train_transform = Compose([RandomResizedCrop(224), ToTensor()])
+test_transform = Compose([Resize(256), CenterCrop(224), ToTensor()])
+```
+"""
+
+
+def _shown(size: list[int]) -> str:
+    return "x".join(map(str, size))
+
+
+def _compare(train: Side, evaluation: Side) -> Difference | None:
+    remedy = "end both pipelines in the same format"
+    if train.is_adjusted or evaluation.is_adjusted:
+        return None
+    if train.channels and evaluation.channels and train.channels != evaluation.channels:
+        return Difference(
+            "channels",
+            f"training gives {train.channels} channels, but evaluation {evaluation.channels}",
+            remedy,
+        )
+    if train.order and evaluation.order and train.order != evaluation.order:
+        return Difference(
+            "order",
+            f"training gives {train.order} images, but evaluation {evaluation.order}",
+            "convert both to the same order",
+        )
+    is_unconverted = evaluation.kind == "pil" or (
+        evaluation.kind is None and evaluation.gain == [1.0] and bool(evaluation.steps)
+    )
+    if train.kind == "tensor" and train.is_bytes and is_unconverted:
+        return Difference(
+            "type", "training converts its images to tensors, but evaluation does not", "add `ToTensor()`"
+        )
+    if train.size and evaluation.size:
+        is_smaller = any(small < large for small, large in zip(evaluation.size, train.size, strict=False))
+        if is_smaller and (len(train.size) == len(evaluation.size) or min(evaluation.size) < min(train.size)):
+            return Difference(
+                "size",
+                f"training ends at size {_shown(train.size)}, but evaluation at {_shown(evaluation.size)}",
+                remedy,
+            )
+    return None
+
+
+RULE = Rule(
+    "LDR302",
+    "input-format-mismatch",
+    "Training and evaluation give inputs of different channels, type or size",
+    _EXPLANATION,
+    check=within_a_root(_compare),
+    collect=collect,
+    combine=across_roots(_compare),
+)

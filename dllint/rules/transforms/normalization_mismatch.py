@@ -1,0 +1,98 @@
+"""LDR301."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from dllint.rules.rule import Rule
+from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
+
+_EXPLANATION = """\
+A model expects its inputs on the scale that it was trained on. If evaluation leaves out `Normalize`, or uses
+other constants, nothing raises and the scores are just worse.
+
+dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and steps
+such as `/ 255` can meet. It pairs the pipelines of one builder, script or model. Constants that differ only
+by rounding, and steps that it does not understand, are not reported.
+
+
+Faulty:
+
+```python
+train_transform = Compose([RandomHorizontalFlip(), ToTensor(), Normalize(MEAN, STD)])
+test_transform = Compose([ToTensor()])
+```
+
+Mended:
+
+```python
+train_transform = Compose([RandomHorizontalFlip(), ToTensor(), Normalize(MEAN, STD)])
+test_transform = Compose([ToTensor(), Normalize(MEAN, STD)])
+```
+"""
+
+
+T = TypeVar("T")
+
+# As a share of the standard deviation: 0.23 for 0.229, or 0.49 for 0.4914, is rounding.
+_TOLERANCE = 0.03
+_HELP = "use the same scaling and `Normalize` on both sides"
+
+
+def _statistics(side: Side) -> list[tuple[float, float]] | None:
+    """The mean and standard deviation, in units of the source, that it maps to 0 and 1."""
+    if side.gain is not None and side.bias is not None:
+        return [(-bias / gain, 1 / gain) for gain, bias in _by_channel(side.gain, side.bias)]
+    return None if side.mean is None or side.std is None else _by_channel(side.mean, side.std)
+
+
+def _by_channel(first: list[T], second: list[T]) -> list[tuple[T, T]]:
+    return [
+        (first[index % len(first)], second[index % len(second)])
+        for index in range(max(len(first), len(second)))
+    ]
+
+
+def _agree(train: list[tuple[float, float]], evaluation: list[tuple[float, float]], factor: float) -> bool:
+    return all(
+        max(abs(mean - other_mean * factor), abs(std - other_std * factor)) <= _TOLERANCE * abs(std)
+        for (mean, std), (other_mean, other_std) in _by_channel(train, evaluation)
+    )
+
+
+def _compare(train: Side, evaluation: Side) -> Difference | None:
+    if train.is_normalized != evaluation.is_normalized:
+        plain = evaluation if train.is_normalized else train
+        if plain.gain is None or plain.is_adjusted:
+            return None
+        named = ("training", "evaluation") if train.is_normalized else ("evaluation", "training")
+        return Difference("normalization", "{} normalizes its inputs, but {} does not".format(*named), _HELP)
+    trained, evaluated = _statistics(train), _statistics(evaluation)
+    if trained is None or evaluated is None or (train.is_adjusted != evaluation.is_adjusted):
+        return None
+    units_are_known = (
+        train.gain is not None and evaluation.gain is not None and train.is_bytes == evaluation.is_bytes
+    )
+    factors = [1.0] if units_are_known else [1.0, 255.0, 1 / 255]
+    orders = [evaluated] if train.order == evaluation.order else [evaluated, evaluated[::-1]]
+    if not any(_agree(trained, order, factor) for order in orders for factor in factors):
+        verb = (
+            "normalize with different constants" if train.is_normalized else "scale their inputs differently"
+        )
+        return Difference("normalization", f"training and evaluation {verb}", _HELP)
+    if train.window and evaluation.window and train.window != evaluation.window:
+        return Difference(
+            "normalization", "evaluation clips its inputs to another range than training", _HELP
+        )
+    return None
+
+
+RULE = Rule(
+    "LDR301",
+    "normalization-mismatch",
+    "Training and evaluation scale or normalize differently",
+    _EXPLANATION,
+    check=within_a_root(_compare),
+    collect=collect,
+    combine=across_roots(_compare),
+)

@@ -1,0 +1,181 @@
+"""Pairs training pipelines with evaluation pipelines, for LDR301 and LDR302."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from typing import Any
+
+from dllint.flow.guards import ALWAYS
+from dllint.library import roles
+from dllint.library.facts import Preparation
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Site, site_of
+
+
+@dataclass(frozen=True)
+class Side:
+    """A `Preparation` as plain data, which can be compared with one from another root."""
+
+    role: str
+    kind: str | None
+    # Per channel: value = gain * source + bias.
+    gain: list[float] | None
+    bias: list[float] | None
+    is_bytes: bool
+    window: list[float] | None
+    is_normalized: bool
+    mean: list[float] | None
+    std: list[float] | None
+    channels: int | None
+    order: str | None
+    size: list[int] | None
+    steps: list[str]
+    site: Site
+    set_by: dict[str, Site]
+    source: str
+    is_adjusted: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    aspect: str
+    message: str
+    help: str
+
+
+Comparison = Callable[[Side, Side], Difference | None]
+
+
+def side_of(fact: Preparation) -> Side:
+    picture = fact.picture
+    gain, bias = map(list, picture.levels) if picture.levels else (None, None)
+    mean, std = (
+        (picture.normalization.mean, picture.normalization.std) if picture.normalization else (None, None)
+    )
+    return Side(
+        fact.role,
+        fact.kind,
+        gain,
+        bias,
+        picture.is_bytes,
+        picture.window and [*picture.window] or None,
+        picture.normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
+        mean and [*mean] or None,
+        std and [*std] or None,
+        picture.channels,
+        picture.order,
+        picture.size and [*picture.size] or None,
+        [label for label, _ in picture.steps],
+        site_of(fact.node),
+        {aspect: site_of(node) for aspect, node in picture.set_by},
+        fact.source,
+        fact.is_adjusted,
+    )
+
+
+def _is_comparable(train: Side, evaluation: Side) -> bool:
+    return not (train.source and evaluation.source and train.source != evaluation.source)
+
+
+def _against_all(compare: Comparison, trained: list[Side], evaluation: Side) -> Iterator[Draft]:
+    """Evaluation is at fault only if it matches none of the ways in which the model may have been trained."""
+    differences = [
+        (train, compare(train, evaluation)) for train in trained if _is_comparable(train, evaluation)
+    ]
+    if differences and all(difference for _, difference in differences):
+        train, difference = differences[0]
+        assert difference is not None
+        yield _draft(train, evaluation, difference)
+
+
+def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
+    def check(run: Run) -> Iterator[Draft]:
+        facts = run.of(Preparation)
+        for fact in facts:
+            if fact.role != "evaluation":
+                continue
+            trained = [
+                other for other in facts if other.role == "train" and (other.guard & fact.guard).possible
+            ]
+            rivals = [
+                other
+                for other in facts
+                if other.role == "evaluation" and other.name == fact.name and other is not fact
+            ]
+            # Of one pipeline's variants, a mismatch counts only if it cannot be a matter of two flags set alike.
+            sure = (
+                [other for other in trained if (other.guard & fact.guard).by_default] if rivals else trained
+            )
+            if sure:
+                yield from _against_all(compare, [side_of(other) for other in trained], side_of(fact))
+
+    return check
+
+
+def collect(run: Run) -> Iterator[Any]:
+    """Each pipeline, under the experiments that it belongs to: its models, and its builder's name."""
+    facts = run.of(Preparation)
+    found_roles = {fact.role for fact in facts}
+    piece = run.root.piece
+    for fact in facts:
+        folder = os.path.dirname(run.root.module.path)
+        experiments = [model if ":" in model else f"{folder}:{model}" for model in fact.models]
+        if piece is not None and roles.role_of_names([piece.name]) and fact.guard is ALWAYS:
+            experiments.append(f"{run.root.module.path}:{roles.without_role(piece.qualified_name)}()")
+        if fact.role == "train" or "train" not in found_roles:
+            yield {"experiments": experiments, "side": asdict(side_of(fact))}
+
+
+def across_roots(compare: Comparison) -> Callable[[list[Any]], Iterator[Draft]]:
+    def combine(collected: list[Any]) -> Iterator[Draft]:
+        sides = [
+            (set(item["experiments"]), _side_from(item["side"])) for item in collected if item["experiments"]
+        ]
+        for experiments, evaluation in sides:
+            if evaluation.role == "evaluation":
+                trained = [side for shared, side in sides if side.role == "train" and shared & experiments]
+                yield from _against_all(compare, trained, evaluation)
+
+    return combine
+
+
+def _side_from(data: dict[str, Any]) -> Side:
+    sites: dict[str, Any] = {
+        "site": Site(*data["site"]),
+        "set_by": {a: Site(*s) for a, s in data["set_by"].items()},
+    }
+    return Side(**{**data, **sites})
+
+
+def _draft(train: Side, evaluation: Side, difference: Difference) -> Draft:
+    aspect = difference.aspect
+    lacks_the_step = aspect == "normalization" and train.is_normalized and not evaluation.is_normalized
+    step = None if lacks_the_step else evaluation.set_by.get(aspect)
+    marks = [
+        Mark(evaluation.site, "the evaluation pipeline", "evaluation"),
+        Mark(train.set_by.get(aspect), "training does this"),
+        Mark(train.site, "the training pipeline", "train"),
+    ]
+    notes = _side_by_side(train.steps, evaluation.steps)
+    return Draft(
+        step or evaluation.site,
+        difference.message,
+        difference.help,
+        "warning",
+        marks,
+        notes=notes,
+        detail={"aspect": aspect},
+    )
+
+
+def _side_by_side(left: list[str], right: list[str]) -> list[str]:
+    from difflib import SequenceMatcher
+
+    rows = [("training", "evaluation")]
+    for _, start, end, other_start, other_end in SequenceMatcher(None, left, right).get_opcodes():
+        rows += zip_longest(left[start:end], right[other_start:other_end], fillvalue="-")
+    width = max(len(row[0]) for row in rows)
+    return [f"{first:<{width}}  |  {second}" for first, second in rows]

@@ -1,0 +1,45 @@
+"""LDR305."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+
+_EXPLANATION = """\
+`Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL image or an
+array, so it cannot come twice. Most of torchvision's geometric steps refuse a NumPy array. Each raises
+`TypeError` on the first sample.
+
+
+Faulty:
+
+```python
+transform = Compose([Normalize(MEAN, STD), ToTensor()])
+```
+
+Mended:
+
+```python
+transform = Compose([ToTensor(), Normalize(MEAN, STD)])
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for mistake in run.mistakes("rejected-input"):
+        marks = [Mark(mistake.others[0], "in this pipeline", "holder")]
+        message = mistake.description
+        yield Draft(
+            mistake.node,
+            message,
+            "order the steps so that each gets the type that it takes",
+            severity_by_default(mistake.guard),
+            marks,
+        )
+
+
+RULE = Rule(
+    "LDR305", "transform-order", "A transform gets a type that it rejects", _EXPLANATION, check=_check
+)

@@ -1,0 +1,56 @@
+"""What one root's run proves about another's guesses.
+
+A root is run with unknown arguments. Where some caller ran it with real ones, that run has the last word.
+"""
+
+from __future__ import annotations
+
+from dllint.library.facts import Loader, Shipment
+from dllint.library.roots import Run
+from dllint.rules.rule import site_of
+from dllint.source.outline import Piece
+from dllint.source.syntax import Node
+
+
+def _key(definition: Piece | Node) -> str:
+    if isinstance(definition, Piece):
+        return f"{definition.document.path}:{definition.start}"
+    return ":".join(map(str, site_of(definition)))
+
+
+def called(run: Run) -> str:
+    """The claim that this root was also run from a real call."""
+    piece = run.root.piece
+    if piece is not None and run.root.kind == "forward":
+        piece = next((member for member in piece.members if member.name == "forward"), piece)
+    return f"called {_key(piece) if piece else ''}"
+
+
+def unless_called(run: Run, applies: bool = True) -> list[list[str]]:
+    return [[called(run)]] if applies else []
+
+
+def received(cls: Piece | Node, *, with_workers: bool = False) -> str:
+    return f"{'sent' if with_workers else 'received'} {_key(cls)}"
+
+
+def pinned(loader: Loader, method: str) -> str:
+    return f"{method} {_key(loader.node)}"
+
+
+def claims_of(run: Run) -> set[str]:
+    claims = {
+        f"called {_key(piece)}" for piece in run.followed if piece is not run.root.piece and not run.ran_out
+    }
+    for shipment in run.of(Shipment):
+        loader = shipment.loader
+        if loader is None:
+            continue
+        claims.update(map(received, shipment.classes))
+        if (loader.guard & loader.workers.some & loader.may_spawn).possible:
+            claims.update(received(cls, with_workers=True) for cls in shipment.classes)
+        if not (loader.guard & loader.may_spawn).possible:
+            claims.add(pinned(loader, "forks"))
+        if not (loader.guard & loader.may_fork).possible:
+            claims.add(pinned(loader, "spawns"))
+    return claims

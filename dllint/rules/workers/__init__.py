@@ -1,0 +1,1 @@
+"""Rules about what reaches a loader's workers."""

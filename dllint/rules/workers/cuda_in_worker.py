@@ -1,0 +1,59 @@
+"""LDR109."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dllint.library.facts import WorkerRun
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Rule
+from dllint.rules.trails import loader_marks, unless_settled, worker_severity
+
+_EXPLANATION = """\
+CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises "Cannot
+re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and move each batch in
+the training loop. A loader that is pinned to spawn or forkserver is not reported.
+
+
+Faulty:
+
+```python
+def __getitem__(self, index):
+    return self.rows[index].cuda()
+```
+
+Mended:
+
+```python
+def __getitem__(self, index):
+    return self.rows[index]
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    for worker in run.of(WorkerRun):
+        loader = worker.loader
+        if loader is None:
+            continue
+        # The first is what raises.
+        for use in worker.accelerator_uses:
+            if (guard := use.guard & loader.workers.some & loader.may_fork).possible:
+                yield Draft(
+                    use.node,
+                    "this uses CUDA in a loader's worker, which raises where workers are forked (Linux before Python 3.14)",
+                    "return CPU tensors, and move each batch in the training loop",
+                    worker_severity(loader, guard),
+                    loader_marks(loader, "it runs in this loader's workers"),
+                    unless_settled(run, loader, "spawns"),
+                )
+                break
+
+
+RULE = Rule(
+    "LDR109",
+    "cuda-in-worker",
+    "A dataset or collate makes CUDA tensors in workers that may be forked",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,114 @@
+"""Drafts for the things that a spawned worker cannot receive, shared by LDR101 to LDR106."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from dllint.flow.guards import Guard
+from dllint.library.facts import Hazard, Shipment
+from dllint.library.roots import Run
+from dllint.rules import witnesses
+from dllint.rules.rule import Draft, Mark
+from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, unless_settled, worker_severity
+
+_CALLABLES = ("lambda", "local-function", "local-class", "renamed")
+_UNIMPORTABLE = ("main-guard", "notebook", "private-method")
+_HOIST = "move it to module level, and bind what it captures with `functools.partial`"
+_REMEDIES = {
+    "lambda": "replace it with a module-level function, and bind what it captures with `functools.partial`",
+    "local-function": _HOIST,
+    "local-class": "move the class to module level, and pass what it captures to its constructor",
+    "renamed": "pass a module-level function under its own name",
+    "generator": "store a list, or make the generator where it is used",
+    "dict-view": "wrap it in `list(...)`",
+    "module": "import the module where it is used, instead of storing it",
+    "handle": "make it on first use in each worker, and leave it out in `__getstate__`",
+    "main-guard": "define it above `if __name__ == '__main__':`",
+    "notebook": "move it to a .py file beside the notebook, and import it",
+    "private-method": "rename it with one leading underscore",
+}
+
+
+def code_for(hazard: Hazard) -> str:
+    if hazard.kind in _UNIMPORTABLE:
+        return "LDR106"
+    if hazard.slot != "dataset":
+        return "LDR101" if hazard.slot == "collate_fn" else "LDR102"
+    if hazard.is_dataset_class:
+        return "LDR105"
+    return "LDR104" if hazard.in_transform and hazard.kind in _CALLABLES else "LDR103"
+
+
+def failing_guard(shipment: Shipment, hazard: Hazard) -> Guard:
+    loader = shipment.loader
+    return hazard.guard if loader is None else hazard.guard & loader.workers.some & loader.may_spawn
+
+
+def check_for(code: str) -> Callable[[Run], Iterator[Draft]]:
+    def check(run: Run) -> Iterator[Draft]:
+        for shipment in run.of(Shipment):
+            for hazard in shipment.hazards:
+                is_reported = shipment.loader is not None or code != "LDR106"
+                if code_for(hazard) == code and is_reported and failing_guard(shipment, hazard).possible:
+                    yield _draft(run, shipment, hazard)
+
+    return check
+
+
+def _message(hazard: Hazard, has_loader: bool) -> str:
+    verb = "is" if hazard.is_certain else "may be"
+    subject = f"`{hazard.path}` {verb} {hazard.description}"
+    if hazard.kind == "private-method":
+        problem = "which a worker looks up under the wrong name"
+    elif hazard.kind in _UNIMPORTABLE:
+        place = "in a notebook" if hazard.kind == "notebook" else "under the main guard"
+        problem = f"defined {place}, where a worker cannot import it"
+    else:
+        problem = (
+            "a local class that cannot be pickled"
+            if hazard.kind == "local-class"
+            else "which cannot be pickled"
+        )
+    separator = " and" if ", which" in subject and problem.startswith("which") else ","
+    loader = "the loader" if has_loader else "any loader with workers"
+    return f"{subject}{separator} {problem}, so {loader} fails on {SPAWN_PLATFORMS}"
+
+
+def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
+    loader = shipment.loader
+    holders = [holder.made_at for holder in hazard.holders if holder.made_at]
+    known = (*(loader.stack if loader else ()), *holders)
+    marks = calls_in(hazard.stack, "made in this call of `{name}`", besides=known)
+    for holder in reversed(hazard.holders):
+        marks += [
+            Mark(holder.stored_at, "stored here", "stored"),
+            Mark(holder.class_name, "on an instance of this class", "class"),
+            Mark(
+                holder.made_at if holder.made_at is not holder.class_name else None, "held by this", "holder"
+            ),
+        ]
+    if loader is not None:
+        marks += loader_marks(loader, f"sent to this loader's workers as `{hazard.slot}`", shipment.iteration)
+    return marks
+
+
+def _draft(run: Run, shipment: Shipment, hazard: Hazard) -> Draft:
+    loader = shipment.loader
+    despite = []
+    if loader is None:
+        unless = [[witnesses.received(cls)] for cls in shipment.classes]
+        if hazard.value in shipment.defaults:
+            despite = [witnesses.received(cls, with_workers=True) for cls in shipment.classes]
+    else:
+        unless = unless_settled(run, loader, "forks")
+    is_error = loader is not None and hazard.is_certain
+    return Draft(
+        hazard.node,
+        _message(hazard, loader is not None),
+        _REMEDIES[hazard.kind],
+        worker_severity(loader, failing_guard(shipment, hazard)) if loader and is_error else "warning",
+        _marks(hazard, shipment),
+        unless,
+        despite,
+        detail={"slot": hazard.slot, "path": hazard.path, "kind": hazard.kind, "type": hazard.type_name},
+    )

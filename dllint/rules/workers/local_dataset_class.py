@@ -1,0 +1,54 @@
+"""LDR105."""
+
+from __future__ import annotations
+
+from dllint.rules.rule import Rule
+from dllint.rules.workers.hazards import check_for
+
+_EXPLANATION = """\
+Pickle stores an instance's class by name, and cannot name one that is defined inside a function. The
+loader fails under spawn and forkserver. Move the class to module level, and pass what it captured to its
+constructor.
+
+
+Faulty:
+
+```python
+def make_loader(rows):
+    class Rows(Dataset):
+        def __len__(self):
+            return len(rows)
+
+        def __getitem__(self, index):
+            return rows[index]
+
+    return DataLoader(Rows(), num_workers=2)
+```
+
+Mended:
+
+```python
+class Rows(Dataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        return self.rows[index]
+
+
+def make_loader(rows):
+    return DataLoader(Rows(rows), num_workers=2)
+```
+"""
+
+
+RULE = Rule(
+    "LDR105",
+    "local-dataset-class",
+    "A dataset's class is defined inside a function",
+    _EXPLANATION,
+    check=check_for("LDR105"),
+)

@@ -1,0 +1,68 @@
+"""LDR107."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from dllint.library.facts import Iteration
+from dllint.library.roots import Run
+from dllint.rules.rule import Draft, Rule
+from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, worker_severity
+
+_EXPLANATION = """\
+Under spawn and forkserver each worker imports the main script. If importing it iterates a loader with
+workers, directly or through calls, each worker tries to start workers of its own and dies with "An attempt
+has been made to start a new process before the current process has finished its bootstrapping phase".
+
+Only iterating needs the guard: a loader may be built at module level. Notebooks and `__main__.py` files
+are not imported again, and are not reported.
+
+
+Faulty:
+
+```python
+loader = DataLoader(dataset, num_workers=2)
+for batch in loader:
+    step(batch)
+```
+
+Mended:
+
+```python
+loader = DataLoader(dataset, num_workers=2)
+if __name__ == "__main__":
+    for batch in loader:
+        step(batch)
+```
+"""
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    if os.path.basename(run.root.module.path) == "__main__.py":
+        return
+    failing = [
+        (started, started.on_import & started.loader.workers.some & started.loader.may_spawn)
+        for started in run.of(Iteration)
+    ]
+    failing = [(started, guard) for started, guard in failing if guard.possible]
+    # One guard mends them all, so they are one finding, at the first.
+    for started, guard in failing:
+        first = failing[0][0]
+        yield Draft(
+            (*first.stack, first.node)[0],
+            f"this starts a loader's workers whenever the script is imported, as each worker does on {SPAWN_PLATFORMS}",
+            "put the script's work under `if __name__ == '__main__':`",
+            worker_severity(started.loader, guard),
+            loader_marks(started.loader, "this loader has workers", started)
+            + calls_in(started.stack, "reached through `{name}`"),
+        )
+
+
+RULE = Rule(
+    "LDR107",
+    "missing-main-guard",
+    "A script starts workers outside `if __name__ == '__main__':`",
+    _EXPLANATION,
+    check=_check,
+)

@@ -1,0 +1,54 @@
+"""LDR103."""
+
+from __future__ import annotations
+
+from dllint.rules.rule import Rule
+from dllint.rules.workers.hazards import check_for
+
+_EXPLANATION = """\
+Under spawn and forkserver the whole dataset is pickled for each worker, with everything that it holds at
+any depth. Open files (even closed ones), HDF5, LMDB, SQLite, zip and npz handles, locks, generators, dict
+views, modules and lambdas all stop that. The message gives the path, such as `dataset.store.db`.
+
+Opening on first use is correct, provided that the main process does not use the dataset first. So is
+dropping the handle in `__getstate__`. A dataset class that no visible loader receives gets a warning; one
+whose loaders all have no workers gets nothing. Add your own types with the `unpicklable-types` setting.
+
+
+Faulty:
+
+```python
+class Scans(Dataset):
+    def __init__(self, path):
+        self.file = h5py.File(path)
+
+    def __getitem__(self, index):
+        return self.file["scans"][index]
+```
+
+Mended:
+
+```python
+class Scans(Dataset):
+    def __init__(self, path):
+        self.path = path
+        self.file = None
+
+    def __getitem__(self, index):
+        if self.file is None:
+            self.file = h5py.File(self.path)
+        return self.file["scans"][index]
+
+    def __getstate__(self):
+        return {**self.__dict__, "file": None}
+```
+"""
+
+
+RULE = Rule(
+    "LDR103",
+    "unpicklable-dataset-attribute",
+    "A dataset holds something that cannot be pickled",
+    _EXPLANATION,
+    check=check_for("LDR103"),
+)

@@ -1,0 +1,37 @@
+"""LDR102."""
+
+from __future__ import annotations
+
+from dllint.rules.rule import Rule
+from dllint.rules.workers.hazards import check_for
+
+_EXPLANATION = """\
+`worker_init_fn` is sent to each worker by pickle under spawn and forkserver, just as `collate_fn` is
+(LDR101). The usual seeding function fails when it is a lambda or is defined inside another function.
+
+
+Faulty:
+
+```python
+loader = DataLoader(dataset, num_workers=4, worker_init_fn=lambda worker: random.seed(worker))
+```
+
+Mended:
+
+```python
+def seed_worker(worker):
+    random.seed(worker)
+
+
+loader = DataLoader(dataset, num_workers=4, worker_init_fn=seed_worker)
+```
+"""
+
+
+RULE = Rule(
+    "LDR102",
+    "unpicklable-worker-init-fn",
+    "A loader with workers has a `worker_init_fn` that cannot be pickled",
+    _EXPLANATION,
+    check=check_for("LDR102"),
+)
