@@ -67,10 +67,8 @@ class _Collation(Witness):
             self._inspect(loader, sys.maxsize)
 
     def _inspect(self, loader: Any, limit: int) -> None:
-        if (
-            not self.concerns(loader)
-            or (self.flagged_class(loader.dataset) is None
-            and self.claim.places("class"))
+        if not self.concerns(loader) or (
+            self.flagged_class(loader.dataset) is None and self.claim.places("class")
         ):
             return
         if loader.collate_fn is not sys.modules["torch.utils.data"].default_collate:

@@ -66,7 +66,7 @@ def _on_event(frame: FrameType, event: str, argument: Any) -> Any:
         # A loop's own iterator ends by raising.
         if not isinstance(argument[1], (StopIteration, GeneratorExit)):
             for watch in _inside.pop(frame, ()):
-                watch.tell(watch.raised, frame, argument[1])
+                watch.tell(watch.raised, frame, argument[1].with_traceback(argument[2]))
     elif event == "return":
         for watch in _inside.pop(frame, ()):
             watch.tell(watch.after, frame)

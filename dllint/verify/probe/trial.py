@@ -112,6 +112,7 @@ class Trial:
             with random_state_kept():
                 with self._starting():
                     iterator.__init__(self._copy())
+                iterator._worker_pids_set = False
                 self._fetch(iterator)
         except _Stop:
             pass
@@ -246,8 +247,10 @@ class Trial:
         outcome = self._outcome
         if self._arrived():
             outcome.stage = "fetching"
-        status = self._exit_status() if outcome.failure or not outcome.exhausted else None
-        if status is not None and (status or outcome.failure or outcome.stage == "starting"):
+        status = self._exit_status()
+        # A worker whose stream has ended exits too.
+        unexpected = outcome.stage == "starting" or "exited unexpectedly" in str(outcome.failure)
+        if status is not None and (status or unexpected):
             outcome.death = f"was killed by {signal_name(-status)}" if status < 0 else f"exited with {status}"
         hung = bool(outcome.stalled) and outcome.failure is None
         self._stop_workers(dump_stack=hung)

@@ -67,12 +67,16 @@ class Linker:
             for own in selection.statements:
                 if isinstance(own, ast.ImportFrom) and own.module == "__future__":
                     selection.keep(own)
-                # Importing any library may register a way to pickle dict views.
-                elif isinstance(own, _IMPORTS) and self.project.finding.detail.get("kind") == "dict-view":
-                    if not any(self.project.imported_module(source, own, alias) for alias in own.names):
-                        selection.keep(own)
-                        selection.needed |= bound_by([own])
+                elif self._may_register_views(source, own):
+                    selection.keep(own)
+                    selection.needed |= bound_by([own])
         return self.selections[source.path]
+
+    def _may_register_views(self, source: Source, own: ast.stmt) -> bool:
+        """Dict views pickle once `multiprocessing.managers` is imported, which any library may do."""
+        if not isinstance(own, _IMPORTS) or self.project.finding.detail.get("kind") != "dict-view":
+            return False
+        return not any(self.project.imported_module(source, own, alias) for alias in own.names)
 
     def _resolve_new(self) -> bool:
         size = len(self._read), sum(len(selection.needed) for selection in self.selections.values())

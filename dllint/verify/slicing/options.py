@@ -65,13 +65,9 @@ def _is_required(option: _Option) -> bool:
 
 def _choices(option: _Option) -> list[Any]:
     choices = option.keywords.get("choices")
-    return (
-        sorted(choices, key=str)
-        if isinstance(choices, set)
-        else list(choices)
-        if type(choices) in (list, tuple)
-        else []
-    )  # type: ignore[arg-type]
+    if isinstance(choices, set):
+        return sorted(choices, key=str)
+    return list(choices) if isinstance(choices, list | tuple) else []
 
 
 def _base(options: list[_Option], needs_workers: bool) -> dict[str, list[str]]:
@@ -96,8 +92,9 @@ def command_lines(tree: ast.Module, marks: Collection[ast.AST], needs_workers: b
     branches.sort(key=lambda branch: branch not in nearest)
     tests = [node for branch in branches for node in ast.walk(branch.test)]
     tables = [node for node in ast.walk(tree) if isinstance(node, ast.Dict)]
-    literals = [node.value for node in [*tests, *(key for table in tables for key in table.keys)]
-                if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value != "__main__"]  # fmt: skip
+    keys = [key for table in tables for key in table.keys]
+    constants = [node.value for node in [*tests, *keys] if isinstance(node, ast.Constant)]
+    literals = [value for value in constants if isinstance(value, str) and value != "__main__"]
     tested = [last_name(node) for node in tests]
     changes = []
     for option in sorted(

@@ -196,10 +196,11 @@ class Repair:
             return True
         if self._holds_essentials(own) or isinstance(own, (*FUNCTIONS, ast.ClassDef)):
             return False
-        if not isinstance(own, ast.Raise | ast.Assert) and may_cure([own], self.attributes):
-            # An object of the trail cannot be inside one that is absent.
-            if "'Absent' object" not in self.error or self._is_on_trail(own):
-                return False
+        # An object of the trail cannot be inside one that is absent.
+        beside_the_point = "'Absent' object" in self.error and not self._is_on_trail(own)
+        is_check = isinstance(own, ast.Raise | ast.Assert)
+        if not (is_check or beside_the_point) and may_cure([own], self.attributes):
+            return False
         is_return = isinstance(own, ast.Return) and ast.unparse(own) != "return ABSENT"
         replace_node(own, [ast.Return(_absent())] if is_return else [], parents)
         return self._note(header_of(own)[0])

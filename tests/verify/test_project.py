@@ -1,0 +1,71 @@
+"""A project of several files whose data is absent, through the command line."""
+
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from tests.verify.tools import FIXTURES, PYTHON, run_cli, snapshot
+
+
+@pytest.fixture(scope="module")
+def verified(tmp_path_factory):
+    top = tmp_path_factory.mktemp("wildlife")
+    project = shutil.copytree(FIXTURES / "verify" / "project", top / "project")
+    before = snapshot(project)
+    run, findings = run_cli(project, ".", "--python", PYTHON, "--keep", top / "kept")
+    return SimpleNamespace(project=project, before=before, run=run, findings=findings, kept=top / "kept")
+
+
+def verdict_on(verified, text):
+    def line_of(found):
+        return (verified.project / found["path"]).read_text().splitlines()[found["line"] - 1]
+
+    (found,) = (found for found in verified.findings if text in line_of(found))
+    return found["verdict"]
+
+
+def test_every_marked_finding_is_confirmed(verified):
+    marked = {
+        (path.relative_to(verified.project).as_posix(), number, mark[1], "confirmed", "slice")
+        for path in verified.project.rglob("*.py")
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if (mark := re.search(r"# expect: (\w+)", line))
+    }
+    assert len(marked) == 5
+    assert {
+        (
+            found["path"],
+            found["line"],
+            found["code"],
+            found["verdict"]["status"],
+            found["verdict"]["evidence"],
+        )
+        for found in verified.findings
+    } == marked
+    assert verified.run.returncode == 1
+
+
+def test_each_store_fails_with_its_own_error(verified):
+    assert "`dataset.store.file`: TypeError: h5py objects" in verdict_on(verified, "h5py.File")["detail"]
+    detail = verdict_on(verified, "lmdb.open")["detail"]
+    assert "`dataset.store.env`: TypeError: cannot pickle 'Environment'" in detail
+    assert "--format lmdb" in detail
+    assert "stand-ins for: " in detail
+
+
+def test_the_project_is_untouched(verified):
+    assert snapshot(verified.project) == verified.before
+
+
+def test_a_reproducer_stands_alone(verified, tmp_path):
+    assert len(list(verified.kept.iterdir())) == 5
+    (script,) = verified.kept.glob("LDR103_stores_17.py")
+    text = script.read_text()
+    assert "wildlife" not in text
+    assert "Classifier" not in text
+    run = subprocess.run([PYTHON, script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "h5py objects cannot be pickled" in run.stderr

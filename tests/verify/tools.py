@@ -1,0 +1,70 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import dllint
+from dllint.config import Settings
+from dllint.verify import verify
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+# Another interpreter with torch, to run the probe in: see docs/verify.md.
+PYTHON = os.environ.get("DLLINT_TEST_PYTHON", sys.executable)
+TIMEOUT = 120
+
+
+def lint(path, code=None):
+    findings = dllint.check([str(path)], config={"no_cache": True, "jobs": 1, "extend_select": ["LDR408"]})
+    return [finding for finding in findings if code in (None, finding.code)]
+
+
+def in_slices(findings, timeout=TIMEOUT, keep=None):
+    keep = keep and str(keep)
+    return verify(findings, command=None, python=PYTHON, timeout=timeout, keep=keep, settings=Settings())
+
+
+def in_program(findings, script, *arguments, timeout=TIMEOUT):
+    command = [PYTHON, str(script), *arguments]
+    return verify(findings, command=command, python=None, timeout=timeout, keep=None, settings=Settings())
+
+
+def write(folder, files):
+    """A project of its own."""
+    for name, text in {"dllint.toml": "", **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
+    return folder
+
+
+def verdicts_by_name(findings_by_name, **options):
+    """One run for all, as importing torch is what takes the time."""
+    names = [name for name, findings in findings_by_name.items() for _ in findings]
+    judged = in_slices([finding for findings in findings_by_name.values() for finding in findings], **options)
+    return {
+        name: [finding.verdict for own, finding in zip(names, judged, strict=True) if own == name]
+        for name in findings_by_name
+    }
+
+
+def command_line(*words):
+    return [
+        sys.executable,
+        "-m",
+        "dllint",
+        "verify",
+        "--no-cache",
+        "--output-format",
+        "json",
+        *map(str, words),
+    ]
+
+
+def run_cli(folder, *words, **options):
+    run = subprocess.run(command_line(*words), cwd=folder, capture_output=True, text=True, **options)
+    return run, json.loads(run.stdout)["findings"] if run.stdout else None
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
