@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from dllint.cli.terminal import Terminal
+from dllint.config import UsageError
 from dllint.version import __version__
 
 CLEAN, FINDINGS, FAILURE, INTERRUPTED = 0, 1, 2, 130
@@ -14,9 +16,6 @@ CLEAN, FINDINGS, FAILURE, INTERRUPTED = 0, 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    if words in (["--version"], ["-V"], ["version"]):
-        print(f"dllint {__version__}")
-        return CLEAN
     try:
         return _run(words)
     except KeyboardInterrupt:
@@ -25,12 +24,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    from dllint.cli.arguments import parse
-    from dllint.cli.terminal import Terminal
-    from dllint.config import UsageError
-
     terminal = Terminal()
     try:
+        if words in (["--version"], ["-V"], ["version"]):
+            terminal.write(f"dllint {__version__}\n")
+            return CLEAN
+        from dllint.cli.arguments import parse
+
         arguments = parse(words)
         terminal = Terminal(arguments.color, arguments.verbosity)
         status: int = import_module(f"dllint.cli.{arguments.name}").run(arguments, terminal)

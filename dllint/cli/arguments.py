@@ -6,11 +6,10 @@ import argparse
 import math
 import re
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from dllint.cli.terminal import NORMAL, QUIET, SILENT, VERBOSE
-from dllint.config import OUTPUT_FORMATS, SEVERITIES, START_METHODS, Options, Settings, UsageError, nearest
+from dllint.config import OUTPUT_FORMATS, SEVERITIES, START_METHODS, UsageError, nearest
 from dllint.version import __version__
 
 COMMANDS = {
@@ -84,16 +83,6 @@ def parse(words: list[str]) -> argparse.Namespace:
     elif tail:
         raise UsageError(f"`dllint {name}` takes nothing after `--`")
     return arguments
-
-
-def options_from(arguments: argparse.Namespace) -> Options:
-    given = {item.name: getattr(arguments, item.name, None) for item in fields(Settings)}
-    overrides: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if "per_file_ignores" in overrides:
-        overrides["per_file_ignores"] = _by_pattern(overrides["per_file_ignores"])
-    if arguments.config is not None and arguments.isolated:
-        raise UsageError("--config and --isolated exclude each other")
-    return Options(overrides, arguments.config, arguments.isolated)
 
 
 def _take_command(words: list[str]) -> str | None:
@@ -241,19 +230,6 @@ _FLAGS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
 
 def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def _by_pattern(pairs: list[str]) -> dict[str, list[str]]:
-    """A rule with no pattern belongs to the one before it, as in `tests/*:LDR101,LDR103`."""
-    rules: dict[str, list[str]] = {}
-    pattern = ""
-    for pair in pairs:
-        named, _, rule = pair.rpartition(":")
-        pattern = named or pattern
-        if not pattern or not rule:
-            raise UsageError(f"--per-file-ignores takes PATTERN:RULE, not `{pair}`")
-        rules.setdefault(pattern, []).append(rule)
-    return rules
 
 
 def _count(text: str) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
-from dllint.cli.analysis import conclude, tell_troubles
+from dllint.cli.analysis import analyse, conclude, tell_troubles
 from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import SILENT, Terminal
 from dllint.engine import Session
@@ -20,6 +20,8 @@ _DIFF_LOOKS = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "hint"), ("+", "added"
 
 
 def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
+    # The first round is the long one. Doing it here shows progress, and the session keeps its result.
+    analyse(session, inputs, terminal)
     outcome = fix_paths(
         session,
         inputs.paths,

@@ -7,7 +7,8 @@ import sys
 from argparse import Namespace
 from dataclasses import dataclass, field
 
-from dllint.cli.arguments import COMMANDS, options_from
+from dllint.cli.arguments import COMMANDS
+from dllint.cli.options import options_from
 from dllint.config import Options, Settings, UsageError, nearest
 from dllint.source.decoding import Unreadable, decode, is_notebook
 

@@ -14,7 +14,8 @@ from dllint.cli.terminal import Terminal
 from dllint.report.json import dumps
 from dllint.report.style import Style
 from dllint.report.text import aligned
-from dllint.rules import RULES, Rule, find_rule
+from dllint.rules import RULES, find_rule
+from dllint.rules.rule import Rule
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:

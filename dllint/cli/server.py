@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from dllint.cli.arguments import options_from
+from dllint.cli.options import options_from
 from dllint.cli.terminal import VERBOSE, Terminal
 from dllint.lsp import serve
 

@@ -120,18 +120,9 @@ class Checker:
     def _fix(self, snapshot: Snapshot, path: str) -> str | None:
         from dllint.engine.fixing import fix_paths
 
-        def keep(findings: list[Finding]) -> list[Finding]:
-            return [finding for finding in findings if is_fixable_within(finding, path)]
-
         unsafe = self.allows_unsafe_fixes(path)
-        outcome = fix_paths(
-            self._session, [path], unsafe=unsafe, write=False, overlays=snapshot.overlays, keep=keep
-        )
+        outcome = fix_paths(self._session, [path], unsafe=unsafe, write=False, overlays=snapshot.overlays)
         return outcome.changes[path][1] if path in outcome.changes else None
-
-
-def is_fixable_within(finding: Finding, path: str) -> bool:
-    return finding.fix is not None and all(edit.location.path == path for edit in finding.fix.edits)
 
 
 @contextmanager

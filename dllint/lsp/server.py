@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from lsprotocol import types
@@ -11,7 +11,7 @@ from pygls.lsp.server import LanguageServer
 
 from dllint.config import SETTINGS_FILES, Options
 from dllint.lsp.buffers import Buffer, Snapshot
-from dllint.lsp.checker import Checker, Outcome, is_fixable_within
+from dllint.lsp.checker import Checker, Outcome
 from dllint.lsp.edits import differences
 from dllint.lsp.view import View
 from dllint.report.text import printable
@@ -71,9 +71,10 @@ class Server(LanguageServer):
         self.feature(method, options)(wrapped)
 
     def _capability(self, path: str) -> Any:
-        return reduce(
-            lambda found, name: getattr(found, name, None), path.split("."), self.client_capabilities
-        )
+        found: Any = self.client_capabilities
+        for name in path.split("."):
+            found = getattr(found, name, None)
+        return found
 
     def _supports(self, path: str) -> bool:
         return bool(self._capability(path))
@@ -179,8 +180,9 @@ class Server(LanguageServer):
         return actions
 
     def _has_fixes(self, view: View, path: str) -> bool:
-        fixes = [item.fix for item in view.outcome.findings if item.fix and is_fixable_within(item, path)]
-        return any(fix.safe or self._checker.allows_unsafe_fixes(path) for fix in fixes)
+        fixes = [item.fix for item in view.outcome.findings if item.fix]
+        here = [fix for fix in fixes if all(edit.location.path == path for edit in fix.edits)]
+        return any(fix.safe or self._checker.allows_unsafe_fixes(path) for fix in here)
 
     async def _resolve(self, action: types.CodeAction) -> types.CodeAction:
         if action.edit is not None or not isinstance(action.data, str):

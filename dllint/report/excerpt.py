@@ -66,7 +66,7 @@ def _annotated(line: str, number: int, labels: Sequence[Label], gutter: int, sty
         lead = _ELLIPSIS if left else ""
         text = lead + visible(line[left:right]) + (_ELLIPSIS if right < len(line) else "")
         yield f"{style.paint(f'{number:>{gutter}} |', 'frame')} {text}".rstrip()
-        for start, end, label in spans:
+        for start, end, label in sorted(spans, key=lambda span: not span[2].primary):
             if start < right and (start < end or len(label.lines) == 1):
                 indent = display_width(lead + visible(line[left:start]))
                 length = max(1, display_width(visible(line[start : min(end, right)])))

@@ -24,23 +24,25 @@ def preview(fix: Fix, shown: Location, gutter: int, report: Report) -> list[str]
         together = list(group)
         if rows or unit != (shown.path, shown.cell):
             rows.append(f"{' ' * gutter}{paint(':::', 'frame')} {place(together[0].location)}")
-        for number, sign, line in _changes(report.sources.lines(*unit), together):
-            text = visible(line[:_MAX_LINE_LENGTH]) + "..." * (len(line) > _MAX_LINE_LENGTH)
-            change = paint(f"{sign} {text}".rstrip(), "added" if sign == "+" else "removed")
-            rows.append(f"{paint(f'{number:>{gutter}}', 'frame')} {change}")
+        for index, hunk in enumerate(_hunks(report.sources.lines(*unit), together)):
+            rows += [paint("...", "frame")] if index else []
+            for number, sign, line in hunk:
+                text = visible(line[:_MAX_LINE_LENGTH]) + "..." * (len(line) > _MAX_LINE_LENGTH)
+                change = paint(f"{sign} {text}".rstrip(), "added" if sign == "+" else "removed")
+                rows.append(f"{paint(f'{number:>{gutter}}', 'frame')} {change}")
     if len(rows) > _MAX_LINES and not report.verbose:
         rows[_MAX_LINES - 1 :] = [f"{paint('...', 'frame')} `--diff` shows the rest"]
     return rows
 
 
-def _changes(before: Sequence[str], edits: Sequence[Edit]) -> Iterator[tuple[int, str, str]]:
+def _hunks(before: Sequence[str], edits: Sequence[Edit]) -> Iterator[list[tuple[int, str, str]]]:
     if not before:
         return
     after = _edited(before, edits).split("\n")
     for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
         if kind != "equal":
-            yield from ((index + 1, "-", before[index]) for index in range(old_start, old_end))
-            yield from ((index + 1, "+", after[index]) for index in range(new_start, new_end))
+            removed = [(index + 1, "-", before[index]) for index in range(old_start, old_end)]
+            yield removed + [(index + 1, "+", after[index]) for index in range(new_start, new_end)]
 
 
 def _edited(lines: Sequence[str], edits: Sequence[Edit]) -> str:

@@ -1,0 +1,138 @@
+"""An editor's side of the protocol, on pytest-lsp's client."""
+
+import asyncio
+import re
+import sys
+from contextlib import asynccontextmanager
+
+from lsprotocol import types
+from pytest_lsp import client_capabilities, make_test_lsp_client
+
+# Only reached when a test fails.
+PATIENCE = 120
+
+
+def capabilities(profile, *, pull=False):
+    found = client_capabilities(profile)
+    found.text_document.diagnostic = types.DiagnosticClientCapabilities() if pull else None
+    found.workspace.diagnostics = types.DiagnosticWorkspaceClientCapabilities(refresh_support=pull)
+    found.notebook_document = types.NotebookDocumentClientCapabilities(
+        types.NotebookDocumentSyncClientCapabilities()
+    )
+    return found
+
+
+@asynccontextmanager
+async def open_editor(project, profile="visual-studio-code", *, pull=False, options=None):
+    editor = Editor(project)
+    client = editor.client
+    await client.start_io(sys.executable, "-m", "dllint", "server", cwd=project.root)
+    try:
+        params = types.InitializeParams(
+            capabilities(profile, pull=pull), root_uri=project.root.as_uri(), initialization_options=options
+        )
+        editor.server = (await asyncio.wait_for(client.initialize_session(params), PATIENCE)).capabilities
+        yield editor
+    finally:
+        await asyncio.wait_for(client.shutdown_session(), PATIENCE)
+        await client.stop()
+
+
+class Editor:
+    def __init__(self, project):
+        self.project = project
+        self.client = make_test_lsp_client()
+        self.server = None
+        self.texts = {}
+        self.registrations = []
+        self.version = 0
+
+        @self.client.feature(types.CLIENT_REGISTER_CAPABILITY)
+        def register(params):
+            self.registrations += params.registrations
+
+    def uri(self, name):
+        return name if ":" in name else self.project.uri(name)
+
+    def open(self, name, text=None):
+        self.texts[name] = self.project.read(name) if text is None else text
+        item = types.TextDocumentItem(self.uri(name), "python", self.version, self.texts[name])
+        self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+
+    def change(self, name, text):
+        self.texts[name] = text
+        self.version += 1
+        document = types.VersionedTextDocumentIdentifier(self.version, self.uri(name))
+        whole = types.TextDocumentContentChangeWholeDocument(text)
+        self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [whole]))
+
+    def save(self, name):
+        self.project.write({name: self.texts[name]})
+        self.client.text_document_did_save(types.DidSaveTextDocumentParams(self._identifier(name)))
+
+    def close(self, name):
+        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self._identifier(name)))
+
+    def notice(self, name):
+        event = types.FileEvent(self.uri(name), types.FileChangeType.Changed)
+        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+
+    def open_notebook(self, name, cells):
+        """`cells` maps each cell's URI to its text. One that starts with `# ` is Markdown."""
+        self.texts |= cells
+        listed, items = [], []
+        for uri, text in cells.items():
+            is_markdown = text.startswith("# ")
+            kind = types.NotebookCellKind.Markup if is_markdown else types.NotebookCellKind.Code
+            listed.append(types.NotebookCell(kind, uri))
+            items.append(types.TextDocumentItem(uri, "markdown" if is_markdown else "python", 0, text))
+        document = types.NotebookDocument(self.uri(name), "jupyter-notebook", 0, listed)
+        self.client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+
+    def change_cells(self, name, changes):
+        self.version += 1
+        document = types.VersionedNotebookDocumentIdentifier(self.version, self.uri(name))
+        event = types.NotebookDocumentChangeEvent(cells=changes)
+        self.client.notebook_document_did_change(types.DidChangeNotebookDocumentParams(document, event))
+
+    async def shown(self, name):
+        """What has been pushed, once the server has caught up: it answers for actions only then."""
+        await self.actions(name, 0, only=["refactor"])
+        return list(self.client.diagnostics.get(self.uri(name), []))
+
+    async def codes(self, name):
+        return [diagnostic.code for diagnostic in await self.shown(name)]
+
+    async def pull(self, name):
+        params = types.DocumentDiagnosticParams(self._identifier(name))
+        return list(
+            (await asyncio.wait_for(self.client.text_document_diagnostic_async(params), PATIENCE)).items
+        )
+
+    async def actions(self, name, line, only=None):
+        cursor = types.Position(line, 0)
+        context = types.CodeActionContext([], only)
+        params = types.CodeActionParams(self._identifier(name), types.Range(cursor, cursor), context)
+        return list(await asyncio.wait_for(self.client.text_document_code_action_async(params), PATIENCE))
+
+    def edited(self, name, action):
+        """The document's text after the action."""
+        encoding = {"utf-8": "utf-8", "utf-16": "utf-16-le"}[self.server.position_encoding]
+        unit = len("a".encode(encoding))
+        lines = [line.encode(encoding) for line in re.findall(r"[^\n]*\n|[^\n]+", self.texts[name])]
+
+        def offset(position):
+            return sum(map(len, lines[: position.line])) + position.character * unit
+
+        data = b"".join(lines)
+        edits = sorted(action.edit.changes[self.uri(name)], key=lambda edit: edit.range.start)
+        for edit in reversed(edits):
+            data = (
+                data[: offset(edit.range.start)]
+                + edit.new_text.encode(encoding)
+                + data[offset(edit.range.end) :]
+            )
+        return data.decode(encoding)
+
+    def _identifier(self, name):
+        return types.TextDocumentIdentifier(self.uri(name))

@@ -1,0 +1,198 @@
+"""The language server, over standard input and output with a real client."""
+
+import pytest
+from lsprotocol import types
+
+from .editor import open_editor
+from .project import COLLATE, DATASET, NO_INDEX, TRAIN, TRAIN_WITHOUT_WORKERS
+
+FIRST, SECOND, THIRD = (f"vscode-notebook-cell:/a.ipynb#W{number}sZmlsZQ%3D%3D" for number in range(3))
+
+
+def titled(actions, word):
+    (action,) = [action for action in actions if word in action.title]
+    return action
+
+
+@pytest.mark.parametrize(
+    ("profile", "encoding", "character"), [("visual-studio-code", "utf-16", 41), ("neovim", "utf-8", 44)]
+)
+async def test_a_diagnostic_has_the_clients_columns_and_the_trail(project, profile, encoding, character):
+    async with open_editor(project, profile) as editor:
+        # Neither of these ends a line for the protocol.
+        editor.open("dataset.py", DATASET.replace("Dataset\n\n", "Dataset\n\f# \u2028\n"))
+        (diagnostic,) = await editor.shown("dataset.py")
+        assert editor.server.position_encoding == encoding and editor.server.diagnostic_provider is None
+        assert (diagnostic.code, diagnostic.source, diagnostic.severity) == ("LDR103", "dllint", 1)
+        assert diagnostic.range == types.Range(
+            types.Position(5, character), types.Position(5, character + 10)
+        )
+        starts = [(item.location.uri, item.location.range.start) for item in diagnostic.related_information]
+        assert (project.uri("train.py"), types.Position(6, 13)) in starts
+
+
+async def test_an_unsaved_edit_refreshes_other_files_and_closing_undoes_it(project):
+    async with open_editor(project) as editor:
+        editor.open("dataset.py")
+        editor.open("train.py")
+        assert (await editor.codes("dataset.py"), await editor.codes("train.py")) == (["LDR103"], [])
+        editor.change("train.py", TRAIN_WITHOUT_WORKERS)
+        assert await editor.codes("dataset.py") == []
+        editor.close("train.py")
+        assert await editor.codes("dataset.py") == ["LDR103"]
+        editor.close("dataset.py")
+        assert await editor.codes("dataset.py") == []
+
+
+async def test_a_client_that_pulls_is_asked_to_pull_again_and_gets_no_push(project):
+    async with open_editor(project, pull=True) as editor:
+        editor.open("dataset.py")
+        editor.open("train.py")
+        assert editor.server.diagnostic_provider.inter_file_dependencies
+        assert [item.code for item in await editor.pull("dataset.py")] == ["LDR103"]
+        editor.change("train.py", TRAIN + "# nothing new\n")
+        assert await editor.pull("train.py") == [] and editor.client.diagnostic_refresh_count == 0
+        editor.change("train.py", TRAIN_WITHOUT_WORKERS)
+        assert await editor.pull("train.py") == [] and editor.client.diagnostic_refresh_count == 1
+        assert await editor.pull("dataset.py") == []
+        assert await editor.pull("never opened.py") == [] and editor.client.diagnostics == {}
+
+
+async def test_files_and_settings_are_read_again(project):
+    async with open_editor(project, "neovim") as editor:
+        editor.open("dataset.py")
+        assert await editor.codes("dataset.py") == ["LDR103"]
+        project.settings("ignore = ['LDR103']")
+        editor.notice("pyproject.toml")
+        assert await editor.codes("dataset.py") == []
+        project.settings("")
+        editor.save("dataset.py")
+        assert await editor.codes("dataset.py") == ["LDR103"]
+        project.write({"train.py": TRAIN_WITHOUT_WORKERS})
+        editor.notice("train.py")
+        assert await editor.codes("dataset.py") == []
+
+
+async def test_the_editors_own_settings(project):
+    async with open_editor(project, options={"settings": {"ignore": ["LDR103"]}}) as editor:
+        editor.open("dataset.py")
+        assert await editor.codes("dataset.py") == []
+        (registration,) = editor.registrations
+        assert {"globPattern": "**/pyproject.toml"} in registration.register_options["watchers"]
+        editor.client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"dllint": {}}))
+        assert await editor.codes("dataset.py") == ["LDR103"]
+
+
+async def test_bad_settings_are_shown_once_and_spare_other_projects(project):
+    project.write({"../other/dllint.toml": "selct = []", "../other/a.py": NO_INDEX})
+    other = (project.root.parent / "other/a.py").as_uri()
+    async with open_editor(project) as editor:
+        editor.open(other, NO_INDEX)
+        editor.open("dataset.py")
+        assert await editor.codes("dataset.py") == ["LDR103"]
+        editor.change(other, NO_INDEX + "\n")
+        assert await editor.codes(other) == []
+        (message,) = editor.client.messages
+        assert "did you mean `select`?" in message.message
+        project.write({"../other/dllint.toml": ""})
+        editor.notice("../other/dllint.toml")
+        assert await editor.codes(other) == ["LDR201"]
+
+
+async def test_half_typed_code_keeps_the_other_findings(empty):
+    typed = 'def build(data):\n    return DataLoader(data, sampler=[x for x in "é"], num_workers=2)\n'
+    async with open_editor(empty) as editor:
+        editor.open("new.py", NO_INDEX)
+        for end in range(0, len(typed), 7):
+            editor.change("new.py", NO_INDEX.replace("class Noise", typed[:end] + "\n\n\nclass Noise"))
+            assert "LDR201" in await editor.codes("new.py"), typed[:end]
+        for rubbish in ("\0", "(" * 5000, '"""', "\ud800" + NO_INDEX):
+            editor.change("new.py", rubbish)
+            await editor.shown("new.py")
+        editor.change("new.py", NO_INDEX)
+        assert await editor.codes("new.py") == ["LDR201"] and editor.client.messages == []
+
+
+async def test_unsaved_documents_are_checked_and_excluded_ones_are_not(empty):
+    empty.settings("exclude = ['old']")
+    empty.write({"old/a.py": NO_INDEX})
+    async with open_editor(empty) as editor:
+        editor.open("untitled:Untitled-1", NO_INDEX)
+        editor.open("old/a.py")
+        assert (await editor.codes("untitled:Untitled-1"), await editor.codes("old/a.py")) == (["LDR201"], [])
+
+
+@pytest.mark.parametrize("pull", [False, True])
+async def test_a_notebook_is_one_module_of_cells(empty, pull):
+    imports, definition = NO_INDEX.split("\n\n\n")
+    async with open_editor(empty, pull=pull) as editor:
+        editor.open_notebook(
+            "a.ipynb", {FIRST: "# Title", SECOND: "%pip install torch\n" + imports, THIRD: definition}
+        )
+        (diagnostic,) = await editor.shown(THIRD)
+        assert (diagnostic.code, diagnostic.range.start) == ("LDR201", types.Position(1, 8))
+
+        text = editor.edited(THIRD, titled(await editor.actions(THIRD, 1), "suppress"))
+        document = types.VersionedTextDocumentIdentifier(1, THIRD)
+        for new, codes in ((text, []), (definition, ["LDR201"])):
+            whole = types.TextDocumentContentChangeWholeDocument(new)
+            content = types.NotebookDocumentCellContentChanges(document, [whole])
+            editor.change_cells("a.ipynb", types.NotebookDocumentCellChanges(text_content=[content]))
+            assert await editor.codes(THIRD) == codes
+
+        removal = types.NotebookDocumentCellChangeStructure(
+            types.NotebookCellArrayChange(2, 1), did_close=[types.TextDocumentIdentifier(THIRD)]
+        )
+        editor.change_cells("a.ipynb", types.NotebookDocumentCellChanges(structure=removal))
+        assert await editor.codes(THIRD) == []
+
+
+@pytest.mark.parametrize("profile", ["visual-studio-code", "neovim"])
+async def test_the_suppression_suits_the_line(project, profile):
+    comment = "# dllint: ignore[LDR103]"
+    line = '        self.mood = "é😀"; self.stream = open(path)'
+    cases = {
+        line: f"{line}  {comment}",
+        f"{line}  # why": f"{line}  # why  {comment}",
+        f"{line}  # dllint: ignore[LDR101] -- why": f"{line}  # dllint: ignore[LDR101, LDR103] -- why",
+        f"{line}; \\\n pass": f"        {comment}\n{line}; \\\n pass",
+        f'{line}; """\n"""': f'        {comment}\n{line}; """\n"""',
+    }
+    async with open_editor(project, profile) as editor:
+        editor.open("dataset.py")
+        for before, after in cases.items():
+            editor.change("dataset.py", DATASET.replace(line, before).replace("\n", "\r\n"))
+            text = editor.edited("dataset.py", titled(await editor.actions("dataset.py", 5), "suppress"))
+            assert text == DATASET.replace(line, after).replace("\n", "\r\n")
+            editor.change("dataset.py", text)
+            assert await editor.codes("dataset.py") == []
+
+
+async def test_a_quick_fix_and_fix_all_do_what_the_command_does(empty):
+    text = COLLATE.replace("[1, 2]", '["é", "😀"]')
+    empty.write({"a.py": text})
+    fixed = empty.dllint("--fix", "--stdin-filename", "a.py", stdin=text).stdout
+    assert "lambda" not in fixed
+    async with open_editor(empty) as editor:
+        editor.open("a.py")
+        assert await editor.actions("a.py", 0, only=["quickfix"]) == []
+        quick_fix, _ = await editor.actions("a.py", 4, only=["quickfix"])
+        assert quick_fix.is_preferred and editor.edited("a.py", quick_fix) == fixed
+        (on_save,) = await editor.actions("a.py", 0, only=["source.fixAll"])
+        assert on_save.kind == "source.fixAll.dllint" and editor.edited("a.py", on_save) == fixed
+        (from_menu,) = await editor.actions("a.py", 0)
+        assert editor.edited("a.py", await editor.client.code_action_resolve_async(from_menu)) == fixed
+    assert empty.read("a.py") == text
+
+
+async def test_fix_all_in_a_notebook_edits_the_cell(empty):
+    cell = "Data = DataLoader([1], num_worker=2)"
+    async with open_editor(empty, options={"settings": {"unsafe-fixes": True}}) as editor:
+        editor.open_notebook("a.ipynb", {FIRST: "from torch.utils.data import DataLoader", SECOND: cell})
+        (action,) = await editor.actions(FIRST, 0, only=["notebook.source.fixAll"])
+        assert editor.edited(SECOND, action) == cell.replace("num_worker", "num_workers")
+
+
+def test_the_server_ends_when_its_client_goes(empty):
+    done = empty.dllint("server", stdin="Content-Length: 5\r\n\r\nhello")
+    assert done.returncode == 1 and "internal error" not in done.stderr
