@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from dllint.flow import attributes, construction, containers, definitions, iteration, scopes, statements
 from dllint.flow.conditions import assume_true
-from dllint.flow.guards import ALWAYS, any_of
+from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import RESERVE, Frame, Machine
 from dllint.flow.values import (
@@ -199,12 +199,10 @@ def _run_body(m: Machine, node: FunctionDef, frame: Frame, site: Node) -> Value:
         m.running.pop()
         m.stack = stack
     results = [*frame.returns, (m.guard, Const(None, node.name or node))]
-    m.guard = entry if m.alive is alive else any_of(guard for guard, _ in results)
-    if not m.guard.possible:
-        # It always raises, as an abstract method does: more likely the analysis is wrong than the program.
-        m.guard, m.alive = entry, alive
-        return m.unknown(site)
-    return m.choice(results)
+    returned = entry & m.alive
+    # What a callee's checks rule out is not carried into its caller: guards would grow without end.
+    m.guard, m.alive = entry, alive
+    return m.choice(results, returned)
 
 
 def _bind(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator as operators
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.machine import Machine
+from dllint.flow.machine import MAX_GUARD_NODES, Machine
 from dllint.flow.values import MISSING, Choice, Const, External, Items, Object, Symbol, Table, Value
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -21,7 +21,21 @@ _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 
 
 def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
-    return any_of(guard & test(option) for guard, option in value.options if (guard & m.guard).possible)
+    answers = [(guard, test(option)) for guard, option in value.options if (guard & m.guard).possible]
+    if all(answer is ALWAYS for _, answer in answers):
+        return ALWAYS
+    return _any(m, (guard & answer for guard, answer in answers))
+
+
+def _any(m: Machine, guards: Iterable[Guard]) -> Guard:
+    """Like `any_of`, but a result that grows too intricate becomes a question of its own."""
+    result = NEVER
+    parts = [guard for guard in guards if guard is not NEVER]
+    for guard in parts:
+        result |= guard
+        if result.is_larger_than(MAX_GUARD_NODES):
+            return ALWAYS if ALWAYS in parts else m.question(m.world, tuple(parts))
+    return result
 
 
 def _fixed(answer: object) -> Guard:
@@ -145,7 +159,7 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
     if isinstance(container, Items):
         if not container.is_exact or len(container.items) > 30:
             return _opaque(m, "in", container, member)
-        return any_of(guard & compare(m, "==", member, item) for guard, item in container.items)
+        return _any(m, (guard & compare(m, "==", member, item) for guard, item in container.items))
     if isinstance(container, Table):
         entries = container.entries
         keys = [member.value] if isinstance(member, Const) else list(entries)[:30]

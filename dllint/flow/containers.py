@@ -74,7 +74,7 @@ def entries_of(m: Machine, table: Table) -> Iterator[tuple[Guard, Any, Value]]:
     for key, entry in list(table.entries.items()):
         there = [option for option in m.options(entry) if option[1] is not MISSING]
         if there:
-            yield any_of(guard for guard, _ in there), key, m.choice(there)
+            yield any_of(guard for guard, _ in there), key, m.choice(there, m.guard)
 
 
 def get_item(m: Machine, container: Value, key: Value, node: Node) -> Value:

@@ -32,7 +32,7 @@ def test(m: Machine, node: s.Node) -> Guard:
         return first & second if node.operator == "and" else first | second
     if isinstance(node, s.Unary) and node.operator == "not":
         return ~test(m, node.value)
-    return truth(m, evaluate(m, node))
+    return m.condition(truth(m, evaluate(m, node)))
 
 
 def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> Value:
@@ -156,7 +156,8 @@ def _comprehension(m: Machine, node: s.Comprehension) -> Value:
 
 def _logical(m: Machine, node: s.Logical) -> Value:
     left = evaluate(m, node.left)
-    goes_on = truth(m, left) if node.operator == "and" else ~truth(m, left)
+    is_true = m.condition(truth(m, left))
+    goes_on = is_true if node.operator == "and" else ~is_true
     if not (m.guard & goes_on).possible:
         return left
     with m.under(m.guard & goes_on):
@@ -175,7 +176,7 @@ def _compare(m: Machine, node: s.Compare) -> Value:
             return result
         holds &= compare(m, operator, left, right)
         left = right
-    return m.boolean(holds)
+    return m.boolean(m.condition(holds))
 
 
 def _conditional(m: Machine, node: s.Conditional) -> Value:

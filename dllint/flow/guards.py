@@ -50,12 +50,15 @@ class Atom:
 
 
 class Guard:
-    __slots__ = ("_conjunctions", "_negation", "atom", "no", "yes")
+    __slots__ = ("_conjunctions", "_negation", "_simplified", "atom", "no", "paths", "yes")
 
     def __init__(self, atom: Atom, yes: Guard, no: Guard) -> None:
         self.atom = atom
         self.yes = yes
         self.no = no
+        # Its size as a tree, which bounds its number of nodes.
+        self.paths: int = min(yes.paths + no.paths + 1, 10**6)
+        self._simplified: dict[Guard, Guard] = {}
         self._negation: Guard | None = None
         self._conjunctions: dict[Guard, Guard] = {}
 
@@ -106,6 +109,37 @@ class Guard:
                 pending += [node.yes, node.no] if default is None else [node.yes if default else node.no]
         return False
 
+    def given(self, care: Guard) -> Guard:
+        """A smaller guard that agrees with this one wherever `care` holds."""
+        if care is ALWAYS or care is NEVER or self is ALWAYS or self is NEVER:
+            return self
+        if self is care:
+            return ALWAYS
+        result = self._simplified.get(care)
+        if result is None:
+            atom = self.atom
+            atom.budget.spend()
+            if care.atom.order > atom.order:
+                result = self.given(care.yes | care.no)
+            elif care.atom is not atom:
+                result = atom.choose(self.yes.given(care), self.no.given(care))
+            elif care.yes is NEVER or care.no is NEVER:
+                result = self.no.given(care.no) if care.yes is NEVER else self.yes.given(care.yes)
+            else:
+                result = atom.choose(self.yes.given(care.yes), self.no.given(care.no))
+            self._simplified[care] = result
+        return result
+
+    def is_larger_than(self, nodes: int) -> bool:
+        if self.paths <= nodes:
+            return False
+        pending, seen = [self], {ALWAYS, NEVER}
+        while pending and len(seen) <= nodes + 2:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                pending += (node.yes, node.no)
+        return len(seen) > nodes + 2
+
     def atoms(self) -> list[Atom]:
         """The questions that it depends on, oldest first."""
         pending, seen = [self], {ALWAYS, NEVER}
@@ -132,6 +166,7 @@ class Guard:
 
 def _terminals() -> tuple[Guard, Guard]:
     always, never = Guard.__new__(Guard), Guard.__new__(Guard)
+    always.paths = never.paths = 0
     always._negation, never._negation = never, always
     return always, never
 

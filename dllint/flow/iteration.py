@@ -63,7 +63,7 @@ def iterate(m: Machine, value: Value, node: Node) -> Elements:
     for guard, elements in found:
         with m.under(guard):
             examples.append((guard, any_element(m, elements, node)))
-    return Elements([(m.guard, m.choice(examples))])
+    return Elements([(m.guard, m.choice(examples, m.guard))])
 
 
 def _elements(m: Machine, value: Value, node: Node) -> Elements:
@@ -92,7 +92,7 @@ def unpack(m: Machine, value: Value, count: int, star: int | None, node: Node) -
             parts = _parts(m, option, count, star, node) or [m.unknown(node) for _ in columns]
         for column, part in zip(columns, parts, strict=True):
             column.append((guard, part))
-    return [m.choice(column) for column in columns]
+    return [m.choice(column, m.guard) for column in columns]
 
 
 def _parts(m: Machine, value: Value, count: int, star: int | None, node: Node) -> list[Value] | None:

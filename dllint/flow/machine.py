@@ -41,7 +41,8 @@ AnyObject = TypeVar("AnyObject", bound=Object)
 STEP_LIMIT = 150_000
 # With fewer steps left than this, no further call is followed, so the root itself can finish.
 RESERVE = 50_000
-MAX_OPTIONS = 12
+MAX_OPTIONS = 10
+MAX_GUARD_NODES = 16
 _ABSENT = object()
 
 
@@ -161,19 +162,21 @@ class Machine:
         left = [option for option in value.options if option[0] & here is not NEVER]
         if len(left) == len(value.options):
             return value
-        return self.choice(left)
+        return self.choice(left, here)
 
     def either(self, guard: Guard, yes: Value, no: Value) -> Value:
         if guard is ALWAYS or yes is no:
             return yes
         return no if guard is NEVER else self.choice([(guard, yes), (~guard, no)])
 
-    def choice(self, options: Iterable[Option]) -> Value:
+    def choice(self, options: Iterable[Option], within: Guard = ALWAYS) -> Value:
+        """One value from alternatives. It means something only where `within` holds."""
         merged: dict[object, Option] = {}
         for outer, value in options:
             for guard, option in self.options(value, outer):
                 if guard is NEVER:
                     continue
+                guard = guard.given(within)
                 key = _identity(option)
                 earlier = merged.get(key)
                 if earlier is not None:
@@ -183,6 +186,9 @@ class Machine:
         if len(distinct) > MAX_OPTIONS:
             rest = any_of(guard for guard, _ in distinct[MAX_OPTIONS - 1 :])
             distinct[MAX_OPTIONS - 1 :] = [(rest, self.unknown(None))]
+        if len(distinct) > 1 and any(guard.is_larger_than(MAX_GUARD_NODES) for guard, _ in distinct):
+            # Which of them it is becomes a question of its own.
+            return self.one_of((ALWAYS, option) for _, option in distinct)
         if len(distinct) > 1:
             return Choice(tuple(distinct))
         return distinct[0][1] if distinct else self.unknown(None)
@@ -192,10 +198,16 @@ class Machine:
         *earlier, last = list(options)[:MAX_OPTIONS]
         picks, untaken = [], ALWAYS
         for guard, value in earlier:
-            taken = untaken & guard & self.atom()
+            guard = guard.given(self.guard)
+            taken = untaken & self.atom() & (ALWAYS if guard.is_larger_than(3) else guard)
             picks.append((taken, value))
             untaken &= ~taken
-        return self.choice([*picks, (untaken & last[0], last[1])])
+        return self.choice([*picks, (untaken, last[1])])
+
+    def condition(self, guard: Guard) -> Guard:
+        """A test's outcome here. One that is too intricate becomes a question of its own."""
+        guard = guard.given(self.guard)
+        return self.question(self.world, guard) if guard.is_larger_than(MAX_GUARD_NODES // 2) else guard
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Runs `action` on each thing that the value can be, under that thing's guard."""
@@ -210,7 +222,7 @@ class Machine:
             if self.guard is not guard:
                 lost |= guard & ~self.guard
         self.guard = entry & ~lost
-        return self.choice(results)
+        return self.choice(results, entry)
 
     def present(self, value: Value, otherwise: Callable[[], Value]) -> Value:
         """The value, with something else wherever it is MISSING."""
@@ -230,9 +242,9 @@ class Machine:
         """Sets an entry wherever the current statement runs. `old` is its value if it has none yet."""
         guard = self.guard
         if guard is not born:
-            elsewhere = born & self.alive & ~guard
-            if elsewhere is not NEVER:
-                value = self.choice([(guard, value), (elsewhere, table.get(key, old))])
+            lifetime = born & self.alive
+            if (elsewhere := lifetime & ~guard) is not NEVER:
+                value = self.choice([(guard, value), (elsewhere, table.get(key, old))], lifetime)
         self.replace(table, key, value)
 
     def replace(self, table: dict[Any, Any], key: Any, value: object) -> None:

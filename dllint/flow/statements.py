@@ -8,7 +8,7 @@ from typing import Any
 from dllint.flow import attributes, containers, definitions, expressions, iteration, operators, scopes
 from dllint.flow.conditions import truth
 from dllint.flow.guards import NEVER, Guard
-from dllint.flow.machine import LoopRun, Machine
+from dllint.flow.machine import MAX_GUARD_NODES, LoopRun, Machine
 from dllint.flow.values import MISSING, NONE, Const, Items, Object, Symbol, Value
 from dllint.source import syntax as s
 
@@ -103,7 +103,8 @@ def _jump(m: Machine, node: s.Jump) -> None:
 
 def _assert(m: Machine, node: s.Assert) -> None:
     holds = expressions.test(m, node.test)
-    if (m.guard & holds).possible or isinstance(node.test, s.Constant):
+    is_small = not m.guard.is_larger_than(MAX_GUARD_NODES)
+    if ((m.guard & holds).possible and is_small) or isinstance(node.test, s.Constant):
         stop(m, m.guard & ~holds)
 
 
@@ -132,13 +133,17 @@ def _import(m: Machine, node: s.Import) -> None:
 
 
 def _branch(m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node]) -> None:
-    entry = m.guard
+    entry, alive = m.guard, m.alive
     m.guard = taken = entry & condition
     run_block(m, body)
     after_body = m.guard
     m.guard = passed = entry & ~condition
     run_block(m, otherwise)
-    m.guard = entry if after_body is taken and m.guard is passed else after_body | m.guard
+    joined = entry if after_body is taken and m.guard is passed else after_body | m.guard
+    m.guard = joined
+    if joined is not entry and m.alive is not alive and joined.is_larger_than(MAX_GUARD_NODES):
+        # Past this size, a check that raises is taken to pass.
+        m.guard, m.alive = joined | (entry & ~m.alive), alive
 
 
 def _if(m: Machine, node: s.If) -> None:

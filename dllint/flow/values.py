@@ -96,6 +96,9 @@ class Object(Value):
         self.stores: dict[Any, list[tuple[Value, Node, Stack]]] = {}
 
 
+_TELLING_NOTES = {"fragments", "parents", "handle", "may_be_archive"}
+
+
 class Symbol(Object):
     """An unknown with an identity."""
 
@@ -109,6 +112,41 @@ class Symbol(Object):
     is_assumed = False
     # It differs from one round to the next, as an index or a random number does.
     varies = False
+
+    @property
+    def is_blank(self) -> bool:
+        """Nothing is known of it, so a choice between it and another such says nothing."""
+        if (
+            self.default
+            or self.attributes
+            or self.state
+            or self.type_name
+            or self.memo.keys() & _TELLING_NOTES
+        ):
+            return False
+        return self.parent is None or (isinstance(self.parent[0], Symbol) and self.parent[0].is_blank)
+
+    def likeness(self) -> Hashable:
+        return (Symbol, self.parent and self.parent[1]) if self.is_blank else self
+
+    def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Value:
+        assert isinstance(other, Symbol)
+        if other is self:
+            return self
+        both = Symbol()
+        both.behaviour, both.origin, both.stack, both.process = (
+            self.behaviour,
+            self.origin,
+            self.stack,
+            self.process,
+        )
+        both.parent, both.label = self.parent, self.label if self.label == other.label else ""
+        both.is_option, both.is_assumed = (
+            self.is_option and other.is_option,
+            self.is_assumed and other.is_assumed,
+        )
+        both.varies = self.varies or other.varies
+        return both
 
 
 class Function(Object):

@@ -70,7 +70,9 @@ def place_named(m: Machine, device: Value, node: Node, expression: Node | None) 
             return None
         gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
         is_assumed |= place.is_assumed
-    return Place(gpu, cpu, node, node, spelling(expression), is_assumed=is_assumed)
+    return Place(
+        gpu.given(m.guard), cpu.given(m.guard), node, node, spelling(expression), is_assumed=is_assumed
+    )
 
 
 def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dllint.flow import attributes, calls, definitions, expressions, iteration, python, scopes
-from dllint.flow.guards import NEVER, Guard
+from dllint.flow.guards import Guard
 from dllint.flow.machine import RESERVE, Frame, Machine
 from dllint.flow.values import (
     MISSING,
@@ -34,6 +34,8 @@ from dllint.source.syntax import Node
 
 _MAX_DEPTH = 14
 _MAX_OBJECTS = 1500
+# An object that is reached under several guards is walked again for each, up to this.
+_MAX_VISITS = 3
 _TRANSFORM_NAME = re.compile(r"transform|augment|\baug|_aug|preprocess|tfm|pipeline", re.IGNORECASE)
 _SUBMODULES = {
     *("numpy.random", "numpy.linalg", "numpy.fft", "os.path", "PIL.Image", "matplotlib.pyplot", "torch.nn"),
@@ -67,7 +69,7 @@ class Pickler:
         # Paths at which the walk met something that it could not see into.
         self.gaps: list[str] = []
         self._slot: Slot = "dataset"
-        self._seen: dict[Value, Guard] = {}
+        self._seen: dict[Value, list[Guard]] = {}
 
     def send(self, slot: Slot, value: Value) -> None:
         self._slot, self._seen = slot, {}
@@ -94,10 +96,10 @@ class Pickler:
         for guard, option in m.options(value):
             if isinstance(option, Const) or option is MISSING:
                 continue
-            covered = self._seen.get(option, NEVER)
-            if guard.implies(covered):
+            visits = self._seen.setdefault(option, [])
+            if len(visits) == _MAX_VISITS or any(guard.implies(earlier) for earlier in visits):
                 continue
-            self._seen[option] = guard | covered
+            visits.append(guard)
             with m.under(guard):
                 self._visit(option, way)
 
@@ -312,6 +314,8 @@ class Pickler:
             )
 
         for step, key, entry in _parts(m, container, is_state=container is not owner):
+            if isinstance(entry, Const):
+                continue
             for guard, held in m.options(entry):
                 with m.under(guard):
                     self._walk(held, onward(step, key, held))
