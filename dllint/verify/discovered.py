@@ -7,7 +7,9 @@ import os
 from collections.abc import Sequence
 
 from dllint.config import Settings
+from dllint.engine.selection import Selection
 from dllint.finding import Finding, Location, Related, Verdict
+from dllint.rules import RULES
 from dllint.source.suppression import suppressions_in
 from dllint.verify.running import Event, Run
 from dllint.verify.syntax import DEFINITIONS, CannotRebuild, Source
@@ -28,8 +30,7 @@ def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) 
     events = run.all("found")
     if not events:
         return []
-    from dllint.rules import RULES
-
+    selection = Selection(settings)
     taken = {(found.code, found.path, found.line) for found in known}
     failed_loaders = set()
     findings = []
@@ -47,7 +48,7 @@ def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) 
         location = places[0][0]
         key = (code, location.path, location.line if cause else event["message"])
         hidden = any(_is_suppressed(code, name, *place) for place in places)
-        if key in taken or hidden or code in settings.ignore:
+        if key in taken or hidden or not selection.allows(code, location.path):
             continue
         taken.add(key)
         detail = event["detail"]

@@ -63,14 +63,15 @@ class Server:
                 start_new_session=True,
             )
 
-    def launcher(self, script: str) -> Launch:
+    def launcher(self, script: str, spares: int) -> Launch:
+        """`spares` is for how many workers to save the import of torch."""
         folder = os.path.dirname(script)
         if self._process is None:
             return launcher([self._python, script], self._workspace.environment(), folder)
 
         def launch(variables: dict[str, str], log: str) -> Child:
             request = {"script": script, "folder": folder, "environment": variables, "log": log}
-            return _Forked(self, self._ask(request, _REPLY_SECONDS)["pid"])
+            return _Forked(self, self._ask({**request, "spares": spares}, _REPLY_SECONDS)["pid"])
 
         return launch
 

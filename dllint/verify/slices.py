@@ -10,7 +10,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dllint.config import UsageError
 from dllint.finding import Finding, Verdict
@@ -32,6 +32,8 @@ _REAL_DATA = ("LDR108", "LDR203", "LDR204", "LDR207", "LDR208", "LDR408", "LDR50
 _NEVER_REFUTED = ("LDR304", "LDR403", "LDR506")
 # Slow to import, and the same whoever imports them.
 _SHARED_IMPORTS = ("torchvision", "h5py", "lmdb", "numpy", "PIL.Image", "pandas")
+# The workers that an experiment and its control start, by the rule's group.
+_SPARES = {"LDR1": 1, "LDR2": 4}
 _MAX_REPAIRS = 80
 _MAX_LISTED = 3
 
@@ -103,7 +105,7 @@ def verify_slices(
     with contextlib.closing(Server(workspace, python)) as server:
         for number in order:
             progress(len(verdicts), len(findings))
-            attempt = _Slices(findings[number], workspace, server).best()
+            attempt = _Slices(findings[number], workspace, server).best(to_keep=keeper is not None)
             verdict = attempt.verdict
             if keeper is not None and attempt.text:
                 path = keeper.save(findings[number], attempt)
@@ -124,7 +126,7 @@ class _Slices:
         self.finding, self.workspace, self.server = finding, workspace, server
         self._seconds_left = workspace.timeout
 
-    def best(self) -> _Attempt:
+    def best(self, to_keep: bool) -> _Attempt:
         if not is_testable(self.finding):
             return _Attempt(Verdict("inconclusive", "slice", NOTHING_TO_RUN))
         if self.finding.code in _WHOLE_PROGRAM:
@@ -146,11 +148,19 @@ class _Slices:
                     break
                 attempts.append(self._attempt(script.copy(), words))
                 if attempts[-1].verdict.status == "confirmed":
-                    return attempts[-1]
+                    return self._standalone(attempts[-1], script, words) if to_keep else attempts[-1]
             if any(attempt.reached for attempt in attempts):
                 break
         # A refutation must hold for each command line that got there.
         return max(attempts, key=lambda attempt: (attempt.reached, attempt.verdict.status != "refuted"))
+
+    def _standalone(self, attempt: _Attempt, script: Script, words: list[str]) -> _Attempt:
+        """A reproducer should not need the project's files, if the fault does not."""
+        if attempt.borrowed:
+            alone = self._attempt(replace(script.copy(), sources=[]), words)
+            if alone.verdict.status == "confirmed":
+                return _Attempt(attempt.verdict, alone.text)
+        return attempt
 
     def _attempt(self, script: Script, words: list[str]) -> _Attempt:
         set_command_line(script.tree, words)
@@ -199,7 +209,7 @@ class _Slices:
         places = {key: place_of(node, script.parents, path) for key, node in script.marks.items()}
         claims = [claim_of(0, self.finding, _one_loader(self.finding, places))]
         simulate = self.finding.code in DEVICE_CODES
-        launch = self.server.launcher(path)
+        launch = self.server.launcher(path, _SPARES.get(self.finding.code[:4], 0))
         run = run_under_probe(
             self.workspace,
             launch,

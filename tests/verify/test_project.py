@@ -62,7 +62,7 @@ def test_the_project_is_untouched(verified):
 
 def test_a_reproducer_stands_alone(verified, tmp_path):
     assert len(list(verified.kept.iterdir())) == 5
-    (script,) = verified.kept.glob("LDR103_stores_17.py")
+    (script,) = verified.kept.glob("LDR103_stores_16.py")
     text = script.read_text()
     assert "wildlife" not in text
     assert "Classifier" not in text

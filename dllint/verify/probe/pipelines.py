@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import itertools
 import statistics
 import types
 from collections.abc import Callable
 from typing import Any
 
-from . import images
+from . import images, sites
 from .graph import Trail, class_at, reachable
 from .images import COLOURS, DatasetFeed, Output, Runner
 from .measure import isolated, seed_all
@@ -77,6 +79,22 @@ class Mismatch(PipelineWitness):
         self.evaluation = self.capture(self.claim.places("evaluation"))
         default = "normalization" if self.claim.code == "LDR301" else "size"
         self.aspect = self.claim.detail.get("aspect", default)
+        # A side without steps is known by the call that makes its dataset or loader.
+        self._named: list[tuple[str, Any]] = []
+        for role in ("train", "evaluation"):
+            for place in self.claim.places(role):
+                self.watch(place, value=functools.partial(self._note_named, role))
+
+    def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
+        super().loader_built(loader, arguments)
+        site = sites.site_of(loader)
+        for role, place in self.claim.related:
+            if site and place.name.endswith("Loader") and place.holds(site.file, site.line):
+                self._note_named(role, loader.dataset)
+
+    def _note_named(self, role: str, value: Any) -> None:
+        if hasattr(type(value), "__getitem__") and hasattr(type(value), "__len__") and not callable(value):
+            self._named = [*self._named[-_MAX_KEPT:], (role, value)]
 
     def loader_starts(self, loader: Any) -> None:
         if any(in_use(loader.dataset, pipeline) for pipeline in self.evaluation) and self._pairs():
@@ -131,6 +149,8 @@ class Mismatch(PipelineWitness):
         """The dataset, or the one inside it, whose class has that side's hand-written steps."""
         places = self.claim.places(role)
         for trail in reachable(dataset):
+            if any(own == role and value is trail.end for own, value in self._named):
+                return trail.end
             methods = (item for cls in type(trail.end).__mro__ for item in vars(cls).values())
             if hasattr(type(trail.end), "__getitem__") and (
                 class_at(trail.end, places)
@@ -170,8 +190,6 @@ class Mismatch(PipelineWitness):
 def _spans(method: Any, place: Place) -> bool:
     if type(method) is not types.FunctionType or not place.in_file(method.__code__.co_filename):
         return False
-    import dis
-
     return any(line and place.first <= line <= place.last for _, line in dis.findlinestarts(method.__code__))
 
 

@@ -19,7 +19,6 @@ from typing import Any
 
 from . import spares, startup
 
-_SPARES = 3
 _POLL_SECONDS = 0.005
 
 
@@ -77,7 +76,7 @@ def _run(request: dict[str, Any]) -> None:
         os.chdir(request["folder"])
         os.environ.update(request["environment"])
         sys.modules["torch"].set_num_threads(1)
-        spares.prepare(_SPARES, startup.install)
+        spares.prepare(request["spares"], startup.install)
         status = _run_as_main(request["script"])
     finally:
         with contextlib.suppress(Exception):

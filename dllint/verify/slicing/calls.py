@@ -10,6 +10,7 @@ from dllint.verify.slicing.project import Project
 from dllint.verify.syntax import (
     FUNCTIONS,
     Function,
+    Source,
     ancestors,
     last_name,
     parents_in,
@@ -23,11 +24,17 @@ _LIGHTNING_STAGES = {"test_dataloader": "test", "predict_dataloader": "predict"}
 
 
 def callers_of(function: Function | ast.ClassDef, project: Project) -> list[ast.Call]:
-    """In the files of the finding's trail, the likeliest first."""
+    """The likeliest first. Other files are searched only if those of the finding's trail have none."""
+    return _callers_in(project.trail_sources, function, project) or _callers_in(
+        project.importers_of(function), function, project
+    )
+
+
+def _callers_in(sources: list[Source], function: Function | ast.ClassDef, project: Project) -> list[ast.Call]:
     owner = project.parents[function]
     marks = set(project.marks.values())
     found = []
-    for source in project.trail_sources:
+    for source in sources:
         aliases = [node for node in ast.walk(source.tree) if isinstance(node, ast.alias)]
 
         def spellings(name: str, aliases: list[ast.alias] = aliases) -> set[str]:

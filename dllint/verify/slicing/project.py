@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
 
 from dllint.config import Settings, project_root
 from dllint.finding import Finding, Role
+from dllint.source.decoding import Unreadable, read_bytes
+from dllint.source.discovery import list_files
 from dllint.verify.claims import locations_of
 from dllint.verify.syntax import (
     DEFINITIONS,
@@ -20,10 +23,13 @@ from dllint.verify.syntax import (
     replace_node,
 )
 
+_MAX_IMPORTERS = 6
+
 
 class Project:
     def __init__(self, finding: Finding, settings: Settings) -> None:
         self.finding = finding
+        self._settings = settings
         self.parents: Parents = {}
         self.sources: dict[str, Source] = {}
         # Imports that were inside a function, and so say nothing of the order in which modules load.
@@ -75,6 +81,23 @@ class Project:
                 if module := self.imported_module(source, node, alias):  # type: ignore[arg-type]
                     yield (isinstance(node, ast.ImportFrom) and submodule(module, alias.name)) or module
 
+    def importers_of(self, definition: ast.stmt) -> list[Source]:
+        """Files that name a top-level function or class, and import its module or a package above it."""
+        top = [definition, *ancestors(definition, self.parents)][-2]
+        name = getattr(definition, "name", "")
+        if not isinstance(top, DEFINITIONS) or (top is not definition and name != "__init__"):
+            return []
+        home, found = self.source_of(definition).path, []
+        for path in _files_naming(top.name, project_root(home) or os.path.dirname(home), self._settings):
+            try:
+                source = self.source(path)
+            except CannotRebuild:
+                continue
+            folders = (module.removesuffix("__init__.py") for module in self._imported_by(source))
+            if any(home.startswith(folder) for folder in folders):
+                found.append(source)
+        return found
+
     def marked(self, *roles: Role) -> list[ast.AST]:
         keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
         return [self.marks[key] for key in keys if key in self.marks]
@@ -114,6 +137,16 @@ class Project:
             if os.path.isfile(found) or (submodule(found, member) if member else _holds_code(found)):
                 return found
         return None
+
+
+def _files_naming(name: str, root: str, settings: Settings) -> Iterator[str]:
+    call, count = f"{name}(".encode(), 0
+    # A test's call says less about the program than any other.
+    for path in sorted(list_files(root, settings).files, key=lambda path: ("test" in path[len(root) :], path)):
+        with contextlib.suppress(Unreadable):
+            if count < _MAX_IMPORTERS and call in read_bytes(path):
+                count += 1
+                yield path
 
 
 def submodule(module: str, name: str) -> str | None:

@@ -215,10 +215,15 @@ class Route:
             else:
                 goals.append(self._statement_in_scope(node))
                 if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
-                    self._wrap(node, "show_pipeline")
+                    self._wrap(node, "show_dataset" if self._makes_data(node) else "show_pipeline")
         if not goals:
             raise CannotRebuild("the finding names no pipeline to build")
         self._climb(goals, 0)
+
+    def _makes_data(self, node: ast.expr) -> bool:
+        members = [own for cls in self.project.definitions(last_name(node)) for own in getattr(cls, "body", ())]
+        fetches = any(getattr(own, "name", "") == "__getitem__" for own in members)
+        return fetches or last_name(node).endswith(("Loader", "Dataset"))
 
     def _show_datasets(self, cls: ast.ClassDef) -> list[ast.stmt]:
         uses = calls.callers_of(cls, self.project)[:4]

@@ -35,7 +35,7 @@ class Script:
     tree: ast.Module
     # By a location's index in `locations_of`. Those that the slice left out are missing.
     marks: dict[int, ast.AST]
-    # The files that its statements come from.
+    # The files that its statements come from, beside which it may borrow others.
     sources: list[str]
     # Whether we made up a call that the user's code does not have.
     invented: bool
@@ -67,7 +67,7 @@ class Script:
     def borrow(self, name: str) -> bool:
         """Settings in a file may be what cures the fault, so a slice gets a copy of the real ones."""
         name = os.path.normpath(name)
-        if name in self.borrowed or os.path.isabs(name) or name.count("..") > MAX_LEVELS_UP:
+        if not self.sources or name in self.borrowed or os.path.isabs(name) or name.count("..") > MAX_LEVELS_UP:
             return False
         for origin in (*map(os.path.dirname, self.sources), os.getcwd()):
             real = os.path.normpath(os.path.join(origin, name))

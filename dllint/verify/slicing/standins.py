@@ -154,12 +154,13 @@ def show_pipeline(pipeline):
 
 HELPERS["show_dataset"] = '''
 def show_dataset(dataset):
-    """Prints the dataset's first sample."""
+    """Prints the first sample of a dataset, or of a loader's."""
     from torch.utils.data import DataLoader
 
-    sample = DataLoader(dataset).dataset[0]
+    loader = dataset if isinstance(dataset, DataLoader) else DataLoader(dataset)
+    sample = loader.dataset[0]
     try:
-        print(f"{type(dataset).__name__}: {describe(sample)}")
+        print(f"{type(loader.dataset).__name__}: {describe(sample)}")
     except Exception as error:
         print(repr(error))
     return dataset

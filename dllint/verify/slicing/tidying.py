@@ -79,6 +79,11 @@ def _drop_unused(tree: ast.Module, marks: set[ast.AST], keep_imports: bool) -> b
             return not is_hook and _has_plain_decorators(own) and words[own.name] == _mentions(own)[own.name]
         return False
 
+    def is_unused_stand_in(own: ast.stmt) -> bool:
+        if not isinstance(own, ast.Assign) or ast.unparse(own.value) != "ABSENT" or own in marks:
+            return False
+        return all(isinstance(name, ast.Name) and not words[name.id] for name in own.targets)
+
     def is_unused_option(own: ast.stmt) -> bool:
         call = own.value if isinstance(own, ast.Expr) else None
         if not isinstance(call, ast.Call) or last_name(call) != "add_argument" or by_name or words["vars"]:
@@ -94,7 +99,7 @@ def _drop_unused(tree: ast.Module, marks: set[ast.AST], keep_imports: bool) -> b
         )
         for block in blocks_of(node):
             for index, own in enumerate(block):
-                if ((node is tree or is_plain) and is_unused(own)) or is_unused_option(own):
+                if ((node is tree or is_plain) and is_unused(own)) or is_unused_option(own) or is_unused_stand_in(own):
                     block[index] = ast.Pass()
                     changed = True
     return changed
@@ -112,10 +117,8 @@ def _gather_imports(tree: ast.Module) -> None:
     """Moves them to the top, but not past a change to the environment, which they may read."""
     settings = [index for index, own in enumerate(tree.body) if "os.environ[" in ast.unparse(own)[:40]]
     limit = settings[0] if settings else len(tree.body)
-    imports = [
-        own for index, own in enumerate(tree.body)
-        if isinstance(own, ast.Import | ast.ImportFrom) and (index < limit or "__future__" in ast.unparse(own))
-    ]  # fmt: skip
+    futures = [own for own in tree.body[limit:] if getattr(own, "module", None) == "__future__"]
+    imports = [own for own in [*tree.body[:limit], *futures] if isinstance(own, ast.Import | ast.ImportFrom)]
     merged: dict[str, ast.Import | ast.ImportFrom] = {}
     for own in imports:
         is_from = isinstance(own, ast.ImportFrom) and own.names[0].name != "*"
