@@ -41,7 +41,8 @@ def _rebased(pattern: str, base: str) -> str:
     if not is_anchored or not is_inside(absolute, base):
         return pattern
     inside = os.path.relpath(absolute, base).replace(os.sep, "/")
-    return pattern.removesuffix(body) + ("*" if inside == "." else f"/{inside}")
+    anchored = inside if "/" in inside else f"/{inside}"
+    return pattern.removesuffix(body) + ("*" if inside == "." else anchored)
 
 
 def _by_pattern(pairs: list[str]) -> dict[str, list[str]]:

@@ -59,7 +59,8 @@ class Server(LanguageServer):
         self._on(types.SHUTDOWN, self._shut_down)
         self._on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._reconfigure)
         kinds: list[str] = [types.CodeActionKind.QuickFix, _FIX_ALL, _NOTEBOOK_FIX_ALL]
-        self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._code_actions, types.CodeActionOptions(kinds))
+        actions = types.CodeActionOptions(kinds, resolve_provider=True)
+        self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._code_actions, actions)
         self._on(types.CODE_ACTION_RESOLVE, self._resolve)
         for method in _CHANGES:
             self._on(method, self._changed)

@@ -246,3 +246,15 @@ def test_verify_gives_a_verdict_from_real_torch(empty):
     assert done.returncode == 1, done.stderr
     assert "[confirmed: slice]" in done.stdout and "Verdicts: 1 confirmed." in done.stdout
     assert list((empty.root / "kept").rglob("*.py"))
+
+
+def test_a_refuted_finding_is_shown_but_does_not_fail_the_run(project):
+    pytest.importorskip("torch")
+    # Settings that are wrong about a type make a false alarm.
+    project.settings("unpicklable-types = ['io.StringIO']")
+    project.write({"dataset.py": "import io\n" + DATASET.replace("open(path)", "io.StringIO(path)")})
+    assert project.codes() == [("dataset.py", "LDR103")]
+    done = project.dllint("verify", "--output-format", "json", "--", sys.executable, "train.py")
+    assert done.returncode == 0, done.stdout + done.stderr
+    (found,) = json.loads(done.stdout)["findings"]
+    assert (found["verdict"]["status"], found["verdict"]["evidence"]) == ("refuted", "program")

@@ -181,6 +181,7 @@ async def test_a_quick_fix_and_fix_all_do_what_the_command_does(empty):
         (on_save,) = await editor.actions("a.py", 0, only=["source.fixAll"])
         assert on_save.kind == "source.fixAll.dllint" and editor.edited("a.py", on_save) == fixed
         (from_menu,) = await editor.actions("a.py", 0)
+        assert editor.server.code_action_provider.resolve_provider
         assert editor.edited("a.py", await editor.client.code_action_resolve_async(from_menu)) == fixed
     assert empty.read("a.py") == text
 
