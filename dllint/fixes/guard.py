@@ -24,14 +24,8 @@ _PURE = re.compile(
     r"|torch\.(device|tensor|arange|zeros|ones|no_grad|cuda\.is_available)$|numpy\.(array|arange|zeros|ones)$"
     r"|torchvision\.transforms\.|albumentations\."
 )
-_PURE_METHODS = (
-    "add_argument",
-    "parse_args",
-    "parse_known_args",
-    "set_defaults",
-    "format",
-    "items",
-    "setter",
+_PURE_METHODS = re.compile(
+    r"add_\w*(argument|group)\w*|parse_\w*args|set_defaults|format|items|append|setter"
 )
 _MAX_NEIGHBOURS = 200
 
@@ -136,7 +130,7 @@ def _is_pure(module: Module, statement: ast.stmt) -> bool:
         parts = [*header(statement)] if isinstance(statement, Def) else [statement]
     calls = [call for part in parts for call in nodes(part, ast.Call)]
     return not is_main_guard(statement) and all(
-        _PURE.match(module.qualified(call.func)) or last_name(call) in _PURE_METHODS for call in calls
+        _PURE.match(module.qualified(call.func)) or _PURE_METHODS.fullmatch(last_name(call)) for call in calls
     )
 
 
@@ -164,7 +158,7 @@ def _changed_by(module: Module, statement: ast.stmt) -> list[str]:
     parts = [
         part for part in ast.walk(statement) if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del)
     ]
-    parts += [statement.value] if isinstance(statement, ast.Expr) else []
+    parts += [action.value for action in nodes(statement, ast.Expr)]
     roots = filter(None, map(root_name, parts))
     return [root.id for root in roots if module.owner_of(root) is module.tree]
 
@@ -181,8 +175,9 @@ def _arranged(module: Module, blocks: list[_Block]) -> str:
             sections += [_joined(module, outside), _guarded(module, waiting, block)]
             outside, waiting = [], []
         elif waiting and not _can_go_first(module, block, waiting):
-            sections += [_joined(module, outside), _guarded(module, waiting)]
-            outside, waiting = [block], []
+            above = [found for found in outside if found.start < waiting[-1].start]
+            sections += [_joined(module, above), _guarded(module, waiting)]
+            outside, waiting = [*outside[len(above) :], block], []
         else:
             outside.append(block)
     sections += [_joined(module, outside), _guarded(module, waiting)]

@@ -50,12 +50,14 @@ def value_of(statement: Assignment) -> ast.expr:
 def find_handle(module: Module, finding: Finding, cause: Module) -> Handle:
     """`module` holds the object's class, and `cause` the call that opens the handle."""
     kind = _reopenable_kind(cause, finding)
-    opened_in = getattr(cause.scope[cause.at(finding.location, ast.Call)], "name", "")
+    opened_in = getattr(cause.scope[cause.at(finding.location, ast.expr)], "name", "")
     statement = _opening_statement(module, finding, opened_in)
     method = module.scope[statement]
     cls = module.class_of(method)
     if cls is None or not isinstance(method, Def) or in_loop(module, statement):
         raise NoFix("no method opens it for its own object")
+    if method.decorator_list:
+        raise NoFix("the method that opens it is a property, or is wrapped")
     target = target_of(statement)
     if not (
         _is_own(module, target) or (isinstance(target, ast.Name) and len(module.binders_of(target)) == 1)
@@ -108,7 +110,7 @@ def is_closed(module: Module, use: ast.AST) -> bool:
 
 def _reopenable_kind(module: Module, finding: Finding) -> str:
     """The kind of handle that the finding's call opens, if opening it again gives the same."""
-    call = _opener(module, module.at(finding.location, ast.Call))
+    call = _opener(module, module.at(finding.location, ast.expr))
     kind = module.qualified(call.func)
     if kind not in OPENERS and kind not in _ALSO_REOPENED:
         kind = finding.detail.get("type", "")
@@ -130,36 +132,35 @@ def _is_own(module: Module, node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and module.is_self(node.value)
 
 
-def _origin(module: Module, node: ast.expr) -> ast.Call | None:
-    """The call whose result a variable or attribute of the same method was last given."""
-    if isinstance(node, ast.Call):
-        return node
-    same = module.attributes[node.attr] if isinstance(node, ast.Attribute) else module.names[dotted(node)]
-    stores = [
-        found
+def _origin(module: Module, node: ast.Name | ast.Attribute) -> ast.expr | None:
+    """What a variable or attribute was last given in the same function."""
+    same = module.attributes[node.attr] if isinstance(node, ast.Attribute) else module.names[node.id]
+    values = [
+        module.value_of(found)
         for found in same
-        if dotted(found) == dotted(node)
-        and module.scope[found] is module.scope[node]
-        and isinstance(found.ctx, ast.Store)
+        if dotted(found) == dotted(node) and module.scope[found] is module.scope[node]
     ]
-    value = module.value_of(stores[-1]) if stores else None
-    return value if isinstance(value, ast.Call) and module.start(value) < module.start(node) else None
+    earlier = [value for value in values if value and module.end(value) < module.start(node)]
+    return earlier[-1] if earlier else None
 
 
-def _opener(module: Module, call: ast.Call) -> ast.Call:
-    """From `env.begin()` back to `lmdb.open(path)`."""
-    while isinstance(call.func, ast.Attribute) and call.func.attr in _PARTS:
-        earlier = _origin(module, call.func.value)
-        if earlier is None:
-            break
-        call = earlier
-    return call
+def _opener(module: Module, node: ast.AST | None) -> ast.Call:
+    """From `env.begin()` or `file["x"]` back to the call that opens it."""
+    if isinstance(node, ast.Subscript):
+        return _opener(module, node.value)
+    if isinstance(node, ast.Name | ast.Attribute):
+        return _opener(module, _origin(module, node))
+    if not isinstance(node, ast.Call):
+        raise NoFix("it is part of a handle that is opened elsewhere")
+    if isinstance(node.func, ast.Attribute) and node.func.attr in (*_PARTS, "get"):
+        return _opener(module, node.func.value)
+    return node
 
 
 def _opening_statement(module: Module, finding: Finding, opened_in: str) -> Assignment:
     stored = [module.at(place, ast.Attribute) for place in finding.places("stored")[:1]]
     cause = module.covering(finding.location)[:1]
-    candidates = [module.statement(_opener(module, call)) for call in cause if isinstance(call, ast.Call)]
+    candidates = [module.statement(_opener(module, call)) for call in cause]
     if stored and not any(module.scope[found] is module.scope[stored[0]] for found in candidates):
         # A helper opens it, or the caller does.
         statement = module.statement(stored[0])

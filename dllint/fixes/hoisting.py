@@ -40,7 +40,7 @@ class _Hoister:
     def move(self, node: Movable) -> bool:
         """True if the definition leaves no local variable behind."""
         if node in self._moving:
-            raise NoFix("the definitions need each other")
+            return False
         if node not in self._gone:
             self._moving.append(node)
             self._gone[node] = self._class(node) if isinstance(node, ast.ClassDef) else self._function(node)

@@ -19,6 +19,13 @@ def respell(finding: Finding, read: Reader) -> Fix:
     module = module_of(read(finding.path))
     node = module.at(finding.location, ast.AST)
     holder = module.parent[node]
+    # Keywords that come from a dict are found by their value.
+    if isinstance(holder, ast.keyword):
+        node, holder = holder, module.parent[holder]
+    elif isinstance(holder, ast.Dict) and node in holder.values:
+        node = dict[ast.AST, ast.AST | None](zip(holder.values, holder.keys, strict=True))[node] or holder
+    elif isinstance(holder, ast.Assign):
+        node = getattr(holder.targets[0], "slice", holder)
     patch = Patch(module)
     if isinstance(node, ast.keyword) and node.arg and isinstance(holder, ast.Call):
         wrong, start = node.arg, module.start(node)

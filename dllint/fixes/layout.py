@@ -79,11 +79,11 @@ def relocated(module: Module, text: str, offset: int, indent: str, column: int) 
     if not rest:
         return text
     old_column = offset - module.line_start(offset)
-    aligned = all(line.startswith(" " * old_column) for line in rest.split("\n") if line.strip())
-    if aligned and not mask(first).rstrip().endswith(("(", "[", "{")):
-        old, new = " " * old_column, indent + " " * (column - len(indent))
-    else:
-        old, new = module.indent_at(offset), indent
+    depth = min((len(line) - len(line.lstrip(" ")) for line in rest.split("\n") if line.strip()), default=0)
+    old, new = module.indent_at(offset), indent
+    # Lines that are lined up with something on the first move with it.
+    if depth > len(old) + len(module.unit) and not mask(first).rstrip().endswith(("(", "[", "{")):
+        old, new = " " * min(depth, old_column), indent + " " * (column - len(indent))
     return reindent(old + text, old, new)[len(new) :]
 
 

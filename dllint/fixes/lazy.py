@@ -68,8 +68,7 @@ class _Rewrite:
         for statement in statements:
             indent = module.indent(statement)
             start, end = layout.own_lines(module, statement)
-            comment = layout.trailing_comment(module, statement)
-            text = f"{indent}{comment}\n" if comment else ""
+            text = ""
             for attribute, value in self.opening.kept.items():
                 if module.inside(value, statement):
                     if self._is_used_before(statement):

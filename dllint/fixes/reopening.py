@@ -33,7 +33,9 @@ class Reopening:
         module, value = self.module, value_of(statement)
         self._detach(value, "path" if statement is self.handle.statements[0] else "key")
         slot = self.slots[dotted(target_of(statement))]
-        return layout.assignment(module, f"self.{slot}", self.patch.take_node(value), value, indent)
+        line = layout.assignment(module, f"self.{slot}", self.patch.take_node(value), value, indent)
+        comment = layout.trailing_comment(module, statement)
+        return f"{line[:-1]}  {comment}\n" if comment else line
 
     def _detach(self, node: ast.expr, role: str) -> None:
         """Leaves the steps that need an open handle, and has the method work out the rest."""

@@ -1,0 +1,28 @@
+"""Short ways to lint and fix files."""
+
+from dllint.config import Options
+from dllint.engine import Session
+from dllint.engine.fixing import fix_paths
+
+
+def session():
+    return Session(Options({"jobs": 1, "no_cache": True}, isolated=True))
+
+
+def findings(path):
+    result = session().analyse([str(path)])
+    assert result.errors == []
+    return result.findings
+
+
+def fix(path, *, unsafe=True, write=True, **more):
+    outcome = fix_paths(session(), [str(path)], unsafe=unsafe, write=write, **more)
+    assert outcome.result.errors == []
+    return outcome
+
+
+def save(folder, source, name="train.py"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(source if isinstance(source, bytes) else source.encode())
+    return path
