@@ -118,10 +118,10 @@ def settings_in(folder: str) -> Settings | None:
     return None
 
 
-def nearest(word: str, known: list[str]) -> str | None:
+def nearest(word: str, known: list[str], likeness: float = 0.5) -> str | None:
     import difflib
 
-    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=0.5)), None)
+    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=likeness)), None)
 
 
 def _settings(table: Mapping[str, Any], file: str, base: str) -> Settings:

@@ -113,6 +113,7 @@ class _Planner:
             if kind == "forward":
                 for method in self._triggers.below_forward(piece):
                     self._follow(method)
+                self._want(_Wanted(piece, _MAX_LEVELS, makes_roots=False))
             elif kind != "layers":
                 self._want(_Wanted(piece, 0, only_subclasses=kind == "dataset"))
         if self._triggers.is_loader(piece):

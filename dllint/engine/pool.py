@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from dllint.config import Settings
 from dllint.engine.planning import Plan
@@ -77,12 +78,8 @@ def run_units(
             del left[path]
             done(path, outcome)
     # All of them without a pool; with one, those that a killed process left.
-    for start in range(0, len(left), _CHUNK):
-        chunk = list(left)[start : start + _CHUNK]
-        for path, outcome in zip(
-            chunk, on_deep_stack(lambda chunk=chunk: [runner.run(p) for p in chunk]), strict=True
-        ):  # type: ignore[misc]
-            done(path, outcome)
+    for path in left:
+        done(path, on_deep_stack(partial(runner.run, path)))
 
 
 def _in_processes(

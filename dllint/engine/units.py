@@ -42,7 +42,7 @@ class Outcome(TypedDict):
 
 def location_of(project: Project, site: Site) -> Location:
     module = project.module(site.path)
-    piece = module and module.piece_at(site.start)
+    piece = module.piece_at(site.start) if module else None
     assert piece is not None
     return locate(piece, site.position)
 

@@ -44,7 +44,7 @@ class Scope:
         self.targets: dict[str, Node] = {}
 
     def assigned_at(self, name: str) -> Node | None:
-        return self.targets.get(name) or (self.parent and self.parent.assigned_at(name))
+        return self.targets.get(name) or (self.parent.assigned_at(name) if self.parent else None)
 
     @property
     def is_local(self) -> bool:
@@ -131,6 +131,8 @@ def module_member(m: Machine, path: str, name: str) -> Value:
         value = own_variable(m, scope, name)
         if value is MISSING:
             value = _starred(m, scope, name)
+        if value is MISSING:
+            value = _from_library_star(m, module, name)
     if value is MISSING and (inner := m.project.imports.submodule(path, name)):
         return ProjectModule(inner)
     return value

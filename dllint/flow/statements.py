@@ -77,10 +77,15 @@ def _augment(m: Machine, node: s.AugmentedAssign) -> None:
 
 
 def _evaluate(m: Machine, node: s.Evaluate) -> None:
-    if isinstance(node.value, s.Call):
-        expressions.evaluate_call(m, node.value, result_is_used=False)
-    else:
-        expressions.evaluate(m, node.value)
+    document = node.piece.document
+    # A notebook shows the last value of a cell.
+    is_shown = m.frame.scope.kind == "module" and document.is_notebook and node.piece.parsed == [node]
+    is_shown = is_shown and any(cell.end == node.piece.end for cell in document.cells)
+    for part in node.value.items if isinstance(node.value, s.Display) else [node.value]:
+        if isinstance(part, s.Call):
+            expressions.evaluate_call(m, part, result_is_used=is_shown)
+        else:
+            expressions.evaluate(m, part)
 
 
 def _return(m: Machine, node: s.Return) -> None:

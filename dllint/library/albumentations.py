@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.flow.knowledge import each
-from dllint.flow.machine import Machine
-from dllint.flow.values import Object, constant
 from dllint.library import pictures
 from dllint.library.arrays import Traits
 from dllint.library.catalogue import KNOWN
@@ -42,12 +40,6 @@ def _to_tensor(step: Application) -> Traits:
     return step.after(replace(step.picture, is_bytes=step.picture.is_bytes or is_source), kind="tensor")
 
 
-class _Flip(Step):
-    def augments(self, m: Machine, target: Object) -> bool:
-        """One that always happens is not random."""
-        return super().augments(m, target) and constant(target.attributes.get("p")) != 1
-
-
 _SIZE = ("height", "width")
 _STEPS: dict[str, Step] = {
     "Compose ReplayCompose Sequential": Sequence(),
@@ -60,7 +52,7 @@ _STEPS: dict[str, Step] = {
     "SmallestMaxSize LongestMaxSize PadIfNeeded": Step(any_size),
     "RandomCrop": Step(resizing(*_SIZE), _SIZE, is_random=True),
     "RandomResizedCrop RandomScale RandomSizedCrop": Step(any_size, is_random=True),
-    "HorizontalFlip VerticalFlip Transpose": _Flip(is_random=True),
+    "HorizontalFlip VerticalFlip Transpose": Step(is_random=True, is_certain_at_one=True),
     """Flip RandomRotate90 Rotate ShiftScaleRotate Affine Perspective ElasticTransform GridDistortion
     OpticalDistortion RandomBrightnessContrast RandomBrightness RandomContrast RandomGamma HueSaturationValue
     RGBShift ColorJitter ChannelShuffle GaussNoise ISONoise Blur GaussianBlur MotionBlur MedianBlur

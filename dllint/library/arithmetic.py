@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Value, constant
@@ -63,6 +64,8 @@ def combine(
         may_be_scalar=all(array.traits.may_be_scalar for array, _ in operands),
         batch_of=next((array.traits.batch_of for array, _ in operands if array.traits.batch_of), None),
     )
+    if any(array.traits.wants_gradient for array, _ in operands) and not m.project.mentions("no_grad"):
+        traits = replace(traits, wants_gradient=True, has_history=True)
     result = new_array(m, node, traits, place)
     if (
         (held := main.memo.get("numbers"))

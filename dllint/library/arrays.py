@@ -29,6 +29,8 @@ class Place(Value):
     # The source text of the device that it was moved to.
     device: str = ""
     made_in_forward: bool = False
+    # A move whose result was dropped, which is then the cause of any clash.
+    dropped_at: Node | None = None
     # It rests on a guess about a root's parameters.
     is_assumed: bool = False
 
@@ -48,6 +50,7 @@ class Place(Value):
             made.made_at,
             moved.device,
             made.made_in_forward,
+            made.dropped_at,
             self.is_assumed or other.is_assumed,
         )
 
@@ -100,6 +103,9 @@ class Traits:
     is_whole_batch: bool = False
     # It came out of this layer with nothing to keep it positive.
     unbounded_from: Node | None = None
+    # It requires a gradient; and it is computed from something that does.
+    wants_gradient: bool = False
+    has_history: bool = False
 
 
 # A sample's or batch's structure, as plain data that outlives the worker's heap.

@@ -35,7 +35,9 @@ def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
     )
     for problem, description, node, guard, other in _problems(m, m.options(sample), 0, is_single):
         if node is not None:
-            m.facts.append(BadSample(loader, problem, description, node, guard, cls and cls.origin, other))
+            m.facts.append(
+                BadSample(loader, problem, description, node, guard, cls.origin if cls else None, other)
+            )
             return
 
 

@@ -20,6 +20,7 @@ from dllint.flow.values import (
     constant,
 )
 from dllint.library.catalogue import KNOWN
+from dllint.library.handles import Handle
 from dllint.source.syntax import Call, Node, last_word
 
 # Stands in for the number of cores, which is above 1 wherever workers are worth having.
@@ -64,6 +65,7 @@ class _Parser(Behaviour):
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         options = target.memo["options"] = {}
+        target.memo["handle"] = Handle("an `ArgumentParser`", only_on="Windows and macOS before Python 3.14")
         for parent in containers.exact_items(m, arguments.get(None, "parents")) or ():
             options.update(getattr(parent, "memo", {}).get("options", {}))
 

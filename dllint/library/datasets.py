@@ -31,6 +31,16 @@ from dllint.library.facts import DatasetClass, Mistake, SharedOverwrite
 from dllint.source.syntax import Attribute, FunctionDef, Node
 
 _SPECIAL = ("__getitem__", "__getitems__", "__len__", "__iter__")
+_UNRELATED = (
+    "__init__",
+    "__repr__",
+    "__str__",
+    "__getstate__",
+    "__setstate__",
+    "__del__",
+    "__call__",
+    "__add__",
+)
 _SPLIT_ARGUMENTS = ("split", "mode", "phase", "image_set", "subset", "stage", "set")
 
 
@@ -254,15 +264,10 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
     arity = None
     for base in reversed(definitions.own_classes(m, cls)):
         for name in definitions.member_names(base):
-            if "item" not in name.lower() and name.strip("_").lower() not in (
-                "len",
-                "iter",
-                "length",
-                "getattr",
-            ):
+            if not (name.startswith("_") and name.endswith("_")) or name in _UNRELATED:
                 continue
             method = definitions.class_member(m, base, name)
-            is_special = name in _SPECIAL and name != "__getitem__"
+            is_special = name in (*_SPECIAL, "__getattr__") and name != "__getitem__"
             found = (
                 definitions.function_node(m, method)
                 if isinstance(method, Function) and not is_special
@@ -284,12 +289,15 @@ def _arity(method: FunctionDef) -> tuple[int, int]:
     return required - 1, len(plain) - 1 + takes_any * len(_SPECIAL)
 
 
-def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Node) -> None:
+def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Attribute) -> None:
     subsets = [
         subset for subset in whole.memo.get("subsets", ()) if subset.attributes.get("dataset") is whole
     ]
-    if len(subsets) > 1 and whole.origin is not None:
-        m.facts.append(SharedOverwrite(node, whole.origin, m.guard, value, tuple(subsets)))
+    earlier = m.narrow(whole.attributes.get(node.name, NONE))
+    # Setting it before each phase of every epoch is a way to share one dataset.
+    replaces_another = not isinstance(earlier, Const) and earlier is not value and not m.loops
+    if len(subsets) > 1 and whole.origin is not None and replaces_another:
+        m.facts.append(SharedOverwrite(node, whole.origin, m.guard))
 
 
 @KNOWN.function("torch.*.random_split")

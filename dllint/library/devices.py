@@ -150,7 +150,7 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
 @KNOWN.function("torch.device")
 def _device(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(0, "type", "device")
-    place = given and place_named(m, given, arguments.node, arguments.node)
+    place = place_named(m, given, arguments.node, arguments.node) if given else None
     return device_object(m, replace(place or NOWHERE, device=""), arguments.node)
 
 

@@ -48,7 +48,9 @@ class Loader:
     is_pinned: bool = False
     # Where a loop over it calls `backward`.
     trains: Guard = NEVER
+    # From a framework's hook, or from a model's mode when it gets the batches.
     hook_role: Role | None = None
+    used_role: Role | None = None
     was_sent: bool = False
     was_iterated: bool = False
     # It, or its batches, went to code that was not read.
@@ -95,6 +97,7 @@ HazardKind = Literal[
     "main-guard",
     "notebook",
     "private-method",
+    "recursive-getattr",
 ]
 
 
@@ -118,6 +121,8 @@ class Hazard:
     is_certain: bool = True
     in_transform: bool = False
     is_dataset_class: bool = False
+    # Where it fails, if not everywhere that workers are spawned.
+    only_on: str = ""
 
 
 @dataclass(frozen=True)
@@ -279,6 +284,7 @@ class Preparation:
     picture: Picture
     # "pil", "numpy" or "tensor".
     kind: str | None
+    dtype: str | None
     node: Node
     # What identifies the data, where that is known: only like is compared with like.
     source: str
@@ -306,8 +312,6 @@ class SharedOverwrite:
     node: Node
     dataset: Node
     guard: Guard
-    transform: Value
-    splits: tuple[Object, ...]
 
 
 @dataclass(frozen=True)

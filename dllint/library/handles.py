@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from dllint.flow import iteration
+from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour, each
 from dllint.flow.machine import Machine
 from dllint.flow.operators import fragments
@@ -24,8 +25,8 @@ class Handle(Behaviour):
     # Methods whose results are handles too.
     children: dict[str, Handle] = field(default_factory=dict)
     picklable_once_closed: bool = False
-    # False where it depends on the Python version or the platform.
-    always_fails: bool = True
+    # Where it fails, if not everywhere that workers are spawned.
+    only_on: str = ""
     is_tracked = True
 
     def open(self, m: Machine, type_name: str, node: Node) -> Object:
@@ -49,7 +50,7 @@ class Handle(Behaviour):
         elif name in _READS:
             self._note_read(m, target, arguments.node)
         child = self.children.get(name)
-        return child and child.open(m, target.type_name, arguments.node)
+        return child.open(m, target.type_name, arguments.node) if child else None
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         self._note_read(m, target, node)
@@ -141,7 +142,7 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("a hash object"), "hashlib.md5 hashlib.sha1 hashlib.sha256 hashlib.sha512 hashlib.new"),
     (Handle("a weak reference"), "weakref.ref"),
     (
-        Handle("a weak dictionary", always_fails=False),
+        Handle("a weak dictionary"),
         "weakref.WeakValueDictionary weakref.WeakKeyDictionary",
     ),
     (Handle("a read-only dict view"), "types.MappingProxyType"),
@@ -152,9 +153,19 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("an open slide"), "openslide.OpenSlide openslide.open_slide"),
     (Handle("an open raster"), "rasterio.open osgeo.gdal.Open"),
     (Handle("an open genomics file"), "pysam.FastaFile pysam.AlignmentFile pyBigWig.open"),
+    (Handle("a regular expression's match"), "re.match re.search re.fullmatch"),
+    (
+        Handle("a module under `weight_norm`"),
+        "torch.nn.utils.weight_norm torch.nn.utils.parametrizations.weight_norm",
+    ),
     (Handle("a TorchScript module"), "torch.jit.load torch.jit.script torch.jit.trace"),
     (Handle("a TensorBoard writer, which holds a lock"), "torch.utils.tensorboard.SummaryWriter"),
 ]
+
+
+@KNOWN.function(*each("itertools.", "count repeat"))
+def _endless(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    return iteration.new_iterator(m, name, arguments.node, lambda at: Elements([]))
 
 
 def _register(handle: Handle, names: str) -> None:
@@ -178,6 +189,36 @@ def _read_in_chunks(m: Machine, name: str, arguments: Arguments) -> Value | None
     if isinstance(chunks, Const) and not is_none(chunks):
         return Handle("a chunked reader, which holds an open file").open(m, name, arguments.node)
     return None
+
+
+def context_method(m: Machine, context: Symbol, name: str, arguments: Arguments) -> Value | None:
+    """Locks and queues cross to a worker only if they come from its own kind of context."""
+    is_shared = name in ("Lock", "RLock", "Queue", "Value", "Array", "Event", "Semaphore", "Condition")
+    if is_shared and constant(context.memo["start_method"]) == "fork":
+        return Handle(f"a `{name}` from the fork context").open(m, f"multiprocessing.{name}", arguments.node)
+    return None
+
+
+@KNOWN.function("collections.namedtuple")
+def _named_tuple(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    made = m.new(Object(), _NAMED_TUPLE, arguments.node)
+    made.memo.update(name=constant(arguments.get(0, "typename")), is_local=m.frame.scope.kind == "function")
+    return made
+
+
+class _NamedTupleClass(Behaviour):
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        record = m.unknown(arguments.node)
+        record.attributes.update(arguments.keywords)
+        record.memo["truth"] = ALWAYS
+        if target.memo["is_local"] or (
+            target.memo["name"] and target.names and target.memo["name"] not in target.names
+        ):
+            record.memo["handle"] = Handle("a named tuple whose class is not found under its own name")
+        return record
+
+
+_NAMED_TUPLE = _NamedTupleClass()
 
 
 def path_method(m: Machine, path: Symbol, name: str, arguments: Arguments) -> Value | None:

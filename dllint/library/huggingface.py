@@ -26,29 +26,39 @@ def _training_arguments(m: Machine, name: str, arguments: Arguments) -> Value | 
 
 class _Trainer(Behaviour):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        given = dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords
-        settings = m.present(given.get("args", MISSING), lambda: NONE)
-        count = m.each(
-            settings,
-            lambda option: Const(0) if is_none(option) else _stated_count(m, option, arguments),
+        given = target.memo["given"] = (
+            dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords
         )
-        loaders = target.memo["loaders"] = {}
-        for name, dataset in (("train", "train_dataset"), ("evaluate", "eval_dataset")):
-            if dataset in given and not is_none(given[dataset]):
-                keywords = {"num_workers": count, "collate_fn": given.get("data_collator", NONE)}
-                call = Arguments(arguments.node, [given[dataset]], keywords)
-                loaders[name] = construction.construct_library_object(
-                    m, "transformers.Trainer", _LOADER, call
-                )
-                loaders[name].state["loader"].hook_role = "train" if name == "train" else "evaluation"
-                loader_libraries.hand_over(m, loaders[name])
+        for method, name in (("train", "train_dataset"), ("evaluate", "eval_dataset")):
+            if name in given and not is_none(given[name]):
+                target.memo[method] = _loader(m, given, given[name], method, arguments)
         if model := given.get("model"):
             calls.outdate(m, model)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        if loader := target.memo.get("loaders", {}).get(name):
+        if name not in ("train", "evaluate", "predict") or "given" not in target.memo:
+            return None
+        loader = target.memo.get(name)
+        if name != "train" and (dataset := arguments.get(0, "eval_dataset", "test_dataset")):
+            loader = _loader(m, target.memo["given"], dataset, name, arguments)
+        if loader is not None:
             iteration.iterate(m, loader, arguments.node)
         return None
+
+
+def _loader(m: Machine, given: dict[str, Value], dataset: Value, method: str, arguments: Arguments) -> Object:
+    settings = m.present(given.get("args", MISSING), lambda: NONE)
+    count = m.each(
+        settings, lambda option: Const(0) if is_none(option) else _stated_count(m, option, arguments)
+    )
+    keywords = {"num_workers": count, "collate_fn": given.get("data_collator", NONE)}
+    if context := getattr(settings, "attributes", {}).get("dataloader_multiprocessing_context"):
+        keywords["multiprocessing_context"] = context
+    call = Arguments(arguments.node, [dataset], keywords)
+    loader = construction.construct_library_object(m, "transformers.Trainer", _LOADER, call)
+    loader.state["loader"].hook_role = "train" if method == "train" else "evaluation"
+    loader_libraries.hand_over(m, loader)
+    return loader
 
 
 def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:

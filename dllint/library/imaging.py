@@ -13,6 +13,8 @@ from dllint.library.catalogue import KNOWN
 from dllint.source.syntax import Node
 
 _MODES = {"RGB": pictures.RGB, "L": pictures.GREY}
+_BGR = replace(pictures.RGB, order="BGR")
+_OPENCV_MODES: dict[object, Picture] = {"COLOR": _BGR, 1: _BGR, "GRAYSCALE": pictures.GREY, 0: pictures.GREY}
 _RESHAPING = {"resize", "crop", "rotate", "transpose", "transform", "filter", "copy"}
 
 
@@ -48,11 +50,8 @@ def _opencv_read(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if isinstance(flag, External)
         else constant(flag, "unknown" if flag else 1)
     )
-    picture = {"COLOR": replace(pictures.RGB, order="BGR"), "GRAYSCALE": pictures.GREY}.get(
-        {1: "COLOR", 0: "GRAYSCALE"}.get(mode, mode)
-    )
     picture = pictures.stepped(
-        picture or pictures.UNKNOWN_SOURCE, "cv2.imread", arguments.node, "order", "channels"
+        _OPENCV_MODES.get(mode, pictures.UNKNOWN_SOURCE), "cv2.imread", arguments.node, "order", "channels"
     )
     return new_array(
         m, arguments.node, Traits("numpy", "uint8" if picture.is_bytes else None, picture=picture)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow import attributes, calls, definitions, iteration
+from dllint.flow import attributes, calls, construction, containers, definitions, iteration
 from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
@@ -102,6 +102,20 @@ class _Trainer(Behaviour):
         return calls.unfollowed(m, arguments)
 
 
+@KNOWN.function(*(f"{package}.*.from_datasets" for package in _PACKAGES))
+def _from_datasets(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """Stands in for the module with the tuple of its loaders, which the trainer takes just as well."""
+    keywords = {"num_workers": arguments.get(5, "num_workers") or Const(0)}
+    loaders: list[Value] = []
+    for position, hook in enumerate(LOADER_HOOKS):
+        if dataset := arguments.get(position, hook.replace("dataloader", "dataset")):
+            call = Arguments(arguments.node, [dataset], keywords)
+            loaders.append(loader := construction.construct_library_object(m, name, _PLAIN_LOADER, call))
+            loader.state["loader"].hook_role = LOADER_HOOKS[hook]
+    return containers.new_tuple(m, loaders, arguments.node)
+
+
+_PLAIN_LOADER = torch_data.LoaderKind(has_own_collate=False)
 for _package in _PACKAGES:
     KNOWN.kind(DataModule(), f"{_package}.*.LightningDataModule")
     KNOWN.kind(_Module(), f"{_package}.*.LightningModule")

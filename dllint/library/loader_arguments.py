@@ -66,9 +66,9 @@ def check(m: Machine, loader: Loader, arguments: Arguments, count: Value) -> Non
     reported = NEVER
     for name, guard, error, problem, remedy in _conflicts(m, loader, arguments, count):
         if (fresh := guard & m.guard & ~reported).possible:
-            node = loader.argument_nodes.get(name, loader.node)
+            at = loader.argument_nodes.get(name, loader.node)
             is_certain = "needs workers" not in problem or fresh.implies(loader.workers.is_known)
-            m.facts.append(ArgumentError(loader, node, fresh, error, problem, remedy, is_certain))
+            m.facts.append(ArgumentError(loader, at, fresh, error, problem, remedy, is_certain))
             reported |= fresh
 
 
@@ -182,6 +182,20 @@ def _conflicts(
     bad_size = given.literal(
         "batch_size", lambda value: value is not None and (type(value) is not int or value <= 0)
     )
+    from_numpy = given.when(
+        "batch_size", lambda value: getattr(value, "type_name", "").startswith("numpy.int")
+    )
+    wrong_type("batch_size", from_numpy & ~batcher, "a plain `int`", "ValueError")
+    add(
+        "batch_size",
+        from_numpy & batcher,
+        "`batch_sampler` cannot be combined with `batch_size`",
+        "remove `batch_size`",
+    )
+    is_empty = given.when(
+        "dataset", lambda value: isinstance(value, Items) and value.is_exact and not value.items
+    )
+    add("dataset", is_empty & shuffles, "an empty dataset cannot be shuffled", "fill the dataset first")
     wrong_type("batch_size", bad_size & batches, "a positive integer", "ValueError")
     bad_flag = given.literal("drop_last", lambda value: not isinstance(value, bool))
     wrong_type(

@@ -75,6 +75,15 @@ class _WebPipeline(Stream):
         return longer
 
 
+class _WebLoader(LoaderKind):
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name.startswith("_"):
+            return super().method(m, target, name, arguments)
+        # Its fluent stages run in the main process, and may change the batches in any way.
+        m.replace(target.state, "moves_batches", TRUE)
+        return target
+
+
 @KNOWN.function(
     *each("tqdm.*.", "tqdm tqdm_notebook"),
     "tqdm.tqdm.tqdm",
@@ -101,5 +110,9 @@ KNOWN.kind(
 )
 KNOWN.kind(_GraphDataset(("root",)), "torch_geometric.datasets.*")
 KNOWN.kind(LoaderKind(has_own_collate=False), "torchdata.*.StatefulDataLoader")
-KNOWN.kind(LoaderKind(), "webdataset.*.WebLoader")
+KNOWN.kind(
+    LoaderKind(("data",), ignores_collate=True),
+    *each("torch_geometric.*.", "NeighborLoader LinkNeighborLoader HGTLoader"),
+)
+KNOWN.kind(_WebLoader(), "webdataset.*.WebLoader")
 KNOWN.kind(_WebPipeline(), *each("webdataset.*.", "WebDataset DataPipeline"))

@@ -262,7 +262,16 @@ def _run_forward(
 ) -> Value:
     """Runs `forward`, which may move its own inputs. A fault inside that an argument causes belongs to the call."""
     known, moves, skipped = len(m.facts), m.world.memo.get("moves", 0), m.skipped_calls
+    place, was_followed = place_of(m, model), forward.piece in m.followed
     result = run_as_forward(m, forward, arguments.shifted([model]))
+    if (
+        forward.piece is not None
+        and not was_followed
+        and not m.guard.implies(place.cpu)
+        and not place.gpu.possible
+    ):
+        # A run on an unknown device settles nothing about `forward`.
+        m.followed.discard(forward.piece)
     blamed = []
     for index, fact in enumerate(m.facts[known:], known):
         if isinstance(fact, Mistake) and fact.kind == "input-dtype" and odd_type is not None:

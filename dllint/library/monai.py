@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from dllint.flow import containers
 from dllint.flow.knowledge import each
 from dllint.flow.machine import Machine
-from dllint.flow.values import Object, Value, constant
+from dllint.flow.values import NONE, Arguments, Const, Object, Value, constant
 from dllint.library import pictures, torch_nn
 from dllint.library.arrays import Normalization, Traits, new_array
 from dllint.library.catalogue import KNOWN
@@ -32,7 +32,7 @@ _LABEL_KEY = re.compile(r"label|seg|mask|pred|target|box|point", re.IGNORECASE)
 def _on_images(effect: Effect) -> Effect:
     def filtered(step: Application) -> Traits:
         keys = step.argument("keys")
-        names = [constant(key) for key in containers.exact_items(step.m, keys) or [keys]]
+        names = [constant(key) for key in containers.exact_items(step.m, keys) or [keys or NONE]]
         if all(isinstance(name, str) and _LABEL_KEY.search(name) for name in names):
             return step.traits
         return effect(step)
@@ -74,6 +74,14 @@ class _Dataset(Transforming):
         return self.transformed(m, target, image, node)
 
 
+class _ThreadLoader(LoaderKind):
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        # Workers that are threads are sent nothing.
+        if constant(arguments.get(4, "use_thread_workers") or NONE, True):
+            arguments = replace(arguments, keywords={**arguments.keywords, "num_workers": Const(0)})
+        super().construct(m, target, arguments)
+
+
 _STEPS: dict[str, Step] = {
     "LoadImage": Step(_load),
     "ScaleIntensityRange": Step(_scale_range, ("a_min", "a_max", "b_min", "b_max")),
@@ -106,4 +114,5 @@ KNOWN.kind(
 )
 KNOWN.kind(_Dataset(("root_dir", "task", "section", "transform")), "monai.*.DecathlonDataset")
 KNOWN.kind(LoaderKind(("dataset", "num_workers")), "monai.*.DataLoader")
+KNOWN.kind(_ThreadLoader(("dataset", "buffer_size", "buffer_timeout", "repeats")), "monai.*.ThreadDataLoader")
 KNOWN.kind(torch_nn.Network(), "monai.networks.nets.*")

@@ -72,6 +72,13 @@ def _rearrange(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return m.each(arguments.get(0) or NONE, one)
 
 
+@KNOWN.function(*each("numpy.", "int64 int32"))
+def _integer(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    number = m.unknown(arguments.node)
+    number.type_name = name
+    return number
+
+
 @KNOWN.function("numpy.load")
 def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """An .npy file gives an array; an .npz file gives an archive that holds its file open."""
@@ -79,6 +86,8 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def one(path: Value) -> Value:
         if ".npz" in fragments(path):
             return handles.NPZ.open(m, name, arguments.node)
+        if ".npy" in fragments(path) and m.process is not None and "allow_pickle" not in arguments.keywords:
+            return new_array(m, arguments.node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
         loaded = m.unknown(arguments.node)
         if ".npy" not in fragments(path) and "mmap_mode" not in arguments.keywords:
             loaded.memo["may_be_archive"] = True

@@ -26,11 +26,13 @@ from dllint.flow.values import (
     Value,
 )
 from dllint.library import datasets
+from dllint.library.arrays import Array
 from dllint.library.facts import Hazard, HazardKind, Holder, Slot
 from dllint.library.handles import Handle
 from dllint.library.pipelines import Step
+from dllint.library.torch_nn import Module
 from dllint.source.outline import Piece
-from dllint.source.syntax import Node
+from dllint.source.syntax import Argument, Attribute, Call, FunctionDef, Name, Node, Return
 
 _MAX_DEPTH = 14
 _MAX_OBJECTS = 1500
@@ -56,6 +58,7 @@ class _Way:
     in_transform: bool = False
     # Only callables and the project's own objects are taken to be kept by a constructor that was not read.
     only_callables: bool = False
+    only_on: str = ""
 
 
 class Pickler:
@@ -104,7 +107,13 @@ class Pickler:
                 self._visit(option, way)
 
     def _report(
-        self, kind: HazardKind, value: Value, node: Node | None, description: str, way: _Way, **extra: bool
+        self,
+        kind: HazardKind,
+        value: Value,
+        node: Node | None,
+        description: str,
+        way: _Way,
+        is_dataset_class: bool = False,
     ) -> None:
         stored = next((h.stored_at or h.made_at for h in reversed(way.holders)), None)
         self.hazards.append(
@@ -121,7 +130,8 @@ class Pickler:
                 getattr(value, "type_name", ""),
                 way.is_certain,
                 way.in_transform,
-                **extra,
+                only_on=way.only_on,
+                is_dataset_class=is_dataset_class,
             )
         )
 
@@ -220,8 +230,11 @@ class Pickler:
             if handle.picklable_once_closed:
                 m.guard &= ~m.when(value.state.get("closed", MISSING), lambda closed: closed is TRUE)
             if m.guard.possible:
-                certain = replace(way, is_certain=way.is_certain and handle.always_fails)
-                self._report("handle", value, value.origin, handle.description, certain)
+                self._report(
+                    "handle", value, value.origin, handle.description, replace(way, only_on=handle.only_on)
+                )
+        elif isinstance(value, Array) and value.traits.has_history and not way.only_callables:
+            self._report("handle", value, value.origin, "a tensor that is part of an autograd graph", way)
         elif isinstance(value, iteration.Iterator):
             self._iterator(value, way)
         elif value.behaviour is python.WRAPPER and "wrapped" in value.state:
@@ -248,8 +261,10 @@ class Pickler:
         elif value.type_name.startswith("dict_"):
             self._report("dict-view", value, value.origin, f"a view of a dict's {value.type_name[5:]}", way)
         elif value.type_name.startswith("itertools."):
-            described = f"an `{value.type_name}` object (unpicklable from Python 3.14)"
-            self._report("handle", value, value.origin, described, replace(way, is_certain=False))
+            described = f"an `{value.type_name}` object"
+            self._report(
+                "handle", value, value.origin, described, replace(way, only_on="Python 3.14 and later")
+            )
         elif any("loader" in getattr(source, "state", ()) for source in value.sources):
             self._report("handle", value, value.origin, "a running loader's iterator", way)
         elif not value.state.get("started") or any(isinstance(s, iteration.Iterator) for s in value.sources):
@@ -281,6 +296,10 @@ class Pickler:
         if definitions.has_unread_base(m, cls):
             self.gaps.append(f"`{way.path}` has a base class that is not modelled")
             way = replace(way, is_certain=False)
+        elif forwarder := self._endless_forwarder(value, cls):
+            self._report(
+                "recursive-getattr", forwarder, forwarder.origin, f"an instance of `{cls.name}`", way
+            )
         state = calls.call_special(m, value, "__getstate__", [], self.node)
         if state is None:
             self._contents(value, value, way)
@@ -291,6 +310,24 @@ class Pickler:
                     self._contents(option, value, way)
                 elif isinstance(option, Symbol):
                     self.gaps.append(f"the result of `{way.path}.__getstate__()` is not known")
+
+    def _endless_forwarder(self, value: Object, cls: Class) -> Function | None:
+        """A `__getattr__` that only reads an instance attribute, which is not there yet while unpickling."""
+        m = self.m
+        method = definitions.method_of(m, value, "__getattr__")
+        if (
+            method is None
+            or definitions.method_of(m, value, "__setstate__")
+            or isinstance(value.behaviour, Module)
+        ):
+            return None
+        match definitions.function_node(m, method):
+            case FunctionDef(
+                body=[Return(Call(Name("getattr"), [Argument(Attribute(Name("self"), inner)), _]))]
+            ):
+                is_instance_only = definitions.class_member(m, cls, inner) is MISSING
+                return method if is_instance_only and inner in value.attributes else None
+        return None
 
     def _contents(self, container: Object, owner: Object, way: _Way) -> None:
         """Walks what `container` holds; it is `owner` itself, or the state that stands for it."""
@@ -320,8 +357,8 @@ class Pickler:
                 with m.under(guard):
                     self._walk(held, onward(step, key, held))
         kept = owner.kept
-        for name, entry in [*enumerate(kept.positional), *kept.keywords.items()] if kept else ():
-            step = f".{name}" if isinstance(name, str) else f"(argument {name + 1})"
+        for name, entry in [*enumerate(kept.positional, 1), *kept.keywords.items()] if kept else ():
+            step = f".{name}" if isinstance(name, str) else f"(argument {name})"
             self._walk(entry, replace(onward(step, None, entry), is_certain=False, only_callables=True))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dllint.flow import containers
 from dllint.flow.machine import Machine
-from dllint.flow.values import Symbol, Value, constant
+from dllint.flow.values import NONE, Symbol, Value, constant
 from dllint.library.arrays import Array, Normalization, Numbers, Picture
 from dllint.source.syntax import Node
 
@@ -103,7 +103,7 @@ def with_channels_reversed(picture: Picture, label: str, node: Node) -> Picture:
 
 def size_of(m: Machine, value: Value | None, *, is_square: bool) -> tuple[int, ...] | None:
     """From `224` or `(224, 224)`. An option may be changed on one side only, so it is unknown."""
-    items = containers.exact_items(m, value) or [value]
+    items = containers.exact_items(m, value) or [value or NONE]
     lengths = [constant(item) for item in items]
     if not all(isinstance(length, int) and length > 0 for length in lengths):
         return None

@@ -26,7 +26,12 @@ from dllint.library.arrays import Array, Picture, Traits, changed, new_array
 from dllint.library.facts import Mistake, Use, WorkerRun
 from dllint.source.syntax import Node, last_word
 
-_KINDS = {"pil": "a PIL image", "numpy": "a NumPy array", "tensor": "a tensor"}
+_KINDS = {
+    "pil": "a PIL image",
+    "numpy": "a NumPy array",
+    "tensor": "a tensor",
+    "bytes": "a tensor of integers",
+}
 
 
 @dataclass
@@ -100,6 +105,8 @@ class Step(Behaviour):
     rejects: tuple[str, ...] = ()
     # It is called with `image=` and returns a dict, as in Albumentations.
     takes_keywords: bool = False
+    # Its only randomness is whether it happens.
+    is_certain_at_one: bool = False
     is_tracked = True
     is_step = True
 
@@ -148,6 +155,11 @@ class Step(Behaviour):
     def augments(self, m: Machine, target: Object) -> bool:
         if not self.is_random:
             return False
+        if self.is_certain_at_one and constant(target.attributes.get(self.probability)) == 1:
+            return False
+        angles = pictures.numbers(m, target.attributes.get("degrees")) or ()
+        if len(angles) == 2 and angles[0] == angles[1] and len(target.attributes) == 1:
+            return False
         # A probability or strength that is not a literal may well be 0 in evaluation.
         given = [
             m.narrow(value)
@@ -162,7 +174,7 @@ class Step(Behaviour):
         at = target.origin or node
         arrays = m.each(image, lambda option: as_image(m, option, at))
         options = [option for _, option in m.options(arrays)]
-        if self.rejects and all(isinstance(o, Array) and o.traits.kind in self.rejects for o in options):
+        if self.rejects and all(isinstance(o, Array) and _kind_of(o) in self.rejects for o in options):
             self._reject(m, target, options[0], at, run)
             return m.unknown(node)
 
@@ -183,7 +195,7 @@ class Step(Behaviour):
         picture = image.traits.picture
         culprit, problem = (
             node,
-            f"`{last_word(node)}` gets {_KINDS[image.traits.kind or '']}, and raises TypeError",
+            f"`{last_word(node)}` gets {_KINDS[_kind_of(image)]}, and raises TypeError",
         )
         if picture and (demanding := picture.setter("demanded")):
             culprit, problem = (
@@ -257,6 +269,12 @@ class Calling(Step):
         if function is None:
             return image
         return run_steps(m, Elements([(ALWAYS, function)], is_exact=True), image, target.origin or node)
+
+
+def _kind_of(image: Array) -> str:
+    return (
+        "bytes" if (image.traits.kind, image.traits.dtype) == ("tensor", "uint8") else image.traits.kind or ""
+    )
 
 
 def as_image(m: Machine, value: Value, node: Node) -> Value:

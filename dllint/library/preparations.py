@@ -80,6 +80,7 @@ def _role_of(m: Machine, user: Object) -> Role | None:
 
 def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
     samples: list[_Sample] = m.world.memo.setdefault("samples", [])
+    _note_roles_from_use(m)
     loaded = {
         member
         for sample in samples
@@ -106,6 +107,15 @@ def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
         if sample.role == "evaluation" and sample.is_single:
             _note_augmentations(m, sample, [other for other in settled if other.role == "train"])
     _note_direct_inputs(m)
+
+
+def _note_roles_from_use(m: Machine) -> None:
+    """Where a model is trained, what it is given in evaluation mode is evaluation data."""
+    made = [(call, call.input.traits.batch_of) for call in models.calls_made(m)]
+    trained = {call.model for call, source in made if source and models.trains(source).possible}
+    for call, source in made:
+        if source and "loader" in source.state and call.model in trained and constant(call.mode) is False:
+            source.state["loader"].used_role = "evaluation"
 
 
 def _is_among(m: Machine, target: Object, value: Value) -> bool:
@@ -152,7 +162,18 @@ def _note_preparations(m: Machine, sample: _Sample, fed: tuple[str, ...]) -> Non
             name = next((name for name in sample.user.names if roles.role_of_names([name])), "")
             source = _source_of(m, sample.user)
             m.facts.append(
-                Preparation(sample.role, when, picture, traits.kind, node, source, name, is_adjusted, fed)
+                Preparation(
+                    sample.role,
+                    when,
+                    picture,
+                    traits.kind,
+                    traits.dtype,
+                    node,
+                    source,
+                    name,
+                    is_adjusted,
+                    fed,
+                )
             )
 
 
@@ -228,6 +249,15 @@ def _note_direct_inputs(m: Machine) -> None:
             if node is not None and traits.picture.steps:
                 m.facts.append(
                     Preparation(
-                        "evaluation", call.guard, traits.picture, traits.kind, node, "", "", False, (key,)
+                        "evaluation",
+                        call.guard,
+                        traits.picture,
+                        traits.kind,
+                        traits.dtype,
+                        node,
+                        "",
+                        "",
+                        False,
+                        (key,),
                     )
                 )

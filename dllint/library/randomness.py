@@ -8,6 +8,7 @@ from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value
 from dllint.library.catalogue import KNOWN
 from dllint.library.facts import Use, WorkerRun
+from dllint.library.handles import Handle
 
 _RESEEDS = {"seed", "manual_seed", "set_state", "setstate", "spawn", "jumped"}
 _QUERIES = {"get_state", "getstate", "initial_seed"}
@@ -68,6 +69,8 @@ def draw(m: Machine, generator: Value | None, arguments: Arguments) -> None:
 def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
     made = m.new(Object(), GENERATOR, arguments.node)
     made.type_name = name
+    if name.startswith("torch"):
+        made.memo["handle"] = Handle("a `torch.Generator`", only_on="Linux from Python 3.14")
     return made
 
 

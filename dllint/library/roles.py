@@ -58,7 +58,7 @@ def role_of_loader(m: Machine, loader: Loader) -> Role | None:
         return named
     datasets = m.options(loader.arguments["dataset"], loader.guard) if "dataset" in loader.arguments else []
     found = {role_of_dataset(dataset) if isinstance(dataset, Object) else None for _, dataset in datasets}
-    return found.pop() if len(found) == 1 else None
+    return (found.pop() if len(found) == 1 else None) or loader.used_role
 
 
 def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, set[object]] | None:

@@ -64,6 +64,7 @@ def run_root(
         _run_nested_definitions(m)
         m.guard = m.alive
         conclusions.send_remaining_loaders(m)
+        _send_local_datasets(m, returned)
         preparations.gather(m, returned, root.kind == "dataset")
         conclusions.note_unshuffled_epochs(m)
         conclusions.note_train_mode_evaluations(m)
@@ -144,8 +145,6 @@ def _run_class(m: Machine, kind: RootKind, cls: Class, node: Node) -> Value:
 def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
     if described := datasets.describe_class(m, cls):
         m.facts.append(described)
-    if constant(m.world.state["configured_start_method"]) == "fork":
-        return NONE
     made = construction.instantiate(m, cls, construction.unknown_arguments(m, node))
     attributes.initialise(made)
     constructor = definitions.method_of(m, made, "__init__")
@@ -154,17 +153,32 @@ def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
         if constructor
         else ()
     )
-    with m.sandbox(m.guard, None):
-        pickler = Pickler(m, node)
-        pickler.send("dataset", made)
-        m.facts.append(Shipment(None, None, tuple(pickler.hazards), (cls.piece or node,), tuple(defaults)))
+    _send_to_any_loader(m, made, cls.piece or node, node, tuple(defaults))
     return made
+
+
+def _send_to_any_loader(
+    m: Machine, dataset: Object, cls: Piece | Node, node: Node, defaults: tuple[Value, ...] = ()
+) -> None:
+    if constant(m.world.state["configured_start_method"]) == "fork":
+        return
+    with m.sandbox(m.guard & dataset.born, None):
+        pickler = Pickler(m, node)
+        pickler.send("dataset", dataset)
+        m.facts.append(Shipment(None, None, tuple(pickler.hazards), (cls,), defaults))
+
+
+def _send_local_datasets(m: Machine, returned: Value) -> None:
+    """A local class is no root of its own, so its instances are tried where they leave their function."""
+    for found in calls.reachable_nearby(m, [returned]):
+        if datasets.is_dataset(found) and found.cls and found.cls.is_local and (node := found.cls.node):
+            _send_to_any_loader(m, found, node, node)
 
 
 def _run_forward(m: Machine, model: Object, node: Node) -> None:
     """Runs `forward` as if the model, and the tensors that it is given, were on an accelerator."""
     forward = definitions.method_of(m, model, "forward")
-    definition = forward and definitions.function_node(m, forward)
+    definition = definitions.function_node(m, forward) if forward else None
     if forward is None or definition is None:
         return
     attributes.initialise(model)

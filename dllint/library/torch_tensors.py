@@ -105,7 +105,7 @@ class _Arrays(ArrayKind):
         if name == "is_cuda":
             return m.boolean(target.place.gpu | ~target.place.cpu & m.question(target, name))
         if name in ("data", "T", "logits"):
-            return changed(m, target, node, shape=None)
+            return changed(m, target, node, shape=None, wants_gradient=False, has_history=False)
         return None
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
@@ -184,6 +184,8 @@ def operation(m: Machine, array: Array, name: str, arguments: Arguments) -> Valu
     node, traits = arguments.node, array.traits
     if name in _CASTS:
         return changed(m, array, node, dtype=_CASTS[name], is_plain=True)
+    if name == "detach":
+        return changed(m, array, node, wants_gradient=False, has_history=False)
     if name in _SAME_VALUES.split():
         shape = traits.shape if name in ("contiguous", "clone", "detach", "copy") else None
         is_scalar = traits.may_be_scalar and not name.startswith(
@@ -193,7 +195,7 @@ def operation(m: Machine, array: Array, name: str, arguments: Arguments) -> Valu
             m, array, node, shape=shape, may_be_scalar=is_scalar, is_plain=traits.is_plain or name != "copy"
         )
     if name == "numpy":
-        return changed(m, array, node, NOWHERE, kind="numpy", is_plain=True)
+        return changed(m, array, node, NOWHERE, kind="numpy", is_plain=True, has_history=False)
     if name in ("clip", "clamp", "clamp_"):
         return arithmetic.clipped(m, array, arguments)
     if name in _COMBINING.split():
@@ -236,7 +238,9 @@ def _converted(m: Machine, array: Array, name: str, arguments: Arguments) -> Val
     if not arguments.result_is_used and name in ("to", "cuda"):
         if _is_surely_a_tensor(array) and place.gpu.possible and not m.guard.implies(array.place.gpu):
             m.facts.append(Mistake("discarded-move", node, m.guard, name))
-        m.write(array.state, "place", NOWHERE, array.born)
+            m.write(array.state, "place", replace(array.place, dropped_at=node), array.born)
+        else:
+            m.write(array.state, "place", NOWHERE, array.born)
     elif array.traits.is_whole_batch:
         # A tokenizer's or a graph library's batch moves in place, and returns itself.
         m.write(array.state, "place", NOWHERE, array.born)
@@ -266,6 +270,9 @@ def _place_given(m: Machine, arguments: Arguments) -> Place | None:
 def _made(m: Machine, arguments: Arguments, traits: Traits, place: Place | None = None) -> Array:
     if "dtype" in arguments.keywords:
         traits = replace(traits, dtype=dtype_named(arguments.keywords["dtype"]))
+    traits = replace(
+        traits, wants_gradient=constant(arguments.keywords.get("requires_grad")) is True, has_history=False
+    )
     given = _place_given(m, arguments)
     made = new_array(m, arguments.node, traits, given or place or devices.fresh_cpu(m, arguments.node))
     if given is not None:

@@ -48,7 +48,8 @@ def _to_tensor(step: Application) -> Traits:
 
 
 def _to_image(step: Application) -> Traits:
-    dtype = "uint8" if step.traits.kind in ("pil", None) else step.traits.dtype
+    is_source = step.traits.kind is None and step.picture.levels is not None
+    dtype = "uint8" if step.traits.kind == "pil" or is_source else step.traits.dtype
     return step.after(pictures.stepped(_as_bytes(step), step.name, step.node), kind="tensor", dtype=dtype)
 
 
@@ -64,12 +65,13 @@ def _to_dtype(step: Application) -> Traits:
     scales = step.name != "ToDtype" or constant(scale, None if scale else False)
     if name == "uint8" and step.traits.dtype in ("uint8", None):
         return step.after()
-    if name not in ("float", "float32") or scales is None or step.traits.kind == "pil":
+    if name not in ("float", "float32", "float64") or scales is None or step.traits.kind == "pil":
         return step.obscured()
+    dtype = "float64" if name == "float64" else "float32"
     if scales and step.traits.dtype is None:
-        return step.after(replace(step.picture, levels=None), dtype="float32")
+        return step.after(replace(step.picture, levels=None), dtype=dtype)
     picture = _scaled(step, 1 / 255 if scales and step.traits.dtype == "uint8" else 1)
-    return step.after(picture, dtype="float32")
+    return step.after(picture, dtype=dtype)
 
 
 def _demanding_a_tensor(step: Application, picture: Picture) -> Traits:
@@ -114,13 +116,13 @@ _STEPS: dict[str, Step] = {
     "RandomApply": Sometimes(positional=("transforms", "p")),
     "RandomChoice RandomOrder": Sometimes(),
     "Lambda": Calling(positional=("lambd",)),
-    "ToTensor": Step(_to_tensor, rejects=("tensor",)),
-    "PILToTensor": Step(_to_image, rejects=("tensor", "numpy")),
+    "ToTensor": Step(_to_tensor, rejects=("tensor", "bytes")),
+    "PILToTensor": Step(_to_image, rejects=("tensor", "bytes", "numpy")),
     "ToImage ToImageTensor": Step(_to_image),
     "ToPILImage": Step(_to_pil, rejects=("pil",)),
     "ToDtype ConvertImageDtype ConvertDtype": Step(_to_dtype, ("dtype", "scale")),
     "ToPureTensor SanitizeBoundingBoxes ClampBoundingBoxes Identity": Step(),
-    "Normalize": Step(_normalize, ("mean", "std"), rejects=("pil", "numpy")),
+    "Normalize": Step(_normalize, ("mean", "std"), rejects=("pil", "numpy", "bytes")),
     "Grayscale": Step(_grayscale, ("num_output_channels",)),
     "Resize Scale": Step(resizing("size", is_square=False), ("size",), rejects=_NO_ARRAYS),
     "CenterCrop": Step(resizing("size"), ("size",), rejects=_NO_ARRAYS),
@@ -130,7 +132,7 @@ _STEPS: dict[str, Step] = {
         resizing("size"), ("size", "scale"), is_random=True
     ),
     "RandomHorizontalFlip RandomVerticalFlip RandomGrayscale RandomInvert RandomAutocontrast RandomEqualize": Step(
-        positional=("p",), is_random=True, rejects=_NO_ARRAYS
+        positional=("p",), is_random=True, is_certain_at_one=True, rejects=_NO_ARRAYS
     ),
     "RandomRotation RandomAffine": Step(positional=("degrees",), is_random=True),
     "RandomPerspective RandomPosterize RandomSolarize RandomAdjustSharpness": Step(
@@ -147,7 +149,7 @@ for _names, _step in _STEPS.items():
     KNOWN.kind(_step, *each("torchvision.transforms.*.", _names))
     if _step.rejects:
         # v2 passes over inputs that it has no kernel for, except where a tensor is needed.
-        _lenient = replace(_step, rejects=("pil",) if "Normalize" in _names else ())
+        _lenient = replace(_step, rejects=("pil", "bytes") if "Normalize" in _names else ())
         KNOWN.kind(_lenient, *each(f"{_V2}.", _names))
 
 _FUNCTIONS = {

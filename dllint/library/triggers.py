@@ -32,9 +32,13 @@ _LOADER_WORDS = (
     "create_loader(",
     "data_collator",
     "dataloader_num_workers",
+    "NeighborLoader(",
+    "from_datasets(",
 )
 _PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
 _ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
+_NESTED_DATASET = re.compile(r"class \w+\([^)]*Dataset\b")
+_NEW_MODEL = re.compile(r"\b(?:model|net) = (?:[\w.]*\.)?[A-Z]")
 _CREATION = re.compile(
     r"\.(?:zeros|ones|empty|rand|randn|full|eye|randint|arange|linspace|tensor|from_numpy|(?:Float|Long)?Tensor)\("
     r"((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+)\)(?!\s*\.(?:to|cuda|type_as)\()"
@@ -75,12 +79,19 @@ class Search:
     def may_match(self, piece: Piece) -> bool:
         text = (piece.parent or piece).masked
         return (
-            "oader" in text or "dl" in text or _moves(text) or any(word in text for word in self._data_words)
+            "oader" in text
+            or "dl" in text
+            or _moves(text)
+            or "ataset" in text
+            or "torch." in text
+            or any(word in text for word in self._data_words)
         )
 
     def builds_data(self, piece: Piece) -> bool:
         body = _body(piece)
-        return any(word in body for word in self._data_words)
+        return any(word in body for word in self._data_words) or (
+            "class " in body and bool(_NESTED_DATASET.search(body))
+        )
 
     def iterates(self, piece: Piece) -> bool:
         body = _body(piece)
@@ -88,10 +99,16 @@ class Search:
 
     def runs_a_model(self, piece: Piece) -> bool:
         text = (piece.parent or piece).masked
-        return _moves(text) or ".train()" in text
+        is_scored = ("no_grad" in text or "inference_mode" in text) and ".eval()" not in text
+        return _moves(text) or ".train()" in text or is_scored
 
     def mixes_devices(self, piece: Piece) -> bool:
-        return _moves((piece.parent or piece).masked) and _makes_cpu_tensor(piece.masked)
+        body = _body(piece)
+        if _moves(body) and "oader" in body:
+            return True
+        return (
+            _moves((piece.parent or piece).masked) or bool(_NEW_MODEL.search(body))
+        ) and _makes_cpu_tensor(body)
 
     def starts_a_script(self, piece: Piece) -> bool:
         text = piece.masked

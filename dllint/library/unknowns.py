@@ -97,6 +97,9 @@ class _Unknown(Behaviour):
         return Elements([(ALWAYS, make(m, target, node))])
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+        if isinstance(left, Symbol) and left.memo.pop("may_be_archive", None):
+            array = new_array(m, node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
+            return array.behaviour.operate(m, operator, array, right, node)
         if operator != "/" or not (
             getattr(left, "type_name", "").startswith("pathlib") or isinstance(constant(right), str)
         ):
@@ -134,6 +137,8 @@ class _Unknown(Behaviour):
             return found
         elif name == "forward" and "place" in target.state:
             return self.call(m, target, arguments)
+        elif "start_method" in target.memo:
+            return handles.context_method(m, target, name, arguments)
         elif target.type_name.startswith("pathlib"):
             return handles.path_method(m, target, name, arguments)
         return huggingface.dataset_method(m, target, name, arguments) or imaging.volume_method(

@@ -144,7 +144,9 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
                 collation.check(m, loader, sample, dataset)
         return sample
     function = collate.function if isinstance(collate, Method) else collate
-    if isinstance(function, Function) and _ignores_its_batch(m, function, isinstance(collate, Method)):
+    if isinstance(collate, Object) and collate.cls is not None:
+        function = definitions.method_of(m, collate, "__call__") or collate
+    if isinstance(function, Function) and _ignores_its_batch(m, function, function is not collate):
         m.facts.append(IgnoredBatch(loader, function.origin or node, m.guard))
     samples = containers.new_items(m, "list", Elements([(ALWAYS, sample)]), node)
     return calls.call(m, collate, Arguments(node, [m.either(is_batched, samples, sample)]))

@@ -127,7 +127,7 @@ def imports_in(masked: str) -> list[Binding]:
             continue
         listed = found["modules"] or found["wrapped"] or found["names"] or ""
         for item in listed.replace("\\", " ").split(","):
-            name, _, alias, *_ = [*item.split(), "", "", ""]
+            name, _, alias = [*item.split(), "", "", ""][:3]
             if name and found["modules"]:
                 bindings.append(module_binding(name, alias))
             elif name:

@@ -93,7 +93,7 @@ class Project:
                     base = self.lookup(module, name)
                     if base is entry:
                         binding = module.imported.get(name)
-                        base = binding and self._bound(module, binding, set())
+                        base = self._bound(module, binding, set()) if binding else None
                     known = base if isinstance(base, Piece | str) else name
                     if known not in found:
                         found.append(known)

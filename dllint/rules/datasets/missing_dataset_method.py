@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.config import nearest
 from dllint.library.facts import DatasetClass, DatasetUse
 from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
@@ -36,7 +37,13 @@ def _misspelling(cls: DatasetClass, wanted: str) -> str | None:
     def is_meant(name: str) -> bool:
         letters = name.replace("_", "").lower()
         is_dunder = name.startswith("__") and name.endswith("__")
-        is_near = letters == wanted.strip("_") or (is_dunder and (letters, wanted) == ("length", "__len__"))
+        is_length = wanted == "__len__" and letters.startswith("len")
+        is_typo = (
+            is_length
+            or sorted(letters) == sorted(wanted.strip("_"))
+            or nearest(name, [wanted], 0.9) is not None
+        )
+        is_near = letters == wanted.strip("_") or (is_dunder and is_typo and name != "__getitems__")
         return is_near and name.startswith("_") and name.endswith("_")
 
     return None if wanted in cls.methods else next((name for name in cls.methods if is_meant(name)), None)

@@ -15,6 +15,11 @@ def severity_of(clash: DeviceClash) -> Severity:
     return "warning" if is_assumed(clash) else severity_by_default(clash.guard)
 
 
+def has_another_cause(clash: DeviceClash) -> bool:
+    """LDR403 or LDR404 reports it."""
+    return starts_in_forward(clash) or (clash.operand_is_on_cpu and clash.place.dropped_at is not None)
+
+
 def starts_in_forward(clash: DeviceClash) -> bool:
     return clash.operand_is_on_cpu and clash.place.made_in_forward
 

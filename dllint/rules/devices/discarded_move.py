@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.library.facts import DeviceClash
 from dllint.library.roots import Run
-from dllint.rules.rule import Draft, Rule
+from dllint.rules.devices.clashes import severity_of
+from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
 A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where it was.
@@ -31,7 +33,15 @@ def _check(run: Run) -> Iterator[Draft]:
         message = (
             f"`.{mistake.description}()` returns a moved tensor, which is dropped: this one stays on the CPU"
         )
-        yield Draft(mistake.node, message, "assign the result", "warning")
+        clashes = [clash for clash in run.of(DeviceClash) if clash.place.dropped_at is mistake.node][:1]
+        marks = [Mark(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
+        yield Draft(
+            mistake.node,
+            message,
+            "assign the result",
+            severity_of(clashes[0]) if clashes else "warning",
+            marks,
+        )
 
 
 RULE = Rule(

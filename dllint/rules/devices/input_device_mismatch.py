@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.library.facts import DeviceClash
 from dllint.library.roots import Run
 from dllint.rules import witnesses
-from dllint.rules.devices.clashes import is_assumed, move_to, severity_of, starts_in_forward
+from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to, severity_of
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
@@ -38,7 +38,7 @@ for images, labels in test_loader:
 
 def _check(run: Run) -> Iterator[Draft]:
     for clash in run.of(DeviceClash):
-        if not clash.is_model_call or starts_in_forward(clash):
+        if not clash.is_model_call or has_another_cause(clash):
             continue
         if clash.operand_is_on_cpu:
             device = clash.other.device

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.library.facts import DeviceClash
 from dllint.library.roots import Run
 from dllint.rules import witnesses
-from dllint.rules.devices.clashes import is_assumed, move_to, severity_of, starts_in_forward
+from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to, severity_of
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
@@ -33,7 +33,7 @@ loss = criterion(model(images.to(device)), labels.to(device))
 def _check(run: Run) -> Iterator[Draft]:
     reported = {clash.place.made_at for clash in run.of(DeviceClash) if clash.is_model_call}
     for clash in run.of(DeviceClash):
-        if clash.is_model_call or starts_in_forward(clash) or clash.place.made_at in reported:
+        if clash.is_model_call or has_another_cause(clash) or clash.place.made_at in reported:
             continue
         # One move mends every later use of the same tensor.
         reported.add(clash.place.made_at)

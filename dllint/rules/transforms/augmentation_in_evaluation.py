@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.library.facts import AugmentedEvaluation
+from dllint.library.facts import AugmentedEvaluation, SharedOverwrite
 from dllint.library.roots import Run
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
@@ -35,7 +35,8 @@ val_set = Subset(ImageFolder("photos", transform=val_transform), val_indices)
 
 
 def _check(run: Run) -> Iterator[Draft]:
-    for fact in run.of(AugmentedEvaluation):
+    # An overwritten transform is the cause of whatever reaches evaluation then.
+    for fact in [] if run.of(SharedOverwrite) else run.of(AugmentedEvaluation):
         step, is_shared = fact.step, fact.is_shared_with_training
         yield Draft(
             fact.user if is_shared else step.node,
@@ -47,7 +48,7 @@ def _check(run: Run) -> Iterator[Draft]:
             [
                 Mark(step.node, "the random step", "augmentation"),
                 Mark(fact.pipeline, "in this pipeline", "evaluation"),
-                Mark(fact.loader and fact.loader.node, "this loader is for evaluation", "loader"),
+                Mark(fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"),
             ],
             witnesses.unless_called(run, fact.loader is None),
         )

@@ -54,6 +54,13 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
         return Difference(
             "type", "training converts its images to tensors, but evaluation does not", "add `ToTensor()`"
         )
+    if train.kind == evaluation.kind == "tensor" and {train.dtype, evaluation.dtype} == {
+        "float32",
+        "float64",
+    }:
+        return Difference(
+            "type", f"training gives {train.dtype} tensors, but evaluation {evaluation.dtype}", remedy
+        )
     if train.size and evaluation.size:
         is_smaller = any(small < large for small, large in zip(evaluation.size, train.size, strict=False))
         if is_smaller and (len(train.size) == len(evaluation.size) or min(evaluation.size) < min(train.size)):

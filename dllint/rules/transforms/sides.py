@@ -21,6 +21,7 @@ class Side:
 
     role: str
     kind: str | None
+    dtype: str | None
     # Per channel: value = gain * source + bias.
     gain: list[float] | None
     bias: list[float] | None
@@ -58,6 +59,7 @@ def side_of(fact: Preparation) -> Side:
     return Side(
         fact.role,
         fact.kind,
+        fact.dtype,
         gain,
         bias,
         picture.is_bytes,

@@ -9,10 +9,17 @@ from dllint.library.facts import Hazard, Shipment
 from dllint.library.roots import Run
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark
-from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, unless_settled, worker_severity
+from dllint.rules.trails import (
+    SPAWN_PLATFORMS,
+    calls_in,
+    loader_marks,
+    unless_private,
+    unless_settled,
+    worker_severity,
+)
 
 _CALLABLES = ("lambda", "local-function", "local-class", "renamed")
-_UNIMPORTABLE = ("main-guard", "notebook", "private-method")
+_UNIMPORTABLE = ("main-guard", "notebook", "private-method", "recursive-getattr")
 _HOIST = "move it to module level, and bind what it captures with `functools.partial`"
 _REMEDIES = {
     "lambda": "replace it with a module-level function, and bind what it captures with `functools.partial`",
@@ -25,6 +32,7 @@ _REMEDIES = {
     "handle": "make it on first use in each worker, and leave it out in `__getstate__`",
     "main-guard": "define it above `if __name__ == '__main__':`",
     "notebook": "move it to a .py file beside the notebook, and import it",
+    "recursive-getattr": "raise AttributeError at once for names that start with two underscores",
     "private-method": "rename it with one leading underscore",
 }
 
@@ -60,6 +68,8 @@ def _message(hazard: Hazard, has_loader: bool) -> str:
     subject = f"`{hazard.path}` {verb} {hazard.description}"
     if hazard.kind == "private-method":
         problem = "which a worker looks up under the wrong name"
+    elif hazard.kind == "recursive-getattr":
+        problem = "whose `__getattr__` calls itself without end while a worker loads it"
     elif hazard.kind in _UNIMPORTABLE:
         place = "in a notebook" if hazard.kind == "notebook" else "under the main guard"
         problem = f"defined {place}, where a worker cannot import it"
@@ -71,7 +81,7 @@ def _message(hazard: Hazard, has_loader: bool) -> str:
         )
     separator = " and" if ", which" in subject and problem.startswith("which") else ","
     loader = "the loader" if has_loader else "any loader with workers"
-    return f"{subject}{separator} {problem}, so {loader} fails on {SPAWN_PLATFORMS}"
+    return f"{subject}{separator} {problem}, so {loader} fails on {hazard.only_on or SPAWN_PLATFORMS}"
 
 
 def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
@@ -97,11 +107,11 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard) -> Draft:
     despite = []
     if loader is None:
         unless = [[witnesses.received(cls)] for cls in shipment.classes]
-        if hazard.value in shipment.defaults:
+        if hazard.value in shipment.defaults and not unless_private(run):
             despite = [witnesses.received(cls, with_workers=True) for cls in shipment.classes]
     else:
         unless = unless_settled(run, loader, "forks")
-    is_error = loader is not None and hazard.is_certain
+    is_error = loader is not None and hazard.is_certain and not hazard.only_on
     return Draft(
         hazard.node,
         _message(hazard, loader is not None),
