@@ -21,7 +21,8 @@ _IS_TEST = re.compile(r"(?:^|[/\\_])tests?[/\\_.]")
 class Plan:
     """By file. A piece is named by its offset; a script by -1."""
 
-    roots: dict[str, list[tuple[int, RootKind]]] = field(default_factory=dict)
+    # Callers come first. Each has its distance from a trigger: a far one need not run once a caller has run it.
+    roots: dict[str, list[tuple[int, RootKind, int]]] = field(default_factory=dict)
     # The pieces that calls are always followed into.
     relevant: dict[str, list[int]] = field(default_factory=dict)
 
@@ -44,7 +45,7 @@ class _Planner:
     def __init__(self, project: Project, triggers: Triggers) -> None:
         self._project = project
         self._triggers = triggers
-        self._roots: dict[str, set[tuple[int, RootKind]]] = {}
+        self._roots: dict[str, dict[tuple[int, RootKind], int]] = {}
         self._relevant: dict[str, set[int]] = {}
         self._wanted: dict[Piece, _Wanted] = {}
         self._frontier: list[_Wanted] = []
@@ -64,11 +65,12 @@ class _Planner:
         while self._frontier:
             frontier, self._frontier = self._frontier, []
             self._find_users(frontier)
-        roots = {path: sorted(found) for path, found in sorted(self._roots.items())}
+        roots = {path: _callers_first(found) for path, found in sorted(self._roots.items())}
         return Plan(roots, {path: sorted(found) for path, found in sorted(self._relevant.items())})
 
-    def _root(self, path: str, start: int, kind: RootKind) -> None:
-        self._roots.setdefault(path, set()).add((start, kind))
+    def _root(self, path: str, start: int, kind: RootKind, level: int = 0) -> None:
+        levels = self._roots.setdefault(path, {})
+        levels[start, kind] = min(level, levels.get((start, kind), level))
 
     def _follow(self, piece: Piece) -> None:
         self._relevant.setdefault(piece.document.path, set()).add(piece.start)
@@ -102,7 +104,7 @@ class _Planner:
         elif search.iterates(piece):
             self._add(piece, 1, is_root=search.runs_a_model(piece))
         elif search.mixes_devices(piece) and not (piece.parent and self._triggers.is_model(piece.parent)):
-            self._root(piece.document.path, piece.start, "function")
+            self._root(piece.document.path, piece.start, "function", 1)
 
     def _scan_class(self, piece: Piece) -> None:
         if piece in self._classes:
@@ -127,7 +129,7 @@ class _Planner:
         path = piece.document.path
         self._follow(piece)
         if is_root and not self._triggers.is_run_with_its_class(piece):
-            self._root(path, piece.start, "function")
+            self._root(path, piece.start, "function", 0 if self._triggers.takes_workers(piece) else level)
         top = piece
         while top.parent is not None:
             top = top.parent
@@ -147,7 +149,7 @@ class _Planner:
                 and f".{name}" in member.masked
                 and name in member.words
             ):
-                self._add(member, level, is_root=is_root and name != "__init__")
+                self._add(member, level + 1, is_root=is_root and name != "__init__" and level < _MAX_LEVELS)
 
     def _find_users(self, frontier: list[_Wanted]) -> None:
         by_name: dict[str, dict[Piece, _Wanted]] = {}
@@ -211,6 +213,11 @@ class _Planner:
                 target = self._project.lookup(module, dotted)
                 if isinstance(target, Piece) and (user.kind != "class" or is_in_header):
                     yield target, user
+
+
+def _callers_first(levels: dict[tuple[int, RootKind], int]) -> list[tuple[int, RootKind, int]]:
+    roots = [(start, kind, level) for (start, kind), level in levels.items()]
+    return sorted(roots, key=lambda root: (root[1] != "script", -root[2], -root[0], root[1]))
 
 
 def make_plan(project: Project, triggers: Triggers) -> Plan:

@@ -57,7 +57,7 @@ def scopes_for(paths: Sequence[str], options: Options, overlaid: Collection[str]
         ).files
         scope.files.update(inside)
         scope.named.update(file for file in inside if not any(is_inside(file, folder) for folder in inner))
-    return [scope for scope in scopes.values() if scope.named]
+    return list(scopes.values())
 
 
 def _checked(path: str, overlaid: Collection[str]) -> str:

@@ -103,8 +103,11 @@ class UnitRunner:
         module = project.module(path)
         assert module is not None
         claims: set[str] = set()
-        for start, kind in self._plan.roots[path]:
+        followed: set[Piece] = set()
+        for start, kind, level in self._plan.roots[path]:
             piece = None if kind == "script" else module.piece_at(start)
+            if level and piece in followed:
+                continue
             name = f"{project.relative(path)}: {piece.qualified_name if piece else 'top level'}"
             try:
                 run = run_root(
@@ -117,6 +120,8 @@ class UnitRunner:
                 continue
             if run.ran_out:
                 outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
+            else:
+                followed |= run.followed
         outcome["claims"], outcome["consulted"] = sorted(claims), sorted(project.consulted)
         return outcome
 

@@ -134,6 +134,9 @@ class Triggers:
         aliases = tuple(f"{b.name}(" for b in renamed if (b.member or "").endswith(("Loader", "Compose")))
         return Search(_LOADER_WORDS + aliases + tuple(f"{name}(" for name in self._taught))
 
+    def takes_workers(self, function: Piece) -> bool:
+        return "worker" in function.document.masked[function.head : function.colon]
+
     def builds_loader(self, piece: Piece) -> bool:
         return "oader" in _body(piece)
 
