@@ -58,6 +58,7 @@ def _outcomes(
 ) -> list[units.Outcome]:
     shared = digest(
         list(project.files),
+        plan.places_batches,
         [project.mentions(word) for word in PROJECT_WORDS],
         (settings.start_method, settings.src, settings.loader_classes, settings.unpicklable_types),
     )

@@ -25,6 +25,8 @@ class Plan:
     roots: dict[str, list[tuple[int, RootKind, int]]] = field(default_factory=dict)
     # The pieces that calls are always followed into.
     relevant: dict[str, list[int]] = field(default_factory=dict)
+    # Some loader, dataset or collate of the project puts batches on a device itself.
+    places_batches: bool = False
 
     def __contains__(self, piece: object) -> bool:
         return isinstance(piece, Piece) and piece.start in self.relevant.get(piece.document.path, ())
@@ -49,6 +51,7 @@ class _Planner:
         self._relevant: dict[str, set[int]] = {}
         self._wanted: dict[Piece, _Wanted] = {}
         self._frontier: list[_Wanted] = []
+        self._places_batches = False
         self._classes: set[Piece] = set()
         # For each class, the methods of it and its bases that lead to a trigger.
         self._leading: dict[Piece, set[str]] = {}
@@ -66,7 +69,11 @@ class _Planner:
             frontier, self._frontier = self._frontier, []
             self._find_users(frontier)
         roots = {path: _callers_first(found) for path, found in sorted(self._roots.items())}
-        return Plan(roots, {path: sorted(found) for path, found in sorted(self._relevant.items())})
+        return Plan(
+            roots,
+            {path: sorted(found) for path, found in sorted(self._relevant.items())},
+            self._places_batches,
+        )
 
     def _root(self, path: str, start: int, kind: RootKind, level: int = 0) -> None:
         levels = self._roots.setdefault(path, {})
@@ -85,6 +92,7 @@ class _Planner:
     def _scan(self, module: Module) -> None:
         search = self._triggers.in_module(module)
         for piece in module.body.pieces:
+            self._places_batches |= self._triggers.places_batches(piece)
             if piece.kind == "class":
                 self._scan_class(piece)
             if piece.kind != "statement":

@@ -111,7 +111,12 @@ class UnitRunner:
             name = f"{project.relative(path)}: {piece.qualified_name if piece else 'top level'}"
             try:
                 run = run_root(
-                    Root(kind, module, piece), project, self._knowledge, self._plan, self._start_method
+                    Root(kind, module, piece),
+                    project,
+                    self._knowledge,
+                    self._plan,
+                    self._start_method,
+                    places_batches=self._plan.places_batches,
                 )
                 self._judge(run, outcome)
                 claims |= witnesses.claims_of(run)

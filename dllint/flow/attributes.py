@@ -56,11 +56,7 @@ def child(m: Machine, parent: Object, name: str, node: Node | None) -> Symbol:
         symbol = parent.memo[key] = m.unknown(node, name)
         symbol.parent, symbol.born, symbol.process = (parent, name), parent.born, parent.process
         if isinstance(parent, Symbol):
-            symbol.is_option, symbol.is_assumed, symbol.varies = (
-                parent.is_option,
-                parent.is_assumed,
-                parent.varies,
-            )
+            symbol.is_option, symbol.is_assumed = parent.is_option, parent.is_assumed
         else:
             symbol.is_assumed = parent.partly_known
     found: Symbol = parent.memo[key]

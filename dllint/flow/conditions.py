@@ -34,7 +34,7 @@ def _any(m: Machine, guards: Iterable[Guard]) -> Guard:
     for guard in parts:
         result |= guard
         if result.is_larger_than(MAX_GUARD_NODES):
-            return ALWAYS if ALWAYS in parts else m.question(m.world, tuple(parts))
+            return ALWAYS if ALWAYS in parts else m.stand_in(tuple(parts))
     return result
 
 

@@ -112,6 +112,9 @@ def assumed_parameter(
             annotated = expressions.evaluate(m, parameter.annotation)
         if isinstance(annotated, Class):
             return assumed_instance(m, annotated, parameter.name)
+    if extra is not None and ("child", name) in extra.memo:
+        # The caller has already looked at this key of its `**kwargs`.
+        return attributes.child(m, extra, name, parameter.name)
     value = m.option(parameter.name, name, default)
     for _, option in m.options(value):
         if isinstance(option, Symbol) and option.origin is parameter.name:

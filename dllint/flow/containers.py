@@ -97,9 +97,7 @@ def _unknown_item(m: Machine, container: Object, key: Value, node: Node) -> Valu
     if isinstance(key, Const) and isinstance(key.value, str | int):
         known = container.attributes.get(key.value, MISSING) if isinstance(container, Symbol) else MISSING
         return m.present(known, lambda: attributes.child(m, container, str(key.value), node))
-    item = m.unknown(node)
-    item.varies = isinstance(key, Symbol) and key.varies
-    return item
+    return m.unknown(node)
 
 
 def set_item(m: Machine, container: Value, key: Value, value: Value, node: Node) -> None:

@@ -159,6 +159,8 @@ def class_member(m: Machine, cls: Class, name: str, after: Class | None = None) 
             value = base.attributes.get(name) or scopes.own_variable(m, base.scope, name)
             if value is not MISSING:
                 return value
+        elif name == "__init__" and (behaviour := library_behaviour(m, [base])) and behaviour.has_constructor:
+            break
     return MISSING
 
 

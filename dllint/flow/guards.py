@@ -7,6 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+# The subject of an atom that stands for a condition too intricate to keep.
+DROPPED = object()
+
 
 class OutOfSteps(Exception):
     """The root has used up its budget."""
@@ -139,6 +142,11 @@ class Guard:
                 seen.add(node)
                 pending += (node.yes, node.no)
         return len(seen) > nodes + 2
+
+    @property
+    def is_exact(self) -> bool:
+        """False if it rests on a condition that was dropped, so that how it relates to others is lost."""
+        return all(atom.subject is not DROPPED for atom in self.atoms())
 
     def atoms(self) -> list[Atom]:
         """The questions that it depends on, oldest first."""

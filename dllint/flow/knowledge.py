@@ -25,6 +25,8 @@ class Behaviour:
     # Worth following into any function that it is handed to.
     is_tracked = False
     compares_by_element = False
+    # False for a base whose subclasses get `__init__` from the next base in line.
+    has_constructor = True
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         """The `__init__` of a library class, on its own instance or a subclass's."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dllint.flow.guards import ALWAYS, NEVER, Atom, Budget, Guard, any_of
+from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.values import (
     FALSE,
@@ -188,26 +188,32 @@ class Machine:
             distinct[MAX_OPTIONS - 1 :] = [(rest, self.unknown(None))]
         if len(distinct) > 1 and any(guard.is_larger_than(MAX_GUARD_NODES) for guard, _ in distinct):
             # Which of them it is becomes a question of its own.
-            return self.one_of((ALWAYS, option) for _, option in distinct)
+            return self.one_of(((ALWAYS, option) for _, option in distinct), DROPPED)
         if len(distinct) > 1:
             return Choice(tuple(distinct))
         return distinct[0][1] if distinct else self.unknown(None)
 
-    def one_of(self, options: Iterable[Option]) -> Value:
+    def one_of(self, options: Iterable[Option], subject: object = None) -> Value:
         """Any one of values that can all be there at once, such as a list's items."""
         *earlier, last = list(options)[:MAX_OPTIONS]
         picks, untaken = [], ALWAYS
         for guard, value in earlier:
             guard = guard.given(self.guard)
-            taken = untaken & self.atom() & (ALWAYS if guard.is_larger_than(3) else guard)
+            taken = untaken & self.atom(subject=subject) & (ALWAYS if guard.is_larger_than(3) else guard)
             picks.append((taken, value))
             untaken &= ~taken
         return self.choice([*picks, (untaken, last[1])])
 
+    def stand_in(self, dropped: object) -> Guard:
+        guard: Guard = self.world.memo.get(dropped) or self.world.memo.setdefault(
+            dropped, self.atom(subject=DROPPED)
+        )
+        return guard
+
     def condition(self, guard: Guard) -> Guard:
         """A test's outcome here. One that is too intricate becomes a question of its own."""
         guard = guard.given(self.guard)
-        return self.question(self.world, guard) if guard.is_larger_than(MAX_GUARD_NODES // 2) else guard
+        return self.stand_in(guard) if guard.is_larger_than(MAX_GUARD_NODES // 2) else guard
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Runs `action` on each thing that the value can be, under that thing's guard."""

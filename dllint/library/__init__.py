@@ -34,7 +34,7 @@ _LIBRARIES = (
 # Words whose presence anywhere in a project changes what the library concludes.
 PROJECT_WORDS = (
     *("set_default_device", "set_default_tensor_type", "set_default_dtype", "autocast"),
-    *("dataloader_num_workers", "default_collate_fn_map", "no_grad"),
+    *("dataloader_num_workers", "default_collate_fn_map", "no_grad", "get_worker_info"),
 )
 
 python.teach(KNOWN)

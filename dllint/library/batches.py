@@ -72,5 +72,8 @@ def _built(m: Machine, layout: Layout, source: Object, node: Node, *, is_whole: 
         return table
     traits, place = layout or (Traits(is_plain=False), NOWHERE)
     if place is _CPU:
-        place = replace(devices.fresh_cpu(m, node), made_in_forward=False)
+        is_assumed = isinstance(source.attributes.get("dataset"), Symbol)
+        place = replace(devices.fresh_cpu(m, node), made_in_forward=False, is_assumed=is_assumed)
+        if is_assumed and m.world.state["places_batches"]:
+            place = NOWHERE
     return new_array(m, node, replace(traits, batch_of=source, is_whole_batch=is_whole), place)

@@ -12,7 +12,7 @@ from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, Const, Items, Object, Option, Symbol, Table, Value, constant, is_none
 from dllint.library.arrays import VARIES, Array
 from dllint.library.facts import BadSample, Loader
-from dllint.source.syntax import Constant, Node, Return
+from dllint.source.syntax import Constant, FunctionDef, Name, Node, Return
 
 _Kind = Literal["type", "ragged"]
 # With its description, where it is made, when, and what it differs from.
@@ -55,7 +55,11 @@ def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) ->
     for guard, value in options:
         rejected = _rejected(m, value, depth)
         is_written = is_none(value) and isinstance(value.origin, Constant | Return)
-        if rejected and (m.guard.implies(guard) or (is_written and (depth == 0 or _happens(m, guard)))):
+        if (
+            rejected
+            and not _is_placeholder(m, value)
+            and (m.guard.implies(guard) or (is_written and (depth == 0 or _happens(m, guard))))
+        ):
             yield "type", rejected, value.origin, guard, None
     if not is_single:
         yield from _differences(m, options)
@@ -70,6 +74,13 @@ def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) ->
         yield from _problems(
             m, [option for option in column if option[1] is not MISSING], depth + 1, is_single
         )
+
+
+def _is_placeholder(m: Machine, sample: Value) -> bool:
+    """The None that comes out of a method whose body is only `pass`."""
+    origin = sample.origin
+    parsed = origin.piece.parsed if isinstance(origin, Name) else None
+    return isinstance(parsed, list) and isinstance(parsed[0], FunctionDef) and not parsed[0].body
 
 
 def _parts(m: Machine, value: Value) -> list[tuple[object, Value]]:
@@ -99,7 +110,7 @@ def _rejected(m: Machine, value: Value, depth: int) -> str | None:
 
 def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
     for guard, value in options:
-        if isinstance(value, Array) and VARIES in (value.traits.shape or ()):
+        if isinstance(value, Array) and VARIES in (value.traits.shape or ()) and len(options) == 1:
             yield "ragged", "have a length that changes from one to the next", value.origin, guard, None
         if isinstance(value, Table):
             with m.under(guard):
@@ -110,7 +121,11 @@ def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
                         yield "ragged", f"have the key {key!r} only sometimes", node, present, None
     for (first_guard, first), (second_guard, second) in combinations(options, 2):
         both = first_guard.forgetting(_varies) & second_guard.forgetting(_varies) & m.guard
-        if both.possible and (difference := _difference(m, first, second)):
+        if (
+            both.possible
+            and (first_guard | second_guard).given(m.guard).is_exact
+            and (difference := _difference(m, first, second))
+        ):
             yield difference[0], difference[1], second.origin, both, first.origin
 
 

@@ -27,7 +27,7 @@ from dllint.flow.values import (
 from dllint.library import roles
 from dllint.library.arrays import Array, Picture, Traits, changed, new_array
 from dllint.library.catalogue import KNOWN
-from dllint.library.facts import DatasetClass, Mistake, SharedOverwrite
+from dllint.library.facts import DatasetClass, Mistake, SharedOverwrite, WorkerRun
 from dllint.source.syntax import Attribute, FunctionDef, Node
 
 _SPECIAL = ("__getitem__", "__getitems__", "__len__", "__iter__")
@@ -49,6 +49,10 @@ class Dataset(Behaviour):
 
     is_tracked = True
     supplies: tuple[str, ...] = ()
+
+    @property
+    def has_constructor(self) -> bool:  # type: ignore[override]
+        return bool(self.supplies)
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         return None
@@ -202,6 +206,22 @@ def through(m: Machine, transform: Value, sample: Value, node: Node) -> Value:
         return sample if isinstance(step, Const) else calls.call(m, step, Arguments(node, [sample]))
 
     return m.each(m.present(transform, lambda: NONE), apply)
+
+
+def is_streaming(m: Machine) -> bool:
+    """Whether the running function hands items on, and does not only prepare them."""
+    function = m.frame.function
+    return (
+        function is None
+        or function.name in ("__iter__", "__next__")
+        or bool(function.node and function.node.is_generator)
+    )
+
+
+def note_foreign_stream(m: Machine) -> None:
+    """Items come from something that may split them between workers by itself."""
+    if isinstance(m.process, WorkerRun) and is_streaming(m):
+        m.process.has_foreign_stream = True
 
 
 def note_dataset(m: Machine, dataset: Object) -> None:

@@ -11,13 +11,14 @@ from dllint.flow.guards import ALWAYS, NEVER, Atom, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.operators import fragments
-from dllint.flow.values import Arguments, Const, External, Object, Symbol, Value
+from dllint.flow.values import Arguments, Const, External, Object, Symbol, Value, is_none
 from dllint.library.arrays import NOWHERE, Array, Place
 from dllint.library.catalogue import KNOWN
 from dllint.library.facts import DeviceClash, Use, WorkerRun
 from dllint.source.syntax import Node, spelling
 
 _DEVICE_NAME = re.compile(r"device|gpu|cuda|rank|accel|\bdev\b|mps|xpu", re.IGNORECASE)
+_SETTINGS_NAME = re.compile(r"arg|opt|cfg|conf|param|setting|flags|accelerator", re.IGNORECASE)
 _DTYPE_NAME = re.compile(r"dtype|precision|float|format", re.IGNORECASE)
 _DEFAULT_DEVICE_WORDS = ("set_default_device", "set_default_tensor_type")
 
@@ -94,20 +95,31 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
         return None
     if fragments(device).startswith("cuda") and device.default is None:
         return Place(available(m))
-    is_read_from_something = device.label == "device" and device.parent is not None and not device.is_option
-    if not _DEVICE_NAME.search(f"{device.label} {spelling(expression)}") or (
-        is_read_from_something and not device.is_assumed
-    ):
+    is_read_from_something = (
+        device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
+    )
+    if not _DEVICE_NAME.search(f"{device.label} {spelling(expression)}") or is_read_from_something:
         return NOWHERE
     is_cpu = equals(m, device, "cpu")
-    return Place(available(m) & ~is_cpu, is_cpu, is_assumed=device.is_assumed)
+    return Place(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, is_assumed=device.is_assumed)
+
+
+def _is_tensor_like(owner: Object) -> bool:
+    """`x.device` follows another value; `args.device` and `self.device` are settings."""
+    if not isinstance(owner, Symbol):
+        return False
+    return not any(_SETTINGS_NAME.search(name) for name in (owner.label, *owner.names))
+
+
+def _unset(m: Machine, device: Symbol) -> Guard:
+    return equals(m, device, None) if is_none(device.default) else NEVER
 
 
 def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
-    if isinstance(m.process, WorkerRun) and (m.guard & place.gpu).possible:
-        m.process.accelerator_uses.append(
-            Use(target, node, m.guard & place.gpu, "assumed" if place.is_assumed else "")
-        )
+    if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
+        run.may_place = True
+        if (m.guard & place.gpu).by_default and not place.is_assumed:
+            run.accelerator_uses.append(Use(target, node, m.guard & place.gpu))
 
 
 def _is_about_devices(atom: Atom) -> bool:
@@ -120,6 +132,9 @@ def clash(m: Machine, moved: Place, left: Place) -> Guard:
     Two conditions that only look different may mean the same, so a clash in a corner of them is not enough.
     """
     guard = m.guard & moved.gpu
+    if left.made_in_forward and left.gpu is NEVER:
+        # Nothing ever moves it, so there is no second condition to mistake.
+        guard &= left.cpu
     if guard is NEVER or not guard.implies(left.cpu):
         return NEVER
     deciders = {atom.subject for atom in moved.gpu.atoms()}
@@ -133,7 +148,7 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
     tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
     for moved, _ in tensors:
         for left, at in tensors:
-            if left is not moved and not left.traits.may_be_scalar:
+            if left is not moved and not left.traits.may_be_scalar and 0 not in (left.traits.shape or ()):
                 guard = clash(m, moved.place, left.place)
                 if guard.possible:
                     m.facts.append(

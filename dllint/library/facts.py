@@ -163,7 +163,12 @@ class WorkerRun:
     pipelines: list[Object] = field(default_factory=list)
     running: list[Object] = field(default_factory=list)
     knows_its_worker: bool = False
-    is_random: bool = False
+    # The outermost loop round each random draw, or None for one outside any.
+    random_loops: list[Node | None] = field(default_factory=list)
+    # Something in it may put data on a device.
+    may_place: bool = False
+    has_foreign_stream: bool = False
+    makes_views: bool = False
     # The worker initialiser, or some of what it calls, was not read.
     has_unread_start: bool = False
 

@@ -7,7 +7,7 @@ import re
 from dllint.flow import calls, definitions
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Function, Object, Symbol
-from dllint.library import datasets, torch_nn
+from dllint.library import datasets, lightning, torch_nn
 from dllint.library.arrays import Array
 from dllint.library.catalogue import KNOWN
 from dllint.library.facts import WorkerRun
@@ -64,13 +64,30 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
             or "seed" in text
             or bool(_STORES.search(text))
         )
-    if _is_handed_something(given, text):
+    if _is_handed_something(given, text) or (
+        isinstance(receiver, Object) and _uses_its_loader(m, receiver, piece)
+    ):
         return True
     if isinstance(receiver, Object) and receiver.cls is not None and not arguments.result_is_used:
         is_data = datasets.is_dataset(receiver) or isinstance(receiver.behaviour, torch_nn.Module)
-        changes = _STORES.search(text) or (size < _SHORT and _DELEGATES.search(text))
+        changes = _STORES.search(text) or ((is_data or size < _SHORT) and _DELEGATES.search(text))
         return bool((changes and (is_data or _PRODUCTIVE.search(text))) or _HANDLES_MODELS.search(text))
+    if (
+        isinstance(receiver, Object)
+        and datasets.is_dataset(receiver)
+        and (_STORES.search(text) or _DELEGATES.search(text))
+    ):
+        return True
     return arguments.result_is_used and (size < _SHORT or bool(_PRODUCTIVE.search(text)))
+
+
+def _uses_its_loader(m: Machine, receiver: Object, method: Piece) -> bool:
+    held = [
+        name
+        for name, value in receiver.attributes.items()
+        if any("loader" in getattr(option, "state", ()) for _, option in m.options(value))
+    ]
+    return bool(held) and (not method.words.isdisjoint(held) or bool(_DELEGATES.search(method.masked)))
 
 
 def _is_handed_something(given: list[Object], text: str) -> bool:
@@ -90,6 +107,8 @@ def _is_handed_something(given: list[Object], text: str) -> bool:
 
 
 def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
+    if isinstance(target.behaviour, lightning.DataModule):
+        m.world.memo.setdefault("data_modules", []).append(target)
     if datasets.is_dataset(target):
         datasets.note_dataset(m, target)
         datasets.note_split(m, target, arguments.keywords)

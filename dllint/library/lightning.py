@@ -69,6 +69,7 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
     if not any(definitions.method_of(m, module, hook) for hook in hooks):
         return []
     attributes.initialise(module)
+    module.memo["was_set_up"] = True
     calls.call_special(m, module, "setup", [stage], node)
     loaders = []
     for hook in hooks:
@@ -78,6 +79,20 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
                 loader.hook_role = LOADER_HOOKS[hook]
                 loaders.append(found)
     return loaders
+
+
+def run_remaining_modules(m: Machine) -> None:
+    """A data module that no visible trainer took has gone to one elsewhere."""
+    for module in list(m.world.memo.get("data_modules", ())):
+        if (
+            "was_set_up" not in module.memo
+            and "assumed" not in module.memo
+            and (m.guard & module.born).possible
+        ):
+            with m.under(m.guard & module.born):
+                run_hooks(
+                    m, module, m.option(module.origin, "stage", None), tuple(LOADER_HOOKS), module.origin
+                )
 
 
 class _Trainer(Behaviour):
@@ -113,6 +128,11 @@ def _from_datasets(m: Machine, name: str, arguments: Arguments) -> Value | None:
             loaders.append(loader := construction.construct_library_object(m, name, _PLAIN_LOADER, call))
             loader.state["loader"].hook_role = LOADER_HOOKS[hook]
     return containers.new_tuple(m, loaders, arguments.node)
+
+
+@KNOWN.function(*(f"{package}.Trainer.from_argparse_args" for package in _PACKAGES))
+def _trainer_from_arguments(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    return construction.construct_library_object(m, name, _Trainer(), arguments)
 
 
 _PLAIN_LOADER = torch_data.LoaderKind(has_own_collate=False)

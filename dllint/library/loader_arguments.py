@@ -56,16 +56,19 @@ class _Arguments:
         )
 
 
-def check(m: Machine, loader: Loader, arguments: Arguments, count: Value) -> None:
+def check_keywords(m: Machine, loader: Loader, arguments: Arguments) -> None:
     for name, value in arguments.keywords.items():
         if name not in KEYWORDS:
             written = arguments.node.arguments if isinstance(arguments.node, Call) else []
             node = next((a.keyword for a in written if a.keyword and a.keyword.id == name), None)
             guard = m.when(value, lambda option: option is not MISSING)
             m.facts.append(UnknownKeyword(loader, name, node or value.origin or loader.node, guard, KEYWORDS))
+
+
+def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: Value) -> None:
     reported = NEVER
     for name, guard, error, problem, remedy in _conflicts(m, loader, arguments, count):
-        if (fresh := guard & m.guard & ~reported).possible:
+        if (fresh := guard & m.guard & ~reported).possible and guard.given(m.guard).is_exact:
             at = loader.argument_nodes.get(name, loader.node)
             is_certain = "needs workers" not in problem or fresh.implies(loader.workers.is_known)
             m.facts.append(ArgumentError(loader, at, fresh, error, problem, remedy, is_certain))

@@ -8,7 +8,7 @@ from dllint.flow.machine import Machine
 from dllint.flow.values import TRUE, Arguments, Object, Symbol, Value
 from dllint.library import models
 from dllint.library.catalogue import KNOWN
-from dllint.library.datasets import Stream, Transforming
+from dllint.library.datasets import Stream, Transforming, note_foreign_stream
 from dllint.library.torch_data import LoaderKind
 from dllint.source.syntax import Node
 
@@ -61,7 +61,7 @@ class _WebPipeline(Stream):
         target.kept = arguments
 
     def iterate(self, m: Machine, target: Object, node: Node) -> None:
-        m.world.memo["foreign_streams"] = m.world.memo.get("foreign_streams", 0) + 1
+        note_foreign_stream(m)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name.startswith("__"):
@@ -101,7 +101,7 @@ def _progress_bar(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 _GRAPH_ARGUMENTS = ("dataset", "batch_size", "shuffle")
 KNOWN.kind(
-    LoaderKind(_GRAPH_ARGUMENTS, ignores_collate=True),
+    LoaderKind(_GRAPH_ARGUMENTS, wraps_torch=True, ignores_collate=True),
     *each("torch_geometric.*.", "DataLoader DataListLoader DenseDataLoader"),
 )
 KNOWN.kind(
@@ -109,10 +109,10 @@ KNOWN.kind(
     *each("torch_geometric.*.", "Dataset InMemoryDataset"),
 )
 KNOWN.kind(_GraphDataset(("root",)), "torch_geometric.datasets.*")
-KNOWN.kind(LoaderKind(has_own_collate=False), "torchdata.*.StatefulDataLoader")
+KNOWN.kind(LoaderKind(has_own_collate=False, wraps_torch=True), "torchdata.*.StatefulDataLoader")
 KNOWN.kind(
     LoaderKind(("data",), ignores_collate=True),
     *each("torch_geometric.*.", "NeighborLoader LinkNeighborLoader HGTLoader"),
 )
-KNOWN.kind(_WebLoader(), "webdataset.*.WebLoader")
+KNOWN.kind(_WebLoader(wraps_torch=True), "webdataset.*.WebLoader")
 KNOWN.kind(_WebPipeline(), *each("webdataset.*.", "WebDataset DataPipeline"))

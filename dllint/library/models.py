@@ -9,7 +9,18 @@ from dllint.flow import attributes, calls, containers, definitions
 from dllint.flow.conditions import truth
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, TRUE, Arguments, Const, Function, Object, Symbol, Table, Value
+from dllint.flow.values import (
+    MISSING,
+    TRUE,
+    Arguments,
+    Const,
+    Function,
+    Object,
+    Symbol,
+    Table,
+    Value,
+    constant,
+)
 from dllint.library import devices
 from dllint.library.arrays import NOWHERE, Array, Place, Traits, new_array
 from dllint.library.facts import DeviceClash, Loader, Mistake
@@ -57,6 +68,8 @@ def adopt(m: Machine, parent: Object, part: Value) -> None:
         child = as_model(option)
         if isinstance(child, Object) and child is not parent:
             child.memo.setdefault("parents", []).append(parent)
+            if child.memo.get("scatters"):
+                parent.memo["scatters"] = True
             place = child.state.get("place")
             if place is not None and (not isinstance(place, Place) or not m.guard.implies(place.cpu)):
                 _note_moved_part(parent)
@@ -71,6 +84,9 @@ def _note_moved_part(parent: Object) -> None:
 
 def _first_place(m: Machine, model: Object) -> Place:
     is_ours = not isinstance(model, Symbol) and model.origin is not None and not model.partly_known
+    is_ours &= (
+        model.owner is None or model.owner in model.memo.get("parents", ()) or not model.owner.partly_known
+    )
     if not is_ours or "device" in model.attributes or model.origin is None:
         return NOWHERE
     return replace(devices.fresh_cpu(m, model.origin), made_in_forward=False)
@@ -84,11 +100,15 @@ def move(m: Machine, model: Object, place: Place) -> None:
 
 def place_of(m: Machine, model: Object) -> Place:
     chain = ancestors(model)
-    stated = [place for member in chain if isinstance(place := member.state.get("place"), Place)]
+    stated = [
+        replace(place, gpu=place.gpu & member.born, cpu=place.cpu | ~member.born)
+        for member in chain
+        if isinstance(place := member.state.get("place"), Place) and (member.born & m.guard).possible
+    ]
     if not stated:
         return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
     moved = next((place for place in stated if place.gpu.possible), stated[0])
-    cpu = ALWAYS
+    cpu = ALWAYS if "place" in model.state else _first_place(m, model).cpu
     for place in stated:
         cpu &= place.cpu
     return replace(moved, cpu=cpu)
@@ -208,8 +228,8 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
 def _suspects(
     m: Machine, model: Object, inputs: list[tuple[Value, Node]], node: Node, is_outermost: bool
 ) -> list[tuple[int, DeviceClash]]:
-    found = []
-    for position, (value, at) in enumerate(inputs):
+    found: list[tuple[int, DeviceClash]] = []
+    for position, (value, at) in enumerate([] if model.memo.get("scatters") else inputs):
         parts = containers.exact_items(m, value) or [value]
         given = place_of_value(m, parts[0])
         if (guard := devices.clash(m, place_of(m, model), given)).possible:
@@ -289,7 +309,10 @@ def _run_forward(
 
 def _note_call(m: Machine, model: Object, main: Array, node: Node) -> None:
     source = main.traits.batch_of
-    modes = [member.state["training"] for member in ancestors(model) if "training" in member.state]
+    chain = [member for member in ancestors(model) if (member.born & m.guard).possible]
+    modes = [m.narrow(member.state["training"]) for member in chain if "training" in member.state]
+    if len(modes) > 1 and all(constant(mode) is True for mode in modes):
+        modes = modes[-1:]
     is_fresh = not modes and not isinstance(model, Symbol) and not model.partly_known
     mode = modes[0] if len(modes) == 1 else TRUE if is_fresh else MISSING
     callers = " ".join(function.name for function in m.running)

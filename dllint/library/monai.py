@@ -26,6 +26,7 @@ from dllint.library.pipelines import (
 from dllint.library.torch_data import LoaderKind
 from dllint.source.syntax import Node
 
+_IMAGE_KEY = re.compile(r"images?|img|vol(?:ume)?|ct|mri?|input|data", re.IGNORECASE)
 _LABEL_KEY = re.compile(r"label|seg|mask|pred|target|box|point", re.IGNORECASE)
 
 
@@ -50,11 +51,20 @@ def _scale_range(step: Application) -> Traits:
     low, high, new_low, new_high = (
         pictures.number(step.argument(n)) for n in ("a_min", "a_max", "b_min", "b_max")
     )
-    if low is None or high is None or new_low is None or new_high is None or low == high:
+    if (
+        low is None
+        or high is None
+        or new_low is None
+        or new_high is None
+        or low == high
+        or new_low == new_high
+    ):
         return _adaptive(step)
     label = f"{step.name}({low:g}..{high:g} to {new_low:g}..{new_high:g})"
     gain = (new_high - new_low) / (high - low)
-    return step.after(pictures.rescaled(step.picture, (gain,), (new_low - low * gain,), label, step.node))
+    return step.after(
+        pictures.normalized(step.picture, (low - new_low / gain,), (1 / gain,), label, step.node)
+    )
 
 
 def _adaptive(step: Application) -> Traits:
@@ -72,6 +82,16 @@ class _Dataset(Transforming):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         image = new_array(m, node, Traits(None, picture=pictures.UNKNOWN_SOURCE, is_plain=False))
         return self.transformed(m, target, image, node)
+
+
+class _Keyed(Step):
+    def augments(self, m: Machine, target: Object) -> bool:
+        """Warping only some other key, such as a moving image to register, is the task itself."""
+        keys = target.attributes.get("keys", NONE)
+        names = [constant(key) for key in containers.exact_items(m, keys) or [keys]]
+        return super().augments(m, target) and any(
+            name is None or _IMAGE_KEY.fullmatch(str(name)) for name in names
+        )
 
 
 class _ThreadLoader(LoaderKind):
@@ -105,7 +125,7 @@ KNOWN.kind(
 )
 for _names, _step in _STEPS.items():
     KNOWN.kind(_step, *each("monai.transforms.*.", _names))
-    _keyed = replace(_step, effect=_on_images(_step.effect), positional=("keys", *_step.positional))
+    _keyed = _Keyed(_on_images(_step.effect), ("keys", *_step.positional), _step.is_random, _step.probability)
     for _suffix in ("d", "D", "Dict"):
         KNOWN.kind(_keyed, *(name + _suffix for name in each("monai.transforms.*.", _names)))
 
@@ -113,6 +133,6 @@ KNOWN.kind(
     _Dataset(), *each("monai.*.", "Dataset CacheDataset PersistentDataset SmartCacheDataset LMDBDataset")
 )
 KNOWN.kind(_Dataset(("root_dir", "task", "section", "transform")), "monai.*.DecathlonDataset")
-KNOWN.kind(LoaderKind(("dataset", "num_workers")), "monai.*.DataLoader")
+KNOWN.kind(LoaderKind(("dataset", "num_workers"), wraps_torch=True), "monai.*.DataLoader")
 KNOWN.kind(_ThreadLoader(("dataset", "buffer_size", "buffer_timeout", "repeats")), "monai.*.ThreadDataLoader")
 KNOWN.kind(torch_nn.Network(), "monai.networks.nets.*")

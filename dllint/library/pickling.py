@@ -45,7 +45,7 @@ _SUBMODULES = {
     *("torchvision.transforms", "torchvision.transforms.functional", "torchvision.transforms.v2"),
 }
 _STREAMS = {"sys.stdout", "sys.stderr", "sys.stdin"}
-_CUSTOM_REDUCTION = ("__reduce__", "__reduce_ex__")
+_CUSTOM_REDUCTION = ("__reduce__", "__reduce_ex__", "__setattr__")
 
 
 @dataclass(frozen=True)
@@ -288,7 +288,7 @@ class Pickler:
         m = self.m
         self._note_class(value)
         if any(definitions.method_of(m, value, name) for name in _CUSTOM_REDUCTION):
-            self.gaps.append(f"`{way.path}` defines its own `__reduce__`")
+            self.gaps.append(f"`{way.path}` decides for itself how it is stored")
             return
         is_dataset = self._slot == "dataset" and (not way.holders or datasets.is_dataset(value))
         self._class(cls, f"an instance of `{cls.name}`", way, is_dataset=is_dataset)

@@ -132,12 +132,13 @@ class Step(Behaviour):
             return None
         run = m.process if isinstance(m.process, WorkerRun) else WorkerRun(None, ALWAYS)
         target.memo["was_applied"] = True
+        run.may_place |= "device" in target.attributes
+        run.makes_views |= "CopyItems" in target.type_name
         if not run.running:
             run.pipelines.append(target)
         run.running.append(target)
         try:
             if self.augments(m, target):
-                run.is_random = True
                 run.augmentations.append(
                     Use(run.running[0], target.origin or arguments.node, m.guard, last_word(target.origin))
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 
@@ -15,7 +16,13 @@ from dllint.library.facts import AugmentedEvaluation, Preparation, Role, WorkerR
 from dllint.source.syntax import Node
 
 _DELIBERATE = re.compile(
-    r"tta|test_?time|contrastive|two_?crop|multi_?(?:crop|view)|ssl|simclr|unlabel", re.IGNORECASE
+    r"(?<![a-z])tta|test_?time|contrastive|two_?crop|multi_?(?:crop|view)|(?<![a-z])ssl|simclr|unlabel",
+    re.IGNORECASE,
+)
+
+
+_NOT_FOR_INPUTS = re.compile(
+    r"post|inv|[du][en]norm|target|label|mask|vis|show|plot|display|save", re.IGNORECASE
 )
 
 
@@ -51,7 +58,7 @@ def note_sample(m: Machine, run: WorkerRun, user: Object, sample: Value) -> None
                 if found:
                     images += found
                     break
-    is_single &= len(run.pipelines) == len(set(run.pipelines))
+    is_single &= len(run.pipelines) == len(set(run.pipelines)) and not run.makes_views
     m.world.memo.setdefault("samples", []).append(_Sample(run, user, images, is_single))
 
 
@@ -75,7 +82,7 @@ def _try_out(m: Machine, user: Object) -> None:
 def _role_of(m: Machine, user: Object) -> Role | None:
     if loader := user.state.get("loader"):
         return roles.role_of_loader(m, loader)
-    return roles.role_of_dataset(user)
+    return None if any(map(_NOT_FOR_INPUTS.search, user.names)) else roles.role_of_dataset(user)
 
 
 def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
@@ -180,7 +187,7 @@ def _note_preparations(m: Machine, sample: _Sample, fed: tuple[str, ...]) -> Non
 def _note_augmentations(m: Machine, sample: _Sample, training: list[_Sample]) -> None:
     loader = sample.user.state.get("loader")
     for use in sample.run.augmentations:
-        names = [*sample.user.names, *use.target.names]
+        names = [*sample.user.names, *use.target.names, os.path.basename(use.node.piece.document.path)]
         is_own_branch = not sample.flags or use.guard.implies(sample.condition)
         if (
             not is_own_branch

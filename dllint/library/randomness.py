@@ -44,7 +44,7 @@ GENERATOR = Generator()
 
 def note_random(m: Machine) -> None:
     if isinstance(m.process, WorkerRun):
-        m.process.is_random = True
+        m.process.random_loops.append(m.loops[0].node if m.loops else None)
 
 
 def draw(m: Machine, generator: Value | None, arguments: Arguments) -> None:
@@ -77,7 +77,7 @@ def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
 @KNOWN.function("random.*", "numpy.random.*")
 def _random(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last, source = name.rpartition(".")[2], arguments.get(0)
-    if last != "seed":
+    if last not in ("seed", "shuffle", "permutation"):
         note_random(m)
     if last == "shuffle":
         return NONE

@@ -53,16 +53,24 @@ class Run:
 
 
 def run_root(
-    root: Root, project: Project, knowledge: Knowledge, relevant: Container[Piece], start_method: str
+    root: Root,
+    project: Project,
+    knowledge: Knowledge,
+    relevant: Container[Piece],
+    start_method: str,
+    *,
+    places_batches: bool,
 ) -> Run:
     m = Machine(project, knowledge, relevant)
     m.world.state["configured_start_method"] = Const(start_method)
+    m.world.state["places_batches"] = places_batches
     m.frame = Frame(scopes.module_scope(m, root.module))
     ran_out = False
     try:
         returned = _start(m, root)
         _run_nested_definitions(m)
         m.guard = m.alive
+        lightning.run_remaining_modules(m)
         conclusions.send_remaining_loaders(m)
         _send_local_datasets(m, returned)
         preparations.gather(m, returned, root.kind == "dataset")

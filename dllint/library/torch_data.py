@@ -26,6 +26,8 @@ class LoaderKind(Behaviour):
     # It takes torch's keywords and no others.
     is_torch: bool = False
     has_own_collate: bool = True
+    # It hands the keywords that it does not know to torch's.
+    wraps_torch: bool = False
     # It drops a `collate_fn` that it is given.
     ignores_collate: bool = False
     is_tracked = True
@@ -58,7 +60,11 @@ class LoaderKind(Behaviour):
             m.write(target.attributes, name, m.present(value, lambda: NONE), target.born)
         m.facts.append(loader)
         if self.is_torch:
-            loader_arguments.check(m, loader, arguments, count)
+            loader_arguments.check_keywords(m, loader, arguments)
+        if self.is_torch or self.wraps_torch:
+            loader_arguments.check_combinations(
+                m, loader, arguments if self.is_torch else Arguments(loader.node), count
+            )
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "batch_sampler" and "sampler" in target.attributes:

@@ -8,7 +8,7 @@ from dllint.flow import attributes, calls, construction, containers, iteration
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour, each
 from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Elements, Items, Object, Symbol, Table, Value
+from dllint.flow.values import NONE, Arguments, Const, Elements, Items, Object, Symbol, Table, Value
 from dllint.library import devices, models, pictures, pipelines
 from dllint.library.arrays import NOWHERE, Array, Traits, new_array
 from dllint.library.catalogue import KNOWN
@@ -245,6 +245,7 @@ class _Parallel(Module):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         inner = m.each(arguments.get(0, "module") or m.unknown(arguments.node), models.as_model)
         attributes.set_attribute(m, target, "module", inner, arguments.node)
+        target.memo["scatters"] = True
         for _, option in m.options(inner):
             if isinstance(option, Object) and not models.place_of(m, option).gpu.possible:
                 models.move(m, option, NOWHERE)
@@ -254,8 +255,14 @@ class _Parallel(Module):
             return new_array(m, value.origin, value.traits) if isinstance(value, Array) else value
 
         inner = target.attributes.get("module", NONE)
-        given = [m.each(value, moved) for value in arguments.positional[:1]]
-        return calls.call(m, inner, Arguments(arguments.node, given))
+        given = [m.each(value, moved) for value in arguments.positional]
+        if not all(isinstance(value, Array | Const | Symbol) for value in given):
+            return None
+        return calls.call(
+            m,
+            inner,
+            Arguments(arguments.node, given, extra=m.unknown(arguments.node) if arguments.keywords else None),
+        )
 
 
 @dataclass(eq=False)

@@ -296,7 +296,7 @@ def shape_from(m: Machine, sizes: list[Value]) -> tuple[int | None, ...] | None:
 def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last = name.rpartition(".")[2]
     randomness.draw(m, arguments.keywords.get("generator"), arguments)
-    if last.startswith("rand"):
+    if last.startswith("rand") and last != "randperm":
         randomness.note_random(m)
     given = arguments.positional
     sizes = {"full": given[:1], "randint": given[-1:], "eye": [], "linspace": []}.get(last, given)
@@ -322,7 +322,7 @@ def literal_traits(m: Machine, data: Value, floats: str) -> Traits:
         leaves = [leaf for outer in leaves for leaf in containers.exact_items(m, outer) or [m.unknown(None)]]
     types = {type(constant(leaf)) for leaf in leaves}
     dtype = "int" if types == {int} else floats if types <= {int, float} else None
-    return Traits(dtype=dtype, shape=tuple(shape) if dtype else None, may_be_scalar=not shape)
+    return Traits(dtype=dtype, shape=tuple(shape) if dtype or 0 in shape else None, may_be_scalar=not shape)
 
 
 @KNOWN.function(
@@ -355,7 +355,8 @@ def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
             devices.note_move(m, made, place, arguments.node)
         return made
 
-    return m.each(arguments.get(0, "data") or m.unknown(arguments.node), one)
+    nothing = containers.new_items(m, "list", Elements([], is_exact=True), arguments.node)
+    return m.each(arguments.get(0, "data") or nothing, one)
 
 
 @KNOWN.function(*each("torch.", "zeros_like ones_like empty_like rand_like randn_like full_like"))
@@ -392,15 +393,10 @@ def _join(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if m.guard.implies(guard)
     ]
     arrays = [(arithmetic.summary(m, item, at), at) for item, at in operands]
-    # `cat` skips an empty CPU tensor, which is how results are often accumulated.
-    known = [(array, at) for array, at in arrays if array is not None and not _may_be_empty(array)]
+    known = [(array, at) for array, at in arrays if array is not None]
     place = devices.meet(m, known, node)
     source = next((array.traits.batch_of for array, _ in known if array.traits.batch_of), None)
     return new_array(m, node, Traits(batch_of=source), place)
-
-
-def _may_be_empty(array: Array) -> bool:
-    return 0 in (array.traits.shape or ())
 
 
 @KNOWN.function("torch.*", "torch.nn.functional.*")

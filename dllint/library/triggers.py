@@ -37,6 +37,7 @@ _LOADER_WORDS = (
 )
 _PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
 _ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
+_FEEDER_NAME = re.compile(r"loader|prefetch|dataset|collat", re.IGNORECASE)
 _NESTED_DATASET = re.compile(r"class \w+\([^)]*Dataset\b")
 _NEW_MODEL = re.compile(r"\b(?:model|net) = (?:[\w.]*\.)?[A-Z]")
 _CREATION = re.compile(
@@ -134,6 +135,13 @@ class Triggers:
         aliases = tuple(f"{b.name}(" for b in renamed if (b.member or "").endswith(("Loader", "Compose")))
         return Search(_LOADER_WORDS + aliases + tuple(f"{name}(" for name in self._taught))
 
+    def places_batches(self, definition: Piece) -> bool:
+        if not _FEEDER_NAME.search(definition.name) or (
+            definition.kind == "def" and "ollat" not in definition.name
+        ):
+            return False
+        return _moves(definition.masked) or "device=" in definition.masked
+
     def takes_workers(self, function: Piece) -> bool:
         return "worker" in function.document.masked[function.head : function.colon]
 
@@ -164,9 +172,9 @@ class Triggers:
             return False
         if self.is_dataset(method.parent):
             return method.name in ("__init__", "__getitem__")
-        return (method.name in lightning.LOADER_HOOKS or method.name == "setup") and self._is_data_module(
-            method.parent
-        )
+        return (
+            method.name in lightning.LOADER_HOOKS or method.name in ("setup", "__init__")
+        ) and self._is_data_module(method.parent)
 
     def _is_data_module(self, cls: Piece) -> bool:
         names = {member.name for member in cls.members}

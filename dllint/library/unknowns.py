@@ -65,6 +65,11 @@ class _Unknown(Behaviour):
         if "place" in target.state or "training" in target.state:
             models.forget(m, target)
 
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        if isinstance(value, Object) and value.memo.get("scatters"):
+            target.memo["scatters"] = True
+        return value
+
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "device" and "place" in target.state:
             return devices.device_object(m, models.place_of(m, target), node)
@@ -88,12 +93,13 @@ class _Unknown(Behaviour):
             or any(map(_STREAM_NAME.search, _names(target)))
             or target.label.endswith("()")
         ):
-            m.world.memo["foreign_streams"] = m.world.memo.get("foreign_streams", 0) + 1
+            datasets.note_foreign_stream(m)
         if not any(_LOADER_NAME.search(name) for name in _names(target)) and not _is_plain_loader(target):
             return None
         if m.loops and m.loops[-1].is_starting:
             m.loops[-1].sources.append(target)
-        make = batches.assumed_batch if _is_plain_loader(target) else batches.unplaced_batch
+        is_plain = _is_plain_loader(target) and not m.world.state["places_batches"]
+        make = batches.assumed_batch if is_plain else batches.unplaced_batch
         return Elements([(ALWAYS, make(m, target, node))])
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:

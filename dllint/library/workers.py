@@ -20,6 +20,7 @@ from dllint.flow.values import (
     is_none,
 )
 from dllint.library import batches, collation, datasets, preparations
+from dllint.library.arrays import Array
 from dllint.library.facts import (
     DatasetUse,
     IgnoredBatch,
@@ -92,7 +93,7 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -
     preparations.note_sample(m, run, loader.target, sample)
     moved = any(_mentions_a_device(m, value) for value in (held["dataset"], held["collate_fn"]))
     batch = m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, held["dataset"]))
-    loader.layout = batches.layout_of(m, batch, loader, is_on_cpu=not moved and not run.accelerator_uses)
+    loader.layout = batches.layout_of(m, batch, loader, is_on_cpu=not moved and not run.may_place)
 
 
 def fetch(m: Machine, dataset: Value, node: Node) -> Value:
@@ -107,7 +108,7 @@ def fetch(m: Machine, dataset: Value, node: Node) -> Value:
 
 
 def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
-    skipped, foreign = m.skipped_calls, m.world.memo.get("foreign_streams", 0)
+    skipped = m.skipped_calls
     sample = fetch(m, dataset, loader.node)
     if (
         not isinstance(dataset, Object)
@@ -117,8 +118,15 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
         return sample
     method = definitions.method_of(m, dataset, "__iter__")
     words = frozenset().union(*map(definitions.words_of, definitions.own_classes(m, dataset.cls)))
-    may_differ = run.knows_its_worker or run.is_random or run.has_unread_start or words & _SHARDING_WORDS
-    is_unread = m.skipped_calls > skipped or m.world.memo.get("foreign_streams", 0) > foreign
+    # Randomness before its loop only reorders the items.
+    own = method.node if method and method.node and method.node.is_generator else None
+    is_random = any(
+        own is None or (loop is not None and loop.piece is own.piece) for loop in run.random_loops
+    )
+    may_differ = run.knows_its_worker or is_random or run.has_unread_start or words & _SHARDING_WORDS
+    is_unread = (
+        m.skipped_calls > skipped and m.project.mentions("get_worker_info")
+    ) or run.has_foreign_stream
     is_whole = not is_unread and not definitions.has_unread_base(m, dataset.cls)
     if (
         method
@@ -168,5 +176,8 @@ def _mentions_a_device(m: Machine, value: Value) -> bool:
             [part] if isinstance(part, Function) else [*definitions.own_classes(m, part.cls)]
         )
         if any({"cuda", "device"} & definitions.words_of(owner) for owner in owners):
+            return True
+        held = calls.reachable_nearby(m, list(part.attributes.values()))
+        if any(isinstance(found, Array) and found.place.gpu.possible for found in held):
             return True
     return False

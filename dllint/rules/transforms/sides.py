@@ -93,6 +93,21 @@ def _against_all(compare: Comparison, trained: list[Side], evaluation: Side) -> 
         yield _draft(train, evaluation, difference)
 
 
+def _is_only_for_looking(compare: Comparison, fact: Preparation, facts: list[Preparation]) -> bool:
+    """Raw images that reach no model, beside an evaluation pipeline that is right, are there to be shown."""
+    if fact.models or side_of(fact).is_normalized:
+        return False
+    trained = [side_of(other) for other in facts if other.role == "train"]
+    others = (
+        other
+        for other in facts
+        if other.role == "evaluation" and other is not fact and (other.guard & fact.guard).possible
+    )
+    return any(
+        other.models and compare(train, side_of(other)) is None for other in others for train in trained
+    )
+
+
 def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
     def check(run: Run) -> Iterator[Draft]:
         facts = run.of(Preparation)
@@ -111,7 +126,7 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
             sure = (
                 [other for other in trained if (other.guard & fact.guard).by_default] if rivals else trained
             )
-            if sure:
+            if sure and not _is_only_for_looking(compare, fact, facts):
                 yield from _against_all(compare, [side_of(other) for other in trained], side_of(fact))
 
     return check
