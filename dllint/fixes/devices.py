@@ -43,6 +43,7 @@ def move_operand(finding: Finding, read: Reader) -> Fix:
         raise NoFix("it is not one tensor")
     if not isinstance(getattr(operand, "ctx", ast.Load()), ast.Load):
         raise NoFix("it is the target of an assignment")
+    _check_is_a_batch(module, operand)
     move = (
         _move_like(module, finding, operand, "model") or f".to({_device_of_other(module, finding, operand)})"
     )
@@ -58,8 +59,16 @@ def move_operand(finding: Finding, read: Reader) -> Fix:
     else:
         patch.insert(module.start(operand), "(")
         patch.insert(module.end(operand), f"){move}")
-    patch.risk("the device is inferred")
+    patch.risk("it is taken to be a tensor, and the device is inferred")
     return patch.fix(f"Move it with `{move}`")
+
+
+def _check_is_a_batch(module: Module, operand: ast.expr) -> None:
+    if any(last_name(call) in ("to", "cuda", "cpu") for call in nodes(operand, ast.Call)):
+        raise NoFix("it has been moved on purpose")
+    classes = [outer for outer in module.ancestors(operand) if isinstance(outer, ast.ClassDef)]
+    if any(module.binders("forward", cls) for cls in classes):
+        raise NoFix("inside a model, the tensor should be made on the right device")
 
 
 def _move_model(finding: Finding, read: Reader) -> Fix:
@@ -152,6 +161,9 @@ def _device_of_other(module: Module, finding: Finding, operand: ast.expr) -> str
     others = [side for side in sides if isinstance(side, ast.expr) and not module.inside(operand, side)]
     if len(others) != 1 or not dotted(others[0]):
         raise NoFix("the other operand has no name")
+    binders = [found for name in nodes(operand, ast.Name) for found in module.binders_of(name)]
+    if any(isinstance(binder, ast.arg) for binder in binders):
+        raise NoFix("it is for the caller to move")
     return f"{dotted(others[0])}.device"
 
 

@@ -27,6 +27,7 @@ _PURE = re.compile(
 _PURE_METHODS = re.compile(
     r"add_\w*(argument|group)\w*|parse_\w*args|set_defaults|format|items|append|setter"
 )
+_HARMLESS_EARLY = re.compile(r"warnings\.|matplotlib\.use|cv2\.|torch\.multiprocessing\.set_sharing")
 _MAX_NEIGHBOURS = 200
 
 
@@ -49,9 +50,10 @@ def fix(finding: Finding, read: Reader) -> Fix:
         raise NoFix("some of the script does not parse")
     flagged = module.top(module.at(finding.location, ast.AST))
     loaders = [found[0] for place in finding.places("loader") if (found := module.covering(place))]
-    if loaders:
-        loaders += [call for call in nodes(module.tree, ast.Call) if last_name(call).endswith("Loader")]
-    needs = Needs(module, loaders, _imported_by_neighbours(module, read))
+    loaders += [call for call in nodes(module.tree, ast.Call) if last_name(call).endswith("Loader")]
+    needs = Needs(
+        module, loaders or [module.at(finding.location, ast.AST)], _imported_by_neighbours(module, read)
+    )
     blocks = _blocks(module)
     for block in blocks:
         block.stays = any(statement in needs.statements for statement in block.statements)
@@ -138,6 +140,9 @@ def _can_go_first(module: Module, block: _Block, waiting: list[_Block]) -> bool:
     """Whether a block that stays can be put above the work that now precedes it."""
     start, end = waiting[0].start, waiting[-1].end
     for statement in block.statements:
+        action = statement.value if isinstance(statement, ast.Expr) else None
+        if isinstance(action, ast.Call) and _HARMLESS_EARLY.match(module.qualified(action.func)):
+            continue
         if not _is_pure(module, statement):
             return False
         for name in _changed_by(module, statement):

@@ -36,6 +36,7 @@ class _Hoister:
         self._names: set[str] = set()
         self._moving: list[Movable] = []
         self._gone: dict[Movable, bool] = {}
+        self._renamed: dict[ast.AST, str] = {}
 
     def move(self, node: Movable) -> bool:
         """True if the definition leaves no local variable behind."""
@@ -70,7 +71,9 @@ class _Hoister:
             return False
         captures = captures_of(patch, function, self.move)
         point = binding_point(patch, self.finding, function, captures)
-        if isinstance(function, ast.Lambda) and (reference := shortcut(patch, function, captures)):
+        if isinstance(function, ast.Lambda) and (
+            reference := shortcut(patch, function, captures, self._renamed)
+        ):
             if captures.instance:
                 instance.send_whole(patch, self.finding, function, captures.instance[0], self.move)
             self.message = f"Use `{reference[0]}` in place of the lambda"
@@ -140,6 +143,7 @@ class _Hoister:
             name = self._claim(stem, own)
         if variable is not None:
             rename(patch, function, name, everywhere=True)
+            self._renamed[function] = name
         if isinstance(function, Def):
             self._define(function, functions.def_text(patch, function, name, "", captures.imports))
         what = "the lambda" if isinstance(function, ast.Lambda) else f"`{function.name}`"
@@ -156,7 +160,7 @@ class _Hoister:
         method, _ = instance.method_and_class(module, this)
         instance.send_whole(patch, self.finding, function, this, self.move)
         stem = "_" + naming.function_name(module, function, self._slot())
-        name = self._claim(stem)
+        name = self._claim(stem, method=True)
         indent = module.indent(method)
         if isinstance(function, ast.Lambda):
             text = functions.lambda_text(patch, function, name, indent, captures.imports, this.id)
@@ -281,8 +285,11 @@ class _Hoister:
         module = self.module
         return variable if module.scope[node] is module.tree or module.is_free(variable) else None
 
-    def _claim(self, stem: str, reusable: str | None = None) -> str:
-        taken = (self.module.words - {reusable}) | self._names
+    def _claim(self, stem: str, reusable: str | None = None, *, method: bool = False) -> str:
+        module = self.module
+        # An attribute is in no function's way.
+        attributes = {name for name in module.attributes if not module.has_variable(name) and not method}
+        taken = (module.words - attributes - {reusable}) | self._names
         name = next(name for name in naming.variants(stem) if name not in taken)
         self._names.add(name)
         return name

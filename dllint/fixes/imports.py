@@ -14,7 +14,7 @@ from dllint.fixes.scopes import Import
 def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> str:
     """How to write `functools.partial` at a node. If it is `bare`, a new import is a `from` import."""
     module = patch.module
-    if known := _imported(module, qualified, at):
+    if known := imported(module, qualified, at):
         return known
     package, _, name = qualified.rpartition(".")
     choices = [(name, name, f"from {package} import {name}")] if bare else []
@@ -60,7 +60,7 @@ def add(patch: Patch, statement: str, before: ast.stmt) -> None:
         patch.insert(start, f"{statement}\n" + ("" if group else "\n" if run else "\n\n"))
 
 
-def _imported(module: Module, qualified: str, at: ast.AST) -> str | None:
+def imported(module: Module, qualified: str, at: ast.AST) -> str | None:
     """The shortest spelling that the imports in force at the node give."""
     spellings = []
     holders = [node for node in (at, *module.ancestors(at)) if isinstance(node, ast.stmt)]

@@ -107,6 +107,11 @@ class Module(Scopes):
         """Whether importing the module makes this binding."""
         return self.scope[binder] is self.tree and not self.under_guard(binder)
 
+    def has_variable(self, name: str) -> bool:
+        """Whether any scope binds or reads the name."""
+        unread = any(name in piece.words for piece in self.broken)
+        return unread or bool(self.names.get(name) or self._bound.get(name))
+
     def is_free(self, name: str) -> bool:
         """Whether a new global of this name would neither hide anything nor be replaced."""
         used = self.binders(name, self.tree) or self.uses(name, self.tree)

@@ -13,7 +13,7 @@ from dllint.fixes.scopes import Def, Function, dotted, last_name, nodes, paramet
 _VAGUE = frozenset(
     "f g h fn func function inner wrapper wrapped helper lambd call op t tf".split()  # noqa: SIM905
 )
-_ROLES = re.compile(r"(?:target_|img_|image_)?transforms?|collate(?:_fn)?|worker_init(?:_fn)?")
+_ROLES = re.compile(r"(?:target_|img_|image_)?transforms?|collate(?:_fn)?|worker_init(?:_fn)?|converter")
 _CONVERSIONS = ("float", "long", "int", "double", "half", "bool", "str", "list", "tuple", "tensor", "array")
 _INCIDENTAL = ("contiguous", "clone", "copy", "detach")
 _OPERATIONS = {ast.Mult: "scale", ast.Div: "scale", ast.Add: "shift", ast.Sub: "shift", ast.Mod: "wrap"}
@@ -29,6 +29,8 @@ def function_name(module: Module, function: Function, slot: str) -> str:
         return function.name.lstrip("_") or "function"
     assert isinstance(function, ast.Lambda)
     given = _snake(_given_name(module, function))
+    if slot == "dataset" and _action(function, function.body) == "identity":
+        return "identity"
     if given and given not in _VAGUE and not _ROLES.fullmatch(given):
         return given
     if slot == "collate_fn":
@@ -90,6 +92,9 @@ def _action(function: ast.Lambda, body: ast.expr) -> str:
         return "rescale" if several else _OPERATIONS.get(type(body.op), "")
     if isinstance(body, ast.Subscript):
         return "slice" if nodes(body.slice, ast.Slice) else "select"
+    if isinstance(body, ast.Tuple):
+        actions = [_action(function, part) for part in body.elts]
+        return next((action for action in actions if action != "identity"), "")
     if isinstance(body, ast.Compare):
         return "threshold"
     if isinstance(body, ast.ListComp):
@@ -101,7 +106,9 @@ def _called(function: ast.Lambda, call: ast.Call) -> str:
     name = _snake(last_name(call))
     if name in _INCIDENTAL and isinstance(call.func, ast.Attribute):
         return _action(function, call.func.value)
-    if name in _CONVERSIONS:
+    if dotted(call.func).endswith("path.join"):
+        return "join_path"
+    if name in _CONVERSIONS or (name.endswith("_tensor") and last_name(call)[0].isupper()):
         return f"to_{name}"
     mode = getattr(call.args[0], "value", None) if call.args else None
     if name == "convert" and mode in ("RGB", "RGBA", "L"):

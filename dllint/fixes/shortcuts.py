@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 
 from dllint.fixes import imports
 from dllint.fixes.captures import Captures
@@ -27,7 +28,10 @@ _FACTORIES = {
 _BUILTINS = ("int", "float", "str", "bool", "list", "tuple", "dict", "set", "len", "sorted", "abs")
 
 
-def shortcut(patch: Patch, function: ast.Lambda, captures: Captures) -> Reference | None:
+def shortcut(
+    patch: Patch, function: ast.Lambda, captures: Captures, moved: Mapping[ast.AST, str]
+) -> Reference | None:
+    """`moved` has the new names of the local functions that this fix has taken to module level."""
     module, body = patch.module, function.body
     own = [arg.arg for arg in function.args.args]
     simple = len(own) == len(parameters(function)) and not function.args.defaults
@@ -39,61 +43,85 @@ def shortcut(patch: Patch, function: ast.Lambda, captures: Captures) -> Referenc
         unhidden = not module.binders(factory, module.owner(factory, module.scope[function]))
         return (factory, []) if unhidden else None
     if isinstance(body, ast.Call) and [dotted(argument) for argument in body.args[: len(own)]] == own:
-        return _forwarded(patch, function, body, captures)
+        return _forwarded(patch, function, body, captures, moved)
     # In a script a named function reads better, but a notebook cannot define one for workers.
-    is_item = isinstance(body, ast.Subscript) and [dotted(body.value)] == own and is_constant(body.slice)
-    if is_item and module.document.is_notebook:
-        assert isinstance(body, ast.Subscript)
-        getter = imports.spell(patch, "operator.itemgetter", function, bare=True)
-        return f"{getter}({ast.unparse(body.slice)})", []
-    return None
+    return _operator(patch, function, own) if module.document.is_notebook else None
 
 
-def _forwarded(patch: Patch, function: ast.Lambda, call: ast.Call, captures: Captures) -> Reference | None:
+def _operator(patch: Patch, function: ast.Lambda, own: list[str]) -> Reference | None:
+    """`itemgetter` for `lambda x: x[0]`, and `methodcaller` for `lambda x: x.squeeze(-1)`."""
+    module, body = patch.module, function.body
+    if isinstance(body, ast.Subscript):
+        subject, given, name = body.value, [body.slice], "itemgetter"
+        text = ast.unparse(body.slice)
+        if nodes(body.slice, ast.Slice):
+            numpy = imports.imported(module, "numpy.s_", function)
+            if numpy is None:
+                return None
+            text = f"{numpy}[{ast.unparse(body)[len(dotted(subject)) + 1 : -1]}]"
+    elif isinstance(body, ast.Call) and isinstance(body.func, ast.Attribute):
+        subject, name = body.func.value, "methodcaller"
+        given = [*body.args, *(keyword.value for keyword in body.keywords)]
+        arguments = [module.text(argument) for argument in (*body.args, *body.keywords)]
+        text = ", ".join([module.quote + body.func.attr + module.quote, *arguments])
+    else:
+        return None
+    parts = [part for value in given for part in nodes(value, ast.expr)]
+    names = [part.id for part in parts if isinstance(part, ast.Name)]
+    plain = ast.Name | ast.Attribute | ast.Slice | ast.Tuple | ast.Constant | ast.UnaryOp | ast.BinOp
+    if [dotted(subject)] != own or own[0] in names or not all(isinstance(part, plain) for part in parts):
+        return None
+    if names:
+        patch.risk(f"`{names[0]}` is bound at once, and can change later")
+    return f"{imports.spell(patch, f'operator.{name}', function, bare=True)}({text})", []
+
+
+def _forwarded(
+    patch: Patch, function: ast.Lambda, call: ast.Call, captures: Captures, moved: Mapping[ast.AST, str]
+) -> Reference | None:
     """For `lambda x: f(x, size)`, `f` and what to bind."""
-    module = patch.module
+    module, in_notebook = patch.module, patch.module.document.is_notebook
     own = [arg.arg for arg in function.args.args]
-    root = root_name(call.func)
-    if root is None or not dotted(call.func) or root.id in own:
-        return None
-    extra = call.args[len(own) :]
-    for value in (*extra, *(keyword.value for keyword in call.keywords)):
-        named = dotted(value) in captures.values or (
-            not own and module.qualified(value).startswith("builtins.")
-        )
-        in_notebook = module.document.is_notebook and isinstance(value, ast.Name) and value.id not in own
-        if not (is_constant(value) or named or in_notebook):
-            return None
-    target = _target(patch, function, call.func, root, captures)
-    names = [arg.arg for arg in target.args.args] if isinstance(target, Def) else []
-    names = names[len(own) + (call.func is not root) :]
-    by_name = own and isinstance(target, Def) and not target.args.posonlyargs and len(extra) <= len(names)
-    if target is None or (extra and own and not by_name) or any(found.arg is None for found in call.keywords):
-        return None
-    if module.document.is_notebook and (
-        module.qualified(call.func).partition(".")[0] != "builtins" or nodes(call, ast.keyword)
+    root, extra = root_name(call.func), call.args[len(own) :]
+    if (
+        root is None
+        or not dotted(call.func)
+        or root.id in own
+        or any(not found.arg for found in call.keywords)
     ):
-        patch.risk(f"`{dotted(call.func)}` and its arguments must pickle")
+        return None
+    values = [*extra, *(keyword.value for keyword in call.keywords)]
+    types = [value for value in values if not own and module.qualified(value).startswith("builtins.")]
+    others = [value for value in values if not is_constant(value) and value not in types]
+    for value in others:
+        is_global = in_notebook and isinstance(value, ast.Name) and value.id not in own
+        if dotted(value) not in captures.values and not is_global:
+            return None
+    sibling = next((found for found in module.binders_of(root) if found in moved and call.func is root), None)
+    target = (
+        sibling if sibling and _is_plain(sibling) else _target(module, function, call.func, root, captures)
+    )
+    by_name = isinstance(target, Def) and not target.args.posonlyargs
+    names = [arg.arg for arg in target.args.args] if isinstance(target, Def) and by_name else []
+    names = names[len(own) + (call.func is not root) :]
+    if target is None or (own and len(extra) > len(names)):
+        return None
+    if in_notebook and (others or not module.qualified(call.func).startswith(("builtins.", "collections."))):
+        patch.risk(f"`{dotted(call.func)}` and its arguments are bound at once, and must pickle")
     bound = [(f"{names[index]}=" if own else "") + module.text(value) for index, value in enumerate(extra)]
-    return dotted(call.func), [
-        *bound,
-        *(f"{found.arg}={module.text(found.value)}" for found in call.keywords),
-    ]
+    return moved.get(target, dotted(call.func)), [*bound, *map(module.text, call.keywords)]
 
 
 def _target(
-    patch: Patch, function: ast.Lambda, callee: ast.expr, root: ast.Name, captures: Captures
+    module: Module, function: ast.Lambda, callee: ast.expr, root: ast.Name, captures: Captures
 ) -> ast.AST | None:
     """What the callee is, if it is sure to pickle as the same thing."""
-    module = patch.module
     qualified = module.qualified(callee)
     if captures.instance:
-        cls = module.class_of(module.owner_of(root)) if captures.instance == [root] else None
-        methods = [
-            found
-            for found in getattr(cls, "body", ())
-            if f"{root.id}.{getattr(found, 'name', '')}" == dotted(callee)
-        ]
+        cls = module.class_of(module.owner_of(root))
+        if cls is None or captures.instance != [root] or getattr(callee, "value", None) is not root:
+            return None
+        methods = module.binders(last_name(callee), cls)
         return methods[0] if len(methods) == 1 and _is_plain(methods[0]) else None
     if not defined_above(module, root, module.top(function)):
         return None

@@ -13,7 +13,7 @@ _DATASET_METHODS = {"__getitem__", "__iter__", "get"}
 
 
 def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
-    """`loaders` are the calls that build them. With none in the file, any callback may be a worker's."""
+    """`loaders` are the expressions that build them, or that lead to where they are built."""
     feeding = _feeding(module, loaders)
     for definition, scope in module.scope.items():
         if (
@@ -26,12 +26,12 @@ def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(definition, ast.ClassDef):
             members = {getattr(member, "name", "") for member in definition.body}
             is_dataset = bool(members & _DATASET_METHODS) and "forward" not in members
-            if is_dataset or feeds or ("__call__" in members and not loaders):
+            if is_dataset or feeds:
                 yield definition
             continue
         uses = module.uses(definition.name, module.tree)
         starts_process = any(last_name(module.parent[use]) == "spawn" for use in uses)
-        if starts_process or ((feeds or not loaders) and any(_is_callback(module, use) for use in uses)):
+        if starts_process or (feeds and any(_is_callback(module, use) for use in uses)):
             yield definition
         elif feeds or any(module.inside(loader, definition) for loader in loaders):
             inner = (found for statement in definition.body for found in ast.walk(statement))

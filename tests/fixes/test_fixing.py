@@ -1,15 +1,18 @@
 """The fix loop: what it writes, what it keeps and when it leaves a file alone."""
 
 import json
+import operator
 import os
+import pickle
 import stat
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from dllint.finding import Edit, Fix
 from dllint.fixes import fix_for
-from dllint.source.document import Document
+from dllint.source.document import Document, read_document
 
 from .markdown import HEAD
 from .tools import findings, fix, save
@@ -203,6 +206,26 @@ def test_a_notebook_changes_only_in_its_source(tmp_path, monkeypatch, style):
     assert path.read_bytes() == notebook(first, cell.format("itemgetter(0)"), **style).encode()
     assert "--- n.ipynb:cell 3\n" in outcome.diff
     assert outcome.result.findings == []
+
+
+@pytest.mark.parametrize(
+    ("function", "stand_in", "safe"),
+    [
+        ("lambda x: x.sum(axis=0)", 'methodcaller("sum", axis=0)', True),
+        ("lambda x: x[row, :]", "itemgetter(np.s_[row, :])", False),
+        ("lambda x: np.sum(x, axis=row)", "partial(np.sum, axis=row)", False),
+    ],
+)
+def test_a_notebook_gets_an_importable_stand_in(tmp_path, function, stand_in, safe):
+    np = pytest.importorskip("numpy")
+    cell = f'import numpy as np\nrow = 1\nlist(DataLoader(["a"], num_workers=1, collate_fn={function}))'
+    path = save(tmp_path, notebook(HEAD, cell, indent=1), "n.ipynb")
+    assert findings(path)[0].fix.safe == safe
+    assert fix(path).result.findings == []
+    assert read_document(str(path)).cells[-1].text == cell.replace(function, stand_in)
+    names = {**vars(operator), "partial": partial, "np": np, "row": 1}
+    sent, batch = pickle.loads(pickle.dumps(eval(stand_in, names))), np.arange(6).reshape(2, 3)
+    assert sent(batch).tolist() == eval(function, names)(batch).tolist()
 
 
 def test_nothing_is_moved_to_the_top_of_a_notebook(tmp_path):
