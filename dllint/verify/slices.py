@@ -17,9 +17,10 @@ from dllint.finding import Finding, Verdict
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, place_of
 from dllint.verify.forkserver import Server, ServerLost
 from dllint.verify.running import Run, run_under_probe
+from dllint.verify.slicing.building import scripts_for
 from dllint.verify.slicing.options import command_lines, set_command_line
 from dllint.verify.slicing.repairs import Repair
-from dllint.verify.slicing.script import MAX_LEVELS_UP, Script, scripts_for
+from dllint.verify.slicing.script import MAX_LEVELS_UP, Script
 from dllint.verify.syntax import CannotRebuild
 from dllint.verify.workspace import Workspace, remove
 
@@ -146,9 +147,11 @@ class _Slices:
             for words in command_lines(script.tree, script.marks.values(), needs_workers):
                 if attempts and self._seconds_left <= 0:
                     break
-                attempts.append(self._attempt(script.copy(), words))
-                if attempts[-1].verdict.status == "confirmed":
-                    return self._standalone(attempts[-1], script, words) if to_keep else attempts[-1]
+                attempt = self._attempt(script.copy(), words)
+                if attempt.verdict.status == "confirmed":
+                    return self._standalone(attempt, script, words) if to_keep else attempt
+                if not script.shortened or self._seconds_left <= 0:
+                    attempts.append(attempt)
             if any(attempt.reached for attempt in attempts):
                 break
         # A refutation must hold for each command line that got there.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -82,25 +83,37 @@ def parse(text: str) -> ast.Module:
 
 
 def _parse_what_parses(lines: list[str]) -> ast.Module:
-    """A top-level statement with a syntax error, or with newer syntax than ours, is left out."""
+    """A method or top-level statement with a syntax error, or with newer syntax than ours, is left out."""
     lines = list(lines)
-
-    def starts_statement(index: int) -> bool:
-        return lines[index][:1] not in ("", " ", "\t", "#", ")", "]", "}")
-
     for _ in range(_MAX_BROKEN_STATEMENTS):
         try:
             return parse("\n".join(lines))
         except SyntaxError as error:
-            broken = min(max(error.lineno or 1, 1), len(lines)) - 1
-            first = next((index for index in range(broken, -1, -1) if starts_statement(index)), 0)
-            end = next(
-                (index for index in range(broken + 1, len(lines)) if starts_statement(index)), len(lines)
-            )
-            while first and lines[first - 1].startswith("@"):
+            first = _start_of_piece(lines, min(max(error.lineno or 1, 1), len(lines)) - 1)
+            depth = _indentation(lines[first]) or 0
+            depths = ((index, _indentation(lines[index])) for index in range(first + 1, len(lines)))
+            end = next((index for index, own in depths if own is not None and own <= depth), len(lines))
+            while first and lines[first - 1].lstrip().startswith("@"):
                 first -= 1
-            lines[first:end] = [""] * (end - first)
+            lines[first:end] = [lines[first][:depth] + "pass", *[""] * (end - first - 1)]
     raise ValueError("it has too many syntax errors")
+
+
+def _indentation(line: str) -> int | None:
+    """None for a line that starts no statement."""
+    text = line.lstrip()
+    return None if text[:1] in ("", "#", ")", "]", "}") else len(line) - len(text)
+
+
+def _start_of_piece(lines: list[str], broken: int) -> int:
+    depth = sys.maxsize
+    for index in range(broken, -1, -1):
+        own = _indentation(lines[index])
+        if own is not None and own < depth:
+            depth = own
+            if own == 0 or lines[index].lstrip().startswith(("def ", "async def ")):
+                return index
+    return 0
 
 
 def parents_in(tree: ast.AST) -> Parents:

@@ -355,6 +355,42 @@ CONFIRMED["LDR109 in a forked worker"] = (
     },
     "Cannot re-initialize CUDA",
 )
+CONFIRMED["LDR103 beside a model that is never built, in a comprehension of loaders"] = (
+    {
+        "rows.py": ROWS,
+        "net.py": NET.replace("super().__init__()", "raise MemoryError('the model was built')"),
+        "train.py": """
+    import argparse, os, sys
+    from torch.utils.data import DataLoader
+    from net import Net
+    from rows import Rows
+
+    class Trainer:
+        def __init__(self, root):
+            if not os.path.isdir(root):
+                sys.exit("get the data first")
+            self.model = Net()
+            self.loaders = {name: DataLoader(Rows(f"{root}/{name}"), num_workers=2) for name in ("a", "b")}
+
+        def fit(self):
+            for batch in self.loaders["a"]:
+                self.model(batch)
+
+    if __name__ == "__main__":
+        parser = argparse.ArgumentParser()
+        parser.add_subparsers(dest="command", required=True).add_parser("fit").add_argument("root")
+        Trainer(parser.parse_args().root).fit()
+""",
+    },
+    "`Net(...)`",
+)
+CONFIRMED["LDR103 in a module of the project's"] = (
+    {
+        "codec.py": "def decode(row): return row",
+        "rows.py": "    import codec\n" + ROWS.replace('open(path, "rb")', "codec"),
+    },
+    "cannot pickle 'module' object",
+)
 UNSETTLED["LDR103 whose cure depends on settings that are absent"] = (
     {
         "train.py": ROWS

@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,7 +52,7 @@ ENDINGS = {
         "import no_such_module; self.x = no_such_module.x",
         "No module named 'no_such_module'",
     ),
-    "exits": ("sys.exit(3)", "exited with status 3"),
+    "exits": ("sys.exit(3)", "SystemExit: 3|exited with status 3"),
     "segfaults": (SEGFAULT, "was killed by SIGSEGV"),
 }
 NOISE = (
@@ -114,7 +115,7 @@ def sliced(tmp_path_factory, web, outside):
 def test_a_slice_that_ends_early_is_inconclusive(name, sliced):
     (verdict,) = sliced[0][name]
     assert verdict.status == "inconclusive"
-    assert ENDINGS[name][1] in verdict.detail
+    assert re.search(ENDINGS[name][1], verdict.detail)
 
 
 @pytest.mark.parametrize("name", ENDINGS)
@@ -122,7 +123,7 @@ def test_a_program_that_ends_early_is_inconclusive(name, tmp_path):
     path = program(tmp_path, ENDINGS[name][0])
     (finding,) = in_program(lint(path), path)
     assert finding.verdict.status == "inconclusive"
-    assert ENDINGS[name][1] in finding.verdict.detail
+    assert re.search(ENDINGS[name][1], finding.verdict.detail)
 
 
 def test_a_slice_downloads_nothing(sliced, web):

@@ -98,9 +98,10 @@ def _run_as_main(script: str) -> int:
         with open(script, "rb") as stream:
             exec(compile(stream.read(), script, "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
-        if not isinstance(stop.code, (int, type(None))):
-            print(stop.code, file=sys.stderr)
         status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        if status:
+            # Giving up for want of data is a failure like any other, which the slice may be repaired for.
+            sys.excepthook(SystemExit, stop, stop.__traceback__)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
         status = 1

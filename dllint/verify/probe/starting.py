@@ -9,7 +9,7 @@ from typing import Any
 
 from . import discoveries, sites
 from .failures import Failure, Frame
-from .graph import Trail, blame, class_at, defined_at, definition_of
+from .graph import SLOTS, Trail, blame, class_at, defined_at, definition_of, reachable
 from .plan import Plan, is_users
 from .trial import Outcome, Trial
 from .witness import Witness, counted
@@ -47,6 +47,14 @@ class Unsendable(Witness):
         return owned and all(name in kept or any(word.endswith(name) for word in kept if name[:2] == "__")
                              for name in names)  # fmt: skip
 
+    def suspects(self, loader: Any) -> list[Trail]:
+        """The flagged objects, for a worker that died loading something that its error does not name."""
+        place, names = self.claim.place, re.findall(r"\.\w+", self.claim.detail.get("path", ""))[-1:]
+        if self.settled or place.kind in _DEFINITIONS:
+            return []
+        trails = [trail for slot in SLOTS for trail in reachable(getattr(loader, slot), slot)]
+        return [trail for trail in trails if [trail.steps[-1]] == names and self._is_at_end_of(trail, loader)]
+
     def expects(self, loader: Any) -> bool:
         return self.flags(loader) if self.claim.places("loader") else self.concerns(loader)
 
@@ -72,6 +80,8 @@ class Cause:
     trails: list[Trail] = field(default_factory=list)
     # For a missing main guard, the top-level line that starts workers.
     guard: Frame | None = None
+    # Whether only the control ties the failure to these objects.
+    suspected: bool = False
     # The same start without it. None if there was no time for one.
     control: Outcome | None = None
 
@@ -92,6 +102,8 @@ class Cause:
             return None
         if control.stage == "fetching":
             return f"{change}, the worker starts and loads the rest"
+        if self.suspected:
+            return None
         if self.in_worker and (control.stalled or str(control.failure) == str(self.failure)):
             return None
         if control.stage == "starting":
@@ -169,6 +181,9 @@ def _take_apart(
                 cause.failure = alone.failure or cause.failure
         else:
             new = _unloadable(loader, outcome.failure)
+            if not new and outcome.death and not any(cause.suspected for cause in causes):
+                trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
+                new = [Cause(outcome.failure, True, trails, suspected=True)] if trails else []
         if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
             break
         causes += new

@@ -203,12 +203,12 @@ class Trial:
             self._check()
             time.sleep(_POLL_SECONDS)
 
-    def _pids(self) -> list[int]:
-        return self._spawned or [process.pid for process in self._processes if process.pid]
+    def _files(self, suffix: str) -> list[str]:
+        names = sorted(name for name in os.listdir(self._folder) if name.endswith(suffix))
+        return [os.path.join(self._folder, name) for name in names]
 
     def _arrived(self) -> bool:
-        pids = self._pids()
-        return bool(pids) and all(os.path.exists(worker.arrival_path(self._folder, pid)) for pid in pids)
+        return len(self._files(worker.ARRIVAL_SUFFIX)) >= self.workers
 
     def _check(self) -> None:
         now = time.time()
@@ -232,8 +232,8 @@ class Trial:
 
     def _stderr(self) -> str:
         text = ""
-        for pid in self._pids():
-            with contextlib.suppress(OSError), open(worker.log_path(self._folder, pid), "r+b") as log:
+        for path in self._files(worker.LOG_SUFFIX):
+            with contextlib.suppress(OSError), open(path, "r+b") as log:
                 size = log.seek(0, os.SEEK_END)
                 log.seek(max(0, size - 2**16))
                 tail = log.read()

@@ -15,19 +15,16 @@ from typing import Any
 
 from .plan import GUARDS_VARIABLE, real_path
 
+LOG_SUFFIX, ARRIVAL_SUFFIX = ".log", ".arrived"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
-def log_path(folder: str, pid: int) -> str:
-    return os.path.join(folder, f"{pid}.log")
-
-
-def arrival_path(folder: str, pid: int) -> str:
-    return os.path.join(folder, f"{pid}.arrived")
+def _own_file(folder: str, suffix: str) -> str:
+    return os.path.join(folder, f"{os.getpid()}{suffix}")
 
 
 def capture_stderr(folder: str) -> None:
-    log = os.open(log_path(folder, os.getpid()), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    log = os.open(_own_file(folder, LOG_SUFFIX), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 2)
     os.close(log)
     sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
@@ -50,7 +47,7 @@ class Arrival:
 
     def __call__(self, worker_id: int) -> None:
         capture_stderr(self.folder)
-        with open(arrival_path(self.folder, os.getpid()), "w"):
+        with open(_own_file(self.folder, ARRIVAL_SUFFIX), "w"):
             pass
         if self.own is not None and not self.idle:
             self.own(worker_id)

@@ -13,7 +13,7 @@ from dllint.verify.slicing.project import submodule
 from dllint.verify.slicing.routes import Route
 from dllint.verify.slicing.selection import Selection
 from dllint.verify.slicing.standins import HELPERS
-from dllint.verify.syntax import DEFINITIONS, Source, replace_node
+from dllint.verify.syntax import DEFINITIONS, Source, expression, replace_node, statement_of
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _LIBRARY = "<library>"
@@ -38,6 +38,7 @@ class Linker:
         # Each use of a global: the expression, what it means, and the local names in sight.
         self._uses: dict[ast.expr, tuple[_Symbol, set[str]]] = {}
         self._unbound: set[str] = set()
+        self.stand_ins: list[str] = []
         self._read: set[ast.stmt] = set()
         # Imports of names that their module goes on to rebind. Each becomes an assignment.
         self._copies: dict[tuple[ast.stmt, str], _Symbol] = {}
@@ -102,8 +103,18 @@ class Linker:
                 node, meaning = outer, self._member(meaning.path, outer.attr)
             if isinstance(meaning, tuple):
                 self._uses[node] = (meaning, local if isinstance(own, DEFINITIONS) else set())
-            else:
+            elif meaning is None:
                 self._unbound.add(name.id)
+            else:
+                self._stand_in_for_module(node)
+
+    def _stand_in_for_module(self, node: ast.expr) -> None:
+        """For a module that is used as a value, as in `getattr(models, name)`."""
+        text = ast.unparse(node)
+        self.stand_ins.append(text)
+        is_cause = self.project.marks[0] in ast.walk(statement_of(node, self.project.parents))
+        value = f"__import__('types').ModuleType({text!r})" if is_cause else "ABSENT"
+        self.project.replace(node, expression(value))
 
     def _member(
         self, module: str, name: str, seen: frozenset[_Symbol] = frozenset()
@@ -239,10 +250,7 @@ class Linker:
                 node.id = names.get(self._uses[node][0], node.id)
             elif isinstance(node, ast.Attribute) and node in self._uses:
                 plain = ast.Name(names.get(self._uses[node][0], node.attr), node.ctx)
-                replace_node(node, plain, parents)
-                self.project.marks = {
-                    key: plain if old is node else old for key, old in self.project.marks.items()
-                }
+                self.project.replace(node, plain)
         for own in list(statements_in(source.tree.body)):
             if isinstance(own, DEFINITIONS):
                 own.name = final(own.name)

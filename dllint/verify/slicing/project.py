@@ -98,6 +98,11 @@ class Project:
                 found.append(source)
         return found
 
+    def replace(self, old: ast.AST, new: ast.AST) -> None:
+        """A place of the trail moves to the new node."""
+        replace_node(old, new, self.parents)
+        self.marks = {key: new if node is old else node for key, node in self.marks.items()}
+
     def marked(self, *roles: Role) -> list[ast.AST]:
         keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
         return [self.marks[key] for key in keys if key in self.marks]
@@ -142,7 +147,9 @@ class Project:
 def _files_naming(name: str, root: str, settings: Settings) -> Iterator[str]:
     call, count = f"{name}(".encode(), 0
     # A test's call says less about the program than any other.
-    for path in sorted(list_files(root, settings).files, key=lambda path: ("test" in path[len(root) :], path)):
+    for path in sorted(
+        list_files(root, settings).files, key=lambda path: ("test" in path[len(root) :], path)
+    ):
         with contextlib.suppress(Unreadable):
             if count < _MAX_IMPORTERS and call in read_bytes(path):
                 count += 1

@@ -15,7 +15,7 @@ from dllint.verify.slicing.effects import attributes_of_interest, may_cure
 from dllint.verify.slicing.names import bound_by, header_of
 from dllint.verify.slicing.openers import stand_in_for_key, stand_in_for_path
 from dllint.verify.slicing.routes import OPERATIONS
-from dllint.verify.slicing.script import Script
+from dllint.verify.slicing.script import LEFT_OUT, Script
 from dllint.verify.syntax import (
     FUNCTIONS,
     CannotRebuild,
@@ -65,7 +65,7 @@ class Repair:
         in_hook = any(
             getattr(outer, "name", "") in _PICKLING_HOOKS for outer in ancestors(own, self.script.parents)
         )
-        if in_hook or not self._is_for_want_of_data(own):
+        if in_hook or LEFT_OUT in self.error or not self._is_for_want_of_data(own):
             raise CannotRebuild(f"the slice failed for another reason, with {self.error}")
         if not (self._next_shape() or (node is not None and self._expression(node)) or self._statement(own)):
             raise CannotRebuild(f"`{_short(header_of(own)[-1])}` cannot run without the data: {self.error}")
@@ -104,10 +104,12 @@ class Repair:
         script = self.script
         if script.stand_ins or script.invented or _ABSENCE_WORDS.search(self.error):
             return True
+        if "builtins.SystemExit" in self.crash["kinds"] and re.search(r"\.parse_\w*args\(", ast.unparse(own)):
+            return True
         if any(_ABSENCE_KINDS.search(kind) for kind in self.crash["kinds"]):
             return True
         tests = [own, *(outer.test for outer in ancestors(own, script.parents) if isinstance(outer, ast.If))]
-        is_check = isinstance(own, ast.Raise | ast.Assert)
+        is_check = isinstance(own, ast.Raise | ast.Assert) or "builtins.SystemExit" in self.crash["kinds"]
         return any(_ABSENCE_TESTS.search(ast.unparse(test)) for test in tests if is_check) or (
             "builtins.KeyError" in self.crash["kinds"] and "environ" in ast.unparse(own)
         )

@@ -144,7 +144,7 @@ class Route:
                 and last_name(own.iter) in ("tqdm", "enumerate")
                 and own.iter.args
             ):
-                replace_node(own.iter, own.iter.args[0], self.project.parents)
+                self.project.replace(own.iter, own.iter.args[0])
             return own
         if isinstance(node, ast.Name | ast.Attribute) and not isinstance(own, ast.Return):
             # It is handed to a framework here, which would start it.
@@ -162,7 +162,7 @@ class Route:
         if isinstance(own, ast.For) and loader in ast.walk(own.iter):
             return self._cut_loop(loader)
         if last_name(loader) == "__init__":
-            new = [own, statement("next(iter(self))")]
+            new: list[ast.stmt] = [own, statement("next(iter(self))")]
         elif isinstance(own, ast.Assign) and own.value is loader:
             # It may yet be changed, so it starts where it is next used for anything else.
             name = ast.unparse(own.targets[0])
@@ -183,6 +183,12 @@ class Route:
                     break
                 own = later
             new = [own, statement(f"next(iter({name}))")]
+        elif any(hasattr(outer, "generators") for outer in ancestors(loader, parents)):
+            # It needs the comprehension's variables, so it starts where it is.
+            holder = ast.Constant(None)
+            replace_node(loader, holder, parents)
+            replace_node(holder, _start_of(loader).value, parents)
+            new = [own]
         else:
             new = [_start_of(loader)]
         replace_node(own, new, parents)
@@ -221,7 +227,9 @@ class Route:
         self._climb(goals, 0)
 
     def _makes_data(self, node: ast.expr) -> bool:
-        members = [own for cls in self.project.definitions(last_name(node)) for own in getattr(cls, "body", ())]
+        members = [
+            own for cls in self.project.definitions(last_name(node)) for own in getattr(cls, "body", ())
+        ]
         fetches = any(getattr(own, "name", "") == "__getitem__" for own in members)
         return fetches or last_name(node).endswith(("Loader", "Dataset"))
 
@@ -360,7 +368,7 @@ class Route:
             module.body[index:] = [calls.main_guard(module.body[index:])]
 
 
-def _start_of(loader: ast.AST) -> ast.stmt:
+def _start_of(loader: ast.AST) -> ast.Expr:
     call = expression("next(iter())")
     call.args[0].args.append(loader)
     return ast.Expr(call)

@@ -9,21 +9,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dllint.config import Settings
 from dllint.finding import Finding
-from dllint.verify.slicing.calls import main_guard
-from dllint.verify.slicing.linking import Linker
 from dllint.verify.slicing.names import is_main_guard
-from dllint.verify.slicing.project import Project
-from dllint.verify.slicing.routes import OPERATIONS, PIPELINES, NoSuchRoute, Route, drop_workers
 from dllint.verify.slicing.standins import HELPERS
 from dllint.verify.slicing.tidying import tidy
-from dllint.verify.syntax import DEFINITIONS, CannotRebuild, Parents, last_name, parents_in, parse, statement
+from dllint.verify.syntax import DEFINITIONS, Parents, parents_in, parse
 
-_FORKED = ("LDR108", "LDR109")
-_WITHOUT_WORKERS = (*PIPELINES, *OPERATIONS, "LDR205", "LDR304")
-_MAX_ROUTES = 24
-_MAX_SCRIPTS = 3
+LEFT_OUT = "only a worker runs this, so it is left out"
 _MAX_BORROWED_BYTES = 2**20
 # A script runs this deep in its temporary folder, so that `../..` is still inside.
 MAX_LEVELS_UP = 3
@@ -39,6 +31,8 @@ class Script:
     sources: list[str]
     # Whether we made up a call that the user's code does not have.
     invented: bool
+    # Whether it leaves out code that a sound loader needs, so that it can only confirm.
+    shortened: bool = False
     # How it departs from the user's code, in words.
     stand_ins: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
@@ -48,7 +42,9 @@ class Script:
 
     def copy(self) -> Script:
         tree, marks = copy.deepcopy((self.tree, self.marks))
-        return Script(self.finding, tree, marks, self.sources, self.invented)
+        return Script(
+            self.finding, tree, marks, self.sources, self.invented, self.shortened, [*self.stand_ins]
+        )
 
     def render(self) -> str:
         """The text. Afterwards the tree is the one parsed from it, so its positions are true."""
@@ -67,7 +63,12 @@ class Script:
     def borrow(self, name: str) -> bool:
         """Settings in a file may be what cures the fault, so a slice gets a copy of the real ones."""
         name = os.path.normpath(name)
-        if not self.sources or name in self.borrowed or os.path.isabs(name) or name.count("..") > MAX_LEVELS_UP:
+        if (
+            not self.sources
+            or name in self.borrowed
+            or os.path.isabs(name)
+            or name.count("..") > MAX_LEVELS_UP
+        ):
             return False
         for origin in (*map(os.path.dirname, self.sources), os.getcwd()):
             real = os.path.normpath(os.path.join(origin, name))
@@ -76,9 +77,15 @@ class Script:
                 return True
         return False
 
+    def missing(self) -> int:
+        """How many places of the trail, up to its first loader, the script lacks."""
+        roles = [item.role for item in self.finding.related]
+        count = roles.index("loader") + 1 if "loader" in roles else len(roles)
+        return sum(key not in self.marks for key in range(1, count + 1))
+
     def is_whole(self) -> bool:
         """Whether it has the finding's whole trail, and its only loader."""
-        return not _missing(self) and len(self.finding.places("loader")) <= 1
+        return not self.shortened and not self.missing() and len(self.finding.places("loader")) <= 1
 
     def marked(self, *roles: str) -> list[ast.AST]:
         keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
@@ -116,64 +123,3 @@ def _pairs(ours: ast.AST, theirs: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         yield ours, theirs
         for pair in zip(ast.iter_child_nodes(ours), ast.iter_child_nodes(theirs), strict=False):
             yield from _pairs(*pair)
-
-
-def scripts_for(finding: Finding, settings: Settings) -> list[Script]:
-    """The likeliest first: those that hold all of the finding's trail, reached by the user's own calls."""
-    scripts: dict[str, Script] = {}
-    reason = CannotRebuild("no chain of calls leads from a module's top level to the flagged code")
-    pending: list[tuple[int, ...]] = [()]
-    for _ in range(_MAX_ROUTES):
-        if not pending:
-            break
-        choices = pending.pop(0)
-        try:
-            route = Route(Project(finding, settings), choices)
-            script = _script(route)
-            scripts.setdefault(script.render(), script)
-        except NoSuchRoute:
-            continue
-        except CannotRebuild as error:
-            reason, levels = error, len(choices) + 1
-        else:
-            levels = route.levels
-            if 0 in script.marks and not script.invented and not _missing(script):
-                break
-        # Each neighbour takes the next way at one level, and the first way above it.
-        full = (*choices, *[0] * (levels - len(choices)))
-        pending += ((*full[:level], full[level] + 1) for level in range(max(0, len(choices) - 1), len(full)))
-    usable = [script for script in scripts.values() if 0 in script.marks]
-    if not usable:
-        raise reason
-    return sorted(usable, key=lambda script: (script.invented, _missing(script)))[:_MAX_SCRIPTS]
-
-
-def _missing(script: Script) -> int:
-    """How many places of the trail, up to its first loader, the script lacks."""
-    roles = [item.role for item in script.finding.related]
-    count = roles.index("loader") + 1 if "loader" in roles else len(roles)
-    return sum(key not in script.marks for key in range(1, count + 1))
-
-
-def _script(route: Route) -> Script:
-    project, finding = route.project, route.project.finding
-    linker = Linker(route)
-    tree = linker.link()
-    if finding.code in _WITHOUT_WORKERS:
-        drop_workers(tree)
-    else:
-        _set_start_method(tree, finding)
-    return Script(finding, tree, dict(project.marks), list(linker.selections), route.invented)
-
-
-def _set_start_method(tree: ast.Module, finding: Finding) -> None:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and last_name(node) == "set_start_method" and len(node.args) == 1:
-            node.keywords = [ast.keyword("force", ast.Constant(True))]
-    method = "fork" if finding.code in _FORKED else "spawn"
-    lines = [statement("import multiprocessing"), statement(f"multiprocessing.set_start_method({method!r})")]
-    if finding.detail.get("kind") == "notebook":
-        # A notebook has no file for a worker to import.
-        guard = next(own for own in reversed(tree.body) if is_main_guard(own))
-        guard.body.insert(0, statement("del __file__"))  # type: ignore[attr-defined]
-    tree.body.insert(0, main_guard(lines))

@@ -32,7 +32,8 @@ def tidy(tree: ast.Module, marks: Collection[ast.AST], keep_imports: bool) -> No
             node.returns = None
             for parameter in parameters_of(node.args):
                 parameter.annotation = None
-    while _drop_unused(tree, set(marks), keep_imports):
+    _drop_unused_definitions(tree, set(marks))
+    while _drop_unused_statements(tree, set(marks), keep_imports):
         pass
     for node in ast.walk(tree):
         for block in blocks_of(node):
@@ -57,49 +58,80 @@ def _mentions(tree: ast.AST) -> Counter[str]:
     return words
 
 
-def _drop_unused(tree: ast.Module, marks: set[ast.AST], keep_imports: bool) -> bool:
-    words = _mentions(tree)
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    by_name = any(
+def _looks_up_by_name(node: ast.AST) -> bool:
+    calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
+    return any(
         last_name(call) == "getattr" and not all(isinstance(name, ast.Constant) for name in call.args[1:2])
         for call in calls
-    ) or any(words[word] for word in ("globals", "dir"))
-    classes = {node.name for node in tree.body if isinstance(node, ast.ClassDef)}
+    )
 
-    def is_unused(own: ast.stmt) -> bool:
+
+def _drop_unused_definitions(tree: ast.Module, marks: set[ast.AST]) -> None:
+    """Keeps what the top level names, then what that names, and so on."""
+    classes = {node.name for node in tree.body if isinstance(node, ast.ClassDef)}
+    words: set[str] = set()
+    # Each statement that might go, with the class that it is in.
+    waiting: list[tuple[ast.stmt, ast.ClassDef | None]] = [(own, None) for own in tree.body]
+    open_classes: set[ast.ClassDef] = set()
+
+    def is_live(own: ast.stmt, cls: ast.ClassDef | None) -> bool:
+        if not isinstance(own, DEFINITIONS) or own.name in words or not _has_plain_decorators(own):
+            return True
+        if cls is None:
+            return "globals" in words or not marks.isdisjoint(ast.walk(own))
+        is_hook = own.name.startswith("__") or own.name in _CALLED_BY_TORCH
+        return is_hook or cls in open_classes or not marks.isdisjoint(ast.walk(own))
+
+    while ready := [entry for entry in waiting if is_live(*entry)]:
+        waiting = [entry for entry in waiting if entry not in ready]
+        for own, cls in ready:
+            parts: list[ast.AST] = [own]
+            if cls is None and isinstance(own, ast.ClassDef):
+                parts = [*own.bases, *own.keywords, *own.decorator_list]
+                waiting += ((member, own) for member in own.body)
+                bases = [last_name(base) for base in own.bases]
+                if not all(base in _PLAIN_BASES or _is_plain_class(base, tree, classes) for base in bases):
+                    open_classes.add(own)
+            elif _looks_up_by_name(own):
+                # Any method of the finding's classes, or of this one, may be the one that is meant.
+                open_classes.update(
+                    node
+                    for node in tree.body
+                    if isinstance(node, ast.ClassDef)
+                    and (node is cls or not marks.isdisjoint(ast.walk(node)))
+                )
+            words.update(*map(_mentions, parts))
+    for own, cls in waiting:
+        block = (cls or tree).body
+        block[block.index(own)] = ast.Pass()
+
+
+def _drop_unused_statements(tree: ast.Module, marks: set[ast.AST], keep_imports: bool) -> bool:
+    words = _mentions(tree)
+    reads_all = _looks_up_by_name(tree) or any(words[word] for word in ("globals", "vars", "__dict__"))
+
+    def is_unused(own: ast.stmt, at_top: bool) -> bool:
         if isinstance(own, ast.Import | ast.ImportFrom):
             special = keep_imports or any(
                 word in ast.unparse(own) for word in ("__future__", "managers", "*")
             )
-            return not special and not any(words[alias_name(alias)] for alias in own.names)
-        if by_name or not marks.isdisjoint(ast.walk(own)):
-            return False
-        if isinstance(own, DEFINITIONS):
-            is_hook = own.name.startswith("__") or own.name in _CALLED_BY_TORCH
-            return not is_hook and _has_plain_decorators(own) and words[own.name] == _mentions(own)[own.name]
-        return False
-
-    def is_unused_stand_in(own: ast.stmt) -> bool:
-        if not isinstance(own, ast.Assign) or ast.unparse(own.value) != "ABSENT" or own in marks:
-            return False
-        return all(isinstance(name, ast.Name) and not words[name.id] for name in own.targets)
-
-    def is_unused_option(own: ast.stmt) -> bool:
+            return at_top and not special and not any(words[alias_name(alias)] for alias in own.names)
+        if isinstance(own, ast.Assign) and all(isinstance(name, ast.Name) for name in own.targets):
+            if any(words[last_name(name)] for name in own.targets) or not marks.isdisjoint(ast.walk(own)):
+                return False
+            is_inert = not any(isinstance(node, ast.Call) for node in ast.walk(own))
+            return last_name(own.value) == "ABSENT" or (at_top and is_inert and not words["globals"])
         call = own.value if isinstance(own, ast.Expr) else None
-        if not isinstance(call, ast.Call) or last_name(call) != "add_argument" or by_name or words["vars"]:
-            return False
-        name = destination_of(call)
-        return name is not None and words[name] == _mentions(own)[name] and not words["__dict__"]
+        if isinstance(call, ast.Call) and last_name(call) == "add_argument" and not reads_all:
+            name = destination_of(call)
+            return name is not None and words[name] == _mentions(own)[name]
+        return False
 
     changed = False
     for node in ast.walk(tree):
-        is_plain = isinstance(node, ast.ClassDef) and all(
-            last_name(base) in _PLAIN_BASES or _is_plain_class(last_name(base), tree, classes)
-            for base in node.bases
-        )
         for block in blocks_of(node):
             for index, own in enumerate(block):
-                if ((node is tree or is_plain) and is_unused(own)) or is_unused_option(own) or is_unused_stand_in(own):
+                if is_unused(own, at_top=node is tree):
                     block[index] = ast.Pass()
                     changed = True
     return changed
