@@ -151,12 +151,7 @@ class _Planner:
 
     def _add_siblings(self, cls: Piece, name: str, level: int, *, is_root: bool) -> None:
         for member in cls.members:
-            if (
-                member.kind == "def"
-                and member.name != name
-                and f".{name}" in member.masked
-                and name in member.words
-            ):
+            if member.kind == "def" and member.name != name and _calls_own(member, name):
                 self._add(member, level + 1, is_root=is_root and name != "__init__" and level < _MAX_LEVELS)
 
     def _find_users(self, frontier: list[_Wanted]) -> None:
@@ -221,6 +216,13 @@ class _Planner:
                 target = self._project.lookup(module, dotted)
                 if isinstance(target, Piece) and (user.kind != "class" or is_in_header):
                     yield target, user
+
+
+def _calls_own(method: Piece, name: str) -> bool:
+    text = method.masked
+    return (
+        f".{name}" in text and re.search(rf"(?:self|cls|\)|[A-Z]\w*)\.{re.escape(name)}\b", text) is not None
+    )
 
 
 def _callers_first(levels: dict[tuple[int, RootKind], int]) -> list[tuple[int, RootKind, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -41,6 +42,7 @@ def _prepare(recipe: _Recipe | None) -> None:
     global _runner
     # The parent alone answers Ctrl-C, and ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()
     if recipe is not None:
         store, libraries = Store(), knowledge_for(recipe.settings).callables.packages()
         files = {path: store.current(path, recipe.overlays) for path in recipe.paths}

@@ -20,8 +20,6 @@ from dllint.source.limits import on_deep_stack
 
 # Roles of the places that make a finding a named file's concern, wherever its cause is.
 _CONCERNING_ROLES = ("loader", "iteration", "use", "train", "evaluation")
-# A run makes millions of small objects, few of which are garbage until it ends.
-_COLLECTION_THRESHOLDS = (100_000, 20, 50)
 
 
 @dataclass
@@ -57,7 +55,7 @@ class Session:
         """Raises `UsageError`. Overlays are unsaved texts, by absolute path."""
         overlays = overlays or {}
         result = Result()
-        with _rare_collections():
+        with _no_collections():
             for scope in scopes_for(paths, self.options, overlays):
                 self._add(result, scope, overlays, loaders, progress)
         distinct = {(finding.code, finding.location): finding for finding in result.findings}
@@ -148,10 +146,12 @@ def _fixed(finding: Finding, files: dict[str, File]) -> dict[str, Any]:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    usual = gc.get_threshold()
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+def _no_collections() -> Iterator[None]:
+    """Nothing becomes garbage while a root runs, and each root's is collected when it ends."""
+    was_on = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
+        if was_on:
+            gc.enable()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import asdict
 from typing import Any, TypedDict
 
@@ -127,6 +128,9 @@ class UnitRunner:
                 outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
             else:
                 followed |= run.followed
+            # A run is all cycles. Collecting it at once is far cheaper than letting it age.
+            del run
+            gc.collect(0)
         outcome["claims"], outcome["consulted"] = sorted(claims), sorted(project.consulted)
         return outcome
 

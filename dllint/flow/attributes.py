@@ -164,7 +164,7 @@ def _set(m: Machine, name: str, new: Value, node: Node, target: Value) -> Value:
 
 
 def note_store(m: Machine, target: Object, key: object, value: Value, node: Node) -> None:
-    for _, option in m.options(value):
+    for option in m.alternatives(value):
         target.stores.setdefault(key, []).append((option, node, m.stack))
         is_attribute = not isinstance(target, Items | Table)
         if is_attribute and isinstance(option, Object) and option.owner is None and option is not target:

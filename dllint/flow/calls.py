@@ -9,7 +9,7 @@ from dllint.flow import attributes, construction, containers, definitions, itera
 from dllint.flow.conditions import assume_true
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import RESERVE, Frame, Machine
+from dllint.flow.machine import ALLOWANCE, Frame, Machine
 from dllint.flow.values import (
     MISSING,
     NONE,
@@ -117,7 +117,7 @@ def _query(m: Machine, subject: Object, name: str, arguments: Arguments) -> Valu
 def reachable_nearby(m: Machine, values: Iterator[Value] | list[Value], depth: int = 2) -> Iterator[Object]:
     """The objects among some values and in their containers."""
     for value in values:
-        for _, option in m.options(value):
+        for option in m.alternatives(value):
             if not isinstance(option, Object):
                 continue
             yield option
@@ -145,8 +145,9 @@ def unfollowed(m: Machine, arguments: Arguments) -> Symbol:
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
+    is_aside = function.piece is not None and function.piece not in m.relevant
     can_follow = (
-        m.budget.left > RESERVE
+        m.budget.left > max(m.reserve, (is_aside and m.allowance_end) or 0)
         and len(m.running) < _MAX_DEPTH
         and m.running.count(function) < _MAX_REENTRIES
         and m.knowledge.should_follow(m, function, arguments)
@@ -163,7 +164,13 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     function.was_called = True
     if function.piece is not None and not (arguments.extra and arguments.extra.is_assumed):
         m.followed.add(function.piece)
-    return run_function(m, function, node, arguments)
+    outer = m.allowance_end
+    if function.piece is not None:
+        m.allowance_end = (outer or m.budget.left - ALLOWANCE) if is_aside else None
+    try:
+        return run_function(m, function, node, arguments)
+    finally:
+        m.allowance_end = outer
 
 
 def _is_query(function: Function) -> bool:
@@ -179,7 +186,7 @@ def run_function(m: Machine, function: Function, node: FunctionDef, arguments: A
 
     def produce(at: Node) -> Elements:
         frame = Frame(scope, function, receiver)
-        if m.budget.left > RESERVE and len(m.running) < _MAX_DEPTH:
+        if m.budget.left > m.reserve and len(m.running) < _MAX_DEPTH:
             scope.born = m.guard
             _run_body(m, node, frame, at)
         return Elements(frame.yields)

@@ -21,7 +21,7 @@ _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 
 
 def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
-    answers = [(guard, test(option)) for guard, option in value.options if (guard & m.guard).possible]
+    answers = [(guard, test(option)) for guard, option in value.options if guard.meets(m.guard)]
     if all(answer is ALWAYS for _, answer in answers):
         return ALWAYS
     return _any(m, (guard & answer for guard, answer in answers))

@@ -116,7 +116,7 @@ def assumed_parameter(
         # The caller has already looked at this key of its `**kwargs`.
         return attributes.child(m, extra, name, parameter.name)
     value = m.option(parameter.name, name, default)
-    for _, option in m.options(value):
+    for option in m.alternatives(value):
         if isinstance(option, Symbol) and option.origin is parameter.name:
             option.is_assumed = extra is None or extra.is_assumed
     return value

@@ -63,7 +63,7 @@ def exact_items(m: Machine, value: Value | None) -> list[Value] | None:
     """A sequence's items, where they are the same whenever the current statement runs."""
     if not isinstance(value, Items) or not value.is_exact:
         return None
-    present = [(guard, item) for guard, item in value.items if (guard & m.guard).possible]
+    present = [(guard, item) for guard, item in value.items if guard.meets(m.guard)]
     if not all(m.guard.implies(guard) for guard, _ in present):
         return None
     return [m.narrow(item) for _, item in present]
@@ -164,7 +164,7 @@ class _Sequence(Behaviour):
 
     def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
         assert isinstance(target, Items)
-        return Elements([item for item in target.items if (item[0] & m.guard).possible], target.is_exact)
+        return Elements([item for item in target.items if item[0].meets(m.guard)], target.is_exact)
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         assert isinstance(target, Items)

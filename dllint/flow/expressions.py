@@ -158,7 +158,7 @@ def _logical(m: Machine, node: s.Logical) -> Value:
     left = evaluate(m, node.left)
     is_true = m.condition(truth(m, left))
     goes_on = is_true if node.operator == "and" else ~is_true
-    if not (m.guard & goes_on).possible:
+    if not m.guard.meets(goes_on):
         return left
     with m.under(m.guard & goes_on):
         right = evaluate(m, node.right)

@@ -53,15 +53,16 @@ class Atom:
 
 
 class Guard:
-    __slots__ = ("_conjunctions", "_negation", "_simplified", "atom", "no", "paths", "yes")
+    __slots__ = ("_conjunctions", "_meetings", "_negation", "_simplified", "atom", "no", "paths", "yes")
 
     def __init__(self, atom: Atom, yes: Guard, no: Guard) -> None:
         self.atom = atom
         self.yes = yes
         self.no = no
         # Its size as a tree, which bounds its number of nodes.
-        self.paths: int = min(yes.paths + no.paths + 1, 10**6)
+        self.paths: int = yes.paths + no.paths + 1
         self._simplified: dict[Guard, Guard] = {}
+        self._meetings: dict[Guard, bool] = {}
         self._negation: Guard | None = None
         self._conjunctions: dict[Guard, Guard] = {}
 
@@ -95,8 +96,25 @@ class Guard:
     def possible(self) -> bool:
         return self is not NEVER
 
+    def meets(self, other: Guard) -> bool:
+        """Whether both can hold. Cheaper than building their conjunction."""
+        if self is NEVER or other is NEVER:
+            return False
+        if self is ALWAYS or other is ALWAYS or self is other:
+            return True
+        top, below = (self, other) if self.atom.order >= other.atom.order else (other, self)
+        answer = top._meetings.get(below)
+        if answer is None:
+            top.atom.budget.spend()
+            if below.atom is top.atom:
+                answer = top.yes.meets(below.yes) or top.no.meets(below.no)
+            else:
+                answer = top.yes.meets(below) or top.no.meets(below)
+            top._meetings[below] = answer
+        return answer
+
     def implies(self, other: Guard) -> bool:
-        return self & ~other is NEVER
+        return not self.meets(~other)
 
     @property
     def by_default(self) -> bool:
@@ -134,8 +152,8 @@ class Guard:
         return result
 
     def is_larger_than(self, nodes: int) -> bool:
-        if self.paths <= nodes:
-            return False
+        if self.paths <= nodes or self.paths > nodes**2:
+            return self.paths > nodes
         pending, seen = [self], {ALWAYS, NEVER}
         while pending and len(seen) <= nodes + 2:
             if (node := pending.pop()) not in seen:

@@ -72,7 +72,7 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
     source = calls.call_special(m, value, "__iter__", [], node)
     if source is None:
         return value.behaviour.iterate(m, value, node) or Elements([])
-    if any(option is value for _, option in m.options(source)) or getattr(source, "cls", None):
+    if any(option is value for option in m.alternatives(source)) or getattr(source, "cls", None):
         assert isinstance(value, Object)
         stepper = source if isinstance(source, Object) else value
         element = calls.call_special(m, stepper, "__next__", [], node)

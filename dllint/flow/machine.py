@@ -38,10 +38,10 @@ if TYPE_CHECKING:
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
-STEP_LIMIT = 150_000
-# With fewer steps left than this, no further call is followed, so the root itself can finish.
-RESERVE = 50_000
 MAX_OPTIONS = 10
+MAX_PATH_NODES = 40
+# The steps that a call which leads to no root may spend before the calls below it are passed over.
+ALLOWANCE = 2_500
 MAX_GUARD_NODES = 16
 _ABSENT = object()
 
@@ -71,12 +71,16 @@ class LoopRun:
 class Machine:
     frame: Frame
 
-    def __init__(self, project: Project, knowledge: Knowledge, relevant: Container[Piece]) -> None:
+    def __init__(
+        self, project: Project, knowledge: Knowledge, relevant: Container[Piece], steps: int
+    ) -> None:
         self.project = project
         self.knowledge = knowledge
         # Definitions that are roots themselves, or lead to one.
         self.relevant = relevant
-        self.budget = Budget(STEP_LIMIT)
+        self.budget = Budget(steps)
+        # With fewer steps left than this, no further call is followed, so the root itself can finish.
+        self.reserve = steps // 3
         # When the current statement runs; and when the program has not raised so far.
         self.guard = ALWAYS
         self.alive = ALWAYS
@@ -98,6 +102,8 @@ class Machine:
         # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
         self.skipped_calls = 0
         self.loading = 0
+        # While in such a call, the number of steps left at which its allowance ends.
+        self.allowance_end: int | None = None
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
 
     # Making things
@@ -155,11 +161,17 @@ class Machine:
             return [(within, value)]
         return [(both, option) for guard, option in value.options if (both := guard & within) is not NEVER]
 
+    def alternatives(self, value: Value) -> list[Value]:
+        """What a value can be here, without the guards."""
+        if type(value) is not Choice:
+            return [value]
+        return [option for guard, option in value.options if guard.meets(self.guard)]
+
     def narrow(self, value: Value) -> Value:
         if type(value) is not Choice:
             return value
         here = self.guard
-        left = [option for option in value.options if option[0] & here is not NEVER]
+        left = [option for option in value.options if option[0].meets(here)]
         if len(left) == len(value.options):
             return value
         return self.choice(left, here)
@@ -212,6 +224,14 @@ class Machine:
 
     def condition(self, guard: Guard) -> Guard:
         """A test's outcome here. One that is too intricate becomes a question of its own."""
+        if not guard.meets(self.guard):
+            return NEVER
+        if self.guard.implies(guard):
+            return ALWAYS
+        if guard.paths == 1:
+            return guard
+        if self.guard.is_larger_than(MAX_PATH_NODES):
+            return self.stand_in(guard)
         guard = guard.given(self.guard)
         return self.stand_in(guard) if guard.is_larger_than(MAX_GUARD_NODES // 2) else guard
 
@@ -220,6 +240,10 @@ class Machine:
         if type(value) is not Choice:
             return action(value)
         entry = self.guard
+        if entry.is_larger_than(MAX_PATH_NODES) and any(guard.paths > 1 for guard, _ in value.options):
+            value = self.one_of(
+                ((ALWAYS, option) for option in self.alternatives(value) or [MISSING]), DROPPED
+            )
         results = []
         lost = NEVER
         for guard, option in self.options(value):
@@ -240,7 +264,9 @@ class Machine:
         return value
 
     def when(self, value: Value, test: Callable[[Value], bool], within: Guard | None = None) -> Guard:
-        return any_of(guard for guard, option in self.options(value, within) if test(option))
+        within = self.guard if within is None else within
+        options = value.options if isinstance(value, Choice) else [(ALWAYS, value)]
+        return within & any_of(guard for guard, option in options if guard.meets(within) and test(option))
 
     # Changing things
 
@@ -259,13 +285,8 @@ class Machine:
             self._journal.append((table, key, table.get(key, _ABSENT)))
         table[key] = value
 
-    @contextmanager
-    def under(self, guard: Guard) -> Iterator[None]:
-        entry, self.guard = self.guard, guard
-        try:
-            yield
-        finally:
-            self.guard = entry
+    def under(self, guard: Guard) -> _Under:
+        return _Under(self, guard)
 
     @contextmanager
     def sandbox(self, guard: Guard, process: object) -> Iterator[None]:
@@ -307,6 +328,22 @@ class Machine:
     @property
     def in_open_loop(self) -> bool:
         return any(loop.is_open and not loop.is_starting for loop in self.loops)
+
+
+class _Under:
+    """A `with` block that runs under another guard. It is too common to be a generator."""
+
+    __slots__ = ("_guard", "_machine")
+
+    def __init__(self, machine: Machine, guard: Guard) -> None:
+        self._machine = machine
+        self._guard = guard
+
+    def __enter__(self) -> None:
+        self._machine.guard, self._guard = self._guard, self._machine.guard
+
+    def __exit__(self, *exception: object) -> None:
+        self._machine.guard = self._guard
 
 
 def _identity(value: Value) -> object:

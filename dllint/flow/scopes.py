@@ -205,7 +205,7 @@ def _rebinds(piece: Piece, name: str) -> bool:
 
 def _forget_what_may_change(m: Machine, value: Value) -> None:
     """Other code may run between a global's making and its use."""
-    for _, option in m.options(value):
+    for option in m.alternatives(value):
         if isinstance(option, Object) and option.origin is not None:
             option.behaviour.outdate(m, option)
 

@@ -25,7 +25,7 @@ def run_block(m: Machine, block: list[s.Node]) -> None:
 
 
 def give_name(m: Machine, value: Value, name: str) -> None:
-    for _, option in m.options(value):
+    for option in m.alternatives(value):
         if isinstance(option, Object) and name not in option.names and len(option.names) < _MAX_NAMES:
             option.names += (name,)
 
@@ -109,7 +109,7 @@ def _jump(m: Machine, node: s.Jump) -> None:
 def _assert(m: Machine, node: s.Assert) -> None:
     holds = expressions.test(m, node.test)
     is_small = not m.guard.is_larger_than(MAX_GUARD_NODES)
-    if ((m.guard & holds).possible and is_small) or isinstance(node.test, s.Constant):
+    if (m.guard.meets(holds) and is_small) or isinstance(node.test, s.Constant):
         stop(m, m.guard & ~holds)
 
 

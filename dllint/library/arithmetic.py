@@ -23,7 +23,7 @@ def note_adjustment_by(array: Array, arguments: Arguments) -> None:
 
 def summary(m: Machine, value: Value, node: Node) -> Array | None:
     """One array that stands for all that a value can be."""
-    options = [option for _, option in m.options(value)]
+    options = m.alternatives(value)
     arrays = [option for option in options if isinstance(option, Array)]
     if len(options) == 1 or not arrays:
         return arrays[0] if arrays else None

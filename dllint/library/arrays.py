@@ -41,8 +41,8 @@ class Place(Value):
         assert isinstance(other, Place)
         if other is self:
             return self
-        moved = self if (guard & self.gpu).possible else other
-        made = self if (guard & self.cpu).possible else other
+        moved = self if guard.meets(self.gpu) else other
+        made = self if guard.meets(self.cpu) else other
         return Place(
             guard & self.gpu | other_guard & other.gpu,
             guard & self.cpu | other_guard & other.cpu,

@@ -19,7 +19,7 @@ _CPU = Place(cpu=ALWAYS)
 
 def layout_of(m: Machine, batch: Value, loader: Loader, *, is_on_cpu: bool, depth: int = 0) -> Layout:
     """A batch's structure. What is not known of it is on the CPU unless the code that makes it names a device."""
-    options = [option for _, option in m.options(batch)]
+    options = m.alternatives(batch)
     arrays = [option for option in options if isinstance(option, Array)]
     is_sent = m.guard.implies(loader.workers.some)
     all_known = all(m.guard.implies(array.place.cpu) or array.traits.kind != "tensor" for array in arrays)

@@ -101,7 +101,7 @@ class _Subset(Dataset):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         whole = arguments.get(0, "dataset") or m.unknown(arguments.node)
         m.write(target.attributes, "dataset", whole, target.born)
-        for _, option in m.options(whole):
+        for option in m.alternatives(whole):
             if isinstance(option, Object):
                 option.memo.setdefault("subsets", []).append(target)
 

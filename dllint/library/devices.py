@@ -155,7 +155,7 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
                         DeviceClash(node, guard, False, at, left.place, moved.place, True, m.stack)
                     )
                     return NOWHERE
-    placed = [array.place for array, _ in tensors if (m.guard & array.place.gpu).possible]
+    placed = [array.place for array, _ in tensors if m.guard.meets(array.place.gpu)]
     on_cpu = [
         array.place for array, _ in tensors if array.place.cpu.possible and not array.traits.may_be_scalar
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from dllint.flow import calls, definitions
 from dllint.flow.machine import Machine
@@ -39,6 +40,7 @@ _ALWAYS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def _size(piece: Piece) -> int:
     """Characters of code; the mask makes strings and comments spaces."""
     masked = piece.masked
@@ -55,6 +57,8 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
     if function.name in _ALWAYS or size < _SHORT // 4:
         return True
     text = piece.masked
+    # Deep in calls that lead to no root, a short helper is no longer worth it for its own sake.
+    is_short = size < _SHORT and sum(caller.piece not in m.relevant for caller in m.running) < 3
     receiver = arguments.get(0) if function.defined_in else None
     given = [found for found in calls.reachable_nearby(m, arguments.values()) if found is not receiver]
     if isinstance(m.process, WorkerRun):
@@ -78,14 +82,15 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
         and (_STORES.search(text) or _DELEGATES.search(text))
     ):
         return True
-    return arguments.result_is_used and (size < _SHORT or bool(_PRODUCTIVE.search(text)))
+    return arguments.result_is_used and (is_short or bool(_PRODUCTIVE.search(text)))
 
 
 def _uses_its_loader(m: Machine, receiver: Object, method: Piece) -> bool:
+    stores = receiver.stores.items()
     held = [
         name
-        for name, value in receiver.attributes.items()
-        if any("loader" in getattr(option, "state", ()) for _, option in m.options(value))
+        for name, stored in stores
+        if any("loader" in getattr(value, "state", ()) for value, _, _ in stored)
     ]
     return bool(held) and (not method.words.isdisjoint(held) or bool(_DELEGATES.search(method.masked)))
 

@@ -84,11 +84,7 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
 def run_remaining_modules(m: Machine) -> None:
     """A data module that no visible trainer took has gone to one elsewhere."""
     for module in list(m.world.memo.get("data_modules", ())):
-        if (
-            "was_set_up" not in module.memo
-            and "assumed" not in module.memo
-            and (m.guard & module.born).possible
-        ):
+        if "was_set_up" not in module.memo and "assumed" not in module.memo and m.guard.meets(module.born):
             with m.under(m.guard & module.born):
                 run_hooks(
                     m, module, m.option(module.origin, "stage", None), tuple(LOADER_HOOKS), module.origin
@@ -108,10 +104,7 @@ class _Trainer(Behaviour):
                 hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
                 for loader in [given] if "loader" in given.state else hooked:
                     loader_libraries.hand_over(m, loader)
-                    if (
-                        isinstance(loader.behaviour, torch_data.LoaderKind)
-                        and (m.guard & loader.born).possible
-                    ):
+                    if isinstance(loader.behaviour, torch_data.LoaderKind) and m.guard.meets(loader.born):
                         with m.under(m.guard & loader.born):
                             iteration.iterate(m, loader, node)
         return calls.unfollowed(m, arguments)

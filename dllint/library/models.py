@@ -64,7 +64,7 @@ def ancestors(model: Object) -> list[Object]:
 
 
 def adopt(m: Machine, parent: Object, part: Value) -> None:
-    for _, option in m.options(part):
+    for option in m.alternatives(part):
         child = as_model(option)
         if isinstance(child, Object) and child is not parent:
             child.memo.setdefault("parents", []).append(parent)
@@ -103,7 +103,7 @@ def place_of(m: Machine, model: Object) -> Place:
     stated = [
         replace(place, gpu=place.gpu & member.born, cpu=place.cpu | ~member.born)
         for member in chain
-        if isinstance(place := member.state.get("place"), Place) and (member.born & m.guard).possible
+        if isinstance(place := member.state.get("place"), Place) and member.born.meets(m.guard)
     ]
     if not stated:
         return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
@@ -161,7 +161,7 @@ def destination(m: Machine, name: str, arguments: Arguments) -> Place | None:
 
 def _is_dtype(m: Machine, value: Value | None) -> bool:
     """`.type(x)` moves if `x` is a tensor class, which an unknown called `dtype` often is."""
-    return value is None or not any(isinstance(option, Symbol) for _, option in m.options(value))
+    return value is None or not any(isinstance(option, Symbol) for option in m.alternatives(value))
 
 
 def place_of_value(m: Machine, value: Value) -> Place:
@@ -216,7 +216,7 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     if isinstance(result, Array) and not suspects:
         return result
     place = place_of(m, model)
-    if not (m.guard & place.gpu).possible and inputs:
+    if not m.guard.meets(place.gpu) and inputs:
         given = place_of_value(m, inputs[0][0])
         place = replace(given, cpu=given.cpu & place.cpu)
     if suspects or (forward is not None and _HOST_WORDS & definitions.words_of(forward)):
@@ -309,7 +309,7 @@ def _run_forward(
 
 def _note_call(m: Machine, model: Object, main: Array, node: Node) -> None:
     source = main.traits.batch_of
-    chain = [member for member in ancestors(model) if (member.born & m.guard).possible]
+    chain = [member for member in ancestors(model) if member.born.meets(m.guard)]
     modes = [m.narrow(member.state["training"]) for member in chain if "training" in member.state]
     if len(modes) > 1 and all(constant(mode) is True for mode in modes):
         modes = modes[-1:]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from dllint.flow import attributes, calls, definitions, expressions, iteration, python, scopes
 from dllint.flow.guards import Guard
-from dllint.flow.machine import RESERVE, Frame, Machine
+from dllint.flow.machine import Frame, Machine
 from dllint.flow.values import (
     MISSING,
     TRUE,
@@ -93,7 +93,7 @@ class Pickler:
 
     def _walk(self, value: Value, way: _Way) -> None:
         m = self.m
-        if len(way.holders) > _MAX_DEPTH or len(self._seen) > _MAX_OBJECTS or m.budget.left < RESERVE // 4:
+        if len(way.holders) > _MAX_DEPTH or len(self._seen) > _MAX_OBJECTS or m.budget.left < m.reserve // 4:
             self.gaps.append(f"`{way.path}` is past the limit on depth or size")
             return
         for guard, option in m.options(value):

@@ -174,7 +174,7 @@ class Step(Behaviour):
     def apply(self, m: Machine, target: Object, image: Value, node: Node, run: WorkerRun) -> Value:
         at = target.origin or node
         arrays = m.each(image, lambda option: as_image(m, option, at))
-        options = [option for _, option in m.options(arrays)]
+        options = m.alternatives(arrays)
         if self.rejects and all(isinstance(o, Array) and _kind_of(o) in self.rejects for o in options):
             self._reject(m, target, options[0], at, run)
             return m.unknown(node)
@@ -293,7 +293,7 @@ def note_adjustment(array: Array) -> None:
 def run_steps(m: Machine, steps: Elements, image: Value, node: Node) -> Value:
     image = m.each(image, lambda option: as_image(m, option, node))
     for present, step in steps.items:
-        if not (m.guard & present).possible:
+        if not m.guard.meets(present):
             continue
         with m.under(m.guard & present):
             before = m.narrow(image)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from dllint.flow import calls
 from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.machine import RESERVE, Machine
+from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, Arguments, Items, Object, Symbol, Value, constant
 from dllint.library import datasets, models, roles
 from dllint.library.arrays import Array, Traits
@@ -66,7 +66,7 @@ def _try_out(m: Machine, user: Object) -> None:
     from dllint.library import workers
 
     node = user.origin
-    if node is None or m.budget.left < RESERVE // 2 or not (user.born & m.alive).possible:
+    if node is None or m.budget.left < m.reserve // 2 or not user.born.meets(m.alive):
         return
     run = WorkerRun(None, user.born & m.alive)
     with m.sandbox(run.guard, run):
@@ -196,7 +196,7 @@ def _note_augmentations(m: Machine, sample: _Sample, training: list[_Sample]) ->
         ):
             continue
         is_shared = any(
-            other.node is use.node and (other.guard & trained.condition).possible
+            other.node is use.node and other.guard.meets(trained.condition)
             for trained in training
             for other in trained.run.augmentations
         )

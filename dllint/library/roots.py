@@ -25,6 +25,8 @@ from dllint.source.syntax import Node, Parameter, spelling
 
 Fact = TypeVar("Fact")
 
+_SCRIPT_STEPS = 90_000
+_DEFINITION_STEPS = 36_000
 _NESTED_ROOT_WORDS = {"DataLoader", "Compose"}
 
 
@@ -61,7 +63,7 @@ def run_root(
     *,
     places_batches: bool,
 ) -> Run:
-    m = Machine(project, knowledge, relevant)
+    m = Machine(project, knowledge, relevant, _SCRIPT_STEPS if root.piece is None else _DEFINITION_STEPS)
     m.world.state["configured_start_method"] = Const(start_method)
     m.world.state["places_batches"] = places_batches
     m.frame = Frame(scopes.module_scope(m, root.module))
@@ -102,7 +104,7 @@ def _definition(m: Machine, piece: Piece) -> Function | Class:
     if piece.parent is not None:
         owner = _definition(m, piece.parent)
         scope = owner.scope
-    for _, value in m.options(scopes.own_variable(m, scope, piece.name)):
+    for value in m.alternatives(scopes.own_variable(m, scope, piece.name)):
         if isinstance(value, Function | Class) and value.piece is piece:
             return value
     with m.inside(Frame(scope)):
@@ -215,7 +217,7 @@ def _is_tensor(parameter: Parameter, position: int) -> bool:
 def _run_nested_definitions(m: Machine) -> None:
     """Callbacks and local classes that the root made but never used are roots too."""
     for made in m.defined:
-        if made.process is not None or not (made.born & m.alive).possible:
+        if made.process is not None or not made.born.meets(m.alive):
             continue
         m.guard = made.born & m.alive
         if (

@@ -120,7 +120,7 @@ def count_of(m: Machine, count: Value, node: Node | None) -> Workers:
         guard for guard, option in options if isinstance(option, Const) or getattr(option, "default", None)
     )
     some = above(m, count, 0)
-    origin = next((_origin(option) for guard, option in options if (guard & some).possible), None)
+    origin = next((_origin(option) for guard, option in options if guard.meets(some)), None)
     described = dict.fromkeys(_described(option) for _, option in options)
     return Workers(some, above(m, count, 1), known, origin or node, " or ".join(described))
 

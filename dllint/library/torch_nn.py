@@ -246,7 +246,7 @@ class _Parallel(Module):
         inner = m.each(arguments.get(0, "module") or m.unknown(arguments.node), models.as_model)
         attributes.set_attribute(m, target, "module", inner, arguments.node)
         target.memo["scatters"] = True
-        for _, option in m.options(inner):
+        for option in m.alternatives(inner):
             if isinstance(option, Object) and not models.place_of(m, option).gpu.possible:
                 models.move(m, option, NOWHERE)
 

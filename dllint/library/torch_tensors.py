@@ -421,7 +421,7 @@ def _function(m: Machine, name: str, arguments: Arguments) -> Value | None:
         "softplus",
     ):
         last = "abs"
-    if not any(isinstance(option, Array) for _, option in m.options(first)):
+    if not any(isinstance(option, Array) for option in m.alternatives(first)):
         return None
     rest = arguments.shifted([], drop=1)
     return m.each(

@@ -26,9 +26,9 @@ _FILE_WORDS = (
     b" cuda ",
 )
 _LOADER_WORDS = (
-    "DataLoader",
-    "WebLoader",
-    "DataListLoader",
+    "DataLoader(",
+    "WebLoader(",
+    "DataListLoader(",
     "create_loader(",
     "data_collator",
     "dataloader_num_workers",
@@ -38,6 +38,9 @@ _LOADER_WORDS = (
 _PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
 _ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
 _FEEDER_NAME = re.compile(r"loader|prefetch|dataset|collat", re.IGNORECASE)
+_LOADER_AS_VALUE = re.compile(
+    r"(?:=|else|partial\(|return)\s*[\w.]*DataLoader\b(?!\.)|class \w+\([^)]*DataLoader"
+)
 _NESTED_DATASET = re.compile(r"class \w+\([^)]*Dataset\b")
 _NEW_MODEL = re.compile(r"\b(?:model|net) = (?:[\w.]*\.)?[A-Z]")
 _CREATION = re.compile(
@@ -90,6 +93,8 @@ class Search:
 
     def builds_data(self, piece: Piece) -> bool:
         body = _body(piece)
+        if "DataLoader" in body and _LOADER_AS_VALUE.search(body):
+            return True
         return any(word in body for word in self._data_words) or (
             "class " in body and bool(_NESTED_DATASET.search(body))
         )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from dllint.flow import attributes, calls, containers, definitions, iteration
 from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.machine import RESERVE, Machine
+from dllint.flow.machine import Machine
 from dllint.flow.values import (
     MISSING,
     NONE,
@@ -35,6 +37,7 @@ from dllint.library.pickling import Pickler
 from dllint.source.syntax import Node, Return
 
 _SLOTS: tuple[Slot, ...] = ("dataset", "collate_fn", "worker_init_fn")
+_MAX_FETCHES_PER_CLASS = 2
 _SHARDING_WORDS = {"get_worker_info", "worker_id", "worker_info", "num_workers", "split_by_worker", "shard"}
 
 
@@ -49,7 +52,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
     loader.collate_name = _name_of(m, held["collate_fn"], "unknown" if loader.is_open else "default")
     with m.sandbox(m.guard, None):
         pickler = Pickler(m, loader.node)
-        if (m.guard & loader.workers.some).possible:
+        if m.guard.meets(loader.workers.some):
             for slot, value in held.items():
                 pickler.send(slot, value)
         else:
@@ -59,7 +62,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
     for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
         if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
             m.facts.append(DatasetUse(loader, described, guard, is_direct, "assumed" in dataset.memo))
-    if m.budget.left > RESERVE:
+    if m.budget.left > m.reserve:
         run = WorkerRun(loader, m.guard)
         with m.sandbox(m.guard, run):
             _work(m, run, loader, held)
@@ -73,7 +76,7 @@ def _name_of(m: Machine, value: Value, absent: str) -> str:
             return option.name.rpartition(".")[2].strip("<>")
         return absent if is_none(option) else getattr(option, "type_name", "").rpartition(".")[2] or "unknown"
 
-    return " or ".join(dict.fromkeys(named(option) for _, option in m.options(value)))
+    return " or ".join(dict.fromkeys(named(option) for option in m.alternatives(value)))
 
 
 def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -> None:
@@ -89,7 +92,14 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -
                 )
             run.has_unread_start |= isinstance(initialiser, Symbol | External) or m.skipped_calls > skipped
     run.has_unread_start |= loader.is_open and "worker_init_fn" not in loader.arguments
-    sample = m.each(held["dataset"], lambda dataset: _fetch(m, run, loader, dataset))
+    tried: Counter[object] = Counter()
+
+    def fetch_once(dataset: Value) -> Value:
+        cls = getattr(dataset, "cls", None) or dataset
+        tried[cls] += 1
+        return _fetch(m, run, loader, dataset) if tried[cls] <= _MAX_FETCHES_PER_CLASS else m.unknown(node)
+
+    sample = m.each(held["dataset"], fetch_once)
     preparations.note_sample(m, run, loader.target, sample)
     moved = any(_mentions_a_device(m, value) for value in (held["dataset"], held["collate_fn"]))
     batch = m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, held["dataset"]))
@@ -147,7 +157,7 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
     if is_default or is_none(collate):
         if not (is_default or loader.uses_default_collate):
             return m.unknown(node)
-        if (m.guard & is_batched).possible:
+        if m.guard.meets(is_batched):
             with m.under(m.guard & is_batched):
                 collation.check(m, loader, sample, dataset)
         return sample
