@@ -164,13 +164,15 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     function.was_called = True
     if function.piece is not None and not (arguments.extra and arguments.extra.is_assumed):
         m.followed.add(function.piece)
-    outer = m.allowance_end
+    outer, left = m.allowance_end, m.budget.left
     if function.piece is not None:
         m.allowance_end = (outer or m.budget.left - ALLOWANCE) if is_aside else None
     try:
         return run_function(m, function, node, arguments)
     finally:
         m.allowance_end = outer
+        if is_aside and outer is None:
+            m.steps_aside += left - m.budget.left
 
 
 def _is_query(function: Function) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 
 # The subject of an atom that stands for a condition too intricate to keep.
 DROPPED = object()
+# Room for a guard's number in a key.
+_BITS = 26
 
 
 class OutOfSteps(Exception):
@@ -16,11 +18,19 @@ class OutOfSteps(Exception):
 
 
 class Budget:
-    """Counts work in steps, never by the clock, so that results repeat."""
+    """Counts work in steps, never by the clock, so that results repeat. It also holds one root's guards.
+
+    Their tables are shared and keyed by numbers: a table for each guard would cost more to free than to fill.
+    """
 
     def __init__(self, steps: int) -> None:
         self.left = steps
         self.atoms = 0
+        self.nodes: dict[int, Guard] = {}
+        self.negations: dict[int, Guard] = {}
+        self.conjunctions: dict[int, Guard] = {}
+        self.simplifications: dict[int, Guard] = {}
+        self.meetings: dict[int, bool] = {}
 
     def spend(self, steps: int = 1) -> None:
         self.left -= steps
@@ -31,7 +41,7 @@ class Budget:
 class Atom:
     """One yes-or-no question. `default` is its answer when the user sets no option."""
 
-    __slots__ = ("budget", "default", "nodes", "order", "subject")
+    __slots__ = ("budget", "default", "order", "subject")
 
     def __init__(self, budget: Budget, default: bool | None, subject: object) -> None:
         budget.atoms += 1
@@ -41,36 +51,38 @@ class Atom:
         self.order = budget.atoms
         self.budget = budget
         self.default = default
-        self.nodes: dict[tuple[Guard, Guard], Guard] = {}
 
     def choose(self, yes: Guard, no: Guard) -> Guard:
         if yes is no:
             return yes
-        node = self.nodes.get((yes, no))
+        nodes = self.budget.nodes
+        key = (self.order << _BITS | yes.number) << _BITS | no.number
+        node = nodes.get(key)
         if node is None:
-            node = self.nodes[yes, no] = Guard(self, yes, no)
+            node = nodes[key] = Guard(self, yes, no, len(nodes) + 2)
         return node
 
 
 class Guard:
-    __slots__ = ("_conjunctions", "_meetings", "_negation", "_simplified", "atom", "no", "paths", "yes")
+    __slots__ = ("atom", "no", "number", "paths", "yes")
 
-    def __init__(self, atom: Atom, yes: Guard, no: Guard) -> None:
+    def __init__(self, atom: Atom, yes: Guard, no: Guard, number: int) -> None:
         self.atom = atom
         self.yes = yes
         self.no = no
+        self.number = number
         # Its size as a tree, which bounds its number of nodes.
         self.paths: int = yes.paths + no.paths + 1
-        self._simplified: dict[Guard, Guard] = {}
-        self._meetings: dict[Guard, bool] = {}
-        self._negation: Guard | None = None
-        self._conjunctions: dict[Guard, Guard] = {}
 
     def __invert__(self) -> Guard:
-        if self._negation is None:
-            self._negation = self.atom.choose(~self.yes, ~self.no)
-            self._negation._negation = self
-        return self._negation
+        if self.number < 2:
+            return NEVER if self is ALWAYS else ALWAYS
+        negations = self.atom.budget.negations
+        result = negations.get(self.number)
+        if result is None:
+            result = negations[self.number] = self.atom.choose(~self.yes, ~self.no)
+            negations[result.number] = self
+        return result
 
     def __and__(self, other: Guard) -> Guard:
         if self is other or other is ALWAYS or self is NEVER:
@@ -78,18 +90,21 @@ class Guard:
         if self is ALWAYS or other is NEVER:
             return other
         top, below = (self, other) if self.atom.order >= other.atom.order else (other, self)
-        result = top._conjunctions.get(below)
+        atom = top.atom
+        key = top.number << _BITS | below.number
+        result = atom.budget.conjunctions.get(key)
         if result is None:
-            atom = top.atom
             atom.budget.spend()
             if below.atom is atom:
                 result = atom.choose(top.yes & below.yes, top.no & below.no)
             else:
                 result = atom.choose(top.yes & below, top.no & below)
-            top._conjunctions[below] = result
+            atom.budget.conjunctions[key] = result
         return result
 
     def __or__(self, other: Guard) -> Guard:
+        if self is NEVER or self is other:
+            return other
         return ~(~self & ~other)
 
     @property
@@ -103,14 +118,16 @@ class Guard:
         if self is ALWAYS or other is ALWAYS or self is other:
             return True
         top, below = (self, other) if self.atom.order >= other.atom.order else (other, self)
-        answer = top._meetings.get(below)
+        budget = top.atom.budget
+        key = top.number << _BITS | below.number
+        answer = budget.meetings.get(key)
         if answer is None:
-            top.atom.budget.spend()
+            budget.spend()
             if below.atom is top.atom:
                 answer = top.yes.meets(below.yes) or top.no.meets(below.no)
             else:
                 answer = top.yes.meets(below) or top.no.meets(below)
-            top._meetings[below] = answer
+            budget.meetings[key] = answer
         return answer
 
     def implies(self, other: Guard) -> bool:
@@ -132,13 +149,14 @@ class Guard:
 
     def given(self, care: Guard) -> Guard:
         """A smaller guard that agrees with this one wherever `care` holds."""
-        if care is ALWAYS or care is NEVER or self is ALWAYS or self is NEVER:
+        if care.number < 2 or self.number < 2:
             return self
         if self is care:
             return ALWAYS
-        result = self._simplified.get(care)
+        atom = self.atom
+        key = self.number << _BITS | care.number
+        result = atom.budget.simplifications.get(key)
         if result is None:
-            atom = self.atom
             atom.budget.spend()
             if care.atom.order > atom.order:
                 result = self.given(care.yes | care.no)
@@ -148,7 +166,7 @@ class Guard:
                 result = self.no.given(care.no) if care.yes is NEVER else self.yes.given(care.yes)
             else:
                 result = atom.choose(self.yes.given(care.yes), self.no.given(care.no))
-            self._simplified[care] = result
+            atom.budget.simplifications[key] = result
         return result
 
     def is_larger_than(self, nodes: int) -> bool:
@@ -193,7 +211,7 @@ class Guard:
 def _terminals() -> tuple[Guard, Guard]:
     always, never = Guard.__new__(Guard), Guard.__new__(Guard)
     always.paths = never.paths = 0
-    always._negation, never._negation = never, always
+    always.number, never.number = 1, 0
     return always, never
 
 

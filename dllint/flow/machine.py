@@ -104,6 +104,7 @@ class Machine:
         self.loading = 0
         # While in such a call, the number of steps left at which its allowance ends.
         self.allowance_end: int | None = None
+        self.steps_aside = 0
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
 
     # Making things

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 
 from dllint.flow import calls, definitions
@@ -16,11 +17,13 @@ from dllint.source.outline import Piece
 
 _SHORT = 400
 _LONG = 12_000
+# Once calls that lead to no root have cost this much, only those that are plainly about data are followed.
+_SPECULATION_STEPS = 8_000
 # A function whose result is used, and that holds one of these, may give something that matters.
+_ABOUT_DATA = re.compile(r"[Dd]ata[sS]et|[Ll]oader|[Tt]ransform|Compose|collate|workers|add_argument|Sampler")
 _PRODUCTIVE = re.compile(
-    r"lambda|\byield\b|\n\s+(?:def|class) |[Dd]ata[sS]et|[Ll]oader|[Tt]ransform|Compose|collate|workers|cpu_count"
-    r"|add_argument|parse_|open\(|h5py|lmdb|sqlite|ZipFile|np\.load|Lock\(|Queue\(|partial\(|device|cuda|Sampler"
-    r"|[Cc]onfig|[Mm]odel|[Nn]et\b|nn\.|[Ll]ogger\b"
+    r"lambda|\byield\b|\n\s+(?:def|class) |cpu_count|parse_|open\(|h5py|lmdb|sqlite|ZipFile|np\.load|Lock\("
+    r"|Queue\(|partial\(|device|cuda|[Cc]onfig|[Mm]odel|[Nn]et\b|nn\.|[Ll]ogger\b"
 )
 _STORES = re.compile(
     r"\bself\.\w+(?:\[[^\]\n]*\])?\s*(?::[^=\n]+)?=[^=]|\bsetattr\(|\bself\.\w+\.(?:append|update|pop|close)\(|\bglobal\b"
@@ -40,62 +43,73 @@ _ALWAYS = {
 }
 
 
+@dataclass(frozen=True)
+class _Look:
+    """What a function's text suggests."""
+
+    # Characters of code: the mask makes strings and comments spaces.
+    size: int
+    is_about_data: bool
+    is_productive: bool
+    stores: bool
+    delegates: bool
+    handles_models: bool
+
+
 @lru_cache(maxsize=4096)
-def _size(piece: Piece) -> int:
-    """Characters of code; the mask makes strings and comments spaces."""
-    masked = piece.masked
-    return len(masked) - masked.count(" ")
+def _look_at(piece: Piece) -> _Look:
+    text = piece.masked
+    patterns = (_ABOUT_DATA, _PRODUCTIVE, _STORES, _DELEGATES, _HANDLES_MODELS)
+    return _Look(len(text) - text.count(" "), *(pattern.search(text) is not None for pattern in patterns))
 
 
 def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
     piece = function.piece
     if piece is None or piece in m.relevant:
         return True
-    size = _size(piece)
-    if size > _LONG:
+    look = _look_at(piece)
+    if look.size > _LONG:
         return False
-    if function.name in _ALWAYS or size < _SHORT // 4:
+    if function.name in _ALWAYS:
         return True
-    text = piece.masked
-    # Deep in calls that lead to no root, a short helper is no longer worth it for its own sake.
-    is_short = size < _SHORT and sum(caller.piece not in m.relevant for caller in m.running) < 3
     receiver = arguments.get(0) if function.defined_in else None
+    owner = receiver if isinstance(receiver, Object) and receiver.cls is not None else None
     given = [found for found in calls.reachable_nearby(m, arguments.values()) if found is not receiver]
+    if _is_handed_something(given, look) or (owner is not None and _uses_its_loader(owner, piece)):
+        return True
     if isinstance(m.process, WorkerRun):
         return (
             arguments.result_is_used
-            or bool(given and _is_handed_something(given, text))
-            or "seed" in text
-            or bool(_STORES.search(text))
+            or look.stores
+            or look.size < _SHORT
+            or bool({"seed", "get_worker_info"} & piece.words)
         )
-    if _is_handed_something(given, text) or (
-        isinstance(receiver, Object) and _uses_its_loader(m, receiver, piece)
-    ):
+    if owner is not None and datasets.is_dataset(owner) and (look.stores or look.delegates):
         return True
-    if isinstance(receiver, Object) and receiver.cls is not None and not arguments.result_is_used:
-        is_data = datasets.is_dataset(receiver) or isinstance(receiver.behaviour, torch_nn.Module)
-        changes = _STORES.search(text) or ((is_data or size < _SHORT) and _DELEGATES.search(text))
-        return bool((changes and (is_data or _PRODUCTIVE.search(text))) or _HANDLES_MODELS.search(text))
-    if (
-        isinstance(receiver, Object)
-        and datasets.is_dataset(receiver)
-        and (_STORES.search(text) or _DELEGATES.search(text))
-    ):
+    if arguments.result_is_used and look.is_about_data:
         return True
-    return arguments.result_is_used and (is_short or bool(_PRODUCTIVE.search(text)))
+    if m.steps_aside > _SPECULATION_STEPS:
+        return False
+    if arguments.result_is_used:
+        return look.is_productive or look.size < _SHORT
+    if owner is None:
+        return look.size < _SHORT // 4
+    changes = look.stores or (look.size < _SHORT and look.delegates)
+    is_telling = isinstance(owner.behaviour, torch_nn.Module) or look.is_productive or look.is_about_data
+    return (changes and is_telling) or look.handles_models
 
 
-def _uses_its_loader(m: Machine, receiver: Object, method: Piece) -> bool:
+def _uses_its_loader(receiver: Object, method: Piece) -> bool:
     stores = receiver.stores.items()
     held = [
         name
         for name, stored in stores
         if any("loader" in getattr(value, "state", ()) for value, _, _ in stored)
     ]
-    return bool(held) and (not method.words.isdisjoint(held) or bool(_DELEGATES.search(method.masked)))
+    return bool(held) and (not method.words.isdisjoint(held) or _look_at(method).delegates)
 
 
-def _is_handed_something(given: list[Object], text: str) -> bool:
+def _is_handed_something(given: list[Object], look: _Look) -> bool:
     has_array = any(
         isinstance(found, Array) and (found.place.cpu.possible or found.traits.batch_of) for found in given
     )
@@ -104,11 +118,11 @@ def _is_handed_something(given: list[Object], text: str) -> bool:
             isinstance(found, Symbol) and "place" in found.state
         )
         if is_model:
-            if has_array or _HANDLES_MODELS.search(text):
+            if has_array or look.handles_models:
                 return True
         elif found.behaviour.is_tracked or (isinstance(found, Function) and found.piece is None):
             return True
-    return has_array and len(text) < 4 * _SHORT
+    return has_array and look.size < 3 * _SHORT
 
 
 def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
