@@ -12,6 +12,7 @@ from dllint.verify.syntax import (
     CannotRebuild,
     Parents,
     Source,
+    ancestors,
     blocks_of,
     last_name,
     statement_of,
@@ -63,6 +64,7 @@ def place_of(node: Any, parents: Parents, path: str, shift: int = 0) -> Place:
     body = next(blocks_of(own), None)
     last = max(own.lineno, _first_line(body[0]) - 1) if body else own.end_lineno
     parent = parents.get(node)
+    calls = [outer for outer in ancestors(node, parents) if isinstance(outer, ast.Call)]
     if isinstance(node, DEFINITIONS):
         name = node.name
     elif isinstance(node, ast.keyword) or (
@@ -81,6 +83,7 @@ def place_of(node: Any, parents: Parents, path: str, shift: int = 0) -> Place:
         "first": first - shift,
         "last": last - shift,
         "text": "" if next(blocks_of(node), None) else ast.unparse(node),
+        "call": ast.unparse(calls[0]) if calls else "",
         "name": name,
         "target": ast.unparse(targets[0]) if targets else "",
         "cell": None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable
@@ -24,16 +25,17 @@ class _Operand(Witness):
     signs: tuple[str, ...]
     # What the control did, and the conversion.
     remedies: dict[str, Callable[[Any], Any]]
-    success: str
 
     def begin(self) -> None:
-        for use in self.claim.places("use") or [self.claim.place]:
+        for use in self._uses():
             self.watch(use, after=self._worked, raised=functools.partial(self._raised, use))
         self.cause = self.watch(self.claim.place)
 
+    def _uses(self) -> list[Place]:
+        return self.claim.places("use") or [self.claim.place]
+
     def _worked(self, frame: FrameType) -> None:
-        self.simulated = is_simulated() and self.signs is _DEVICE_SIGNS
-        self.refute(self.success)
+        raise NotImplementedError
 
     def _is_predicted(self, failure: Failure | None) -> bool:
         return failure is not None and any(sign in failure.message for sign in self.signs)
@@ -94,7 +96,6 @@ def _each_tensor(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
 class MixedDevices(_Operand):
     signs = _DEVICE_SIGNS
     remedies = {"moved to the GPU": lambda tensor: tensor.cuda(), "on the CPU": lambda tensor: tensor.cpu()}  # noqa: RUF012
-    success = "the operation worked, with a GPU available"
 
     def _worked(self, frame: FrameType) -> None:
         self.simulated = is_simulated()
@@ -112,7 +113,14 @@ class MixedDevices(_Operand):
 class MixedTypes(_Operand):
     signs = _TYPE_SIGNS
     remedies = {"made float32": lambda tensor: tensor.float()}  # noqa: RUF012
-    success = "the layer accepted its input"
+
+    def _uses(self) -> list[Place]:
+        """The finding's "use" is the layer, which may be built anywhere."""
+        place = self.claim.place
+        return [dataclasses.replace(place, text=place.call or place.text)]
+
+    def _worked(self, frame: FrameType) -> None:
+        self.refute("the layer accepted its input")
 
 
 class DroppedMove(Witness):

@@ -54,6 +54,8 @@ class Place:
     last: int
     # Its source, if it is an expression or a simple statement.
     text: str
+    # The source of the call that it is an argument of.
+    call: str
     # What it defines, the keyword that it is or is given to, or the last name of what it calls.
     name: str
     # What its statement assigns to.

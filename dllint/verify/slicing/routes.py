@@ -196,7 +196,8 @@ class Route:
 
     def _to_statement(self) -> None:
         project = self.project
-        nodes = project.marked("use")[:1] or [project.marks[0]]
+        # LDR407's "use" is where the layer is built.
+        nodes = (project.marked("use")[:1] if self.code != "LDR407" else []) or [project.marks[0]]
         self._choose(1)
         goal = self._statement_in_scope(nodes[0])
         if isinstance(goal, ast.For):
