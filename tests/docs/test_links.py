@@ -1,0 +1,40 @@
+"""Links between the manual's pages lead somewhere."""
+
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from .pages import PAGES, README, anchors, links
+
+
+def broken_links(page):
+    broken = []
+    for link in links(page.read_text(encoding="utf-8")):
+        parts = urlsplit(link)
+        if parts.scheme:
+            continue
+        target = page.parent / unquote(parts.path) if parts.path else page
+        if not target.exists() or (
+            parts.fragment and parts.fragment not in anchors(target.read_text(encoding="utf-8"))
+        ):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    assert broken_links(page) == []
+
+
+def test_a_missing_page_or_heading_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# The `main` guard\n\n[a](#the-main-guard) [b](page.md#gone) `[c](code.md)`\n\n"
+        "| Page |\n|---|\n| [d](gone.md) |\n"
+    )
+    assert broken_links(page) == ["page.md#gone", "gone.md"]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(links(README.read_text(encoding="utf-8")))
+    assert {f"docs/{page.name}" for page in PAGES if page != README} <= linked
