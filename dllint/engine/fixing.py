@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 100
 # The coarsest timestamps in use, FAT's.
 _CLOCK_SLACK = 2.0
-_DEFINED = re.compile(r"^[ \t]*(?:def|class|import|from \S+ import) (?!__init__|__call__)(\w+)", re.MULTILINE)
+_DEFINED = re.compile(r"^[ \t]*(?:def|class|import|from) (?!__init__|__call__)(\w+)", re.MULTILINE)
 
 Filter = Callable[[list[Finding]], list[Finding]]
 
@@ -201,11 +201,17 @@ def _compatible(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         new = [edit for edit in _fix(finding).edits if edit not in edits]
         names = {name for edit in new for name in _DEFINED.findall(edit.text)}
-        if not names & defined and not any(_overlap(a.location, b.location) for a in new for b in edits):
+        if not names & defined and not any(_conflict(a, b) for a in new for b in edits):
             chosen.append(finding)
             edits += new
             defined |= names
     return chosen
+
+
+def _conflict(first: Edit, second: Edit) -> bool:
+    # Each would add the blank lines that were missing above the same statement.
+    same_gap = first.location == second.location and first.text[:1] == second.text[:1] == "\n"
+    return same_gap or _overlap(first.location, second.location)
 
 
 def _overlap(first: Location, second: Location) -> bool:

@@ -131,6 +131,8 @@ class _Hoister:
         is_global = variable is not None and module.scope[function] is module.tree
         own = self._reusable(function, variable)
         stem = own if own and (is_global or (own == name and module.keeps_its_names)) else f"_{name}"
+        if stem != own and module.has_variable(stem) and (split := naming.split_of(module, function)):
+            stem = f"_{split}_{name}"
         if isinstance(function, ast.Lambda):
             text = functions.lambda_text(patch, function, "{}", "", captures.imports)
             if variable is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 
 from dllint.fixes import layout
@@ -45,6 +46,11 @@ def add(patch: Patch, statement: str, before: ast.stmt) -> None:
                 run.append(found)
         elif run:
             break
+    source, _, name = statement.rpartition(" import ")
+    for found in run if source else ():
+        if re.fullmatch(rf"{re.escape(source)} import [\w, ]+", module.text(found)):
+            patch.insert(module.end(found), f", {name}")
+            return
     standard = _is_standard(statement)
     group = [found for found in run if _is_standard(module.text(found)) == standard]
     lower = [found for found in group if _sort_key(module.text(found)) < _sort_key(statement)]

@@ -84,7 +84,8 @@ class Module(Scopes):
         while pending:
             node = pending.pop()
             placed = hasattr(node, "lineno")
-            if placed and self.start(node) <= start and end <= self.end(node):
+            first = (getattr(node, "decorator_list", None) or [node])[0]
+            if placed and self.start(first) <= start and end <= self.end(node):
                 found.append(node)
                 pending = list(ast.iter_child_nodes(node))
             elif not placed:

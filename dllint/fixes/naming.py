@@ -15,6 +15,7 @@ _VAGUE = frozenset(
 )
 _ROLES = re.compile(r"(?:target_|img_|image_)?transforms?|collate(?:_fn)?|worker_init(?:_fn)?|converter")
 _CONVERSIONS = ("float", "long", "int", "double", "half", "bool", "str", "list", "tuple", "tensor", "array")
+_SPLITS = ("train", "val", "valid", "validation", "eval", "test", "predict")
 _INCIDENTAL = ("contiguous", "clone", "copy", "detach")
 _OPERATIONS = {ast.Mult: "scale", ast.Div: "scale", ast.Add: "shift", ast.Sub: "shift", ast.Mod: "wrap"}
 
@@ -44,6 +45,13 @@ def function_name(module: Module, function: Function, slot: str) -> str:
     if given.startswith("target") and action != "identity":
         return f"{action or 'transform'}_target"
     return action or "transform"
+
+
+def split_of(module: Module, node: ast.AST) -> str:
+    """`val` for what is in `val_loader = ...` or in `def val_dataloader`, to tell namesakes apart."""
+    targets = getattr(module.statement(node), "targets", ())
+    names = [*map(last_name, targets), getattr(module.scope[node], "name", "")]
+    return next((word for name in names for word in _snake(name).split("_") if word in _SPLITS), "")
 
 
 def class_name(name: str) -> str:
