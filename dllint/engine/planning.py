@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -52,6 +53,7 @@ class _Planner:
         self._wanted: dict[Piece, _Wanted] = {}
         self._frontier: list[_Wanted] = []
         self._places_batches = False
+        self._carriers: dict[Piece, list[tuple[bytes, str]]] = {}
         self._classes: set[Piece] = set()
         # For each class, the methods of it and its bases that lead to a trigger.
         self._leading: dict[Piece, set[str]] = {}
@@ -91,23 +93,21 @@ class _Planner:
 
     def _scan(self, module: Module) -> None:
         search = self._triggers.in_module(module)
-        for piece in module.body.pieces:
+        clued: dict[Piece, None] = {}
+        for offset in sorted(search.clues(module)):
+            if (piece := module.piece_at(offset)) is not None:
+                clued.update(dict.fromkeys(filter(None, (piece.parent, piece))))
+        for piece in clued:
             self._places_batches |= self._triggers.places_batches(piece)
             if piece.kind == "class":
                 self._scan_class(piece)
-            if piece.kind != "statement":
-                self._scan_definition(piece, search)
-            elif not is_plain_import(piece) and search.starts_a_script(piece):
+            elif piece.kind == "def":
+                self._scan_function(piece, search)
+            elif piece.parent is None and not is_plain_import(piece) and search.starts_a_script(piece):
                 self._root(module.path, _SCRIPT, "script")
 
-    def _scan_definition(self, piece: Piece, search: Search) -> None:
-        if not search.may_match(piece):
-            return
-        if piece.kind == "class":
-            for member in piece.members:
-                if member.kind != "statement":
-                    self._scan_definition(member, search)
-        elif search.builds_data(piece):
+    def _scan_function(self, piece: Piece, search: Search) -> None:
+        if search.builds_data(piece):
             self._add(piece, 0, is_root=True)
         elif search.iterates(piece):
             self._add(piece, 1, is_root=search.runs_a_model(piece))
@@ -160,7 +160,8 @@ class _Planner:
             by_name.setdefault(wanted.piece.name, {})[wanted.piece] = wanted
         callers: dict[_Wanted, list[Piece]] = {}
         for path, names in self._project.files_mentioning(by_name):
-            if (module := self._project.module(path)) is None:
+            names = {name for name in names if any(self._may_import(path, piece) for piece in by_name[name])}
+            if not names or (module := self._project.module(path)) is None:
                 continue
             for target, user in self._uses(module, names):
                 if (found := by_name.get(target.name, {}).get(target)) is None:
@@ -180,6 +181,34 @@ class _Planner:
             for user in ranked[:_MAX_CALLERS]:
                 if wanted.level < _MAX_LEVELS or user.name == "main":
                     self._add(user, wanted.level + 1, is_root=wanted.makes_roots)
+
+    def _may_import(self, path: str, definition: Piece) -> bool:
+        """Whether a file names the definition's module, or a package that passes the definition on."""
+        home = definition.document.path
+        words = self._project.files[path].words
+        if path == home or not isinstance(words, bytes):
+            return path == home
+        if definition not in self._carriers:
+            self._carriers[definition] = list(self._modules_offering(definition))
+        return any(
+            name in words or (folder and path.startswith(folder))
+            for name, folder in self._carriers[definition]
+        )
+
+    def _modules_offering(self, definition: Piece) -> Iterator[tuple[bytes, str]]:
+        """The name of each, with a package's folder, inside which a relative import needs no name."""
+        folder, file = os.path.split(definition.document.path)
+        stem = file.removesuffix(".py")
+        yield f" {stem} ".encode("utf-8", "replace"), ""
+        while (package := self._project.files.get(os.path.join(folder, "__init__.py"))) is not None:
+            words = package.words
+            if not isinstance(words, bytes) or not any(
+                f" {word} ".encode("utf-8", "replace") in words or word == "__init__"
+                for word in (stem, definition.name)
+            ):
+                break
+            yield f" {os.path.basename(folder)} ".encode("utf-8", "replace"), folder + os.sep
+            folder, stem = os.path.split(folder)
 
     def _add_subclass(self, cls: Piece, base: _Wanted) -> None:
         self._scan_class(cls)

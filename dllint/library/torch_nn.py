@@ -16,7 +16,8 @@ from dllint.library.facts import Mistake
 from dllint.source.syntax import Node
 
 _CHAINING = {"half", "float", "bfloat16", "double", "requires_grad_", "apply", "share_memory", "type"}
-_REACHING_INSIDE = {"children", "modules", "named_children", "named_modules", "_apply", "freeze"}
+_REACHING_INSIDE = {"children", "modules", "named_children", "named_modules", "_apply"}
+_CHANGING_WORDS = {"eval", "train", "to", "cuda", "training"}
 _REGISTERING = {"add_module", "register_module"}
 
 
@@ -42,7 +43,7 @@ class Module(Behaviour):
             return result
         if name in _REGISTERING and (part := arguments.get(1, "module")):
             attributes.set_attribute(m, target, f"<{arguments.node.index}>", part, arguments.node)
-        elif name in _REACHING_INSIDE:
+        elif name in _REACHING_INSIDE and (name == "_apply" or _CHANGING_WORDS & arguments.node.piece.words):
             self.outdate(m, target)
         elif name == "forward" and target.cls is None:
             return self.call(m, target, arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from dllint.flow.knowledge import Behaviour, Knowledge
@@ -36,6 +37,12 @@ _LOADER_WORDS = (
     "from_datasets(",
 )
 _PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
+_SCRIPT_WORDS = (".to(", ".cuda(", ".fit(", "from_numpy(", "torch.tensor(")
+_SCRIPT_LINE = re.compile(
+    r"\n(?:if __name__|for |while |with |(?!def |class |from |import )[a-z_]\w*[^\n(]*\()"
+)
+_LOGARITHMS = (".log(", ".sqrt(")
+_CLASS = re.compile(r"class \w+\(")
 _ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
 _FEEDER_NAME = re.compile(r"loader|prefetch|dataset|collat", re.IGNORECASE)
 _LOADER_AS_VALUE = re.compile(
@@ -57,16 +64,16 @@ def _moves(text: str) -> bool:
     return ".to(" in text or ".cuda(" in text
 
 
-def _makes_cpu_tensor(text: str) -> bool:
+def _cpu_creations(text: str) -> Iterator[int]:
     for creation in _CREATION.finditer(text):
         start = creation.start()
-        if (
-            _TORCH_PREFIX.search(text, max(0, start - 5), start)
-            and "device" not in creation[1]
-            and "**" not in creation[1]
-        ):
-            return True
-    return False
+        is_torch = _TORCH_PREFIX.search(text, max(0, start - 5), start)
+        if is_torch and "device" not in creation[1] and "**" not in creation[1]:
+            yield start
+
+
+def _makes_cpu_tensor(text: str) -> bool:
+    return any(_cpu_creations(text))
 
 
 def _body(piece: Piece) -> str:
@@ -77,19 +84,27 @@ def _body(piece: Piece) -> str:
 class Search:
     """The triggers as one module spells them."""
 
-    def __init__(self, loader_words: tuple[str, ...]) -> None:
+    def __init__(self, loader_words: tuple[str, ...], *, seeks_logarithms: bool) -> None:
+        self._seeks_logarithms = seeks_logarithms
         self._data_words = loader_words + _PIPELINE_WORDS
 
-    def may_match(self, piece: Piece) -> bool:
-        text = (piece.parent or piece).masked
-        return (
-            "oader" in text
-            or "dl" in text
-            or _moves(text)
-            or "ataset" in text
-            or "torch." in text
-            or any(word in text for word in self._data_words)
-        )
+    def clues(self, module: Module) -> Iterator[int]:
+        """Offsets in every piece that may hold a trigger. A file without any is never outlined."""
+        masked = module.document.masked
+        words = ["oader", "_dl", " dl", "(dl", *self._data_words]
+        if module.document.is_notebook or _SCRIPT_LINE.search(masked):
+            words += _SCRIPT_WORDS
+        if self._seeks_logarithms:
+            words += _LOGARITHMS
+        for word in words:
+            position = -1
+            while (position := masked.find(word, position + 1)) >= 0:
+                yield position
+        yield from _cpu_creations(masked)
+        if "nn." in masked:
+            yield from (found.start() for found in _PLAIN_CONTAINER.finditer(masked))
+        if any(word in masked for word in ("ataset", "oader", "DataModule", "Subset")):
+            yield from (found.start() for found in _CLASS.finditer(masked))
 
     def builds_data(self, piece: Piece) -> bool:
         body = _body(piece)
@@ -112,13 +127,13 @@ class Search:
         body = _body(piece)
         if _moves(body) and "oader" in body:
             return True
-        return (
-            _moves((piece.parent or piece).masked) or bool(_NEW_MODEL.search(body))
-        ) and _makes_cpu_tensor(body)
+        if not _makes_cpu_tensor(body):
+            return False
+        return _moves((piece.parent or piece).masked) or bool(_NEW_MODEL.search(body))
 
     def starts_a_script(self, piece: Piece) -> bool:
         text = piece.masked
-        is_a_step = _moves(text) or ".fit(" in text or "from_numpy(" in text or "torch.tensor(" in text
+        is_a_step = any(word in text for word in _SCRIPT_WORDS)
         return is_a_step or self.builds_data(piece) or self.iterates(piece)
 
 
@@ -138,7 +153,10 @@ class Triggers:
     def in_module(self, module: Module) -> Search:
         renamed = (b for b in module.imports if b.member and b.member != b.name)
         aliases = tuple(f"{b.name}(" for b in renamed if (b.member or "").endswith(("Loader", "Compose")))
-        return Search(_LOADER_WORDS + aliases + tuple(f"{name}(" for name in self._taught))
+        return Search(
+            _LOADER_WORDS + aliases + tuple(f"{name}(" for name in self._taught),
+            seeks_logarithms=self._seeks_logarithms,
+        )
 
     def places_batches(self, definition: Piece) -> bool:
         if not _FEEDER_NAME.search(definition.name) or (
@@ -197,11 +215,10 @@ class Triggers:
             "_dataloader" in text or isinstance(self._behaviour(cls), lightning.DataModule)
         ) and self._is_data_module(cls):
             kinds.append("data-module")
-        if self.is_model(cls):
-            if self.below_forward(cls):
-                kinds.append("forward")
-            if _holds_layers(text):
-                kinds.append("layers")
+        if self.is_model(cls) and self.below_forward(cls):
+            kinds.append("forward")
+        if self.is_model(cls) and _holds_layers(text):
+            kinds.append("layers")
         return kinds
 
     def below_forward(self, cls: Piece) -> list[Piece]:
@@ -217,7 +234,9 @@ class Triggers:
         return methods if any(self._is_worth_forwarding(method.masked) for method in methods) else []
 
     def _is_worth_forwarding(self, text: str) -> bool:
-        return _makes_cpu_tensor(text) or (self._seeks_logarithms and (".log(" in text or ".sqrt(" in text))
+        return _makes_cpu_tensor(text) or (
+            self._seeks_logarithms and any(word in text for word in _LOGARITHMS)
+        )
 
 
 def _holds_layers(text: str) -> bool:
