@@ -107,7 +107,7 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
 def _is_tensor_like(owner: Object) -> bool:
     """`x.device` follows another value; `args.device` and `self.device` are settings."""
     if not isinstance(owner, Symbol):
-        return False
+        return owner.cls is None
     return not any(_SETTINGS_NAME.search(name) for name in (owner.label, *owner.names))
 
 
