@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import stat
@@ -16,10 +17,24 @@ from typing import Any
 from dllint.config import Settings, UsageError
 
 _PROBE = os.path.join(os.path.dirname(__file__), "probe")
+_SHARED_MEMORY = "/dev/shm"
+_NAMED_BY_PROCESS = re.compile(r"(?:__KMP_REGISTERED_LIB|torch)_(\d+)_")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-# The user's own sitecustomize, which ours hides, runs first.
+# It lists each process of ours. The user's own sitecustomize, which it hides, runs before the probe.
 _SITECUSTOMIZE = """import importlib.machinery, os, sys
 
+
+def _note_process(path=os.path.join(os.path.dirname(__file__), "pids")):
+    try:
+        with open(path, "a") as stream:
+            stream.write("%d\\n" % os.getpid())
+    except OSError:
+        pass
+
+
+_note_process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_process)
 _others = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
 _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", _others)
 try:
@@ -47,6 +62,7 @@ class Workspace:
             try:
                 self.folder = os.path.realpath(tempfile.mkdtemp(prefix="dllint-"))
                 self._exits.callback(remove, self.folder)
+                self._exits.callback(self._remove_shared_memory)
                 self._furnish()
             except OSError as error:
                 raise UsageError(f"cannot make a temporary folder: {error}") from None
@@ -62,6 +78,16 @@ class Workspace:
         with open(os.path.join(hook, "sitecustomize.py"), "w", encoding="utf-8") as stream:
             stream.write(_SITECUSTOMIZE)
         os.mkdir(os.path.join(self.folder, "t"))
+
+    def _remove_shared_memory(self) -> None:
+        """OpenMP and torch name files there after a process, and a killed one leaves them."""
+        with contextlib.suppress(OSError), open(os.path.join(self.folder, "hook", "pids")) as stream:
+            ours = set(stream.read().split())
+            for name in os.listdir(_SHARED_MEMORY):
+                owner = _NAMED_BY_PROCESS.match(name)
+                if owner and owner[1] in ours and not _is_running(owner[1]):
+                    with contextlib.suppress(OSError):
+                        os.remove(os.path.join(_SHARED_MEMORY, name))
 
     def new_folder(self) -> str:
         self._runs += 1
@@ -80,6 +106,14 @@ class Workspace:
             "PYTHONUNBUFFERED": "1",
             "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         }
+
+
+def _is_running(pid: str) -> bool:
+    try:
+        with open(f"/proc/{pid}/cmdline", "rb") as stream:
+            return bool(stream.read())
+    except OSError:
+        return False
 
 
 def remove(folder: str) -> None:

@@ -6,6 +6,7 @@ unmarked tensors raises as CUDA would. One device is pretended, so `cuda:0` and 
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import threading
@@ -263,5 +264,7 @@ def simulate() -> None:
         torch.accelerator.is_available = _giving(False)
     torch.nn.RNNBase.flatten_parameters = _giving(None)
     torch.nn.DataParallel = torch.nn.parallel.DataParallel = _Parallel
-    _Checks().__enter__()
-    _Moves().__enter__()
+    for mode in (_Checks(), _Moves()):
+        mode.__enter__()
+        # Some versions of torch crash if the interpreter ends inside a mode.
+        atexit.register(mode.__exit__, None, None, None)
