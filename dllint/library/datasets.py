@@ -227,6 +227,7 @@ def note_foreign_stream(m: Machine) -> None:
 def note_dataset(m: Machine, dataset: Object) -> None:
     if m.process is None:
         m.world.memo.setdefault("datasets", {})[dataset] = None
+        dataset.memo["may_hold_moved_data"] = "has_moved_data" in m.world.memo and not dataset.type_name
 
 
 def index_symbol(m: Machine, node: Node) -> Value:

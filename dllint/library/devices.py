@@ -116,6 +116,10 @@ def _unset(m: Machine, device: Symbol) -> Guard:
 
 
 def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
+    if isinstance(target, Array) and target.traits.batch_of is not None:
+        target.traits.batch_of.memo.setdefault("moves", []).append(m.guard & place.gpu)
+    elif m.process is None and place.gpu.possible:
+        m.world.memo["has_moved_data"] = True
     if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
         run.may_place = True
         if (m.guard & place.gpu).by_default and not place.is_assumed:
@@ -126,18 +130,20 @@ def _is_about_devices(atom: Atom) -> bool:
     return isinstance(atom.subject, Symbol) and bool(_DEVICE_NAME.search(atom.subject.label))
 
 
-def clash(m: Machine, moved: Place, left: Place) -> Guard:
+def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> Guard:
     """Where one is on an accelerator, provided that whenever it is, the other is on the CPU.
 
     Two conditions that only look different may mean the same, so a clash in a corner of them is not enough.
     """
-    guard = m.guard & moved.gpu
+    guard = m.guard & moved.gpu & within
     if left.made_in_forward and left.gpu is NEVER:
         # Nothing ever moves it, so there is no second condition to mistake.
         guard &= left.cpu
     if guard is NEVER or not guard.implies(left.cpu):
         return NEVER
-    deciders = {atom.subject for atom in moved.gpu.atoms()}
+    if not (guard.is_exact and left.cpu.is_exact):
+        return NEVER
+    deciders = {atom.subject for atom in (moved.gpu & within).atoms()}
     if any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms()):
         return NEVER
     return guard
@@ -149,7 +155,10 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
     for moved, _ in tensors:
         for left, at in tensors:
             if left is not moved and not left.traits.may_be_scalar and 0 not in (left.traits.shape or ()):
-                guard = clash(m, moved.place, left.place)
+                # Where another part of its batch is moved, it should have been too.
+                siblings = left.traits.batch_of.memo.get("moves", []) if left.traits.batch_of else []
+                guards = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
+                guard = next((guard for guard in guards if guard.possible), NEVER)
                 if guard.possible:
                     m.facts.append(
                         DeviceClash(node, guard, False, at, left.place, moved.place, True, m.stack)

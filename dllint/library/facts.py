@@ -237,7 +237,7 @@ class ArgumentError:
     error: str
     problem: str
     remedy: str
-    # False where it rests on an option whose default is not visible.
+    # It happens with the defaults, whatever the unknowns are.
     is_certain: bool = True
 
 
@@ -330,6 +330,7 @@ class DeviceClash:
     other: Place
     operand_is_on_cpu: bool
     stack: Stack
+    is_model_visible: bool = True
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: 
     for name, guard, error, problem, remedy in _conflicts(m, loader, arguments, count):
         if (fresh := guard & m.guard & ~reported).possible and guard.given(m.guard).is_exact:
             at = loader.argument_nodes.get(name, loader.node)
-            is_certain = "needs workers" not in problem or fresh.implies(loader.workers.is_known)
+            is_certain = not (m.guard & ~fresh).by_default
             m.facts.append(ArgumentError(loader, at, fresh, error, problem, remedy, is_certain))
             reported |= fresh
 

@@ -31,6 +31,9 @@ MODEL_NAME = re.compile(
     re.IGNORECASE,
 )
 _MOVE_WORDS = {"to", "cuda", "type_as", "device"}
+_MOVING_FORWARD = re.compile(
+    r"def forward\(\s*self,\s*(\w+)(?:(?!\bdef ).){0,2000}?\b\1\.(?:cuda\(|to\([^)]*device)", re.DOTALL
+)
 _HOST_WORDS = {"cpu", "numpy", "item", "tolist"}
 
 
@@ -211,8 +214,13 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     result = None
     if forward is not None and (suspects or odd_type or forward.piece is None or forward.piece in m.relevant):
         result = _run_forward(m, model, forward, arguments, suspects, odd_type)
-    elif forward is None and not model.cls:
-        m.facts += [clash for position, clash in suspects if position < checked][:1]
+    elif (
+        forward is None and not model.cls and (sure := [c for position, c in suspects if position < checked])
+    ):
+        if not isinstance(model, Symbol):
+            m.facts.append(sure[0])
+        elif not _some_forward_moves_its_input(m):
+            m.facts.append(replace(sure[0], is_model_visible=False))
     if isinstance(result, Array) and not suspects:
         return result
     place = place_of(m, model)
@@ -223,6 +231,17 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
         place = NOWHERE
     traits = Traits(is_plain=False, may_be_scalar=True, batch_of=main and main.traits.batch_of)
     return new_array(m, arguments.node, traits, replace(place, made_in_forward=False))
+
+
+def _some_forward_moves_its_input(m: Machine) -> bool:
+    """Then a model that cannot be seen may well be that one."""
+    if "forwards_move" not in m.world.memo:
+        modules = (m.project.module(path) for path, _ in m.project.files_mentioning(["forward"]))
+        m.world.memo["forwards_move"] = any(
+            module and _MOVING_FORWARD.search(module.document.masked) for module in modules
+        )
+        m.project.consulted.update(m.project.files)
+    return bool(m.world.memo["forwards_move"])
 
 
 def _suspects(

@@ -82,7 +82,7 @@ def _try_out(m: Machine, user: Object) -> None:
 def _role_of(m: Machine, user: Object) -> Role | None:
     if loader := user.state.get("loader"):
         return roles.role_of_loader(m, loader)
-    return None if any(map(_NOT_FOR_INPUTS.search, user.names)) else roles.role_of_dataset(user)
+    return roles.role_of_dataset(user)
 
 
 def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
@@ -131,6 +131,8 @@ def _is_among(m: Machine, target: Object, value: Value) -> bool:
 
 def _by_role(m: Machine, sample: _Sample) -> list[_Sample]:
     guards = [guard for guard, _ in sample.images] + [use.guard for use in sample.run.augmentations]
+    if any(map(_NOT_FOR_INPUTS.search, sample.user.names)) and "loader" not in sample.user.state:
+        return []
     sample.role = _role_of(m, sample.user)
     branches = roles.split_by_branch(m, guards)
     if sample.role is not None or branches is None:

@@ -94,15 +94,17 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -
     run.has_unread_start |= loader.is_open and "worker_init_fn" not in loader.arguments
     tried: Counter[object] = Counter()
 
-    def fetch_once(dataset: Value) -> Value:
+    def batch_from(dataset: Value) -> Value:
         cls = getattr(dataset, "cls", None) or dataset
         tried[cls] += 1
-        return _fetch(m, run, loader, dataset) if tried[cls] <= _MAX_FETCHES_PER_CLASS else m.unknown(node)
+        if tried[cls] > _MAX_FETCHES_PER_CLASS:
+            return m.unknown(node)
+        sample = _fetch(m, run, loader, dataset)
+        preparations.note_sample(m, run, loader.target, sample)
+        return m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, dataset))
 
-    sample = m.each(held["dataset"], fetch_once)
-    preparations.note_sample(m, run, loader.target, sample)
+    batch = m.each(held["dataset"], batch_from)
     moved = any(_mentions_a_device(m, value) for value in (held["dataset"], held["collate_fn"]))
-    batch = m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, held["dataset"]))
     loader.layout = batches.layout_of(m, batch, loader, is_on_cpu=not moved and not run.may_place)
 
 
@@ -188,6 +190,8 @@ def _mentions_a_device(m: Machine, value: Value) -> bool:
         if any({"cuda", "device"} & definitions.words_of(owner) for owner in owners):
             return True
         held = calls.reachable_nearby(m, list(part.attributes.values()))
-        if any(isinstance(found, Array) and found.place.gpu.possible for found in held):
+        if part.memo.get("may_hold_moved_data") or any(
+            isinstance(a, Array) and a.place.gpu.possible for a in held
+        ):
             return True
     return False

@@ -12,7 +12,7 @@ def is_assumed(clash: DeviceClash) -> bool:
 
 
 def severity_of(clash: DeviceClash) -> Severity:
-    return "warning" if is_assumed(clash) else severity_by_default(clash.guard)
+    return "warning" if is_assumed(clash) or not clash.is_model_visible else severity_by_default(clash.guard)
 
 
 def has_another_cause(clash: DeviceClash) -> bool:
@@ -24,5 +24,12 @@ def starts_in_forward(clash: DeviceClash) -> bool:
     return clash.operand_is_on_cpu and clash.place.made_in_forward
 
 
-def move_to(device: str) -> str:
-    return f"`.to({device})`" if device and "..." not in device else "`.to(device)`"
+def move_to(clash: DeviceClash) -> str:
+    """Names the other side's device, if that is spelt within sight."""
+    moved = clash.other if clash.operand_is_on_cpu else clash.place
+    is_in_sight = moved.moved_at is not None and moved.moved_at.piece is clash.node.piece
+    return (
+        f"with `.to({moved.device})`"
+        if is_in_sight and moved.device and "..." not in moved.device
+        else "to the same device, with `.to()`"
+    )

@@ -58,7 +58,7 @@ def _check(run: Run) -> Iterator[Draft]:
         yield Draft(
             clash.operand,
             f"{message}, so the call raises RuntimeError",
-            f"move the {left} with {move_to(device)}",
+            f"move the {left} {move_to(clash)}",
             severity_of(clash),
             [*marks, Mark(clash.node, "they meet here", "use")],
             witnesses.unless_called(run, is_assumed(clash)),

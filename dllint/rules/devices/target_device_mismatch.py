@@ -40,7 +40,7 @@ def _check(run: Run) -> Iterator[Draft]:
         yield Draft(
             clash.operand,
             "this is on the CPU, but meets a tensor on an accelerator, which raises RuntimeError",
-            f"move it with {move_to(clash.other.device)}",
+            f"move it {move_to(clash)}",
             severity_of(clash),
             [
                 Mark(clash.place.made_at, "it comes from here", "input"),

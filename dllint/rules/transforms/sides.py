@@ -191,8 +191,9 @@ def _draft(train: Side, evaluation: Side, difference: Difference) -> Draft:
 def _side_by_side(left: list[str], right: list[str]) -> list[str]:
     from difflib import SequenceMatcher
 
+    names = [[step.partition("(")[0] for step in steps] for steps in (left, right)]
     rows = [("training", "evaluation")]
-    for _, start, end, other_start, other_end in SequenceMatcher(None, left, right).get_opcodes():
+    for _, start, end, other_start, other_end in SequenceMatcher(None, names[0], names[1]).get_opcodes():
         rows += zip_longest(left[start:end], right[other_start:other_end], fillvalue="-")
     width = max(len(row[0]) for row in rows)
     return [f"{first:<{width}}  |  {second}" for first, second in rows]

@@ -55,7 +55,11 @@ def failing_guard(shipment: Shipment, hazard: Hazard) -> Guard:
 def check_for(code: str) -> Callable[[Run], Iterator[Draft]]:
     def check(run: Run) -> Iterator[Draft]:
         for shipment in run.of(Shipment):
+            # A bound method takes the dataset along, and with it the same causes.
+            first_slots = {hazard.node: hazard.slot for hazard in reversed(shipment.hazards)}
             for hazard in shipment.hazards:
+                if first_slots[hazard.node] == "dataset" != hazard.slot and "__self__" in hazard.path:
+                    continue
                 is_reported = shipment.loader is not None or code != "LDR106"
                 if code_for(hazard) == code and is_reported and failing_guard(shipment, hazard).possible:
                     yield _draft(run, shipment, hazard)
@@ -92,9 +96,11 @@ def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
     for holder in reversed(hazard.holders):
         marks += [
             Mark(holder.stored_at, "stored here", "stored"),
-            Mark(holder.class_name, "on an instance of this class", "class"),
+            Mark(holder.class_name, "an object of this class holds it", "class"),
             Mark(
-                holder.made_at if holder.made_at is not holder.class_name else None, "held by this", "holder"
+                holder.made_at if holder.made_at is not holder.class_name else None,
+                "that object is made here",
+                "holder",
             ),
         ]
     if loader is not None:
