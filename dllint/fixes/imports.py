@@ -9,7 +9,7 @@ import sys
 from dllint.fixes import layout
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
-from dllint.fixes.scopes import Import
+from dllint.fixes.scopes import Import, nodes
 
 
 def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> str:
@@ -49,7 +49,8 @@ def add(patch: Patch, statement: str, before: ast.stmt) -> None:
     source, _, name = statement.rpartition(" import ")
     for found in run if source else ():
         if re.fullmatch(rf"{re.escape(source)} import [\w, ]+", module.text(found)):
-            patch.insert(module.end(found), f", {name}")
+            after = next((alias for alias in nodes(found, ast.alias) if alias.name > name), None)
+            patch.insert(*((module.start(after), f"{name}, ") if after else (module.end(found), f", {name}")))
             return
     standard = _is_standard(statement)
     group = [found for found in run if _is_standard(module.text(found)) == standard]
