@@ -22,7 +22,7 @@ _IS_TEST = re.compile(r"(?:^|[/\\_])tests?[/\\_.]")
 class Plan:
     """By file. A piece is named by its offset; a script by -1."""
 
-    # Callers come first. Each has its distance from a trigger: a far one need not run once a caller has run it.
+    # Callers first, each with its distance from a trigger: a far one need not run if a caller has run it.
     roots: dict[str, list[tuple[int, RootKind, int]]] = field(default_factory=dict)
     # The pieces that calls are always followed into.
     relevant: dict[str, list[int]] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from dllint.library.facts import Loader
 from dllint.library.roots import Root, Run, run_root
 from dllint.project.project import Project
 from dllint.rules import RULES, witnesses
+from dllint.rules.general import unreadable_source
 from dllint.rules.rule import Draft, Rule, Site, site_of
 from dllint.source.decoding import Unreadable
 from dllint.source.outline import Piece
@@ -74,11 +75,7 @@ def propose(project: Project, rule: Rule, draft: Draft) -> Proposal:
 
 
 def unreadable(location: Location, subject: str, problem: Unreadable) -> Proposal:
-    rule = RULES["LDR001"]
-    message = f"{subject} is not checked: {problem.reason}"
-    finding = Finding(
-        rule.code, rule.name, "warning", message, "mend it, or add the file to `exclude`", location
-    )
+    finding = unreadable_source.finding_for(location, subject, problem)
     return {"finding": asdict(finding), "unless": [], "despite": []}
 
 
@@ -145,17 +142,10 @@ class UnitRunner:
                     outcome["collected"].setdefault(rule.code, []).extend(collected)
         outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
         outcome["proposals"] += [
-            _unparsed(piece, problem) for piece, problem in run.unreadable.items() if _is_needed(piece)
+            _unparsed(piece, problem)
+            for piece, problem in run.unreadable.items()
+            if unreadable_source.is_needed(piece)
         ]
-
-
-def _is_needed(piece: Piece) -> bool:
-    """A script's every statement is parsed, but a stray shell command or old `print` is no loss."""
-    text = piece.masked
-    is_about_data = any(
-        word in text for word in ("oader", "ataset", "ransform", "model", "Compose", "device")
-    )
-    return bool(piece.name) or (is_about_data and not text.lstrip().startswith("print"))
 
 
 def _unparsed(piece: Piece, problem: Unreadable) -> Proposal:

@@ -25,6 +25,8 @@ class Behaviour:
     # Worth following into any function that it is handed to.
     is_tracked = False
     compares_by_element = False
+    # It stands for its class even where the project holds a copy of the library, which is dear to read.
+    replaces_local_copy = False
     # False for a base whose subclasses get `__init__` from the next base in line.
     has_constructor = True
 

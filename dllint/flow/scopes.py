@@ -139,6 +139,9 @@ def module_member(m: Machine, path: str, name: str) -> Value:
 
 
 def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
+    known = None if binding.level else m.knowledge.callables.get(f"{binding.module}.{binding.member}")
+    if getattr(known, "replaces_local_copy", False):
+        return External(f"{binding.module}.{binding.member}")
     resolve = m.project.imports.resolve
     path = resolve(module.path, binding.module, binding.level)
     if path is not None and binding.loads and resolve(module.path, binding.loads) is None:

@@ -26,6 +26,7 @@ _LIBRARIES = (
     "processes",
     "randomness",
     "timm",
+    "torch_functions",
     "torch_nn",
     "torch_tensors",
     "torchvision",

@@ -18,7 +18,7 @@ _CPU = Place(cpu=ALWAYS)
 
 
 def layout_of(m: Machine, batch: Value, loader: Loader, *, is_on_cpu: bool, depth: int = 0) -> Layout:
-    """A batch's structure. What is not known of it is on the CPU unless the code that makes it names a device."""
+    """A batch's structure. What is unknown of it is on the CPU, unless its makers name a device."""
     options = m.alternatives(batch)
     arrays = [option for option in options if isinstance(option, Array)]
     is_sent = m.guard.implies(loader.workers.some)

@@ -11,7 +11,7 @@ from dllint.flow.guards import Atom, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, Const, Items, Object, Option, Symbol, Table, Value, constant, is_none
 from dllint.library.arrays import VARIES, Array
-from dllint.library.facts import BadSample, Loader
+from dllint.library.facts import BadSample, Loader, WorkerRun
 from dllint.source.syntax import Constant, FunctionDef, Name, Node, Return
 
 _Kind = Literal["type", "ragged"]
@@ -41,14 +41,20 @@ def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
             return
 
 
-def _varies(atom: Atom) -> bool:
-    """Whether its answer differs between samples of one run."""
-    return atom.subject is None or (isinstance(atom.subject, Symbol) and atom.subject.varies)
+def _for_some_sample(m: Machine, guard: Guard) -> Guard:
+    """The guard without the questions whose answers differ between samples of one run."""
+    assert isinstance(m.process, WorkerRun)
+    earlier = m.process.earlier_atoms
+
+    def varies(atom: Atom) -> bool:
+        return atom.order > earlier if atom.subject is None else getattr(atom.subject, "varies", False)
+
+    return guard.forgetting(varies)
 
 
 def _happens(m: Machine, guard: Guard) -> bool:
     """For some sample, whatever the options are."""
-    return m.guard.implies(guard.forgetting(_varies))
+    return m.guard.implies(_for_some_sample(m, guard))
 
 
 def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) -> Iterator[_Problem]:
@@ -120,7 +126,7 @@ def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
                         node = stored[0][1] if stored else entry.origin
                         yield "ragged", f"have the key {key!r} only sometimes", node, present, None
     for (first_guard, first), (second_guard, second) in combinations(options, 2):
-        both = first_guard.forgetting(_varies) & second_guard.forgetting(_varies) & m.guard
+        both = _for_some_sample(m, first_guard) & _for_some_sample(m, second_guard) & m.guard
         if (
             both.possible
             and (first_guard | second_guard).given(m.guard).is_exact

@@ -67,6 +67,15 @@ def note_train_mode_evaluations(m: Machine) -> None:
             continue
         if any(map(_DELIBERATE_MODE.search, [*call.callers.split(), *call.model.names])):
             continue
+        chooser = call.mode.origin.piece if call.mode.origin else None
+        if (
+            chooser is call.node.piece
+            and chooser.name
+            and "eval" in chooser.words
+            and "backward" not in chooser.words
+        ):
+            # A function that only evaluates, and offers both modes, was asked for this one.
+            continue
         with m.under(call.guard):
             found = _mode_dependent_layer(m, call.model, 0)
         if found is not None:
@@ -78,7 +87,7 @@ def note_train_mode_evaluations(m: Machine) -> None:
 
 
 def _mode_dependent_layer(m: Machine, model: Object, depth: int) -> tuple[str, Node | None] | None:
-    if depth and "training" in model.state or definitions.method_of(m, model, "train"):
+    if (depth and "training" in model.state) or definitions.method_of(m, model, "train"):
         return None
     if kind := model.memo.get("mode_dependence"):
         return (kind, model.origin) if (model.born & m.guard).by_default else None

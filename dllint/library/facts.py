@@ -154,6 +154,8 @@ class WorkerRun:
 
     loader: Loader | None
     guard: Guard
+    # How many questions had been asked when it began: later ones may be about one sample.
+    earlier_atoms: int = 0
     # Of files and random generators that the main process made.
     reads: list[Use] = field(default_factory=list)
     draws: list[Use] = field(default_factory=list)

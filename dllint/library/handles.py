@@ -119,11 +119,11 @@ _TABLE: list[tuple[Handle, str]] = [
         _LOCK,
         "threading.Lock threading.RLock threading.Condition threading.Semaphore threading.BoundedSemaphore",
     ),
-    (Handle("a threading event, which holds a lock"), "threading.Event threading.Barrier"),
+    (Handle("a threading event with a lock inside"), "threading.Event threading.Barrier"),
     (Handle("thread-local storage"), "threading.local"),
     (Handle("a thread"), "threading.Thread threading.Timer"),
     (
-        Handle("a thread queue, which holds a lock"),
+        Handle("a thread queue with a lock inside"),
         "queue.Queue queue.LifoQueue queue.PriorityQueue queue.SimpleQueue",
     ),
     (Handle("a pool of threads"), "concurrent.*.ThreadPoolExecutor multiprocessing.*.ThreadPool"),
@@ -135,7 +135,7 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("a child process"), "subprocess.Popen"),
     (Handle("a directory iterator"), "os.scandir"),
     (Handle("a logger that is not registered by name"), "logging.Logger"),
-    (Handle("a logging handler, which holds a lock"), "logging.StreamHandler logging.FileHandler"),
+    (Handle("a logging handler with a lock inside"), "logging.StreamHandler logging.FileHandler"),
     (Handle("a CSV reader"), "csv.reader csv.DictReader"),
     (Handle("a CSV writer"), "csv.writer csv.DictWriter"),
     (Handle("a compiled struct format"), "struct.Struct"),
@@ -159,7 +159,7 @@ _TABLE: list[tuple[Handle, str]] = [
         "torch.nn.utils.weight_norm torch.nn.utils.parametrizations.weight_norm",
     ),
     (Handle("a TorchScript module"), "torch.jit.load torch.jit.script torch.jit.trace"),
-    (Handle("a TensorBoard writer, which holds a lock"), "torch.utils.tensorboard.SummaryWriter"),
+    (Handle("a TensorBoard writer with a lock inside"), "torch.utils.tensorboard.SummaryWriter"),
 ]
 
 
@@ -187,7 +187,7 @@ def generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _read_in_chunks(m: Machine, name: str, arguments: Arguments) -> Value | None:
     chunks = arguments.get(None, "chunksize")
     if isinstance(chunks, Const) and not is_none(chunks):
-        return Handle("a chunked reader, which holds an open file").open(m, name, arguments.node)
+        return Handle("a chunked reader of an open file").open(m, name, arguments.node)
     return None
 
 

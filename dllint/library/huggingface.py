@@ -25,6 +25,8 @@ def _training_arguments(m: Machine, name: str, arguments: Arguments) -> Value | 
 
 
 class _Trainer(Behaviour):
+    replaces_local_copy = True
+
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         given = target.memo["given"] = (
             dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords

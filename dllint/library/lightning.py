@@ -92,6 +92,8 @@ def run_remaining_modules(m: Machine) -> None:
 
 
 class _Trainer(Behaviour):
+    replaces_local_copy = True
+
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         return None
 

@@ -22,6 +22,8 @@ def hand_over(m: Machine, loader: Object) -> None:
 class Preparer(Behaviour):
     """Accelerate and Fabric, which give back what they are given, ready for the device."""
 
+    replaces_local_copy = True
+
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         return None
 

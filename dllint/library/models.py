@@ -132,7 +132,7 @@ def method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value 
     node = arguments.node
     if name in ("train", "eval"):
         given = arguments.get(0, "mode")
-        if name == "eval" or not arguments.keywords.keys() - {"mode"} and len(arguments.positional) <= 1:
+        if name == "eval" or (not arguments.keywords.keys() - {"mode"} and len(arguments.positional) <= 1):
             set_mode(m, model, Const(False) if name == "eval" else given or TRUE, node)
             return model
     elif (place := destination(m, name, arguments)) is not None:
@@ -199,7 +199,7 @@ def first_array(m: Machine, value: Value) -> Array | None:
 
 
 def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -> Value:
-    """Calls a model. Of one whose `forward` is not visible, the first `checked` inputs must be on its device."""
+    """Calls a model. Where `forward` is not visible, the first `checked` inputs must be on its device."""
     inputs = inputs_of(m, arguments)
     main = first_array(m, inputs[0][0]) if inputs else None
     is_outermost = not m.world.state.get("in_forward")
@@ -299,7 +299,7 @@ def _run_forward(
     suspects: list[tuple[int, DeviceClash]],
     odd_type: Node | None,
 ) -> Value:
-    """Runs `forward`, which may move its own inputs. A fault inside that an argument causes belongs to the call."""
+    """Runs `forward`, which may move its inputs. A fault in it that an argument causes is the call's."""
     known, moves, skipped = len(m.facts), m.world.memo.get("moves", 0), m.skipped_calls
     place, was_followed = place_of(m, model), forward.piece in m.followed
     result = run_as_forward(m, forward, arguments.shifted([model]))

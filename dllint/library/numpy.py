@@ -8,7 +8,7 @@ from dllint.flow.knowledge import each
 from dllint.flow.machine import Machine
 from dllint.flow.operators import fragments
 from dllint.flow.values import NONE, Arguments, Items, Value
-from dllint.library import arithmetic, handles, pictures, randomness, torch_tensors
+from dllint.library import arithmetic, handles, pictures, randomness, torch_functions, torch_tensors
 from dllint.library.arrays import NOWHERE, Array, Traits, changed, new_array
 from dllint.library.catalogue import KNOWN
 
@@ -26,7 +26,7 @@ def _array(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if isinstance(data, Array):
             traits = replace(data.traits, kind="numpy", is_plain=True, is_whole_batch=False)
         elif isinstance(data, Items):
-            traits = replace(torch_tensors.literal_traits(m, data, "float64"), kind="numpy")
+            traits = replace(torch_functions.literal_traits(m, data, "float64"), kind="numpy")
         elif name.endswith("float32"):
             return m.unknown(node)
         else:
@@ -54,7 +54,7 @@ def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
     is_range = name.endswith(("arange", "linspace"))
     sizes = arguments.positional if is_random else arguments.positional[:1]
     shape = (
-        torch_tensors.shape_from(m, sizes) if sizes and not is_range and not arguments.has_spread else None
+        torch_functions.shape_from(m, sizes) if sizes and not is_range and not arguments.has_spread else None
     )
     traits = Traits("numpy", None if is_range else "float64", shape)
     return new_array(m, arguments.node, _typed(arguments, traits, None if is_random or is_range else 1))

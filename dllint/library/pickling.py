@@ -162,11 +162,11 @@ class Pickler:
                 "local-function", function, function.origin, f"the nested function `{function.name}`", way
             )
         elif wrapper := self._undisguised_wrapper(function):
-            described = f"`{function.name}`, which its decorator replaces with the nested `{wrapper.name}`"
+            described = f"the nested `{wrapper.name}` that a decorator puts in place of `{function.name}`"
             self._report("local-function", wrapper, wrapper.origin, described, way)
         elif self._is_rebound(function):
             definitions.function_node(m, function)
-            described = f"the function `{function.name}`, whose name now stands for something else"
+            described = f"the function `{function.name}` under a name that is bound again"
             self._report("renamed", function, function.origin, described, way)
         else:
             self._unimportable(function, f"the function `{function.name}`", way)
@@ -281,7 +281,7 @@ class Pickler:
             return
         is_global = isinstance(wrapped, Function) and wrapped.scope.variables.get(wrapped.name) is value
         if not is_global:
-            described = "an `lru_cache` wrapper, which pickle cannot find under the wrapped function's name"
+            described = "an `lru_cache` wrapper that goes by another function's name"
             self._report("renamed", value, value.origin, described, way)
 
     def _instance(self, value: Object, cls: Class, way: _Way) -> None:

@@ -212,21 +212,7 @@ def _is_unconditional(sample: _Sample, guard: Guard) -> bool:
     free = guard.forgetting(
         lambda atom: atom.default is not None or atom.subject in sample.flags or _is_draw(atom.subject)
     )
-    given = sample.run.guard.forgetting(lambda atom: atom.subject in sample.flags)
-    return guard.by_default and (
-        sample.run.guard.implies(free)
-        or given.implies(free)
-        or free.implies(sample.user.born)
-        and _made_under(sample, free)
-    )
-
-
-def _made_under(sample: _Sample, guard: Guard) -> bool:
-    return any(
-        (pipeline.born & sample.run.guard).implies(guard)
-        for pipeline in sample.run.pipelines
-        if pipeline.born is not ALWAYS
-    )
+    return guard.by_default and sample.run.guard.implies(free)
 
 
 def _is_draw(subject: object) -> bool:

@@ -31,7 +31,7 @@ def _method(value: Value) -> str | None:
 
 
 def apply_start_method(m: Machine, loader: Loader) -> None:
-    """Settles how the loader's workers may start: by its own context, else the program's, else the settings'."""
+    """Settles how its workers may start: by its own context, else the program's, else the settings'."""
     choices = [
         loader.target.attributes.get("multiprocessing_context", MISSING),
         m.world.state.get("start_method", MISSING),
@@ -77,6 +77,12 @@ def _spawn(m: Machine, name: str, arguments: Arguments) -> Value | None:
         calls.call(m, function, call)
     m.replace(m.world.state, "start_method", outer)
     return NONE
+
+
+@KNOWN.function("os.getpid")
+def _process_id(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """Any two numbers will do, so long as a worker's is not the main process's."""
+    return Const(1 if m.process is None else 2, arguments.node)
 
 
 @KNOWN.function("signal.signal")

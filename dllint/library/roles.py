@@ -35,7 +35,7 @@ def _roles_in(name: str) -> set[Role]:
 
 
 def role_of_names(names: Iterable[str]) -> Role | None:
-    """The role that the first telling name gives. A variable's name beats that of the function that made it."""
+    """The role that its names agree on. A variable's name beats that of the function that made it."""
     variables = [name for name in names if not name.endswith("()") and _roles_in(name)]
     functions = [name for name in names if name.endswith("()") and _roles_in(name)]
     found = set().union(*map(_roles_in, variables or functions[-1:]))
@@ -62,7 +62,7 @@ def role_of_loader(m: Machine, loader: Loader) -> Role | None:
 
 
 def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, set[object]] | None:
-    """Finds the flag or split name that guards depend on: when it means training, when evaluation, and itself."""
+    """For the flags or split names in guards: when they mean training, when evaluation, and the flags."""
     subjects = {atom.subject: None for guard in guards for atom in guard.atoms()}
     training, evaluating, flags = ALWAYS, ALWAYS, set()
     for symbol in subjects:

@@ -290,13 +290,14 @@ def library_model(m: Machine, name: str, arguments: Arguments, mode_dependence: 
     return made
 
 
-_LOSSES = """CrossEntropyLoss NLLLoss MSELoss L1Loss SmoothL1Loss HuberLoss BCELoss BCEWithLogitsLoss KLDivLoss
-MultiLabelSoftMarginLoss SoftMarginLoss CosineSimilarity"""
+_LOSSES = """CrossEntropyLoss NLLLoss MSELoss L1Loss SmoothL1Loss HuberLoss BCELoss BCEWithLogitsLoss
+KLDivLoss MultiLabelSoftMarginLoss SoftMarginLoss CosineSimilarity"""
 _LOSS_FUNCTIONS = """cross_entropy nll_loss mse_loss l1_loss smooth_l1_loss huber_loss binary_cross_entropy
 binary_cross_entropy_with_logits kl_div cosine_similarity"""
-_WEIGHTLESS = """ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax Hardswish Flatten
-Identity MaxPool1d MaxPool2d MaxPool3d AvgPool1d AvgPool2d AvgPool3d AdaptiveAvgPool1d AdaptiveAvgPool2d
-AdaptiveAvgPool3d AdaptiveMaxPool2d Upsample PixelShuffle ReflectionPad2d ZeroPad2d"""
+_WEIGHTLESS = """ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax
+Hardswish Flatten Identity MaxPool1d MaxPool2d MaxPool3d AvgPool1d AvgPool2d AvgPool3d
+AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d AdaptiveMaxPool2d Upsample
+PixelShuffle ReflectionPad2d ZeroPad2d"""
 _NETWORK = Network()
 _LAYERS = {
     "Module": Module(),

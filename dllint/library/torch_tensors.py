@@ -1,4 +1,4 @@
-"""What tensors, arrays and images do: their methods, operators and torch's functions on them."""
+"""What tensors, arrays and images do: their methods and operators."""
 
 from __future__ import annotations
 
@@ -20,11 +20,9 @@ from dllint.flow.values import (
     Value,
     constant,
 )
-from dllint.library import arithmetic, devices, imaging, models, randomness
+from dllint.library import arithmetic, devices, imaging, models
 from dllint.library.arrays import NOWHERE, VARIES, Array, ArrayKind, Place, Traits, changed, new_array
-from dllint.library.catalogue import KNOWN
 from dllint.library.facts import Mistake
-from dllint.library.pictures import numbers
 from dllint.source.syntax import Node
 
 _CASTS = {
@@ -44,16 +42,33 @@ _DTYPES = {
     "int32": "int",
     "uint8": "uint8",
 }
-_SAME_VALUES = """contiguous clone detach copy requires_grad_ pin_memory unsqueeze unsqueeze_ squeeze permute transpose
-view reshape flatten expand repeat t view_as expand_as"""
-_NOT_TENSORS = (
-    "item tolist size dim numel ndimension nelement stride element_size data_ptr is_contiguous keys"
+_SAME_VALUES = each(
+    "",
+    """contiguous clone detach copy requires_grad_ pin_memory unsqueeze unsqueeze_ squeeze permute
+    transpose view reshape flatten expand repeat t view_as expand_as""",
 )
-_ELEMENTWISE = "abs exp exp_ neg relu sigmoid tanh softmax log_softmax sin cos pow round floor ceil triu tril normal_ uniform_ zero_ fill_ log sqrt"
-_REDUCTIONS = "sum mean max min std var norm argmax argmin any all prod topk sort"
-_COMBINING = "add add_ sub sub_ mul mul_ div div_ eq ne mm bmm matmul masked_fill masked_fill_ gather scatter scatter_ where maximum minimum"
-_MODEL_METHODS = (
-    "train eval parameters named_parameters state_dict load_state_dict zero_grad module forward generate"
+_NOT_TENSORS = each(
+    "",
+    """item tolist size dim numel ndimension nelement stride element_size data_ptr is_contiguous keys""",
+)
+_ELEMENTWISE = each(
+    "",
+    """abs exp exp_ neg relu sigmoid tanh softmax log_softmax sin cos pow round floor ceil triu tril
+    normal_ uniform_ zero_ fill_ log sqrt""",
+)
+_REDUCTIONS = each(
+    "",
+    """sum mean max min std var norm argmax argmin any all prod topk sort""",
+)
+_COMBINING = each(
+    "",
+    """add add_ sub sub_ mul mul_ div div_ eq ne mm bmm matmul masked_fill masked_fill_ gather scatter
+    scatter_ where maximum minimum""",
+)
+_MODEL_METHODS = each(
+    "",
+    """train eval parameters named_parameters state_dict load_state_dict zero_grad module forward
+    generate""",
 )
 
 
@@ -146,7 +161,7 @@ class _Arrays(ArrayKind):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         assert isinstance(target, Array)
         node, traits = arguments.node, target.traits
-        if target.subject is not None and name in _MODEL_METHODS.split():
+        if target.subject is not None and name in _MODEL_METHODS:
             return calls.call_method(m, target.subject, name, arguments)
         if name == "backward":
             models.note_backward(m, target)
@@ -164,7 +179,7 @@ class _Arrays(ArrayKind):
                 m,
                 node,
                 Traits(may_be_scalar=name == "new_tensor"),
-                _place_given(m, arguments) or target.place,
+                place_given(m, arguments) or target.place,
             )
         return operation(m, target, name, arguments)
 
@@ -186,7 +201,7 @@ def operation(m: Machine, array: Array, name: str, arguments: Arguments) -> Valu
         return changed(m, array, node, dtype=_CASTS[name], is_plain=True)
     if name == "detach":
         return changed(m, array, node, wants_gradient=False, has_history=False)
-    if name in _SAME_VALUES.split():
+    if name in _SAME_VALUES:
         shape = traits.shape if name in ("contiguous", "clone", "detach", "copy") else None
         is_scalar = traits.may_be_scalar and not name.startswith(
             ("unsqueeze", "view", "reshape", "expand", "repeat")
@@ -198,16 +213,16 @@ def operation(m: Machine, array: Array, name: str, arguments: Arguments) -> Valu
         return changed(m, array, node, NOWHERE, kind="numpy", is_plain=True, has_history=False)
     if name in ("clip", "clamp", "clamp_"):
         return arithmetic.clipped(m, array, arguments)
-    if name in _COMBINING.split():
+    if name in _COMBINING:
         return arithmetic.by_method(m, array, name, arguments)
     if name in ("log", "sqrt") and traits.unbounded_from is not None:
         m.facts.append(Mistake("unguarded-log", node, m.guard, name, (traits.unbounded_from,)))
     plain = Traits(traits.kind, batch_of=traits.batch_of, may_be_scalar=traits.may_be_scalar)
-    if name in _ELEMENTWISE.split():
+    if name in _ELEMENTWISE:
         return new_array(m, node, replace(plain, shape=traits.shape), array.place)
-    if name in _REDUCTIONS.split() and traits.kind == "tensor":
+    if name in _REDUCTIONS and traits.kind == "tensor":
         return new_array(m, node, replace(plain, may_be_scalar=True, is_plain=False), array.place)
-    if name not in _NOT_TENSORS.split() and not traits.is_plain:
+    if name not in _NOT_TENSORS and not traits.is_plain:
         array.behaviour.outdate(m, array)
     return m.unknown(node)
 
@@ -258,178 +273,13 @@ def _is_surely_a_tensor(array: Array) -> bool:
     return is_collated and not array.traits.is_whole_batch
 
 
-def _place_given(m: Machine, arguments: Arguments) -> Place | None:
+def place_given(m: Machine, arguments: Arguments) -> Place | None:
     if arguments.extra is not None or "out" in arguments.keywords:
         return NOWHERE
     device = arguments.keywords.get("device")
     if device is None:
         return None
     return devices.place_named(m, device, arguments.node, arguments.node_of(None, "device")) or NOWHERE
-
-
-def _made(m: Machine, arguments: Arguments, traits: Traits, place: Place | None = None) -> Array:
-    if "dtype" in arguments.keywords:
-        traits = replace(traits, dtype=dtype_named(arguments.keywords["dtype"]))
-    traits = replace(
-        traits, wants_gradient=constant(arguments.keywords.get("requires_grad")) is True, has_history=False
-    )
-    given = _place_given(m, arguments)
-    made = new_array(m, arguments.node, traits, given or place or devices.fresh_cpu(m, arguments.node))
-    if given is not None:
-        m.world.memo["moves"] = m.world.memo.get("moves", 0) + 1
-        devices.note_move(m, made, given, arguments.node)
-    return made
-
-
-def shape_from(m: Machine, sizes: list[Value]) -> tuple[int | None, ...] | None:
-    items = containers.exact_items(m, sizes[0]) if len(sizes) == 1 else sizes
-    if items is None:
-        items = sizes if isinstance(sizes[0], Const) or getattr(sizes[0], "varies", False) else None
-    if items is None:
-        return None
-    is_varying = [isinstance(item, Symbol) and item.varies and item.parent is None for item in items]
-    lengths = [VARIES if varies else constant(item) for item, varies in zip(items, is_varying, strict=True)]
-    return tuple(length if isinstance(length, int) else None for length in lengths)
-
-
-@KNOWN.function(*each("torch.", "zeros ones empty rand randn full eye randint arange linspace randperm"))
-def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    last = name.rpartition(".")[2]
-    randomness.draw(m, arguments.keywords.get("generator"), arguments)
-    if last.startswith("rand") and last != "randperm":
-        randomness.note_random(m)
-    given = arguments.positional
-    sizes = {"full": given[:1], "randint": given[-1:], "eye": [], "linspace": []}.get(last, given)
-    if last in ("arange", "randperm"):
-        sizes = given if len(given) == 1 else []
-    if "size" in arguments.keywords:
-        sizes = [arguments.keywords["size"]]
-    shape = shape_from(m, sizes) if sizes and not arguments.has_spread else None
-    is_whole = last in ("randint", "randperm") or (
-        last == "arange" and all(type(constant(v)) is int for v in given)
-    )
-    dtype = "int" if is_whole else None if last in ("arange", "full") else "float32"
-    return _made(m, arguments, Traits(dtype=dtype, shape=shape, may_be_scalar=shape == ()))
-
-
-def literal_traits(m: Machine, data: Value, floats: str) -> Traits:
-    """Of a tensor or array that is made from a list or a number."""
-    shape: list[int | None] = []
-    leaves = [data]
-    while isinstance(leaves[0], Items) and len(shape) < 4:
-        items = containers.exact_items(m, leaves[0])
-        shape.append(None if items is None else len(items))
-        leaves = [leaf for outer in leaves for leaf in containers.exact_items(m, outer) or [m.unknown(None)]]
-    types = {type(constant(leaf)) for leaf in leaves}
-    dtype = "int" if types == {int} else floats if types <= {int, float} else None
-    return Traits(dtype=dtype, shape=tuple(shape) if dtype or 0 in shape else None, may_be_scalar=not shape)
-
-
-@KNOWN.function(
-    *each("torch.", "tensor as_tensor from_numpy Tensor FloatTensor LongTensor IntTensor DoubleTensor"),
-    *each("torch.cuda.", "FloatTensor LongTensor"),
-)
-def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    last = name.rpartition(".")[2]
-    place = devices.accelerator(m, arguments.node) if ".cuda." in name else None
-
-    def one(data: Value) -> Value:
-        if isinstance(data, Array):
-            traits = replace(data.traits, kind="tensor", is_plain=True, is_whole_batch=False)
-            source = data.place if data.traits.kind != "numpy" and last != "from_numpy" else None
-        else:
-            traits = literal_traits(m, data, "float32")
-            # These two keep the device of a tensor that they are given.
-            source = NOWHERE if last in ("as_tensor", "tensor") and isinstance(data, Symbol) else None
-        if last.endswith("Tensor"):
-            is_size = isinstance(data, Const)
-            traits = replace(
-                traits,
-                dtype=dtype_named(External(name)) or "float32",
-                shape=None if is_size else traits.shape,
-            )
-        is_scalar = traits.may_be_scalar and last in ("tensor", "as_tensor")
-        made = _made(m, arguments, replace(traits, may_be_scalar=is_scalar), place or source)
-        made.memo["numbers"] = numbers(m, data)
-        if place is not None:
-            devices.note_move(m, made, place, arguments.node)
-        return made
-
-    nothing = containers.new_items(m, "list", Elements([], is_exact=True), arguments.node)
-    return m.each(arguments.get(0, "data") or nothing, one)
-
-
-@KNOWN.function(*each("torch.", "zeros_like ones_like empty_like rand_like randn_like full_like"))
-def _like(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    def one(model: Value) -> Value:
-        if not isinstance(model, Array):
-            return _made(m, arguments, Traits(may_be_scalar=True), NOWHERE)
-        return _made(
-            m,
-            arguments,
-            Traits(shape=model.traits.shape, may_be_scalar=model.traits.may_be_scalar),
-            model.place,
-        )
-
-    return m.each(arguments.get(0, "input") or NONE, one)
-
-
-@KNOWN.function("torch.autograd.Variable", "torch.autograd.variable.Variable")
-def _variable(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return arguments.get(0, "data")
-
-
-@KNOWN.function(
-    *each("torch.", "cat concat concatenate stack hstack vstack"), "torch.nn.utils.rnn.pad_sequence"
-)
-def _join(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    node = arguments.node
-    listed = iteration.iterate(m, arguments.get(0, "tensors") or NONE, node)
-    written = getattr(arguments.node_of(0), "items", [])
-    nodes = written if len(written) == len(listed.items) else [node] * len(listed.items)
-    operands = [
-        (m.narrow(item), at)
-        for (guard, item), at in zip(listed.items, nodes, strict=True)
-        if m.guard.implies(guard)
-    ]
-    arrays = [(arithmetic.summary(m, item, at), at) for item, at in operands]
-    known = [(array, at) for array, at in arrays if array is not None]
-    place = devices.meet(m, known, node)
-    source = next((array.traits.batch_of for array, _ in known if array.traits.batch_of), None)
-    return new_array(m, node, Traits(batch_of=source), place)
-
-
-@KNOWN.function("torch.*", "torch.nn.functional.*")
-def _function(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    owner, _, last = name.rpartition(".")
-    randomness.draw(m, arguments.keywords.get("generator"), arguments)
-    first = arguments.get(0, "input")
-    if owner not in ("torch", "torch.nn.functional") or not last.islower() or first is None:
-        return None
-    if last == "is_tensor" and isinstance(first, Array):
-        is_tensor = first.behaviour.is_instance(first, "Tensor")
-        return None if is_tensor is None else Const(is_tensor)
-    if last in (
-        "dropout",
-        "interpolate",
-        "pad",
-        "max_pool2d",
-        "avg_pool2d",
-        "leaky_relu",
-        "gelu",
-        "normalize",
-        "softplus",
-    ):
-        last = "abs"
-    if not any(isinstance(option, Array) for option in m.alternatives(first)):
-        return None
-    rest = arguments.shifted([], drop=1)
-    return m.each(
-        first,
-        lambda value: (
-            (isinstance(value, Array) and operation(m, value, last, rest)) or m.unknown(arguments.node)
-        ),
-    )
 
 
 ArrayKind.instance = _Arrays()

@@ -131,9 +131,8 @@ _STEPS: dict[str, Step] = {
     "RandomResizedCrop RandomSizedCrop": _RandomResizedCrop(
         resizing("size"), ("size", "scale"), is_random=True
     ),
-    "RandomHorizontalFlip RandomVerticalFlip RandomGrayscale RandomInvert RandomAutocontrast RandomEqualize": Step(
-        positional=("p",), is_random=True, is_certain_at_one=True, rejects=_NO_ARRAYS
-    ),
+    """RandomHorizontalFlip RandomVerticalFlip RandomGrayscale RandomInvert RandomAutocontrast
+    RandomEqualize""": Step(positional=("p",), is_random=True, is_certain_at_one=True, rejects=_NO_ARRAYS),
     "RandomRotation RandomAffine": Step(positional=("degrees",), is_random=True),
     "RandomPerspective RandomPosterize RandomSolarize RandomAdjustSharpness": Step(
         positional=("", "p"), is_random=True

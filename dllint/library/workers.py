@@ -63,7 +63,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
         if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
             m.facts.append(DatasetUse(loader, described, guard, is_direct, "assumed" in dataset.memo))
     if m.budget.left > m.reserve:
-        run = WorkerRun(loader, m.guard)
+        run = WorkerRun(loader, m.guard, m.budget.atoms)
         with m.sandbox(m.guard, run):
             _work(m, run, loader, held)
         m.facts.append(run)

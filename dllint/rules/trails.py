@@ -17,7 +17,11 @@ _MAX_CALLS = 3
 
 def calls_in(stack: Stack, message: str, *, besides: Stack = ()) -> list[Mark]:
     """The calls on a stack, innermost first."""
-    written = [node for node in reversed(stack) if isinstance(node, Call) and node not in besides]
+    written = [
+        node
+        for node in reversed(stack)
+        if isinstance(node, Call) and node not in besides and spelling(node.function) != "main"
+    ]
     return [Mark(node, message.format(name=spelling(node.function))) for node in written[:_MAX_CALLS]]
 
 

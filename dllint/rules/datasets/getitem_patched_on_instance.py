@@ -8,9 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Rule
 
 _EXPLANATION = """\
-`dataset[index]` looks `__getitem__` up on the class, so one that is assigned to an instance is never called.
-This is often tried in `worker_init_fn` to catch errors. Wrap the dataset in another one instead.
-
+`dataset[index]` looks `__getitem__` up on the class, so one that is assigned to an instance is
+never called. This is often tried in `worker_init_fn` to catch errors. Wrap the dataset in another
+one instead.
 
 Faulty:
 

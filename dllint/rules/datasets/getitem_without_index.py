@@ -12,7 +12,6 @@ _EXPLANATION = """\
 A loader calls `dataset[index]`. If `__getitem__` has no parameter for the index, or needs further
 arguments, the first fetch raises `TypeError`. Taking the index and ignoring it is fine.
 
-
 Faulty:
 
 ```python

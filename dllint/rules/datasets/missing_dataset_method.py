@@ -10,10 +10,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own. An
-`IterableDataset` needs `__iter__`. A misspelt name is reported by itself; a missing method only when a
-loader receives the class. A class with a base that dllint cannot read is not reported.
-
+A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own.
+An `IterableDataset` needs `__iter__`. A misspelt name is reported by itself; a missing method only
+when a loader receives the class. A class with a base that dllint cannot read is not reported.
 
 Faulty:
 

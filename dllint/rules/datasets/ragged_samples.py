@@ -10,22 +10,23 @@ from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-The default collate stacks samples, so in batches above 1 they must have the same shape. With dicts the first
-sample decides: keys that it lacks vanish silently, and keys that others lack raise `KeyError`. Only
-differences that literals, the index or a random length prove are reported.
-
+The default collate stacks samples, so in batches above 1 they must have the same shape. With dicts
+the first sample decides: keys that it lacks vanish silently, and keys that others lack raise
+`KeyError`. Only differences that literals, the index or a random length prove are reported.
 
 Faulty:
 
 ```python
 def __getitem__(self, index):
-    return torch.zeros(random.randint(5, 20))
+    return torch.ones(random.randint(5, 20))
 ```
 
 Mended:
 
 ```python
-loader = DataLoader(dataset, batch_size=8, collate_fn=partial(pad_sequence, batch_first=True))
+def __getitem__(self, index):
+    row = torch.ones(random.randint(5, 20))
+    return F.pad(row, (0, 20 - len(row)))
 ```
 """
 

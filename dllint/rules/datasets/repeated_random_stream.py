@@ -11,10 +11,10 @@ from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import loader_marks
 
 _EXPLANATION = """\
-Each worker gets a copy of a generator that the main process made, so all of them draw the same numbers, and
-draw them again in every epoch. It makes no difference whether the generator was seeded. The global `random`,
-`np.random` and `torch` generators are reseeded in each worker, and are not reported.
-
+Each worker gets a copy of a generator that the main process made, so all of them draw the same
+numbers, and draw them again in every epoch. It makes no difference whether the generator was
+seeded. The global `random`, `np.random` and `torch` generators are reseeded in each worker, and are
+not reported.
 
 Faulty:
 
@@ -44,8 +44,8 @@ def _check(run: Run) -> Iterator[Draft]:
             if draw.target.origin is not None and (draw.guard & loader.workers.some).possible:
                 yield Draft(
                     draw.target.origin,
-                    "each worker gets a copy of this generator, so they all draw the same numbers in every epoch",
-                    "reseed it in `worker_init_fn` from `get_worker_info().seed`, or use the global generator",
+                    "each worker gets a copy of this generator, so all draw the same numbers in every epoch",
+                    "reseed it in `worker_init_fn` from `get_worker_info().seed`, or use the global one",
                     "warning",
                     [
                         Mark(draw.node, "workers draw from it here", "use"),

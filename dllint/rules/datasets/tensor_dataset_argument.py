@@ -8,9 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Rule, severity_by_default
 
 _EXPLANATION = """\
-`TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises `AttributeError`, a
-NumPy array `TypeError: 'int' object is not callable`, and tensors of unequal length `AssertionError`.
-
+`TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises
+`AttributeError`, a NumPy array `TypeError: 'int' object is not callable`, and tensors of unequal
+length `AssertionError`.
 
 Faulty:
 

@@ -10,10 +10,10 @@ from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It raises
-`TypeError` on `None`, a PIL image, a `Path`, a set or an instance of an ordinary class, and on samples whose
-types differ. Returning `None` does not skip a sample: that takes a `collate_fn` which filters them out.
-
+The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It
+raises `TypeError` on `None`, a PIL image, a `Path`, a set or an instance of an ordinary class, and
+on samples whose types differ. Returning `None` does not skip a sample: that takes a `collate_fn`
+which filters them out.
 
 Faulty:
 

@@ -10,10 +10,9 @@ from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import loader_marks, unless_private
 
 _EXPLANATION = """\
-Each worker runs `__iter__` on its own copy of an `IterableDataset`. Unless it takes only its share, two
-workers yield each item twice, with no error. A stream that draws random numbers, or that reads from
-something that may shard itself, is not reported.
-
+Each worker runs `__iter__` on its own copy of an `IterableDataset`. Unless it takes only its share,
+two workers yield each item twice, with no error. A stream that draws random numbers, or that reads
+from something that may shard itself, is not reported.
 
 Faulty:
 

@@ -11,10 +11,9 @@ from dllint.rules.devices.clashes import is_assumed, severity_of, starts_in_forw
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-`torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the model is. The
-model works on a CPU, and raises `RuntimeError` once it is moved. Take the device from a tensor that is at
-hand. A model that the project only ever runs on the CPU is not reported.
-
+`torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the
+model is. The model works on a CPU, and raises `RuntimeError` once it is moved. Take the device from
+a tensor that is at hand. A model that the project only ever runs on the CPU is not reported.
 
 Faulty:
 
@@ -37,7 +36,7 @@ def _check(run: Run) -> Iterator[Draft]:
         if starts_in_forward(clash) and clash.place.made_at is not None:
             yield Draft(
                 clash.place.made_at,
-                "this tensor is made on the CPU, so `forward` raises RuntimeError when the model is on an accelerator",
+                "this tensor is made on the CPU, so `forward` raises RuntimeError on an accelerator",
                 "pass `device=` from the input, as in `device=x.device`",
                 severity_of(clash),
                 [

@@ -10,9 +10,8 @@ from dllint.rules.devices.clashes import severity_of
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where it was.
-Modules, tokenizer batches and anything else that may move in place are not reported.
-
+A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where
+it was. Modules, tokenizer batches and anything else that may move in place are not reported.
 
 Faulty:
 

@@ -9,10 +9,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-In training mode dropout is active, and batch norm uses each batch's statistics and learns from the test data.
-`torch.no_grad()` changes neither. It is reported when a model that is known to have such layers is called on
-evaluation data, with no `backward`, before `.eval()`.
-
+In training mode dropout is active, and batch norm uses each batch's statistics and learns from the
+test data. `torch.no_grad()` changes neither. It is reported when a model that is known to have such
+layers is called on evaluation data, with no `backward`, before `.eval()`.
 
 Faulty:
 

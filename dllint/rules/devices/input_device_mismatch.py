@@ -11,12 +11,12 @@ from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to,
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code like this
-runs on a machine without a GPU, and fails on the first that has one.
+A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code
+like this runs on a machine without a GPU, and fails on the first that has one.
 
-It is reported only if the input is on the CPU whenever the model is on an accelerator, or the reverse.
-Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are understood.
-
+It is reported only if the input is on the CPU whenever the model is on an accelerator, or the
+reverse. Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are
+understood.
 
 Faulty:
 

@@ -8,9 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-Linear and convolution layers have float32 weights, and raise `RuntimeError` on any other input. NumPy's default
-is float64, and a tensor of whole-number literals is int64. Only types that the code proves are reported.
-
+Linear and convolution layers have float32 weights, and raise `RuntimeError` on any other input.
+NumPy's default is float64, and a tensor of whole-number literals is int64. Only types that the code
+proves are reported.
 
 Faulty:
 

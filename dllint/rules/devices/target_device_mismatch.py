@@ -11,10 +11,9 @@ from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to,
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another on the CPU.
-Usually the images were moved and the labels were not. CPU tensors of no dimensions mix freely, and are not
-reported.
-
+A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another
+on the CPU. Usually the images were moved and the labels were not. CPU tensors of no dimensions mix
+freely, and are not reported.
 
 Faulty:
 

@@ -8,10 +8,10 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no error.
+A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no
+error.
 
 This rule is opt-in: add it with `--extend-select LDR408`.
-
 
 Faulty:
 

@@ -8,10 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A module finds its layers only among its attributes. Those inside a plain list or dict are missed by `.to()`,
-`parameters()` and `state_dict()`, so they stay on the CPU, are never trained and are never saved. Layers that
-are also registered in another way, or are each moved by hand, are not reported.
-
+A module finds its layers only among its attributes. Those inside a plain list or dict are missed by
+`.to()`, `parameters()` and `state_dict()`, so they stay on the CPU, are never trained and are never
+saved. Layers that are also registered in another way, or are each moved by hand, are not reported.
 
 Faulty:
 
@@ -33,7 +32,7 @@ def _check(run: Run) -> Iterator[Draft]:
             Mark(mistake.others[0], "stored here", "stored"),
             Mark(mistake.others[1], "on this module", "class"),
         ]
-        message = f"layers in a plain {mistake.description} are not registered, so they are never moved, trained or saved"
+        message = f"layers in a plain {mistake.description} are never moved, trained or saved"
         yield Draft(
             mistake.node, message, f"wrap it in `nn.Module{mistake.description.title()}`", "warning", marks
         )

@@ -9,10 +9,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-The collate function's argument is the list of samples. One that never reads it returns the same thing whatever the
-dataset gives, usually because it names another variable by mistake. A parameter that starts with an underscore is
-taken to be unused on purpose.
-
+The collate function's argument is the list of samples. One that never reads it returns the same
+thing whatever the dataset gives, usually because it names another variable by mistake. A parameter
+that starts with an underscore is taken to be unused on purpose.
 
 Faulty:
 

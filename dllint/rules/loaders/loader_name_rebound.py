@@ -8,9 +8,8 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call raises `TypeError:
-'DataLoader' object is not callable`.
-
+After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call
+raises `TypeError: 'DataLoader' object is not callable`.
 
 Faulty:
 

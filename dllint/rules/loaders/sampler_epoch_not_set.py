@@ -10,10 +10,9 @@ from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch has the same
-order, and each process sees the same share of the data. Loaders that Lightning or Accelerate take over are not
-reported.
-
+A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch
+has the same order, and each process sees the same share of the data. Loaders that Lightning or
+Accelerate take over are not reported.
 
 Faulty:
 

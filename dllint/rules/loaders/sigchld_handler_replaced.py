@@ -8,10 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Rule
 
 _EXPLANATION = """\
-torch learns that a worker has died from SIGCHLD, or by polling its exit status. If the program ignores the signal
-or reaps children itself once workers have started, neither works, and the loop waits for ever. Setting a handler
-before the first workers start is harmless.
-
+torch learns that a worker has died from SIGCHLD, or by polling its exit status. If the program
+ignores the signal or reaps children itself once workers have started, neither works, and the loop
+waits for ever. Setting a handler before the first workers start is harmless.
 
 Faulty:
 

@@ -10,8 +10,8 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-`DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the nearest one that is.
-
+`DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the
+nearest one that is.
 
 Faulty:
 

@@ -10,13 +10,13 @@ from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They usually get
-there through one pipeline that both splits use, or through `random_split` or a sampler over one augmented
-dataset. Build the dataset twice, once with each pipeline, and split both by the same indices.
+Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They
+usually get there through one pipeline that both splits use, or through `random_split` or a sampler
+over one augmented dataset. Build the dataset twice, once with each pipeline, and split both by the
+same indices.
 
-Patch sampling in volumes, pipelines named as test-time augmentation, and two views of one image are not
-reported.
-
+Patch sampling in volumes, pipelines named as test-time augmentation, and two views of one image are
+not reported.
 
 Faulty:
 

@@ -6,10 +6,9 @@ from dllint.rules.rule import Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\
-The evaluation pipeline gives the model another number or order of channels than training does, leaves out the
-conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads RGB. Evaluating at a larger
-size than training is a known recipe, and is not reported.
-
+The evaluation pipeline gives the model another number or order of channels than training does,
+leaves out the conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads
+RGB. Evaluating at a larger size than training is a known recipe, and is not reported.
 
 Faulty:
 

@@ -8,13 +8,12 @@ from dllint.rules.rule import Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\
-A model expects its inputs on the scale that it was trained on. If evaluation leaves out `Normalize`, or uses
-other constants, nothing raises and the scores are just worse.
+A model expects its inputs on the scale that it was trained on. If evaluation leaves out
+`Normalize`, or uses other constants, nothing raises and the scores are just worse.
 
-dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and steps
-such as `/ 255` can meet. It pairs the pipelines of one builder, script or model. Constants that differ only
-by rounding, and steps that it does not understand, are not reported.
-
+dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and
+steps such as `/ 255` can meet. It pairs the pipelines of one builder, script or model. Constants
+that differ only by rounding, and steps that it does not understand, are not reported.
 
 Faulty:
 

@@ -9,9 +9,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
-The parts that `random_split` and `Subset` give share one dataset. Assigning to `val_set.dataset.transform`
-therefore replaces the training transform too, which silently turns augmentation off.
-
+The parts that `random_split` and `Subset` give share one dataset. Assigning to
+`val_set.dataset.transform` therefore replaces the training transform too, which silently turns
+augmentation off.
 
 Faulty:
 

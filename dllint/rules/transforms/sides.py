@@ -50,6 +50,10 @@ class Difference:
 Comparison = Callable[[Side, Side], Difference | None]
 
 
+def _listed(values: tuple[Any, ...] | None) -> list[Any] | None:
+    return list(values) if values else None
+
+
 def side_of(fact: Preparation) -> Side:
     picture = fact.picture
     gain, bias = map(list, picture.levels) if picture.levels else (None, None)
@@ -63,13 +67,13 @@ def side_of(fact: Preparation) -> Side:
         gain,
         bias,
         picture.is_bytes,
-        picture.window and [*picture.window] or None,
+        _listed(picture.window),
         picture.normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
-        mean and [*mean] or None,
-        std and [*std] or None,
+        _listed(mean),
+        _listed(std),
         picture.channels,
         picture.order,
-        picture.size and [*picture.size] or None,
+        _listed(picture.size),
         [label for label, _ in picture.steps],
         site_of(fact.node),
         {aspect: site_of(node) for aspect, node in picture.set_by},
@@ -122,7 +126,7 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
                 for other in facts
                 if other.role == "evaluation" and other.name == fact.name and other is not fact
             ]
-            # Of one pipeline's variants, a mismatch counts only if it cannot be a matter of two flags set alike.
+            # Of a pipeline's variants, only those that meet with the options at their defaults count.
             sure = (
                 [other for other in trained if (other.guard & fact.guard).by_default] if rivals else trained
             )

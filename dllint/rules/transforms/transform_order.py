@@ -8,10 +8,9 @@ from dllint.library.roots import Run
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
-`Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL image or an
-array, so it cannot come twice. Most of torchvision's geometric steps refuse a NumPy array. Each raises
-`TypeError` on the first sample.
-
+`Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL
+image or an array, so it cannot come twice. Most of torchvision's geometric steps refuse a NumPy
+array. Each raises `TypeError` on the first sample.
 
 Faulty:
 

@@ -10,10 +10,10 @@ from dllint.rules.rule import Draft, Rule
 from dllint.rules.trails import loader_marks, unless_settled, worker_severity
 
 _EXPLANATION = """\
-CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises "Cannot
-re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and move each batch in
-the training loop. A loader that is pinned to spawn or forkserver is not reported.
-
+CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
+"Cannot re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and
+move each batch in the training loop. A loader that is pinned to spawn or forkserver is not
+reported.
 
 Faulty:
 
@@ -41,7 +41,8 @@ def _check(run: Run) -> Iterator[Draft]:
             if (guard := use.guard & loader.workers.some & loader.may_fork).possible:
                 yield Draft(
                     use.node,
-                    "this uses CUDA in a loader's worker, which raises where workers are forked (Linux before Python 3.14)",
+                    "this uses CUDA in a loader's worker, which raises where workers are forked "
+                    "(Linux before Python 3.14)",
                     "return CPU tensors, and move each batch in the training loop",
                     worker_severity(loader, guard),
                     loader_marks(loader, "it runs in this loader's workers"),

@@ -11,13 +11,12 @@ from dllint.rules.trails import calls_in, loader_marks, unless_settled
 from dllint.rules.workers.hazards import failing_guard
 
 _EXPLANATION = """\
-Forked workers inherit the files that the main process has open, and share each file's offset. When two of
-them seek and read at once, they get each other's bytes: wrong samples with no error, or a `BadZipFile`.
-This rule covers handles that are never pickled, such as those in a global or a class attribute, and all
-handles where the start method is fork. LDR103 reports the rest.
+Forked workers inherit the files that the main process has open, and share each file's offset. When
+two of them seek and read at once, they get each other's bytes: wrong samples with no error, or a
+`BadZipFile`. This rule covers handles that are never pickled, such as those in a global or a class
+attribute, and all handles where the start method is fork. LDR103 reports the rest.
 
 Memory maps and read-only HDF5, LMDB and SQLite handles keep no shared offset, and are not reported.
-
 
 Faulty:
 
@@ -56,7 +55,8 @@ def _check(run: Run) -> Iterator[Draft]:
             if (read.guard & loader.workers.several & loader.may_fork).possible:
                 yield Draft(
                     opened,
-                    f"forked workers share the offset of {read.description} that the main process opens, so they read each other's bytes",
+                    f"forked workers share the offset of {read.description} that the main process opens, "
+                    "so they read each other's bytes",
                     "open it in each worker, and keep the main process's handle out of their reach",
                     "warning",
                     [

@@ -83,9 +83,8 @@ def _message(hazard: Hazard, has_loader: bool) -> str:
             if hazard.kind == "local-class"
             else "which cannot be pickled"
         )
-    separator = " and" if ", which" in subject and problem.startswith("which") else ","
     loader = "the loader" if has_loader else "any loader with workers"
-    return f"{subject}{separator} {problem}, so {loader} fails on {hazard.only_on or SPAWN_PLATFORMS}"
+    return f"{subject}, {problem}, so {loader} fails on {hazard.only_on or SPAWN_PLATFORMS}"
 
 
 def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:

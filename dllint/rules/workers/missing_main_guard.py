@@ -11,13 +11,13 @@ from dllint.rules.rule import Draft, Rule
 from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, worker_severity
 
 _EXPLANATION = """\
-Under spawn and forkserver each worker imports the main script. If importing it iterates a loader with
-workers, directly or through calls, each worker tries to start workers of its own and dies with "An attempt
-has been made to start a new process before the current process has finished its bootstrapping phase".
+Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
+with workers, directly or through calls, each worker tries to start workers of its own and dies with
+"An attempt has been made to start a new process before the current process has finished its
+bootstrapping phase".
 
-Only iterating needs the guard: a loader may be built at module level. Notebooks and `__main__.py` files
-are not imported again, and are not reported.
-
+Only iterating needs the guard: a loader may be built at module level. Notebooks and `__main__.py`
+files are not imported again, and are not reported.
 
 Faulty:
 
@@ -51,7 +51,8 @@ def _check(run: Run) -> Iterator[Draft]:
         first = failing[0][0]
         yield Draft(
             (*first.stack, first.node)[0],
-            f"this starts a loader's workers whenever the script is imported, as each worker does on {SPAWN_PLATFORMS}",
+            "this starts a loader's workers whenever the script is imported, "
+            f"as each worker does on {SPAWN_PLATFORMS}",
             "put the script's work under `if __name__ == '__main__':`",
             worker_severity(started.loader, guard),
             loader_marks(started.loader, "this loader has workers", started)

@@ -7,10 +7,10 @@ from dllint.rules.workers.hazards import check_for
 
 _EXPLANATION = """\
 These pickle, but the worker dies while loading them, and the main process says only that it "exited
-unexpectedly". A spawned worker imports the script again without running its main guard, so it cannot find
-what is defined there. It cannot import a notebook at all. A bound `__private` method is looked up under
-its unmangled name, which does not exist.
-
+unexpectedly". A spawned worker imports the script again without running its main guard, so it
+cannot find what is defined there. It cannot import a notebook at all. A bound `__private` method is
+looked up under its unmangled name, which does not exist. A `__getattr__` that forwards to an
+instance attribute calls itself without end, since that attribute is not there yet.
 
 Faulty:
 

@@ -6,13 +6,12 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.hazards import check_for
 
 _EXPLANATION = """\
-Under the spawn and forkserver start methods, which are the default on Windows, macOS, and Linux from
-Python 3.14, each worker receives its `collate_fn` by pickle. Pickle stores a function by name, so it
-refuses a lambda, a nested function and an instance of a local class. It also refuses a partial, bound
-method or callable object that holds anything unpicklable.
+Under the spawn and forkserver start methods, which are the default on Windows, macOS, and Linux
+from Python 3.14, each worker receives its `collate_fn` by pickle. Pickle stores a function by name,
+so it refuses a lambda, a nested function and an instance of a local class. It also refuses a
+partial, bound method or callable object that holds anything unpicklable.
 
 A loader without workers pickles nothing and is not reported.
-
 
 Faulty:
 

@@ -6,14 +6,15 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.hazards import check_for
 
 _EXPLANATION = """\
-Under spawn and forkserver the whole dataset is pickled for each worker, with everything that it holds at
-any depth. Open files (even closed ones), HDF5, LMDB, SQLite, zip and npz handles, locks, generators, dict
-views, modules and lambdas all stop that. The message gives the path, such as `dataset.store.db`.
+Under spawn and forkserver the whole dataset is pickled for each worker, with everything that it
+holds at any depth. Open files (even closed ones), HDF5, LMDB, SQLite, zip and npz handles, locks,
+generators, dict views, modules and lambdas all stop that. The message gives the path, such as
+`dataset.store.db`.
 
-Opening on first use is correct, provided that the main process does not use the dataset first. So is
-dropping the handle in `__getstate__`. A dataset class that no visible loader receives gets a warning; one
-whose loaders all have no workers gets nothing. Add your own types with the `unpicklable-types` setting.
-
+Opening on first use is correct, provided that the main process does not use the dataset first. So
+is dropping the handle in `__getstate__`. A dataset class that no visible loader receives gets a
+warning; one whose loaders all have no workers gets nothing. Add your own types with the
+`unpicklable-types` setting.
 
 Faulty:
 

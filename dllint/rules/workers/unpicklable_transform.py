@@ -9,7 +9,6 @@ _EXPLANATION = """\
 A dataset's transforms are pickled with it under spawn and forkserver. A lambda, nested function or
 instance of a local class anywhere inside them stops the loader from starting.
 
-
 Faulty:
 
 ```python

@@ -6,21 +6,21 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.hazards import check_for
 
 _EXPLANATION = """\
-`worker_init_fn` is sent to each worker by pickle under spawn and forkserver, just as `collate_fn` is
-(LDR101). The usual seeding function fails when it is a lambda or is defined inside another function.
-
+`worker_init_fn` is sent to each worker by pickle under spawn and forkserver, just as `collate_fn`
+is (LDR101). The usual seeding function fails when it is a lambda or is defined inside another
+function.
 
 Faulty:
 
 ```python
-loader = DataLoader(dataset, num_workers=4, worker_init_fn=lambda worker: random.seed(worker))
+loader = DataLoader(dataset, num_workers=4, worker_init_fn=lambda worker: rng.seed(torch.initial_seed()))
 ```
 
 Mended:
 
 ```python
 def seed_worker(worker):
-    random.seed(worker)
+    rng.seed(torch.initial_seed())
 
 
 loader = DataLoader(dataset, num_workers=4, worker_init_fn=seed_worker)
