@@ -159,6 +159,8 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
         if function.defined_in is not None and isinstance(receiver, Object) and receiver.cls is not None:
             construction.forget_assigned(m, receiver, function)
             arguments = arguments.shifted([], drop=1)
+            _outdate_named(m, function, receiver.attributes)
+        _outdate_named(m, function, function.scope.top.variables)
         result = unfollowed(m, arguments)
         return _query(m, function, function.name, arguments) or result if _is_query(function) else result
     function.was_called = True
@@ -173,6 +175,12 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
         m.allowance_end = outer
         if is_aside and outer is None:
             m.steps_aside += left - m.budget.left
+
+
+def _outdate_named(m: Machine, function: Function, variables: dict[str, Value]) -> None:
+    """A function that is not read may change the globals and attributes that it names."""
+    for name in sorted(definitions.words_of(function) & variables.keys()):
+        outdate(m, variables[name])
 
 
 def _is_query(function: Function) -> bool:

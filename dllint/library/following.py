@@ -88,6 +88,8 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
         return True
     if arguments.result_is_used and look.is_about_data:
         return True
+    if look.size < _SHORT and look.handles_models:
+        return True
     if m.steps_aside > _SPECULATION_STEPS:
         return False
     if arguments.result_is_used:

@@ -41,6 +41,7 @@ _SCRIPT_WORDS = (".to(", ".cuda(", ".fit(", "from_numpy(", "torch.tensor(")
 _SCRIPT_LINE = re.compile(
     r"\n(?:if __name__|for |while |with |(?!def |class |from |import )[a-z_]\w*[^\n(]*\()"
 )
+_PROGRAM_LINE = re.compile(r"\n(?:if __name__|for |while )")
 _LOGARITHMS = (".log(", ".sqrt(")
 _CLASS = re.compile(r"class \w+\(")
 _ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
@@ -215,11 +216,17 @@ class Triggers:
             "_dataloader" in text or isinstance(self._behaviour(cls), lightning.DataModule)
         ) and self._is_data_module(cls):
             kinds.append("data-module")
-        if self.is_model(cls) and self.below_forward(cls):
+        if self.is_model(cls) and self.below_forward(cls) and not self._is_in_cpu_program(cls):
             kinds.append("forward")
         if self.is_model(cls) and _holds_layers(text):
             kinds.append("layers")
         return kinds
+
+    def _is_in_cpu_program(self, cls: Piece) -> bool:
+        document = cls.document
+        is_program = document.is_notebook or _PROGRAM_LINE.search(document.masked)
+        names_a_device = any(word in document.code for word in ("cuda", "device", "gpu", "Trainer"))
+        return bool(is_program) and not names_a_device and not self._seeks_logarithms
 
     def below_forward(self, cls: Piece) -> list[Piece]:
         """`forward` and the methods that it calls, if any of them makes a tensor with no device."""

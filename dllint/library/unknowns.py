@@ -163,7 +163,9 @@ class _Unknown(Behaviour):
         if owner is not None and is_layer:
             target.memo.setdefault("parents", [owner])
         if any(_LOSS_NAME.match(name) for name in names):
-            return torch_nn.loss(m, arguments) if target.is_assumed else None
+            return (
+                torch_nn.loss(m, arguments) if target.is_assumed and len(arguments.positional) == 2 else None
+            )
         if "place" in target.state or "training" in target.state:
             return models.call(m, target, arguments, checked=int(not _is_pipeline(target)))
         if target.memo.get("parents") or (
