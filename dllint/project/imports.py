@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 _INIT = "__init__.py"
@@ -14,8 +14,14 @@ class ImportResolver:
     """A module is named by its file, and a package without `__init__.py` by its folder."""
 
     def __init__(
-        self, root: str, files: Collection[str], extra_roots: Sequence[str], libraries: Collection[str]
+        self,
+        root: str,
+        files: Collection[str],
+        extra_roots: Sequence[str],
+        libraries: Collection[str],
+        edits_path: Callable[[str], bool],
     ) -> None:
+        self._edits_path = edits_path
         self._root = root
         self._files = {path for path in files if path.endswith(".py")}
         self._extra_roots = list(extra_roots)
@@ -62,7 +68,7 @@ class ImportResolver:
         top = dotted.partition(".")[0]
         is_library = top in self._libraries
         namespace = None
-        for home in self._search_path(folder, top, guess=not is_library):
+        for home in self._search_path(importer, top, guess=not is_library):
             found = self._under(home, dotted)
             if found is None or (found == importer and "." not in dotted and not found.endswith(_INIT)):
                 continue
@@ -73,8 +79,8 @@ class ImportResolver:
             namespace = namespace or found
         return namespace
 
-    def _search_path(self, folder: str, top: str, *, guess: bool) -> list[str]:
-        package_root = folder
+    def _search_path(self, importer: str, top: str, *, guess: bool) -> list[str]:
+        package_root = folder = os.path.dirname(importer)
         while self._is_package(package_root) and package_root != os.path.dirname(package_root):
             package_root = os.path.dirname(package_root)
         homes = [package_root, os.path.join(self._root, "src"), self._root, *self._extra_roots]
@@ -85,7 +91,9 @@ class ImportResolver:
             homes += [folder, os.path.join(folder, "src")]
             folder = os.path.dirname(folder)
         elsewhere = self._top_level_homes.get(top, [])
-        if len(elsewhere) == 1 and self._is_package(os.path.join(elsewhere[0], top)):
+        if len(elsewhere) == 1 and (
+            self._is_package(os.path.join(elsewhere[0], top)) or self._edits_path(importer)
+        ):
             homes += elsewhere
         return homes
 

@@ -12,7 +12,11 @@ from dllint.project.store import File
 from dllint.source.outline import Piece
 from dllint.source.syntax import Binding
 
-_MAX_HOPS = 12
+_MAX_HOPS = 50
+_MAX_ANCESTORS = 48
+
+# Module paths, each with a name that has been looked for there.
+_Seen = set[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Project:
     ) -> None:
         self.root = root
         self.files = files
-        self.imports = ImportResolver(root, files, extra_roots, libraries)
+        self.imports = ImportResolver(root, files, extra_roots, libraries, self._edits_path)
         # The paths asked for since this was last cleared: what a result depends on.
         self.consulted: set[str] = set()
         self._mentions: dict[str, bool] = {}
@@ -43,6 +47,10 @@ class Project:
             return None
         self.consulted.add(path)
         return file.module if isinstance(file.module, Module) else None
+
+    def _edits_path(self, path: str) -> bool:
+        module = self.module(path)
+        return module is not None and "sys.path" in module.document.masked
 
     def module_of(self, piece: Piece) -> Module:
         module = self.module(piece.document.path)
@@ -87,7 +95,7 @@ class Project:
         """The class and all its bases that can be found. One that cannot is its bare name."""
         found: list[Piece | str] = [definition]
         for entry in found:
-            if isinstance(entry, Piece) and len(found) < 4 * _MAX_HOPS:
+            if isinstance(entry, Piece) and len(found) < _MAX_ANCESTORS:
                 module = self.module_of(entry)
                 for name in base_names(entry):
                     base = self.lookup(module, name)
@@ -99,33 +107,33 @@ class Project:
                         found.append(known)
         return found
 
-    def _name_in(self, module: Module, name: str, seen: set[tuple[str, str]]) -> Target | None:
-        if (module.path, name) in seen:
+    def _name_in(self, module: Module, name: str, seen: _Seen, depth: int = 0) -> Target | None:
+        if (module.path, name) in seen or depth > _MAX_HOPS:
             return None
         seen.add((module.path, name))
         if name in module.definitions:
             return module.definitions[name]
         if name in module.imported:
-            return self._bound(module, module.imported[name], seen)
+            return self._bound(module, module.imported[name], seen, depth + 1)
         for star in module.stars:
             path = self.imports.resolve(module.path, star.module, star.level)
             source = self.module(path) if path else None
-            if source and (found := self._name_in(source, name, seen)):
+            if source and (found := self._name_in(source, name, seen, depth + 1)):
                 return found
         return None
 
-    def _bound(self, module: Module, binding: Binding, seen: set[tuple[str, str]]) -> Target | None:
+    def _bound(self, module: Module, binding: Binding, seen: _Seen, depth: int = 0) -> Target | None:
         path = self.imports.resolve(module.path, binding.module, binding.level)
         outside = None if binding.level else ".".join(filter(None, (binding.module, binding.member)))
         if path is None:
             return outside
         if binding.member is None:
             return Package(path)
-        return self._member(path, binding.member, seen) or (None if path.endswith(".py") else outside)
+        return self._member(path, binding.member, seen, depth) or (None if path.endswith(".py") else outside)
 
-    def _member(self, path: str, name: str, seen: set[tuple[str, str]]) -> Target | None:
+    def _member(self, path: str, name: str, seen: _Seen, depth: int = 0) -> Target | None:
         module = self.module(path)
-        if module and (found := self._name_in(module, name, seen)):
+        if module and (found := self._name_in(module, name, seen, depth)):
             return found
         inner = self.imports.submodule(path, name)
         return Package(inner) if inner else None
