@@ -131,10 +131,16 @@ def _settings(table: Mapping[str, Any], file: str, base: str) -> Settings:
 def _with_absolute_paths(values: dict[str, Any], base: str) -> dict[str, Any]:
     for key in ("baseline", "cache_dir"):
         if key in values:
-            values[key] = os.path.normpath(os.path.join(base, values[key]))
+            values[key] = _absolute(values[key], base)
     if "src" in values:
-        values["src"] = tuple(os.path.normpath(os.path.join(base, folder)) for folder in values["src"])
+        values["src"] = tuple(_absolute(folder, base) for folder in values["src"])
     return values
+
+
+def _absolute(path: str, base: str) -> str:
+    if "\0" in path:
+        raise UsageError(f"the path {path!r} in the settings holds a null character")
+    return os.path.normpath(os.path.join(base, os.path.expanduser(path)))
 
 
 def _read_table(file: str) -> Mapping[str, Any] | None:
@@ -143,7 +149,7 @@ def _read_table(file: str) -> Mapping[str, Any] | None:
         with open(file, "rb") as stream:
             data = stream.read()
         # Another tool's broken table is not ours to report.
-        if shared_file and b"dllint" not in data:
+        if shared_file and b"dllint" not in data.replace(b"\0", b""):
             return None
         import tomllib
 
@@ -180,6 +186,8 @@ def _validated(table: Mapping[str, Any], source: str) -> dict[str, Any]:
 
 def _converted(key: str, value: object) -> object:
     declared = _KEYS[key]
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if declared.startswith("tuple"):
         return _strings(value)
     if declared.startswith("Mapping"):

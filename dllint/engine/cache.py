@@ -27,8 +27,10 @@ def _build() -> str:
     stamps = []
     for folder, folders, names in os.walk(package):
         folders[:] = [name for name in folders if name != "__pycache__"]
-        statuses = ((name, os.stat(os.path.join(folder, name))) for name in names)
-        stamps += [(folder, name, status.st_size, status.st_mtime_ns) for name, status in statuses]
+        for name in names:
+            with contextlib.suppress(OSError):
+                status = os.stat(os.path.join(folder, name))
+                stamps.append((folder, name, status.st_size, status.st_mtime_ns))
     return digest(__version__, sorted(stamps))
 
 

@@ -1,4 +1,4 @@
-"""From the proposals of all roots to a project's findings: one for each cause, less those that are suppressed."""
+"""From the proposals of all roots to a project's findings: one for each cause, unless it is suppressed."""
 
 from __future__ import annotations
 

@@ -6,9 +6,11 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from dllint.config import Settings
 from dllint.engine.planning import Plan
@@ -18,13 +20,13 @@ from dllint.project.project import Project
 from dllint.project.store import Store
 from dllint.source.limits import on_deep_stack
 
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
 _MIN_UNITS_PER_PROCESS = 8
 # Each process parses shared base classes again, so more than this gains little.
 _MAX_PROCESSES = 12
 _CHUNK = 6
-
-# The runner of a pool process. A forked one inherits it, with everything that has been read.
-_runner: UnitRunner | None = None
 
 
 @dataclass(frozen=True)
@@ -32,28 +34,36 @@ class _Recipe:
     """What a spawned process needs to make its own runner."""
 
     root: str
-    paths: list[str]
+    digests: dict[str, str]
     overlays: Mapping[str, str]
     plan: Plan
     settings: Settings
 
+    def runner(self) -> UnitRunner | None:
+        """None if a file has changed since the plan was made."""
+        store, libraries = Store(), knowledge_for(self.settings).callables.packages()
+        files = {path: store.current(path, self.overlays) for path in self.digests}
+        if any(file.digest != self.digests[path] for path, file in files.items()):
+            return None
+        return UnitRunner(Project(self.root, files, self.settings.src, libraries), self.plan, self.settings)
 
-def _prepare(recipe: _Recipe | None) -> None:
-    global _runner
+
+def _serve(pipe: Connection, source: UnitRunner | _Recipe, inherited: list[Connection]) -> None:
+    """A pool process. It ends when its pipe closes, so it cannot outlive a parent that is killed."""
     # The parent alone answers Ctrl-C, and ends the others.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()
-    if recipe is not None:
-        store, libraries = Store(), knowledge_for(recipe.settings).callables.packages()
-        files = {path: store.current(path, recipe.overlays) for path in recipe.paths}
-        project = Project(recipe.root, files, recipe.settings.src, libraries)
-        _runner = UnitRunner(project, recipe.plan, recipe.settings)
+    for parents_end in inherited:
+        parents_end.close()
 
+    def work() -> None:
+        runner = source.runner() if isinstance(source, _Recipe) else source
+        while runner is not None:
+            pipe.send([(path, runner.run(path)) for path in pipe.recv()])
 
-def _run_chunk(paths: list[str]) -> list[Outcome]:
-    runner = _runner
-    assert runner is not None
-    return on_deep_stack(lambda: [runner.run(path) for path in paths])
+    # The parent runs whatever is left undone, and so meets any error itself.
+    with suppress(Exception):
+        on_deep_stack(work)
 
 
 def _process_count(jobs: int, units: int) -> int:
@@ -75,10 +85,12 @@ def run_units(
     left = dict.fromkeys(paths)
     processes = _process_count(settings.jobs, len(paths))
     if processes > 1:
-        recipe = _Recipe(project.root, list(project.files), dict(overlays), plan, settings)
-        for path, outcome in _in_processes(runner, recipe, paths, processes):
-            del left[path]
-            done(path, outcome)
+        digests = {path: file.digest for path, file in project.files.items()}
+        recipe = _Recipe(project.root, digests, dict(overlays), plan, settings)
+        with closing(_in_processes(runner, recipe, paths, processes)) as outcomes:
+            for path, outcome in outcomes:
+                del left[path]
+                done(path, outcome)
     # All of them without a pool; with one, those that a killed process left.
     for path in left:
         done(path, on_deep_stack(partial(runner.run, path)))
@@ -86,35 +98,80 @@ def run_units(
 
 def _in_processes(
     runner: UnitRunner, recipe: _Recipe, paths: list[str], processes: int
-) -> Iterator[tuple[str, Outcome]]:
+) -> Generator[tuple[str, Outcome], None, None]:
+    """Each process has a pipe of its own: one that dies on a shared queue can block all the others."""
+    from multiprocessing.connection import wait
+
+    size = max(1, min(_CHUNK, len(paths) // (4 * processes)))
+    chunks = [paths[start : start + size] for start in reversed(range(0, len(paths), size))]
+    with _started(runner, recipe, processes) as pipes:
+        busy = [pipe for pipe in pipes if _hand_over(pipe, chunks)]
+        while busy:
+            pipe: Any = wait(busy)[0]
+            busy.remove(pipe)
+            try:
+                outcomes = pipe.recv()
+            except (EOFError, OSError):
+                continue
+            if _hand_over(pipe, chunks):
+                busy.append(pipe)
+            yield from outcomes
+
+
+def _hand_over(pipe: Connection, chunks: list[list[str]]) -> bool:
+    with suppress(OSError):
+        if chunks:
+            pipe.send(chunks.pop())
+            return True
+    return False
+
+
+@contextmanager
+def _started(runner: UnitRunner, recipe: _Recipe, count: int) -> Iterator[list[Connection]]:
+    """Pipes to as many of the processes as the system allows."""
     import multiprocessing
     import threading
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
-    global _runner
-    if multiprocessing.current_process().daemon:
-        return
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     if can_fork:
         import dllint.source.lowering  # noqa: F401  (LibCST is then imported once, not in each process)
+    elif sys.platform != "win32":
+        from multiprocessing import resource_tracker
 
-        _runner = runner
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    others = set(multiprocessing.active_children())
+        # Starting it unblocks Ctrl-C, so that must not happen together with the first process.
+        with suppress(OSError):
+            resource_tracker.ensure_running()
+    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+    pipes: list[Connection] = []
+    children = []
     try:
-        pool = ProcessPoolExecutor(processes, context, _prepare, (None if can_fork else recipe,))
-    except (OSError, NotImplementedError):
-        return
-    try:
-        size = max(1, min(_CHUNK, len(paths) // (4 * processes)))
-        chunks = [paths[start : start + size] for start in range(0, len(paths), size)]
-        futures = {pool.submit(_run_chunk, chunk): chunk for chunk in chunks}
-        for future in as_completed(futures):
-            yield from zip(futures[future], future.result(), strict=True)
-    except (BrokenExecutor, OSError):
-        return
+        with _interrupts_held(), suppress(OSError):
+            for _ in range(0 if multiprocessing.current_process().daemon else count):
+                ours, theirs = context.Pipe()
+                # A forked process inherits the runner, with everything that has been read.
+                arguments = (theirs, runner, [*pipes, ours]) if can_fork else (theirs, recipe, [])
+                child = context.Process(target=_serve, args=arguments, daemon=True)
+                with theirs:
+                    child.start()
+                children.append(child)
+                pipes.append(ours)
+        yield pipes
     finally:
-        _runner = None
-        for child in set(multiprocessing.active_children()) - others:
+        for child in children:
             child.kill()
-        pool.shutdown(cancel_futures=True)
+        for child, pipe in zip(children, pipes, strict=True):
+            child.join()
+            pipe.close()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A new process inherits the mask, so Ctrl-C cannot reach it before it has chosen to ignore it."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dllint.config import Options, Settings, UsageError, project_root, settings_in
@@ -29,19 +29,19 @@ def folder_for(path: str) -> str:
     return project_root(path) or (path if os.path.isdir(path) else os.path.dirname(path))
 
 
-def scopes_for(paths: Sequence[str], options: Options, overlaid: Collection[str]) -> list[Scope]:
+def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, str]) -> list[Scope]:
     scopes: dict[str, Scope] = {}
     pending = sorted(
-        {_checked(path, overlaid) for path in paths}, key=lambda path: (not os.path.isdir(path), path)
+        {_checked(path, overlays) for path in paths}, key=lambda path: (not os.path.isdir(path), path)
     )
+    folders = [path for path in pending if os.path.isdir(path)]
     for path in pending:
-        root = project_root(path)
-        if root is None:
-            # Named folders come first, so a file inside one joins it.
-            root = next((known for known in scopes if is_inside(path, known)), None) or folder_for(path)
+        # With no project round it, a path belongs to the outermost named folder that holds it.
+        root = project_root(path) or next((folder for folder in folders if is_inside(path, folder)), None)
+        is_lone_file = root is None
+        root = root or os.path.dirname(path)
         if root not in scopes:
-            is_lone_file = not os.path.isdir(path) and project_root(path) is None
-            scopes[root] = _open(root, options, overlaid, is_lone_file)
+            scopes[root] = _open(root, options, overlays, is_lone_file)
         scope = scopes[root]
         if scope.settings.force_exclude and is_excluded(path, scope.settings):
             continue
@@ -50,7 +50,7 @@ def scopes_for(paths: Sequence[str], options: Options, overlaid: Collection[str]
             scope.named.add(path)
             continue
         inner = [folder for folder in scope.inner if is_inside(folder, path)]
-        pending += inner
+        pending += [folder for folder in inner if folder not in pending]
         # A folder that is ignored is still checked when it is named.
         inside = [file for file in scope.files if is_inside(file, path)] or list_files(
             path, scope.settings
@@ -67,28 +67,37 @@ def _checked(path: str, overlaid: Collection[str]) -> str:
     return absolute
 
 
-def _open(root: str, options: Options, overlaid: Collection[str], is_lone_file: bool) -> Scope:
+def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file: bool) -> Scope:
     settings = options.settings_for(root)
     if is_lone_file:
-        return Scope(root, settings, _siblings_and_their_packages(root, settings))
+        return Scope(root, settings, _siblings_and_their_packages(root, settings, overlays))
     listing = list_files(root, settings)
     unsaved = [
         path
-        for path in overlaid
+        for path in overlays
         if is_inside(path, root) and path.endswith(SUFFIXES) and not os.path.exists(path)
     ]
     reads_settings = options.config_file is None and not options.isolated
-    inner = [folder for folder in listing.subprojects if reads_settings and settings_in(folder)]
+    inner = [folder for folder in listing.subprojects if reads_settings and _has_settings(folder)]
     return Scope(root, settings, {*listing.files, *unsaved}, inner=inner)
 
 
-def _siblings_and_their_packages(folder: str, settings: Settings) -> set[str]:
+def _has_settings(folder: str) -> bool:
+    try:
+        return settings_in(folder) is not None
+    except UsageError:
+        # It is raised again if that folder is among those to check.
+        return True
+
+
+def _siblings_and_their_packages(folder: str, settings: Settings, overlays: Mapping[str, str]) -> set[str]:
     """A file with no project round it may lie in a home folder, which is too much to read."""
     try:
         entries = list(os.scandir(folder))
     except OSError:
         return set()
-    files = {entry.path for entry in entries if entry.name.endswith(SUFFIXES) and entry.is_file()}
+    files = {entry.path for entry in entries if entry.name.endswith(SUFFIXES) and os.path.isfile(entry)}
+    files.update(path for path in overlays if os.path.dirname(path) == folder)
     packages = {
         entry.name: entry.path
         for entry in entries
@@ -97,7 +106,7 @@ def _siblings_and_their_packages(folder: str, settings: Settings) -> set[str]:
     unread = sorted(files)
     while unread and packages:
         try:
-            imports = Module(read_document(unread.pop())).imports
+            imports = Module(read_document(unread.pop(), overlays)).imports
         except Unreadable:
             continue
         for binding in imports:

@@ -10,7 +10,7 @@ from dllint.source.discovery import matches
 
 
 def _named(selector: str) -> dict[str, int]:
-    """The codes that a selector names, with how exactly. An opt-in rule needs its own code or name, or ALL."""
+    """The codes that a selector names, with how exactly it names them."""
     if selector.upper() == "ALL":
         return dict.fromkeys(RULES, 0)
     codes = [
@@ -22,6 +22,7 @@ def _named(selector: str) -> dict[str, int]:
 
 
 def _strongest(selectors: Iterable[str], *, turning_on: bool) -> dict[str, int]:
+    """To be turned on, an opt-in rule needs its own code or name, or ALL."""
     strength: dict[str, int] = {}
     for selector in selectors:
         for code, exactness in _named(selector).items():
@@ -31,7 +32,7 @@ def _strongest(selectors: Iterable[str], *, turning_on: bool) -> dict[str, int]:
 
 
 class Selection:
-    """Raises `UsageError` for a selector that names no rule. The more exact selector wins; in a tie, `ignore`."""
+    """The more exact selector wins; in a tie, `ignore`. Raises `UsageError` for one that names no rule."""
 
     def __init__(self, settings: Settings) -> None:
         chosen = _strongest(settings.extend_select, turning_on=True)
@@ -47,6 +48,9 @@ class Selection:
             (pattern, _strongest(rules, turning_on=False))
             for pattern, rules in settings.per_file_ignores.items()
         ]
+        for pattern, _ in self._per_file:
+            # A bad pattern is an error now, and not only once there is a finding to match.
+            matches([pattern], self._base, self._base)
 
     def allows(self, code: str, path: str) -> bool:
         if code not in self.codes:

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from dllint.config import Options
+from dllint.config import Options, Settings
 from dllint.engine.cache import Cache, digest
 from dllint.engine.scope import Scope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, finding_from_data, loader_from_data
 from dllint.project.module import Module
+from dllint.project.screening import are_readable_and_unrelated
 from dllint.project.store import File, Store
 from dllint.source.document import Document
 from dllint.source.limits import on_deep_stack
@@ -55,6 +56,11 @@ class Session:
         """Raises `UsageError`. Overlays are unsaved texts, by absolute path."""
         overlays = overlays or {}
         result = Result()
+        if not paths:
+            from dllint.engine.selection import Selection
+
+            # Bad settings are an error even when there is nothing to apply them to.
+            Selection(self.options.settings_for(os.getcwd()))
         with _no_collections():
             for scope in scopes_for(paths, self.options, overlays):
                 self._add(result, scope, overlays, loaders, progress)
@@ -81,6 +87,9 @@ class Session:
         )
         whole = cache.load("project")
         if whole.get("key") != key:
+            if _has_default_rules(settings) and are_readable_and_unrelated(files.values()):
+                result.files += len(scope.named)
+                return
             # Importing the analysis takes longer than a run that is wholly cached.
             from dllint.engine.analysis import analyse_project
 
@@ -103,6 +112,11 @@ class Session:
         result.files += len(scope.named)
         result.errors += whole["errors"]
         result.remarks += whole["remarks"]
+
+
+def _has_default_rules(settings: Settings) -> bool:
+    selectors = settings.select or settings.extend_select or settings.ignore or settings.per_file_ignores
+    return not (selectors or settings.loader_classes or settings.unpicklable_types)
 
 
 def _concerns(finding: Finding, named: set[str]) -> bool:

@@ -12,26 +12,27 @@ from dllint.source.outline import WORD, Piece, outline
 from dllint.source.syntax import Binding, module_binding
 
 _IMPORT = re.compile(
-    r"""(?:^|[;:])[ \t]*(?:
-        from[ \t]*(?P<dots>\.*)[ \t]*(?P<module>[\w.]*)[ \t\\\n]+import\b[ \t\\\n]*
-            (?:\((?P<wrapped>[^()]*)\)|(?P<names>(?:[^\n;\\]|\\\n)*))
-      | import[ \t]+(?P<modules>(?:[^\n;\\]|\\\n)*))""",
+    r"""(?:^|[;:])[ \t\f]*+(?:lazy[ \t]++)?(?:
+        from\b[ \t\\\n]*+(?P<dots>[. ]*+)(?P<module>(?!import\b)[\w.]++|)[ \t\\\n]*+import\b[ \t\\\n]*+
+            (?:\((?P<wrapped>[^()]*+)\)|(?P<names>(?:[^\n;\\]|\\\n)*+))
+      | import\b(?P<modules>(?:[^\n;\\]|\\\n)*+))""",
     re.VERBOSE | re.MULTILINE,
 )
-_IMPORT_START = re.compile(r"(?:from|import)\b")
+_IMPORT_START = re.compile(r"(?:lazy[ \t]+)?(?:from|import)\b")
 _BRANCHING = re.compile(r"(?:if|try|with|match)\b")
 _NOT_RUN_ON_IMPORT = re.compile(r"""if[\s(]+__name__\s*==|(?:for|while)\b""")
 _TARGET = re.compile(
-    r"""[ \t]*(?:
+    r"""[ \t]*+(?:
         (?:def|class)[ \t]+(?P<defined>\w+)
       | (?P<changed>\w+)(?:\.\w+)+\(
-      | (?P<assigned>\(?[\w \t,.*\[\]"]+\)?)(?::[^=\n]+)?[-+*/|]?=(?!=)
+      | (?P<assigned>\(?[\w \t,.*\[\]"]++\)?)(?::[^=\n]{1,500})?[-+*/|]?=(?!=)
       | with\b.*\bas[ \t]+(?P<entered>\w+))""",
     re.VERBOSE,
 )
-_FIELD = re.compile(r"(\w+)[ \t]*:(?![ \t]*(?:\n|(?:\w+\.)?ClassVar))")
+_FIELD = re.compile(r"(\w++)[ \t]*+:(?![ \t]*+(?:\n|(?:\w+\.)?ClassVar))")
 _WORD_CHARACTER = re.compile(r"\w")
-_BASE = re.compile(r"[(,]\s*([\w.]+)\s*(?=[,)\[])")
+_MAX_DOTTED_LENGTH = 200
+_BASE = re.compile(r"[(,]\s*+([\w.]++)\s*+(?=[,)\[])")
 
 
 class Body:
@@ -104,8 +105,8 @@ class Module:
             end = start + len(name)
             if _WORD_CHARACTER.match(masked, end) or (start and _WORD_CHARACTER.match(masked, start - 1)):
                 continue
-            first = start
-            while first and (masked[first - 1] == "." or _WORD_CHARACTER.match(masked, first - 1)):
+            first, least = start, max(0, start - _MAX_DOTTED_LENGTH)
+            while first > least and (masked[first - 1] == "." or _WORD_CHARACTER.match(masked, first - 1)):
                 first -= 1
             yield first, masked[first:end]
 
@@ -117,31 +118,42 @@ def is_plain_import(piece: Piece) -> bool:
 
 def imports_in(masked: str) -> list[Binding]:
     bindings = []
-    position = 0
+    position = start = 0
     while (word := masked.find("import", position)) >= 0:
-        line_start = masked.rfind("\n", 0, word) + 1
-        line_end = masked.find("\n", word)
-        found = _IMPORT.match(masked, max(line_start, masked.rfind(";", 0, word), masked.rfind(":", 0, word)))
-        position = found.end() if found and found.end() > word else word + len("import")
-        if found is None or line_end < 0:
+        start = max(start, _statement_start(masked, position, word))
+        found = _IMPORT.match(masked, start)
+        if found is None or found.end() <= word:
+            position = word + len("import")
             continue
+        position = found.end()
         listed = found["modules"] or found["wrapped"] or found["names"] or ""
         for item in listed.replace("\\", " ").split(","):
             name, _, alias = [*item.split(), "", "", ""][:3]
             if name and found["modules"]:
                 bindings.append(module_binding(name, alias))
             elif name:
-                bindings.append(Binding(alias or name, found["module"], name, len(found["dots"])))
+                bindings.append(Binding(alias or name, found["module"], name, found["dots"].count(".")))
     return bindings
+
+
+def _statement_start(masked: str, least: int, offset: int) -> int:
+    """The start of the logical line, or the `;` or `:` before the offset. 0 if that is before `least`."""
+    line_end = masked.rfind("\n", least, offset)
+    while line_end > 0 and masked[line_end - 1] == "\\":
+        line_end = masked.rfind("\n", least, line_end)
+    least = max(least, line_end)
+    return max(line_end + 1, masked.rfind(";", least, offset), masked.rfind(":", least, offset))
 
 
 def base_names(definition: Piece) -> list[str]:
     header = definition.document.masked[definition.head : definition.colon]
-    while "[" in header:
-        header, removed = re.subn(r"\[[^\[\]]*\]", "", header)
-        if not removed:
-            break
-    return _BASE.findall(header)
+    depth, outside = 0, []
+    for part in re.split(r"([\[\]])", header):
+        depth += part == "["
+        if depth <= 0:
+            outside.append(part)
+        depth -= part == "]"
+    return _BASE.findall("".join(outside))
 
 
 def _targets(piece: Piece) -> list[str]:

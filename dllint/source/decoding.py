@@ -10,8 +10,9 @@ import stat
 MAX_SCRIPT_BYTES = 10 * 2**20
 MAX_NOTEBOOK_BYTES = 200 * 2**20
 
+_ASCII = b"# coding\n"
 _COOKIE = re.compile(
-    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
+    rb"(?:[ \t\f]*+(?:#[^\r\n]*+)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
 )
 
 
@@ -62,6 +63,8 @@ def decode(data: bytes) -> str:
         raise Unreadable("it holds null bytes, so it is not Python source")
     encoding = encoding_of(data)
     try:
+        if _ASCII.decode(encoding, "replace") != _ASCII.decode():
+            raise Unreadable(f"it declares the encoding {encoding}, which source cannot be written in")
         return data.decode(encoding)
     except LookupError:
         raise Unreadable(f"it declares the unknown encoding {encoding}") from None

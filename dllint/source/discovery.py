@@ -112,6 +112,8 @@ def _ignores_above(root: str) -> _Ignores:
 
 
 def _ignore_file(folder: str, path: str) -> _Ignores:
+    if not os.path.isfile(path):
+        return ()
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as stream:
             lines = tuple(line for line in stream.read().splitlines() if line and not line.startswith("#"))

@@ -50,6 +50,7 @@ class Document:
             offset += len(code)
         # All cells as one module of plain Python.
         self.code = "".join(parts)
+        self._last_line = (0, 1)
 
     @cached_property
     def masked(self) -> str:
@@ -57,7 +58,11 @@ class Document:
         return "".join(mask(self.code[cell.start : cell.end - 1]) + "\n" for cell in self.cells)
 
     def line_at(self, offset: int) -> int:
-        return self.code.count("\n", 0, offset) + 1
+        # Counted from the last answer, so that a pass over a long file stays linear.
+        known, line = self._last_line
+        line += self.code.count("\n", known, offset) - self.code.count("\n", offset, known)
+        self._last_line = (offset, line)
+        return line
 
     def locate(self, line: int, column: int, end_line: int, end_column: int) -> Location:
         """Takes lines of `code` and columns from 1."""

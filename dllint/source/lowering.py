@@ -17,13 +17,38 @@ from dllint.source.outline import Piece
 N = TypeVar("N", bound=s.Node)
 
 _OPERATORS = {
-    **{"Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//", "Modulo": "%"},
-    **{"Power": "**", "MatrixMultiply": "@", "BitOr": "|", "BitAnd": "&", "BitXor": "^"},
-    **{"LeftShift": "<<", "RightShift": ">>", "Plus": "+", "Minus": "-", "BitInvert": "~"},
-    **{"Not": "not", "And": "and", "Or": "or", "Equal": "==", "NotEqual": "!=", "In": "in"},
-    **{"LessThan": "<", "LessThanEqual": "<=", "GreaterThan": ">", "GreaterThanEqual": ">="},
-    **{"NotIn": "not in", "Is": "is", "IsNot": "is not"},
+    "Add": "+",
+    "Subtract": "-",
+    "Multiply": "*",
+    "Divide": "/",
+    "FloorDivide": "//",
+    "Modulo": "%",
+    "Power": "**",
+    "MatrixMultiply": "@",
+    "BitOr": "|",
+    "BitAnd": "&",
+    "BitXor": "^",
+    "LeftShift": "<<",
+    "RightShift": ">>",
+    "Plus": "+",
+    "Minus": "-",
+    "BitInvert": "~",
+    "Not": "not",
+    "And": "and",
+    "Or": "or",
+    "Equal": "==",
+    "NotEqual": "!=",
+    "In": "in",
+    "LessThan": "<",
+    "LessThanEqual": "<=",
+    "GreaterThan": ">",
+    "GreaterThanEqual": ">=",
+    "NotIn": "not in",
+    "Is": "is",
+    "IsNot": "is not",
 }
+# Python refuses to print an integer of thousands of digits.
+_MAX_DIGITS = 100
 _KEYWORD_VALUES = {"None": None, "True": True, "False": False}
 _COMPREHENSIONS = {"ListComp": "list", "SetComp": "set", "GeneratorExp": "generator"}
 
@@ -116,7 +141,7 @@ class Lowering:
                 return s.Delete(value(node.target))
             case "Global" | "Nonlocal":
                 return s.Declare([item.name.value for item in node.names], type(node) is cst.Global)
-            case "Import" | "ImportFrom":
+            case "Import" | "ImportFrom" | "LazyImport" | "LazyImportFrom":
                 return s.Import(_bindings(node))
             case "Match":
                 return self._cases(value(node.subject), node.cases)
@@ -294,6 +319,8 @@ def _literal(text: str) -> s.Node:
         return s.Constant(text[quotes:-quotes])
     if text.isdecimal() and len(text) < 20:
         return s.Constant(int(text))
+    if text[0].isdecimal() and len(text) > _MAX_DIGITS:
+        return s.Opaque()
     try:
         with warnings.catch_warnings(action="ignore"):
             return s.Constant(ast.literal_eval(text))
@@ -312,6 +339,6 @@ def _bindings(node: Any) -> list[s.Binding]:
         names: list[tuple[str, str | None]] = [("*", None)]
     else:
         names = [(_dotted(item.name), item.asname and item.asname.name.value) for item in node.names]
-    if type(node) is cst.Import:
+    if type(node).__name__.endswith("Import"):
         return [s.module_binding(name, alias) for name, alias in names]
     return [s.Binding(alias or name, _dotted(node.module), name, len(node.relative)) for name, alias in names]

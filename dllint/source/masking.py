@@ -19,9 +19,8 @@ _MAX_FIELD_DEPTH = 20
 _MAX_TEMPLATE_LENGTH = 4000
 
 
-def tokens(text: str) -> Iterator[tuple[int, int]]:
+def tokens(text: str, position: int = 0) -> Iterator[tuple[int, int]]:
     """The spans of all strings and comments."""
-    position = 0
     search, match = _START.search, _TOKEN.match
     while found := search(text, position):
         start = found.start()

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from dllint.source.syntax import Node
 
 WORD = re.compile(r"[^\W\d]\w*")
-_DEFINITION = re.compile(r"(?:async[ \t]+)?(def|class)[ \t\\\n]+([^\s(:\[]+)")
+_DEFINITION = re.compile(r"(?:async[ \t\\\n]+)?(def|class)[ \t\\\n]+([^\s(:\[\\]+)")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _FIRST_LINE = re.compile(r"^([ \t\f]*)[^\s\\]", re.MULTILINE)
 _HEADER_TOKEN = re.compile(r"[(\[{]|[)\]}]|:")
+# A class inside more classes than this is not cut up, and parses whole.
+_MAX_CLASS_DEPTH = 8
 
 Kind = Literal["def", "class", "statement"]
 
@@ -32,6 +34,7 @@ class Piece:
         self.head = head
         self.end = end
         self.parent = parent
+        self._depth: int = parent._depth + 1 if parent else 0
         definition = _DEFINITION.match(document.masked, head)
         self.kind: Kind = "statement"
         self.name = ""
@@ -74,7 +77,7 @@ class Piece:
     @cached_property
     def members(self) -> list[Piece]:
         """The pieces of a class's body. A class on one line has none, and parses whole."""
-        if self.kind != "class":
+        if self.kind != "class" or self._depth >= _MAX_CLASS_DEPTH:
             return []
         masked = self.document.masked
         body = masked.find("\n", self.colon, self.end) + 1

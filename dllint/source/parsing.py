@@ -77,7 +77,10 @@ def _lowered(piece: Piece) -> list[Node]:
     check_limits(source, piece.masked[: len(source)])
     from dllint.source.lowering import Lowering
 
-    statements = Lowering(piece).block(_parse(_parsable_text(piece), piece).body)
+    try:
+        statements = Lowering(piece).block(_parse(_parsable_text(piece), piece).body)
+    except RecursionError:
+        raise Unreadable("it is nested more deeply than the limit") from None
     if _is_indented(piece) and isinstance(statements[0], If):
         return statements[0].body + statements[1:]
     return statements

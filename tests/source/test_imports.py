@@ -1,0 +1,74 @@
+"""What a name refers to, across the files of a project."""
+
+import os
+
+import pytest
+
+from dllint.project.project import Project
+from dllint.project.store import File
+from dllint.source.outline import Piece
+
+ROOT = os.path.abspath("/project")
+DEFINED = "class A: pass\n"
+
+
+def resolved(files, name="A", src=()):
+    """The file that defines the name as the first file sees it, or its dotted name outside the project."""
+    paths = {os.path.normpath(os.path.join(ROOT, path)): text for path, text in files.items()}
+    roots = [os.path.join(ROOT, folder) for folder in src]
+    project = Project(ROOT, {path: File(path, text) for path, text in paths.items()}, roots, ["datasets"])
+    target = project.lookup(project.module(next(iter(paths))), name)
+    return project.relative(target.document.path) if isinstance(target, Piece) else target
+
+
+@pytest.mark.parametrize(
+    ("importer", "statement", "home", "others"),
+    [
+        ("run/main.py", "from data import A", "run/data.py", {"data.py": DEFINED}),
+        ("run/main.py", "from data import A", "data.py", {}),
+        ("main.py", "from pkg.data import A", "src/pkg/data.py", {}),
+        ("main.py", "from data import A", "data/__init__.py", {"data.py": DEFINED}),
+        ("main.py", "from datasets import A", "datasets.py", {}),
+        ("pkg/a/main.py", "from ..data import A", "pkg/data.py", {}),
+        ("pkg/main.py", "from .import A", "pkg/__init__.py", {}),
+        ("pkg/main.py", "from data import A", "data.py", {"pkg/__init__.py": "", "pkg/data.py": DEFINED}),
+        ("main.py", "from pkg import A", "pkg/data.py", {"pkg/__init__.py": "from .data import *"}),
+        ("main.py", "from pkg import B as A", "data.py", {"pkg.py": "from data import A as B"}),
+        ("main.py", "def f():\n    from data import A", "data.py", {}),
+        ("main.py", "try: from data import A\nexcept ImportError: pass", "data.py", {}),
+        ("main.py", "lazy from data import A", "data.py", {}),
+        ("main.py", "from tool import A", "vendor/x/tool/__init__.py", {}),
+    ],
+)
+def test_an_import_finds_the_file_that_a_run_would(importer, statement, home, others):
+    assert resolved({importer: statement, home: DEFINED, **others}) == home
+
+
+@pytest.mark.parametrize(
+    ("statement", "name"),
+    [("import pkg.data", "pkg.data.A"), ("import pkg.data as d", "d.A"), ("from pkg import data", "data.A")],
+)
+def test_a_dotted_name_goes_through_modules(statement, name):
+    assert resolved({"main.py": statement, "pkg/data.py": DEFINED}, name) == "pkg/data.py"
+
+
+def test_a_folder_or_a_far_file_does_not_hide_a_library():
+    files = {"main.py": "from datasets import A", "datasets/prepare.py": "", "other/datasets.py": DEFINED}
+    assert resolved(files) == "datasets.A"
+    assert resolved({"datasets.py": "from datasets import A"}) == "datasets.A"
+
+
+def test_two_candidates_are_not_guessed_between_unless_src_names_one():
+    files = {"main.py": "from tool import A", "a/tool/__init__.py": DEFINED, "b/tool/__init__.py": DEFINED}
+    assert resolved(files) == "tool.A"
+    assert resolved(files, src=["b"]) == "b/tool/__init__.py"
+
+
+@pytest.mark.parametrize("imported", ["A", "*"])
+def test_cycles_and_endless_chains_resolve_to_nothing(imported):
+    assert resolved({"a.py": f"from b import {imported}", "b.py": f"from a import {imported}"}) is None
+    assert resolved({f"m{n}.py": f"from m{n + 1} import {imported}" for n in range(1000)}) is None
+
+
+def test_a_relative_import_above_the_top_resolves_to_nothing():
+    assert resolved({"a.py": "from ......... import A"}) is None
