@@ -50,9 +50,13 @@ def note_unshuffled_epochs(m: Machine) -> None:
 
 
 def note_train_mode_evaluations(m: Machine) -> None:
+    if m.world.memo.get("evaluates_an_unknown"):
+        return
     for call in list(models.calls_made(m)):
         source = call.input.traits.batch_of
-        if source is None or models.trains(source).possible:
+        # The mode of a part is set through the whole, which may be out of sight.
+        is_part = any(not parent.memo.get("scatters") for parent in call.model.memo.get("parents", ()))
+        if source is None or models.trains(source).possible or is_part:
             continue
         loader: Loader | None = source.state.get("loader")
         role = (

@@ -19,6 +19,7 @@ from dllint.source.syntax import Node, spelling
 
 _DEVICE_NAME = re.compile(r"device|gpu|cuda|rank|accel|\bdev\b|mps|xpu", re.IGNORECASE)
 _SETTINGS_NAME = re.compile(r"arg|opt|cfg|conf|param|setting|flags|accelerator", re.IGNORECASE)
+_ACCELERATOR = re.compile(r"cuda|mps|xpu|npu|hpu|xla")
 _DTYPE_NAME = re.compile(r"dtype|precision|float|format", re.IGNORECASE)
 _DEFAULT_DEVICE_WORDS = ("set_default_device", "set_default_tensor_type")
 
@@ -80,7 +81,8 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
     if isinstance(device, Const):
         if device.value is None or isinstance(device.value, bool):
             return NOWHERE
-        return Place(cpu=ALWAYS) if str(device.value).startswith("cpu") else Place(available(m))
+        is_accelerator = isinstance(device.value, int) or _ACCELERATOR.search(str(device.value))
+        return Place(available(m)) if is_accelerator else Place(cpu=ALWAYS)
     if isinstance(device, External):
         if "cuda" in device.name:
             return Place(available(m))

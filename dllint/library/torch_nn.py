@@ -99,6 +99,8 @@ class Layer(Network):
         is_off = (
             rate is not None and not pictures.number(rate)
         ) or "track_running_stats" in arguments.keywords
+        # With this momentum the running statistics are worthless, so those of the batch are meant.
+        is_off |= pictures.number(arguments.keywords.get("momentum")) == 1
         target.memo["mode_dependence"] = None if is_off else self.mode_dependence
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:

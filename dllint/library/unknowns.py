@@ -121,6 +121,8 @@ class _Unknown(Behaviour):
         if name in ("to", "cuda", "cpu"):
             return _moved(m, target, name, arguments)
         if name in ("train", "eval"):
+            # It may be a model that is known under another name.
+            m.world.memo["evaluates_an_unknown"] = m.world.memo.get("evaluates_an_unknown") or name == "eval"
             return models.method(m, target, name, arguments)
         if name == "backward":
             models.note_backward(m, None)
