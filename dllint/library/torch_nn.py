@@ -29,6 +29,8 @@ class Module(Behaviour):
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         models.adopt(m, target, value)
+        if name.startswith("weight") and isinstance(self, Layer):
+            models.move(m, target, NOWHERE)
         return m.each(value, models.as_model) if models.MODEL_NAME.search(name) else value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:

@@ -66,6 +66,10 @@ class _Unknown(Behaviour):
             models.forget(m, target)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        holder = target.parent[0] if isinstance(target, Symbol) and target.parent else None
+        if name == "data" and holder is not None and isinstance(holder.behaviour, torch_nn.Module):
+            # A layer goes where the weights that it is given are.
+            models.move(m, holder, NOWHERE)
         if isinstance(value, Object) and value.memo.get("scatters"):
             target.memo["scatters"] = True
         return value
