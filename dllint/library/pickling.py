@@ -24,6 +24,7 @@ from dllint.flow.values import (
     Symbol,
     Table,
     Value,
+    is_none,
 )
 from dllint.library import datasets
 from dllint.library.arrays import Array
@@ -353,7 +354,12 @@ class Pickler:
         for step, key, entry in _parts(m, container, is_state=container is not owner):
             if isinstance(entry, Const):
                 continue
+            stores = owner.stores.get(key, [])
+            is_cleared = bool(stores) and (is_none(stores[-1][0]) or stores[-1][0] is MISSING)
             for guard, held in m.options(entry):
+                # That it outlives the clearing may be only what a dropped condition makes it seem.
+                if is_cleared and not guard.given(m.guard).is_exact:
+                    continue
                 with m.under(guard):
                     self._walk(held, onward(step, key, held))
         kept = owner.kept

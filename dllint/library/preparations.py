@@ -194,7 +194,7 @@ def _note_augmentations(m: Machine, sample: _Sample, training: list[_Sample]) ->
         is_own_branch = not sample.flags or use.guard.implies(sample.condition)
         if (
             not is_own_branch
-            or not _is_unconditional(sample, use.guard)
+            or not _is_unconditional(sample, use.target, use.guard)
             or any(map(_DELIBERATE.search, names))
         ):
             continue
@@ -208,12 +208,16 @@ def _note_augmentations(m: Machine, sample: _Sample, training: list[_Sample]) ->
             return
 
 
-def _is_unconditional(sample: _Sample, guard: Guard) -> bool:
+def _is_unconditional(sample: _Sample, pipeline: Object, guard: Guard) -> bool:
     """It happens with the options at their defaults, and no unknown flag stands in its way."""
     free = guard.forgetting(
         lambda atom: atom.default is not None or atom.subject in sample.flags or _is_draw(atom.subject)
     )
-    return guard.by_default and sample.run.guard.implies(free)
+    # A pipeline that is made for evaluation is at fault on whichever branch makes it.
+    is_own = (
+        roles.role_of_names(next(([n] for n in pipeline.names if not n.endswith("()")), [])) == "evaluation"
+    )
+    return guard.by_default and (sample.run.guard & (pipeline.born if is_own else ALWAYS)).implies(free)
 
 
 def _is_draw(subject: object) -> bool:

@@ -44,6 +44,7 @@ class LoaderKind(Behaviour):
             given.pop("collate_fn", None)
         is_open = arguments.extra is not None or arguments.has_spread
         count = m.present(given.get("num_workers", MISSING), lambda: _unstated_count(m, arguments))
+        count = _inherited_count(m, count, given.get("dataset", NONE))
         loader = Loader(
             target,
             arguments.node,
@@ -112,6 +113,19 @@ def _unstated_count(m: Machine, arguments: Arguments) -> Value:
     if arguments.extra is not None:
         return attributes.get_attribute(m, arguments.extra, "num_workers", arguments.node)
     return m.unknown(arguments.node) if arguments.has_spread else Const(0)
+
+
+def _inherited_count(m: Machine, count: Value, dataset: Value) -> Value:
+    """A loader that is rebuilt round another's dataset, with a count that is lost, has that other's workers."""
+    held = [option for option in m.alternatives(dataset) if isinstance(option, Object)]
+    earlier = next((option.memo["workers"] for option in held if "workers" in option.memo), None)
+    if earlier is not None and m.running:
+        return m.each(
+            count, lambda n: earlier if isinstance(n, Symbol) and n.is_blank and not n.is_option else n
+        )
+    for option in held:
+        option.memo.setdefault("workers", count)
+    return count
 
 
 def count_of(m: Machine, count: Value, node: Node | None) -> Workers:

@@ -85,7 +85,7 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Slot, Value]) -
         attributes.initialise(dataset)
     skipped = m.skipped_calls
     for guard, initialiser in m.options(held["worker_init_fn"]):
-        if not is_none(initialiser):
+        if not is_none(getattr(initialiser, "default", None) or initialiser):
             with m.under(guard):
                 calls.call(
                     m, initialiser, Arguments(node, [m.unknown(node, "worker_id")], result_is_used=False)
