@@ -23,7 +23,7 @@ from dllint.flow.values import (
 from dllint.library import arithmetic, devices, imaging, models
 from dllint.library.arrays import NOWHERE, VARIES, Array, ArrayKind, Place, Traits, changed, new_array
 from dllint.library.facts import Mistake
-from dllint.source.syntax import Node
+from dllint.source.syntax import Call, Node
 
 _CASTS = {
     "float": "float32",
@@ -251,7 +251,14 @@ def _converted(m: Machine, array: Array, name: str, arguments: Arguments) -> Val
         models.move(m, array.subject, place)
     devices.note_move(m, array, place, node)
     if not arguments.result_is_used and name in ("to", "cuda"):
-        if _is_surely_a_tensor(array) and place.gpu.possible and not m.guard.implies(array.place.gpu):
+        # A tensor that nothing holds is sent only to start the device.
+        is_held = not isinstance(getattr(getattr(node, "function", None), "value", None), Call)
+        if (
+            is_held
+            and _is_surely_a_tensor(array)
+            and place.gpu.possible
+            and not m.guard.implies(array.place.gpu)
+        ):
             m.facts.append(Mistake("discarded-move", node, m.guard, name))
             m.write(array.state, "place", replace(array.place, dropped_at=node), array.born)
         else:
