@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dllint.config import Options, Settings, UsageError, project_root, settings_in
 from dllint.project.module import Module
 from dllint.source.decoding import Unreadable
-from dllint.source.discovery import SUFFIXES, is_excluded, is_inside, list_files
+from dllint.source.discovery import SUFFIXES, is_excluded, is_inside, list_files, matches
 from dllint.source.document import read_document
 
 
@@ -51,13 +51,23 @@ def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, st
             continue
         inner = [folder for folder in scope.inner if is_inside(folder, path)]
         pending += [folder for folder in inner if folder not in pending]
-        # A folder that is ignored is still checked when it is named.
-        inside = [file for file in scope.files if is_inside(file, path)] or list_files(
-            path, scope.settings
-        ).files
+        inside = [file for file in scope.files if is_inside(file, path)] or _left_out(path, scope.settings)
         scope.files.update(inside)
         scope.named.update(file for file in inside if not any(is_inside(file, folder) for folder in inner))
     return list(scopes.values())
+
+
+def _left_out(folder: str, settings: Settings) -> list[str]:
+    """A folder that is ignored or excluded is still checked when it is named."""
+
+    def others(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(item for item in patterns if not matches([item], folder, settings.base, is_folder=True))
+
+    if folder != settings.base:
+        settings = replace(
+            settings, exclude=others(settings.exclude + settings.extend_exclude), extend_exclude=()
+        )
+    return list_files(folder, settings).files
 
 
 def _checked(path: str, overlaid: Collection[str]) -> str:

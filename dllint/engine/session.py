@@ -16,6 +16,7 @@ from dllint.finding import Finding, LoaderSummary, finding_from_data, loader_fro
 from dllint.project.module import Module
 from dllint.project.screening import are_readable_and_unrelated
 from dllint.project.store import File, Store
+from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
 from dllint.source.limits import on_deep_stack
 
@@ -129,8 +130,12 @@ def _with_fixes(
 ) -> list[Finding]:
     known = cache.load("fixes")
     current: dict[str, Any] = {}
+    # A fix may depend on which files lie beside its own.
+    beside: dict[str, list[str]] = {}
+    for path in files if findings else ():
+        beside.setdefault(path.rpartition(os.sep)[0], []).append(path)
     for finding in findings:
-        key = digest(finding, sorted(finding.detail.items()))
+        key = digest(finding, sorted(finding.detail.items()), beside.get(finding.path.rpartition(os.sep)[0]))
         entry = known.get(key)
         if entry is None or any(
             path not in files or files[path].digest != version for path, version in entry["read"].items()
@@ -150,11 +155,13 @@ def _fixed(finding: Finding, files: dict[str, File]) -> dict[str, Any]:
     versions = {}
 
     def read(path: str) -> Document:
+        if path not in files:
+            raise Unreadable("it is not part of the project")
         versions[path] = files[path].digest
         module = files[path].module
         if not isinstance(module, Module):
             raise module
-        return module.document
+        return module.document.for_editing
 
     return {"finding": asdict(replace(finding, fix=fix_for(finding, read))), "read": versions}
 

@@ -32,7 +32,7 @@ class File:
             return self._data
         data, self._data = self._data, b""
         try:
-            return Module(Document(self.path, data))
+            return Module(Document(self.path, data, for_search=True))
         except Unreadable as problem:
             return problem
 

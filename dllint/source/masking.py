@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ _TOKEN = re.compile(
 )
 _START = re.compile(r"""[#"']""")
 _TEMPLATE_PREFIX = re.compile(r"(?<!\w)(?:[ft]r?|r[ft])\Z", re.IGNORECASE)
+_SPACED_CALL = re.compile(r" \((?<=\w \()" + "".join(rf"(?<!\b{word} \()" for word in keyword.kwlist))
 _MAX_FIELD_DEPTH = 20
 _MAX_TEMPLATE_LENGTH = 4000
 
@@ -43,6 +45,11 @@ def mask(text: str) -> str:
         copied = end
     parts.append(text[copied:])
     return "".join(parts)
+
+
+def with_tight_calls(masked: str) -> str:
+    """`f (x)` as `f( x)`, so that a search for `f(` finds it."""
+    return _SPACED_CALL.sub("( ", masked)
 
 
 def unclosed_string(text: str) -> int | None:

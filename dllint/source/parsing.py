@@ -20,6 +20,10 @@ _Span = tuple[int, int, int, int]
 # An indented piece parses unchanged under this line; dedenting would alter its strings and columns.
 _INDENT_HEADER = "if 1:\n"
 _ASYNC_KEYWORD_ARGUMENT = re.compile(r"\basync(?=\s*=[^=])")
+_OLD_PRINT = re.compile(
+    r"""^([ \t]*print) (?= *(?:["']|(?!(?:if|in|is|or|and|for|not)\b)\w))""", re.MULTILINE
+)
+_PAGE_BREAK = re.compile(r"[ \t\f]*\f")
 _LONE_BACKSLASH = re.compile(r"^[ \t]*\\$", re.MULTILINE)
 
 
@@ -41,22 +45,34 @@ def locate(piece: Piece, index: int) -> Location:
     """Where the piece's node of this index is."""
     text = _parsable_text(piece)
     line, column, end_line, end_column = _spans(_Keyed(text, piece))[index]
-    shift = piece.line - 1 - _is_indented(piece)
+    first, page_break = 1 + _is_indented(piece), _page_break(piece)
+    column += page_break * (line == first)
+    end_column += page_break * (end_line == first)
+    shift = piece.line - first
     return piece.document.locate(line + shift, column + 1, end_line + shift, end_column + 1)
 
 
 def _is_indented(piece: Piece) -> bool:
-    return piece.parent is not None or piece.document.code[piece.start] in " \t"
+    return piece.parent is not None or piece.document.code[piece.start + _page_break(piece)] in " \t"
+
+
+def _page_break(piece: Piece) -> int:
+    """The length of the form feed that it starts with. It is no indentation, but LibCST takes it for some."""
+    found = _PAGE_BREAK.match(piece.document.code, piece.start)
+    return len(found[0]) if found else 0
 
 
 def _parsable_text(piece: Piece) -> str:
-    text = piece.source
+    text = piece.source[_page_break(piece) :]
     if "async" in text:
         # A keyword since Python 3.7; a word of the same length keeps the columns.
         text = _ASYNC_KEYWORD_ARGUMENT.sub("asynk", text)
+    if "print " in text:
+        # Python 2's statement becomes two of today's, in the same columns.
+        text = _OLD_PRINT.sub(r"\1;", text)
     if "\\\n" in text:
         text = _LONE_BACKSLASH.sub("", text)
-    return _INDENT_HEADER + text if _is_indented(piece) else text.lstrip("\f")
+    return _INDENT_HEADER + text if _is_indented(piece) else text
 
 
 def _parse(text: str, piece: Piece) -> libcst.Module:
