@@ -42,6 +42,8 @@ class _Wanted:
     # Whether its users are roots too, or only lead to it from a script.
     makes_roots: bool = True
     only_subclasses: bool = False
+    # A class that matters however it is used, such as a data module.
+    is_whole: bool = False
 
 
 class _Planner:
@@ -123,9 +125,9 @@ class _Planner:
             if kind == "forward":
                 for method in self._triggers.below_forward(piece):
                     self._follow(method)
-                self._want(_Wanted(piece, _MAX_LEVELS, makes_roots=False))
+                self._want(_Wanted(piece, _MAX_LEVELS, makes_roots=False, is_whole=True))
             elif kind != "layers":
-                self._want(_Wanted(piece, 0, only_subclasses=kind == "dataset"))
+                self._want(_Wanted(piece, 0, only_subclasses=kind == "dataset", is_whole=True))
         if self._triggers.is_loader(piece):
             self._want(_Wanted(piece, 0))
             for member in piece.members:
@@ -168,7 +170,7 @@ class _Planner:
                     continue
                 if user.kind == "class":
                     self._add_subclass(user, found)
-                elif found.only_subclasses:
+                elif found.only_subclasses or not self._may_reach(user, found):
                     continue
                 elif user.kind == "statement" and user.parent is None:
                     self._root(path, _SCRIPT, "script")
@@ -181,6 +183,14 @@ class _Planner:
             for user in ranked[:_MAX_CALLERS]:
                 if wanted.level < _MAX_LEVELS or user.name == "main":
                     self._add(user, wanted.level + 1, is_root=wanted.makes_roots)
+
+    def _may_reach(self, user: Piece, wanted: _Wanted) -> bool:
+        """A class leads to a trigger only through some of its methods, so its user must call one."""
+        leading = self._leading.get(wanted.piece)
+        if not leading or wanted.is_whole or any(name.startswith("__") for name in leading):
+            return True
+        text = user.document.masked if user.kind == "statement" else (user.parent or user).masked
+        return any(f".{name}" in text for name in leading)
 
     def _may_import(self, path: str, definition: Piece) -> bool:
         """Whether a file names the definition's module, or a package that passes the definition on."""
@@ -212,7 +222,7 @@ class _Planner:
 
     def _add_subclass(self, cls: Piece, base: _Wanted) -> None:
         self._scan_class(cls)
-        self._want(_Wanted(cls, base.level, base.makes_roots, base.only_subclasses))
+        self._want(_Wanted(cls, base.level, base.makes_roots, base.only_subclasses, base.is_whole))
         for name in sorted(self._leading.get(base.piece, ())):
             if name not in self._leading.setdefault(cls, set()):
                 self._leading[cls].add(name)

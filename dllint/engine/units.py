@@ -20,6 +20,7 @@ from dllint.source.decoding import Unreadable
 from dllint.source.outline import Piece
 from dllint.source.parsing import locate
 
+_DEAR_STEPS = 8_000
 _OUT_OF_STEPS = "the analysis ran out of steps"
 
 
@@ -102,9 +103,11 @@ class UnitRunner:
         assert module is not None
         claims: set[str] = set()
         followed: set[Piece] = set()
+        # Classes that are dear to construct and gave no loader: their other far methods would be the same.
+        barren: set[Piece] = set()
         for start, kind, level in self._plan.roots[path]:
             piece = None if kind == "script" else module.piece_at(start)
-            if level and piece in followed:
+            if level and piece is not None and (piece in followed or piece.parent in barren):
                 continue
             name = f"{project.relative(path)}: {piece.qualified_name if piece else 'top level'}"
             try:
@@ -125,6 +128,8 @@ class UnitRunner:
                 outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
             else:
                 followed |= run.followed
+            if piece and piece.parent and run.steps > _DEAR_STEPS and not run.facts:
+                barren.add(piece.parent)
             # A run is all cycles. Collecting it at once is far cheaper than letting it age.
             del run
             gc.collect(0)

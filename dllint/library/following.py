@@ -70,6 +70,7 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
     look = _look_at(piece)
     if look.size > _LONG:
         return False
+    is_spent = m.steps_aside > (_SPECULATION_STEPS if m.script else _SPECULATION_STEPS // 3)
     if function.name in _ALWAYS:
         return True
     receiver = arguments.get(0) if function.defined_in else None
@@ -86,11 +87,11 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
         )
     if owner is not None and datasets.is_dataset(owner) and (look.stores or look.delegates):
         return True
-    if arguments.result_is_used and look.is_about_data:
+    if arguments.result_is_used and look.is_about_data and (not is_spent or m.allowance_end is None):
         return True
-    if look.size < _SHORT and look.handles_models:
+    if look.size < _SHORT and look.handles_models and m.allowance_end is None:
         return True
-    if m.steps_aside > _SPECULATION_STEPS:
+    if is_spent:
         return False
     if arguments.result_is_used:
         return look.is_productive or look.size < _SHORT

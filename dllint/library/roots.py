@@ -45,6 +45,7 @@ class Run:
     # The project's functions that were run from a real call.
     followed: set[Piece]
     unreadable: dict[Piece, Unreadable]
+    steps: int
     ran_out: bool
 
     def of(self, kind: type[Fact]) -> list[Fact]:
@@ -63,7 +64,8 @@ def run_root(
     *,
     places_batches: bool,
 ) -> Run:
-    m = Machine(project, knowledge, relevant, _SCRIPT_STEPS if root.piece is None else _DEFINITION_STEPS)
+    budget = _SCRIPT_STEPS if root.piece is None else _DEFINITION_STEPS
+    m = Machine(project, knowledge, relevant, budget)
     m.world.state["configured_start_method"] = Const(start_method)
     m.world.state["places_batches"] = places_batches
     m.frame = Frame(scopes.module_scope(m, root.module))
@@ -80,9 +82,10 @@ def run_root(
         conclusions.note_train_mode_evaluations(m)
     except (OutOfSteps, RecursionError):
         ran_out = True
+    steps = budget - m.budget.left
     # Rules combine guards too.
     m.budget.left = sys.maxsize
-    return Run(root, m.facts, m.followed, m.unreadable, ran_out)
+    return Run(root, m.facts, m.followed, m.unreadable, steps, ran_out)
 
 
 def _start(m: Machine, root: Root) -> Value:

@@ -57,7 +57,8 @@ _CREATION = re.compile(
 )
 _TORCH_PREFIX = re.compile(r"\b(?:torch|th|t|T)\Z")
 _PLAIN_CONTAINER = re.compile(r"(self\.\w+)\s*(?::[^=\n]+)?=\s*(?:[\[{]|list\(|dict\(|OrderedDict\()")
-_LAYER = r"(?:nn\.\w+|\b[A-Z]\w+)\("
+_LAYER = r"(?:(?:\w+\.)*[A-Z]\w+\(|[\w.]*(?:layer|conv|block|module|linear|fc|net|head)\w*\b)"
+_FIRST_ITEM = re.compile(rf"""\s*(?:[^\n:=(]*[:=]\s*)?{_LAYER}""")
 _SELF_CALL = re.compile(r"self\.(\w+)\(")
 
 
@@ -248,12 +249,8 @@ class Triggers:
 
 def _holds_layers(text: str) -> bool:
     for found in _PLAIN_CONTAINER.finditer(text):
-        name = re.escape(found[1])
-        if (
-            re.compile(rf"[^=]{{0,200}}?(?:=\s*)?{_LAYER}").match(text, found.end())
-            and text[found.end()] not in "]})"
-        ):
+        if text[found.end()] not in "]})" and _FIRST_ITEM.match(text, found.end()):
             return True
-        if re.search(rf"{name}(?:\.append\(|\[[^\]\n]*\]\s*=|\s*\+=)", text):
+        if re.search(rf"{re.escape(found[1])}(?:\.append\(|\[[^\]\n]*\] *=| *\+= *\[)\s*{_LAYER}", text):
             return True
     return False

@@ -19,6 +19,7 @@ from dllint.flow.values import (
     Object,
     Symbol,
     Value,
+    constant,
     is_none,
 )
 from dllint.library import batches, collation, datasets, preparations
@@ -62,11 +63,26 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
     for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
         if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
             m.facts.append(DatasetUse(loader, described, guard, is_direct, "assumed" in dataset.memo))
-    if m.budget.left > m.reserve:
+    if twin := _earlier_twin(m, loader, held):
+        loader.layout = twin.layout
+    elif m.budget.left > m.reserve:
         run = WorkerRun(loader, m.guard, m.budget.atoms)
         with m.sandbox(m.guard, run):
             _work(m, run, loader, held)
         m.facts.append(run)
+
+
+def _earlier_twin(m: Machine, loader: Loader, held: dict[Slot, Value]) -> Loader | None:
+    """A loader whose workers did all that this one's would: the same classes and functions, with no images."""
+    classes = tuple(member.cls or member.type_name for _, member, _ in datasets.members(m, held["dataset"]))
+    functions = [getattr(held[slot], "function", held[slot]) for slot in _SLOTS[1:]]
+    key = ("worked", classes, loader.workers.description, *(constant(value, value) for value in functions))
+    twin: Loader = m.world.memo.setdefault(key, loader)
+    has_images = m.world.memo.get("pipelines") or any(
+        sample.images for sample in m.world.memo.get("samples", ())
+    )
+    is_plain = all(isinstance(cls, Class) for cls in classes) and not has_images and not twin.was_iterated
+    return twin if twin is not loader and is_plain and not loader.was_iterated else None
 
 
 def _name_of(m: Machine, value: Value, absent: str) -> str:
