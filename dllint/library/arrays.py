@@ -33,6 +33,8 @@ class Place(Value):
     dropped_at: Node | None = None
     # It rests on a guess about a root's parameters.
     is_assumed: bool = False
+    # Only its name says that the device may be an accelerator.
+    is_only_named: bool = False
 
     def likeness(self) -> Hashable:
         return Place

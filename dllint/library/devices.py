@@ -55,7 +55,9 @@ def fresh_cpu(m: Machine, node: Node) -> Place:
     """The place of a tensor that is made without a device."""
     if any(m.project.mentions(word) for word in _DEFAULT_DEVICE_WORDS):
         return NOWHERE
-    return Place(cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get("in_forward")))
+    return Place(
+        cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get("in_forward")) and not m.loading
+    )
 
 
 def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
@@ -65,15 +67,22 @@ def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
 def place_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Place | None:
     """Where a device argument points. None if it is no device, such as a dtype."""
     gpu = cpu = NEVER
-    is_assumed = False
+    is_assumed = is_only_named = False
     for guard, option in m.options(device):
         place = _meaning(m, option, expression)
         if place is None:
             return None
         gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
         is_assumed |= place.is_assumed
+        is_only_named |= place.is_only_named
     return Place(
-        gpu.given(m.guard), cpu.given(m.guard), node, node, spelling(expression), is_assumed=is_assumed
+        gpu.given(m.guard),
+        cpu.given(m.guard),
+        node,
+        node,
+        spelling(expression),
+        is_assumed=is_assumed,
+        is_only_named=is_only_named,
     )
 
 
@@ -100,10 +109,16 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
     is_read_from_something = (
         device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
     )
+    is_read_from_something |= device.label == "device()"
     if not _DEVICE_NAME.search(f"{device.label} {spelling(expression)}") or is_read_from_something:
         return NOWHERE
     is_cpu = equals(m, device, "cpu")
-    return Place(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, is_assumed=device.is_assumed)
+    return Place(
+        available(m) & ~is_cpu & ~_unset(m, device),
+        is_cpu,
+        is_assumed=device.is_assumed,
+        is_only_named=device.default is None,
+    )
 
 
 def _is_tensor_like(owner: Object) -> bool:
@@ -124,7 +139,7 @@ def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
         m.world.memo["has_moved_data"] = True
     if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
         run.may_place = True
-        if (m.guard & place.gpu).by_default and not place.is_assumed:
+        if (m.guard & place.gpu).by_default and not (place.is_assumed or place.is_only_named):
             run.accelerator_uses.append(Use(target, node, m.guard & place.gpu))
 
 

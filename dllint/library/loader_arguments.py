@@ -7,7 +7,18 @@ from collections.abc import Callable
 from dllint.flow.conditions import above, equals, truth
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, Arguments, Class, Const, External, Items, Object, Symbol, Value
+from dllint.flow.values import (
+    MISSING,
+    Arguments,
+    Class,
+    Const,
+    External,
+    Items,
+    Object,
+    Symbol,
+    Value,
+    constant,
+)
 from dllint.library import datasets
 from dllint.library.facts import ArgumentError, Loader, UnknownKeyword
 from dllint.source.syntax import Call, Node
@@ -107,7 +118,7 @@ def _conflicts(
     sized = given.literal("batch_size", lambda value: value != 1) | given.when(
         "batch_size",
         lambda value: (
-            isinstance(value, Symbol) and value.default is not None and value.default.value not in (1, None)
+            isinstance(value, Symbol) and value.parent is None and constant(value.default) not in (1, None)
         ),
     )
     batches = ~unbatched & ~batcher
