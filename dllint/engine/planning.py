@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from dllint.library.triggers import RootKind, Search, Triggers
 from dllint.project.module import Module, base_names, is_plain_import
@@ -15,6 +16,8 @@ from dllint.source.outline import Piece
 _MAX_LEVELS = 3
 _MAX_CALLERS = 8
 _SCRIPT = -1
+# Kept for as long as the module is, so that an editor's next run scans only the file that changed.
+_CLUED: WeakKeyDictionary[Module, dict[object, list[Piece]]] = WeakKeyDictionary()
 _IS_TEST = re.compile(r"(?:^|[/\\_])tests?[/\\_.]")
 
 
@@ -95,11 +98,7 @@ class _Planner:
 
     def _scan(self, module: Module) -> None:
         search = self._triggers.in_module(module)
-        clued: dict[Piece, None] = {}
-        for offset in sorted(search.clues(module)):
-            if (piece := module.piece_at(offset)) is not None:
-                clued.update(dict.fromkeys(filter(None, (piece.parent, piece))))
-        for piece in clued:
+        for piece in _clued_pieces(module, search):
             self._places_batches |= self._triggers.places_batches(piece)
             if piece.kind == "class":
                 self._scan_class(piece)
@@ -255,6 +254,17 @@ class _Planner:
                 target = self._project.lookup(module, dotted)
                 if isinstance(target, Piece) and (user.kind != "class" or is_in_header):
                     yield target, user
+
+
+def _clued_pieces(module: Module, search: Search) -> list[Piece]:
+    known = _CLUED.setdefault(module, {})
+    if search.key not in known:
+        clued: dict[Piece, None] = {}
+        for offset in sorted(search.clues(module)):
+            if (piece := module.piece_at(offset)) is not None:
+                clued.update(dict.fromkeys(filter(None, (piece.parent, piece))))
+        known[search.key] = list(clued)
+    return known[search.key]
 
 
 def _calls_own(method: Piece, name: str) -> bool:

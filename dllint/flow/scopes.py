@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from functools import lru_cache
 from typing import Literal
 
 from dllint.flow import definitions, statements
@@ -186,6 +187,11 @@ def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
     pieces = [piece for piece in body.binders.get(name, ()) if piece not in scope.loaded]
     if not pieces or m.loading > _MAX_LOADING_DEPTH:
         return
+    if len(pieces) == 1 and _bindings_of(pieces[0]):
+        # By far the commonest case, and it runs nothing.
+        _run_piece(m, scope, pieces[0])
+        scope.loaded.add(pieces[0])
+        return
     if is_plain_import(pieces[0]):
         # What follows only calls the module's functions, or patches it.
         pieces = [piece for piece in pieces if piece.name or is_plain_import(piece) or _rebinds(piece, name)]
@@ -200,6 +206,12 @@ def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
             _forget_what_may_change(m, scope.variables.get(name, MISSING))
     finally:
         m.loading -= 1
+
+
+@lru_cache(maxsize=4096)
+def _bindings_of(piece: Piece) -> list[Binding]:
+    """Those of a plain import statement, which needs no parsing."""
+    return imports_in(piece.masked) if is_plain_import(piece) else []
 
 
 def _rebinds(piece: Piece, name: str) -> bool:
@@ -218,8 +230,8 @@ def _run_piece(m: Machine, scope: Scope, piece: Piece) -> None:
         definitions.bind(m, piece.name, definitions.function_from(m, piece))
     elif piece.kind == "class":
         definitions.bind(m, piece.name, definitions.class_from(m, piece))
-    elif is_plain_import(piece):
-        for binding in imports_in(piece.masked):
+    elif bindings := _bindings_of(piece):
+        for binding in bindings:
             scope.variables[binding.name] = Imported(scope.module, binding)
     elif piece.words:
         statements.run_block(m, m.parse(piece))

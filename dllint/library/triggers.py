@@ -89,6 +89,7 @@ class Search:
     def __init__(self, loader_words: tuple[str, ...], *, seeks_logarithms: bool) -> None:
         self._seeks_logarithms = seeks_logarithms
         self._data_words = loader_words + _PIPELINE_WORDS
+        self.key = (loader_words, seeks_logarithms)
 
     def clues(self, module: Module) -> Iterator[int]:
         """Offsets in every piece that may hold a trigger. A file without any is never outlined."""
