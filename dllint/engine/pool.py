@@ -6,8 +6,9 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -130,7 +131,6 @@ def _hand_over(pipe: Connection, chunks: list[list[str]]) -> bool:
 def _started(runner: UnitRunner, recipe: _Recipe, count: int) -> Iterator[list[Connection]]:
     """Pipes to as many of the processes as the system allows."""
     import multiprocessing
-    import threading
 
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     if can_fork:
@@ -166,12 +166,17 @@ def _started(runner: UnitRunner, recipe: _Recipe, count: int) -> Iterator[list[C
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A new process inherits the mask, so Ctrl-C cannot reach it before it has chosen to ignore it."""
-    if sys.platform == "win32":
+    """Makes Ctrl-C wait: it would leave a process half started, or reach one before it is ignored."""
+    with ExitStack() as undo:
+        # Another thread may receive the signal, and Python would still raise it in the main one.
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT):
+            held = undo.enter_context(ExitStack())
+            handler = signal.signal(
+                signal.SIGINT, lambda *_: held.callback(signal.raise_signal, signal.SIGINT)
+            )
+            undo.callback(signal.signal, signal.SIGINT, handler)
+        # A new process inherits the mask.
+        if sys.platform != "win32":
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
