@@ -43,7 +43,8 @@ def analyse_project(
     selection = Selection(settings)
     knowledge = knowledge_for(settings)
     project = Project(root, files, settings.src, knowledge.callables.packages())
-    plan = make_plan(project, Triggers(project, knowledge, seeks_logarithms="LDR408" in selection.codes))
+    triggers = Triggers(project, knowledge, seeks_logarithms="LDR408" in selection.codes)
+    plan = on_deep_stack(lambda: make_plan(project, triggers))
     outcomes = _outcomes(project, plan, settings, overlays, cache, progress)
     return on_deep_stack(lambda: _conclude(project, outcomes, selection, with_loaders))
 

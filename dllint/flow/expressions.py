@@ -85,7 +85,7 @@ def _add_keywords(m: Machine, arguments: Arguments, value: Value, node: s.Node) 
 def _template(m: Machine, node: s.Template) -> Value:
     parts = [evaluate(m, part) for part in node.parts]
     texts = [part.value for part in parts if isinstance(part, Const) and type(part.value) in (str, int)]
-    if len(texts) == len(parts):
+    if len(texts) == len(parts) and sum(len(str(text)) for text in texts) <= operators.MAX_TEXT:
         return Const("".join(map(str, texts)), node)
     return operators.partly_known_text(m, parts, node)
 

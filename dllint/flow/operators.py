@@ -33,7 +33,7 @@ _TEXT_METHODS = {
     "rstrip",
     "isdigit",
 }
-_MAX_TEXT = 1000
+MAX_TEXT = 1000
 _MAX_COMBINATIONS = 24
 
 
@@ -81,7 +81,7 @@ def _fold(operator: str, left: Any, right: Any, node: Node | None) -> Const | No
     except (ArithmeticError, TypeError):
         return None
     if operator == "+" and isinstance(left, str) and isinstance(right, str):
-        return Const(left + right, node) if len(left) + len(right) <= _MAX_TEXT else None
+        return Const(left + right, node) if len(left) + len(right) <= MAX_TEXT else None
     return None
 
 
@@ -129,7 +129,7 @@ def _derived(m: Machine, operator: str, left: Value, right: Value, node: Node) -
 def partly_known_text(m: Machine, parts: list[Value], node: Node) -> Symbol:
     """A string of which only `fragments` are known, with `{}` for each gap."""
     text = m.unknown(node)
-    text.memo["fragments"] = "".join(fragments(part) or "{}" for part in parts)[-_MAX_TEXT:]
+    text.memo["fragments"] = "".join(fragments(part) or "{}" for part in parts)[-MAX_TEXT:]
     return text
 
 
@@ -148,7 +148,7 @@ def text_method(m: Machine, text: Const, name: str, arguments: Arguments) -> Val
             result = getattr(text.value, name)(*given)
         except TypeError:
             return m.unknown(arguments.node)
-        if not isinstance(result, str) or len(result) <= _MAX_TEXT:
+        if not isinstance(result, str) or len(result) <= MAX_TEXT:
             return Const(result, arguments.node)
     if name == "format":
         return partly_known_text(m, [text], arguments.node)

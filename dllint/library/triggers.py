@@ -10,22 +10,12 @@ from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.library import datasets, lightning, torch_data, torch_nn
 from dllint.project.module import Module
 from dllint.project.project import Project
+from dllint.project.screening import TORCH_WORDS
 from dllint.source.outline import Piece
 
 # "function" and "script" run as they are; the others first make an instance of the class.
 RootKind = Literal["function", "script", "dataset", "data-module", "forward", "layers"]
 
-_FILE_WORDS = (
-    b"torch",
-    b"oader",
-    b"Dataset",
-    b"monai",
-    b"albumentations",
-    b"timm",
-    b"transformers",
-    b"lightning",
-    b" cuda ",
-)
 _LOADER_WORDS = (
     "DataLoader(",
     "WebLoader(",
@@ -36,7 +26,14 @@ _LOADER_WORDS = (
     "NeighborLoader(",
     "from_datasets(",
 )
-_PIPELINE_WORDS = ("Compose(", "create_transform(", "random_split(", "TensorDataset(", ".__getitem__ =")
+_PIPELINE_WORDS = (
+    "Compose(",
+    "create_transform(",
+    "random_split(",
+    "TensorDataset(",
+    ".__getitem__ =",
+    ".__getitem__=",
+)
 _SCRIPT_WORDS = (".to(", ".cuda(", ".fit(", "from_numpy(", "torch.tensor(")
 _SCRIPT_LINE = re.compile(
     r"\n(?:if __name__|for |while |with |(?!def |class |from |import )[a-z_]\w*[^\n(]*\()"
@@ -50,7 +47,7 @@ _LOADER_AS_VALUE = re.compile(
     r"(?:=|else|partial\(|return)\s*[\w.]*DataLoader\b(?!\.)|class \w+\([^)]*DataLoader"
 )
 _NESTED_DATASET = re.compile(r"class \w+\([^)]*Dataset\b")
-_NEW_MODEL = re.compile(r"\b(?:model|net) = (?:[\w.]*\.)?[A-Z]")
+_NEW_MODEL = re.compile(r"\b(?:model|net) *= *(?:[\w.]*\.)?[A-Z]")
 _CREATION = re.compile(
     r"\.(?:zeros|ones|empty|rand|randn|full|eye|randint|arange|linspace|tensor|from_numpy|(?:Float|Long)?Tensor)\("
     r"((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+)\)(?!\s*\.(?:to|cuda|type_as)\()"
@@ -146,7 +143,7 @@ class Triggers:
         self._knowledge = knowledge
         self._seeks_logarithms = seeks_logarithms
         self._taught = tuple(name.rpartition(".")[2] for name in sorted(knowledge.taught))
-        self._file_words = _FILE_WORDS + tuple(name.encode() for name in self._taught)
+        self._file_words = TORCH_WORDS + tuple(name.encode() for name in self._taught)
         self._behaviours: dict[Piece, Behaviour | None] = {}
 
     def may_be_in(self, words: bytes) -> bool:
