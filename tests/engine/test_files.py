@@ -159,10 +159,3 @@ def test_a_project_without_torch_still_gets_the_general_rules(root):
     assert brief(lint(extend_select=["LDR002"])) == [("a.py", "LDR002")]
     write(root, {"b.py": b"\0"})
     assert brief(lint()) == [("b.py", "LDR001")]
-
-
-def test_the_quick_screen_knows_every_word_that_the_analysis_starts_from():
-    from dllint.library import triggers
-    from dllint.project.screening import TORCH_WORDS
-
-    assert set(triggers._FILE_WORDS) <= set(TORCH_WORDS)

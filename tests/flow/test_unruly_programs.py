@@ -43,6 +43,7 @@ PROGRAMS = {
     "huge constants": ("", "    x = 9**9**9**9, 'a' * 10**12, [0] * 10**12, 1 << 10**12, 1 / 0"),
     "a huge literal": ("", "    data = data[0x" + "f" * 5000 + "]"),
     "doubling": ("", "    x, y, n = 'a', [1], 3\n" + "    x, y, n = x + x, [*y, *y], n * n\n" * 60),
+    "doubling by format": ("", "    x = 'a'\n" + "    x = f'{x}{x}'\n" * 60),
     "a tree that shares its branches": ("", "    data = (data, data)\n" * 60),
     "hundreds of branches": ("", lines("    if options.a{n}:\n        data = [data, {n}]", 300)),
     "hundreds of arms": (
@@ -72,9 +73,7 @@ def findings_in(folder, files):
 
 
 @pytest.mark.parametrize(("before", "inside"), PROGRAMS.values(), ids=PROGRAMS)
-def test_the_loader_after_it_is_still_judged(tmp_path, before, inside, request):
-    if "chain of methods" in request.node.name:
-        request.applymarker(pytest.mark.xfail(raises=RecursionError, reason="planning has no deep stack"))
+def test_the_loader_after_it_is_still_judged(tmp_path, before, inside):
     assert "LDR101" in findings_in(tmp_path, {"main.py": HEADER + before + BUILD.format(inside)})
 
 
