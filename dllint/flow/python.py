@@ -420,7 +420,10 @@ def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object
             twin = copies[original] = copy.copy(original)
             twin.born, twin.process, twin.names = m.guard, m.process, ()
             twin.owner = copies.get(original.owner) if original.owner else None
-            twin.state, twin.memo = dict(original.state), dict(original.memo)
+            # A copy of some settings has the same values.
+            is_settings = isinstance(original, Symbol) and not original.state
+            twin.state = dict(original.state)
+            twin.memo = dict(original.memo) if is_settings else original.notes_for_a_copy()
             twin.stores = {key: list(stores) for key, stores in original.stores.items()}
             twin.attributes = {key: inner(item) for key, item in original.attributes.items()}
             if isinstance(twin, Table):

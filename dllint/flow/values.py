@@ -95,6 +95,12 @@ class Object(Value):
         # For each attribute, every value written to it, with the target and stack of that write.
         self.stores: dict[Any, list[tuple[Value, Node, Stack]]] = {}
 
+    def notes_for_a_copy(self) -> dict[Hashable, Any]:
+        """Its memo, less the unknown attributes: a call of one of those would reach the original."""
+        return {
+            key: note for key, note in self.memo.items() if not (isinstance(key, tuple) and key[0] == "child")
+        }
+
 
 _TELLING_NOTES = {"fragments", "parents", "handle", "may_be_archive"}
 

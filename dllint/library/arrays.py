@@ -133,6 +133,7 @@ class Array(Object):
             return self
         both = Array()
         vars(both).update(vars(other))
+        both.memo = other.notes_for_a_copy()
         both.born = self.born | other.born
         both.state = {"place": self.place.merged(guard, other.place, other_guard)}
         return both

@@ -140,13 +140,20 @@ def _is_used_later(m: Machine, model: Object, name: str) -> bool:
         definitions.class_member(m, cls, member)
         for cls in definitions.own_classes(m, model.cls)
         for member in definitions.member_names(cls)
-        if member != "__init__" and _mentions(cls, member, name)
+        if member != "__init__" and not _only_builds(m, model, member) and _mentions(cls, member, name)
     ]
     words = [definitions.words_of(member) for member in members if isinstance(member, Function)]
     uses = [found for found in words if name in found]
     return bool(uses) and not any(
         {"to", "cuda", "ModuleList", "Sequential", "add_module", "setattr"} & found for found in uses
     )
+
+
+def _only_builds(m: Machine, model: Object, member: str) -> bool:
+    """A helper of the constructor, which may pick one of several candidates and drop the rest."""
+    constructor, forward = (definitions.method_of(m, model, name) for name in ("__init__", "forward"))
+    is_built_with = constructor is not None and member in definitions.words_of(constructor)
+    return is_built_with and not (forward is not None and member in definitions.words_of(forward))
 
 
 def _mentions(cls: Class, member: str, word: str) -> bool:
