@@ -18,8 +18,8 @@ _Path = str | os.PathLike[str]
 def check(paths: _Path | Iterable[_Path], config: _Path | Mapping[str, Any] | None = None) -> list[Finding]:
     """Lints files and folders, and returns the findings in order.
 
-    `config` is a settings file, or settings that override those found beside the code. Raises `UsageError` for a
-    missing path or bad settings, and `RuntimeError` for an internal error.
+    `config` is a settings file, or settings that override those found beside the code. Raises `UsageError`
+    for a missing path or bad settings, and `RuntimeError` for an internal error.
     """
     from dllint.engine import Session
 

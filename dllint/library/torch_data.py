@@ -116,7 +116,7 @@ def _unstated_count(m: Machine, arguments: Arguments) -> Value:
 
 
 def _inherited_count(m: Machine, count: Value, dataset: Value) -> Value:
-    """A loader that is rebuilt round another's dataset, with a count that is lost, has that other's workers."""
+    """A loader rebuilt round another's dataset, with a count that is lost, has the other's workers."""
     held = [option for option in m.alternatives(dataset) if isinstance(option, Object)]
     earlier = next((option.memo["workers"] for option in held if "workers" in option.memo), None)
     if earlier is not None and m.running:

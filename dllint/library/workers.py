@@ -73,7 +73,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
 
 
 def _earlier_twin(m: Machine, loader: Loader, held: dict[Slot, Value]) -> Loader | None:
-    """A loader whose workers did all that this one's would: the same classes and functions, with no images."""
+    """A loader whose workers did all that this one's would: same classes and functions, and no images."""
     classes = tuple(member.cls or member.type_name for _, member, _ in datasets.members(m, held["dataset"]))
     functions = [getattr(held[slot], "function", held[slot]) for slot in _SLOTS[1:]]
     key = ("worked", classes, loader.workers.description, *(constant(value, value) for value in functions))
