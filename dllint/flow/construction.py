@@ -10,6 +10,8 @@ from dllint.flow.machine import Frame, Machine
 from dllint.flow.values import MISSING, Arguments, Class, Const, Function, Object, Symbol, Value
 from dllint.source.syntax import Attribute, Name, Node, Parameter
 
+_MAX_DELEGATES = 12
+_SELF_CALL = re.compile(r"self\.(\w+)\(")
 _SELF_ASSIGNMENT = re.compile(r"\bself\.(\w+)(?=[\w\s,.]*[-+*/|]?=[^=]|\s*:[^=\n]+=[^=])")
 
 
@@ -83,13 +85,23 @@ def _fill_fields(m: Machine, made: Object, cls: Class, arguments: Arguments) -> 
     calls.call_special(m, made, "__post_init__", [], node)
 
 
-def assigned_attributes(function: Function) -> set[str]:
-    return set(_SELF_ASSIGNMENT.findall(function.piece.masked)) if function.piece else set()
+def _assigned_attributes(m: Machine, target: Object, method: Function) -> set[str]:
+    """By a method, and by the others that it calls on `self`."""
+    assigned: set[str] = set()
+    reached = [method]
+    for function in reached:
+        if function.piece is None or len(reached) > _MAX_DELEGATES:
+            continue
+        text = function.piece.masked
+        assigned.update(_SELF_ASSIGNMENT.findall(text))
+        called = (definitions.method_of(m, target, name) for name in dict.fromkeys(_SELF_CALL.findall(text)))
+        reached += [other for other in called if other is not None and other not in reached]
+    return assigned
 
 
 def forget_assigned(m: Machine, target: Object, method: Function) -> None:
     """A method ran unread, so the attributes that it assigns are no longer known."""
-    for name in sorted(assigned_attributes(method)):
+    for name in sorted(_assigned_attributes(m, target, method)):
         target.partly_known = True
         if name in target.attributes:
             m.write(target.attributes, name, m.unknown(None, name), target.born)

@@ -17,6 +17,7 @@ _DELIBERATE_MODE = re.compile(
     r"(?:\b|_)(?:mc|bn|tent|ttt)(?:\b|_)|monte|dropout|uncertain|adapt|calibrat|bayes|sample|generat|^net_?g\b",
     re.IGNORECASE,
 )
+_REGISTERING_WORDS = {"to", "cuda", "ModuleList", "Sequential", "add_module", "setattr"}
 _MOVES_ITS_OWN = {"_apply", "to", "cuda", "parameters"}
 
 
@@ -140,13 +141,14 @@ def _is_used_later(m: Machine, model: Object, name: str) -> bool:
         definitions.class_member(m, cls, member)
         for cls in definitions.own_classes(m, model.cls)
         for member in definitions.member_names(cls)
-        if member != "__init__" and not _only_builds(m, model, member) and _mentions(cls, member, name)
+        if member != "__init__" and _mentions(cls, member, name)
     ]
-    words = [definitions.words_of(member) for member in members if isinstance(member, Function)]
-    uses = [found for found in words if name in found]
-    return bool(uses) and not any(
-        {"to", "cuda", "ModuleList", "Sequential", "add_module", "setattr"} & found for found in uses
-    )
+    users = [
+        member for member in members if isinstance(member, Function) and name in definitions.words_of(member)
+    ]
+    if any(_REGISTERING_WORDS & definitions.words_of(user) for user in users):
+        return False
+    return not all(_only_builds(m, model, user.name) for user in users)
 
 
 def _only_builds(m: Machine, model: Object, member: str) -> bool:

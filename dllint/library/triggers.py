@@ -41,7 +41,9 @@ _SCRIPT_LINE = re.compile(
 _PROGRAM_LINE = re.compile(r"\n(?:if __name__|for |while )")
 _LOGARITHMS = (".log(", ".sqrt(")
 _CLASS = re.compile(r"class \w+\(")
-_ITERATION = re.compile(r"(?:\bin |\biter\(|\benumerate\()[^\n]{0,80}?(?:[Ll]oader|_dl\b|\bdl\b)")
+_ITERATION = re.compile(
+    r"(?:\bin |\biter\(|\benumerate\()[\s(]*[^\n]{0,80}?(?:\(\s*)?[\w.]*(?:[Ll]oader|_dl\b|\bdl\b)"
+)
 _FEEDER_NAME = re.compile(r"loader|prefetch|dataset|collat", re.IGNORECASE)
 _LOADER_AS_VALUE = re.compile(
     r"(?:=|else|partial\(|return)\s*[\w.]*DataLoader\b(?!\.)|class \w+\([^)]*DataLoader"
