@@ -164,6 +164,9 @@ def _set(m: Machine, name: str, new: Value, node: Node, target: Value) -> Value:
 
 
 def note_store(m: Machine, target: Object, key: object, value: Value, node: Node) -> None:
+    if target.process is not m.process:
+        # A worker's writes to what it inherited are undone, and must leave no trace.
+        return
     for option in m.alternatives(value):
         target.stores.setdefault(key, []).append((option, node, m.stack))
         is_attribute = not isinstance(target, Items | Table)
