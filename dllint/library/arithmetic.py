@@ -28,8 +28,6 @@ def summary(m: Machine, value: Value, node: Node) -> Array | None:
     if len(options) == 1 or not arrays:
         return arrays[0] if arrays else None
     traits = Traits(may_be_scalar=any(array.traits.may_be_scalar for array in arrays))
-    if any(0 in (array.traits.shape or ()) for array in arrays):
-        return None
     return new_array(m, node, traits, models.place_of_value(m, value))
 
 

@@ -171,7 +171,7 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
     tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
     for moved, _ in tensors:
         for left, at in tensors:
-            if left is not moved and not left.traits.may_be_scalar and 0 not in (left.traits.shape or ()):
+            if left is not moved and not left.traits.may_be_scalar:
                 # Where another part of its batch is moved, it should have been too.
                 siblings = left.traits.batch_of.memo.get("moves", []) if left.traits.batch_of else []
                 guards = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])

@@ -186,7 +186,10 @@ def _conflicts(
         "drop_last": given.is_true("drop_last"),
     }
     for name, guard in excluded.items():
-        add(name, guard & batcher, f"`batch_sampler` cannot be combined with `{name}`", f"remove `{name}`")
+        if not _are_unrelated_unknowns(m, guard, batcher):
+            add(
+                name, guard & batcher, f"`batch_sampler` cannot be combined with `{name}`", f"remove `{name}`"
+            )
     add(
         "drop_last",
         unbatched & given.is_true("drop_last"),
@@ -238,6 +241,14 @@ def _conflicts(
         "generator", given.literal("generator", lambda value: value is not None), "a `torch.Generator`"
     )
     return found
+
+
+def _are_unrelated_unknowns(m: Machine, first: Guard, second: Guard) -> bool:
+    """Each rests on an unknown that the other does not, so nothing shows that they ever hold together."""
+    one, other = (
+        {atom for atom in guard.given(m.guard).atoms() if atom.default is None} for guard in (first, second)
+    )
+    return bool(one - other) and bool(other - one)
 
 
 def _is_flat(batcher: Value) -> bool:

@@ -32,6 +32,9 @@ def _made(m: Machine, arguments: Arguments, traits: Traits, place: Place | None 
         traits, wants_gradient=constant(arguments.keywords.get("requires_grad")) is True, has_history=False
     )
     given = place_given(m, arguments)
+    if place is None and 0 in (traits.shape or ()):
+        # An empty tensor is a placeholder, or the start of a `cat`, which skips it on any device.
+        place = NOWHERE
     made = new_array(m, arguments.node, traits, given or place or devices.fresh_cpu(m, arguments.node))
     if given is not None:
         m.world.memo["moves"] = m.world.memo.get("moves", 0) + 1
