@@ -244,10 +244,8 @@ def _conflicts(
 
 
 def _are_unrelated_unknowns(m: Machine, first: Guard, second: Guard) -> bool:
-    """Each rests on an unknown that the other does not, so nothing shows that they ever hold together."""
-    one, other = (
-        {atom for atom in guard.given(m.guard).atoms() if atom.default is None} for guard in (first, second)
-    )
+    """Each rests on a condition that the other does not, so nothing shows that they ever hold together."""
+    one, other = (set(guard.given(m.guard).atoms()) for guard in (first, second))
     return bool(one - other) and bool(other - one)
 
 
