@@ -10,6 +10,7 @@ from dllint.engine import loaders, merging, pool, units
 from dllint.engine.cache import Cache, digest
 from dllint.engine.planning import Plan, make_plan
 from dllint.engine.selection import Selection
+from dllint.engine.suppressing import Suppressions
 from dllint.finding import Finding, LoaderSummary, Location
 from dllint.library import PROJECT_WORDS, knowledge_for
 from dllint.library.triggers import Triggers
@@ -101,7 +102,7 @@ def _conclude(
                 units.unreadable(Location(path, None, problem.line, 1, problem.line, 1), "this file", problem)
             )
     found = merging.surviving(proposals, claims)
-    suppressions = merging.Suppressions(project)
+    suppressions = Suppressions(project)
     findings = [
         finding
         for finding in found

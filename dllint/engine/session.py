@@ -6,19 +6,15 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
 from dllint.config import Options, Settings
 from dllint.engine.cache import Cache, digest
+from dllint.engine.offers import with_fixes
 from dllint.engine.scope import Scope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, finding_from_data, loader_from_data
-from dllint.project.module import Module
 from dllint.project.screening import are_readable_and_unrelated
-from dllint.project.store import File, Store
-from dllint.source.decoding import Unreadable
-from dllint.source.document import Document
-from dllint.source.limits import on_deep_stack
+from dllint.project.store import Store
 
 # Roles of the places that make a finding a named file's concern, wherever its cause is.
 _CONCERNING_ROLES = ("loader", "iteration", "use", "train", "evaluation")
@@ -104,7 +100,7 @@ class Session:
             for finding in map(finding_from_data, whole["findings"])
             if _concerns(finding, scope.named)
         ]
-        result.findings += _with_fixes(findings, files, cache, to_disk=not overlays)
+        result.findings += with_fixes(findings, files, cache, to_disk=not overlays)
         result.loaders += [
             loader
             for loader in map(loader_from_data, whole["loaders"])
@@ -123,47 +119,6 @@ def _has_default_rules(settings: Settings) -> bool:
 def _concerns(finding: Finding, named: set[str]) -> bool:
     uses = (related.location.path for related in finding.related if related.role in _CONCERNING_ROLES)
     return finding.path in named or not named.isdisjoint(uses)
-
-
-def _with_fixes(
-    findings: list[Finding], files: dict[str, File], cache: Cache, *, to_disk: bool
-) -> list[Finding]:
-    known = cache.load("fixes")
-    current: dict[str, Any] = {}
-    # A fix may depend on which files lie beside its own.
-    beside: dict[str, list[str]] = {}
-    for path in files if findings else ():
-        beside.setdefault(path.rpartition(os.sep)[0], []).append(path)
-    for finding in findings:
-        key = digest(finding, sorted(finding.detail.items()), beside.get(finding.path.rpartition(os.sep)[0]))
-        entry = known.get(key)
-        if entry is None or any(
-            path not in files or files[path].digest != version for path, version in entry["read"].items()
-        ):
-            entry = on_deep_stack(lambda finding=finding: _fixed(finding, files))  # type: ignore[misc]
-        current[key] = entry
-    if any(known.get(key) is not entry for key, entry in current.items()):
-        # Those of other files are kept for a run that names them, within a bound.
-        others = list(known.items())[-2000:]
-        cache.save("fixes", {**dict(others), **current}, to_disk=to_disk)
-    return [finding_from_data(entry["finding"]) for entry in current.values()]
-
-
-def _fixed(finding: Finding, files: dict[str, File]) -> dict[str, Any]:
-    from dllint.fixes import fix_for
-
-    versions = {}
-
-    def read(path: str) -> Document:
-        if path not in files:
-            raise Unreadable("it is not part of the project")
-        versions[path] = files[path].digest
-        module = files[path].module
-        if not isinstance(module, Module):
-            raise module
-        return module.document.for_editing
-
-    return {"finding": asdict(replace(finding, fix=fix_for(finding, read))), "read": versions}
 
 
 @contextmanager

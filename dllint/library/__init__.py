@@ -25,6 +25,7 @@ _LIBRARIES = (
     "numpy",
     "processes",
     "randomness",
+    "standard",
     "timm",
     "torch_functions",
     "torch_nn",

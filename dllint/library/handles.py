@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from dllint.flow import iteration
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Behaviour, each
+from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
-from dllint.flow.operators import fragments
-from dllint.flow.values import TRUE, Arguments, Const, Elements, Object, Symbol, Value, constant, is_none
+from dllint.flow.values import TRUE, Arguments, Const, Elements, Object, Symbol, Value, constant
 from dllint.library.catalogue import KNOWN
 from dllint.library.facts import Use, WorkerRun
 from dllint.source.syntax import Node
@@ -163,11 +160,6 @@ _TABLE: list[tuple[Handle, str]] = [
 ]
 
 
-@KNOWN.function(*each("itertools.", "count repeat"))
-def _endless(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return iteration.new_iterator(m, name, arguments.node, lambda at: Elements([]))
-
-
 def _register(handle: Handle, names: str) -> None:
     @KNOWN.function(*names.split())
     def opened(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -176,60 +168,3 @@ def _register(handle: Handle, names: str) -> None:
 
 for _handle, _names in _TABLE:
     _register(_handle, _names)
-
-
-@KNOWN.function(*each("os.", "walk fwalk"), "glob.iglob")
-def generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return iteration.new_iterator(m, "generator", arguments.node, lambda at: Elements([]))
-
-
-@KNOWN.function("pandas.read_csv", "pandas.read_table", "pandas.read_json")
-def _read_in_chunks(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    chunks = arguments.get(None, "chunksize")
-    if isinstance(chunks, Const) and not is_none(chunks):
-        return Handle("a chunked reader of an open file").open(m, name, arguments.node)
-    return None
-
-
-def context_method(m: Machine, context: Symbol, name: str, arguments: Arguments) -> Value | None:
-    """Locks and queues cross to a worker only if they come from its own kind of context."""
-    is_shared = name in ("Lock", "RLock", "Queue", "Value", "Array", "Event", "Semaphore", "Condition")
-    if is_shared and constant(context.memo["start_method"]) == "fork":
-        return Handle(f"a `{name}` from the fork context").open(m, f"multiprocessing.{name}", arguments.node)
-    return None
-
-
-@KNOWN.function("collections.namedtuple")
-def _named_tuple(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    made = m.new(Object(), _NAMED_TUPLE, arguments.node)
-    made.memo.update(name=constant(arguments.get(0, "typename")), is_local=m.frame.scope.kind == "function")
-    return made
-
-
-class _NamedTupleClass(Behaviour):
-    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
-        record = m.unknown(arguments.node)
-        record.attributes.update(arguments.keywords)
-        record.memo["truth"] = ALWAYS
-        if target.memo["is_local"] or (
-            target.memo["name"] and target.names and target.memo["name"] not in target.names
-        ):
-            record.memo["handle"] = Handle("a named tuple whose class is not found under its own name")
-        return record
-
-
-_NAMED_TUPLE = _NamedTupleClass()
-
-
-def path_method(m: Machine, path: Symbol, name: str, arguments: Arguments) -> Value | None:
-    """The methods of a `pathlib.Path` that give a handle or another path."""
-    if name == "open":
-        return FILE.open(m, "builtins.open", arguments.node)
-    if name in ("glob", "rglob", "iterdir"):
-        return generator(m, name, arguments)
-    if name in ("resolve", "absolute", "expanduser", "joinpath", "with_suffix", "with_name"):
-        other = m.unknown(arguments.node)
-        other.type_name = path.type_name
-        other.memo["fragments"] = fragments(path) + fragments(arguments.get(0))
-        return other
-    return None

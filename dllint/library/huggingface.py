@@ -7,7 +7,7 @@ from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Symbol, Value, is_none
-from dllint.library import loader_libraries
+from dllint.library import frameworks
 from dllint.library.catalogue import KNOWN
 from dllint.library.torch_data import LoaderKind
 
@@ -59,7 +59,7 @@ def _loader(m: Machine, given: dict[str, Value], dataset: Value, method: str, ar
     call = Arguments(arguments.node, [dataset], keywords)
     loader = construction.construct_library_object(m, "transformers.Trainer", _LOADER, call)
     loader.state["loader"].hook_role = "train" if method == "train" else "evaluation"
-    loader_libraries.hand_over(m, loader)
+    frameworks.hand_over(m, loader)
     return loader
 
 
@@ -72,7 +72,7 @@ def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:
 
 
 KNOWN.kind(_Trainer(), *each("transformers.*.", "Trainer Seq2SeqTrainer"), "trl.*.SFTTrainer")
-KNOWN.kind(loader_libraries.Preparer(), "accelerate.*.Accelerator")
+KNOWN.kind(frameworks.Preparer(), "accelerate.*.Accelerator")
 
 
 def dataset_method(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value | None:

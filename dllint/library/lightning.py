@@ -7,7 +7,7 @@ from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, Arguments, Const, Object, Value
-from dllint.library import loader_libraries, torch_data, torch_nn
+from dllint.library import frameworks, torch_data, torch_nn
 from dllint.library.catalogue import KNOWN
 from dllint.library.facts import Role
 from dllint.source.syntax import Node
@@ -105,7 +105,7 @@ class _Trainer(Behaviour):
             with m.under(m.guard & given.born):
                 hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
                 for loader in [given] if "loader" in given.state else hooked:
-                    loader_libraries.hand_over(m, loader)
+                    frameworks.hand_over(m, loader)
                     if isinstance(loader.behaviour, torch_data.LoaderKind) and m.guard.meets(loader.born):
                         with m.under(m.guard & loader.born):
                             iteration.iterate(m, loader, node)
@@ -135,4 +135,4 @@ for _package in _PACKAGES:
     KNOWN.kind(DataModule(), f"{_package}.*.LightningDataModule")
     KNOWN.kind(_Module(), f"{_package}.*.LightningModule")
     KNOWN.kind(_Trainer(), f"{_package}.*.Trainer")
-    KNOWN.kind(loader_libraries.Preparer(), f"{_package}.*.Fabric")
+    KNOWN.kind(frameworks.Preparer(), f"{_package}.*.Fabric")

@@ -3,45 +3,13 @@
 from __future__ import annotations
 
 from dllint.flow import calls, containers, definitions, iteration
-from dllint.flow.knowledge import Behaviour, each
+from dllint.flow.knowledge import each
 from dllint.flow.machine import Machine
 from dllint.flow.values import TRUE, Arguments, Object, Symbol, Value
-from dllint.library import models
 from dllint.library.catalogue import KNOWN
 from dllint.library.datasets import Stream, Transforming, note_foreign_stream
 from dllint.library.torch_data import LoaderKind
 from dllint.source.syntax import Node
-
-
-def hand_over(m: Machine, loader: Object) -> None:
-    """A framework now places the loader's batches and sets its sampler's epoch."""
-    m.replace(loader.state, "moves_batches", TRUE)
-    loader.state["loader"].escaped = True
-
-
-class Preparer(Behaviour):
-    """Accelerate and Fabric, which give back what they are given, ready for the device."""
-
-    replaces_local_copy = True
-
-    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        return None
-
-    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        if name == "backward":
-            models.note_backward(m, arguments.get(0))
-        if not name.startswith(("prepare", "setup")) or arguments.has_spread or not arguments.positional:
-            return None
-
-        def prepared(value: Value) -> Value:
-            if isinstance(value, Object) and "loader" in value.state:
-                hand_over(m, value)
-                return value
-            calls.outdate(m, value)
-            return m.unknown(arguments.node, "prepare()")
-
-        results = [m.each(value, prepared) for value in arguments.positional]
-        return results[0] if len(results) == 1 else containers.new_tuple(m, results, arguments.node)
 
 
 class _GraphDataset(Transforming):

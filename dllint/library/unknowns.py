@@ -19,6 +19,7 @@ from dllint.library import (
     imaging,
     models,
     pictures,
+    standard,
     torch_nn,
 )
 from dllint.library.arrays import NOWHERE, Traits, new_array
@@ -150,9 +151,9 @@ class _Unknown(Behaviour):
         elif name == "forward" and "place" in target.state:
             return self.call(m, target, arguments)
         elif "start_method" in target.memo:
-            return handles.context_method(m, target, name, arguments)
+            return standard.context_method(m, target, name, arguments)
         elif target.type_name.startswith("pathlib"):
-            return handles.path_method(m, target, name, arguments)
+            return standard.path_method(m, target, name, arguments)
         return huggingface.dataset_method(m, target, name, arguments) or imaging.volume_method(
             m, name, arguments
         )

@@ -1,0 +1,59 @@
+"""Applies suppression comments to findings, and finds those that hide nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dllint.engine.selection import Selection
+from dllint.finding import Finding, Location
+from dllint.project.project import Project
+from dllint.rules import RULES
+from dllint.source.suppression import Suppression, suppressions_in
+
+
+class Suppressions:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._by_file: dict[str, list[Suppression]] = {}
+        self._used: set[Suppression] = set()
+
+    def _in_file(self, path: str) -> list[Suppression]:
+        if path not in self._by_file:
+            module = self._project.module(path)
+            self._by_file[path] = suppressions_in(module.document) if module else []
+        return self._by_file[path]
+
+    def hide(self, finding: Finding) -> bool:
+        """By a comment on its own first line, or on any line of its loader's call."""
+        spans = [replace(finding.location, end_line=finding.line), *finding.places("loader")]
+        hiding = [
+            comment
+            for span in spans
+            for comment in self._in_file(span.path)
+            if _covers(comment, span) and comment.hides(finding.code, finding.name)
+        ]
+        self._used.update(hiding)
+        return bool(hiding)
+
+    def unused(self, selection: Selection) -> list[Finding]:
+        rule = RULES["LDR002"]
+        found = []
+        for path, _ in self._project.files_mentioning(["noqa", "NOQA", "dllint"]):
+            for comment in self._in_file(path):
+                named = [
+                    r
+                    for r in RULES.values()
+                    if comment.rule and comment.hides(r.code, r.name) and r is not rule
+                ]
+                if comment not in self._used and any(selection.allows(r.code, path) for r in named):
+                    message = f"this suppression of {comment.rule} hides nothing"
+                    found.append(
+                        Finding(rule.code, rule.name, "warning", message, "remove it", comment.location)
+                    )
+        return found
+
+
+def _covers(comment: Suppression, span: Location) -> bool:
+    return comment.line is None or (
+        comment.location.cell == span.cell and span.line <= comment.line <= span.end_line
+    )
