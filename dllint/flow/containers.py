@@ -296,8 +296,10 @@ class _Mapping(Behaviour):
                     attributes.note_store(m, target, option.value, value, node)
                     continue
                 # Any entry may be the one that is replaced.
-                for entry in list(target.entries.values()):
+                for name, entry in list(target.entries.items()):
                     calls.outdate(m, entry)
+                    if value is not MISSING and isinstance(entry, Object) and "of" not in target.state:
+                        m.write(target.entries, name, m.either(m.atom(), m.unknown(node), entry), target.born)
                 if value is MISSING or "of" in target.state:
                     m.replace(target.state, "pruned", True)
                 if value is not MISSING:

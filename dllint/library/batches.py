@@ -37,6 +37,9 @@ def layout_of(m: Machine, batch: Value, loader: Loader, *, is_on_cpu: bool, dept
             return Traits(None, is_plain=False), NOWHERE
         if isinstance(only, Array) and only.traits.is_plain:
             traits = Traits(dtype=only.traits.dtype, picture=only.traits.picture)
+            if only.traits.kind != "tensor" and "collate_fn" in loader.arguments:
+                # Only the default collate makes tensors of arrays.
+                return replace(traits, kind=only.traits.kind), NOWHERE
             if only.traits.kind == "tensor" and only.place.gpu.possible:
                 return traits, only.place
             derived = only.traits.picture is not None or only.traits.kind != "tensor"

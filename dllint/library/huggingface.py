@@ -7,7 +7,8 @@ from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Symbol, Value, is_none
-from dllint.library import frameworks
+from dllint.library import devices, frameworks
+from dllint.library.arrays import Traits, new_array
 from dllint.library.catalogue import KNOWN
 from dllint.library.torch_data import LoaderKind
 
@@ -73,6 +74,14 @@ def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:
 
 KNOWN.kind(_Trainer(), *each("transformers.*.", "Trainer Seq2SeqTrainer"), "trl.*.SFTTrainer")
 KNOWN.kind(frameworks.Preparer(), "accelerate.*.Accelerator")
+
+
+def encoded_batch(m: Machine, arguments: Arguments) -> Value | None:
+    """What a tokenizer or processor returns: a dict of CPU tensors, which moves in place."""
+    if "device" in arguments.keywords or m.process is not None:
+        return None
+    traits = Traits(is_plain=False, is_whole_batch=True)
+    return new_array(m, arguments.node, traits, devices.fresh_cpu(m, arguments.node))
 
 
 def dataset_method(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value | None:

@@ -18,6 +18,8 @@ LOADER_HOOKS: dict[str, Role] = {
     "test_dataloader": "evaluation",
     "predict_dataloader": "evaluation",
 }
+# The methods of a model that are called with their inputs already on its device.
+MODEL_ENTRIES = ("forward", "training_step", "validation_step", "test_step")
 _STAGES = {
     "fit": ("train_dataloader", "val_dataloader"),
     "validate": ("val_dataloader",),
@@ -54,7 +56,7 @@ class DataModule(Behaviour):
         return target.memo.get("hparams") if name == "hparams" else None
 
 
-class _Module(torch_nn.Module):
+class Module(torch_nn.Module):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name == "save_hyperparameters":
             return _save_hyperparameters(m, target, arguments)
@@ -133,6 +135,6 @@ def _trainer_from_arguments(m: Machine, name: str, arguments: Arguments) -> Valu
 _PLAIN_LOADER = torch_data.LoaderKind(has_own_collate=False)
 for _package in _PACKAGES:
     KNOWN.kind(DataModule(), f"{_package}.*.LightningDataModule")
-    KNOWN.kind(_Module(), f"{_package}.*.LightningModule")
+    KNOWN.kind(Module(), f"{_package}.*.LightningModule")
     KNOWN.kind(_Trainer(), f"{_package}.*.Trainer")
     KNOWN.kind(frameworks.Preparer(), f"{_package}.*.Fabric")

@@ -151,7 +151,9 @@ def _run_class(m: Machine, kind: RootKind, cls: Class, node: Node) -> Value:
     if kind == "data-module":
         lightning.run_hooks(m, made, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node)
     else:
-        _run_forward(m, made, node)
+        is_lightning = isinstance(made.behaviour, lightning.Module)
+        for entry in lightning.MODEL_ENTRIES if is_lightning else ("forward",):
+            _run_forward(m, made, entry, node)
     return NONE
 
 
@@ -188,9 +190,9 @@ def _send_local_datasets(m: Machine, returned: Value) -> None:
             _send_to_any_loader(m, found, node, node)
 
 
-def _run_forward(m: Machine, model: Object, node: Node) -> None:
-    """Runs `forward` as if the model, and the tensors that it is given, were on an accelerator."""
-    forward = definitions.method_of(m, model, "forward")
+def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
+    """Runs `forward`, or a step, as if the model and its inputs were on an accelerator."""
+    forward = definitions.method_of(m, model, entry)
     definition = definitions.function_node(m, forward) if forward else None
     if forward is None or definition is None:
         return

@@ -34,6 +34,8 @@ _PIPELINE_WORDS = (
     ".__getitem__ =",
     ".__getitem__=",
 )
+# Where a model's input comes from, on the CPU.
+_INPUT_WORDS = ("oader", "Image.open(", "return_tensors")
 _SCRIPT_WORDS = (".to(", ".cuda(", ".fit(", "from_numpy(", "torch.tensor(")
 _SCRIPT_LINE = re.compile(
     r"\n(?:if __name__|for |while |with |(?!def |class |from |import )[a-z_]\w*[^\n(]*\()"
@@ -93,7 +95,7 @@ class Search:
     def clues(self, module: Module) -> Iterator[int]:
         """Offsets in every piece that may hold a trigger. A file without any is never outlined."""
         masked = module.document.masked
-        words = ["oader", "_dl", " dl", "(dl", *self._data_words]
+        words = [*_INPUT_WORDS, "_dl", " dl", "(dl", *self._data_words]
         if module.document.is_notebook or _SCRIPT_LINE.search(masked):
             words += _SCRIPT_WORDS
         if self._seeks_logarithms:
@@ -127,7 +129,7 @@ class Search:
 
     def mixes_devices(self, piece: Piece) -> bool:
         body = _body(piece)
-        if _moves(body) and "oader" in body:
+        if _moves(body) and any(word in body for word in _INPUT_WORDS):
             return True
         if not _makes_cpu_tensor(body):
             return False
@@ -234,7 +236,7 @@ class Triggers:
         if not self._is_worth_forwarding(cls.masked):
             return []
         members = {member.name: member for member in cls.members}
-        reached = ["forward"] if "forward" in members else []
+        reached = [name for name in lightning.MODEL_ENTRIES if name in members]
         for name in reached:
             called = dict.fromkeys(_SELF_CALL.findall(members[name].masked))
             reached += [other for other in called if other in members and other not in reached]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from dllint.flow import attributes, containers
+from dllint.flow import attributes, containers, iteration
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
@@ -35,6 +35,7 @@ _PLACING = re.compile(
 _STREAM_NAME = re.compile(
     r"dataset|source|stream|pipe|iter|^ds$|_ds$|loader|reader|queue|generator", re.IGNORECASE
 )
+_DICT_READERS = ("json.load", "json.loads", "pickle.load", "yaml.safe_load", "yaml.load")
 _TRANSFORM_KEYWORDS = ("transform", "transforms", "target_transform")
 
 
@@ -150,6 +151,8 @@ class _Unknown(Behaviour):
             return found
         elif name == "forward" and "place" in target.state:
             return self.call(m, target, arguments)
+        elif name in ("keys", "values", "items") and _is_loaded_dict(target):
+            return iteration.new_iterator(m, f"dict_{name}", node, lambda at: Elements([]))
         elif "start_method" in target.memo:
             return standard.context_method(m, target, name, arguments)
         elif target.type_name.startswith("pathlib"):
@@ -169,6 +172,8 @@ class _Unknown(Behaviour):
         )
         if owner is not None and is_layer:
             target.memo.setdefault("parents", [owner])
+        if constant(arguments.keywords.get("return_tensors")) == "pt" and "place" not in target.state:
+            return huggingface.encoded_batch(m, arguments)
         if any(_LOSS_NAME.match(name) for name in names):
             return (
                 torch_nn.loss(m, arguments) if target.is_assumed and len(arguments.positional) == 2 else None
@@ -180,6 +185,11 @@ class _Unknown(Behaviour):
         ):
             return models.call(m, target, arguments, checked=0) if arguments.positional else None
         return _dataset_from(m, last_word(arguments.node), arguments)
+
+
+def _is_loaded_dict(symbol: Symbol) -> bool:
+    """What JSON, YAML or pickle gave, and has keys, is a plain dict."""
+    return isinstance(symbol.origin, Call) and spelling(symbol.origin.function) in _DICT_READERS
 
 
 def _is_pipeline(model: Symbol) -> bool:
