@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 MAX_PIECE_CHARACTERS = 2 * 2**20
 MAX_NESTING_SCORE = 1000
-_STACK_BYTES = 256 * 2**20
+# CPython on Windows refuses 256 MiB or more.
+_STACK_BYTES = 255 * 2**20
 _RECURSION_LIMIT = 20_000
 
 _SCORED = re.compile(r"""[-+*/%@&|^~<>.,:"(\[{)\]}\n]|\b(?:lambda|elif|not|and|or|if|await|for|in|case)\b""")
