@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dllint.config import Options, UsageError
-from dllint.finding import Finding, LoaderError
+from dllint.finding import Finding, LoaderError, NotTriedWarning
 from dllint.version import __version__
 
-__all__ = ["Finding", "LoaderError", "UsageError", "__version__", "check", "check_loader"]
+__all__ = ["Finding", "LoaderError", "NotTriedWarning", "UsageError", "__version__", "check", "check_loader"]
 
 _Path = str | os.PathLike[str]
 
@@ -43,13 +43,18 @@ def check_loader(
     """Takes a few batches from a live loader or dataset through real workers, within `timeout` seconds.
 
     Raises `LoaderError` if they do not come, with the object at fault, the line that defined it and the
-    remedy. The loader, the default start method and the random state stay as they were.
+    remedy. Nothing that the program computes or writes is changed. Where that rules out a trial, it warns
+    with `NotTriedWarning`.
     """
-    from dllint.runtime import errors_of
+    import warnings
+
+    from dllint.runtime import check_each
 
     __tracebackhide__ = True  # For pytest.
-    caller = sys._getframe(1)
-    for error, _ in errors_of(
-        loader, start_method, batches, timeout, (caller.f_code.co_filename, caller.f_lineno)
-    ):
-        raise error
+    frame = sys._getframe(1)
+    caller = frame.f_code.co_filename, frame.f_lineno
+    for checked in check_each(loader, start_method, batches, timeout, caller):
+        if checked.error is not None:
+            raise checked.error
+        if checked.not_tried:
+            warnings.warn(f"the loader was not tried, as {checked.not_tried}", NotTriedWarning, stacklevel=2)

@@ -129,13 +129,17 @@ class LoaderError(RuntimeError):
         self.findings = findings
 
 
+class NotTriedWarning(RuntimeWarning):
+    """A live loader could not be tried without harm to the program, so nothing is known of it."""
+
+
 # The reason of a loader that fails for something other than its start method.
 ANY_START_METHOD = "it raises under any start method"
 NO_WORKERS = "it has no workers"
 # What a suppression comment names to accept a loader that is unknown.
 UNKNOWN_LOADER = "unknown-loader"
 
-RunResult = Literal["failed", "inconclusive", "never started", "passed"]
+RunResult = Literal["failed", "inconclusive", "not tried", "never started", "passed"]
 
 
 @dataclass(frozen=True, slots=True)

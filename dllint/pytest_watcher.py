@@ -9,14 +9,14 @@ from typing import Any
 
 import pytest
 
-from dllint.report.text import counted
-from dllint.runtime import errors_of
+from dllint.report.text import counted, printable, relative_path
+from dllint.runtime import check_each
 from dllint.verify.probe import sites
 from dllint.verify.probe.imports import precede
 from dllint.verify.probe.loaders import in_worker
-from dllint.verify.probe.trial import BATCHES
+from dllint.verify.probe.outcomes import BATCHES
 
-_TRIED = "dllint_loaders_tried"
+_TRIED, _UNTRIED = "dllint_loaders_tried", "dllint_loaders_not_tried"
 
 
 class Watcher:
@@ -32,7 +32,9 @@ class Watcher:
         # What has happened since the last report.
         self._pending: list[str] = []
         self._tried = 0
+        self._untried: list[str] = []
         self._total = 0
+        self._all_untried: list[str] = []
         precede("torch.utils.data.dataloader", "DataLoader.__iter__", self._check)
 
     def _check(self, loader: Any) -> None:
@@ -45,7 +47,6 @@ class Watcher:
                 self._errors[id(loader)] = self._errors_of(loader)
             finally:
                 self._is_on = True
-            self._tried += 1
         self._pending += self._errors[id(loader)]
 
     def _errors_of(self, loader: Any) -> list[str]:
@@ -53,9 +54,17 @@ class Watcher:
         # One that asks for fork will never be spawned.
         method = "fork" if own is not None and own.get_start_method() == "fork" else "spawn"
         site = sites.current_site() or ("<unknown>", 1)
-        errors = errors_of(loader, method, BATCHES, self._timeout, (site[0], site[1]))
-        # A test may well expect an error that has nothing to do with workers.
-        return [str(error) for error, is_general in errors if not is_general]
+        errors = []
+        for checked in check_each(loader, method, BATCHES, self._timeout, (site[0], site[1])):
+            if checked.not_tried:
+                place = printable(f"{relative_path(site[0])}:{site[1]}")
+                self._untried.append(f"The loader at {place} was not tried, as {checked.not_tried}.")
+                continue
+            self._tried += 1
+            # A test may well expect an error that has nothing to do with workers.
+            if checked.error is not None and not checked.is_general:
+                errors.append(str(checked.error))
+        return errors
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -83,15 +92,19 @@ class Watcher:
             report.sections.append(("dllint", text))
         # On the report, which pytest-xdist sends to the process that prints the total.
         setattr(report, _TRIED, self._tried)
-        self._pending, self._tried = [], 0
+        setattr(report, _UNTRIED, self._untried)
+        self._pending, self._tried, self._untried = [], 0, []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         self._total += getattr(report, _TRIED, 0)
+        self._all_untried += getattr(report, _UNTRIED, [])
 
     pytest_collectreport = pytest_runtest_logreport
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(f"dllint tried {counted(self._total, 'loader')} with workers.")
+        for line in dict.fromkeys(self._all_untried):
+            terminalreporter.write_line(line)
 
     def pytest_unconfigure(self) -> None:
         self._is_on = False

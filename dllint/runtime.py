@@ -8,28 +8,46 @@ import sys
 import time
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from dllint.finding import LoaderError
 from dllint.report.failure import failure_text
+from dllint.report.text import printable
 from dllint.verify.live import failure_of_loader
 from dllint.verify.probe.live import loaders_in
 from dllint.verify.probe.loaders import in_worker
+from dllint.verify.probe.plan import NotTried
 
 
-def errors_of(
+class Checked(NamedTuple):
+    """What became of one loader. It passed if it has neither an error nor a reason."""
+
+    error: LoaderError | None = None
+    # Whether it fails in the same way without workers.
+    is_general: bool = False
+    not_tried: str = ""
+
+
+def check_each(
     subject: Any, method: str, batches: int, timeout: float, caller: tuple[str, int]
-) -> Iterator[tuple[LoaderError, bool]]:
-    """For each loader of the subject that fails, the error, and whether it fails without workers too."""
+) -> Iterator[Checked]:
+    """For each loader of the subject."""
     _require_valid(method, batches, timeout)
     end = time.time() + timeout
     import_module("torch.utils.data")
     # A worker that imports the script again may get here.
     for loader in () if in_worker() else loaders_in(subject):
         seconds = max(math.ceil((end - time.time()) * 10) / 10, 0.1)
-        if failed := failure_of_loader(loader, method, batches, seconds, caller):
+        try:
+            failed = failure_of_loader(loader, method, batches, seconds, caller)
+        except NotTried as reason:
+            yield Checked(not_tried=printable(str(reason)))
+            continue
+        if failed is None:
+            yield Checked()
+        else:
             text = failure_text(method, failed.findings, failed.remarks)
-            yield LoaderError(text, tuple(failed.findings)), failed.is_general
+            yield Checked(LoaderError(text, tuple(failed.findings)), failed.is_general)
 
 
 def _require_valid(method: str, batches: int, timeout: float) -> None:

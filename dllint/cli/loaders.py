@@ -35,6 +35,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
             python=arguments.python,
             timeout=timeout,
             settings=inputs.settings,
+            tell=terminal.warn,
         )
     loaders = sorted(watched.loaders, key=lambda loader: loader.location.order)
     terminal.deliver(_listing(loaders, result.files, arguments, terminal), arguments.output_file)

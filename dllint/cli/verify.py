@@ -24,6 +24,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
             keep=arguments.keep,
             settings=inputs.settings,
             progress=progress,
+            tell=terminal.warn,
         )
     result = replace(result, findings=sorted(verified.findings, key=lambda finding: finding.order))
     return conclude(result, session, inputs, arguments, terminal, built=verified.loaders)

@@ -83,6 +83,8 @@ def _rows(loader: LoaderSummary) -> Iterator[_Row]:
         )
         # The verdict on a place where one loader failed says nothing of the others.
         is_decided_by_run = loader.status == "fails" and loader.result == "failed"
+        if built.result == "not tried":
+            row = row._replace(notes=tuple(f"not tried, as {reason}" for reason in built.reasons))
         if built.result == "failed":
             row = row._replace(status=f"failed{_listed(built.codes)}")
         elif is_decided_by_run or (built.result == "passed" and loader.status != "fails"):

@@ -40,8 +40,9 @@ def verify(
     keep: str | None,
     settings: Settings,
     progress: Callable[[int, int], None] | None = None,
+    tell: Callable[[str], None] = lambda remark: None,
 ) -> Verified:
-    """Raises `UsageError`."""
+    """`tell` gets remarks on how the program was run. Raises `UsageError`."""
     from dllint.verify.census import census_of
     from dllint.verify.interpreter import command_with, interpreter_with_torch
     from dllint.verify.program import verify_program
@@ -52,7 +53,7 @@ def verify(
     command = command_with(command, python) if command else None
     interpreter = interpreter_with_torch(python, command)
     keeper = Keeper(keep) if keep else None
-    with Workspace(timeout, settings) as workspace:
+    with Workspace(timeout, settings, tell) as workspace:
         if command is None:
             verdicts = verify_slices(findings, workspace, interpreter, keeper, progress)
             pairs = zip(findings, verdicts, strict=True)
@@ -75,6 +76,7 @@ def watch(
     python: str | None,
     timeout: float,
     settings: Settings,
+    tell: Callable[[str], None],
 ) -> Watched:
     """The loaders of the source, joined with those of a run. Raises `UsageError`."""
     from dllint.verify.census import census_of, joined
@@ -84,7 +86,7 @@ def watch(
 
     command = command_with(command, python)
     interpreter = interpreter_with_torch(python, command, "trying the loaders")
-    with Workspace(timeout, settings) as workspace:
+    with Workspace(timeout, settings, tell) as workspace:
         run = watch_loaders(workspace, command, interpreter if python else None)
     ending = run.ending("the program") if run.status or run.timed_out else None
     return Watched(joined(listed, census_of(run)), trouble_with(run), ending)

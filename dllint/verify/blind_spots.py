@@ -6,7 +6,7 @@ import ast
 import os
 
 from dllint.syntax.nodes import Comprehension, ancestors, last_name, statement_of
-from dllint.verify.running import Run
+from dllint.verify.events import Run
 from dllint.verify.slicing.script import Script
 
 # What is inside one of these may not be evaluated, though its line runs.

@@ -12,7 +12,7 @@ from dllint.finding import NO_WORKERS, UNKNOWN_LOADER, BuiltLoader, LoaderSummar
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.verify.discovered import finding_of, is_suppressed
-from dllint.verify.running import Event, Run
+from dllint.verify.events import Event, Run
 
 _LENT = "it ran without workers, and was tried with one"
 _UNLISTED = "it was not found in the source, so its other settings are not known"
@@ -33,6 +33,7 @@ def census_of(run: Run) -> Census:
     built = {event["serial"]: event for event in run.all("built")}
     iterated = {event["serial"]: event for event in run.all("iterated")}
     tested = {event["serial"]: event for event in run.all("tested")}
+    gave = {event["serial"]: event for event in run.all("gave")}
     alike = {event["serial"]: event["tested"] for event in run.all("alike")}
     replaced = {event["replaces"] for event in built.values()} - iterated.keys()
     found: dict[str, list[Event]] = {}
@@ -49,7 +50,10 @@ def census_of(run: Run) -> Census:
         )
         if serial in iterated:
             faults = [fault for own in dict.fromkeys((model, serial)) for fault in found.get(own, ())]
-            loader = _judged(loader, tested.get(model), faults, run)
+            test = tested.get(model)
+            if test is None or test["result"] in ("not tried", "inconclusive"):
+                test = gave.get(serial, test)
+            loader = _judged(loader, test, faults, run)
         while event["replaces"] in built:
             event = built[event["replaces"]]
         counts[_site_of(event), loader] += 1
@@ -74,11 +78,13 @@ def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: R
         reasons = reasons or [trouble[-1]["detail"] if trouble else "no trial of it came to an end"]
     elif result == "inconclusive":
         reasons = ["its worker was still starting when time ran out"]
+    elif result == "not tried":
+        reasons = [test["failure"]]
     elif result == "failed":
         reasons = reasons or [f"trying it gave {test['failure']}"]
     if test and test["method"] == "fork":
         reasons.append("its workers are forked")
-    if test and not loader.workers:
+    if test and result != "not tried" and not loader.workers:
         reasons.append(_LENT)
     codes = sorted({fault["code"] for fault in faults})
     return replace(loader, result=result, reasons=tuple(reasons), codes=tuple(codes))

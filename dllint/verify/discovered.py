@@ -14,7 +14,7 @@ from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.source.suppression import suppressions_in
 from dllint.syntax.nodes import Definition, ancestors
-from dllint.verify.running import Event, Run
+from dllint.verify.events import Event, Run
 from dllint.verify.syntax import CannotRebuild, Source
 
 _HELP = {

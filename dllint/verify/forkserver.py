@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dllint.config import UsageError
-from dllint.verify.processes import end_all
+from dllint.verify.processes import Family
 from dllint.verify.running import Child, Launch, launcher, tail_of
 from dllint.verify.workspace import Workspace, uninterrupted
 
@@ -55,7 +55,7 @@ class Server:
             self._process = subprocess.Popen(
                 [self._python, "-c", "from dllint_probe.server import main; main()"],
                 cwd=self._workspace.new_folder(),
-                env=self._workspace.environment() | {_MARK: self._workspace.folder},
+                env=self._workspace.slice_environment() | {_MARK: self._workspace.folder},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -67,7 +67,7 @@ class Server:
         """`spares` is for how many workers to save the import of torch."""
         folder = os.path.dirname(script)
         if self._process is None:
-            return launcher([self._python, script], self._workspace.environment(), folder)
+            return launcher([self._python, script], self._workspace.slice_environment(), folder)
 
         def launch(variables: dict[str, str], log: str) -> Child:
             request = {"script": script, "folder": folder, "environment": variables, "log": log}
@@ -101,7 +101,7 @@ class Server:
         process, self._process, self._buffer = self._process, None, b""
         if process is not None:
             with uninterrupted(), process:
-                end_all(process.pid, f"{_MARK}={self._workspace.folder}")
+                Family(process.pid, _MARK, self._workspace.folder).kill()
 
 
 class _Forked:

@@ -27,7 +27,8 @@ else:
 def command_with(command: Sequence[str], python: str | None) -> list[str]:
     """`--python` takes the place of a bare `python`, and runs a bare script."""
     program, *arguments = command
-    if program.endswith(".py") and not os.access(program, os.X_OK):
+    # Windows starts no script by itself, though it calls every file executable.
+    if program.lower().endswith(".py") and (sys.platform == "win32" or not os.access(program, os.X_OK)):
         return [_located(python) if python else interpreter_with_torch(None, None), program, *arguments]
     if python and _PYTHON.fullmatch(program):
         return [_located(python), *arguments]

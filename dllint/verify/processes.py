@@ -1,66 +1,62 @@
-"""Ends a run's processes, all of them and no others."""
+"""The processes of a run: all of them and no others."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable
+
+import psutil
 
 _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.01
 
 
-def end_all(leader: int, mark: str) -> None:
-    """Ends the group of `leader`, and any process that left it but has `mark` in its environment."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
-    elif os.path.exists("/proc/self/environ"):
+class Family:
+    """The group of `leader`, and any process that has left it but has this variable in its environment."""
+
+    def __init__(self, leader: int, variable: str, value: str) -> None:
+        self._leader, self._variable, self._value = leader, variable, value
+        # A dying process has lost its environment.
+        self._known: set[psutil.Process] = set()
+        with contextlib.suppress(psutil.Error):
+            self._known.add(psutil.Process(leader))
+
+    def alive(self) -> list[psutil.Process]:
+        members = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if self._is_member(process) and process.status() != psutil.STATUS_ZOMBIE:
+                    members.append(process)
+        self._known.update(members)
+        return members
+
+    def _is_member(self, process: psutil.Process) -> bool:
+        if process in self._known or (sys.platform != "win32" and os.getpgid(process.pid) == self._leader):
+            return True
+        return process.environ().get(self._variable) == self._value
+
+    def interrupt(self) -> bool:
+        """Whether there was any to interrupt. Windows has no such signal for another process."""
+        members = [] if sys.platform == "win32" else self.alive()
+        for process in members:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(signal.SIGINT)
+        return bool(members)
+
+    def kill(self) -> bool:
+        """Whether there was any to kill."""
+        has_killed = False
         # The resource tracker is spared at first. It removes the others' semaphores, and then ends.
-        killed: set[tuple[str, bytes]] = set()
-        _repeat(lambda: _kill_listed(leader, mark, killed, spare=b"resource_tracker"))
-        _repeat(lambda: _kill_listed(leader, mark, killed, spare=None))
-    else:
-        # It ignores SIGTERM.
-        _repeat(lambda: _signal_group(leader, signal.SIGTERM))
-        _signal_group(leader, signal.SIGKILL)
-
-
-def _repeat(any_left: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any_left() and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-
-
-def _signal_group(leader: int, number: int) -> bool:
-    try:
-        os.killpg(leader, number)
-    except (ProcessLookupError, PermissionError):
-        return False
-    return True
-
-
-def _kill_listed(leader: int, mark: str, killed: set[tuple[str, bytes]], spare: bytes | None) -> bool:
-    """A dying process has lost its environment, so `killed` knows it by its id and starting time."""
-    wanted = os.fsencode(mark)
-    found = False
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, ValueError):
-            fields = _read(pid, "stat").rpartition(b")")[2].split()
-            state, group, identity = fields[0], int(fields[2]), (pid, fields[19])
-            is_known = group == leader or identity in killed
-            if state == b"Z" or not (is_known or wanted in _read(pid, "environ").split(b"\0")):
-                continue
-            found = True
-            if spare is None or spare not in _read(pid, "cmdline"):
-                os.kill(int(pid), signal.SIGKILL)
-                killed.add(identity)
-    return found
-
-
-def _read(pid: str, name: str) -> bytes:
-    with open(f"/proc/{pid}/{name}", "rb") as stream:
-        return stream.read()
+        for spares_tracker in (True, False):
+            end = time.monotonic() + _GRACE_SECONDS
+            while (members := self.alive()) and time.monotonic() < end:
+                for process in members:
+                    with contextlib.suppress(psutil.Error, OSError):
+                        if not (spares_tracker and "resource_tracker" in " ".join(process.cmdline())):
+                            process.kill()
+                            has_killed = True
+                time.sleep(_POLL_SECONDS)
+        return has_killed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,8 @@ from dllint.config import UsageError
 from dllint.finding import Finding, Verdict
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
 from dllint.verify.discovered import discovered_findings
-from dllint.verify.running import Launch, Run, launcher, run_under_probe
+from dllint.verify.events import Run
+from dllint.verify.running import Launch, launcher, run_under_probe
 from dllint.verify.syntax import CannotRebuild, Source
 from dllint.verify.workspace import Workspace
 
@@ -27,40 +29,42 @@ def verify_program(
 ) -> tuple[list[Finding], Run]:
     """With the run that tested the loaders."""
     verdicts: dict[int, Verdict] = {}
-    ordinary: list[dict[str, Any]] = []
-    on_device: list[dict[str, Any]] = []
+    claims: list[dict[str, Any]] = []
     sources: dict[str, Source] = {}
     for number, finding in enumerate(findings):
         try:
             if not is_testable(finding):
                 raise CannotRebuild(NOTHING_TO_RUN)
-            claim = claim_of(number, finding, places_in_sources(finding, sources))
-            (on_device if finding.code in DEVICE_CODES else ordinary).append(claim)
+            claims.append(claim_of(number, finding, places_in_sources(finding, sources)))
         except CannotRebuild as reason:
             verdicts[number] = Verdict("inconclusive", "program", str(reason))
-    # A pretended GPU changes what the program does, so the other findings get a run without it.
-    groups = [claims for claims in (ordinary, on_device) if claims] or [[]]
-    runs = []
-    for claims in groups:
-        progress(len(verdicts), len(findings))
-        run = run_under_probe(
-            workspace,
-            _launcher(workspace, command, python),
-            claims,
-            workspace.timeout,
-            lambda settled: progress(len(verdicts) + settled, len(findings)),
-            is_slice=False,
-            simulate=claims is on_device,
-            discover=claims is groups[0],
-        )
-        runs.append(run)
-        verdicts.update({claim["number"]: _verdict(run, claim["number"]) for claim in claims})
+    progress(len(verdicts), len(findings))
+    run = run_under_probe(
+        workspace,
+        _launcher(workspace, command, python),
+        claims,
+        workspace.timeout,
+        lambda settled: progress(len(verdicts) + settled, len(findings)),
+        is_slice=False,
+        simulate=any(claim["code"] in DEVICE_CODES for claim in claims),
+        discover=True,
+    )
+    verdicts.update({claim["number"]: _verdict(run, claim["number"]) for claim in claims})
+    _tell_of_device_fault(run, workspace)
     progress(len(findings), len(findings))
     judged = [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)]
-    new = discovered_findings(runs[0], judged, workspace.settings)
-    if not judged and not new and (trouble := trouble_with(runs[0])):
+    new = discovered_findings(run, judged, workspace.settings)
+    if not judged and not new and (trouble := trouble_with(run)):
         raise UsageError(trouble)
-    return judged + new, runs[0]
+    return judged + new, run
+
+
+def _tell_of_device_fault(run: Run, workspace: Workspace) -> None:
+    """Only of the run's first: the later ones may follow from it."""
+    for fault in run.all("device fault")[:1]:
+        if not fault["is_flagged"]:
+            place = f"{os.path.basename(fault['file'])}:{fault['line']}"
+            workspace.tell(f"on a GPU, {place} would raise {fault['error']} (simulated; the program went on)")
 
 
 def watch_loaders(workspace: Workspace, command: Sequence[str], python: str | None) -> Run:
@@ -74,7 +78,9 @@ def _launcher(workspace: Workspace, command: Sequence[str], python: str | None) 
     environment = workspace.environment()
     if python is not None:
         environment["PATH"] = os.pathsep.join((os.path.dirname(python), environment.get("PATH", os.defpath)))
-    return launcher(command, environment)
+    # As a shell would. Windows itself looks first beside dllint's base interpreter, and for no batch file.
+    program = shutil.which(command[0], path=environment.get("PATH")) or command[0]
+    return launcher([program, *command[1:]], environment)
 
 
 def _verdict(run: Run, number: int) -> Verdict:

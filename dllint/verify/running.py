@@ -7,17 +7,17 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from dllint.config import UsageError
+from dllint.verify.events import EventReader, Run
 from dllint.verify.probe.plan import PLAN_VARIABLE
-from dllint.verify.processes import end_all
+from dllint.verify.processes import Family
+from dllint.verify.stopping import Stopping
 from dllint.verify.workspace import Workspace, uninterrupted
-
-Event = dict[str, Any]
 
 _POLL_SECONDS = 0.01
 _MAX_LOG_BYTES = 2**22
@@ -39,52 +39,11 @@ class Child(Protocol):
 Launch = Callable[[dict[str, str], str], Child]
 
 
-@dataclass
-class Run:
-    events: list[Event] = field(default_factory=list)
-    # None if it was stopped.
-    status: int | None = None
-    timed_out: bool = False
-    seconds: float = 0.0
-    # The last lines that it printed.
-    output: str = ""
-
-    def all(self, name: str) -> list[Event]:
-        return [event for event in self.events if event["event"] == name]
-
-    def verdict(self, claim: int) -> Event | None:
-        """Of several processes' verdicts, the strongest and then the latest."""
-        own = [event for event in self.all("verdict") if event["claim"] == claim]
-        return max(reversed(own), key=lambda e: (e["status"] == "confirmed", e["final"]), default=None)
-
-    def settled(self) -> int:
-        return len({event["claim"] for event in self.all("verdict") if event["final"]})
-
-    def ending(self, what: str) -> str:
-        """How it ended, as the start of a reason."""
-        crashes = self.all("crash")
-        if self.timed_out:
-            return f"{what} was stopped at the time limit of {self.seconds:.0f} s"
-        if self.status and self.status > 0 and crashes:
-            return f"{what} failed with {crashes[-1]['error']}"
-        if not self.status:
-            return f"{what} ended"
-        if self.status > 0:
-            return f"{what} exited with status {self.status}"
-        with contextlib.suppress(ValueError):
-            return f"{what} was killed by {signal.Signals(-self.status).name}"
-        return f"{what} was killed by signal {-self.status}"
-
-    def last_words(self) -> str:
-        """A line to add to a reason, where no exception says it all."""
-        unexplained = (self.status or self.timed_out) and not self.all("crash")
-        return f"\nits last output: {self.output}" if unexplained and self.output else ""
-
-
 def launcher(command: Sequence[str], environment: dict[str, str], folder: str | None = None) -> Launch:
     def launch(variables: dict[str, str], log: str) -> Child:
         try:
-            with open(log, "ab") as output:
+            with open(log, "ab") as output, _interruptible_children():
+                # In a group of its own, so that Ctrl-C reaches dllint alone, which then picks the moment.
                 return subprocess.Popen(
                     command,
                     cwd=folder,
@@ -93,11 +52,22 @@ def launcher(command: Sequence[str], environment: dict[str, str], folder: str | 
                     stdout=output,
                     stderr=output,
                     start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
         except OSError as error:
             raise UsageError(f"cannot run `{command[0]}`: {error.strerror}") from None
 
     return launch
+
+
+@contextlib.contextmanager
+def _interruptible_children() -> Iterator[None]:
+    """A shell has its background jobs ignore SIGINT, and a child would inherit that."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32" and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, lambda number, frame: None)
+            stack.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
+        yield
 
 
 def run_under_probe(
@@ -110,58 +80,71 @@ def run_under_probe(
 ) -> Run:
     """Stops the program once every claim is settled, if there is any."""
     folder = workspace.new_folder()
-    plan, events, log = (os.path.join(folder, name) for name in ("plan.json", "events", "output"))
+    plan, log = os.path.join(folder, "plan.json"), os.path.join(folder, "output")
     deadline = time.time() + seconds
     with open(plan, "w", encoding="utf-8") as stream:
-        fields = {"scratch": workspace.folder, "events": events, "deadline": deadline, "timeout": seconds}
+        fields = {"scratch": workspace.folder, "folder": folder, "deadline": deadline, "timeout": seconds}
         json.dump(
             {"claims": claims, "start_method": workspace.settings.start_method, **fields, **switches}, stream
         )
     run = Run(seconds=workspace.timeout)
-    with open(events, "a+b") as source, contextlib.ExitStack() as stack:
+    reader = EventReader(folder, run)
+
+    def follow() -> bool:
+        if reader.read():
+            on_progress(run.settled())
+        _trim(log)
+        return bool(reader.busy)
+
+    with contextlib.ExitStack() as stack:
         with uninterrupted():
             child = launch({PLAN_VARIABLE: plan}, log)
-            stack.callback(_end, child, f"{PLAN_VARIABLE}={plan}")
-        reader = _Reader(source, run)
-        while True:
-            run.status = child.poll()
-            if reader.read():
-                on_progress(run.settled())
-                if claims and run.settled() == len(claims) and not reader.busy:
-                    break
-            run.timed_out = run.status is None and time.time() > deadline
-            if run.status is not None or run.timed_out:
-                break
-            _trim(log)
-            time.sleep(_POLL_SECONDS)
-        run.output = tail_of(log)
+            family = Family(child.pid, PLAN_VARIABLE, plan)
+            stack.callback(_kill, child, family, run, None if switches["is_slice"] else workspace.tell)
+        # A slice is dllint's own, and writes nothing that is kept.
+        stopping = None if switches["is_slice"] else Stopping(run, folder, family, follow)
+        try:
+            _await_verdicts(child, run, len(claims), deadline, follow)
+            run.output = tail_of(log)
+            if stopping is not None:
+                _stop(stopping, run, deadline)
+                follow()
+        except KeyboardInterrupt:
+            if stopping is not None:
+                workspace.tell("stopping the program at its next batch; press Ctrl-C again to hurry")
+                stopping.after_ctrl_c()
+            raise
     return run
 
 
-def _end(child: Child, mark: str) -> None:
+def _await_verdicts(child: Child, run: Run, claims: int, deadline: float, follow: Callable[[], bool]) -> None:
+    while True:
+        run.status = child.poll()
+        is_experimenting = follow()
+        if claims and run.settled() == claims and not is_experimenting:
+            return
+        run.timed_out = run.status is None and time.time() > deadline
+        if run.status is not None or run.timed_out:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _stop(stopping: Stopping, run: Run, deadline: float) -> None:
+    if run.status is not None:
+        stopping.what_is_left()
+    elif run.timed_out:
+        stopping.at_the_next_batch()
+    else:
+        stopping.after_the_verdicts(deadline)
+
+
+def _kill(child: Child, family: Family, run: Run, tell: Callable[[str], None] | None) -> None:
     with uninterrupted():
-        end_all(child.pid, mark)
+        if family.kill():
+            run.force = "killed"
         child.wait()
-
-
-class _Reader:
-    def __init__(self, source: Any, run: Run) -> None:
-        self.source, self.run = source, run
-        self.busy: set[int] = set()
-        self._rest = b""
-
-    def read(self) -> bool:
-        *lines, self._rest = (self._rest + self.source.read()).split(b"\n")
-        for line in lines:
-            with contextlib.suppress(ValueError):
-                event = json.loads(line)
-                if event["event"] == "busy":
-                    self.busy.add(event["pid"])
-                elif event["event"] == "idle":
-                    self.busy.discard(event["pid"])
-                else:
-                    self.run.events.append(event)
-        return bool(lines)
+        if tell is not None and (remark := run.remark_on_stopping()):
+            tell(remark)
 
 
 def _trim(log: str) -> None:

@@ -17,8 +17,9 @@ from dllint.finding import Finding, Verdict
 from dllint.index.store import REPRODUCER_HEADER
 from dllint.verify.blind_spots import doubt_about, lend_what_was_missed
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, place_of
+from dllint.verify.events import Run
 from dllint.verify.forkserver import Server, ServerLost
-from dllint.verify.running import Run, run_under_probe
+from dllint.verify.running import run_under_probe
 from dllint.verify.slicing.building import scripts_for
 from dllint.verify.slicing.options import command_lines, set_command_line
 from dllint.verify.slicing.repairs import Repair

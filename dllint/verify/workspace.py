@@ -8,15 +8,20 @@ import re
 import shutil
 import signal
 import stat
+import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 from dllint.config import Settings, UsageError
+from dllint.verify.probe.plan import TEMPORARY_FOLDER
 
 _PROBE = os.path.join(os.path.dirname(__file__), "probe")
+# A socket's path holds 103 bytes on macOS, and torch shares tensors through one under the temporary folder.
+_MAX_SOCKET_PATH = 103
+_LONGEST_SOCKET = f"/dllint-XXXXXXXX/{TEMPORARY_FOLDER}/torch-shm-dir-XXXXXX/manager.sock"
 _SHARED_MEMORY = "/dev/shm"
 _NAMED_BY_PROCESS = re.compile(r"(?:__KMP_REGISTERED_LIB|torch|sem\.dllint)_(\d+)_")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -51,8 +56,9 @@ finally:
 
 
 class Workspace:
-    def __init__(self, timeout: float, settings: Settings) -> None:
-        self.timeout, self.settings = timeout, settings
+    def __init__(self, timeout: float, settings: Settings, tell: Callable[[str], None]) -> None:
+        """`tell` takes what the user should know of how the program was run."""
+        self.timeout, self.settings, self.tell = timeout, settings, tell
         self._exits = contextlib.ExitStack()
         self._runs = 0
 
@@ -60,7 +66,7 @@ class Workspace:
         with self._exits:
             self._exits.enter_context(_signals_handled(_interrupt))
             try:
-                self.folder = os.path.realpath(tempfile.mkdtemp(prefix="dllint-"))
+                self.folder = new_scratch_folder()
                 self._exits.callback(remove, self.folder)
                 self._exits.callback(self._remove_shared_memory)
                 self._furnish()
@@ -77,7 +83,6 @@ class Workspace:
         shutil.copytree(_PROBE, os.path.join(hook, "dllint_probe"))
         with open(os.path.join(hook, "sitecustomize.py"), "w", encoding="utf-8") as stream:
             stream.write(_SITECUSTOMIZE)
-        os.mkdir(os.path.join(self.folder, "t"))
 
     def _remove_shared_memory(self) -> None:
         with contextlib.suppress(OSError), open(os.path.join(self.folder, "hook", "pids")) as stream:
@@ -93,13 +98,26 @@ class Workspace:
         path = [os.path.join(self.folder, "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
         return {
             **os.environ,
-            # A killed program cannot remove its temporary files, so they go where we can.
-            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), os.path.join(self.folder, "t")),
             "PYTHONPATH": os.pathsep.join(path),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
+        }
+
+    def slice_environment(self) -> dict[str, str]:
+        return {
+            **self.environment(),
+            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), os.path.join(self.folder, TEMPORARY_FOLDER)),
             "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
         }
+
+
+def new_scratch_folder() -> str:
+    parent = os.path.realpath(tempfile.gettempdir())
+    if sys.platform != "win32" and len(os.fsencode(parent + _LONGEST_SOCKET)) > _MAX_SOCKET_PATH:
+        parent = os.path.realpath("/tmp")
+    folder = tempfile.mkdtemp(prefix="dllint-", dir=parent)
+    os.mkdir(os.path.join(folder, TEMPORARY_FOLDER))
+    return folder
 
 
 def remove_shared_memory(pids: set[str]) -> None:

@@ -18,6 +18,7 @@ import dllint
 
 LINES = Path(__file__).read_text().splitlines()
 SET_BY_THE_TEST = None
+pytestmark = pytest.mark.filterwarnings("error::dllint.NotTriedWarning")
 
 
 class Rows(Dataset):
@@ -131,7 +132,7 @@ def test_a_sound_loader_passes_and_all_is_as_it_was():
     before = state()
     assert dllint.check_loader(loader) is None
     assert state() == before
-    assert sys.platform != "linux" or not data.is_shared()
+    assert not data.is_shared()
 
 
 def test_a_dataset_is_tried_without_collating():

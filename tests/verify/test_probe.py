@@ -33,6 +33,12 @@ WORKS = [
     "m = nn.Linear(4, 2).cuda(); m.load_state_dict(nn.Linear(4, 2).state_dict()); copy.deepcopy(m)(g)",
     "nn.Linear(4, 2).cuda().cpu()(x)",
     "assert g.is_cuda and not x.is_cuda and g.device.type == 'cuda' and g.view(-1).half().is_cuda",
+    "g + torch.randn(4, device='cuda', generator=torch.Generator('cuda')) + torch.cuda.FloatTensor(4)",
+    "f = io.BytesIO(); torch.save(g, f); f.seek(0); g + torch.load(f, map_location='cuda:0')",
+    "a = torch.cuda.Event(enable_timing=True); a.record(); assert a.elapsed_time(a) == 0",
+    "with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.device(0), torch.random.fork_rng(): g + g",
+    "assert torch.cuda.get_device_properties(0).total_memory",
+    "assert isinstance(torch.Generator(), torch.Generator)",
 ]
 FAILS = [
     "nn.Linear(4, 2).cuda()(x)",
@@ -45,9 +51,11 @@ FAILS = [
     "g + torch.zeros(4)",
     "g + torch.zeros_like(g, device='cpu')",
     "x.cuda(); g * x",
+    "x + torch.cuda.FloatTensor(4)",
+    "f = io.BytesIO(); torch.save(x, f); f.seek(0); x + torch.load(f, map_location='cuda')",
 ]
 RUNNER = """
-import copy, json, sys, torch
+import copy, io, json, sys, torch
 from torch import nn
 import torch.nn.functional as F
 from probe.simulation import simulate
@@ -56,7 +64,7 @@ simulate()
 errors = {}
 for snippet in json.load(sys.stdin):
     try:
-        exec(sys.argv[1] + "; " + snippet)
+        exec(sys.argv[1] + "\\n" + snippet)
         errors[snippet] = None
     except Exception as error:
         errors[snippet] = repr(error)
@@ -84,7 +92,7 @@ def test_the_simulation_rejects(snippet, errors):
     assert "Expected all tensors to be on the same device" in (errors[snippet] or "")
 
 
-@pytest.mark.parametrize("path", sorted(PROBE.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(PROBE.rglob("*.py")), ids=lambda path: path.name)
 def test_the_probe_is_python_3_9_and_needs_only_torch(path):
     nodes = list(ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))))
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import venv
@@ -156,22 +157,28 @@ def test_printing_and_reading_leave_the_json_whole(command, tmp_path):
     program(tmp_path, NOISE)
     run, findings = run_cli(tmp_path, ".", "--python", PYTHON, *command, input="for dllint")
     assert [finding["verdict"]["status"] for finding in findings] == ["confirmed"]
-    assert (run.returncode, run.stderr) == (1, "")
+    assert run.returncode == 1 and "findings" not in run.stderr and "\x1b" not in run.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process that leaves the group is not found")
+@pytest.fixture
+def temporary():
+    """Short enough for the sockets under it."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 @pytest.mark.parametrize(
     ("command", "number"),
     [((), signal.SIGINT), (("--", PYTHON, "program.py"), signal.SIGTERM)],
     ids=["slice", "program"],
 )
-def test_an_interrupt_leaves_no_process_or_file(command, number, tmp_path):
-    temporary, project = tmp_path / "tmp", tmp_path / "project"
-    temporary.mkdir()
+def test_an_interrupt_leaves_no_process_or_file(command, number, tmp_path, temporary):
+    project = tmp_path / "project"
     # Two processes, of which one leaves the group, and both ignore polite signals.
     action = (
         "import signal, tempfile; signal.signal(2, signal.SIG_IGN); signal.signal(15, signal.SIG_IGN); "
-        "os.fork() or os.setsid(); tempfile.mkstemp(f'.{os.getpid()}.pid'); time.sleep(600)"
+        "os.fork() or os.setsid(); os.close(tempfile.mkstemp(f'.{os.getpid()}.pid')[0]); time.sleep(600)"
     )
     program(project, action)
     environment = {**os.environ, "TMPDIR": str(temporary)}
@@ -183,10 +190,18 @@ def test_an_interrupt_leaves_no_process_or_file(command, number, tmp_path):
         pids = [int(file.suffixes[-2][1:]) for file in files]
         assert all(map(is_running, pids))
         process.send_signal(number)
-        assert process.communicate(timeout=60)[1] == "dllint: interrupted\n"
+        if command:
+            # Each further one gives up a gentler way of stopping the program.
+            assert "again to hurry" in process.stderr.readline()
+            for _ in range(2):
+                time.sleep(1)
+                process.send_signal(number)
+            assert "was killed" in process.stderr.readline()
+        assert process.stderr.read() == "dllint: interrupted\n"
     assert process.returncode == 130
     assert not any(map(is_running, pids))
-    assert list(temporary.iterdir()) == []
+    # A program's own temporary files are its own.
+    assert sorted(temporary.iterdir()) == (sorted(files) if command else [])
 
 
 def test_an_interpreter_without_torch_is_a_usage_error(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import multiprocessing
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -10,8 +11,10 @@ from typing import Any
 
 from . import sites
 from .failures import Failure, attempt, failure_of
-from .plan import Place
-from .tracer import evaluate, expression_of
+from .isolation import copies, shelter
+from .outcomes import CONTEXT_ATTRIBUTE
+from .plan import NotTried, Place
+from .tracer import evaluate, expression_of, peek, variables_of
 from .witness import Witness
 
 _SUCCESS = "torch accepts the arguments"
@@ -85,8 +88,17 @@ class Rejected(Witness):
 
     def _start(self, loader: Any) -> Failure | None:
         """With the loader's own settings, which a trial would replace."""
-        start, method = _loader_class().__iter__, sites.lenient_method() or sites.own_method(loader)
-        return attempt(lambda: next(sites.iterate(start, loader, method), None))
+
+        def start() -> Failure | None:
+            if loader.num_workers and copies.can_copy():
+                # No other fault then keeps a worker from starting.
+                vars(loader)[CONTEXT_ATTRIBUTE] = multiprocessing.get_context("fork")
+            failure = attempt(lambda: next(_loader_class().__iter__(loader), None))
+            if doubt := shelter.doubt_in(failure):
+                raise NotTried(doubt)
+            return failure
+
+        return self.apart(start)
 
 
 def _loader_class() -> Any:
@@ -110,8 +122,14 @@ class ReboundName(Witness):
         failure, name = failure_of(error), self.claim.place.text
         if "object is not callable" not in failure.message:
             return
-        rebound = evaluate(name, frame)
-        if isinstance(rebound, _loader_class()):
-            control = attempt(lambda: evaluate(expression_of(use), frame, **{name: type(rebound)}))
-            if control is None or str(control) != str(failure):
-                self.confirm(f"the next call raised {failure}", f"with `{name}` still the class, it does not")
+        rebound = peek(name, frame)
+        if not isinstance(rebound, _loader_class()):
+            return
+        evidence, variables = f"the next call raised {failure}", {**variables_of(frame), name: type(rebound)}
+        try:
+            control = self.apart(lambda: attempt(lambda: evaluate(expression_of(use), variables)))
+        except NotTried as reason:
+            self.confirm_unchecked(evidence, reason)
+            return
+        if control is None or str(control) != str(failure):
+            self.confirm(evidence, f"with `{name}` still the class, it does not")

@@ -9,8 +9,9 @@ from typing import Any
 from . import sites
 from .failures import Failure, attempt, failure_of
 from .graph import defined_at, reachable
-from .measure import fingerprint, isolated, seed_all
-from .trial import fetch_here, variant
+from .measure import fingerprint, seed_all
+from .outcomes import Report, fetch_without_workers, variant
+from .plan import Plan
 from .witness import Witness, counted
 
 _MAX_BATCHES = 200
@@ -22,7 +23,7 @@ class Inspector:
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self.collate = collate
 
-    def __call__(self, samples: Any) -> tuple[str, bool] | None:
+    def __call__(self, samples: Any) -> Report | None:
         """What went wrong, and whether each sample collates with a copy of itself."""
         try:
             batch = self.collate(samples)
@@ -37,7 +38,7 @@ class Inspector:
             attempt(lambda sample=sample: self.collate([sample, sample]))  # type: ignore[misc]
             for sample in samples
         )
-        return problem, alone
+        return Report((problem, alone))
 
 
 def _lost_keys(samples: Any, batch: Any) -> list[Any]:
@@ -115,7 +116,7 @@ class IgnoredBatch(Witness):
         parts = reachable(loader.collate_fn, "collate_fn")
         if not self.flags(loader) and not any(defined_at(trail.end, self.claim.place) for trail in parts):
             return
-        results = isolated(lambda: _collated(loader))
+        results = self.apart(lambda: _collated(self.plan, loader))
         if results is None:
             self.doubt("the dataset gave no samples to collate")
         elif results[0] == results[1]:
@@ -127,8 +128,8 @@ class IgnoredBatch(Witness):
             self.passed(loader, "the collate function's result depends on its batch")
 
 
-def _collated(loader: Any) -> tuple[str, str] | None:
-    batches = fetch_here(variant(loader, collate_fn=lambda samples: samples), 1).batches
+def _collated(plan: Plan, loader: Any) -> tuple[str, str] | None:
+    batches = fetch_without_workers(plan, variant(loader, collate_fn=Report), 1).batches
     if not batches or fingerprint(batches[0]) == fingerprint([]):
         return None
     seed_all(0)

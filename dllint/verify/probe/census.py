@@ -11,8 +11,8 @@ import traceback
 from typing import Any
 
 from .failures import instruction_span
+from .outcomes import Outcome
 from .plan import PROBE_FOLDER, Plan, is_installed, is_users, real_path
-from .trial import Outcome
 
 _SERIAL = "_dllint_serial"
 _serials = itertools.count()
@@ -40,9 +40,21 @@ def note_started(plan: Plan, loader: Any) -> None:
 
 
 def note_tested(plan: Plan, loader: Any, method: str, outcome: Outcome, is_decided: bool) -> None:
+    if outcome.not_tried:
+        note_untried(plan, loader, outcome.not_tried)
+        return
     result = "passed" if outcome.failure is None else "failed" if is_decided else "inconclusive"
     failure = outcome.failure and str(outcome.failure)
     plan.emit("tested", serial=serial_of(loader), result=result, method=method, failure=failure)
+
+
+def note_untried(plan: Plan, loader: Any, reason: str) -> None:
+    plan.emit("tested", serial=serial_of(loader), result="not tried", method=None, failure=reason)
+
+
+def note_gave(plan: Plan, loader: Any, method: str) -> None:
+    if plan.discover:
+        plan.emit("gave", serial=serial_of(loader), result="passed", method=method)
 
 
 def note_alike(plan: Plan, loader: Any, tested: str | None) -> None:

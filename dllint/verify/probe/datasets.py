@@ -13,9 +13,9 @@ from typing import Any
 
 from .failures import Failure, attempt, failure_of
 from .graph import defined_at, loaded_classes
-from .measure import isolated, patched
-from .tracer import evaluate
-from .trial import fetch_here
+from .measure import patched
+from .outcomes import fetch_without_workers
+from .tracer import peek
 from .witness import Witness, counted
 
 
@@ -117,7 +117,7 @@ class NoIndex(_Protocol):
         loader = sys.modules["torch.utils.data"].DataLoader(cls.__new__(cls), sampler=[0])
 
         def fetch(mend: Mend | None = None) -> Failure | None:
-            return fetch_here(loader).failure
+            return fetch_without_workers(self.plan, loader).failure
 
         failure = fetch()
         if failure is not None and self.is_predicted(failure):
@@ -207,11 +207,11 @@ class PatchedInstance(Witness):
         target = ast.parse(self.claim.place.text, mode="eval").body
         if not isinstance(target, ast.Attribute):
             return
-        dataset, method = evaluate(target.value, frame), target.attr
+        dataset, method = peek(target.value, frame), target.attr
         if isinstance(dataset, type):
             self.refute("the line patches a class, which takes effect")
             return
-        on_instance, on_class = isolated(lambda: _calls_of_patch(dataset, method))
+        on_instance, on_class = self.apart(lambda: _calls_of_patch(dataset, method))
         if on_instance:
             self.refute("the dataset's class hands on to the patched attribute")
         elif on_class:

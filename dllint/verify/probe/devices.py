@@ -12,9 +12,9 @@ from types import FrameType
 from typing import Any
 
 from .failures import Failure, attempt, failure_of
-from .forking import is_simulated
-from .plan import Place
-from .tracer import evaluate, expression_of
+from .forking import is_gpu_lost, is_simulated
+from .plan import NotTried, Place
+from .tracer import evaluate, expression_of, only_reads, peek, variables_of
 from .witness import Witness
 
 _DEVICE_SIGNS = ("same device", "two devices", "should be the same", "on cpu", "cuda:", "torch.cuda.")
@@ -28,7 +28,8 @@ class _Operand(Witness):
 
     def begin(self) -> None:
         for use in self._uses():
-            self.watch(use, after=self._worked, raised=functools.partial(self._raised, use))
+            raised, faulted = functools.partial(self._raised, use), functools.partial(self._faulted, use)
+            self.watch(use, after=self._worked, raised=raised, faulted=faulted)
         self.cause = self.watch(self.claim.place)
 
     def _uses(self) -> list[Place]:
@@ -44,22 +45,33 @@ class _Operand(Witness):
         return any(sign in failure.message for sign in self.signs)
 
     def _raised(self, use: Place, frame: FrameType, error: BaseException) -> None:
+        self._faulted(use, variables_of(frame), error)
+
+    def _faulted(self, use: Place, variables: dict[str, Any], error: BaseException) -> None:
         self.simulated = is_simulated() and self.signs is _DEVICE_SIGNS
         failure = failure_of(error).unwrapped(self._has_sign)
-        if not self._is_predicted(failure):
+        if not self._is_predicted(failure) or not self.cause.ran:
             return
-        expression = expression_of(use)
+        evidence = f"`{_short(use.text)}` raised {failure}"
+        try:
+            self.harmlessly(lambda: self._control(expression_of(use), variables, evidence))
+        except NotTried as reason:
+            self.confirm_unchecked(evidence, reason)
+
+    def _control(self, expression: ast.expr, variables: dict[str, Any], evidence: str) -> None:
+        if is_gpu_lost():
+            raise NotTried("a copy of the program cannot use its GPU")
         # Another part of the same statement may be what failed.
-        if not self.cause.ran or not self._is_predicted(attempt(lambda: evaluate(expression, frame))):
+        if not self._is_predicted(attempt(lambda: evaluate(expression, variables))):
             return
         converted, operand = _converting(expression, self.claim.place)
         for change, remedy in self.remedies.items():
-            control = attempt(lambda: evaluate(converted, frame, dllint_convert=_each_tensor(remedy)))  # noqa: B023
+            control = attempt(lambda: evaluate(converted, variables, dllint_convert=_each_tensor(remedy)))  # noqa: B023
             if not self._is_predicted(control):
                 result = "it works" if control is None else "that error is gone"
-                self.confirm(f"`{_short(use.text)}` raised {failure}", f"with {operand} {change}, {result}")
+                self.confirm(evidence, f"with {operand} {change}, {result}")
                 return
-        self.doubt(f"`{_short(use.text)}` raised {failure}\nbut converting {operand} does not cure it")
+        self.doubt(f"{evidence}\nbut converting {operand} does not cure it")
 
 
 def _short(text: str) -> str:
@@ -135,14 +147,22 @@ class DroppedMove(Witness):
         call = expression_of(self.claim.place)
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
             self._receiver = call.func.value
-            self._tensor = evaluate(self._receiver, frame)
+            self._tensor = peek(self._receiver, frame)
 
     def _after(self, frame: FrameType) -> None:
         self.simulated = is_simulated()
         if not isinstance(self._tensor, sys.modules["torch"].Tensor):
             self.refute(f"the receiver is a `{type(self._tensor).__name__}`, not a tensor")
             return
-        kept, dropped = evaluate(self._receiver, frame), evaluate(self.claim.place.text, frame)
+        call: Any = expression_of(self.claim.place)
+        if all(only_reads(part) for part in (*call.args, *(keyword.value for keyword in call.keywords))):
+            # Moving a tensor changes nothing, and this way needs no copy of the program.
+            self._compare(frame)
+        else:
+            self.harmlessly(lambda: self._compare(frame))
+
+    def _compare(self, frame: FrameType) -> None:
+        kept, dropped = peek(self._receiver, frame), evaluate(self.claim.place.text, variables_of(frame))
         if (kept.device, kept.dtype) == (dropped.device, dropped.dtype):
             self.doubt(
                 f"the tensor was on {kept.device} already; run it with a device that differs", reached=False

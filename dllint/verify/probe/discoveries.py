@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dis
 import inspect
 import io
@@ -13,9 +12,9 @@ from typing import Any
 from . import census, sites
 from .failures import Failure, Frame
 from .graph import Trail, definition_of
-from .measure import can_fork, isolated
-from .plan import Plan
-from .trial import Outcome, fetch_here, variant
+from .isolation import copies
+from .outcomes import Outcome, fetch_without_workers
+from .plan import NotTried, Plan
 
 # A shorter silence may be no more than a slow start.
 MIN_HANG_SECONDS = 3.0
@@ -97,7 +96,7 @@ def _is_unsent(failure: Failure) -> bool:
 
 def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str) -> None:
     failure = outcome.failure
-    if failure is None or not plan.discover or is_only_slow(outcome):
+    if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
         return
     if _is_unsent(failure):
         kind, message = "unsent", f"a worker cannot send its batch, so the loop waits for ever: {failure}"
@@ -109,7 +108,7 @@ def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str) -> No
         kind, message = "dead", f"a worker {outcome.death}" + _SIGNAL_HINTS.get(outcome.death.split()[-1], "")
     elif outcome.death:
         kind, message = "unstarted", f"a worker died while starting, with {failure}"
-    elif any(frame.function == "_worker_loop" for frame in failure.frames):
+    elif failure.is_from_worker():
         kind, message = "raised", f"a worker raised {failure}"
     else:
         # The sampler, in this process: the program will meet that itself.
@@ -117,7 +116,7 @@ def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str) -> No
     lines = [f"under {method}, {message}"]
     if outcome.stderr:
         lines.append(f"its stderr: {outcome.stderr}")
-    alone = _without_workers(loader) if kind in ("raised", "unpickled") else None
+    alone = _without_workers(plan, loader) if kind in ("raised", "unpickled") else None
     if alone is not None and alone.failure is None:
         lines.append("control: without workers the loader gives its batches")
         kind = "raised only there" if kind == "raised" else kind
@@ -135,12 +134,10 @@ def _is_in_users_code(failure: Failure) -> bool:
     return bool(inner) and not any("importlib" in other.file for other in inner)
 
 
-def _without_workers(loader: Any) -> Outcome | None:
+def _without_workers(plan: Plan, loader: Any) -> Outcome | None:
     try:
-        # Where there is no fork to keep it apart, reading a sample could open a handle in the real dataset.
-        subject = loader if can_fork() else variant(loader, dataset=copy.deepcopy(loader.dataset))
-        return Outcome("fetching", isolated(lambda: fetch_here(subject).failure))
-    except Exception:
+        return fetch_without_workers(plan, loader)
+    except (NotTried, copies.ExperimentFailed):
         return None
 
 
@@ -153,7 +150,7 @@ def late_failure(plan: Plan, loader: Any, failure: Failure) -> None:
             message += _SIGNAL_HINTS["SIGBUS"]
         detail = f"in the program's own loop, {message}"
         report(plan, loader, "LDR003", message, detail, with_output=True, kind="dead")
-    elif any(inner.function == "_worker_loop" for inner in failure.frames):
+    elif failure.is_from_worker():
         message = f"a worker raised {failure}"
         detail = f"in the program's own loop, {message}"
         report(plan, loader, "LDR003", message, detail, at=frame and frame[:2], kind="raised")

@@ -50,6 +50,9 @@ class Failure:
             link = link.cause
         return link or self
 
+    def is_from_worker(self) -> bool:
+        return any(frame.function == "_worker_loop" for frame in self.frames)
+
     def users_frame(self) -> Frame | None:
         return next((frame for frame in reversed(self.frames) if is_users(frame.file)), None)
 

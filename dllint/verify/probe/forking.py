@@ -14,8 +14,10 @@ from types import FrameType
 from typing import Any
 
 from . import sites
-from .measure import can_fork, isolated
-from .trial import CONTEXT_ATTRIBUTE, Trial, fetch_here, variant
+from .isolation import copies, detaching
+from .outcomes import CONTEXT_ATTRIBUTE, fetch_without_workers, variant
+from .plan import NotTried
+from .trial import Trial
 from .witness import Witness
 
 _BATCHES_READ = 64
@@ -23,12 +25,16 @@ _LOOKS = 20
 _LOOK_SECONDS = 0.05
 
 
+def _can_fork(witness: Witness) -> bool:
+    return copies.can_copy() or (witness.plan.is_slice and hasattr(os, "fork"))
+
+
 class _Forked(Witness):
     def can_test(self, loader: Any) -> bool:
         if not self.flags(loader) or self.lacks_workers(loader):
             return False
-        if not hasattr(os, "fork"):
-            self.doubt("this platform cannot fork; verify it on Linux", final=True)
+        if not _can_fork(self):
+            self.doubt("this needs forked workers; verify it on Linux", final=True)
         elif sites.chosen_method(loader) not in (None, "fork"):
             self.passed(loader, f"the program chooses {sites.chosen_method(loader)}, so no worker is forked")
         else:
@@ -72,12 +78,16 @@ class SharedOffset(_Forked):
             self.doubt("the offset moved, but also when the worker had opened the file for itself")
 
     def _moves(self, loader: Any, shared: list[int], in_worker: Any) -> tuple[tuple[int, int] | None, Any]:
-        before = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
-        outcome = Trial(self.plan, loader, "fork", batches=_BATCHES_READ, in_worker=in_worker).run()
-        after = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
-        for number, offset in zip(shared, before):
-            os.lseek(number, offset, os.SEEK_SET)
-        return next((pair for pair in zip(before, after) if pair[0] != pair[1]), None), outcome.failure
+        def experiment() -> tuple[tuple[int, int] | None, Any]:
+            before = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
+            outcome = Trial(self.plan, loader, "fork", batches=_BATCHES_READ, in_worker=in_worker).run()
+            after = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
+            for number, offset in zip(shared, before):
+                os.lseek(number, offset, os.SEEK_SET)
+            moved = next((pair for pair in zip(before, after) if pair[0] != pair[1]), None)
+            return moved, None if moved else outcome.decided().failure
+
+        return copies.harmlessly(self.plan, experiment)
 
 
 def _open_files() -> dict[int, tuple[int, int]]:
@@ -91,14 +101,8 @@ def _open_files() -> dict[int, tuple[int, int]]:
 
 
 def _reopen(numbers: list[int]) -> None:
-    import fcntl
-
     for number in numbers:
-        path: str | bytes = f"/proc/self/fd/{number}"
-        if hasattr(fcntl, "F_GETPATH"):
-            path = fcntl.fcntl(number, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")
-        own = os.open(path, os.O_RDONLY)
-        os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+        own = detaching.reopened(number)
         os.dup2(own, number)
         os.close(own)
 
@@ -110,6 +114,8 @@ class CudaInWorker(_Forked):
         self.simulated = is_simulated()
         outcome = Trial(self.plan, loader, "fork").run()
         failure = outcome.failure
+        if "forked subprocess" not in outcome.not_tried:
+            outcome.decided()
         if failure is None:
             self.passed(loader, "a forked worker gave its batches", may_end=False)
             return
@@ -118,10 +124,24 @@ class CudaInWorker(_Forked):
         traced = any(self.claim.place.statement_holds(frame.file, frame.line) for frame in failure.frames)
         if not traced or "forked subprocess" not in failure.message:
             self.doubt(f"a forked worker failed, but not as predicted: {failure}")
-        elif (control := fetch_here(loader)).failure is None:
-            self.confirm(f"a forked worker raised {failure}", "without workers the loader gives its batches")
         else:
-            self.doubt(f"a forked worker raised {failure}\nbut without workers it fails too: {control}")
+            self._control(loader, f"a forked worker raised {failure}")
+
+    def _control(self, loader: Any, evidence: str) -> None:
+        try:
+            control = fetch_without_workers(self.plan, loader)
+        except NotTried as reason:
+            self.confirm_unchecked(evidence, reason)
+            return
+        if control.failure is None:
+            self.confirm(evidence, "without workers the loader gives its batches")
+        else:
+            self.doubt(f"{evidence}\nbut without workers it fails too: {control}")
+
+
+def is_gpu_lost() -> bool:
+    """In a copy of a program that was using a real GPU."""
+    return copies.is_copy() and bool(sys.modules["torch"].cuda._is_in_bad_fork())
 
 
 def is_simulated() -> bool:
@@ -142,11 +162,11 @@ class UnnoticedDeath(Witness):
     def _test(self) -> None:
         if self._loader is None:
             return
-        if not can_fork():
+        if not _can_fork(self):
             self.doubt("this test has to fork the program, which it cannot do here", final=True)
-        elif isolated(lambda: self._death_is_noticed(reset=False)):
+        elif self.apart(lambda: self._death_is_noticed(reset=False)):
             self.refute("with this handler in place, the loader noticed a killed worker")
-        elif isolated(lambda: self._death_is_noticed(reset=True)):
+        elif self.apart(lambda: self._death_is_noticed(reset=True)):
             self.confirm(
                 f"with this handler in place, torch looked {_LOOKS} times and took a killed worker for alive",
                 "with SIGCHLD at its default, the loader raises as soon as it looks",

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from multiprocessing import context, reduction
 from typing import Any
 
-from .plan import Place, is_installed, is_users
+from .isolation import copies, sending
+from .plan import Place, Plan, is_installed, is_users
 
 SLOTS = ("dataset", "collate_fn", "worker_init_fn")
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
@@ -214,10 +215,12 @@ class _DryPickler(reduction.ForkingPickler):
         torch = sys.modules["torch"]
         if issubclass(type(value), torch.Tensor) and (value.is_leaf or not value.requires_grad):
             return tuple, ()
+        if sending.has_stand_in(value):
+            return tuple, ()
         return NotImplemented
 
 
-def blame(loader: Any, rejects: Callable[[Any], bool] = lambda value: False) -> list[Trail]:
+def blame(plan: Plan, loader: Any, rejects: Callable[[Any], bool] = lambda value: False) -> list[Trail]:
     """The innermost objects that would be sent to a worker and do not pickle, or that are rejected."""
     found: list[Trail] = []
     # Holds each object, so that its id is not used again.
@@ -245,16 +248,17 @@ def blame(loader: Any, rejects: Callable[[Any], bool] = lambda value: False) -> 
 
     context.set_spawning_popen(_PretendedStart())  # type: ignore[arg-type]
     try:
-        for slot in SLOTS:
-            value = getattr(loader, slot)
-            if id(value) not in seen and fails(value):
-                descend(Trail((slot,), (value,)))
+        with sending.pickling(copies.is_disposable(plan)):
+            for slot in SLOTS:
+                value = getattr(loader, slot)
+                if id(value) not in seen and fails(value):
+                    descend(Trail((slot,), (value,)))
     finally:
         context.set_spawning_popen(None)
     return found
 
 
-def names_in_main(loader: Any) -> set[str]:
+def names_in_main(plan: Plan, loader: Any) -> set[str]:
     """The globals of the main script that a worker must find, to load what it is sent."""
     names = set()
 
@@ -264,7 +268,7 @@ def names_in_main(loader: Any) -> set[str]:
             names.add(str(getattr(value, "__qualname__", "")).partition(".")[0])
         return False
 
-    blame(loader, note)
+    blame(plan, loader, note)
     return names
 
 

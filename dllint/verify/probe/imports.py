@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @contextlib.contextmanager
@@ -62,8 +62,18 @@ def after_import(name: str, action: Callable[[], None]) -> None:
     _finder.actions.setdefault(name, []).append(action)
 
 
-def precede(module: str, dotted: str, check: Callable[..., None]) -> None:
-    """Has `check` called first, with the same arguments, whenever the module's function or method is."""
+class _Wrapping(NamedTuple):
+    owner: Any
+    name: str
+    original: Any
+    wrapper: Any
+
+
+_wrappings: list[_Wrapping] = []
+
+
+def surround(module: str, dotted: str, around: Callable[..., Any]) -> None:
+    """Has `around(original, *arguments)` called in place of the module's function or method."""
 
     def patch() -> None:
         *classes, name = dotted.split(".")
@@ -73,15 +83,38 @@ def precede(module: str, dotted: str, check: Callable[..., None]) -> None:
             return
 
         @functools.wraps(original, updated=())
-        def checked(*arguments: Any, **keywords: Any) -> Any:
-            check(*arguments, **keywords)
-            return original(*arguments, **keywords)
+        def wrapper(*arguments: Any, **keywords: Any) -> Any:
+            return around(original, *arguments, **keywords)
 
         # It must pickle, and `shutil` must find it among the functions that take a descriptor.
-        checked.__module__, checked.__qualname__ = module, dotted
+        wrapper.__module__, wrapper.__qualname__ = module, dotted
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in able:
-                able.add(checked)
-        setattr(owner, name, checked)
+                able.add(wrapper)
+        setattr(owner, name, wrapper)
+        _wrappings.append(_Wrapping(owner, name, original, wrapper))
 
     after_import(module, patch)
+
+
+def precede(module: str, dotted: str, check: Callable[..., None]) -> None:
+    """Has `check` called first, with the same arguments, whenever the module's function or method is."""
+
+    def checked(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        check(*arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    surround(module, dotted, checked)
+
+
+@contextlib.contextmanager
+def unwrapped() -> Iterator[None]:
+    """Pickle refuses a function that its module no longer holds, such as an `open` that was stored before."""
+    wrappings = list(_wrappings)
+    for wrapping in reversed(wrappings):
+        setattr(wrapping.owner, wrapping.name, wrapping.original)
+    try:
+        yield
+    finally:
+        for wrapping in wrappings:
+            setattr(wrapping.owner, wrapping.name, wrapping.wrapper)

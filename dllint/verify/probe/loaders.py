@@ -8,32 +8,47 @@ import inspect
 import multiprocessing
 import sys
 import time
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from . import census, discoveries, sites
-from .failures import failure_of
+from .failures import Failure, failure_of
 from .graph import makeup
 from .imports import untraced
+from .outcomes import Outcome
 from .plan import Plan, is_users
 from .starting import Unsendable, examine
+from .stopping import Stopper
 from .witness import Witness
 
-_LOADER = "_dllint_loader"
+_PASS = "_dllint_pass"
 _FAILS_TO_START = "_dllint_fails_to_start"
 _LATE_HANG_SECONDS = 30.0
 
 
 class _Test(NamedTuple):
-    # Held, so that its id is not used again.
+    # Held if it is in the key, so that its id is not used again.
     dataset: Any
     serial: str | None
-    fails_to_start: bool
+    outcome: Outcome | None
+
+
+@dataclass
+class _Pass:
+    """One of the program's own passes over a loader."""
+
+    loader: Any
+    # Whether its first batches are still to be reported.
+    is_evidence: bool
+    batches: int = 0
 
 
 class Hooks:
     def __init__(self, plan: Plan, witnesses: list[Witness]) -> None:
         self.plan, self.witnesses = plan, witnesses
         self.last_started: Any = None
+        # A slice is dllint's own, and is simply killed.
+        self._stopper = None if plan.is_slice else Stopper(plan, self._report_hang)
         self._waiting: tuple[Any, float] | None = None
         self._experimenting = False
         # Loaders with the same parts are tested once, though a program may build one for each epoch.
@@ -46,6 +61,8 @@ class Hooks:
         self._wrap(module.DataLoader, "__iter__", self._start)
         self._wrap(module._BaseDataLoaderIter, "__next__", self._next)
         self.plan.emit("torch")
+        if self._stopper is not None and not is_child():
+            self._stopper.watch()
 
     def _wrap(self, cls: type, name: str, hook: Any) -> None:
         original = getattr(cls, name)
@@ -81,17 +98,22 @@ class Hooks:
         self.tell("loader_built", loader, named)
 
     def _start(self, original: Any, loader: Any) -> Any:
+        if self._stopper is not None:
+            self._stopper.between_batches()
         sites.note_start(loader)
         self.last_started = loader
+        is_first = sites.starts_of(loader) == 1
         with self.plan.busy():
-            if sites.starts_of(loader) == 1:
+            if is_first:
                 census.note_started(self.plan, loader)
             self.tell("loader_starts", loader)
-            if sites.starts_of(loader) == 1 or self._expected(loader):
+            if is_first or self._expected(loader):
                 self._examine(loader)
-        iterator = self._carry_on(original, loader)
+        iterator = original(loader)
         with contextlib.suppress(AttributeError):
-            setattr(iterator, _LOADER, loader)
+            setattr(iterator, _PASS, _Pass(loader, is_first and loader.num_workers > 0))
+        if self._stopper is not None:
+            self._stopper.loader_started(iterator)
         return iterator
 
     def _senders(self) -> list[Unsendable]:
@@ -131,52 +153,80 @@ class Hooks:
                 self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
             finally:
                 self._experimenting = False
-            fails_to_start = outcome is not None and outcome.stage != "fetching"
-            self._tested[key] = _Test(loader.dataset, census.serial_of(loader), fails_to_start)
-        census.note_alike(self.plan, loader, self._tested[key].serial)
-        vars(loader)[_FAILS_TO_START] = self._tested[key].fails_to_start
+            self._tested[key] = _Test(key[-1] and loader.dataset, census.serial_of(loader), outcome)
+        test = self._tested[key]
+        census.note_alike(self.plan, loader, test.serial)
+        if test.outcome is None or test.outcome.stage == "fetching" or test.outcome.not_tried:
+            return
+        if self.plan.is_slice:
+            # The failure is on record, and the slice has nothing more to show.
+            sys.exit(0)
+        vars(loader)[_FAILS_TO_START] = sites.own_method(loader) != "fork"
+
+    def note_late_failure(self, loader: Any, failure: Failure) -> None:
+        if not self._is_explained(loader) and not vars(loader).get(_FAILS_TO_START):
+            discoveries.late_failure(self.plan, loader, failure)
 
     def _is_explained(self, loader: Any) -> bool:
         return any(other is loader for witness in self.witnesses for other in witness.explained)
 
-    def _carry_on(self, original: Any, loader: Any) -> Any:
-        """Lets the program go on to its other loaders, past a failure that is now on record."""
-        if not vars(loader).get(_FAILS_TO_START):
-            return sites.iterate(original, loader, sites.own_method(loader))
-        if self.plan.is_slice:
-            sys.exit(0)
-        return sites.iterate(original, loader, sites.lenient_method())
-
     def _next(self, original: Any, iterator: Any) -> Any:
-        loader = getattr(iterator, _LOADER, None)
-        if loader is None:
+        own = getattr(iterator, _PASS, None)
+        if own is None:
             return original(iterator)
+        if self._stopper is not None:
+            self._stopper.between_batches()
+        loader = own.loader
         self._waiting = (loader, time.time())
         try:
-            return original(iterator)
+            batch = original(iterator)
         except StopIteration:
+            self._note_batches(own)
             raise
         except Exception as error:
             self._waiting = None
             with self.plan.busy():
                 self.tell("loader_fails", loader, failure_of(error))
-                if not self._is_explained(loader):
-                    discoveries.late_failure(self.plan, loader, failure_of(error))
+                self.note_late_failure(loader, failure_of(error))
             raise
         finally:
             self._waiting = None
+        own.batches += 1
+        if own.batches == 1:
+            self._note_batches(own)
+        return batch
 
-    def report_hang(self) -> None:
-        waiting = self._waiting
-        if waiting is None or not waiting[0].num_workers or self._is_explained(waiting[0]):
+    def _note_batches(self, own: _Pass) -> None:
+        """The program's own workers show what a trial would, if they start as a trial's do."""
+        if not own.is_evidence:
             return
+        own.is_evidence = False
+        method = sites.own_method(own.loader)
+        if method != "fork" or "fork" in (sites.chosen_method(own.loader), self.plan.start_method):
+            census.note_gave(self.plan, own.loader, method)
+        if method != "fork" and own.batches:
+            self.tell("loader_gave", own.loader)
+
+    def _report_hang(self) -> bool:
+        waiting = self._waiting
+        if waiting is None or not waiting[0].num_workers:
+            return False
         seconds = time.time() - waiting[1]
-        if seconds >= max(discoveries.MIN_HANG_SECONDS, min(_LATE_HANG_SECONDS, self.plan.timeout / 3)):
+        if seconds < max(discoveries.MIN_HANG_SECONDS, min(_LATE_HANG_SECONDS, self.plan.timeout / 3)):
+            return False
+        if not self._is_explained(waiting[0]) and self.plan.time_left() <= 0:
             message = f"a worker gave no batch for {seconds:.0f} s"
             detail = f"in the program's own loop, {message}"
             discoveries.report(
                 self.plan, waiting[0], "LDR003", message, detail, with_output=True, kind="silent"
             )
+        return True
+
+
+def is_child() -> bool:
+    """Whether `multiprocessing` has started this process, or is about to fork others from it."""
+    is_starting = getattr(multiprocessing.current_process(), "_inheriting", False)
+    return is_starting or multiprocessing.parent_process() is not None
 
 
 def in_worker() -> bool:

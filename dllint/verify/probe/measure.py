@@ -1,17 +1,13 @@
-"""Tools for experiments that must leave the program as it was."""
+"""Small tools that experiments share."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
-import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def fingerprint(value: Any) -> str:
@@ -52,47 +48,6 @@ def random_state_kept() -> Iterator[None]:
         torch.set_rng_state(states[1])
         if numpy:
             numpy.random.set_state(states[2])
-
-
-def can_fork() -> bool:
-    return hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()
-
-
-def isolated(experiment: Callable[[], T]) -> T:
-    """Runs in a forked copy where it can: reading one sample here could open a lazy handle."""
-    if not can_fork():
-        with random_state_kept():
-            return experiment()
-    reader, writer = os.pipe()
-    child = os.fork()
-    if child == 0:
-        try:
-            # The parent's pool of threads does not survive a fork.
-            sys.modules["torch"].set_num_threads(1)
-            try:
-                answer = pickle.dumps((True, experiment()))
-            except BaseException as error:
-                answer = pickle.dumps((False, f"{type(error).__name__}: {error}"))
-            with open(writer, "wb") as stream:
-                stream.write(answer)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    try:
-        with open(reader, "rb") as source:
-            succeeded, result = pickle.load(source)
-    except EOFError:
-        succeeded, result = False, "its process died"
-    with contextlib.suppress(ChildProcessError):
-        os.waitpid(child, 0)
-    if not succeeded:
-        raise ExperimentFailed(result)
-    value: T = result
-    return value
-
-
-class ExperimentFailed(Exception):
-    pass
 
 
 @contextlib.contextmanager

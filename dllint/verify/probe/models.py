@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import gc
 import re
 import sys
 from types import FrameType
 from typing import Any
 
+from .forking import is_gpu_lost
 from .graph import class_at, reachable
 from .imports import after_import
 from .measure import fingerprint, random_state_kept, seed_all
-from .tracer import evaluate, expression_of
+from .plan import NotTried
+from .tracer import evaluate, expression_of, only_reads, peek, variables_of
 from .witness import Witness, counted
 
 _MAX_LOOKS = 200
@@ -64,17 +67,48 @@ class Unregistered(Witness):
 
 class TrainingMode(Witness):
     def begin(self) -> None:
-        self.watch(self.claim.place, before=self._before)
+        self._hooks: list[Any] = []
+        self.watch(self.claim.place, before=self._before, after=self._unhook, raised=self._unhook)
 
     def _before(self, frame: FrameType) -> None:
-        torch, call = sys.modules["torch"], expression_of(self.claim.place)
+        call = expression_of(self.claim.place)
         if not isinstance(call, ast.Call):
             return
-        function = evaluate(call.func, frame)
+        function = peek(call.func, frame)
         model = getattr(function, "__self__", function)
         if not any(layer.training for layer in model.modules()):
             self.refute("the model was in evaluation mode each time that this line ran")
             return
+        try:
+            self.harmlessly(lambda: self._replay(call, variables_of(frame), model, function))
+        except NotTried as reason:
+            self.doubt(f"not tried, as {reason}")
+            self._observe(model)
+
+    def _observe(self, model: Any) -> None:
+        """Without a copy of the program to experiment in, the program's own call has to show it."""
+        nn = sys.modules["torch"].nn
+        for name, layer in model.named_modules():
+            drops = isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0
+            learns = isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.track_running_stats
+            if layer.training and (drops or learns):
+                self._hooks.append(layer.register_forward_hook(functools.partial(self._layer_ran, name)))
+
+    def _layer_ran(self, name: str, layer: Any, inputs: Any, output: Any) -> None:
+        effect = "dropped values at random" if hasattr(layer, "p") else "learnt from the batch"
+        self.confirm(
+            f"the model is in training mode here, and its `{type(layer).__name__}` layer `{name}` {effect}",
+            "none was run, but that layer does not do so after `eval()`",
+        )
+        self._unhook()
+
+    def _unhook(self, *arguments: Any) -> None:
+        while self._hooks:
+            self._hooks.pop().remove()
+
+    def _replay(self, call: ast.Call, variables: dict[str, Any], model: Any, function: Any) -> None:
+        if is_gpu_lost():
+            raise NotTried("a copy of the program cannot use its GPU")
         replay = ast.Call(ast.Name("dllint_model", ast.Load()), call.args, call.keywords)
 
         def results(evaluating: bool) -> list[str]:
@@ -84,10 +118,10 @@ class TrainingMode(Witness):
                 own = copy.deepcopy(model).eval() if evaluating else copy.deepcopy(model)
                 seed_all(seed)
                 callee = own if function is model else getattr(own, function.__name__)
-                outputs.append(fingerprint(evaluate(replay, frame, dllint_model=callee)))
+                outputs.append(fingerprint(evaluate(replay, variables, dllint_model=callee)))
             return outputs
 
-        with random_state_kept(), torch.no_grad():
+        with random_state_kept(), sys.modules["torch"].no_grad():
             now, control = results(False), results(True)
         if control[0] != control[1]:
             self.doubt("the model is in training mode here, but its output varies after `eval()` too", True)
@@ -115,9 +149,16 @@ class NegativeArgument(Witness):
         if not isinstance(call, ast.Call) or (not isinstance(call.func, ast.Attribute) and not call.args):
             return
         self._looks += 1
+        operand = call.args[0] if call.args else call.func.value  # type: ignore[attr-defined]
+        if only_reads(operand):
+            self._look(operand, frame)
+        else:
+            self.harmlessly(lambda: self._look(operand, frame))
+
+    def _look(self, expression: ast.expr, frame: FrameType) -> None:
         torch = sys.modules["torch"]
         with random_state_kept(), torch.no_grad():
-            operand = evaluate(call.args[0] if call.args else call.func.value, frame)  # type: ignore[attr-defined]
+            operand = evaluate(expression, variables_of(frame))
             function = getattr(torch, self.claim.place.name.rstrip("_"))
             count = int(function(operand).isnan().sum())
             control = int(function(operand.clamp(min=1e-12)).isnan().sum())

@@ -13,9 +13,9 @@ from typing import Any
 from . import images, sites
 from .graph import Trail, class_at, reachable
 from .images import COLOURS, DatasetFeed, Output, Runner
-from .measure import isolated, seed_all
+from .measure import seed_all
 from .plan import Place
-from .tracer import evaluate
+from .tracer import peek
 from .witness import Witness
 
 _DRAWS = 15
@@ -48,7 +48,7 @@ class PipelineWitness(Witness):
 
         for place in places:
             if place.kind in ("Name", "Attribute", "Subscript"):
-                self.watch(place, before=lambda frame, text=place.text: keep(evaluate(text, frame)))  # type: ignore[misc]
+                self.watch(place, before=lambda frame, text=place.text: keep(peek(text, frame)))  # type: ignore[misc]
             elif place.kind != "ClassDef":
                 self.watch(place, value=keep)
         return made
@@ -125,8 +125,10 @@ class Mismatch(PipelineWitness):
         return [(self._used(train) or train, self._used(other) or other) for train, other in pairs]
 
     def _compare_pipelines(self, pairs: list[tuple[Any, Any]]) -> None:
-        results = [isolated(lambda: _compare(self.aspect, *images.common_form(list(pair)))) for pair in pairs]  # noqa: B023
-        self._announce(results)
+        def compare(pair: tuple[Any, Any]) -> Comparison:
+            return self.apart(lambda: _compare(self.aspect, *images.common_form(list(pair))))
+
+        self._announce([compare(pair) for pair in pairs])
 
     def _compare_replacement(self) -> None:
         """No loader has the flagged pipeline. Another may have taken its place."""
@@ -138,7 +140,7 @@ class Mismatch(PipelineWitness):
         if not others:
             self._compare_pipelines(self._pairs())
         elif held and all(
-            isolated(lambda: _compare(self.aspect, *images.common_form([train, other])))[0] == "refuted"  # noqa: B023
+            self.apart(lambda: _compare(self.aspect, *images.common_form([train, other])))[0] == "refuted"  # noqa: B023
             for other in held
         ):
             self.refute("no loader uses the flagged pipeline, and those that are used agree with training")
@@ -174,7 +176,7 @@ class Mismatch(PipelineWitness):
                 return result
             return "inconclusive", "the two datasets read their data in a way that cannot be fed an image", ""
 
-        self._announce([isolated(experiment)])
+        self._announce([self.apart(experiment)])
 
     def _announce(self, results: list[Comparison]) -> None:
         order = ("confirmed", "inconclusive", "refuted")

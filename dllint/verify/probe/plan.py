@@ -8,6 +8,7 @@ import json
 import linecache
 import os
 import sysconfig
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,8 +17,40 @@ from typing import Any
 PLAN_VARIABLE = "DLLINT_PROBE_PLAN"
 # Set for the workers of a trial: the folder that takes their output.
 TRIAL_VARIABLE = "DLLINT_PROBE_TRIAL"
+EVENTS_SUFFIX = ".events"
+# In the scratch folder. Its name is short, as the paths of sockets have a limit.
+TEMPORARY_FOLDER = "t"
+
+# The verifier asks for something by making a file of that name in the run's folder.
+# Stop at a batch at which no file is open for writing.
+FINISH = "finish"
+# Stop at the next batch.
+STOP = "stop"
+# Give up all experiments too.
+ABANDON = "abandon"
+# No batch has come, so stop as at Ctrl-C.
+INTERRUPT = "interrupt"
+# The probe touches this file for as long as a harsher step would cut a write short.
+HOLD = "hold"
+_HOLD_SECONDS = 2.0
 
 PROBE_FOLDER = os.path.dirname(os.path.realpath(__file__))
+
+
+class NotTried(Exception):
+    """An experiment cannot be made without harm to the program. The text says why."""
+
+
+class OutOfTime(NotTried):
+    pass
+
+
+def is_held(folder: str) -> bool:
+    """Whether some process of a run has just asked not to be cut short."""
+    try:
+        return time.time() - os.path.getmtime(os.path.join(folder, HOLD)) < _HOLD_SECONDS
+    except OSError:
+        return False
 
 
 @functools.cache
@@ -90,12 +123,12 @@ class Claim:
         return [place for own, place in self.related if own == role]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     claims: list[Claim]
-    # A folder that the verifier removes afterwards.
+    # A folder that the verifier removes afterwards, and the one inside it that belongs to this run.
     scratch: str
-    events: str
+    folder: str
     deadline: float
     timeout: float
     # A slice is confined to `scratch`, and its own failures are no findings.
@@ -110,10 +143,17 @@ class Plan:
     def time_left(self) -> float:
         return self.deadline - time.time()
 
+    def is_abandoned(self) -> bool:
+        return self.is_asked(ABANDON)
+
+    def is_asked(self, request: str) -> bool:
+        return os.path.exists(os.path.join(self.folder, request))
+
     def emit(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, "pid": os.getpid(), **fields}) + "\n"
-        # One appending write, so that the lines of several processes never mix.
-        with contextlib.suppress(OSError), open(self.events, "ab", buffering=0) as stream:
+        line = json.dumps({"event": event, "pid": os.getpid(), "time": time.time(), **fields}) + "\n"
+        # A file for each thread, as appending is not atomic on Windows.
+        name = f"{os.getpid()}-{threading.get_ident()}{EVENTS_SUFFIX}"
+        with contextlib.suppress(OSError), open(os.path.join(self.folder, name), "ab") as stream:
             stream.write(line.encode())
 
     @contextlib.contextmanager

@@ -14,8 +14,8 @@ from typing import Any
 from . import sites
 from .graph import reachable
 from .measure import fingerprint, random_state_kept, seed_all
+from .outcomes import Outcome, Report, variant
 from .plan import Place
-from .trial import Outcome, variant
 from .witness import Witness, counted, loader_name
 
 _ITEMS = 200
@@ -26,8 +26,8 @@ def _worker_id() -> int:
     return int(sys.modules["torch.utils.data"].get_worker_info().id)
 
 
-def tag(sample: Any) -> tuple[int, str]:
-    return _worker_id(), fingerprint(sample)
+def tag(sample: Any) -> Report:
+    return Report((_worker_id(), fingerprint(sample)))
 
 
 def _by_worker(outcome: Outcome, worker: int) -> list[Any]:
@@ -82,9 +82,9 @@ class Streams:
             _reseed(generator, 2 * self.epoch + _worker_id())
         self.before = self._states()
 
-    def __call__(self, samples: Any) -> tuple[int, tuple[list[str], list[str]]]:
+    def __call__(self, samples: Any) -> Report:
         self.collate(samples)
-        return _worker_id(), (self.before, self._states())
+        return Report((_worker_id(), (self.before, self._states())))
 
     def _states(self) -> list[str]:
         return [fingerprint(_state(generator)) for generator in self._generators()]
@@ -181,7 +181,7 @@ class SameOrder(Witness):
         sampler = next((trail.end for trail in trails if issubclass(type(trail.end), kind)), None)
         if sampler is None or not self.flags(loader):
             return
-        order = _order(sampler)
+        order = self._order(sampler)
         # A sampler that is made anew for each epoch is known by its loader's line.
         key = sites.site_of(loader)
         previous = self._orders.get(key)
@@ -191,16 +191,22 @@ class SameOrder(Witness):
         elif previous != order:
             self.passed(loader, "two epochs had different orders")
         else:
-            advanced = copy.copy(sampler)
-            advanced.set_epoch(sampler.epoch + 1)
-            if _order(advanced) == order:
+            advanced = self._order(sampler, sampler.epoch + 1)
+            if advanced == order:
                 self.doubt("two epochs had the same order, but `set_epoch` does not change it", final=True)
             else:
                 self.confirm(
                     f"two epochs had the same order, beginning {order[:5]}",
-                    f"after `set_epoch` it begins {_order(advanced)[:5]}",
+                    f"after `set_epoch` it begins {advanced[:5]}",
                 )
 
+    def _order(self, sampler: Any, epoch: int | None = None) -> list[Any]:
+        def draw() -> list[Any]:
+            twin = copy.copy(sampler)
+            if epoch is not None:
+                twin.set_epoch(epoch)
+            return list(itertools.islice(twin, _ORDER_LENGTH))
 
-def _order(sampler: Any) -> list[Any]:
-    return list(itertools.islice(copy.copy(sampler), _ORDER_LENGTH))
+        # torch's own has a generator for each pass. A subclass may draw on the program's.
+        is_torchs = type(sampler) is sys.modules["torch.utils.data"].DistributedSampler
+        return draw() if is_torchs else self.apart(draw)

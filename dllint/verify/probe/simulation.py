@@ -1,7 +1,7 @@
 """A pretended GPU. All is computed on the CPU; a mark on a tensor's storage says that it is on the device.
 
 Views and `parameter.data = ...` share storage, and so the mark. An operation on marked and
-unmarked tensors raises as CUDA would. One device is pretended, so `cuda:0` and `cuda:1` are alike.
+unmarked tensors is a fault, as under CUDA. One device is pretended, so `cuda:0` and `cuda:1` are alike.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
+
+from . import cuda_api
 
 _MARK = "_dllint_on_device"
 _CUDA = torch.device("cuda", 0)
@@ -48,6 +50,14 @@ class _State(threading.local):
 
 
 _state = _State()
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
+# Gets each error that CUDA would raise. If it returns, the operation is done all the same.
+_on_fault: Callable[[Exception], None] = _raise
 
 
 @contextlib.contextmanager
@@ -88,9 +98,7 @@ def _use_device() -> None:
     if torch.utils.data.get_worker_info() is None:
         _state.initialised_in = os.getpid()
     elif _state.initialised_in not in (0, os.getpid()):
-        raise RuntimeError(_BAD_FORK)
-    else:
-        raise RuntimeError("a worker's use of a GPU cannot be simulated")
+        _on_fault(RuntimeError(_BAD_FORK))
 
 
 def _wants_device(device: Any) -> bool:
@@ -130,7 +138,7 @@ def _type(tensor: Any, dtype: Any = None, *rest: Any, **keywords: Any) -> Any:
 
 def _numpy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
     if _is_marked(tensor) and not keywords.get("force"):
-        raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+        _on_fault(TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first."))
     return NotImplemented
 
 
@@ -147,6 +155,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "numpy": _numpy,
     "__array__": _numpy,
     "pin_memory": lambda tensor, *rest, **keywords: tensor,
+    "record_stream": lambda tensor, stream: None,
     "get_device": lambda tensor: 0 if _is_marked(tensor) else -1,
 }
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
@@ -166,6 +175,7 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
                 return read(arguments[0]) if read else function(*arguments)
             if name in _METHODS and (result := _METHODS[name](*arguments, **keywords)) is not NotImplemented:
                 return result
+        keywords = {key: value for key, value in keywords.items() if key != "pin_memory"}
         device = keywords.get("device")
         if device is not None and name != "_parse_to" and (_wants_device(device) or str(device) == "cpu"):
             made = function(*arguments, **{**keywords, "device": "cpu"})
@@ -222,7 +232,7 @@ def _check(name: str, inputs: list[Any], marks: list[bool]) -> None:
     else:
         pairs = list(zip(inputs, marks))
     if any(not mark and tensor.dim() > 0 and tensor.numel() > 0 for tensor, mark in pairs):
-        raise RuntimeError(_MISMATCH)
+        _on_fault(RuntimeError(_MISMATCH))
 
 
 class _Parallel(torch.nn.Module):  # type: ignore[misc]
@@ -248,21 +258,11 @@ def _is_available() -> bool:
     return True
 
 
-def _giving(value: Any) -> Callable[..., Any]:
-    # A function each: the compiler asserts that no two of torch's names share one.
-    return lambda *arguments, **keywords: value
-
-
-def simulate() -> None:
-    answers = {"device_count": 1, "current_device": 0, "is_current_stream_capturing": False}
-    answers |= {"get_device_name": "simulated GPU", "is_bf16_supported": True}  # type: ignore[dict-item]
-    answers |= dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved"), 0)
-    for name in ("synchronize", "set_device", "empty_cache", "reset_peak_memory_stats", *answers):
-        setattr(torch.cuda, name, _giving(answers.get(name)))
+def simulate(on_fault: Callable[[Exception], None] = _raise) -> None:
+    global _on_fault
+    _on_fault = on_fault
+    cuda_api.pretend()
     torch.cuda.is_available = _is_available
-    if hasattr(torch, "accelerator"):
-        torch.accelerator.is_available = _giving(False)
-    torch.nn.RNNBase.flatten_parameters = _giving(None)
     torch.nn.DataParallel = torch.nn.parallel.DataParallel = _Parallel
     for mode in (_Checks(), _Moves()):
         mode.__enter__()

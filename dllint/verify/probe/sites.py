@@ -7,13 +7,11 @@ import multiprocessing.context
 import sys
 import traceback
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from .failures import Frame
-from .measure import can_fork
+from .imports import precede
 from .plan import is_users
-from .trial import CONTEXT_ATTRIBUTE
 
 _SITE = "_dllint_site"
 _STARTS = "_dllint_starts"
@@ -21,44 +19,36 @@ _built: list[weakref.ref[Any]] = []
 
 _default: Any = multiprocessing.context._default_context
 _native: str = _default._default_context.get_start_method()
-# An instance of our own, to tell it from the one that `set_start_method("spawn")` chooses.
-_forced = multiprocessing.context.SpawnContext()
+# An instance of our own, to tell the default from the same method once the program has chosen it.
+_unchosen: Any = None
+_was_asked = False
 
 
-def force_spawn() -> None:
-    """As on Windows: `get_start_method` and plain locks follow, and the program may still choose."""
-    _default._default_context = _forced
+def watch_start_method() -> None:
+    global _unchosen
+    _unchosen = _default._default_context = type(_default._default_context)()
+    precede("multiprocessing", "get_start_method", _note_question)
+
+
+def _note_question(*arguments: Any, **keywords: Any) -> None:
+    global _was_asked
+    _was_asked = _was_asked or is_users(sys._getframe(3).f_code.co_filename)
+
+
+def may_adapt() -> bool:
+    """Whether the program has been told that workers fork, and so may have left out what spawn needs."""
+    return _was_asked and _default._actual_context in (None, _unchosen) and _native == "fork"
 
 
 def chosen_method(loader: Any) -> str | None:
     """The start method that the program itself asks for."""
     context = loader.multiprocessing_context or _default._actual_context
-    return None if context is None or context is _forced else str(context.get_start_method())
+    return None if context is None or context is _unchosen else str(context.get_start_method())
 
 
 def own_method(loader: Any) -> str:
-    """The start method that the loader would have without the probe."""
+    """The start method that the loader has without the probe."""
     return chosen_method(loader) or _native
-
-
-def lenient_method() -> str | None:
-    """The start method that pickles nothing, where it is safe."""
-    return "fork" if sys.platform == "linux" and can_fork() else None
-
-
-def iterate(start: Callable[[Any], Any], loader: Any, method: str | None) -> Any:
-    """Starts the loader itself under this method, or for None without workers."""
-    changes: dict[str, Any] = {}
-    if loader.num_workers and method is None:
-        changes = {"num_workers": 0, "timeout": 0}
-    elif loader.num_workers and method != chosen_method(loader):
-        changes = {CONTEXT_ATTRIBUTE: multiprocessing.get_context(method)}
-    before = {name: vars(loader)[name] for name in changes}
-    vars(loader).update(changes)
-    try:
-        return start(loader)
-    finally:
-        vars(loader).update(before)
 
 
 def current_site() -> Frame | None:

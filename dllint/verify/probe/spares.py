@@ -13,6 +13,7 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from .plan import PLAN_VARIABLE
 
@@ -33,7 +34,17 @@ def prepare(count: int, on_start: Callable[[], None]) -> None:
         _waiting.append((pid, ours))
 
 
-def launch(command: Sequence[str | bytes], descriptors: Sequence[int]) -> int:
+def launcher(start: Callable[..., int]) -> Callable[..., int]:
+    """To stand for `multiprocessing.util.spawnv_passfds`, which is `start`."""
+
+    def launch(path: Any, command: Sequence[str | bytes], descriptors: Sequence[int]) -> int:
+        is_worker = "--multiprocessing-fork" in map(os.fsdecode, command)
+        return (is_worker and _launch(command, descriptors)) or start(path, command, descriptors)
+
+    return launch
+
+
+def _launch(command: Sequence[str | bytes], descriptors: Sequence[int]) -> int:
     """The new worker's process id, or 0 if it has to be started the slow way."""
     numbers = sorted(set(descriptors))
     if not _waiting or len(numbers) > _MAX_DESCRIPTORS:

@@ -13,9 +13,11 @@ from typing import Any
 from . import census, discoveries, scripts, sites
 from .failures import Failure, Frame
 from .graph import SLOTS, Trail, blame, class_at, defined_at, definition_of, reachable
-from .plan import Place, Plan, is_users
-from .trial import Outcome, Trial, with_own_samplers
-from .witness import Witness, counted
+from .isolation import copies
+from .outcomes import Outcome
+from .plan import NotTried, Place, Plan, is_users
+from .trial import Trial
+from .witness import Witness, conduct, counted
 
 _BOOTSTRAP = "An attempt has been made to start a new process"
 _MISSING_NAME = re.compile(r"(?:Can't get attribute|has no attribute|No module named) '([^']+)'")
@@ -54,7 +56,7 @@ class Unsendable(Witness):
         return owned and all(
             name in kept
             or any(word.endswith(name) for word in kept if name[:2] == "__")
-            or _passes_property(trail, name)
+            or _passes_property(trail, name, copies.is_disposable(self.plan))
             for name in names
         )
 
@@ -72,7 +74,13 @@ class Unsendable(Witness):
         if self.flags(loader) if self.claim.places("loader") else self.concerns(loader):
             return True
         # A slice would end at another loader that fails on the same object.
-        return self.plan.is_slice and any(self._is_at_end_of(trail, loader) for trail in blame(loader))
+        return self.plan.is_slice and any(
+            self._is_at_end_of(trail, loader) for trail in blame(self.plan, loader)
+        )
+
+    def loader_gave(self, loader: Any) -> None:
+        if not self.is_refuted and self.flags(loader):
+            self.got_through(loader, "the program's own workers loaded the real objects and gave a batch")
 
     def got_through(self, loader: Any, detail: str) -> None:
         if self.cause.ran:
@@ -87,10 +95,12 @@ def _has_getattr_at(cls: type, place: Place) -> bool:
     return any(place.statement_holds(code.co_filename, line) for line in lines if code)
 
 
-def _passes_property(trail: Trail, name: str) -> bool:
-    """A property keeps its value under another name."""
+def _passes_property(trail: Trail, name: str, may_read: bool) -> bool:
+    """A property keeps its value under another name. Reading one runs the user's code."""
     for owner in trail.objects:
         if isinstance(inspect.getattr_static(type(owner), name, None), property):
+            if not may_read:
+                return True
             with contextlib.suppress(Exception):
                 value = getattr(owner, name)
                 return any(value is other for other in trail.objects)
@@ -136,7 +146,9 @@ class Cause:
             return f"{change}, the worker starts and loads the rest"
         if self.suspected:
             return None
-        if self.in_worker and (control.stalled or str(control.failure) == str(self.failure)):
+        if self.in_worker and (
+            control.stalled or control.not_tried or str(control.failure) == str(self.failure)
+        ):
             return None
         if control.stage == "starting":
             return f"{change}, the rest {'gets past this' if self.in_worker else 'pickles'}"
@@ -145,16 +157,36 @@ class Cause:
 
 def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: bool) -> Outcome | None:
     """Gives the witnesses their verdicts, and reports what none of them predicted."""
-    pending = [witness for witness in witnesses if not witness.settled]
-    expecting = [witness for witness in pending if witness.expects(loader)]
-    if not expecting and (explained or not plan.discover):
-        return None
+    expecting = [witness for witness in witnesses if not witness.settled and witness.expects(loader)]
     forks = "fork" in (sites.chosen_method(loader), plan.start_method)
-    method = "fork" if forks and not expecting and sites.lenient_method() else "spawn"
-    cold = any(witness.cause.ran for witness in expecting)
-    subject = with_own_samplers(loader)
-    subject = loader if subject is None else subject
-    first = Trial(plan, subject, method, cold=cold).run()
+    # Of a loader that is meant to fork, the program's own loop shows all.
+    if not expecting and (explained or not plan.discover or (forks and loader.num_workers > 0)):
+        return None
+
+    def experiment() -> Outcome:
+        return _examine(plan, loader, witnesses, expecting, explained, forks)
+
+    try:
+        return conduct(plan, witnesses, experiment) if copies.can_copy() else experiment()
+    except NotTried as reason:
+        census.note_untried(plan, loader, str(reason))
+        for witness in expecting:
+            witness.doubt(f"not tried, as {reason}")
+        return None
+
+
+def _examine(
+    plan: Plan,
+    loader: Any,
+    witnesses: list[Unsendable],
+    expecting: list[Unsendable],
+    explained: bool,
+    forks: bool,
+) -> Outcome:
+    method = "fork" if forks and not expecting else "spawn"
+    first = Trial(plan, loader, method, cold=any(witness.cause.ran for witness in expecting)).run()
+    if first.failure is not None and sites.may_adapt():
+        raise NotTried(f"the program asks for its start method, which is fork here ({first})")
     census.note_tested(plan, loader, method, first, not discoveries.is_only_slow(first))
     causes, last = _take_apart(plan, loader, first, witnesses)
     all_known = True
@@ -165,7 +197,7 @@ def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: boo
             if forks:
                 witness.doubt(f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True)
             elif control is None:
-                witness.doubt(f"{cause.evidence()}\nbut so did the control without it: {cause.control}", True)
+                witness.doubt(f"{cause.evidence()}\nbut the control without it gave: {cause.control}", True)
             else:
                 witness.confirm(cause.evidence(), control)
         all_known = all_known and bool(owners) and cause.guard is None
@@ -174,14 +206,16 @@ def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: boo
             detail = f"{cause.evidence()}\ncontrol: {control}"
             discoveries.unsendable(plan, loader, found, cause.in_worker, detail)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
-        discoveries.worker_failure(plan, subject, last, method)
+        discoveries.worker_failure(plan, loader, last, method)
     for witness in expecting:
         _judge_unharmed(witness, loader, first, last if all_known else first)
     return first
 
 
 def _judge_unharmed(witness: Unsendable, loader: Any, first: Outcome, last: Outcome) -> None:
-    if last.stage != "fetching":
+    if last.stage != "fetching" and last.not_tried:
+        witness.doubt(str(last))
+    elif last.stage != "fetching":
         reason = f"\nits stderr: {last.stderr}" if last.stderr and last.death else ""
         witness.doubt(f"the worker did not start, for a reason that is not traced to this: {last}{reason}")
     elif first.batches:
@@ -208,15 +242,15 @@ def _take_apart(
         return Trial(plan, loader, batches=0, without=objects, omissions=omissions).run()
 
     for _ in range(_MAX_CONTROLS):
-        if outcome.failure is None or outcome.stage == "fetching":
+        if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
             break
         if outcome.stage == "pickling":
-            new = [] if causes else _unpicklable(loader, outcome.failure, witnesses)
+            new = [] if causes else _unpicklable(plan, loader, outcome.failure, witnesses)
             for cause in new if len(new) > 1 else ():
                 alone = start_without([other for other in new if other is not cause])
                 cause.failure = alone.failure or cause.failure
         else:
-            new = _unloadable(loader, outcome.failure)
+            new = _unloadable(plan, loader, outcome.failure)
             if not new and outcome.death and not any(cause.suspected for cause in causes):
                 trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
                 new = [Cause(outcome.failure, True, trails, suspected=True)] if trails else []
@@ -229,19 +263,19 @@ def _take_apart(
     return causes, outcome
 
 
-def causes_of(loader: Any, outcome: Outcome) -> list[Cause]:
+def causes_of(plan: Plan, loader: Any, outcome: Outcome) -> list[Cause]:
     """Those that one trial shows, without a control."""
-    if outcome.failure is None or outcome.stage == "fetching":
+    if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
         return []
     if outcome.stage == "pickling":
-        return _unpicklable(loader, outcome.failure, [])
-    return _unloadable(loader, outcome.failure)
+        return _unpicklable(plan, loader, outcome.failure, [])
+    return _unloadable(plan, loader, outcome.failure)
 
 
-def _unpicklable(loader: Any, failure: Failure, witnesses: list[Unsendable]) -> list[Cause]:
+def _unpicklable(plan: Plan, loader: Any, failure: Failure, witnesses: list[Unsendable]) -> list[Cause]:
     """One cause for each group of like objects, such as the handles in one list."""
     groups: dict[Any, Cause] = {}
-    for trail in blame(loader):
+    for trail in blame(plan, loader):
         alone = Cause(failure, False, [trail])
         owners = tuple(witness for witness in witnesses if witness.accounts_for(alone, loader))
         key = owners or definition_of(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
@@ -251,7 +285,7 @@ def _unpicklable(loader: Any, failure: Failure, witnesses: list[Unsendable]) -> 
     return list(groups.values())
 
 
-def _unloadable(loader: Any, failure: Failure) -> list[Cause]:
+def _unloadable(plan: Plan, loader: Any, failure: Failure) -> list[Cause]:
     if _BOOTSTRAP in failure.unwrapped(lambda link: _BOOTSTRAP in link.message).message:
         tops = [frame for frame in failure.frames if frame.function == "<module>" and is_users(frame.file)]
         return [Cause(failure, True, guard=tops[-1])] if tops else []
@@ -268,5 +302,5 @@ def _unloadable(loader: Any, failure: Failure) -> list[Cause]:
             return bool(value.__name__ == missing[1])
         return missing[1] in (value.__qualname__, value.__qualname__.partition(".")[0])
 
-    trails = [trail for trail in blame(loader, is_named) if is_named(trail.end)]
+    trails = [trail for trail in blame(plan, loader, is_named) if is_named(trail.end)]
     return [Cause(failure, True, trails)] if trails else []

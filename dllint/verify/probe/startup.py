@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import functools
 import importlib
 import multiprocessing
 import os
 import sys
-import threading
 import time
 import traceback
 from types import TracebackType
 from typing import Any
 
-from . import discoveries, sites, worker
-from .failures import failure_of, instruction_span
+from . import sites, tracer, worker
+from .failures import Frame, failure_of, instruction_span
 from .imports import after_import
-from .loaders import Hooks
+from .isolation import copies
+from .loaders import Hooks, is_child
 from .plan import PLAN_VARIABLE, TRIAL_VARIABLE, Plan, read_plan
 from .witness import Witness
 
@@ -54,7 +55,9 @@ WITNESSES = {
     "LDR505": "batches.IgnoredBatch",
     "LDR506": "arguments.ReboundName",
 }
-_LAST_CALL_SHARE = 0.9
+# The experiments that wait for the program's end get this long, even past the time limit.
+_LAST_CALL_SECONDS = 5.0
+_faulty_sites: set[Frame] = set()
 
 
 def install() -> None:
@@ -65,18 +68,17 @@ def install() -> None:
     plan.emit("started")
     # A killed process leaves its semaphores behind, and by this name the verifier knows them.
     multiprocessing.current_process()._config["semprefix"] = f"/dllint_{os.getpid()}_"  # type: ignore[attr-defined]
-    if plan.start_method != "fork":
-        sites.force_spawn()
+    sites.watch_start_method()
     if plan.is_slice:
         from .absences import report_absences
-        from .confinement import confine
+        from .isolation.confinement import confine_slice
 
-        confine(plan)
+        confine_slice(plan)
         report_absences(plan)
     if plan.simulate:
-        after_import("torch", _simulate)
+        after_import("torch", lambda: _simulate(plan))
     if TRIAL_VARIABLE in os.environ:
-        worker.capture_stderr(os.environ[TRIAL_VARIABLE])
+        worker.capture_output(worker.Files(os.environ[TRIAL_VARIABLE]))
         return
     faulthandler.enable(2, all_threads=False)
     hooks = Hooks(plan, [_witness_class(claim.code)(claim, plan) for claim in plan.claims])
@@ -87,11 +89,22 @@ def install() -> None:
     _report_crashes(plan, hooks)
 
 
-def _simulate() -> None:
+def _simulate(plan: Plan) -> None:
     if not sys.modules["torch"].cuda.is_available():
         from .simulation import simulate
 
-        simulate()
+        simulate(functools.partial(_meet_device_fault, plan))
+
+
+def _meet_device_fault(plan: Plan, error: Exception) -> None:
+    """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
+    if copies.is_disposable(plan) or TRIAL_VARIABLE in os.environ:
+        raise error
+    is_flagged = tracer.note_fault(error)
+    if (site := sites.current_site()) and site not in _faulty_sites:
+        _faulty_sites.add(site)
+        place = {"file": site.file, "line": site.line}
+        plan.emit("device fault", error=str(failure_of(error)), is_flagged=is_flagged, **place)
 
 
 def _witness_class(code: str) -> type[Witness]:
@@ -101,28 +114,28 @@ def _witness_class(code: str) -> type[Witness]:
 
 
 def _arrange_last_call(plan: Plan, hooks: Hooks) -> None:
-    if "--multiprocessing-fork" not in sys.argv:
-        atexit.register(hooks.tell, "last_call")
-
-    def before_the_limit() -> None:
-        time.sleep(max(0.0, plan.time_left() - plan.timeout * (1 - _LAST_CALL_SHARE)))
-        hooks.report_hang()
+    def last_call() -> None:
+        plan.deadline = max(plan.deadline, time.time() + _LAST_CALL_SECONDS)
         hooks.tell("last_call")
 
-    if not plan.is_slice:
-        threading.Thread(target=before_the_limit, name="dllint", daemon=True).start()
+    if not is_child():
+        atexit.register(last_call)
 
 
 def _report_crashes(plan: Plan, hooks: Hooks) -> None:
     previous = sys.excepthook
+    is_spawned = "--multiprocessing-fork" in sys.argv
 
     def on_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> Any:
+        # A child gets here only if it dies before it runs. That is the parent's to report.
+        if is_spawned or issubclass(kind, KeyboardInterrupt):
+            return previous(kind, error, trace)
         failure = failure_of(error)
         with plan.busy():
             hooks.tell("program_fails", failure)
             # torch's SIGCHLD handler raises this wherever the program happens to be.
             if hooks.last_started is not None and "DataLoader worker (pid" in failure.message:
-                discoveries.late_failure(plan, hooks.last_started, failure)
+                hooks.note_late_failure(hooks.last_started, failure)
         kinds = [f"{cls.__module__}.{cls.__name__}" for cls in kind.__mro__]
         missing = getattr(error, "filename", None) if isinstance(error, OSError) else None
         plan.emit(

@@ -14,10 +14,10 @@ from typing import Any
 
 from . import images
 from .failures import Failure, attempt, failure_of
-from .measure import call_replaced, fingerprint, isolated, seed_all, skip_step
+from .measure import call_replaced, fingerprint, seed_all, skip_step
 from .pipelines import PipelineWitness, in_use
-from .plan import Place
-from .tracer import evaluate
+from .plan import NotTried, Place
+from .tracer import peek
 from .witness import Witness
 
 _OUTER_SEEDS = 4
@@ -40,13 +40,13 @@ class RandomInEvaluation(PipelineWitness):
         if not self._is_evaluation(loader):
             return
         dataset = loader.dataset
-        failure = isolated(lambda: attempt(lambda: images.picture_in(images.first_sample(dataset))))
+        failure = self.apart(lambda: attempt(lambda: images.picture_in(images.first_sample(dataset))))
         used = [own for own in (in_use(dataset, pipeline) for pipeline in self.pipelines) if own is not None]
         if failure is None:
-            result = isolated(lambda: self._measure(lambda: images.first_sample(dataset)))
+            result = self.apart(lambda: self._measure(lambda: images.first_sample(dataset)))
             self._announce(result, "one evaluation sample", loader)
         elif used:
-            self._announce(isolated(lambda: self._measure_pipeline(used[0])), "one generated image", loader)
+            self._announce(self.apart(lambda: self._measure_pipeline(used[0])), "one generated image", loader)
         else:
             self.doubt(f"the evaluation dataset gave no sample: {failure}")
 
@@ -57,7 +57,7 @@ class RandomInEvaluation(PipelineWitness):
             return
         pipeline = self.pipelines[-1]
         if not self.claim.places("loader") or any(in_use(own, pipeline) for own in self.datasets):
-            self._announce(isolated(lambda: self._measure_pipeline(pipeline)), "one generated image", None)
+            self._announce(self.apart(lambda: self._measure_pipeline(pipeline)), "one generated image", None)
 
     def _measure_pipeline(self, pipeline: Any) -> tuple[int, int]:
         (run,), side = images.common_form([pipeline])
@@ -137,7 +137,7 @@ class WrongOrder(PipelineWitness):
     def loader_starts(self, loader: Any) -> None:
         if not any(in_use(loader.dataset, pipeline) for pipeline in self.pipelines) or not self.steps:
             return
-        failure, control = isolated(lambda: self._run(lambda: images.first_sample(loader.dataset)))
+        failure, control = self.apart(lambda: self._run(lambda: images.first_sample(loader.dataset)))
         if control is not None:
             self.explained.append(loader)
             self.confirm(f"on a sample of the dataset, the step raised {failure}", control)
@@ -151,7 +151,7 @@ class WrongOrder(PipelineWitness):
             return
         pipeline, image = self.pipelines[-1], images.textured(images.SIDES[0])
         results = {
-            form: isolated(lambda: self._run(lambda: feed(pipeline, image)))  # noqa: B023
+            form: self.apart(lambda: self._run(lambda: feed(pipeline, image)))  # noqa: B023
             for form, feed in images.FORMS.items()
         }
         accepted = [form for form, (failure, _) in results.items() if failure is None]
@@ -213,20 +213,24 @@ class SharedTransform(Witness):
         if len(splits) < 2:
             self.refute("no other split or loader shares the dataset that this line changes")
         elif new is not self._old:
-            private = copy.copy(owner)
-            setattr(private, name, self._old)
-            if getattr(owner, name) is new and all(getattr(split.dataset, name) is new for split in splits):
-                self.confirm(
-                    f"{len(splits)} splits wrap one dataset, and this line gave all the new `{name}`",
-                    "the same assignment on a copy of the dataset leaves the splits alone",
-                )
+            evidence = f"{len(splits)} splits wrap one dataset, and this line gave all the new `{name}`"
+            try:
+                self.harmlessly(lambda: self._control(owner, name, evidence))
+            except NotTried as reason:
+                self.confirm_unchecked(evidence, reason)
+
+    def _control(self, owner: Any, name: str, evidence: str) -> None:
+        new = getattr(owner, name)
+        setattr(copy.copy(owner), name, self._old)
+        if getattr(owner, name) is new:
+            self.confirm(evidence, "the same assignment on a copy of the dataset leaves the splits alone")
 
 
 def _owner_and_name(place: Place, frame: FrameType) -> tuple[Any, str]:
     target = ast.parse(place.text, mode="eval").body
     if not isinstance(target, ast.Attribute):
         raise ValueError(f"`{place.text}` is not an attribute")
-    return evaluate(target.value, frame), target.attr
+    return peek(target.value, frame), target.attr
 
 
 def _wraps(value: Any, dataset: Any) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 from .failures import instruction_span
-from .plan import Place
+from .plan import NotTried, Place
 
 
 @dataclass(eq=False)
@@ -24,6 +25,8 @@ class Watch:
     raised: Callable[[FrameType, BaseException], None] | None = None
     # Gets what the call at this place gave, if Python code made it.
     value: Callable[[Any], None] | None = None
+    # Gets an error that the program was spared, and the variables as they were then.
+    faulted: Callable[[dict[str, Any], Exception], None] | None = None
     ran: bool = False
     active: bool = True
 
@@ -36,6 +39,8 @@ _watches: list[Watch] = []
 _by_file: dict[str, list[Watch]] = {}
 # For each frame that is in a watched statement, the watches of that statement.
 _inside: dict[FrameType, list[Watch]] = {}
+# The first fault in that statement, which is told when the statement ends.
+_faults: dict[tuple[FrameType, Watch], tuple[dict[str, Any], Exception]] = {}
 
 
 def add(watch: Watch) -> Watch:
@@ -66,10 +71,11 @@ def _on_event(frame: FrameType, event: str, argument: Any) -> Any:
         # A loop's own iterator ends by raising.
         if not isinstance(argument[1], (StopIteration, GeneratorExit)):
             for watch in _inside.pop(frame, ()):
-                watch.tell(watch.raised, frame, argument[1].with_traceback(argument[2]))
+                if not _tell_fault(frame, watch):
+                    watch.tell(watch.raised, frame, argument[1].with_traceback(argument[2]))
     elif event == "return":
         for watch in _inside.pop(frame, ()):
-            watch.tell(watch.after, frame)
+            _leave(frame, watch)
         _offer_value(frame, argument)
     return _on_event
 
@@ -82,11 +88,35 @@ def _on_line(frame: FrameType) -> None:
         _inside[frame] = now
     for watch in before:
         if watch not in now:
-            watch.tell(watch.after, frame)
+            _leave(frame, watch)
     for watch in now:
         if watch not in before:
             watch.ran = True
             watch.tell(watch.before, frame)
+
+
+def _leave(frame: FrameType, watch: Watch) -> None:
+    if not _tell_fault(frame, watch):
+        watch.tell(watch.after, frame)
+
+
+def note_fault(error: Exception) -> bool:
+    """Whether it lies in a statement that is watched for faults."""
+    is_watched = False
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        for watch in _by_file.get(frame.f_code.co_filename, ()):
+            if watch.faulted and watch.place.first <= line <= watch.place.last:
+                is_watched = True
+                if watch.active and (frame, watch) not in _faults:
+                    _faults[frame, watch] = variables_of(frame), error
+    return is_watched
+
+
+def _tell_fault(frame: FrameType, watch: Watch) -> bool:
+    fault = _faults.pop((frame, watch), None)
+    if fault is not None:
+        watch.tell(watch.faulted, *fault)
+    return fault is not None
 
 
 def _offer_value(frame: FrameType, result: Any) -> None:
@@ -108,11 +138,29 @@ def _offer_value(frame: FrameType, result: Any) -> None:
             watch.tell(watch.value, made)
 
 
-def evaluate(source: str | ast.expr, frame: FrameType, **extra: Any) -> Any:
-    """Evaluates an expression among a frame's variables, without rebinding any."""
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    return {**frame.f_globals, **frame.f_locals}
+
+
+def evaluate(source: str | ast.expr, variables: dict[str, Any], **extra: Any) -> Any:
+    """Without rebinding any of them. Unless it `only_reads`, this is for a disposable process."""
     tree = ast.parse(source, mode="eval") if isinstance(source, str) else ast.Expression(source)
     code = compile(ast.fix_missing_locations(tree), "<control>", "eval")
-    return eval(code, {**frame.f_globals, **frame.f_locals, **extra})
+    return eval(code, {**variables, **extra})
+
+
+def only_reads(source: str | ast.expr) -> bool:
+    """Whether it calls nothing and iterates nothing."""
+    tree = ast.parse(source, mode="eval") if isinstance(source, str) else source
+    return not any(isinstance(node, (ast.Call, ast.comprehension, ast.Starred)) for node in ast.walk(tree))
+
+
+def peek(source: str | ast.expr, frame: FrameType) -> Any:
+    """The value of an expression that the program is evaluating anyway."""
+    if not only_reads(source):
+        text = source if isinstance(source, str) else ast.unparse(source)
+        raise NotTried(f"`{text}` would have to be called a second time")
+    return evaluate(source, variables_of(frame))
 
 
 def expression_of(place: Place) -> ast.expr:

@@ -1,95 +1,36 @@
-"""Starts a copy of a real loader, takes a few batches, and says how far it got."""
+"""Starts workers for a copy of a real loader, takes a few batches, and says how far it got."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import multiprocessing
 import os
-import re
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from multiprocessing import reduction, spawn, util
+from multiprocessing import context, reduction, spawn, synchronize, util
 from typing import Any
 
 from . import spares, worker
 from .failures import Failure, dumped_frames, failure_in_text, failure_of, signal_name
+from .graph import SLOTS, reachable
+from .isolation import copies, sampling, sending, shelter
 from .measure import patched, random_state_kept
-from .plan import TRIAL_VARIABLE, Plan
+from .outcomes import BATCHES, CONTEXT_ATTRIBUTE, Outcome, take, torch_module, untried, variant
+from .plan import TRIAL_VARIABLE, NotTried, Plan
 from .scripts import Omissions
 
-BATCHES = 3
-CONTEXT_ATTRIBUTE = "_DataLoader__multiprocessing_context"
 _POLL_SECONDS = 0.02
 # A trial leaves some of the time for its control and the verdict.
 _SHARE_OF_TIME = 0.75
-_MAX_LOG_BYTES = 2**22
-_STDERR_LINES = 12
-
-
-@dataclass
-class Outcome:
-    # Where it ended: "pickling" in this process, "starting" a worker, or "fetching".
-    stage: str = "starting"
-    failure: Failure | None = None
-    batches: list[Any] = field(default_factory=list)
-    exhausted: bool = False
-    # How a worker ended by itself: "was killed by SIGSEGV".
-    death: str = ""
-    # For how many seconds nothing came, if the trial gave up.
-    stalled: float = 0.0
-    stderr: str = ""
-
-    def __str__(self) -> str:
-        return str(self.failure)
-
-
-def variant(loader: Any, **changes: Any) -> Any:
-    """A shallow copy, changed past the checks that a finished loader makes."""
-    twin = object.__new__(type(loader))
-    vars(twin).update(vars(loader), pin_memory=False, timeout=0, persistent_workers=False, _iterator=None)
-    vars(twin).update(changes)
-    return twin
-
-
-def with_own_samplers(loader: Any) -> Any | None:
-    """A variant whose draws do not advance the loader's. None if they cannot be copied, as a generator."""
-    parts = {name: vars(loader).get(name) for name in ("sampler", "batch_sampler", "generator")}
-    shared = {id(loader): loader, id(loader.dataset): loader.dataset}
-    try:
-        return variant(loader, **copy.deepcopy(parts, shared))
-    except Exception:
-        return None
-
-
-def fetch_here(loader: Any, batches: int = BATCHES) -> Outcome:
-    """A trial without workers."""
-    outcome = Outcome("fetching")
-    try:
-        with random_state_kept():
-            alone = variant(loader, num_workers=0)
-            _take(_torch_module()._SingleProcessDataLoaderIter(alone), batches, outcome)
-    except (Exception, SystemExit) as error:
-        outcome.failure = failure_of(error)
-    return outcome
-
-
-def _torch_module() -> Any:
-    return sys.modules["torch.utils.data.dataloader"]
-
-
-def _take(iterator: Any, count: int, outcome: Outcome) -> None:
-    try:
-        while len(outcome.batches) < count:
-            outcome.batches.append(iterator._next_data())
-    except StopIteration:
-        outcome.exhausted = True
+# For what may be waiting on the program, which stands still meanwhile.
+_SHORT_WAIT_SECONDS = 5
+_SIGNALLING = (synchronize.Event, synchronize.Condition, synchronize.Semaphore, synchronize.Barrier)
+_LOST_CONTACT = ("EOFError", "ConnectionResetError", "ConnectionRefusedError", "FileNotFoundError")
 
 
 class _Stop(BaseException):
@@ -115,23 +56,55 @@ class Trial:
     share_of_time: float = _SHARE_OF_TIME
 
     def run(self) -> Outcome:
+        """Raises `OutOfTime` if a copy of the program never answers."""
+        try:
+            if copies.can_copy() or self.plan.is_slice:
+                return copies.harmlessly(self.plan, lambda: self._run({}))
+            return self._run_in_the_program()
+        except NotTried as reason:
+            return untried(reason)
+
+    def _run_in_the_program(self) -> Outcome:
+        """Of the user's code, only pickling and the dataset's `__len__` run in this process."""
+        if self.method == "fork":
+            raise NotTried(copies.NO_COPY)
+        # A fork server would be the program's too. Its workers are sent the same pickle.
+        self.method = "spawn"
+        try:
+            samplers = sampling.own_samplers(self.loader) if self.batches else {"generator": None}
+        except NotTried as reason:
+            self.batches = 0
+            outcome = self._run({"generator": None})
+            if outcome.failure is None:
+                outcome.failure, outcome.not_tried = Failure("not tried", str(reason)), str(reason)
+            return outcome
+        return self._run(samplers)
+
+    def _run(self, samplers: dict[str, Any]) -> Outcome:
         self._outcome = Outcome()
-        self._folder = tempfile.mkdtemp(prefix="trial", dir=self.plan.scratch)
+        self._files = worker.Files(tempfile.mkdtemp(prefix="trial", dir=self.plan.folder))
+        self._stand_ins = sending.StandIns()
         self._processes: list[Any] = []
-        self._spawned: list[int] = []
         self._progress = (0, False, time.time())
         self._deadline = time.time() + self.plan.time_left() * self.share_of_time
-        iterator = object.__new__(_torch_module()._MultiProcessingDataLoaderIter)
+        self._may_wait_for_program = not self.plan.is_slice and _holds_signals(self.loader)
+        self._setup = worker.Setup(
+            self._files, None if self.plan.is_slice else self.plan.scratch, self._deadline
+        )
+        iterator = object.__new__(torch_module()._MultiProcessingDataLoaderIter)
+        self._ration(iterator)
         try:
             with random_state_kept():
                 with self._starting():
-                    iterator.__init__(self._copy())
+                    iterator.__init__(self._copy(samplers))
                 iterator._worker_pids_set = False
                 self._fetch(iterator)
         except _Stop:
             pass
         except (Exception, SystemExit) as error:
             self._outcome.failure = failure_of(error)
+            if isinstance(error, NotTried):
+                self._outcome.not_tried = str(error)
             # The sampler may fail here while the worker is still loading, which says nothing of that.
             if self._processes and all(process.pid for process in self._processes):
                 with contextlib.suppress(_Stop):
@@ -141,15 +114,36 @@ class Trial:
             self._conclude()
             for queue in getattr(iterator, "_index_queues", ()):
                 queue.close()
+                if queue._thread is not None:
+                    queue._thread.join(_POLL_SECONDS * 50)
+            # It refers to itself, and its queues and their threads hold semaphores.
+            vars(iterator).clear()
+            iterator._shutdown = True
+        if self._outcome.failure is not None and not self.plan.is_slice:
+            self._outcome.not_tried = self._outcome.not_tried or self._doubt(self._outcome.failure)
         return self._outcome
 
-    def _copy(self) -> Any:
+    def _ration(self, iterator: Any) -> None:
+        """No worker fetches ahead, so each is idle when the trial ends."""
+        put_index = iterator._try_put_index
+
+        def put_if_wanted() -> None:
+            # The last request to a worker whose stream has ended brings no batch.
+            ended = iterator._workers_status.count(False)
+            if iterator._send_idx < self.batches + ended:
+                with _not_waiting_for_threads():
+                    put_index()
+
+        iterator._try_put_index = put_if_wanted
+
+    def _copy(self, samplers: dict[str, Any]) -> Any:
         own = self.loader.worker_init_fn
         changes = {
+            **samplers,
             "num_workers": self.workers,
             "prefetch_factor": 1,
-            "worker_init_fn": worker.Arrival(self._folder, own, self.in_worker, idle=not self.batches),
-            CONTEXT_ATTRIBUTE: _RecordingContext(self._context(), self._processes),
+            "worker_init_fn": worker.Arrival(self._setup, own, self.in_worker, idle=not self.batches),
+            CONTEXT_ATTRIBUTE: _RecordingContext(self._context(), self._processes, self._stand_ins),
         }
         if not self.batches:
             changes["batch_sampler"] = []
@@ -163,36 +157,51 @@ class Trial:
 
     @contextlib.contextmanager
     def _starting(self) -> Iterator[None]:
-        handling = _torch_module()._utils.signal_handling
+        handling = torch_module()._utils.signal_handling
+        default: Any = context._default_context
+        process: Any = multiprocessing.current_process()
         usual = spawn.get_preparation_data
 
         def preparation(name: str) -> dict[str, Any]:
-            return worker.preparation(usual(name), self._folder, self.omissions)
+            return worker.preparation(
+                {**usual(name), "start_method": self.method}, self._setup, self.omissions
+            )
 
         with contextlib.ExitStack() as stack:
             # torch's SIGCHLD handler would raise anywhere in the program when this worker is stopped.
             stack.enter_context(patched(handling, "_set_worker_pids", lambda *arguments: None))
             stack.enter_context(patched(handling, "_set_SIGCHLD_handler", lambda: None))
+            # Starting a process would fix the default start method.
+            stack.enter_context(patched(default, "_actual_context", default._actual_context))
+            stack.enter_context(patched(process, "_config", {**process._config, "daemon": False}))
             stack.enter_context(patched(reduction, "dump", functools.partial(self._dump, reduction.dump)))
-            stack.enter_context(patched(util, "spawnv_passfds", self._launcher(util.spawnv_passfds)))
             stack.enter_context(patched(spawn, "get_preparation_data", preparation))
-            os.environ[TRIAL_VARIABLE] = self._folder
+            if self.plan.is_slice and not self.cold:
+                stack.enter_context(patched(util, "spawnv_passfds", spares.launcher(util.spawnv_passfds)))
+            os.environ[TRIAL_VARIABLE] = self._files.folder
             stack.callback(os.environ.pop, TRIAL_VARIABLE)
-            watchdog = threading.Timer(self._deadline - time.time(), self._abort_start)
-            watchdog.daemon = True
-            watchdog.start()
-            stack.callback(watchdog.join)
-            stack.callback(watchdog.cancel)
             yield
 
-    def _abort_start(self) -> None:
-        """A pickle that fills the pipe blocks this process for as long as the worker does not read it."""
-        self._outcome.stalled = time.time() - self._progress[2]
-        for pid in self._spawned[-1:]:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGABRT)
+    def _dump(self, own: Callable[..., None], value: Any, pipe: Any, protocol: int | None = None) -> None:
+        """The parts go by way of a file: writing them to a pipe would block if the worker died or hung."""
+        if not isinstance(value, multiprocessing.process.BaseProcess):
+            with sending.pickling(is_disposable=True):
+                own(value, pipe, protocol)
+            return
+        self._outcome.stage = "pickling"
+        descriptor, path = tempfile.mkstemp(dir=self._files.folder)
+        try:
+            with open(descriptor, "wb") as file, self._stand_ins.in_use():  # noqa: SIM117
+                with sending.pickling(copies.is_disposable(self.plan)):
+                    # The program may have put in a pickler of its own.
+                    (self._dump_without if self.without else own)(value, file, protocol)
+        except BaseException:
+            _end_unfed_child()
+            raise
+        self._outcome.stage = "starting"
+        own(worker.Call(worker.load, path), pipe, protocol)
 
-    def _dump(self, own: Callable[..., None], value: Any, file: Any, protocol: int | None = None) -> None:
+    def _dump_without(self, value: Any, file: Any, protocol: int | None) -> None:
         removed = {id(cause) for cause in self.without}
 
         class Without(reduction.ForkingPickler):
@@ -201,27 +210,7 @@ class Trial:
                     return NotImplemented
                 return (worker.removed_class if issubclass(type(value), type) else worker.Removed), ()
 
-        self._outcome.stage = "pickling"
-        if removed:
-            Without(file, protocol).dump(value)
-        else:
-            # The program may have put in a pickler of its own.
-            own(value, file, protocol)
-        self._outcome.stage = "starting"
-
-    def _launcher(self, start: Callable[..., int]) -> Callable[..., int]:
-        def launch(path: Any, command: Sequence[Any], descriptors: Sequence[int]) -> int:
-            pipe = re.search(r"pipe_handle=(\d+)", " ".join(map(os.fsdecode, command)))
-            if pipe is None:
-                return start(path, command, descriptors)
-            pid = (not self.cold and spares.launch(command, descriptors)) or start(path, command, descriptors)
-            self._spawned.append(pid)
-            # While this process holds the pipe's other end, writing to a dead worker blocks for ever.
-            with open(os.devnull) as nothing:
-                os.dup2(nothing.fileno(), int(pipe[1]), inheritable=False)
-            return pid
-
-        return launch
+        Without(file, protocol).dump(value)
 
     def _fetch(self, iterator: Any) -> None:
         # A loader with no samples would otherwise end before its worker had loaded anything.
@@ -235,76 +224,60 @@ class Trial:
             return answer
 
         iterator._try_get_data = wait_briefly
-        _take(iterator, self.batches, self._outcome)
+        take(iterator, self.batches, self._outcome)
 
     def _await_arrival(self) -> None:
         while not self._arrived():
             self._check()
             time.sleep(_POLL_SECONDS)
 
-    def _files(self, suffix: str) -> list[str]:
-        names = sorted(name for name in os.listdir(self._folder) if name.endswith(suffix))
-        return [os.path.join(self._folder, name) for name in names]
-
     def _arrived(self) -> bool:
-        return len(self._files(worker.ARRIVAL_SUFFIX)) >= self.workers
+        return self._files.arrivals() >= self.workers
 
     def _check(self) -> None:
-        now = time.time()
-        state = (len(self._outcome.batches), self._arrived())
-        if state != self._progress[:2]:
-            self._progress = (*state, now)
-        if any(process.exitcode or (process.exitcode == 0 and not state[1]) for process in self._processes):
+        now, has_arrived = time.time(), self._arrived()
+        if (len(self._outcome.batches), has_arrived) != self._progress[:2]:
+            self._progress = (len(self._outcome.batches), has_arrived, now)
+        silence = now - self._progress[2]
+        if any(
+            process.exitcode or (process.exitcode == 0 and not has_arrived) for process in self._processes
+        ):
             raise _Stop
+        if self.plan.is_abandoned():
+            raise NotTried("the run was interrupted")
+        if has_arrived and self._may_wait_for_program and silence > _SHORT_WAIT_SECONDS:
+            raise NotTried("its worker may be waiting for a signal from the program")
         if self.batches and (dropped := self._unsent_batch()):
-            self._outcome.failure = dropped
-            self._outcome.stalled = now - self._progress[2]
+            self._outcome.failure, self._outcome.stalled = dropped, silence
             raise _Stop
         if now > self._deadline:
-            self._outcome.stalled = now - self._progress[2]
+            self._outcome.stalled = silence
             raise _Stop
 
     def _unsent_batch(self) -> Failure | None:
         """A worker's queue prints what it cannot pickle and drops it, and the loop waits for ever."""
-        failure = failure_in_text(self._stderr())
+        failure = failure_in_text(self._files.stderr())
         return failure if failure and any(frame.function == "_feed" for frame in failure.frames) else None
-
-    def _stderr(self) -> str:
-        text = ""
-        for path in self._files(worker.LOG_SUFFIX):
-            with contextlib.suppress(OSError), open(path, "r+b") as log:
-                size = log.seek(0, os.SEEK_END)
-                log.seek(max(0, size - 2**16))
-                tail = log.read()
-                if size > _MAX_LOG_BYTES:
-                    log.seek(0)
-                    log.truncate(log.write(tail))
-                text += tail.decode("utf-8", "replace")
-        return text
 
     def _conclude(self) -> None:
         outcome = self._outcome
         if self._arrived():
             outcome.stage = "fetching"
         status = self._exit_status()
-        if outcome.stalled and status == -signal.SIGABRT:
-            # The watchdog's doing.
-            status = outcome.failure = None
         # A worker whose stream has ended exits too.
         unexpected = outcome.stage == "starting" or "exited unexpectedly" in str(outcome.failure)
         if status is not None and (status or unexpected):
             outcome.death = f"was killed by {signal_name(-status)}" if status < 0 else f"exited with {status}"
         hung = bool(outcome.stalled) and outcome.failure is None
         self._stop_workers(dump_stack=hung)
-        text = self._stderr()
+        text = self._files.stderr()
         if outcome.death:
             printed = failure_in_text(text) if status == 1 else None
             outcome.failure = printed or Failure(f"the worker {outcome.death}", "", dumped_frames(text))
         elif hung:
             silence = f"no answer from the worker in {outcome.stalled:.0f} s"
             outcome.failure = Failure(silence, "", dumped_frames(text))
-            text = text.partition("Fatal Python error: Aborted")[0]
-        outcome.stderr = _without_stacks(text)
+        outcome.stderr = worker.without_stacks(text)
 
     def _exit_status(self) -> int | None:
         failure = self._outcome.failure
@@ -315,12 +288,10 @@ class Trial:
                 process.join(0.5 if dying else 0)
                 if process.exitcode is not None:
                     return int(process.exitcode)
-            elif self._spawned and failure is not None and failure.kind == "BrokenPipeError":
-                with contextlib.suppress(ChildProcessError):
-                    return os.waitstatus_to_exitcode(os.waitpid(self._spawned[-1], 0)[1])
         return None
 
     def _stop_workers(self, dump_stack: bool) -> None:
+        """Killing them cuts nothing short: they write only to the scratch folder."""
         for process in self._processes:
             if process.pid and process.exitcode is None:
                 if dump_stack and sys.platform != "win32":
@@ -330,25 +301,67 @@ class Trial:
                 process.kill()
                 process.join(5)
 
+    def _doubt(self, failure: Failure) -> str:
+        if any(frame.function == sampling.draw_index.__name__ for frame in failure.frames):
+            return f"its sampler does not work apart from the program ({failure})"
+        if doubt := shelter.doubt_in(failure):
+            return doubt
+        is_workers = self._outcome.death or self._outcome.stalled or failure.is_from_worker()
+        noted = self._files.doubts() if is_workers else shelter.doubts()
+        return f"{noted[0]}; the trial then ended with {failure}" if noted else ""
 
-_LOST_CONTACT = ("EOFError", "ConnectionResetError", "ConnectionRefusedError", "FileNotFoundError")
+
+def _holds_signals(loader: Any) -> bool:
+    parts = (trail.end for slot in SLOTS for trail in reachable(getattr(loader, slot)))
+    return any(issubclass(type(part), _SIGNALLING) for part in parts)
+
+
+@contextlib.contextmanager
+def _not_waiting_for_threads() -> Iterator[None]:
+    """A sampler may be fed by a thread of the program, and a copy has none of those."""
+    if sys.platform == "win32" or not copies.lost_threads:
+        yield
+        return
+
+    def give_up(number: int, frame: object) -> None:
+        raise NotTried("its sampler may be waiting for a thread of the program")
+
+    handler, seconds = signal.signal(signal.SIGALRM, give_up), signal.alarm(_SHORT_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(seconds)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def _end_unfed_child() -> None:
+    """Windows starts the child before it pickles. That one would now die of an empty pipe."""
+    child: Any = context.get_spawning_popen()
+    if sys.platform == "win32" and child is not None:
+        child.terminate()
+        child.wait()
 
 
 class _RecordingContext:
     """What torch asks of a multiprocessing context. It keeps each process, even one that fails to start."""
 
-    def __init__(self, context: Any, processes: list[Any]) -> None:
-        self.context, self.processes = context, processes
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.context, name)
+    def __init__(self, context: Any, processes: list[Any], stand_ins: sending.StandIns) -> None:
+        self.context, self.processes, self.stand_ins = context, processes, stand_ins
 
     def Process(self, *arguments: Any, **keywords: Any) -> Any:
         self.processes.append(self.context.Process(*arguments, **keywords))
         return self.processes[-1]
 
+    def Queue(self) -> Any:
+        return self._own(self.context.Queue())
 
-def _without_stacks(text: str) -> str:
-    noise = ("  ", "Traceback (most", "Stack (most", "Current thread", "Extension modules:")
-    lines = [line[:300] for line in text.splitlines() if line.strip() and not line.startswith(noise)]
-    return "\n".join(lines[-_STDERR_LINES:])
+    def Event(self) -> Any:
+        return self._own(self.context.Event())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.context, name)
+
+    def _own(self, channel: Any) -> Any:
+        for trail in reachable(channel):
+            self.stand_ins.own(trail.end)
+        return channel

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from . import sites, tracer
 from .failures import Failure, Frame, failure_of
 from .graph import class_at, reachable
 from .imports import untraced
-from .measure import ExperimentFailed
-from .plan import Claim, Place, Plan
-from .trial import BATCHES, Outcome, Trial, fetch_here
+from .isolation import copies
+from .outcomes import BATCHES, Outcome, fetch_without_workers
+from .plan import Claim, NotTried, Place, Plan
+from .trial import Trial
+
+T = TypeVar("T")
+
+# Each costs a copy of the program.
+_MAX_EXPERIMENTS = 20
 
 
 class Witness:
@@ -26,6 +32,7 @@ class Witness:
         self.explained: list[Any] = []
         self._watches: list[tracer.Watch] = []
         self._passed: set[int] = set()
+        self._experiments = 0
         self._said: tuple[str, str] | None = None
         self.begin()
 
@@ -43,6 +50,9 @@ class Witness:
     def loader_starts(self, loader: Any) -> None:
         """Before each epoch."""
 
+    def loader_gave(self, loader: Any) -> None:
+        """The program's own workers, which were not forked, have given a batch."""
+
     def loader_fails(self, loader: Any, failure: Failure) -> None:
         """In the program's own loop."""
 
@@ -58,7 +68,9 @@ class Witness:
         try:
             with untraced():
                 callback(*arguments)
-        except ExperimentFailed as error:
+        except NotTried as reason:
+            self.doubt(f"not tried, as {reason}")
+        except copies.ExperimentFailed as error:
             self.doubt(f"the experiment failed with {error}")
         except (Exception, SystemExit) as error:
             self.doubt(f"the experiment failed with {failure_of(error)}")
@@ -67,6 +79,10 @@ class Witness:
 
     def confirm(self, evidence: str, control: str) -> None:
         self._say("confirmed", f"{evidence}\ncontrol: {control}", final=True)
+
+    def confirm_unchecked(self, evidence: str, reason: NotTried) -> None:
+        """What was predicted has been seen to happen, and no control can be run."""
+        self.confirm(evidence, f"none was run, as {reason}")
 
     def refute(self, detail: str, final: bool = False) -> None:
         self._say("refuted", detail, final)
@@ -78,6 +94,10 @@ class Witness:
     @property
     def has_spoken(self) -> bool:
         return self._said is not None
+
+    @property
+    def is_refuted(self) -> bool:
+        return self._said is not None and self._said[0] == "refuted"
 
     def _say(self, status: str, detail: str, final: bool, reached: bool = True) -> None:
         if self.settled or (not final and self._said == (status, detail)):
@@ -107,6 +127,19 @@ class Witness:
 
     # Tools.
 
+    def apart(self, experiment: Callable[[], T]) -> T:
+        """It must give no verdict itself: the copy that it runs in is thrown away."""
+        return copies.apart(self.plan, experiment)
+
+    def harmlessly(self, experiment: Callable[[], None]) -> None:
+        """For an experiment that gives its own verdict, at a line that may run for each batch.
+
+        Raises `NotTried`.
+        """
+        self._experiments += 1
+        if self._experiments <= _MAX_EXPERIMENTS or self.plan.is_slice:
+            conduct(self.plan, [self], experiment)
+
     def watch(
         self,
         place: Place,
@@ -114,9 +147,11 @@ class Witness:
         after: Callable[[FrameType], None] | None = None,
         raised: Callable[[FrameType, BaseException], None] | None = None,
         value: Callable[[Any], None] | None = None,
+        faulted: Callable[[dict[str, Any], Exception], None] | None = None,
     ) -> tracer.Watch:
-        self._watches.append(tracer.add(tracer.Watch(place, self.shield, before, after, raised, value)))
-        return self._watches[-1]
+        watch = tracer.Watch(place, self.shield, before, after, raised, value, faulted)
+        self._watches.append(tracer.add(watch))
+        return watch
 
     def _sites_of(self, loader: Any) -> list[int]:
         site = sites.site_of(loader)
@@ -141,17 +176,32 @@ class Witness:
 
     def fetch(self, loader: Any, batches: int = BATCHES, in_worker: Any = None) -> Outcome:
         """A trial for a fault that does not depend on the start method."""
-        if loader.num_workers == 0:
-            return fetch_here(loader, batches)
+        if loader.num_workers == 0 and (copies.can_copy() or self.plan.is_slice):
+            return fetch_without_workers(self.plan, loader, batches)
         return self.trial(loader, batches=batches, in_worker=in_worker)
 
     def trial(self, loader: Any, **options: Any) -> Outcome:
-        outcome = Trial(self.plan, loader, sites.own_method(loader), **options).run()
-        lenient = sites.lenient_method()
-        if outcome.stage != "fetching" and lenient:
+        method = sites.own_method(loader)
+        outcome = Trial(self.plan, loader, method, **options).run()
+        if outcome.stage != "fetching" and method != "fork" and copies.can_copy():
             # Another fault keeps the worker from starting, and would hide this one.
-            return Trial(self.plan, loader, lenient, **options).run()
-        return outcome
+            outcome = Trial(self.plan, loader, "fork", **options).run()
+        return outcome.decided()
+
+
+def conduct(plan: Plan, witnesses: Sequence[Witness], experiment: Callable[[], T]) -> T:
+    """Runs it away from the program. What the witnesses said there, they then remember here."""
+
+    def with_memories() -> tuple[T, list[tuple[Any, ...]]]:
+        result = experiment()
+        return result, [(witness._said, witness.settled, witness._passed) for witness in witnesses]
+
+    result, memories = copies.harmlessly(plan, with_memories)
+    for witness, memory in zip(witnesses, memories):
+        witness._said, witness.settled, witness._passed = memory
+        for watch in witness._watches:
+            watch.active = not witness.settled
+    return result
 
 
 def loader_name(loader: Any) -> str:

@@ -2,27 +2,83 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import os
+import pickle
 import sys
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from multiprocessing import spawn
 from typing import Any
 
+from .isolation import shelter
 from .scripts import Omissions, leave_out
 
-LOG_SUFFIX, ARRIVAL_SUFFIX = ".log", ".arrived"
+LOG_SUFFIX, _ARRIVAL_SUFFIX, _DOUBTS_SUFFIX = ".log", ".arrived", ".doubts"
+_MAX_LOG_BYTES = 2**22
+_TAIL_BYTES = 2**16
+_STDERR_LINES = 12
+_STACK_LINES = (
+    *("  ", "Traceback (most", "Stack (most", "Current thread", "Thread 0x", "Timeout ("),
+    *("Extension modules:", "Fatal Python error: Aborted"),
+)
+_DUMP_SECONDS_BEFORE_DEADLINE = 0.3
 
 
-def _own_file(folder: str, suffix: str) -> str:
-    return os.path.join(folder, f"{os.getpid()}{suffix}")
+@dataclass
+class Files:
+    """By which the workers of one trial tell of themselves."""
+
+    folder: str
+
+    def own(self, suffix: str) -> str:
+        return os.path.join(self.folder, f"{os.getpid()}{suffix}")
+
+    def _all(self, suffix: str) -> list[str]:
+        names = sorted(name for name in os.listdir(self.folder) if name.endswith(suffix))
+        return [os.path.join(self.folder, name) for name in names]
+
+    def arrivals(self) -> int:
+        return len(self._all(_ARRIVAL_SUFFIX))
+
+    def stderr(self) -> str:
+        return "".join(map(_tail, self._all(LOG_SUFFIX)))
+
+    def doubts(self) -> list[str]:
+        return [line for path in self._all(_DOUBTS_SUFFIX) for line in _tail(path).splitlines()]
 
 
-def capture_stderr(folder: str) -> None:
-    log = os.open(_own_file(folder, LOG_SUFFIX), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 2)
-    os.close(log)
-    sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+def _tail(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, "r+b") as log:
+        size = log.seek(0, os.SEEK_END)
+        log.seek(max(0, size - _TAIL_BYTES))
+        tail = log.read()
+        if size > _MAX_LOG_BYTES:
+            log.seek(0)
+            log.truncate(log.write(tail))
+        return tail.decode("utf-8", "replace").replace("\r\n", "\n")
+    return ""
+
+
+def without_stacks(text: str) -> str:
+    lines = [line[:300] for line in text.splitlines() if line.strip() and not line.startswith(_STACK_LINES)]
+    return "\n".join(lines[-_STDERR_LINES:])
+
+
+def capture_output(files: Files) -> None:
+    log = os.open(files.own(LOG_SUFFIX), os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0))
+    # The program's standard output may be its result.
+    for number, target in ((1, os.open(os.devnull, os.O_WRONLY)), (2, log)):
+        if number != target:
+            os.dup2(target, number)
+        if target > 2:
+            os.close(target)
+    sys.stdout, sys.stderr = (
+        open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        for number in (1, 2)
+    )
     # Enabled afresh, as torch puts in handlers of its own that print no stack.
     faulthandler.disable()
     faulthandler.enable(2, all_threads=False)
@@ -32,15 +88,35 @@ def capture_stderr(folder: str) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def preparation(usual: dict[str, Any], folder: str, omissions: Omissions) -> dict[str, Any]:
+@dataclass
+class Setup:
+    files: Files
+    # The only folder that the worker may change. None in a slice, which has limits of its own.
+    home: str | None
+    deadline: float
+
+    def __call__(self, is_importing: bool) -> None:
+        capture_output(self.files)
+        if self.home is not None:
+            shelter.enter_as_worker(self.home, self.files.own(_DOUBTS_SUFFIX), is_importing)
+        if sys.platform == "win32" and is_importing:
+            # No signal there makes a process say where it hangs.
+            seconds = self.deadline - time.time() - _DUMP_SECONDS_BEFORE_DEADLINE
+            faulthandler.dump_traceback_later(max(seconds, 0.01), file=2)
+
+
+def preparation(usual: dict[str, Any], setup: Setup, omissions: Omissions) -> dict[str, Any]:
     """What a new interpreter is sent first. Unpickling it does the usual steps, with ours among them."""
     paths = {key: value for key, value in usual.items() if not key.startswith("init_main")}
-    steps = [_Call(spawn.prepare, paths), _Call(capture_stderr, folder)]
-    steps += [_Call(leave_out, omissions)] if omissions else []
-    return {"steps": [*steps, _Call(spawn.prepare, usual)]}
+    steps = [Call(spawn.prepare, paths), Call(setup, True)]
+    if omissions:
+        steps.append(Call(leave_out, omissions))
+    return {"steps": [*steps, Call(spawn.prepare, usual)]}
 
 
-class _Call:
+class Call:
+    """Unpickling it makes the call."""
+
     def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
         self.recipe = function, arguments
 
@@ -48,17 +124,29 @@ class _Call:
         return self.recipe
 
 
+def load(path: str) -> Any:
+    try:
+        with open(path, "rb") as stream:
+            return pickle.load(stream)
+    finally:
+        os.remove(path)
+
+
 class Arrival:
     """Stands round the user's `worker_init_fn`. By the time it is called, all else has been loaded."""
 
     def __init__(
-        self, folder: str, own: Callable[[int], object] | None, extra: Callable[[], object] | None, idle: bool
+        self,
+        setup: Setup,
+        own: Callable[[int], object] | None,
+        extra: Callable[[], object] | None,
+        idle: bool,
     ) -> None:
-        self.folder, self.own, self.extra, self.idle = folder, own, extra, idle
+        self.setup, self.own, self.extra, self.idle = setup, own, extra, idle
 
     def __call__(self, worker_id: int) -> None:
-        capture_stderr(self.folder)
-        with open(_own_file(self.folder, ARRIVAL_SUFFIX), "w"):
+        self.setup(is_importing=False)
+        with open(self.setup.files.own(_ARRIVAL_SUFFIX), "w"):
             pass
         if self.own is not None and not self.idle:
             self.own(worker_id)

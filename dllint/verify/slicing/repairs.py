@@ -20,7 +20,7 @@ from dllint.syntax.nodes import (
     walk,
 )
 from dllint.syntax.scopes import bound_by
-from dllint.verify.running import Event
+from dllint.verify.events import Event
 from dllint.verify.slicing.openers import stand_in_for_key, stand_in_for_path
 from dllint.verify.slicing.routes import OPERATIONS
 from dllint.verify.slicing.script import LEFT_OUT, Script

@@ -1,4 +1,4 @@
-"""Keeps a slice from downloading, starting programs and writing outside its folder.
+"""Keeps a process from using the network, starting programs and writing outside one folder.
 
 This stops accidents, such as `download=True`. It is no sandbox: native code can go round it.
 """
@@ -10,12 +10,14 @@ import os
 import socket
 import sys
 import urllib.parse
+from types import FrameType
 from typing import Any
 
-from .imports import precede
-from .plan import PLAN_VARIABLE, PROBE_FOLDER, Plan, real_path
+from .. import imports
+from ..imports import precede
+from ..plan import PLAN_VARIABLE, PROBE_FOLDER, Plan, real_path
 
-_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Audit events, and which of their arguments are (path, descriptor of the folder that it is relative to).
 _CHANGES: dict[str, tuple[tuple[int, int | None], ...]] = {
     "os.mkdir": ((0, 2),),
@@ -47,35 +49,56 @@ class Confined(PermissionError):
     pass
 
 
-def confine(plan: Plan) -> None:
-    guard = _Guard(plan)
-    sys.addaudithook(guard.audit)
-    # These raise no audit event, or one that leaves out the folder.
-    precede("os", "open", guard.opening)
-    for name in ("mkfifo", "mknod"):
-        precede("os", name, lambda path, *_, dir_fd=None, **__: guard.change(path, dir_fd))
-    for name in ("shm_open", "shm_unlink"):
-        precede("_posixshmem", name, _refuse_shared_memory)
-    precede("multiprocessing.util", "spawnv_passfds", guard.spawning)
-    # `Value` and `Array` then keep their memory in the temporary folder, as they do on macOS.
-    precede("multiprocessing.heap", "Arena.__init__", lambda arena, *_, **__: _avoid_shared_folder(arena))
-    precede("h5py", "File.__init__", guard.opening_hdf5)
-    for name in ("open", "Environment"):
-        precede("lmdb", name, guard.opening_lmdb)
-    precede("torch", "save", lambda obj=None, f=None, *_, **__: guard.write(f))
-    precede("cv2", "imwrite", lambda filename=None, *_, **__: guard.write(filename))
+def confine_slice(plan: Plan) -> None:
+    Guard(plan.scratch).install()
+    plan_file = os.environ[PLAN_VARIABLE]
+    precede("multiprocessing.util", "spawnv_passfds", lambda *_, **__: _keep_probe_in_reach(plan_file))
 
 
-class _Guard:
-    def __init__(self, plan: Plan) -> None:
-        self._home = real_path(plan.scratch) + os.sep
-        self._plan_file = os.environ[PLAN_VARIABLE]
+def _keep_probe_in_reach(plan_file: str) -> None:
+    """A worker must find the probe, whatever the slice has set."""
+    hook = os.path.dirname(PROBE_FOLDER)
+    others = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != hook]
+    os.environ["PYTHONPATH"] = os.pathsep.join([hook, *filter(None, others)])
+    os.environ[PLAN_VARIABLE] = plan_file
+
+
+class Guard:
+    def __init__(self, home: str) -> None:
+        self.home = real_path(home) + os.sep
+
+    def install(self) -> None:
+        sys.addaudithook(self.audit)
+        # These raise no audit event, or one that leaves out the folder.
+        precede("os", "open", self.opening)
+        for name in ("mkfifo", "mknod"):
+            precede("os", name, lambda path, *_, dir_fd=None, **__: self.change(path, dir_fd))
+        for name in ("shm_open", "shm_unlink"):
+            precede("_posixshmem", name, self._opening_shared_memory)
+        precede("multiprocessing.shared_memory", "SharedMemory.__init__", self._attaching)
+        precede("multiprocessing.util", "spawnv_passfds", self._spawning)
+        # `Value` and `Array` then keep their memory in the temporary folder, as they do on macOS.
+        precede("multiprocessing.heap", "Arena.__init__", lambda arena, *_, **__: _avoid_shared_folder(arena))
+        precede("h5py", "File.__init__", self.opening_hdf5)
+        for name in ("open", "Environment"):
+            precede("lmdb", name, self.opening_lmdb)
+        precede("torch", "save", lambda obj=None, f=None, *_, **__: self.write(f))
+        precede("cv2", "imwrite", lambda filename=None, *_, **__: self.write(filename))
+
+    def refuse(self, action: str) -> None:
+        raise Confined(f"a slice does not {action}")
+
+    def starting_program(self) -> None:
+        self.refuse("start programs")
+
+    def connecting_locally(self, caller: FrameType) -> None:
+        """To a Unix socket."""
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             # Without a mode it is `os.open`, which `opening` has seen with its folder.
-            is_seen = arguments[1] is None and sys._getframe(1).f_globals.get("__package__") == __package__
-            if arguments[2] & _WRITES and not is_seen:
+            is_seen = arguments[1] is None and sys._getframe(1).f_globals is vars(imports)
+            if arguments[2] & WRITE_FLAGS and not is_seen:
                 self.write(arguments[0])
         elif event in _CHANGES:
             for index, folder in _CHANGES[event]:
@@ -89,17 +112,20 @@ class _Guard:
             if not os.fsdecode(arguments[1]).startswith("\0"):
                 self.change(arguments[1])
         elif event in _LOOKUPS or (event in _SENDS and _is_network(arguments[0])):
-            raise Confined("a slice does not use the network")
+            self.refuse("use the network")
+        elif event == "socket.connect":
+            self.connecting_locally(sys._getframe(1))
         elif event in _PROGRAMS:
-            raise Confined("a slice does not start programs")
+            self.starting_program()
 
     def change(self, path: Any, folder: int | None = None, follows: bool = False) -> None:
         path = _located(path, folder)
         parent, name = os.path.split(path)
         places = [os.path.normpath(os.path.join(os.path.realpath(parent), name))]
-        places += [os.path.realpath(path)] * follows
-        if not all(os.path.normcase(place).startswith(self._home) for place in places):
-            raise Confined(f"a slice does not write to {path}")
+        if follows:
+            places.append(os.path.realpath(path))
+        if not all(os.path.normcase(place).startswith(self.home) for place in places):
+            self.refuse(f"write to {path}")
 
     def write(self, path: Any, folder: int | None = None) -> None:
         """A descriptor or a stream was checked when it was opened."""
@@ -109,7 +135,7 @@ class _Guard:
                 self.change(target)
 
     def opening(self, path: Any, flags: int, mode: int = 0, *, dir_fd: int | None = None) -> None:
-        if flags & _WRITES:
+        if flags & WRITE_FLAGS:
             self.write(path, dir_fd)
 
     def opening_hdf5(self, file: Any, name: Any = None, mode: str = "r", *rest: Any, **keywords: Any) -> None:
@@ -129,14 +155,16 @@ class _Guard:
         if name not in ("", ":memory:"):
             self.write(name)
 
-    def spawning(self, path: Any, *rest: Any) -> None:
-        """A worker is this interpreter again. It must find the probe, whatever the slice has set."""
+    def _spawning(self, path: Any, *rest: Any) -> None:
+        """A worker is this interpreter again."""
         if os.fsdecode(path) != sys.executable:
-            raise Confined("a slice does not start programs")
-        hook = os.path.dirname(PROBE_FOLDER)
-        others = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != hook]
-        os.environ["PYTHONPATH"] = os.pathsep.join([hook, *filter(None, others)])
-        os.environ[PLAN_VARIABLE] = self._plan_file
+            self.starting_program()
+
+    def _opening_shared_memory(self, path: str, *rest: Any, **keywords: Any) -> None:
+        self.refuse(f"write to the shared memory {path}")
+
+    def _attaching(self, memory: Any, name: str | None = None, *rest: Any, **keywords: Any) -> None:
+        self._opening_shared_memory(name or "that it makes")
 
 
 def _located(path: Any, folder: int | None) -> str:
@@ -151,10 +179,6 @@ def _located(path: Any, folder: int | None) -> str:
 
 def _is_network(channel: socket.socket) -> bool:
     return channel.family in (socket.AF_INET, socket.AF_INET6)
-
-
-def _refuse_shared_memory(path: str, *rest: Any, **keywords: Any) -> None:
-    raise Confined(f"a slice does not write to the shared memory {path}")
 
 
 def _avoid_shared_folder(arena: Any) -> None:

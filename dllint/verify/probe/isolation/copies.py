@@ -1,0 +1,175 @@
+"""Runs an experiment in a forked copy of the program, which is then thrown away."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..failures import failure_of
+from ..measure import random_state_kept
+from ..plan import NotTried, OutOfTime, Plan
+from . import detaching, shelter
+
+T = TypeVar("T")
+
+NO_COPY = "its experiment needs a forked copy of the program, which dllint makes only on Linux"
+_POLL_SECONDS = 0.005
+# Past the deadline, a trial in the copy needs a moment to say where its worker hangs.
+_LAST_WORDS_SECONDS = 1.5
+_CLEANING_SECONDS = 1.0
+
+_is_copy = False
+# Whether the program had other threads, which the copy lacks.
+lost_threads = False
+
+
+class ExperimentFailed(Exception):
+    pass
+
+
+def can_copy() -> bool:
+    """Windows has no fork, and the system libraries of macOS do not survive one."""
+    return sys.platform == "linux" and hasattr(os, "fork")
+
+
+def is_copy() -> bool:
+    return _is_copy
+
+
+def is_disposable(plan: Plan) -> bool:
+    """Whether this process is not the user's program, so that an experiment may change it."""
+    return _is_copy or plan.is_slice
+
+
+def harmlessly(plan: Plan, experiment: Callable[[], T]) -> T:
+    """Here if this process is disposable, and else in a copy."""
+    return experiment() if is_disposable(plan) else apart(plan, experiment)
+
+
+def apart(plan: Plan, experiment: Callable[[], T]) -> T:
+    """In a new copy, so that later experiments see nothing of it either. Its result must pickle."""
+    if plan.is_slice and not (hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()):
+        with random_state_kept():
+            return experiment()
+    if not plan.is_slice and not can_copy():
+        raise NotTried(NO_COPY)
+    descriptor, answer = tempfile.mkstemp(prefix="answer", dir=plan.folder)
+    os.close(descriptor)
+    has_threads = any(thread.name != "dllint" for thread in threading.enumerate()[1:])
+    with warnings.catch_warnings():
+        # Python warns against a fork beside threads. A deadlock would end at the time limit.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        pid = os.fork()
+    if pid == 0:
+        try:
+            _answer(plan, experiment, answer, has_threads)
+        finally:
+            os._exit(0)
+    _await(plan, pid)
+    try:
+        with open(answer, "rb") as stream:
+            result, error = pickle.load(stream)
+    except EOFError:
+        raise ExperimentFailed("the death of its process") from None
+    finally:
+        os.remove(answer)
+    if error is not None:
+        raise error
+    value: T = result
+    return value
+
+
+def _answer(plan: Plan, experiment: Callable[[], object], file: str, has_threads: bool) -> None:
+    try:
+        _become_copy(plan, has_threads)
+        answer = pickle.dumps((experiment(), None))
+    except (NotTried, ExperimentFailed) as error:
+        answer = pickle.dumps((None, error))
+    except BaseException as error:
+        failure = failure_of(error)
+        doubt = None if plan.is_slice else shelter.doubt_in(failure) or next(iter(shelter.doubts()), None)
+        answer = pickle.dumps((None, NotTried(doubt) if doubt else ExperimentFailed(str(failure))))
+    with open(file, "wb") as stream:
+        stream.write(answer)
+
+
+def _become_copy(plan: Plan, has_threads: bool) -> None:
+    global _is_copy, lost_threads
+    assert sys.platform != "win32"
+    os.setpgid(0, 0)
+    # The program's garbage may have finalizers, such as a temporary folder's.
+    gc.freeze()
+    sys.settrace(None)
+    sys.setprofile(None)
+    # The program's pool of threads does not survive a fork.
+    sys.modules["torch"].set_num_threads(1)
+    # In case the program is killed.
+    signal.signal(signal.SIGALRM, lambda number, frame: os.killpg(0, signal.SIGKILL))
+    signal.alarm(int(max(plan.time_left(), 0) + _LAST_WORDS_SECONDS) + 3)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if plan.is_slice or _is_copy:
+        return
+    try:
+        detaching.detach()
+    except OSError as error:
+        raise NotTried(f"a copy of the program cannot be parted from it: {error}") from None
+    _forget_helpers()
+    shelter.enter(plan.scratch)
+    _is_copy, lost_threads = True, has_threads
+
+
+def _forget_helpers() -> None:
+    """The program's children are not the copy's, and the pipes to them are cut."""
+    from multiprocessing import forkserver, resource_tracker
+
+    helpers: Any = resource_tracker._resource_tracker, forkserver._forkserver
+    for helper in helpers:
+        helper.__init__()
+    # It would import the script before any shelter is up.
+    forkserver.set_forkserver_preload([])
+    multiprocessing.process._children.clear()  # type: ignore[attr-defined]
+
+
+def _await(plan: Plan, pid: int) -> None:
+    assert sys.platform != "win32"
+    has_ended = False
+    try:
+        while not (has_ended := _reap(pid, os.WNOHANG)):
+            if plan.time_left() <= -_LAST_WORDS_SECONDS or plan.is_abandoned():
+                raise OutOfTime("its experiment had not ended at the time limit")
+            time.sleep(_POLL_SECONDS)
+    finally:
+        if not has_ended:
+            os.kill(pid, signal.SIGKILL)
+            _reap(pid, 0)
+        _end_group(pid)
+
+
+def _reap(pid: int, options: int) -> bool:
+    try:
+        return os.waitpid(pid, options)[0] == pid
+    except ChildProcessError:
+        # The program ignores SIGCHLD, or has a handler that reaps.
+        return True
+
+
+def _end_group(leader: int) -> None:
+    """The resource tracker ignores SIGTERM. It removes the others' semaphores, and then ends."""
+    assert sys.platform != "win32"
+    end = time.monotonic() + _CLEANING_SECONDS
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        while time.monotonic() < end:
+            os.killpg(leader, signal.SIGTERM)
+            time.sleep(_POLL_SECONDS)
+        os.killpg(leader, signal.SIGKILL)

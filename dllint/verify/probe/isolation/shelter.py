@@ -1,0 +1,150 @@
+"""Confines the process of an experiment, and keeps the reasons why a failure there may be dllint's doing."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import sys
+import tempfile
+import traceback
+from types import FrameType
+from typing import Any
+
+from ..failures import Failure
+from ..imports import precede, surround
+from ..plan import TEMPORARY_FOLDER, is_installed
+from . import landlock
+from .confinement import Confined, Guard
+from .overlay import Overlay
+
+# What comes of a refusal by the kernel, of a stream that was cut, and of the copy being a fork.
+_SIGNS = {
+    "it was refused a write or a connection": ("Permission denied", "Errno 1]", "readonly database"),
+    "it uses a pipe, socket or writable file of the program's": ("Bad file descriptor", "on non-socket"),
+    "it uses the GPU, which a copy of the program cannot": ("forked subprocess", "initialization error"),
+    "there is no room for a copy of its data": ("No space left on device",),
+}
+_READ_ONLY_PROXIES = ("ArrayProxy", "DictProxy", "ListProxy", "NamespaceProxy", "ValueProxy")
+_READS = (
+    *("__contains__", "__getattribute__", "__getitem__", "__iter__", "__len__"),
+    *("copy", "count", "get", "index", "items", "keys", "values"),
+)
+
+
+class _Shelter(Guard):
+    def __init__(self, home: str) -> None:
+        super().__init__(home)
+        self.doubts: list[str] = []
+        # Where a worker writes them, for the process that started it.
+        self.file: str | None = None
+        # While a worker imports the script, it only repeats what the program has done.
+        self.is_importing = False
+        self.binds_programs = False
+
+    def note(self, doubt: str) -> None:
+        if doubt in self.doubts or _in_library_import():
+            return
+        self.doubts.append(doubt)
+        if self.file is not None:
+            with open(self.file, "a", encoding="utf-8", errors="replace") as stream:
+                stream.write(doubt + "\n")
+
+    def refuse(self, action: str) -> None:
+        self.note(f"it would {action}")
+        raise Confined(f"a trial does not {action}")
+
+    def starting_program(self) -> None:
+        # A library asks for a version or a path. A dataset may have a program decode its samples.
+        if self.binds_programs and not self.is_importing:
+            self.note("it starts a program, which may write no file here")
+        elif not _in_library_import():
+            self.refuse("start a program")
+
+    def connecting_locally(self, caller: FrameType) -> None:
+        # Tensors and managers are reached that way. Another local server may keep what it is sent.
+        if caller.f_globals.get("__package__") != "multiprocessing":
+            self.refuse("connect to a server")
+
+    def diverting(self, path: str) -> None:
+        if not self.is_importing:
+            self.note(f"it writes to {path}, which a trial does only in pretence")
+
+    def calling_manager(self, proxy: Any, methodname: str, *rest: Any, **keywords: Any) -> None:
+        is_read = type(proxy).__name__ in _READ_ONLY_PROXIES and methodname in _READS
+        if not is_read and type(proxy).__name__ != "IteratorProxy":
+            self.refuse("change what a `multiprocessing` manager holds")
+
+
+_shelter: _Shelter | None = None
+
+
+def enter(home: str) -> None:
+    """For the rest of this process's life."""
+    global _shelter
+    if _shelter is not None:
+        return
+    _shelter = _Shelter(home)
+    sys.dont_write_bytecode = True
+    _use_own_temporary_folder(home)
+    overlay = Overlay(home, _shelter.diverting)
+    _shelter.install()
+    precede("multiprocessing.managers", "BaseProxy._callmethod", _shelter.calling_manager)
+    overlay.install()
+    _shelter.binds_programs = landlock.restrict(home)
+
+
+def enter_as_worker(home: str, file: str, is_importing: bool) -> None:
+    enter(home)
+    assert _shelter is not None
+    _shelter.file = file
+    _shelter.is_importing = is_importing
+    # A forked worker has those of the copy.
+    _shelter.doubts.clear()
+
+
+def _use_own_temporary_folder(home: str) -> None:
+    """Only for new files: `gettempdir` and `os.environ` may be how a dataset finds its data."""
+    # As tempfile would choose, but without writing a file to each candidate.
+    candidates: list[str] = tempfile._candidate_tempdir_list()  # type: ignore[attr-defined]
+    tempfile.tempdir = tempfile.tempdir or next(folder for folder in candidates if os.path.isdir(folder))
+    own = os.path.join(home, TEMPORARY_FOLDER)
+
+    def inside(original: Any, prefix: Any, suffix: Any, folder: Any) -> Any:
+        if folder is None or not os.fsdecode(folder).startswith(home):
+            folder = os.fsencode(own) if isinstance(prefix or suffix or folder, bytes) else own
+        return original(prefix, suffix, folder)
+
+    surround("tempfile", "_sanitize_params", inside)
+    multiprocessing.current_process()._config["tempdir"] = own  # type: ignore[attr-defined]
+    os.putenv("TMPDIR", own)
+
+
+def _in_library_import() -> bool:
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "<module>":
+            is_imported = frame.f_back is not None and "importlib" in frame.f_back.f_code.co_filename
+            return is_imported and is_installed(frame.f_code.co_filename)
+    return False
+
+
+def note(doubt: str) -> None:
+    if _shelter is not None:
+        _shelter.note(doubt)
+
+
+def doubts() -> list[str]:
+    """Those of this process."""
+    return _shelter.doubts if _shelter is not None else []
+
+
+def doubt_in(failure: Failure | None) -> str | None:
+    """Why this failure, or one that led to it, may be the shelter's doing."""
+    while failure is not None:
+        text = str(failure)
+        if "a trial does not " in text:
+            return "it would " + text.partition("a trial does not ")[2].rstrip("')\"")
+        for doubt, signs in _SIGNS.items():
+            if any(sign in text for sign in signs):
+                return f"{doubt} ({text})"
+        failure = failure.cause
+    return None
