@@ -116,7 +116,8 @@ def about_loader(m: Machine, loader: Loader) -> Iterator[str]:
     yield f"its number of workers is {'unknown' if loader.unseen_workers else loader.workers.description}"
     if (working := loader.guard & loader.workers.some).possible:
         methods = {"spawn": loader.may_spawn, "fork": loader.may_fork}
-        yield f"they start by {' or '.join(name for name, when in methods.items() if when.meets(working))}"
+        possible = [name for name, when in methods.items() if when.meets(working)]
+        yield f"they start by {' or '.join(possible) or 'a method that their system lacks'}"
     yield "it is iterated" if loader.was_iterated else "no loop over it is in sight"
 
 

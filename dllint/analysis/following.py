@@ -15,6 +15,7 @@ from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Function, Object, Symbol, Table
 from dllint.index.project import Package
 from dllint.index.vocabulary import Topic
+from dllint.libraries.stdlib.platforms import PLATFORM_NAMES
 from dllint.libraries.training import lightning
 from dllint.syntax.outline import Piece
 
@@ -34,6 +35,7 @@ _DATA = (
     | Topic.LOOKUP
 )
 _USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
+_PROCESSES = Topic.PROCESS | Topic.START_METHOD
 _WORTH_STORING = _DATA | Topic.UNPICKLABLE | Topic.MODEL | Topic.DEVICE
 # Python or a library calls these, and the object is of no use without them.
 _PROTOCOL = frozenset(
@@ -95,16 +97,24 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
         return True
     is_spent = m.steps_aside > (_SPECULATION_STEPS if m.script else _SPECULATION_STEPS // 3)
     if is_spent:
-        wanted = _DATA * arguments.result_is_used | Topic.PROCESS
-        return m.allowance_end is None and reaches(Topic(wanted))
+        wanted = _DATA * arguments.result_is_used | _PROCESSES
+        is_a_test = arguments.result_is_used and not arguments.positional and _asks_for_the_platform(m, piece)
+        return is_a_test or (m.allowance_end is None and reaches(Topic(wanted)))
     if m.script is not None and not m.loading and _changes_a_global(m, piece):
         return True
-    if arguments.result_is_used or reaches(_USES_MODELS | Topic.PROCESS | Topic.CONFIG):
+    if arguments.result_is_used or reaches(_USES_MODELS | _PROCESSES | Topic.CONFIG):
         return True
     # Left unread, it would make the model's device and mode unknown.
     if any(isinstance(found.behaviour, Model) for found in held):
         return True
     return reaches(Topic.STORE) and (is_model or reaches(_WORTH_STORING))
+
+
+def _asks_for_the_platform(m: Machine, function: Piece) -> bool:
+    """Such as `is_windows()`. Left unread, it would not agree with the program's other tests."""
+    entry, module = m.index.entry(function), m.project.module_of(function)
+    targets = (m.index.resolve(module, chain) for chain in sorted(entry.reads | entry.calls))
+    return any(isinstance(target, str) and target.startswith(PLATFORM_NAMES) for target in targets)
 
 
 def _changes_a_global(m: Machine, function: Piece) -> bool:

@@ -9,7 +9,7 @@ from dllint.analysis import following, unknowns, workers
 from dllint.config import Settings
 from dllint.domains import traffic
 from dllint.domains.handles import Handle
-from dllint.flow import inspection, lookups, python, wrappers
+from dllint.flow import exceptions, inspection, lookups, python, wrappers
 from dllint.flow.knowledge import Knowledge
 from dllint.index.vocabulary import Vocabulary
 from dllint.libraries.torch.loaders import LoaderKind
@@ -23,7 +23,8 @@ def knowledge_for(settings: Settings) -> Knowledge:
 @lru_cache(maxsize=8)
 def _knowledge(loader_classes: tuple[str, ...], unpicklable_types: tuple[str, ...]) -> Knowledge:
     knowledge = Knowledge(vocabulary=Vocabulary(taught=frozenset(loader_classes + unpicklable_types)))
-    for part in (python, inspection, lookups, wrappers, libraries, traffic, following, unknowns, workers):
+    language = (python, exceptions, inspection, lookups, wrappers)
+    for part in (*language, libraries, traffic, following, unknowns, workers):
         part.register(knowledge)
     knowledge.kind(LoaderKind(), *loader_classes)
     knowledge.kind(Handle("of a type that the settings list"), *unpicklable_types)

@@ -11,6 +11,7 @@ from dllint.analysis import (
     conclusions,
     distribution,
     evaluation_data,
+    importing,
     lasting_modes,
     modes,
     preparations,
@@ -18,10 +19,9 @@ from dllint.analysis import (
     worker_copies,
 )
 from dllint.analysis.triggers import RootKind
-from dllint.domains import datasets, devices, model_calls, models
+from dllint.domains import datasets, devices, model_calls, models, start_methods
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, new_array
 from dllint.domains.facts import Mistake, Shipment
-from dllint.domains.loaders import CONFIGURED_START_METHOD
 from dllint.domains.pickling import Pickler
 from dllint.domains.survey import SURVEY, Survey
 from dllint.domains.variants import VARIANT, Variant, offered
@@ -29,7 +29,8 @@ from dllint.flow import attributes, calls, construction, decorating, definitions
 from dllint.flow.guards import Budget, OutOfSteps
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Frame, Machine, Watch
-from dllint.flow.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value, constant
+from dllint.flow.platforms import Platform
+from dllint.flow.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
@@ -63,6 +64,7 @@ class Run:
     steps: int
     ran_out: bool
     budget: Budget
+    platform: Platform
     # The config that it was run with, if not the usual one; and the others that are worth a run.
     variant: Variant | None
     variants: list[Variant]
@@ -92,13 +94,14 @@ class Setting:
 def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Run:
     budget = _STEPS.get(root.kind, _DEFINITION_STEPS)
     m = Machine(setting.index, setting.knowledge, setting.relevant, budget)
-    m.world.state[CONFIGURED_START_METHOD] = Const(setting.start_method)
+    m.world.state[start_methods.CONFIGURED] = Const(setting.start_method)
     m.watcher = setting.watcher
     m.world.state[SURVEY] = setting.survey
     if variant is not None:
         m.world.memo[VARIANT] = variant
     m.frame = Frame(scopes.module_scope(m, root.module))
     try:
+        importing.run_choices(m, is_script=root.piece is None)
         returned = _start(m, root)
         _run_nested_definitions(m)
         _run_handlers(m)
@@ -111,6 +114,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         modes.note_calls_in_training_mode(m)
         lasting_modes.note(m)
         evaluation_data.note(m)
+        importing.note_reimported(m)
         spawned_globals.note(m)
         worker_copies.note(m)
         distribution.note(m, root.piece)
@@ -128,6 +132,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         steps,
         m.ran_out,
         m.budget,
+        m.platform,
         variant,
         offered(m),
         m.world.memo.get(devices.SETTLED, set()),
@@ -225,12 +230,13 @@ def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
 def _send_to_any_loader(
     m: Machine, dataset: Object, cls: Piece | Node, node: Node, defaults: tuple[Value, ...] = ()
 ) -> None:
-    if constant(m.world.state[CONFIGURED_START_METHOD]) == "fork":
+    may_spawn = start_methods.in_force(m).working_on(m.platform).afresh
+    if not may_spawn.possible:
         return
     with m.sandbox(m.guard & dataset.born, None):
         pickler = Pickler(m, node, has_a_loader=False)
         pickler.send("dataset", dataset)
-        m.facts.append(Shipment(None, None, tuple(pickler.hazards), (cls,), defaults))
+        m.facts.append(Shipment(None, None, tuple(pickler.hazards), (cls,), defaults, may_spawn))
 
 
 def _send_local_datasets(m: Machine, returned: Value) -> None:

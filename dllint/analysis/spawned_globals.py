@@ -39,11 +39,16 @@ def note(m: Machine) -> None:
             or not run.guard.meets(loader.workers.some & loader.may_spawn)
         ):
             continue
-        names = {read.node for read in run.inherited if isinstance(read.holder, Scope)}
         changed = {(change.holder, change.key) for change in run.changes}
-        for read in run.inherited:
-            if (read.holder, read.key) not in changed and _is_by_name(read, names):
+        for read in reads_by_name(run):
+            if (read.holder, read.key) not in changed:
                 _note_read(m, run, loader, read)
+
+
+def reads_by_name(run: WorkerRun) -> list[Access]:
+    """Those that a spawned worker answers from its own import of the program."""
+    names = {read.node for read in run.inherited if isinstance(read.holder, Scope)}
+    return [read for read in run.inherited if _is_by_name(read, names)]
 
 
 def _is_by_name(read: Access, names: set[Node]) -> bool:

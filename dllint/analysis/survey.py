@@ -30,6 +30,7 @@ class Part(TypedDict):
     evaluating_methods: list[str]
     losses_move: bool
     forwards_move: bool
+    chooses_on_import: bool
 
 
 def part_of(index: Index, module: Module) -> Part | None:
@@ -48,6 +49,7 @@ def part_of(index: Index, module: Module) -> Part | None:
         "evaluating_methods": [piece.name for piece in index.about(module, Topic.EVAL) if piece.parent],
         "losses_move": any(_moves_an_input(index, piece, 9) for piece in forwards),
         "forwards_move": any(_moves_an_input(index, piece, 1) for piece in forwards),
+        "chooses_on_import": any(is_top_level(module, p) for p in index.about(module, Topic.START_METHOD)),
     }
     return part if any(part.values()) else None
 
@@ -61,7 +63,13 @@ def survey_of(by_path: Mapping[str, Part | None]) -> Survey:
         evaluating_methods=tuple(sorted({name for part in parts for name in part["evaluating_methods"]})),
         losses_move=any(part["losses_move"] for part in parts),
         forwards_move=any(part["forwards_move"] for part in parts),
+        choose_on_import=tuple(path for path, part in by_path.items() if part and part["chooses_on_import"]),
     )
+
+
+def is_top_level(module: Module, piece: Piece) -> bool:
+    """Whether it is a statement that importing the module runs."""
+    return piece.kind == "statement" and piece.parent is None and module.runs_on_import(piece)
 
 
 def _places_batches(index: Index, piece: Piece) -> bool:

@@ -6,8 +6,9 @@ from dllint.domains import batches, datasets, devices, hints, model_calls, model
 from dllint.domains.arrays import NOWHERE, PLACE, Traits, new_array
 from dllint.domains.devices import IN_FORWARD
 from dllint.domains.handles import HANDLE
-from dllint.domains.loaders import CONTEXT_METHOD, SETS_EPOCH
+from dllint.domains.loaders import SETS_EPOCH
 from dllint.domains.models import EVALUATED_UNKNOWNS, PARENTS, SCATTERS, TRAINING
+from dllint.domains.start_methods import CONTEXT_METHOD
 from dllint.domains.survey import SURVEY
 from dllint.flow import attributes, containers, iteration, text
 from dllint.flow.guards import ALWAYS
@@ -17,7 +18,7 @@ from dllint.flow.values import NONE, Arguments, Const, Elements, Object, Symbol,
 from dllint.libraries.configuration import attribute_dicts
 from dllint.libraries.data import converting
 from dllint.libraries.data.numpy import MAY_BE_ARCHIVE
-from dllint.libraries.stdlib import handles, paths
+from dllint.libraries.stdlib import handles, paths, start_methods
 from dllint.libraries.torch import losses, nn
 from dllint.libraries.training import huggingface
 from dllint.libraries.vision import imaging
@@ -165,7 +166,7 @@ class _Unknown(Behaviour):
         elif name in ("keys", "values", "items") and _is_loaded_dict(m, target):
             return iteration.new_iterator(m, f"dict_{name}", node, lambda at: Elements([]))
         elif CONTEXT_METHOD in target.memo:
-            return paths.context_method(m, target, name, arguments)
+            return start_methods.context_method(m, target, name, arguments)
         elif target.type_name.startswith("pathlib"):
             return paths.path_method(m, target, name, arguments)
         return huggingface.dataset_method(m, target, name, arguments) or imaging.volume_method(

@@ -17,6 +17,8 @@ from dllint.syntax.tree import Call, Node
 
 # In a worker, whose draws may then be the same for a sample each time.
 IS_SEEDED = Slot[bool]()
+# Of a generator: it takes its seed from the system, so no two that are made alike draw alike.
+IS_UNSEEDED = Slot[bool]()
 # An option is one too: a strength or a probability may well be set to 0 for evaluation.
 NO_LITERAL = object()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from dllint.domains.access import AccessPath
+from dllint.domains.start_methods import StartMethods
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.values import Gap, Object, Stack, Value
 from dllint.index.vocabulary import Topic
@@ -48,10 +49,9 @@ class Loader:
     uses_default_collate: bool
     # Why those may be more than plain data.
     hidden: Gap | None
-    # Where its workers may be started by spawn or forkserver; and by fork.
-    may_spawn: Guard = ALWAYS
-    may_fork: Guard = ALWAYS
-    is_pinned: bool = False
+    # How its workers start, once that is settled; and the modules that a fork server imports first.
+    methods: StartMethods | None = None
+    preloaded: tuple[str, ...] = ()
     # Where a loop over it calls `backward`.
     trains: Guard = NEVER
     # From a framework's hook, or from a model's mode when it gets the batches.
@@ -73,6 +73,20 @@ class Loader:
     # The run that gave its layout, if nothing in that is a guess; and where that made the batch.
     sure_run: WorkerRun | None = None
     batch_node: Node | None = None
+
+    @property
+    def may_spawn(self) -> Guard:
+        """Where its workers start afresh, by spawn or forkserver. For one with none, where they would."""
+        return self._working & (self.methods.afresh if self.methods else ALWAYS)
+
+    @property
+    def may_fork(self) -> Guard:
+        """The same for workers that are copies of the main process."""
+        return self._working & (self.methods.fork if self.methods else ALWAYS)
+
+    @property
+    def _working(self) -> Guard:
+        return self.workers.some if self.guard.meets(self.workers.some) else ALWAYS
 
 
 @dataclass(frozen=True)
@@ -137,8 +151,8 @@ class Hazard:
     is_certain: bool = True
     in_transform: bool = False
     is_dataset_class: bool = False
-    # Where it fails, if not everywhere that workers are spawned.
-    only_on: str = ""
+    # False if some platforms can send it. The guard leaves those out.
+    fails_everywhere: bool = True
 
     @property
     def can_be_pickled(self) -> bool:
@@ -161,6 +175,8 @@ class Shipment:
     classes: tuple[Piece | Node, ...]
     # Causes that are default arguments of the dataset's constructor.
     defaults: tuple[Value, ...] = ()
+    # With no loader: where the workers of one would start afresh.
+    may_spawn: Guard = ALWAYS
 
 
 @dataclass(frozen=True)
@@ -219,6 +235,9 @@ class WorkerRun:
     # Of files and random generators that the main process made.
     reads: list[Use] = field(default_factory=list)
     draws: list[Use] = field(default_factory=list)
+    # Those among them that a worker which starts afresh gets by importing the program, each with where a
+    # fork server makes it once for all workers.
+    reimported: dict[Object, Guard] = field(default_factory=dict)
     accelerator_uses: list[Use] = field(default_factory=list)
     augmentations: list[Use] = field(default_factory=list)
     # The outermost pipelines that ran, once for each time; and those that are running.

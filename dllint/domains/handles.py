@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dllint.domains.facts import Use, WorkerRun
-from dllint.flow.guards import ALWAYS
+from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
+from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slot
 from dllint.flow.values import NONE, TRUE, Arguments, Const, Elements, Object, Value
 from dllint.index.vocabulary import Topic
@@ -29,7 +31,7 @@ class Handle(Behaviour):
     yields: Handle | None = None
     picklable_once_closed: bool = False
     # Where it fails, if not everywhere that workers are spawned.
-    only_on: str = ""
+    only_on: Callable[[Platform], Guard] | None = None
     # The last words of the classes that it is an instance of, where they are known.
     classes: tuple[str, ...] = ()
     is_tracked = True

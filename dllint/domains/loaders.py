@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from dllint.domains import start_methods
 from dllint.domains.facts import Iteration, Loader, Workers
 from dllint.flow.conditions import above
 from dllint.flow.guards import NEVER, Guard, any_of
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, TRUE, Const, Object, Symbol, Value, constant, is_none
+from dllint.flow.values import MISSING, TRUE, Const, Object, Symbol, Value, is_none
 from dllint.syntax.tree import Node
 
 LOADER = Slot[Loader]()
 MOVES_BATCHES = Slot[Value]()
 _SHIPMENTS = Slot[list[Guard]]()
-# The start method of a multiprocessing context.
-CONTEXT_METHOD = Slot[Value]()
 # When a distributed sampler shuffles, and has not been told the epoch.
 SHUFFLES = Slot[Guard]()
 # Of a sampler that gives each index once: whether it does so in order.
 WHOLE_IN_ORDER = Slot[bool]()
 # Of the world.
-START_METHOD = Slot[Value]()
-CONFIGURED_START_METHOD = Slot[Value]()
 WORKERS_STARTED = Slot[Guard]()
 SETS_EPOCH = Slot[bool]()
 # What a loader holds is being pickled, which runs the constructors that were put off.
@@ -86,28 +83,11 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
         m.knowledge.parts[WORKER_PHASE](m, loader, started)
 
 
-def _method(value: Value) -> str | None:
-    if isinstance(value, Symbol):
-        value = value.memo.get(CONTEXT_METHOD, value)
-    method = constant(value)
-    return method if method in ("fork", "spawn", "forkserver") else None
-
-
 def apply_start_method(m: Machine, loader: Loader) -> None:
-    """Settles how its workers may start: by its own context, else the program's, else the settings'."""
-    choices = [
-        loader.target.attributes.get("multiprocessing_context", MISSING),
-        m.world.state.get(START_METHOD, MISSING),
-        m.world.state.get(CONFIGURED_START_METHOD, MISSING),
-    ]
-    forks = spawns = NEVER
-    for position, choice in enumerate(choices):
-        unsettled = ~(forks | spawns)
-        forks |= m.when(choice, lambda value: _method(value) == "fork", unsettled)
-        spawns |= m.when(choice, lambda value: _method(value) in ("spawn", "forkserver"), unsettled)
-        if position == 1:
-            loader.is_pinned = (m.guard & (forks | spawns)).possible
-    loader.may_spawn, loader.may_fork = ~forks, ~spawns
+    """Settles how its workers start on each platform."""
+    context = loader.target.attributes.get("multiprocessing_context", MISSING)
+    loader.methods = start_methods.in_force(m, context).working_on(m.platform)
+    loader.preloaded = m.world.state.get(start_methods.PRELOADED, ("__main__",))
 
 
 def hand_over(m: Machine, loader: Object) -> None:

@@ -23,7 +23,7 @@ from dllint.flow import (
     wrappers,
 )
 from dllint.flow.containers import IS_PRUNED
-from dllint.flow.guards import NEVER, Guard
+from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.python import IS_STARTED
@@ -75,7 +75,7 @@ class _Way:
     in_transform: bool = False
     # Only callables and the project's own objects are taken to be kept by a constructor that was not read.
     only_callables: bool = False
-    only_on: str = ""
+    only_on: Guard = ALWAYS
 
 
 # When code reads an attribute that an `_Empty` instance lacks.
@@ -165,7 +165,7 @@ class Pickler:
                 kind,
                 node or stored or self.node,
                 getattr(value, "stack", ()),
-                self.m.guard,
+                self.m.guard & way.only_on,
                 description,
                 self._slot,
                 way.path,
@@ -175,7 +175,7 @@ class Pickler:
                 getattr(value, "type_name", ""),
                 way.is_certain,
                 way.in_transform,
-                only_on=way.only_on,
+                fails_everywhere=way.only_on is ALWAYS,
                 is_dataset_class=is_dataset_class,
             )
         )
@@ -312,9 +312,8 @@ class Pickler:
             if handle.picklable_once_closed:
                 m.guard &= ~m.when(value.state.get(IS_CLOSED, MISSING), lambda closed: closed is TRUE)
             if m.guard.possible:
-                self._report(
-                    "handle", value, value.origin, handle.description, replace(way, only_on=handle.only_on)
-                )
+                only_on = handle.only_on(m.platform) if handle.only_on else ALWAYS
+                self._report("handle", value, value.origin, handle.description, replace(way, only_on=only_on))
         elif isinstance(value, Array) and value.traits.has_history and not way.only_callables:
             self._report("handle", value, value.origin, "a tensor that is part of an autograd graph", way)
         elif isinstance(value, iteration.Iterator):
@@ -341,9 +340,8 @@ class Pickler:
             self._report("dict-view", value, value.origin, f"a view of a dict's {value.type_name[5:]}", way)
         elif value.type_name.startswith("itertools."):
             described = f"an `{value.type_name}` object"
-            self._report(
-                "handle", value, value.origin, described, replace(way, only_on="Python 3.14 and later")
-            )
+            only_on = self.m.platform.python_from(14)
+            self._report("handle", value, value.origin, described, replace(way, only_on=only_on))
         elif any(isinstance(source, Object) and LOADER in source.state for source in value.sources):
             self._report("handle", value, value.origin, "a running loader's iterator", way)
         elif not value.state.get(IS_STARTED) or any(isinstance(s, iteration.Iterator) for s in value.sources):

@@ -272,6 +272,8 @@ def _run_body(m: Machine, node: FunctionDef, frame: Frame, site: Node) -> Value:
     returned = entry & m.alive
     # What a callee's checks rule out is not carried into its caller: guards would grow without end.
     m.guard, m.alive = entry, alive
+    for catcher in m.catchers:
+        m.guard &= ~catcher.caught
     return m.choice(results, returned)
 
 

@@ -71,7 +71,7 @@ def truth(m: Machine, value: Value) -> Guard:
         return m.question(value, "truth", _by_default(value, bool))
     if isinstance(value, Object):
         return value.behaviour.truth(m, value) or ALWAYS
-    if isinstance(value, External):
+    if isinstance(value, External) and value.name not in m.knowledge.exists_on:
         return m.question(m.world, ("truth", value.name))
     return _fixed(value is not MISSING)
 
@@ -153,6 +153,8 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
         return _over(m, left, lambda option: compare(m, operator, option, right))
     if operator == "in":
         return contains(m, right, left)
+    if operator != "is" and (deciding := _deciding_items(left, right)):
+        return compare(m, operator, *deciding)
     if isinstance(left, Const) and not isinstance(right, Const):
         return compare(m, _MIRRORED.get(operator, operator), right, left)
     if operator in _ORDERINGS:
@@ -166,6 +168,22 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
             return _fixed(left.name.rpartition(".")[2] == right.name.rpartition(".")[2])
         return equals(m, left, right.name)
     return ALWAYS if left is right else _opaque(m, "==", left, right)
+
+
+def _deciding_items(left: Value, right: Value) -> tuple[Const, Const] | None:
+    """Of two tuples: the first constants that differ, or else the lengths. None if unknowns come first."""
+    if not (isinstance(left, Items) and isinstance(right, Items)):
+        return None
+    if not all(side.kind == "tuple" and side.is_exact for side in (left, right)):
+        return None
+    if any(guard is not ALWAYS for guard, _ in (*left.items, *right.items)):
+        return None
+    for (_, one), (_, other) in zip(left.items, right.items, strict=False):
+        if not (isinstance(one, Const) and isinstance(other, Const)):
+            return None
+        if one.value != other.value:
+            return one, other
+    return Const(len(left.items)), Const(len(right.items))
 
 
 def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
@@ -198,6 +216,8 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
             if key in entries
         )
         return known if container.is_exact else known | _opaque(m, "in", container, member)
+    if isinstance(container, Object) and (held := container.behaviour.contains(m, container, member)):
+        return held
     if isinstance(container, Symbol) and isinstance(member, Const):
         default = _by_default(container, lambda text: member.value in text)
         return m.question(container, ("in", member.value), default)

@@ -232,6 +232,20 @@ class Guard:
 
         return visit(self)
 
+    def assuming(self, answer: Callable[[Atom], bool | None]) -> Guard:
+        """What is left of it once some questions are answered. None leaves one open."""
+        done = {ALWAYS: ALWAYS, NEVER: NEVER}
+
+        def visit(node: Guard) -> Guard:
+            if node not in done:
+                if (given := answer(node.atom)) is None:
+                    done[node] = node.atom.choose(visit(node.yes), visit(node.no))
+                else:
+                    done[node] = visit(node.yes if given else node.no)
+            return done[node]
+
+        return visit(self)
+
 
 def _joined(top: Guard, below: Guard, known: dict[int, Guard], neutral: Guard) -> Guard:
     """`&` or `|` of two that differ, where neither is ALWAYS or NEVER. Most arms end without a call."""

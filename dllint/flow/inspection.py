@@ -103,6 +103,8 @@ def _named_attribute(m: Machine, name: str, key: str, arguments: Arguments) -> V
             return ALWAYS if hasattr(value.value, key) else NEVER
         if isinstance(value, ProjectModule):
             return NEVER if scopes.module_member(m, value.path, key) is MISSING else ALWAYS
+        if isinstance(value, External) and (exists := m.knowledge.exists_on.get(f"{value.name}.{key}")):
+            return exists(m.platform)
         if not isinstance(value, Object) or isinstance(value, Class):
             return m.atom()
         if (

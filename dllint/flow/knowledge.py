@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dllint.flow.guards import Guard
+from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slots
 from dllint.flow.values import Arguments, Elements, Function, Object, Value
 from dllint.index.vocabulary import Registry, Topic, Vocabulary
@@ -75,6 +76,9 @@ class Behaviour:
         """None means true."""
         return None
 
+    def contains(self, m: Machine, target: Object, member: Value) -> Guard | None:
+        return None
+
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         return None
 
@@ -115,6 +119,10 @@ class Observer:
 class Knowledge:
     # Functions, and classes that can be subclassed.
     callables: Registry[Handler | Behaviour] = field(default_factory=Registry)
+    # Variables, such as `sys.platform`.
+    values: dict[str, Callable[[Machine, Node | None], Value]] = field(default_factory=dict)
+    # Names that only some platforms have.
+    exists_on: dict[str, Callable[[Platform], Guard]] = field(default_factory=dict)
     # What a value does when nothing is known of it.
     unknown: Behaviour = field(default_factory=Behaviour)
     observer: Observer = field(default_factory=Observer)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge
+from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slot, Slots
 from dllint.flow.values import (
     FALSE,
@@ -78,6 +79,15 @@ class LoopRun:
     finishing: tuple[Guard, Guard] = (NEVER, NEVER)
 
 
+@dataclass
+class Catcher:
+    """Running code that catches exceptions of these names."""
+
+    names: tuple[str, ...]
+    # Where one is known to have come to it.
+    caught: Guard = NEVER
+
+
 class Machine:
     frame: Frame
 
@@ -97,17 +107,19 @@ class Machine:
         self.stack: Stack = ()
         self.running: list[Function] = []
         self.loops: list[LoopRun] = []
+        self.catchers: tuple[Catcher, ...] = ()
         self.process: object = None
         # The observer is told of the main process's reads too.
         self.is_observed = False
         self.modules: dict[str, Scope] = {}
+        # State of the whole program that the library keeps.
+        self.world = self.new(Object(), Behaviour(), None)
+        self.platform = Platform(self.budget, self.world)
         # Whether the script is the main program, and not a worker's import of it.
         self.is_main = self.atom()
         # The module whose top level is the root.
         self.script: Scope | None = None
         self.facts: list[object] = []
-        # State of the whole program that the library keeps.
-        self.world = self.new(Object(), Behaviour(), None)
         self.defined: list[Object] = []
         self.gaps: list[Gap] = []
         self.watcher: Watch | None = None
@@ -255,7 +267,7 @@ class Machine:
             return NEVER
         if self.guard.implies(guard):
             return ALWAYS
-        if guard.paths == 1:
+        if guard.paths == 1 or self.platform.decides(guard):
             return guard
         if self.guard.is_larger_than(MAX_PATH_NODES):
             return self.stand_in(guard)
@@ -267,7 +279,9 @@ class Machine:
         if type(value) is not Choice:
             return action(value)
         entry = self.guard
-        if entry.is_larger_than(MAX_PATH_NODES) and any(guard.paths > 1 for guard, _ in value.options):
+        if entry.is_larger_than(MAX_PATH_NODES) and any(
+            guard.paths > 1 and not self.platform.decides(guard) for guard, _ in value.options
+        ):
             value = self.one_of(
                 ((ALWAYS, option) for option in self.alternatives(value) or [MISSING]), DROPPED
             )
@@ -344,9 +358,11 @@ class Machine:
         saved = (self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running)
         self._journal, self.guard, self.alive, self.stack, self.process = None, guard, ALWAYS, stack, process
         self.loops, self.running = [], []
+        catchers, self.catchers = self.catchers, ()
         try:
             yield
         finally:
+            self.catchers = catchers
             self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running = saved
 
     def inside(self, frame: Frame) -> _Inside:

@@ -189,7 +189,13 @@ def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
             return value
     if binding.level or (path or "").endswith(".py"):
         return m.unknown(None, binding.name, m.give_up(f"the import of `{binding.name}` is not found", None))
-    return External(".".join(filter(None, (binding.module, binding.member))))
+    return library_value(m, ".".join(filter(None, (binding.module, binding.member))), None)
+
+
+def library_value(m: Machine, name: str, node: Node | None) -> Value:
+    """What a dotted name from outside the project stands for."""
+    known = m.knowledge.values.get(name)
+    return External(name) if known is None else known(m, node)
 
 
 def _starred(m: Machine, module: Module, name: str, seen: set[str]) -> Value:

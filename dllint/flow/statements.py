@@ -10,6 +10,7 @@ from dllint.flow import (
     containers,
     decorating,
     definitions,
+    exceptions,
     expressions,
     iteration,
     operators,
@@ -195,6 +196,11 @@ def _with(m: Machine, node: s.With, position: int = 0) -> None:
 
     if isinstance(manager, iteration.Iterator) and manager.yields_once:
         iteration.run_around(m, manager, run_body, expression)
+        return
+    if isinstance(manager, Object) and exceptions.SUPPRESSES in manager.memo:
+        with exceptions.catching(m, [manager.memo[exceptions.SUPPRESSES]]) as (catcher,):
+            run_body(NONE)
+        m.guard |= catcher.caught
         return
     run_body(m.each(manager, lambda option: iteration.enter(m, option, expression)))
     for guard, option in m.options(manager, entry):

@@ -16,9 +16,10 @@ from dllint.syntax.tree import Node
 FRAGMENTS = Slot[str](is_telling=True)
 MAX_TEXT = 1000
 
-_CHANGING = ("lower", "upper", "strip", "lstrip", "rstrip", "replace", "title", "capitalize")
+_CHANGING = ("lower", "upper", "casefold", "strip", "lstrip", "rstrip", "replace", "title", "capitalize")
 _TRIMMING = ("removeprefix", "removesuffix")
 _ASKING = ("startswith", "endswith", "isdigit")
+_SEARCHING = ("find", "rfind", "count")
 _SPLITTING = ("split", "rsplit", "partition", "rpartition")
 _FIELDS = {"format": re.compile(r"\{(\w*)\}"), "%": re.compile(r"%()[sd]")}
 
@@ -91,6 +92,8 @@ def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | 
     if isinstance(result, bool):
         asked = (name, *map(constant, arguments.values()))
         return Const(result, node) if text.is_configured else m.boolean(m.question(text, asked, result))
+    if isinstance(result, int):
+        return None
     return text if result == constant(usual(text)) else _changed(m, text, str(result), node)
 
 
@@ -99,7 +102,7 @@ def _applied(m: Machine, text: object, name: str, arguments: Arguments) -> objec
         items = containers.exact_items(m, value)
         return constant(value, ...) if items is None else tuple(constant(item, ...) for item in items)
 
-    if not isinstance(text, str) or name not in (*_CHANGING, *_TRIMMING, *_ASKING, *_SPLITTING):
+    if not isinstance(text, str) or name not in (*_CHANGING, *_TRIMMING, *_ASKING, *_SEARCHING, *_SPLITTING):
         return None
     keywords = {key: plain(value) for key, value in arguments.keywords.items()}
     try:

@@ -47,6 +47,7 @@ class Topic(IntFlag):
     PARALLEL = auto()
     LOGARITHM = auto()
     PROCESS = auto()
+    START_METHOD = auto()
     SEED = auto()
     WORKER_INFO = auto()
     # Changing an object or a global.

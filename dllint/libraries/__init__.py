@@ -14,7 +14,7 @@ from dllint.libraries.configuration import (
     targets,
 )
 from dllint.libraries.data import converting, numpy, numpy_random, pandas, stores
-from dllint.libraries.stdlib import handles, paths, processes, randomness, records
+from dllint.libraries.stdlib import handles, paths, platforms, processes, randomness, records, start_methods
 from dllint.libraries.torch import (
     checkpoints,
     datasets,
@@ -32,7 +32,7 @@ from dllint.libraries.training import loaders as other_loaders
 from dllint.libraries.vision import albumentations, by_hand, imaging, monai, presets, timm, torchvision
 
 _LIBRARIES = (
-    *(handles, paths, processes, randomness, records),
+    *(handles, paths, platforms, processes, randomness, records, start_methods),
     *(datasets, devices, functions, loaders, nn, tensors),
     *(checkpoints, distributed, layers, losses),
     *(albumentations, imaging, monai, presets, timm, torchvision),

@@ -11,7 +11,6 @@ from dllint.flow.values import Stack, written_calls
 from dllint.rules import witnesses
 from dllint.rules.rule import Mark
 
-SPAWN_PLATFORMS = "Windows, macOS, and Linux from Python 3.14"
 ROLE_BY_NAME = "only a name says that this data is for evaluation"
 _MAX_CALLS = 3
 
@@ -46,6 +45,8 @@ def unless_private(run: Run) -> list[list[str]]:
     return witnesses.unless_called(run, is_private)
 
 
-def unless_settled(run: Run, loader: Loader, other_method: str) -> list[list[str]]:
-    """Callers may also pin the start method to one that the fault does not show under."""
-    return [[witnesses.called(run), witnesses.pinned(loader, other_method)], *unless_private(run)]
+def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> list[list[str]]:
+    """A caller may see to it that one of these systems starts no worker so. Its run then says what fails."""
+    systems = (name for name, system in run.platform.systems.items() if failing.meets(system))
+    spared = [[witnesses.called(run), witnesses.never_starts(loader, method, name)] for name in systems]
+    return [*spared, *unless_private(run)]

@@ -48,8 +48,8 @@ def received(cls: Piece | Node, *, with_workers: bool = False) -> str:
     return f"{'sent' if with_workers else 'received'} {_key(cls)}"
 
 
-def pinned(loader: Loader, method: str) -> str:
-    return f"{method} {_key(loader.node)}"
+def never_starts(loader: Loader, method: str, system: str) -> str:
+    return f"no {method} on {system} {_key(loader.node)}"
 
 
 def claims_of(run: Run) -> set[str]:
@@ -67,8 +67,8 @@ def claims_of(run: Run) -> set[str]:
         claims.update(map(received, shipment.classes))
         if (loader.guard & loader.workers.some & loader.may_spawn).possible:
             claims.update(received(cls, with_workers=True) for cls in shipment.classes)
-        if not (loader.guard & loader.may_spawn).possible:
-            claims.add(pinned(loader, "forks"))
-        if not (loader.guard & loader.may_fork).possible:
-            claims.add(pinned(loader, "spawns"))
+        for method, guard in (("spawn", loader.may_spawn), ("fork", loader.may_fork)):
+            starts = loader.guard & guard
+            spared = (name for name, system in run.platform.systems.items() if not starts.meets(system))
+            claims.update(never_starts(loader, method, name) for name in spared)
     return claims

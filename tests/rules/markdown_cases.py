@@ -105,7 +105,7 @@ def _satisfies(place, found, wanted):
     return (
         (place, found.code) == (wanted.place, wanted.code)
         and wanted.severity in (None, found.severity)
-        and (wanted.words or "") in found.message
+        and (wanted.words or "") in f"{found.message}$"
     )
 
 

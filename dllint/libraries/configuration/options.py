@@ -69,7 +69,9 @@ class _Parser(Behaviour):
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         options = target.memo[_OPTIONS] = {}
-        target.memo[HANDLE] = Handle("an `ArgumentParser`", only_on="Windows and macOS before Python 3.14")
+        target.memo[HANDLE] = Handle(
+            "an `ArgumentParser`", only_on=lambda platform: ~platform.python_from(14)
+        )
         for parent in containers.exact_items(m, arguments.get(None, "parents")) or ():
             options.update(parent.memo.get(_OPTIONS, {}) if isinstance(parent, Object) else {})
 

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from itertools import accumulate
 
 from dllint.domains.handles import Handle, contents_of
-from dllint.domains.loaders import CONTEXT_METHOD
 from dllint.flow import containers, iteration
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.text import partly_known
-from dllint.flow.values import NONE, Arguments, Const, Elements, Symbol, Value, constant, is_none, usual_text
+from dllint.flow.values import NONE, Arguments, Const, Elements, Symbol, Value, is_none, usual_text
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib.handles import FILE
 from dllint.syntax.tree import Node
@@ -53,14 +52,6 @@ def _read_in_chunks(m: Machine, name: str, arguments: Arguments) -> Value | None
     chunks = arguments.get(None, "chunksize")
     if isinstance(chunks, Const) and not is_none(chunks):
         return Handle("a chunked reader of an open file").open(m, name, arguments.node)
-    return None
-
-
-def context_method(m: Machine, context: Symbol, name: str, arguments: Arguments) -> Value | None:
-    """Locks and queues cross to a worker only if they come from its own kind of context."""
-    is_shared = name in ("Lock", "RLock", "Queue", "Value", "Array", "Event", "Semaphore", "Condition")
-    if is_shared and constant(context.memo[CONTEXT_METHOD]) == "fork":
-        return Handle(f"a `{name}` from the fork context").open(m, f"multiprocessing.{name}", arguments.node)
     return None
 
 

@@ -1,17 +1,16 @@
-"""Start methods, child processes and signals."""
+"""Child processes and signals."""
 
 from __future__ import annotations
 
-from dllint.domains import ranks
+from dllint.domains import ranks, start_methods
 from dllint.domains.facts import Mistake
-from dllint.domains.loaders import CONTEXT_METHOD, START_METHOD, WORKERS_STARTED
+from dllint.domains.loaders import WORKERS_STARTED
+from dllint.domains.start_methods import CHOSEN, StartMethods
 from dllint.flow import calls, containers, definitions
-from dllint.flow.conditions import assume_true
 from dllint.flow.guards import NEVER
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
-    MISSING,
     NONE,
     Arguments,
     Const,
@@ -22,30 +21,13 @@ from dllint.flow.values import (
 )
 from dllint.index.vocabulary import Topic
 
-_MODULES = ("multiprocessing", "torch.multiprocessing")
-
-
-def _set_start_method(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    # It is often wrapped in `try` or a test of the platform, and meant for wherever it matters.
-    m.replace(m.world.state, START_METHOD, arguments.get(0, "method") or NONE)
-    return NONE
-
-
-def _get_context(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    def context(method: Value) -> Value:
-        made = m.unknown(arguments.node)
-        made.type_name = name
-        made.memo[CONTEXT_METHOD] = method
-        return assume_true(made)
-
-    return m.each(arguments.get(0, "method") or NONE, context)
-
 
 def _spawn(m: Machine, name: str, arguments: Arguments) -> Value | None:
     function, extra = arguments.get(0, "fn"), arguments.get(1, "args")
     given = containers.exact_items(m, extra) if extra else []
-    outer = m.world.state.get(START_METHOD, MISSING)
-    m.replace(m.world.state, START_METHOD, arguments.get(5, "start_method") or Const("spawn"))
+    outer = m.world.state.get(CHOSEN, StartMethods())
+    method = arguments.get(5, "start_method") or Const("spawn")
+    m.replace(m.world.state, CHOSEN, start_methods.named_by(m, method))
     rank = m.unknown(arguments.node, "rank")
     call = Arguments(arguments.node, [rank, *(given or [])], has_spread=given is None, spread=Elements([]))
     if isinstance(function, Function) and function.piece is not None:
@@ -56,7 +38,7 @@ def _spawn(m: Machine, name: str, arguments: Arguments) -> Value | None:
         m.world.memo[ranks.COMMON_SEED] = None
     if function is not None:
         calls.call(m, function, call)
-    m.replace(m.world.state, START_METHOD, outer)
+    m.replace(m.world.state, CHOSEN, outer)
     return NONE
 
 
@@ -79,10 +61,6 @@ def _signal(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def register(knowledge: Knowledge) -> None:
-    knowledge.function(
-        _set_start_method, *(f"{module}.set_start_method" for module in _MODULES), topic=Topic.PROCESS
-    )
-    knowledge.function(_get_context, *(f"{module}.get_context" for module in _MODULES), topic=Topic.PROCESS)
     knowledge.function(
         _spawn, "torch.multiprocessing.spawn", "torch.multiprocessing.start_processes", topic=Topic.PROCESS
     )

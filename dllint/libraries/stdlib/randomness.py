@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dllint.domains import ranks
-from dllint.domains.chance import IS_SEEDED
+from dllint.domains.chance import IS_SEEDED, IS_UNSEEDED
 from dllint.domains.facts import Use, WorkerRun
 from dllint.domains.handles import HANDLE, Handle
 from dllint.flow import iteration
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value
+from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value, is_none
 from dllint.index.vocabulary import Topic
 
 _IS_RESEEDED = Slot[Value]()
@@ -24,6 +24,7 @@ class Generator(Behaviour):
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name in _RESEEDS:
+            target.memo.pop(IS_UNSEEDED, None)
             target.memo[ranks.HAS_FIXED_SEED] = name == "manual_seed" and ranks.is_fixed(m, arguments.get(0))
             self.outdate(m, target)
             return target
@@ -71,7 +72,9 @@ def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
     made = m.new(Object(), GENERATOR, arguments.node)
     made.type_name = name
     if name.startswith("torch"):
-        made.memo[HANDLE] = Handle("a `torch.Generator`", only_on="Linux from Python 3.14")
+        made.memo[HANDLE] = Handle("a `torch.Generator`", only_on=lambda platform: platform.linux)
+    else:
+        made.memo[IS_UNSEEDED] = not arguments.has_spread and all(map(is_none, arguments.values()))
     return made
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dllint.configs.tree import Written
 from dllint.domains import datasets
 from dllint.domains.facts import ArgumentError, Loader, UnknownKeyword
+from dllint.domains.start_methods import METHODS
 from dllint.domains.variants import VARIANT
 from dllint.flow.conditions import above, equals, truth
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
@@ -32,7 +33,6 @@ POSITIONAL = (
 )
 KEYWORDS = (*POSITIONAL, "prefetch_factor", "persistent_workers", "pin_memory_device", "in_order")
 _FROZEN = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
-_START_METHODS = ("fork", "spawn", "forkserver")
 
 
 class _Arguments:
@@ -177,9 +177,7 @@ def _conflicts(
     )
     context = "multiprocessing_context"
     needs_workers(context, given.is_set(context), context, "pass None when `num_workers` is 0")
-    unknown_method = given.literal(
-        context, lambda value: isinstance(value, str) and value not in _START_METHODS
-    )
+    unknown_method = given.literal(context, lambda value: isinstance(value, str) and value not in METHODS)
     wrong_type(context, unknown_method, "'fork', 'spawn' or 'forkserver'", "ValueError")
     is_module = given.when(
         context, lambda value: isinstance(value, External) and value.name.endswith("multiprocessing")

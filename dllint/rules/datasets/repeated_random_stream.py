@@ -6,7 +6,10 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
-from dllint.domains.facts import WorkerRun
+from dllint.domains.chance import IS_UNSEEDED
+from dllint.domains.facts import Loader, WorkerRun
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.values import Object
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import loader_marks
@@ -15,7 +18,7 @@ _EXPLANATION = """\
 Each worker gets a copy of a generator that the main process made, so all of them draw the same
 numbers, and draw them again in every epoch. It makes no difference whether the generator was
 seeded. The global `random`, `np.random` and `torch` generators are reseeded in each worker, and are
-not reported.
+not reported. Nor is an unseeded one that each spawned worker makes for itself on import.
 
 Faulty:
 
@@ -36,13 +39,21 @@ def __getitem__(self, index):
 """
 
 
+def _is_copied(worker: WorkerRun, loader: Loader, generator: Object) -> Guard:
+    """A worker that makes an unseeded generator again on import has a stream of its own."""
+    if generator not in worker.reimported or not generator.memo.get(IS_UNSEEDED) or loader.methods is None:
+        return ALWAYS
+    return loader.methods.fork | (loader.methods.forkserver & worker.reimported[generator])
+
+
 def _check(run: Run) -> Iterator[Draft]:
     for worker in run.of(WorkerRun):
         loader = worker.loader
         if loader is None or worker.has_unread_start or worker.knows_its_worker:
             continue
         for draw in worker.draws:
-            if draw.target.origin is not None and (draw.guard & loader.workers.some).possible:
+            copied = draw.guard & loader.workers.some & _is_copied(worker, loader, draw.target)
+            if draw.target.origin is not None and copied.possible:
                 yield Draft(
                     draw.target.origin,
                     "each worker gets a copy of this generator, so all draw the same numbers in every epoch",

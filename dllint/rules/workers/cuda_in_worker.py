@@ -8,12 +8,12 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import WorkerRun
 from dllint.rules.rule import Draft, Rule
-from dllint.rules.trails import loader_marks, unless_settled, worker_severity
+from dllint.rules.trails import loader_marks, unless_spared, worker_severity
 
 _EXPLANATION = """\
 CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
 "Cannot re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and
-move each batch in the training loop. A loader that is pinned to spawn or forkserver is not
+move each batch in the training loop. A loader that uses spawn or forkserver on Linux is not
 reported.
 
 Faulty:
@@ -39,15 +39,17 @@ def _check(run: Run) -> Iterator[Draft]:
             continue
         # The first is what raises.
         for use in worker.accelerator_uses:
-            if (guard := use.guard & loader.workers.some & loader.may_fork).possible:
+            # macOS can fork, but has no CUDA.
+            guard = use.guard & loader.workers.some & loader.may_fork & run.platform.linux
+            if guard.possible:
                 yield Draft(
                     use.node,
                     "this uses CUDA in a loader's worker, which raises where workers are forked "
-                    "(Linux before Python 3.14)",
+                    f"({run.platform.described(guard)})",
                     "return CPU tensors, and move each batch in the training loop",
                     worker_severity(loader, guard),
                     loader_marks(loader, "it runs in this loader's workers"),
-                    unless_settled(run, loader, "spawns"),
+                    unless_spared(run, loader, "fork", guard),
                 )
                 break
 

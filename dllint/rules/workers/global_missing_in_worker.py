@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.spawned_globals import SpawnedGlobal
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, worker_severity
+from dllint.rules.trails import calls_in, loader_marks, worker_severity
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\
@@ -17,7 +17,7 @@ that is first bound there is missing, which raises NameError. One that is change
 function that is called from there, silently keeps its value from the import. The same goes for the
 entries of a global dict and the attributes of a class. Forked workers inherit them all.
 
-It is not reported if the start method is fork, or if `worker_init_fn` or the worker's own code may
+It is not reported where the start method is fork, or if `worker_init_fn` or the worker's own code may
 set the global again.
 
 This rule is opt-in: add it with `--extend-select LDR110`.
@@ -56,9 +56,10 @@ if __name__ == "__main__":
 def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(SpawnedGlobal):
         outcome = "does not find it" if fact.is_missing else "gets the value that it has on import"
+        where = run.platform.described(fact.guard)
         yield Draft(
             fact.node,
-            f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {SPAWN_PLATFORMS}",
+            f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {where}",
             "hand the value to the dataset or the collate function, or set it again in `worker_init_fn`",
             worker_severity(fact.loader, fact.guard) if fact.is_missing else "warning",
             [

@@ -7,15 +7,22 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import Shipment, WorkerRun
+from dllint.domains.start_methods import forks_by_default
+from dllint.flow.guards import NEVER
 from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import calls_in, loader_marks, unless_settled
+from dllint.rules.trails import calls_in, loader_marks, unless_spared
 from dllint.rules.workers.hazards import failing_guard
 
 _EXPLANATION = """\
 Forked workers inherit the files that the main process has open, and share each file's offset. When
 two of them seek and read at once, they get each other's bytes: wrong samples with no error, or a
 `BadZipFile`. This rule covers handles that are never pickled, such as those in a global or a class
-attribute, and all handles where the start method is fork. LDR103 reports the rest.
+attribute, and all handles where the program chooses fork. LDR103 reports the rest.
+
+The fork server, which is the default on Linux from Python 3.14, imports the main script once and
+then forks each worker from itself. So a file is shared there too if importing the script opens it,
+or importing a module that is given to `set_forkserver_preload`. One that is opened under the main
+guard, or on first use in a worker, is not.
 
 Memory maps and read-only HDF5, LMDB and SQLite handles keep no shared offset, and are not reported.
 
@@ -46,26 +53,38 @@ def _check(run: Run) -> Iterator[Draft]:
         hazard.value
         for shipment in run.of(Shipment)
         for hazard in shipment.hazards
-        if failing_guard(shipment, hazard).possible
+        if failing_guard(run, shipment, hazard).possible
     }
     for worker in run.of(WorkerRun):
         for read in worker.reads:
             loader, opened = worker.loader, read.target.origin
-            if loader is None or opened is None or read.target in unpicklable:
+            if loader is None or loader.methods is None or opened is None:
                 continue
-            if (read.guard & loader.workers.several & loader.may_fork).possible:
+            several = read.guard & loader.workers.several
+            forked = several & loader.methods.fork
+            served = several & loader.methods.forkserver & worker.reimported.get(read.target, NEVER)
+            if read.target in unpicklable:
+                # LDR103 has it, which is enough unless the program goes out of its way to fork.
+                served = NEVER
+                if not (forked & ~forks_by_default(run.platform)).by_default:
+                    continue
+            if (guard := forked | served).possible:
+                opener = "the main process opens" if forked.possible else "the fork server opens on import"
                 yield Draft(
                     opened,
-                    f"forked workers share the offset of {read.description} that the main process opens, "
-                    "so they read each other's bytes",
-                    "open it in each worker, and keep the main process's handle out of their reach",
+                    f"forked workers share the offset of {read.description} that {opener}, "
+                    f"so they read each other's bytes on {run.platform.described(guard)}",
+                    "open it in each worker, and keep the main process's handle out of their reach"
+                    if forked.possible
+                    else "open it on first use in each worker, and not on import",
                     "warning",
                     [
                         *calls_in(read.target.stack, "opened in this call of `{name}`", besides=loader.stack),
                         Mark(read.node, "each worker reads it here", "use"),
                         *loader_marks(loader, "the workers of this loader"),
                     ],
-                    unless_settled(run, loader, "spawns"),
+                    unless_spared(run, loader, "fork", guard),
+                    detail={"method": "fork" if forked.possible else "forkserver"},
                 )
 
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 
 from dllint.analysis.roots import Run
 from dllint.domains.facts import Hazard, Shipment
+from dllint.domains.start_methods import forks_by_default
 from dllint.flow.guards import NEVER, Guard
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark
 from dllint.rules.trails import (
-    SPAWN_PLATFORMS,
     calls_in,
     loader_marks,
     unless_private,
-    unless_settled,
+    unless_spared,
     worker_severity,
 )
 
@@ -35,12 +35,14 @@ _REMEDIES = {
 }
 
 
-def failing_guard(shipment: Shipment, hazard: Hazard) -> Guard:
+def failing_guard(run: Run, shipment: Shipment, hazard: Hazard) -> Guard:
     loader = shipment.loader
-    is_forked = loader is not None and not loader.is_pinned and hazard.node.piece.document.is_hosted
-    if hazard.kind == "notebook" and is_forked:
-        return NEVER
-    return hazard.guard if loader is None else hazard.guard & loader.workers.some & loader.may_spawn
+    if loader is None:
+        return hazard.guard & shipment.may_spawn
+    guard = hazard.guard & loader.workers.some & loader.may_spawn
+    is_hosted = hazard.kind == "notebook" and hazard.node.piece.document.is_hosted
+    # Colab and Kaggle run where fork is the default.
+    return NEVER if is_hosted and not guard.meets(forks_by_default(run.platform)) else guard
 
 
 def check_for(
@@ -52,13 +54,13 @@ def check_for(
             first_slots = {hazard.node: hazard.slot for hazard in reversed(shipment.hazards)}
             for hazard in filter(is_own, () if needs_a_loader and not shipment.loader else shipment.hazards):
                 is_repeat = first_slots[hazard.node] == "dataset" != hazard.slot and "__self__" in hazard.path
-                if not is_repeat and failing_guard(shipment, hazard).possible:
-                    yield _draft(run, shipment, hazard)
+                if not is_repeat and (guard := failing_guard(run, shipment, hazard)).possible:
+                    yield _draft(run, shipment, hazard, guard)
 
     return check
 
 
-def _message(hazard: Hazard, has_loader: bool) -> str:
+def _message(hazard: Hazard, has_loader: bool, platforms: str) -> str:
     certain, guessed = ("is", "may be") if hazard.access.is_direct else ("holds", "may hold")
     subject = f"`{hazard.access.text}` {certain if hazard.is_certain else guessed} {hazard.description}"
     if hazard.kind == "private-method":
@@ -75,7 +77,7 @@ def _message(hazard: Hazard, has_loader: bool) -> str:
             else "which cannot be pickled"
         )
     loader = "the loader" if has_loader else "any loader with workers"
-    return f"{subject}, {problem}, so {loader} fails on {hazard.only_on or SPAWN_PLATFORMS}"
+    return f"{subject}, {problem}, so {loader} fails on {platforms}"
 
 
 def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
@@ -98,7 +100,7 @@ def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
     return marks
 
 
-def _draft(run: Run, shipment: Shipment, hazard: Hazard) -> Draft:
+def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
     loader = shipment.loader
     despite = []
     if loader is None:
@@ -106,13 +108,13 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard) -> Draft:
         if hazard.value in shipment.defaults and not unless_private(run):
             despite = [witnesses.received(cls, with_workers=True) for cls in shipment.classes]
     else:
-        unless = unless_settled(run, loader, "forks")
-    is_error = loader is not None and hazard.is_certain and not hazard.only_on
+        unless = unless_spared(run, loader, "spawn", guard)
+    is_error = loader is not None and hazard.is_certain and hazard.fails_everywhere
     return Draft(
         hazard.node,
-        _message(hazard, loader is not None),
+        _message(hazard, loader is not None, run.platform.described(guard)),
         _REMEDIES[hazard.kind],
-        worker_severity(loader, failing_guard(shipment, hazard)) if loader and is_error else "warning",
+        worker_severity(loader, guard) if loader and is_error else "warning",
         _marks(hazard, shipment),
         unless,
         despite,

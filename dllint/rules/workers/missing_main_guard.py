@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import Iteration
+from dllint.flow.guards import any_of
 from dllint.rules.rule import Draft, Rule
-from dllint.rules.trails import SPAWN_PLATFORMS, calls_in, loader_marks, worker_severity
+from dllint.rules.trails import calls_in, loader_marks, worker_severity
 
 _EXPLANATION = """\
 Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
@@ -47,13 +48,14 @@ def _check(run: Run) -> Iterator[Draft]:
         for started in run.of(Iteration)
     ]
     failing = [(started, guard) for started, guard in failing if guard.possible]
+    anywhere = any_of(guard for _, guard in failing)
     # One guard mends them all, so they are one finding, at the first.
     for started, guard in failing:
         first = failing[0][0]
         yield Draft(
             (*first.stack, first.node)[0],
             "this starts a loader's workers whenever the script is imported, "
-            f"as each worker does on {SPAWN_PLATFORMS}",
+            f"as each worker does on {run.platform.described(anywhere)}",
             "put the script's work under `if __name__ == '__main__':`",
             worker_severity(started.loader, guard),
             loader_marks(started.loader, "this loader has workers", started)
