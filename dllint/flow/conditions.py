@@ -153,8 +153,8 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
         return _over(m, left, lambda option: compare(m, operator, option, right))
     if operator == "in":
         return contains(m, right, left)
-    if operator != "is" and (deciding := _deciding_items(left, right)):
-        return compare(m, operator, *deciding)
+    if operator != "is" and (holds := _compare_tuples(m, operator, left, right)):
+        return holds
     if isinstance(left, Const) and not isinstance(right, Const):
         return compare(m, _MIRRORED.get(operator, operator), right, left)
     if operator in _ORDERINGS:
@@ -170,20 +170,28 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
     return ALWAYS if left is right else _opaque(m, "==", left, right)
 
 
-def _deciding_items(left: Value, right: Value) -> tuple[Const, Const] | None:
-    """Of two tuples: the first constants that differ, or else the lengths. None if unknowns come first."""
+def are_constants(m: Machine, *values: Value) -> bool:
+    return all(isinstance(option, Const) for value in values for option in m.alternatives(value))
+
+
+def _compare_tuples(m: Machine, operator: str, left: Value, right: Value) -> Guard | None:
+    """The first items that differ decide, or else the lengths. None if it comes down to an unknown."""
     if not (isinstance(left, Items) and isinstance(right, Items)):
         return None
     if not all(side.kind == "tuple" and side.is_exact for side in (left, right)):
         return None
     if any(guard is not ALWAYS for guard, _ in (*left.items, *right.items)):
         return None
+    holds, undecided = NEVER, ALWAYS
     for (_, one), (_, other) in zip(left.items, right.items, strict=False):
-        if not (isinstance(one, Const) and isinstance(other, Const)):
+        if not are_constants(m, one, other):
             return None
-        if one.value != other.value:
-            return one, other
-    return Const(len(left.items)), Const(len(right.items))
+        same = compare(m, "==", one, other)
+        holds |= undecided & ~same & compare(m, operator, one, other)
+        undecided &= same
+        if not undecided.possible:
+            return holds
+    return holds | (undecided & compare(m, operator, Const(len(left.items)), Const(len(right.items))))
 
 
 def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:

@@ -8,6 +8,7 @@ from typing import Any
 
 from dllint.flow import containers, text
 from dllint.flow.conditions import assume_true, truth
+from dllint.flow.guards import NEVER
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
     Class,
@@ -125,6 +126,6 @@ def _derived(m: Machine, operator: str, left: Value, right: Value, node: Node) -
             result.default = _fold(
                 operator, constant(defaults[0]), constant(defaults[1]), source.default.origin
             )
-        if operator == "*" and constant(other, 1):
-            assume_true(result, truth(m, source))
+        if operator == "*":
+            assume_true(result, truth(m, source) if constant(other, 1) else NEVER)
     return source.children[key]

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 
 from dllint.flow import attributes, calls, containers, iteration, statements, text
-from dllint.flow.conditions import assume_true, truth
+from dllint.flow.conditions import are_constants, assume_true, truth
 from dllint.flow.guards import ALWAYS, any_of
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
@@ -26,7 +26,7 @@ from dllint.flow.values import (
     Value,
     constant,
 )
-from dllint.syntax.tree import Node
+from dllint.syntax.tree import Comprehension, Node
 
 IS_STARTED = Slot[bool]()
 
@@ -93,6 +93,19 @@ def _extreme(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if pick is min:
         return assume_true(result, ~any_of(~truth(m, value) for value in values))
     return assume_true(result, any_of(truth(m, value) for value in values))
+
+
+def _any_or_all(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    source = arguments.get(0) or NONE
+    # Going through anything else could run code, which a call that is not followed does not.
+    if not isinstance(source, Items) and not isinstance(source.origin, Comprehension):
+        return None
+    elements = iteration.iterate(m, source, arguments.node)
+    if not (elements.is_exact and elements.items and are_constants(m, *(item for _, item in elements.items))):
+        return None
+    if name.endswith("any"):
+        return m.boolean(any_of(guard & truth(m, item) for guard, item in elements.items))
+    return m.boolean(~any_of(guard & ~truth(m, item) for guard, item in elements.items))
 
 
 def _len(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -273,6 +286,7 @@ def register(knowledge: Knowledge) -> None:
     knowledge.function(_super, "builtins.super")
     knowledge.function(_convert, *each("builtins.", "int float str bool abs round"))
     knowledge.function(_extreme, *each("builtins.", "min max"))
+    knowledge.function(_any_or_all, *each("builtins.", "any all"))
     knowledge.function(_len, "builtins.len")
     knowledge.function(_staticmethod, "builtins.staticmethod")
     knowledge.function(

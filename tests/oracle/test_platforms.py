@@ -20,6 +20,10 @@ sys.platform.startswith(("linux", "cygwin"))
 sys.platform[:3] == "win"
 sys.platform.find("linux") >= 0
 "win" in sys.platform
+any(sys.platform.startswith(name) for name in ("win", "cygwin"))
+all([os.name == "posix", sys.platform != "darwin"])
+os.cpu_count() * (os.name != "nt")
+(sys.version_info.major, sys.version_info.minor) < (3, 14)
 os.name == "posix"
 platform.system() != "Windows"
 platform.system().casefold() in {"darwin", "linux"}

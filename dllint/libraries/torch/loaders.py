@@ -84,7 +84,10 @@ class LoaderKind(Behaviour):
             if self.is_torch:
                 loader_arguments.check_assignment(m, loader, name, node)
             if name == "num_workers":
-                loader.workers = count_of(m, m.either(m.guard, value, target.attributes[name]), node)
+                count = m.either(m.guard, value, target.attributes[name])
+                # The earlier count stands wherever this statement does not run.
+                with m.under(loader.guard & m.alive):
+                    loader.workers = count_of(m, count, node)
         return value
 
     def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
