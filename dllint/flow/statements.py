@@ -17,7 +17,7 @@ from dllint.flow import (
     scopes,
 )
 from dllint.flow.conditions import truth
-from dllint.flow.guards import NEVER, RAISES, Guard
+from dllint.flow.guards import NEVER, RAISES, Guard, any_of
 from dllint.flow.machine import MAX_GUARD_NODES, LoopRun, Machine
 from dllint.flow.values import MISSING, NONE, Choice, Const, Items, Object, Symbol, Value
 from dllint.syntax import tree as s
@@ -167,12 +167,16 @@ def _try(m: Machine, node: s.Try) -> None:
     entry, alive = m.guard, m.alive
     raised = m.atom(default=False, subject=RAISES) if node.handlers else NEVER
     m.guard = entry & ~raised
-    run_block(m, node.body)
+    with exceptions.catching(m, node.caught) as catchers:
+        run_block(m, node.body)
     after = m.guard
-    unhandled = entry & raised
+    # Where it is known what the body raises, it raises nothing else.
+    known = [one.caught.assuming(lambda atom: False if atom is raised.atom else None) for one in catchers]
+    unhandled = entry & raised & ~any_of(known)
     for position, (name, handler) in enumerate(node.handlers, 1):
         m.guard = unhandled if position == len(node.handlers) else unhandled & m.atom()
         unhandled &= ~m.guard
+        m.guard |= known[position - 1]
         if name and m.guard.possible:
             scopes.assign(m, name, m.unknown(node))
         run_block(m, handler)

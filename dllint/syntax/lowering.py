@@ -134,7 +134,8 @@ class Lowering:
             case "Try" | "TryStar":
                 body = self._suite(node) + self._suite(node.orelse)
                 handlers = [(h.name and h.name.name.value, self._suite(h)) for h in node.handlers]
-                return s.Try(body, handlers, self._suite(node.finalbody))
+                caught = [_caught_by(handler.type) for handler in node.handlers]
+                return s.Try(body, handlers, self._suite(node.finalbody), caught)
             case "Raise":
                 return s.Jump("raise")
             case "Break":
@@ -341,6 +342,13 @@ def _dotted(node: Any) -> str:
     if node is None:
         return ""
     return str(node.value) if type(node) is cst.Name else f"{_dotted(node.value)}.{node.attr.value}"
+
+
+def _caught_by(classes: Any) -> tuple[str, ...]:
+    if classes is None:
+        return ("BaseException",)
+    listed = [element.value for element in classes.elements] if type(classes) is cst.Tuple else [classes]
+    return tuple(item.value for item in listed if type(item) is cst.Name)
 
 
 def _bindings(node: Any) -> list[s.Binding]:

@@ -265,6 +265,8 @@ class Try(Node):
     body: list[Node]
     handlers: list[tuple[str | None, list[Node]]]
     final: list[Node]
+    # For each handler, the plain names among the classes that it catches.
+    caught: list[tuple[str, ...]]
 
 
 @dataclass(slots=True, eq=False, repr=False)
