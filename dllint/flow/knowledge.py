@@ -123,6 +123,8 @@ class Knowledge:
     values: dict[str, Callable[[Machine, Node | None], Value]] = field(default_factory=dict)
     # Names that only some platforms have.
     exists_on: dict[str, Callable[[Platform], Guard]] = field(default_factory=dict)
+    # The same for whole modules.
+    imports_on: dict[str, Callable[[Platform], Guard]] = field(default_factory=dict)
     # What a value does when nothing is known of it.
     unknown: Behaviour = field(default_factory=Behaviour)
     observer: Observer = field(default_factory=Observer)

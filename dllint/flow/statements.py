@@ -142,6 +142,8 @@ def _declare(m: Machine, node: s.Declare) -> None:
 def _import(m: Machine, node: s.Import) -> None:
     scope = m.frame.scope
     for binding in node.bindings:
+        if m.catchers and not binding.level and (exists := m.knowledge.imports_on.get(binding.module)):
+            exceptions.throw(m, ~exists(m.platform), ModuleNotFoundError)
         scopes.assign(m, binding.name, scopes.Imported(scope.module, binding), node)
 
 

@@ -87,7 +87,7 @@ def _rows(loader: LoaderSummary) -> Iterator[_Row]:
             row = row._replace(notes=tuple(f"not tried, as {reason}" for reason in built.reasons))
         if built.result == "failed":
             row = row._replace(status=f"failed{_listed(built.codes)}")
-        elif is_decided_by_run or (built.result == "passed" and loader.status != "fails"):
+        elif is_decided_by_run or (built.result == "passed" and loader.status == "ok"):
             yield row._replace(look="success" if built.result == "passed" else "warning")
             continue
         yield (

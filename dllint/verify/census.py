@@ -15,6 +15,7 @@ from dllint.verify.discovered import finding_of, is_suppressed
 from dllint.verify.events import Event, Run
 
 _LENT = "it ran without workers, and was tried with one"
+_FORKED = "its workers are forked in this run"
 _UNLISTED = "it was not found in the source, so its other settings are not known"
 
 
@@ -83,7 +84,7 @@ def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: R
     elif result == "failed":
         reasons = reasons or [f"trying it gave {test['failure']}"]
     if test and test["method"] == "fork":
-        reasons.append("its workers are forked")
+        reasons.append(_FORKED)
     if test and result != "not tried" and not loader.workers:
         reasons.append(_LENT)
     codes = sorted({fault["code"] for fault in faults})
@@ -153,6 +154,8 @@ def _with_run(summary: LoaderSummary, built: tuple[BuiltLoader, ...]) -> LoaderS
         codes = sorted({*summary.codes, *(code for loader in failed for code in loader.codes)})
         reasons = dict.fromkeys(reason for loader in failed for reason in loader.reasons)
         return replace(summary, status="fails", reasons=(*reasons,), codes=(*codes,), accepted=False)
-    if summary.status == "unknown" and summary.result == "passed":
+    # Where the source does not show that they always are, another platform may spawn them.
+    is_forked = any(_FORKED in loader.reasons for loader in built)
+    if summary.status == "unknown" and summary.result == "passed" and not is_forked:
         return replace(summary, status="ok", reasons=(), accepted=False)
     return summary

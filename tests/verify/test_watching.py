@@ -10,7 +10,7 @@ import pytest
 from tests.verify.tools import PYTHON, write
 
 PROGRAM = """
-import importlib, sys
+import importlib, os, sys
 import torch.utils.data
 from torch.utils.data import DataLoader
 
@@ -39,6 +39,11 @@ if __name__ == "__main__":
     list(DataLoader(hidden(step=lambda row: row), num_workers=int(sys.argv[1])))  # lent
     list(DataLoader(Rows([1]), collate_fn=lambda batch: batch))  # never has workers
     list(eval("torch.utils.data.DataLoader", {"torch": torch})(hidden(), num_workers=1))  # unlisted
+    method = eval("'fork' if sys.platform == 'linux' else None")
+    list(DataLoader(hidden(step=len), num_workers=1, multiprocessing_context=method))  # forked here
+    reader, writer = os.pipe()
+    os.write(writer, b"0")
+    list(DataLoader(hidden(), sampler=(int(os.read(reader, 1)) for _ in "."), num_workers=1))  # piped
     a, b = DataLoader(hidden(), num_workers=4), DataLoader(hidden(), num_workers=5)  # two
 """
 HYDRA = {
@@ -107,6 +112,8 @@ def test_each_place_has_its_result(listed):
         "lent": [("failed", "fails")],
         "never has workers": [("failed", "ok")],
         "unlisted": [("passed", "ok")],
+        "forked here": [("passed", "unknown")],
+        "piped": [("not tried", "unknown")],
         "two": [("never started", "unknown")] * 2,
     }
 

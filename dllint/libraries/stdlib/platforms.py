@@ -107,3 +107,7 @@ def register(knowledge: Knowledge) -> None:
     for name in ("sys.getwindowsversion", "sys.winver", "os.startfile"):
         knowledge.exists_on[name] = lambda platform: platform.windows
     knowledge.exists_on["os.sched_getaffinity"] = lambda platform: platform.linux
+    for name in ("fcntl", "grp", "posix", "pwd", "resource", "termios"):
+        knowledge.imports_on[name] = lambda platform: ~platform.windows
+    for name in ("msvcrt", "nt", "winreg", "winsound"):
+        knowledge.imports_on[name] = lambda platform: platform.windows

@@ -35,6 +35,10 @@ class _Forked(Witness):
             return False
         if not _can_fork(self):
             self.doubt("this needs forked workers; verify it on Linux", final=True)
+        elif self.claim.detail.get("method") == "forkserver":
+            self.doubt("there is no experiment for a file that the fork server opens", final=True)
+        elif sites.chosen_method(loader) == "forkserver" and self.claim.code == "LDR108":
+            self.doubt("this run uses a fork server, for whose files there is no experiment")
         elif sites.chosen_method(loader) not in (None, "fork"):
             self.passed(loader, f"the program chooses {sites.chosen_method(loader)}, so no worker is forked")
         else:
