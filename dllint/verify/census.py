@@ -78,7 +78,7 @@ def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: R
         trouble = run.all("trouble")
         reasons = reasons or [trouble[-1]["detail"] if trouble else "no trial of it came to an end"]
     elif result == "inconclusive":
-        reasons = ["its worker was still starting when time ran out"]
+        reasons = ["its worker was still starting or working when time ran out"]
     elif result == "not tried":
         reasons = [test["failure"]]
     elif result == "failed":

@@ -83,7 +83,9 @@ def _judged(run: Run, timeout: float, caller: tuple[str, int]) -> Failed | None:
     if trouble := run.all("trouble"):
         return Failed(remarks=[f"It could not be tried: {trouble[0]['detail']}"])
     what = (
-        "Its worker was still starting" if tested else "Its sampler, or pickling its dataset, had not ended"
+        "Its worker was still starting or working"
+        if tested
+        else "Its sampler, or pickling its dataset, had not ended"
     )
     return Failed(
         remarks=[f"{what} at the time limit of {timeout:g} s. Give a longer `timeout` if it is only slow."]

@@ -38,6 +38,23 @@ class Family:
             return True
         return process.environ().get(self._variable) == self._value
 
+    def is_writing(self, since: float, but: set[int], scratch: str) -> bool:
+        """Whether a member, other than these, has a file open that has changed since then."""
+        if sys.platform == "win32":
+            # Asking for another process's files can hang there.
+            return False
+        files: dict[bool, set[str]] = {True: set(), False: set()}
+        for process in self.alive():
+            with contextlib.suppress(psutil.Error, OSError):
+                own = [file for file in process.open_files() if getattr(file, "mode", "w") not in ("r", "a")]
+                files[process.pid in but].update(file.path for file in own)
+        # A fork has its parent's logs open.
+        for path in files[False] - files[True]:
+            with contextlib.suppress(OSError):
+                if not path.startswith((scratch, "/dev/")) and os.path.getmtime(path) > since:
+                    return True
+        return False
+
     def interrupt(self) -> bool:
         """Whether there was any to interrupt. Windows has no such signal for another process."""
         members = [] if sys.platform == "win32" else self.alive()

@@ -10,11 +10,12 @@ from collections.abc import Callable
 
 from dllint.verify.events import Run
 from dllint.verify.probe.plan import ABANDON, FINISH, INTERRUPT, STOP, is_held
+from dllint.verify.probe.stopping import PATIENCE_SECONDS, QUIET_SECONDS, hold
 from dllint.verify.processes import Family
 
 # For how long each step is given to work. It starts afresh for as long as the program is writing a file.
 GRACE_SECONDS = 10.0
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 
 
 class Stopping:
@@ -23,6 +24,7 @@ class Stopping:
     def __init__(self, run: Run, folder: str, family: Family, follow: Callable[[], bool]) -> None:
         """`follow` takes in the program's news, and says whether it is in the middle of an experiment."""
         self._run, self._folder, self._family, self._follow = run, folder, family, follow
+        self._patience_ends = 0.0
 
     def after_the_verdicts(self, deadline: float) -> None:
         """There is no hurry, so a file that is being written may take until the time limit."""
@@ -69,11 +71,25 @@ class Stopping:
         self._ends()
 
     def _is_watched(self) -> bool:
-        watched = {event["pid"] for event in self._run.all("watching")}
-        return any(process.pid in watched for process in self._family.alive())
+        return any(process.pid in self._watched() for process in self._family.alive())
+
+    def _watched(self) -> set[int]:
+        return {event["pid"] for event in self._run.all("watching")}
+
+    def _hold_for_the_unwatched(self) -> None:
+        """The probe sees only its own process's files, and not those of a child that saves or uploads."""
+        now, scratch = time.time(), os.path.dirname(self._folder)
+        if now < self._patience_ends and self._family.is_writing(
+            now - QUIET_SECONDS, self._watched(), scratch
+        ):
+            hold(self._folder)
 
     def _ask(self, request: str) -> None:
-        with open(os.path.join(self._folder, request), "w"):
+        path = os.path.join(self._folder, request)
+        if request in (FINISH, STOP) and not os.path.exists(path):
+            self._patience_ends = time.time() + PATIENCE_SECONDS
+        self._hold_for_the_unwatched()
+        with open(path, "w"):
             pass
 
     def _ends(self, patient_until: float = math.inf) -> bool:
@@ -85,9 +101,10 @@ class Stopping:
         seconds: float = GRACE_SECONDS,
         patient_until: float = math.inf,
     ) -> bool:
-        """The probe sets its own limit on holding."""
+        """Whoever holds sets a limit on that."""
         end = time.time() + seconds
         while not has_happened():
+            self._hold_for_the_unwatched()
             is_experimenting = self._follow() and patient_until < math.inf
             if is_experimenting or is_held(self._folder):
                 end = max(end, min(time.time() + seconds, patient_until))

@@ -73,6 +73,7 @@ PARTS = {
         'code = f\'open("{self.name}-{index}.ran", "a").write("x")\'\n'
         "subprocess.run([sys.executable, '-S', '-c', code])",
     ),
+    "notes its own end": Part("weakref.finalize(self, print, 'freed', flush=True).atexit = False", "pass"),
     "prints": Part("pass", "os.write(1, b'.')"),
     "reads on from an offset": Part(
         "self.file = open(__file__, 'rb', buffering=0)",
@@ -158,7 +159,7 @@ class Counting(Sampler):
 """
 PROGRAM = """
 import contextlib, glob, logging, multiprocessing, os, pathlib, queue, random, shutil, sqlite3, subprocess
-import sys, threading
+import sys, threading, weakref
 import numpy as np
 import torch
 from torch import nn
@@ -208,6 +209,8 @@ for epoch in range(2):
 print(seen, flush=True)
 if os.path.isdir("out"):
     torch.save(seen, "out/{name}.pt")
+del data, {name}_loader
+print("dropped", flush=True)
 """
 DATASET = """
 class {cls}({base}):

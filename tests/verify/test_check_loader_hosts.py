@@ -8,7 +8,7 @@ import pytest
 from tests.verify.tools import write
 
 UNGUARDED = """
-import multiprocessing, os, pathlib, sys
+import multiprocessing, os, sys
 import torch
 from torch.utils.data import DataLoader, Dataset
 import dllint
@@ -50,7 +50,10 @@ state = loader.generator.get_state()
 dllint.check_loader(loader)
 assert torch.equal(state, loader.generator.get_state())
 assert multiprocessing.get_start_method(allow_none=True) is None
-assert not "".join(file.read_text() for file in pathlib.Path("/proc/self/task").glob("*/children"))
+import psutil
+# Without a copy, Python's own resource tracker stays, as after any start under spawn.
+left = [" ".join(child.cmdline()) for child in psutil.Process().children()]
+assert all("resource_tracker" in command and "--no-fork" in sys.argv for command in left)
 print("passed")
 """
 GUARDED = """

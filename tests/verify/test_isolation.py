@@ -1,13 +1,17 @@
 """A trial changes nothing of the program's, and says "not tried" where it could not help that."""
 
 import ctypes
+import glob
 import multiprocessing
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 
 import pytest
 import torch
@@ -73,6 +77,28 @@ def rearrange(folder):
     assert torch.load(folder / "cache.pt") == 1
 
 
+def list_own_files(folder):
+    (folder / "split/cats").mkdir(parents=True, exist_ok=True)
+    (folder / "split/cats/0.png").touch()
+    assert [names for _, _, names in os.walk(folder / "split")] == [[], ["0.png"]]
+    assert glob.glob(f"{folder}/*/*/*.png") == [str(folder / "split/cats/0.png")]
+
+
+def read_stores(folder, temporary, names):
+    """Everyday ways to read, none of which a trial may break or take for a write."""
+    import lmdb
+
+    class Reader:
+        opener = open
+
+    assert (tempfile.gettempdir(), os.environ.get("TMPDIR")) == temporary and names[0] == "a"
+    Reader().opener(__file__).close()
+    with lmdb.open(str(folder), readonly=True) as store:
+        assert isinstance(store, lmdb.Environment)
+    assert sqlite3.connect(folder / "rows.db").execute("select count(*) from rows").fetchone() == (0,)
+    raise KeyError("the only fault")
+
+
 def write_natively(path):
     if ctypes.CDLL(None, use_errno=True).truncate(os.fsencode(path), 0):
         raise RuntimeError(os.strerror(ctypes.get_errno()))
@@ -117,6 +143,36 @@ def test_files_change_only_in_pretence(tmp_path):
     before = snapshot(write(tmp_path, {"old/model.pt": "good", "notes": "kept"}))
     dllint.check_loader(Rows(rearrange, tmp_path))
     assert snapshot(tmp_path) == before
+
+
+def test_listings_show_what_was_written_in_pretence(tmp_path):
+    dllint.check_loader(Rows(list_own_files, tmp_path))
+    assert os.listdir(tmp_path) == []
+
+
+def test_reading_hides_no_fault_and_makes_none(tmp_path):
+    import lmdb
+
+    lmdb.open(str(tmp_path)).close()
+    sqlite3.connect(tmp_path / "rows.db").execute("create table rows (row)").connection.close()
+    with multiprocessing.Manager() as manager:
+        names = manager.list("ab")
+        assert len(names) == 2
+        dataset = Rows(read_stores, tmp_path, (tempfile.gettempdir(), os.environ.get("TMPDIR")), names)
+        with pytest.raises(dllint.LoaderError, match="the only fault"):
+            dllint.check_loader(dataset)
+
+
+def test_a_slow_batch_is_no_hang():
+    with pytest.raises(dllint.LoaderError, match="longer `timeout`") as caught:
+        dllint.check_loader(DataLoader(Rows(time.sleep, 1), batch_sampler=[[0] * 99]), timeout=15)
+    assert not caught.value.findings
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has copies")
+def test_a_sampler_that_waits_for_a_thread_is_given_up():
+    indices = (threading.Event().wait() for _ in range(2))
+    assert "perhaps a thread" in why_not(DataLoader(Rows(), sampler=indices))
 
 
 def has_landlock():
@@ -207,16 +263,23 @@ def test_torch_s_threads_do_not_hang_a_trial():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs Unix sockets")
-def test_tensors_get_through_the_socket_of_macos_under_a_long_temporary_folder(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--no-fork"]])
+def test_tensors_get_through_the_socket_of_macos_under_a_long_temporary_folder(flags, tmp_path):
     text = """
+        import os, sys
         import dllint, torch
         torch.multiprocessing.set_sharing_strategy("file_system")
         if __name__ == "__main__":
-            dllint.check_loader(torch.utils.data.TensorDataset(torch.ones(2)))
+            if sys.argv[1:]:
+                del os.fork
+            for data in ([1.0], torch.utils.data.TensorDataset(torch.ones(2)), [torch.ones(2)]):
+                loader = torch.utils.data.DataLoader(data, num_workers=1, multiprocessing_context="spawn")
+                dllint.check_loader(loader)
+                assert list(loader)
     """
     # The longest under which torch itself works here.
     with tempfile.TemporaryDirectory(prefix="x" * 52, dir="/tmp") as folder:
-        command = [sys.executable, "-W", "error::RuntimeWarning", "main.py"]
+        command = [sys.executable, "-W", "error::RuntimeWarning", "main.py", *flags]
         environment = {**os.environ, "TMPDIR": folder}
         run = subprocess.run(
             command, cwd=write(tmp_path, {"main.py": text}), env=environment, capture_output=True

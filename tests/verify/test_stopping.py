@@ -165,6 +165,30 @@ def train(rank):
     assert written(tmp_path) == {"rank0.txt": "whole"}
 
 
+@posix_only
+@pytest.mark.parametrize("kind", ["threading.Thread", "multiprocessing.Process"])
+def test_a_saver_in_the_background_finishes(kind, tmp_path):
+    members = """
+def save_slowly():
+    with open("model.txt", "w") as file:
+        for _ in range(16):
+            print(end=".", file=file, flush=True)
+            time.sleep(0.25)
+"""
+    body = f"""
+    import multiprocessing, threading
+    for batch in DataLoader(range(10_000)):
+        if batch == 0:
+            {kind}(target=save_slowly, daemon=True).start()
+            while not os.path.exists("model.txt"):
+                time.sleep(0.01)
+            os.kill(os.getppid(), signal.SIGTERM)
+        time.sleep(0.01)
+"""
+    assert verify(project(tmp_path, body, members)).returncode == 130
+    assert written(tmp_path) == {"model.txt": "." * 16}
+
+
 def test_what_the_program_leaves_running_may_finish(tmp_path):
     body = """
     import subprocess

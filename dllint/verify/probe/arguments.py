@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import multiprocessing
 import sys
+import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -22,7 +23,7 @@ _SUCCESS = "torch accepts the arguments"
 
 class Rejected(Witness):
     def begin(self) -> None:
-        self._arguments: dict[object, dict[str, Any]] = {}
+        self._arguments: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
     def _is_predicted(self, failure: Failure) -> bool:
         if self.claim.code == "LDR501":
@@ -63,8 +64,10 @@ class Rejected(Witness):
         self.doubt(f"the loader raised {failure}\nbut it does so whichever argument is left out")
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
-        self._arguments[sites.site_of(loader)] = arguments
-        if self.claim.code == "LDR501" and self.flags_site(sites.site_of(loader)):
+        if not self.flags_site(sites.site_of(loader)):
+            return
+        self._arguments[loader] = arguments
+        if self.claim.code == "LDR501":
             self.passed(loader, "the loader was built")
 
     def loader_starts(self, loader: Any) -> None:
@@ -76,8 +79,8 @@ class Rejected(Witness):
         elif failure is None:
             self.passed(loader, "the loader was built, and gave a batch")
         elif self._is_predicted(failure):
-            self.explained.append(loader)
-            self._conflict(self._arguments[sites.site_of(loader)], failure, self._build_and_start)
+            self.explain(loader)
+            self._conflict(self._arguments[loader], failure, self._build_and_start)
         else:
             self.doubt(f"the loader failed, but not as predicted: {failure}")
 
@@ -94,7 +97,7 @@ class Rejected(Witness):
                 # No other fault then keeps a worker from starting.
                 vars(loader)[CONTEXT_ATTRIBUTE] = multiprocessing.get_context("fork")
             failure = attempt(lambda: next(_loader_class().__iter__(loader), None))
-            if doubt := shelter.doubt_in(failure):
+            if failure is not None and (doubt := shelter.doubt_about(failure)):
                 raise NotTried(doubt)
             return failure
 

@@ -79,7 +79,7 @@ class _Collation(Witness):
         outcome = self.fetch(variant(loader, collate_fn=Inspector(loader.collate_fn)), limit)
         problem, alone = next(filter(None, outcome.batches), ("", False))
         if problem and self.is_predicted(problem, alone):
-            self.explained.append(loader)
+            self.explain(loader)
             self.confirm(problem, self.control(alone))
         elif problem or outcome.failure:
             self.doubt(f"the loader failed, but not as predicted: {problem or outcome.failure}")

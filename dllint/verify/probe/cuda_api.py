@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from .imports import stand_in
+
 _NAME, _MEMORY = "simulated GPU", 16 * 2**30
 _ANSWERS = {
     "device_count": 1,
@@ -61,25 +63,8 @@ class _Event(_Queue):
     wait = giving(None)
 
 
-class _Replacement(type):
-    """For a class of torch's whose instances are made in another way. `isinstance` works as before."""
-
-    original: Any
-    make: Callable[..., Any]
-
-    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return cls.make(*arguments, **keywords)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, cls.original)
-
-    def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.original, name)
-
-
 def _replace(module: Any, name: str, make: Callable[..., Any]) -> None:
-    members = {"original": getattr(module, name), "make": staticmethod(make), "__module__": module.__name__}
-    setattr(module, name, _Replacement(name, (), members))
+    setattr(module, name, stand_in(getattr(module, name), make))
 
 
 def _on_device(cpu_type: Any) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .failures import Failure, attempt, failure_of
 from .graph import defined_at, loaded_classes
-from .measure import patched
+from .measure import patched, weakly
 from .outcomes import fetch_without_workers
 from .tracer import peek
 from .witness import Witness, counted
@@ -80,7 +80,7 @@ class _Protocol(Witness):
                 self.passed(loader, f"the real dataset gave {batches}", may_end=self.claim.code == "LDR201")
             return
         if self.is_predicted(outcome.failure.unwrapped(self.is_predicted)):
-            self.explained.append(loader)
+            self.explain(loader)
         self.judge(
             cls, outcome.failure, "the loader", lambda mend: self.fetch(loader, in_worker=mend).failure
         )
@@ -147,7 +147,7 @@ class MissingMethod(_Protocol):
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
         if self.flagged_class(loader.dataset):
-            self._loader = loader
+            self._loader = weakly(loader)
 
     def loader_rejected(self, build: Callable[..., Any], arguments: dict[str, Any], failure: Failure) -> None:
         if cls := self.flagged_class(arguments.get("dataset")):
@@ -159,7 +159,7 @@ class MissingMethod(_Protocol):
         if cls is None or not self.is_predicted(failure) or cls.__name__ not in failure.message:
             return
         action = object.__new__ if "abstract class" in failure.message else _length_of_bare
-        subject = getattr(self, "_loader", None)
+        subject = getattr(self, "_loader", lambda: None)()
 
         def again(mend: Mend | None = None) -> Failure | None:
             return attempt(lambda: len(subject) if subject is not None else action(cls))

@@ -140,19 +140,19 @@ class MixedTypes(_Operand):
 
 class DroppedMove(Witness):
     def begin(self) -> None:
-        self._tensor: Any = None
+        self._kind: type = type(None)
         self.watch(self.claim.place, before=self._before, after=self._after)
 
     def _before(self, frame: FrameType) -> None:
         call = expression_of(self.claim.place)
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
             self._receiver = call.func.value
-            self._tensor = peek(self._receiver, frame)
+            self._kind = type(peek(self._receiver, frame))
 
     def _after(self, frame: FrameType) -> None:
         self.simulated = is_simulated()
-        if not isinstance(self._tensor, sys.modules["torch"].Tensor):
-            self.refute(f"the receiver is a `{type(self._tensor).__name__}`, not a tensor")
+        if not issubclass(self._kind, sys.modules["torch"].Tensor):
+            self.refute(f"the receiver is a `{self._kind.__name__}`, not a tensor")
             return
         call: Any = expression_of(self.claim.place)
         if all(only_reads(part) for part in (*call.args, *(keyword.value for keyword in call.keywords))):

@@ -16,8 +16,6 @@ from .isolation import copies
 from .outcomes import Outcome, fetch_without_workers
 from .plan import NotTried, Plan
 
-# A shorter silence may be no more than a slow start.
-MIN_HANG_SECONDS = 3.0
 _SIGNAL_HINTS = {
     "SIGBUS": " (shared memory may be full: see /dev/shm)",
     "SIGKILL": " (memory may have run out)",
@@ -87,14 +85,15 @@ def is_only_slow(outcome: Outcome) -> bool:
     if failure is None or not outcome.stalled or _is_unsent(failure):
         return False
     importing = outcome.stage != "fetching" and not _is_in_users_code(failure)
-    return outcome.stalled < MIN_HANG_SECONDS or importing
+    return not outcome.is_hang or importing
 
 
 def _is_unsent(failure: Failure) -> bool:
     return any(frame.function == "_feed" for frame in failure.frames)
 
 
-def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str) -> None:
+def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str, is_rerun: bool = False) -> None:
+    """`is_rerun` says that the program's own workers are about to start."""
     failure = outcome.failure
     if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
         return
@@ -124,6 +123,10 @@ def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str) -> No
         is_same = alone.failure.kind == failure.kind
         lines.append("it fails without workers too" + ("" if is_same else f", with {alone}"))
         kind = "raised anywhere" if is_same else kind
+    if kind == "raised anywhere" and is_rerun:
+        # If that is not the trial's own doing, the program will show it.
+        census.note_untried(plan, loader, f"its trial ended with {failure}, which the program did not")
+        return
     frame = failure.users_frame()
     report(plan, loader, "LDR003", message, "\n".join(lines), at=frame and frame[:2], kind=kind)
 

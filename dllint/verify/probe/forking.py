@@ -15,6 +15,7 @@ from typing import Any
 
 from . import sites
 from .isolation import copies, detaching
+from .measure import weakly
 from .outcomes import CONTEXT_ATTRIBUTE, fetch_without_workers, variant
 from .plan import NotTried
 from .trial import Trial
@@ -73,7 +74,7 @@ class SharedOffset(_Forked):
         elif moved is None:
             self.doubt(f"the forked worker failed before it moved the offset: {failure}")
         elif self._moves(loader, shared, functools.partial(_reopen, shared))[0] is None:
-            self.explained.append(loader)
+            self.explain(loader)
             self.confirm(
                 f"under fork, a worker's reads moved the parent's file offset from {moved[0]} to {moved[1]}",
                 "when the worker opens the file for itself, the offset stays",
@@ -123,7 +124,7 @@ class CudaInWorker(_Forked):
         if failure is None:
             self.passed(loader, "a forked worker gave its batches", may_end=False)
             return
-        self.explained.append(loader)
+        self.explain(loader)
         failure = failure.unwrapped(lambda link: "forked subprocess" in link.message)
         traced = any(self.claim.place.statement_holds(frame.file, frame.line) for frame in failure.frames)
         if not traced or "forked subprocess" not in failure.message:
@@ -154,17 +155,17 @@ def is_simulated() -> bool:
 
 class UnnoticedDeath(Witness):
     def begin(self) -> None:
-        self._loader: Any = None
+        self._loader = weakly(None)
         self.cause = self.watch(self.claim.place, after=lambda frame: self._test())
 
     def loader_starts(self, loader: Any) -> None:
         if loader.num_workers:
-            self._loader = loader
+            self._loader = weakly(loader)
             if self.cause.ran:
                 self._test()
 
     def _test(self) -> None:
-        if self._loader is None:
+        if self._loader() is None:
             return
         if not _can_fork(self):
             self.doubt("this test has to fork the program, which it cannot do here", final=True)
@@ -182,7 +183,7 @@ class UnnoticedDeath(Witness):
         if reset:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         context = {CONTEXT_ATTRIBUTE: multiprocessing.get_context("fork")}
-        copy = variant(self._loader, num_workers=1, batch_sampler=[], worker_init_fn=None, **context)
+        copy = variant(self._loader(), num_workers=1, batch_sampler=[], worker_init_fn=None, **context)
         iterator = sys.modules["torch.utils.data.dataloader"]._MultiProcessingDataLoaderIter(copy)
         try:
             os.kill(iterator._workers[0].pid, signal.SIGKILL)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import sys
+import types
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
@@ -72,8 +73,46 @@ class _Wrapping(NamedTuple):
 _wrappings: list[_Wrapping] = []
 
 
+class _Builtin:
+    """Unlike a function, it does not become a method where a class holds it."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._call(*arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__qualname__"])
+
+
+class _ClassStandIn(type):
+    """Its instances are made in another way, and are still those of the original."""
+
+    original: Any
+    make: Callable[..., Any]
+
+    def __call__(cls, /, *arguments: Any, **keywords: Any) -> Any:
+        return cls.make(*arguments, **keywords)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.original)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.original, name)
+
+
+def stand_in(original: Any, call: Callable[..., Any]) -> Any:
+    """Something of the original's kind that runs `call`."""
+    if isinstance(original, type):
+        members = {"original": original, "make": staticmethod(call), "__module__": original.__module__}
+        return _ClassStandIn(original.__name__, (), members)
+    is_builtin = isinstance(original, (types.BuiltinFunctionType, _Builtin))
+    return functools.update_wrapper(_Builtin(call) if is_builtin else call, original, updated=())
+
+
 def surround(module: str, dotted: str, around: Callable[..., Any]) -> None:
-    """Has `around(original, *arguments)` called in place of the module's function or method."""
+    """Has `around(original, *arguments)` called in place of the module's function, class or method."""
 
     def patch() -> None:
         *classes, name = dotted.split(".")
@@ -81,18 +120,18 @@ def surround(module: str, dotted: str, around: Callable[..., Any]) -> None:
         original = getattr(owner, name, None)
         if original is None:
             return
-
-        @functools.wraps(original, updated=())
-        def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            return around(original, *arguments, **keywords)
-
+        wrapper = stand_in(original, lambda *arguments, **keywords: around(original, *arguments, **keywords))
         # It must pickle, and `shutil` must find it among the functions that take a descriptor.
         wrapper.__module__, wrapper.__qualname__ = module, dotted
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in able:
                 able.add(wrapper)
-        setattr(owner, name, wrapper)
-        _wrappings.append(_Wrapping(owner, name, original, wrapper))
+        # Before Python 3.11, pathlib keeps references of its own.
+        accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", object)
+        kept = [(accessor, own) for own, value in vars(accessor).items() if value is original]
+        for holder, own in [(owner, name), *kept]:
+            setattr(holder, own, wrapper)
+            _wrappings.append(_Wrapping(holder, own, original, wrapper))
 
     after_import(module, patch)
 

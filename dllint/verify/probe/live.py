@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import sys
 import warnings
-from collections.abc import Iterator
-from multiprocessing import resource_tracker
 from typing import Any
 
 from . import census, discoveries, scripts
@@ -48,8 +44,7 @@ def try_loader(plan: Plan, loader: Any, batches: int, running: tuple[str, int] |
         if copies.can_copy():
             copies.apart(plan, lambda: _try(plan, loader, batches, running))
         else:
-            with _no_tracker_left():
-                _try(plan, loader, batches, running)
+            _try(plan, loader, batches, running)
 
 
 def _try(plan: Plan, loader: Any, batches: int, running: tuple[str, int] | None) -> None:
@@ -66,17 +61,3 @@ def _try(plan: Plan, loader: Any, batches: int, running: tuple[str, int] | None)
     if not causes:
         discoveries.worker_failure(plan, loader, outcome, method)
     plan.emit("finished")
-
-
-@contextlib.contextmanager
-def _no_tracker_left() -> Iterator[None]:
-    """Except on Windows, starting a worker starts a process that outlives it."""
-    tracker: Any = resource_tracker._resource_tracker
-    was_running = tracker._fd is not None
-    try:
-        yield
-    finally:
-        if tracker._fd is not None and not was_running:
-            # The trial's queues must give their semaphores back first.
-            gc.collect()
-            tracker._stop()

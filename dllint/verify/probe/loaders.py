@@ -8,6 +8,7 @@ import inspect
 import multiprocessing
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,20 +16,21 @@ from . import census, discoveries, sites
 from .failures import Failure, failure_of
 from .graph import makeup
 from .imports import untraced
-from .outcomes import Outcome
+from .measure import weakly
+from .outcomes import Outcome, variant
 from .plan import Plan, is_users
 from .starting import Unsendable, examine
 from .stopping import Stopper
+from .trial import HANG_SECONDS
 from .witness import Witness
 
 _PASS = "_dllint_pass"
-_FAILS_TO_START = "_dllint_fails_to_start"
-_LATE_HANG_SECONDS = 30.0
+_TRIAL = "_dllint_trial"
 
 
 class _Test(NamedTuple):
-    # Held if it is in the key, so that its id is not used again.
-    dataset: Any
+    # Gives None once it has gone, and its id may be another's.
+    dataset: Callable[[], Any]
     serial: str | None
     outcome: Outcome | None
 
@@ -46,7 +48,7 @@ class _Pass:
 class Hooks:
     def __init__(self, plan: Plan, witnesses: list[Witness]) -> None:
         self.plan, self.witnesses = plan, witnesses
-        self.last_started: Any = None
+        self.last_started = weakly(None)
         # A slice is dllint's own, and is simply killed.
         self._stopper = None if plan.is_slice else Stopper(plan, self._report_hang)
         self._waiting: tuple[Any, float] | None = None
@@ -101,7 +103,7 @@ class Hooks:
         if self._stopper is not None:
             self._stopper.between_batches()
         sites.note_start(loader)
-        self.last_started = loader
+        self.last_started = weakly(loader)
         is_first = sites.starts_of(loader) == 1
         with self.plan.busy():
             if is_first:
@@ -111,7 +113,9 @@ class Hooks:
                 self._examine(loader)
         iterator = original(loader)
         with contextlib.suppress(AttributeError):
-            setattr(iterator, _PASS, _Pass(loader, is_first and loader.num_workers > 0))
+            # With persistent workers the loader holds the iterator, and a cycle would keep them running.
+            held = variant(loader) if loader.persistent_workers else loader
+            setattr(iterator, _PASS, _Pass(held, is_first and loader.num_workers > 0))
         if self._stopper is not None:
             self._stopper.loader_started(iterator)
         return iterator
@@ -143,32 +147,33 @@ class Hooks:
             if not self.plan.lend_worker:
                 return
         key = self._key(loader)
+        if key[-1] and key in self._tested and self._tested[key].dataset() is not loader.dataset:
+            del self._tested[key]
         if key not in self._tested:
             self._experimenting = True
             outcome = None
             try:
                 with untraced():
-                    outcome = examine(self.plan, loader, senders, self._is_explained(loader))
+                    outcome = examine(self.plan, loader, senders, sites.is_explained(loader))
             except Exception as error:
                 self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
             finally:
                 self._experimenting = False
-            self._tested[key] = _Test(key[-1] and loader.dataset, census.serial_of(loader), outcome)
+            self._tested[key] = _Test(
+                weakly(loader.dataset if key[-1] else None), census.serial_of(loader), outcome
+            )
         test = self._tested[key]
         census.note_alike(self.plan, loader, test.serial)
-        if test.outcome is None or test.outcome.stage == "fetching" or test.outcome.not_tried:
-            return
-        if self.plan.is_slice:
+        trial = _result_of(test.outcome)
+        vars(loader)[_TRIAL] = trial
+        if self.plan.is_slice and trial == "unstarted":
             # The failure is on record, and the slice has nothing more to show.
             sys.exit(0)
-        vars(loader)[_FAILS_TO_START] = sites.own_method(loader) != "fork"
 
     def note_late_failure(self, loader: Any, failure: Failure) -> None:
-        if not self._is_explained(loader) and not vars(loader).get(_FAILS_TO_START):
+        is_foreseen = vars(loader).get(_TRIAL) == "unstarted" and sites.own_method(loader) != "fork"
+        if not sites.is_explained(loader) and not is_foreseen:
             discoveries.late_failure(self.plan, loader, failure)
-
-    def _is_explained(self, loader: Any) -> bool:
-        return any(other is loader for witness in self.witnesses for other in witness.explained)
 
     def _next(self, original: Any, iterator: Any) -> Any:
         own = getattr(iterator, _PASS, None)
@@ -211,16 +216,27 @@ class Hooks:
         waiting = self._waiting
         if waiting is None or not waiting[0].num_workers:
             return False
-        seconds = time.time() - waiting[1]
-        if seconds < max(discoveries.MIN_HANG_SECONDS, min(_LATE_HANG_SECONDS, self.plan.timeout / 3)):
+        seconds, trial = time.time() - waiting[1], vars(waiting[0]).get(_TRIAL)
+        if trial == "slow" or (seconds < HANG_SECONDS and trial != "hung"):
             return False
-        if not self._is_explained(waiting[0]) and self.plan.time_left() <= 0:
+        if not sites.is_explained(waiting[0]) and trial != "hung" and self.plan.time_left() <= 0:
             message = f"a worker gave no batch for {seconds:.0f} s"
             detail = f"in the program's own loop, {message}"
             discoveries.report(
                 self.plan, waiting[0], "LDR003", message, detail, with_output=True, kind="silent"
             )
         return True
+
+
+def _result_of(outcome: Outcome | None) -> str:
+    """What a trial means for the program's own workers."""
+    if outcome is None or outcome.not_tried:
+        return ""
+    if discoveries.is_only_slow(outcome):
+        return "slow"
+    if outcome.stage != "fetching":
+        return "unstarted"
+    return "hung" if outcome.stalled else ""
 
 
 def is_child() -> bool:

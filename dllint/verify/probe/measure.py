@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import random
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -28,6 +29,14 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tobytes"):
         return hashlib.sha256(value.tobytes()).hexdigest()
     return _plain(vars(value)) if getattr(value, "__dict__", None) else value
+
+
+def weakly(value: Any) -> Callable[[], Any]:
+    """A plain list or dict, which has no weak references, holds nothing that is opened lazily."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 def seed_all(seed: int) -> None:

@@ -27,6 +27,8 @@ class Outcome:
     death: str = ""
     # For how many seconds nothing came, if the trial gave up.
     stalled: float = 0.0
+    # Whether that is long enough to call a hang. A sample that is fetched ends a silence.
+    is_hang: bool = False
     stderr: str = ""
     # Why the failure says nothing of the loader.
     not_tried: str = ""
@@ -86,7 +88,7 @@ def fetch_without_workers(plan: Plan, loader: Any, batches: int = BATCHES) -> Ou
         except (Exception, SystemExit) as error:
             outcome.failure = failure_of(error)
             if not plan.is_slice:
-                outcome.not_tried = shelter.doubt_in(outcome.failure) or next(iter(shelter.doubts()), "")
+                outcome.not_tried = shelter.doubt_about(outcome.failure)
         return outcome
 
     return copies.harmlessly(plan, fetch).decided()

@@ -7,13 +7,14 @@ import functools
 import itertools
 import statistics
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from . import images, sites
 from .graph import Trail, class_at, reachable
 from .images import COLOURS, DatasetFeed, Output, Runner
-from .measure import seed_all
+from .measure import seed_all, weakly
 from .plan import Place
 from .tracer import peek
 from .witness import Witness
@@ -27,15 +28,49 @@ _TOLERANCE = 0.01
 Comparison = tuple[str, str, str]
 
 
+class _Remembered:
+    """A dataset, and once the program has dropped it, its steps alone."""
+
+    def __init__(self, reference: Callable[[], Any]) -> None:
+        self._reference = reference
+        self._remains = types.SimpleNamespace()
+        self.note_steps()
+
+    def note_steps(self) -> None:
+        if (dataset := self._reference()) is not None:
+            self._remains.parts = [
+                types.SimpleNamespace(**{trail.steps[-1][1:]: trail.end})
+                for trail in _uses(dataset)
+                if _is_step(trail.end) and not any(map(_is_step, trail.objects[:-1]))
+            ]
+
+    def dataset(self) -> Any:
+        dataset = self._reference()
+        return self._remains if dataset is None else dataset
+
+
+def _is_step(value: Any) -> bool:
+    is_bound = type(value) is types.MethodType
+    return callable(value) and not is_bound and not hasattr(type(value), "__getitem__")
+
+
 class PipelineWitness(Witness):
     """Keeps the objects that flagged expressions make, and the datasets that loaders get."""
 
     def begin(self) -> None:
-        self.datasets: list[Any] = []
+        self._datasets: list[_Remembered] = []
+
+    @property
+    def datasets(self) -> list[Any]:
+        return [remembered.dataset() for remembered in self._datasets]
+
+    def hold(self, value: Any) -> Callable[[], Any]:
+        return (lambda: value) if self.plan.is_slice else weakly(value)
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
-        if len(self.datasets) < 4 * _MAX_KEPT and not any(own is loader.dataset for own in self.datasets):
-            self.datasets.append(loader.dataset)
+        if len(self._datasets) < 4 * _MAX_KEPT and not any(own is loader.dataset for own in self.datasets):
+            self._datasets.append(_Remembered(self.hold(loader.dataset)))
+            weakref.finalize(loader, self._datasets[-1].note_steps).atexit = False
 
     def capture(self, places: list[Place]) -> list[Any]:
         """A list that fills as the program runs."""
@@ -80,7 +115,7 @@ class Mismatch(PipelineWitness):
         default = "normalization" if self.claim.code == "LDR301" else "size"
         self.aspect = self.claim.detail.get("aspect", default)
         # A side without steps is known by the call that makes its dataset or loader.
-        self._named: list[tuple[str, Any]] = []
+        self._named: list[tuple[str, Callable[[], Any]]] = []
         for role in ("train", "evaluation"):
             for place in self.claim.places(role):
                 self.watch(place, value=functools.partial(self._note_named, role))
@@ -94,7 +129,7 @@ class Mismatch(PipelineWitness):
 
     def _note_named(self, role: str, value: Any) -> None:
         if hasattr(type(value), "__getitem__") and hasattr(type(value), "__len__") and not callable(value):
-            self._named = [*self._named[-_MAX_KEPT:], (role, value)]
+            self._named = [*self._named[-_MAX_KEPT:], (role, self.hold(value))]
 
     def loader_starts(self, loader: Any) -> None:
         if any(in_use(loader.dataset, pipeline) for pipeline in self.evaluation) and self._pairs():
@@ -151,7 +186,7 @@ class Mismatch(PipelineWitness):
         """The dataset, or the one inside it, whose class has that side's hand-written steps."""
         places = self.claim.places(role)
         for trail in reachable(dataset):
-            if any(own == role and value is trail.end for own, value in self._named):
+            if any(own == role and held() is trail.end for own, held in self._named):
                 return trail.end
             methods = (item for cls in type(trail.end).__mro__ for item in vars(cls).values())
             if hasattr(type(trail.end), "__getitem__") and (

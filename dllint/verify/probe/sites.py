@@ -15,6 +15,7 @@ from .plan import is_users
 
 _SITE = "_dllint_site"
 _STARTS = "_dllint_starts"
+_EXPLAINED = "_dllint_explained"
 _built: list[weakref.ref[Any]] = []
 
 _default: Any = multiprocessing.context._default_context
@@ -87,3 +88,11 @@ def note_start(loader: Any) -> None:
 
 def starts_of(loader: Any) -> int:
     return int(vars(loader).get(_STARTS, 0))
+
+
+def note_explained(loader: Any) -> None:
+    vars(loader)[_EXPLAINED] = True
+
+
+def is_explained(loader: Any) -> bool:
+    return _EXPLAINED in vars(loader)

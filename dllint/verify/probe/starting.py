@@ -206,7 +206,7 @@ def _examine(
             detail = f"{cause.evidence()}\ncontrol: {control}"
             discoveries.unsendable(plan, loader, found, cause.in_worker, detail)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
-        discoveries.worker_failure(plan, loader, last, method)
+        discoveries.worker_failure(plan, loader, last, method, is_rerun=loader.num_workers > 0)
     for witness in expecting:
         _judge_unharmed(witness, loader, first, last if all_known else first)
     return first

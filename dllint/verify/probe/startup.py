@@ -134,8 +134,9 @@ def _report_crashes(plan: Plan, hooks: Hooks) -> None:
         with plan.busy():
             hooks.tell("program_fails", failure)
             # torch's SIGCHLD handler raises this wherever the program happens to be.
-            if hooks.last_started is not None and "DataLoader worker (pid" in failure.message:
-                hooks.note_late_failure(hooks.last_started, failure)
+            loader = hooks.last_started()
+            if loader is not None and "DataLoader worker (pid" in failure.message:
+                hooks.note_late_failure(loader, failure)
         kinds = [f"{cls.__module__}.{cls.__name__}" for cls in kind.__mro__]
         missing = getattr(error, "filename", None) if isinstance(error, OSError) else None
         plan.emit(

@@ -139,7 +139,7 @@ class WrongOrder(PipelineWitness):
             return
         failure, control = self.apart(lambda: self._run(lambda: images.first_sample(loader.dataset)))
         if control is not None:
-            self.explained.append(loader)
+            self.explain(loader)
             self.confirm(f"on a sample of the dataset, the step raised {failure}", control)
         elif failure is None and not self.plan.is_slice:
             self.refute("a sample of the real dataset got through the pipeline", final=True)

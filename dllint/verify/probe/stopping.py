@@ -11,13 +11,15 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from multiprocessing import connection, parent_process, util
+from multiprocessing import active_children, connection, parent_process, util
 from typing import Any
 
 from .plan import FINISH, HOLD, INTERRUPT, STOP, Plan, is_held
 
 # The longest wait for a file to be closed, or for a worker to finish its sample.
 PATIENCE_SECONDS = 60.0
+# A file that has not changed for this long may be a log that is merely open.
+QUIET_SECONDS = 3.0
 _PEER_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 _MAX_WINDOWS_DESCRIPTORS = 512
@@ -106,7 +108,10 @@ class Stopper:
 
     def _is_busy(self) -> bool:
         awaits_workers = self._has_stopped and not self._has_hung and bool(self._live_workers())
-        return awaits_workers or bool(files_being_written() - self._long_open)
+        return awaits_workers or self._is_writing_anew()
+
+    def _is_writing_anew(self) -> bool:
+        return bool(files_being_written() - self._long_open)
 
     def _live_workers(self) -> list[Any]:
         with contextlib.suppress(RuntimeError, ValueError, OSError):
@@ -116,7 +121,7 @@ class Stopper:
         return []
 
     def _hold(self) -> None:
-        _touch(os.path.join(self.plan.folder, HOLD))
+        hold(self.plan.folder)
 
     def _interrupt(self) -> None:
         main = threading.main_thread()
@@ -135,6 +140,7 @@ class Stopper:
     def _at_exit(self) -> None:
         if self._has_stopped and not self._has_hung:
             self._let_workers_finish()
+            self._let_savers_finish()
         with contextlib.suppress(OSError):
             os.remove(self._running_file())
             if self._has_stopped:
@@ -151,6 +157,18 @@ class Stopper:
         for worker in (worker for iterator in iterators for worker in iterator._workers):
             worker.join(max(0.0, end - time.time()))
 
+    def _let_savers_finish(self) -> None:
+        """A daemon thread or process, which the program would have joined, dies with it."""
+        end = time.time() + PATIENCE_SECONDS
+        while time.time() < end:
+            has_threads = any(thread.name != "dllint" for thread in threading.enumerate()[1:])
+            is_saving = files_being_written(time.time() - QUIET_SECONDS) or self._is_writing_anew()
+            if has_threads and is_saving:
+                self._hold()
+            elif not (active_children() and is_held(self.plan.folder)):
+                return
+            time.sleep(_POLL_SECONDS)
+
     def _await_peers(self) -> None:
         """A launcher such as torchrun ends all ranks when one exits, and another may be saving."""
         if "LOCAL_RANK" not in os.environ and parent_process() is None:
@@ -162,13 +180,17 @@ class Stopper:
             time.sleep(_POLL_SECONDS)
 
 
+def hold(folder: str) -> None:
+    _touch(os.path.join(folder, HOLD))
+
+
 def _touch(path: str) -> None:
     with contextlib.suppress(OSError):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT))
         os.utime(path)
 
 
-def files_being_written() -> set[tuple[int, int]]:
+def files_being_written(since: float = _STARTED) -> set[tuple[int, int]]:
     """The files that this process has changed and still has open, but for its output and for logs."""
     listed = os.listdir("/dev/fd") if sys.platform != "win32" and os.path.isdir("/dev/fd") else None
     files, outputs = set(), set()
@@ -177,7 +199,7 @@ def files_being_written() -> set[tuple[int, int]]:
             status = os.fstat(number)
             if number <= 2:
                 outputs.add((status.st_dev, status.st_ino))
-            elif stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_mtime >= _STARTED:  # noqa: SIM102
+            elif stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_mtime >= since:  # noqa: SIM102
                 if _may_overwrite(number):
                     files.add((status.st_dev, status.st_ino))
     return files - outputs

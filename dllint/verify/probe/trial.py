@@ -24,11 +24,11 @@ from .outcomes import BATCHES, CONTEXT_ATTRIBUTE, Outcome, take, torch_module, u
 from .plan import TRIAL_VARIABLE, NotTried, Plan
 from .scripts import Omissions
 
+# A shorter silence may be a slow sample, unless it is much of the time that the user allows.
+HANG_SECONDS = 30.0
 _POLL_SECONDS = 0.02
 # A trial leaves some of the time for its control and the verdict.
 _SHARE_OF_TIME = 0.75
-# For what may be waiting on the program, which stands still meanwhile.
-_SHORT_WAIT_SECONDS = 5
 _SIGNALLING = (synchronize.Event, synchronize.Condition, synchronize.Semaphore, synchronize.Barrier)
 _LOST_CONTACT = ("EOFError", "ConnectionResetError", "ConnectionRefusedError", "FileNotFoundError")
 
@@ -114,9 +114,7 @@ class Trial:
             self._conclude()
             for queue in getattr(iterator, "_index_queues", ()):
                 queue.close()
-                if queue._thread is not None:
-                    queue._thread.join(_POLL_SECONDS * 50)
-            # It refers to itself, and its queues and their threads hold semaphores.
+            # It refers to itself, and its queues hold semaphores.
             vars(iterator).clear()
             iterator._shutdown = True
         if self._outcome.failure is not None and not self.plan.is_slice:
@@ -131,8 +129,7 @@ class Trial:
             # The last request to a worker whose stream has ended brings no batch.
             ended = iterator._workers_status.count(False)
             if iterator._send_idx < self.batches + ended:
-                with _not_waiting_for_threads():
-                    put_index()
+                put_index()
 
         iterator._try_put_index = put_if_wanted
 
@@ -142,6 +139,7 @@ class Trial:
             **samplers,
             "num_workers": self.workers,
             "prefetch_factor": 1,
+            "collate_fn": worker.Withholding(self.loader.collate_fn),
             "worker_init_fn": worker.Arrival(self._setup, own, self.in_worker, idle=not self.batches),
             CONTEXT_ATTRIBUTE: _RecordingContext(self._context(), self._processes, self._stand_ins),
         }
@@ -236,8 +234,10 @@ class Trial:
 
     def _check(self) -> None:
         now, has_arrived = time.time(), self._arrived()
-        if (len(self._outcome.batches), has_arrived) != self._progress[:2]:
-            self._progress = (len(self._outcome.batches), has_arrived, now)
+        copies.show_life()
+        steps = len(self._outcome.batches) + self._files.samples()
+        if (steps, has_arrived) != self._progress[:2]:
+            self._progress = (steps, has_arrived, now)
         silence = now - self._progress[2]
         if any(
             process.exitcode or (process.exitcode == 0 and not has_arrived) for process in self._processes
@@ -245,7 +245,7 @@ class Trial:
             raise _Stop
         if self.plan.is_abandoned():
             raise NotTried("the run was interrupted")
-        if has_arrived and self._may_wait_for_program and silence > _SHORT_WAIT_SECONDS:
+        if has_arrived and self._may_wait_for_program and silence > copies.SHORT_WAIT_SECONDS:
             raise NotTried("its worker may be waiting for a signal from the program")
         if self.batches and (dropped := self._unsent_batch()):
             self._outcome.failure, self._outcome.stalled = dropped, silence
@@ -269,6 +269,7 @@ class Trial:
         if status is not None and (status or unexpected):
             outcome.death = f"was killed by {signal_name(-status)}" if status < 0 else f"exited with {status}"
         hung = bool(outcome.stalled) and outcome.failure is None
+        outcome.is_hang = hung and outcome.stalled >= min(HANG_SECONDS, max(self.plan.timeout / 3, 3))
         self._stop_workers(dump_stack=hung)
         text = self._files.stderr()
         if outcome.death:
@@ -304,34 +305,13 @@ class Trial:
     def _doubt(self, failure: Failure) -> str:
         if any(frame.function == sampling.draw_index.__name__ for frame in failure.frames):
             return f"its sampler does not work apart from the program ({failure})"
-        if doubt := shelter.doubt_in(failure):
-            return doubt
         is_workers = self._outcome.death or self._outcome.stalled or failure.is_from_worker()
-        noted = self._files.doubts() if is_workers else shelter.doubts()
-        return f"{noted[0]}; the trial then ended with {failure}" if noted else ""
+        return shelter.doubt_about(failure, self._files.doubts() if is_workers else None)
 
 
 def _holds_signals(loader: Any) -> bool:
     parts = (trail.end for slot in SLOTS for trail in reachable(getattr(loader, slot)))
     return any(issubclass(type(part), _SIGNALLING) for part in parts)
-
-
-@contextlib.contextmanager
-def _not_waiting_for_threads() -> Iterator[None]:
-    """A sampler may be fed by a thread of the program, and a copy has none of those."""
-    if sys.platform == "win32" or not copies.lost_threads:
-        yield
-        return
-
-    def give_up(number: int, frame: object) -> None:
-        raise NotTried("its sampler may be waiting for a thread of the program")
-
-    handler, seconds = signal.signal(signal.SIGALRM, give_up), signal.alarm(_SHORT_WAIT_SECONDS)
-    try:
-        yield
-    finally:
-        signal.alarm(seconds)
-        signal.signal(signal.SIGALRM, handler)
 
 
 def _end_unfed_child() -> None:

@@ -1,4 +1,7 @@
-"""The base of the classes that each put one kind of finding to the test."""
+"""The base of the classes that each put one kind of finding to the test.
+
+A witness holds the program's loaders and datasets only weakly: freeing one may close a file.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +31,6 @@ class Witness:
         self.settled = False
         # Whether the verdict rests on a simulated GPU.
         self.simulated = False
-        # The loaders whose failure to give batches this finding accounts for.
-        self.explained: list[Any] = []
         self._watches: list[tracer.Watch] = []
         self._passed: set[int] = set()
         self._experiments = 0
@@ -117,6 +118,10 @@ class Witness:
             return
         waiting = any(self.flags(other) and not sites.starts_of(other) for other in sites.built())
         self.refute(detail, final=may_end and not waiting and bool(self.claim.places("loader")))
+
+    def explain(self, loader: Any) -> None:
+        """This finding accounts for the loader's failure to give batches."""
+        sites.note_explained(loader)
 
     def lacks_workers(self, loader: Any) -> bool:
         if loader.num_workers == 0 and self.flags(loader) and not self.has_spoken:

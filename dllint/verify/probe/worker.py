@@ -8,12 +8,14 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from multiprocessing import spawn
+from multiprocessing import reduction, spawn
 from typing import Any
 
+from .imports import surround
 from .isolation import shelter
+from .outcomes import Report
 from .scripts import Omissions, leave_out
 
 LOG_SUFFIX, _ARRIVAL_SUFFIX, _DOUBTS_SUFFIX = ".log", ".arrived", ".doubts"
@@ -42,6 +44,9 @@ class Files:
 
     def arrivals(self) -> int:
         return len(self._all(_ARRIVAL_SUFFIX))
+
+    def samples(self) -> int:
+        return sum(map(os.path.getsize, self._all(_ARRIVAL_SUFFIX)))
 
     def stderr(self) -> str:
         return "".join(map(_tail, self._all(LOG_SUFFIX)))
@@ -146,12 +151,48 @@ class Arrival:
 
     def __call__(self, worker_id: int) -> None:
         self.setup(is_importing=False)
-        with open(self.setup.files.own(_ARRIVAL_SUFFIX), "w"):
-            pass
+        _count_samples(os.open(self.setup.files.own(_ARRIVAL_SUFFIX), os.O_WRONLY | os.O_CREAT))
         if self.own is not None and not self.idle:
             self.own(worker_id)
         if self.extra is not None:
             self.extra()
+
+
+def _count_samples(descriptor: int) -> None:
+    """By a byte for each, so that a slow batch is not taken for a hang."""
+
+    class Indices(list):  # type: ignore[type-arg]
+        def __iter__(self) -> Iterator[Any]:
+            for index in super().__iter__():
+                os.write(descriptor, b".")
+                yield index
+
+    def fetch(original: Any, fetcher: Any, index: Any) -> Any:
+        return original(fetcher, Indices(index) if fetcher.auto_collation and type(index) is list else index)
+
+    for name in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
+        surround("torch.utils.data._utils.fetch", f"{name}.fetch", fetch)
+
+
+class Withholding:
+    """Stands round the collate function. Receiving a batch would tie a process to the worker's memory."""
+
+    def __init__(self, collate: Callable[[Any], Any]) -> None:
+        self.collate = collate
+
+    def __call__(self, samples: Any) -> Any:
+        batch = self.collate(samples)
+        return batch if isinstance(batch, Report) else _Withheld(batch)
+
+
+@dataclass
+class _Withheld:
+    batch: Any
+
+    def __reduce__(self) -> Any:
+        # The worker's queue fails here as it would on the batch itself.
+        reduction.ForkingPickler.dumps(self.batch)
+        return Report, (None,)
 
 
 class Removed:

@@ -28,10 +28,12 @@ _POLL_SECONDS = 0.005
 # Past the deadline, a trial in the copy needs a moment to say where its worker hangs.
 _LAST_WORDS_SECONDS = 1.5
 _CLEANING_SECONDS = 1.0
+# For what may be waiting on the program, which stands still meanwhile.
+SHORT_WAIT_SECONDS = 5.0
+_IDLE_SHARE = 0.01
 
 _is_copy = False
-# Whether the program had other threads, which the copy lacks.
-lost_threads = False
+_last_sign_of_life = 0.0
 
 
 class ExperimentFailed(Exception):
@@ -66,14 +68,13 @@ def apart(plan: Plan, experiment: Callable[[], T]) -> T:
         raise NotTried(NO_COPY)
     descriptor, answer = tempfile.mkstemp(prefix="answer", dir=plan.folder)
     os.close(descriptor)
-    has_threads = any(thread.name != "dllint" for thread in threading.enumerate()[1:])
     with warnings.catch_warnings():
         # Python warns against a fork beside threads. A deadlock would end at the time limit.
         warnings.simplefilter("ignore", DeprecationWarning)
         pid = os.fork()
     if pid == 0:
         try:
-            _answer(plan, experiment, answer, has_threads)
+            _answer(plan, experiment, answer)
         finally:
             os._exit(0)
     _await(plan, pid)
@@ -90,27 +91,48 @@ def apart(plan: Plan, experiment: Callable[[], T]) -> T:
     return value
 
 
-def _answer(plan: Plan, experiment: Callable[[], object], file: str, has_threads: bool) -> None:
+def _answer(plan: Plan, experiment: Callable[[], object], file: str) -> None:
     try:
-        _become_copy(plan, has_threads)
-        answer = pickle.dumps((experiment(), None))
+        _become_copy(plan, file)
+        _end_with(file, experiment(), None)
     except (NotTried, ExperimentFailed) as error:
-        answer = pickle.dumps((None, error))
+        _end_with(file, None, error)
     except BaseException as error:
         failure = failure_of(error)
-        doubt = None if plan.is_slice else shelter.doubt_in(failure) or next(iter(shelter.doubts()), None)
-        answer = pickle.dumps((None, NotTried(doubt) if doubt else ExperimentFailed(str(failure))))
+        doubt = "" if plan.is_slice else shelter.doubt_about(failure)
+        _end_with(file, None, NotTried(doubt) if doubt else ExperimentFailed(str(failure)))
+
+
+def _end_with(file: str, result: object, error: Exception | None) -> None:
+    answer = pickle.dumps((result, error))
     with open(file, "wb") as stream:
         stream.write(answer)
+    os._exit(0)
 
 
-def _become_copy(plan: Plan, has_threads: bool) -> None:
-    global _is_copy, lost_threads
+def show_life() -> None:
+    """For a copy that waits for a worker of its own."""
+    global _last_sign_of_life
+    _last_sign_of_life = time.monotonic()
+
+
+def _give_up_when_idle(file: str) -> None:
+    """A copy has none of the program's threads, and a sampler that one of them feeds would wait for ever."""
+    while True:
+        since, used = time.monotonic(), time.process_time()
+        time.sleep(SHORT_WAIT_SECONDS)
+        if time.process_time() - used < SHORT_WAIT_SECONDS * _IDLE_SHARE and _last_sign_of_life < since:
+            _end_with(file, None, NotTried("it waits for something, perhaps a thread of the program"))
+
+
+def _become_copy(plan: Plan, file: str) -> None:
+    global _is_copy
     assert sys.platform != "win32"
     os.setpgid(0, 0)
     # The program's garbage may have finalizers, such as a temporary folder's.
     gc.freeze()
     sys.settrace(None)
+    threading.settrace(None)
     sys.setprofile(None)
     # The program's pool of threads does not survive a fork.
     sys.modules["torch"].set_num_threads(1)
@@ -118,15 +140,21 @@ def _become_copy(plan: Plan, has_threads: bool) -> None:
     signal.signal(signal.SIGALRM, lambda number, frame: os.killpg(0, signal.SIGKILL))
     signal.alarm(int(max(plan.time_left(), 0) + _LAST_WORDS_SECONDS) + 3)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if plan.is_slice or _is_copy:
+    if plan.is_slice:
         return
+    if not _is_copy:
+        _part_from_the_program(plan)
+        _is_copy = True
+    threading.Thread(target=_give_up_when_idle, args=(file,), daemon=True).start()
+
+
+def _part_from_the_program(plan: Plan) -> None:
     try:
         detaching.detach()
     except OSError as error:
         raise NotTried(f"a copy of the program cannot be parted from it: {error}") from None
     _forget_helpers()
     shelter.enter(plan.scratch)
-    _is_copy, lost_threads = True, has_threads
 
 
 def _forget_helpers() -> None:
@@ -139,6 +167,11 @@ def _forget_helpers() -> None:
     # It would import the script before any shelter is up.
     forkserver.set_forkserver_preload([])
     multiprocessing.process._children.clear()  # type: ignore[attr-defined]
+    # The other strategy would talk to the program's manager of shared memory.
+    sys.modules["torch"].multiprocessing.set_sharing_strategy("file_descriptor")
+    if managers := sys.modules.get("multiprocessing.managers"):
+        for connections, _ in managers.BaseProxy._address_to_local.values():
+            vars(connections).clear()
 
 
 def _await(plan: Plan, pid: int) -> None:
@@ -148,6 +181,7 @@ def _await(plan: Plan, pid: int) -> None:
         while not (has_ended := _reap(pid, os.WNOHANG)):
             if plan.time_left() <= -_LAST_WORDS_SECONDS or plan.is_abandoned():
                 raise OutOfTime("its experiment had not ended at the time limit")
+            show_life()
             time.sleep(_POLL_SECONDS)
     finally:
         if not has_ended:

@@ -5,20 +5,21 @@ This lets a script make its log and a dataset fill its cache. What it does not d
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import functools
 import os
 import pathlib
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..imports import surround
 from .confinement import WRITE_FLAGS
 
 _MAX_COPIED_BYTES = 64 * 2**20
-_READERS = ("stat", "lstat", "access", "scandir", "path.exists", "path.lexists", "path.isdir", "path.isfile")
+_READERS = ("stat", "lstat", "access", "chdir", "path.exists", "path.lexists", "path.isdir", "path.isfile")
 
 
 class Overlay:
@@ -36,6 +37,7 @@ class Overlay:
         for name in _READERS:
             surround("os", name, self._read)
         surround("os", "listdir", self._list)
+        surround("os", "scandir", self._scan)
         surround("os", "mkdir", self._make_folder)
         for name in ("remove", "unlink", "rmdir"):
             surround("os", name, self._remove)
@@ -46,6 +48,8 @@ class Overlay:
             surround("os", name, self._change)
         # These open their files in native code.
         surround("sqlite3", "connect", self._connect)
+        for name in ("open", "Environment"):
+            surround("lmdb", name, _open_without_lock)
         surround("torch", "save", self._save)
         surround("cv2", "imwrite", functools.partial(self._change, keeps=False))
         surround("cv2", "imread", self._read)
@@ -73,12 +77,12 @@ class Overlay:
         self._stand_ins[key] = os.path.join(tempfile.mkdtemp(dir=self._root), name)
         return self._stand_ins[key]
 
-    def _writable(self, path: Any, keeps: bool, appends: bool = False) -> Any:
+    def _writable(self, path: Any, keeps: bool, appends: bool = False, is_told: bool = True) -> Any:
         """`keeps` is whether the file's contents matter."""
         key = self._key(path)
         if key is None:
             return path
-        if not appends:
+        if is_told and not appends:
             self._on_write(os.fsdecode(path))
         if not os.path.isdir(os.path.dirname(key)):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
@@ -129,11 +133,18 @@ class Overlay:
         untouched = [name for name in names if os.path.normcase(name) not in own]
         return untouched + [os.path.basename(file) for file in own.values() if os.path.lexists(file)]
 
+    def _scan(self, original: Any, /, path: Any = ".") -> Any:
+        folder = self._key(path)
+        is_changed = any(os.path.dirname(key) == folder for key in self._stand_ins)
+        if not is_changed and self._current(path) is path:
+            return original(path)
+        return _Listing(_Entry(os.path.join(path, name)) for name in os.listdir(path))
+
     def _make_folder(self, original: Any, /, path: Any, *rest: Any, **keywords: Any) -> None:
         if keywords.get("dir_fd") is None:
             if os.path.lexists(path):
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), os.fspath(path))
-            path = self._writable(path, keeps=False, appends=True)
+            path = self._writable(path, keeps=False)
         original(path, *rest, **keywords)
 
     def _remove(self, original: Any, /, path: Any, **keywords: Any) -> None:
@@ -162,9 +173,63 @@ class Overlay:
             original(src, dst, **keywords)
 
     def _connect(self, original: Any, /, database: Any, *rest: Any, **keywords: Any) -> Any:
-        if not keywords.get("uri") and database not in ("", ":memory:"):
-            database = self._writable(database, keeps=True)
+        if keywords.get("uri") or database in ("", ":memory:"):
+            return original(database, *rest, **keywords)
+        if os.path.isfile(database) and os.path.getsize(database) > _MAX_COPIED_BYTES:
+            address = pathlib.Path(os.path.abspath(self._current(database))).as_uri()
+            return original(f"{address}?mode=ro", *rest, **{**keywords, "uri": True})
+        # Most are only read, and SQLite itself sees all that is written to the stand-in.
+        database = self._writable(database, keeps=True, is_told=False)
         return original(database, *rest, **keywords)
 
     def _save(self, original: Any, /, obj: Any, f: Any, *rest: Any, **keywords: Any) -> Any:
         return original(obj, self._writable(f, keeps=False), *rest, **keywords)
+
+
+def _open_without_lock(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Even a reader of LMDB writes to its lock file."""
+    if keywords.get("readonly"):
+        keywords["lock"] = False
+    return original(*arguments, **keywords)
+
+
+class _Entry:
+    """As `os.DirEntry`, under the path that the program knows."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.name = path, os.path.basename(path)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_symlink(self) -> bool:
+        return os.path.islink(self.path)
+
+    def is_junction(self) -> bool:
+        return False
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, follow_symlinks=follow_symlinks)
+
+
+class _Listing(contextlib.closing):  # type: ignore[type-arg]
+    """As what `os.scandir` gives."""
+
+    def __init__(self, entries: Iterable[_Entry]) -> None:
+        super().__init__(self)
+        self._entries = iter(entries)
+
+    def __iter__(self) -> _Listing:
+        return self
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def close(self) -> None:
+        pass

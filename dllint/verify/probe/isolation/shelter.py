@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import traceback
+from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
@@ -24,6 +25,8 @@ _SIGNS = {
     "it uses the GPU, which a copy of the program cannot": ("forked subprocess", "initialization error"),
     "there is no room for a copy of its data": ("No space left on device",),
 }
+_ON_IMPORT = "importing the script"
+_MAX_DOUBTS = 20
 _READ_ONLY_PROXIES = ("ArrayProxy", "DictProxy", "ListProxy", "NamespaceProxy", "ValueProxy")
 _READS = (
     *("__contains__", "__getattribute__", "__getitem__", "__iter__", "__len__"),
@@ -37,12 +40,12 @@ class _Shelter(Guard):
         self.doubts: list[str] = []
         # Where a worker writes them, for the process that started it.
         self.file: str | None = None
-        # While a worker imports the script, it only repeats what the program has done.
         self.is_importing = False
         self.binds_programs = False
 
     def note(self, doubt: str) -> None:
-        if doubt in self.doubts or _in_library_import():
+        is_repeat = doubt in self.doubts or (doubt.startswith(_ON_IMPORT) and len(self.doubts) > _MAX_DOUBTS)
+        if is_repeat or _in_library_import():
             return
         self.doubts.append(doubt)
         if self.file is not None:
@@ -66,8 +69,8 @@ class _Shelter(Guard):
             self.refuse("connect to a server")
 
     def diverting(self, path: str) -> None:
-        if not self.is_importing:
-            self.note(f"it writes to {path}, which a trial does only in pretence")
+        writer = _ON_IMPORT if self.is_importing else "it"
+        self.note(f"{writer} writes to {path}, which a trial does only in pretence")
 
     def calling_manager(self, proxy: Any, methodname: str, *rest: Any, **keywords: Any) -> None:
         is_read = type(proxy).__name__ in _READ_ONLY_PROXIES and methodname in _READS
@@ -100,6 +103,8 @@ def enter_as_worker(home: str, file: str, is_importing: bool) -> None:
     _shelter.is_importing = is_importing
     # A forked worker has those of the copy.
     _shelter.doubts.clear()
+    # For native code, such as torch's manager of shared memory. `os.environ` does not show it.
+    os.putenv("TMPDIR", os.path.join(home, TEMPORARY_FOLDER))
 
 
 def _use_own_temporary_folder(home: str) -> None:
@@ -116,7 +121,6 @@ def _use_own_temporary_folder(home: str) -> None:
 
     surround("tempfile", "_sanitize_params", inside)
     multiprocessing.current_process()._config["tempdir"] = own  # type: ignore[attr-defined]
-    os.putenv("TMPDIR", own)
 
 
 def _in_library_import() -> bool:
@@ -132,13 +136,20 @@ def note(doubt: str) -> None:
         _shelter.note(doubt)
 
 
-def doubts() -> list[str]:
-    """Those of this process."""
-    return _shelter.doubts if _shelter is not None else []
+def doubt_about(failure: Failure, noted: Sequence[str] | None = None) -> str:
+    """Why it may be the shelter's doing, if it may. `noted` is for the doubts of a worker."""
+    if sign := _sign_in(failure):
+        return sign
+    if noted is None:
+        noted = _shelter.doubts if _shelter is not None else []
+    # An import only repeats what the program has done, so its writes matter only if a file is then missed.
+    misses_file = failure.kind == "FileNotFoundError" or "No such file" in failure.message
+    doubts = [doubt for doubt in noted if misses_file or not doubt.startswith(_ON_IMPORT)]
+    return f"{doubts[-1]}; the trial then ended with {failure}" if doubts else ""
 
 
-def doubt_in(failure: Failure | None) -> str | None:
-    """Why this failure, or one that led to it, may be the shelter's doing."""
+def _sign_in(failure: Failure | None) -> str | None:
+    """In this failure, or in one that led to it."""
     while failure is not None:
         text = str(failure)
         if "a trial does not " in text:
