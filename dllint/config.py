@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from dllint.paths import stored_path
+
 START_METHODS = ("any", "spawn", "forkserver", "fork")
 OUTPUT_FORMATS = ("full", "concise", "json", "lsp", "sarif", "github", "gitlab")
 SEVERITIES = ("warning", "error")
@@ -79,7 +81,8 @@ class Options:
 
     def settings_for(self, path: str) -> Settings:
         flags = _validated(self.overrides, "the given options")
-        settings = self._stored_settings(os.path.abspath(path))
+        path, here = stored_path(path), stored_path(os.curdir)
+        settings = self._stored_settings(path, here)
         if "select" in flags:
             settings = replace(settings, extend_select=(), ignore=())
         if "extend_select" in flags:
@@ -88,17 +91,19 @@ class Options:
         for key in ("extend_select", "ignore", "extend_exclude"):
             if key in flags:
                 flags[key] = getattr(settings, key) + flags[key]
-        return replace(settings, **_with_absolute_paths(flags, os.getcwd()))
+        settings = replace(settings, **_with_absolute_paths(flags, here))
+        src = tuple(by_way_of(path, folder) for folder in settings.src)
+        return replace(settings, base=by_way_of(path, settings.base), src=src)
 
-    def _stored_settings(self, path: str) -> Settings:
+    def _stored_settings(self, path: str, here: str) -> Settings:
         if self.config_file is not None:
-            file = os.path.abspath(self.config_file)
-            return _settings(_read_table(file) or {}, file, os.getcwd())
+            file = stored_path(self.config_file)
+            return _settings(_read_table(file) or {}, file, here)
         if not self.isolated:
             for folder in folders_above(path):
                 if found := settings_in(folder):
                     return found
-        return Settings(base=os.getcwd())
+        return Settings(base=here)
 
 
 def folders_above(path: str) -> list[str]:
@@ -107,6 +112,22 @@ def folders_above(path: str) -> list[str]:
     while (parent := os.path.dirname(folders[-1])) != folders[-1]:
         folders.append(parent)
     return folders
+
+
+def by_way_of(path: str, target: str) -> str:
+    """`target`, reached through the links that `path` goes through, so that the two can be compared.
+
+    The working directory comes with its links resolved: on macOS, a shell in /tmp is in /private/tmp.
+    """
+    way, holders = folders_above(path), folders_above(target)
+    if target in way:
+        return target
+    for folder in way:
+        if folder in holders:
+            break
+        if (real := os.path.realpath(folder)) in holders:
+            return os.path.normpath(os.path.join(folder, os.path.relpath(target, real)))
+    return target
 
 
 def project_root(path: str) -> str | None:
@@ -146,7 +167,7 @@ def _with_absolute_paths(values: dict[str, Any], base: str) -> dict[str, Any]:
 def _absolute(path: str, base: str) -> str:
     if "\0" in path:
         raise UsageError(f"the path {path!r} in the settings holds a null character")
-    return os.path.normpath(os.path.join(base, os.path.expanduser(path)))
+    return stored_path(os.path.join(base, os.path.expanduser(path)))
 
 
 def _read_table(file: str) -> Mapping[str, Any] | None:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from dllint.config import Options, UsageError, folders_above
 from dllint.finding import Finding
+from dllint.paths import Speller
 from dllint.version import __version__
 
 _PREFIX = "LDR"
@@ -64,7 +65,8 @@ class _Run:
 
     def __init__(self, options: Namespace) -> None:
         self.named = options.filenames
-        self._paths = {os.path.abspath(path) for path in self.named or ["."] if os.path.exists(path)}
+        self._stored_path = Speller().stored_path
+        self._paths = {self._stored_path(path) for path in self.named or ["."] if os.path.exists(path)}
         self._config_file = options.dllint_config
         self._on_disk: dict[str, list[Finding]] | None = None
         self._failures: dict[str, bool] = {}
@@ -73,7 +75,7 @@ class _Run:
         self._on_disk = self._analyse(sorted(self._paths), {}, jobs)
 
     def findings(self, filename: str, text: str) -> list[Finding]:
-        path = os.path.abspath("stdin.py" if filename == "stdin" and "-" in self.named else filename)
+        path = self._stored_path("stdin.py" if filename == "stdin" and "-" in self.named else filename)
         if not _is_on_disk(text, path) or self._paths.isdisjoint([path, *folders_above(path)]):
             return self._analyse([path], {path: text}).get(path, [])
         if self._on_disk is None:

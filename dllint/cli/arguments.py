@@ -93,7 +93,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 def _is_a_command(words: list[str]) -> bool:
     """After `loaders --` there may also be paths to list, and a source file among those is never run."""
     first = words[0]
-    if first == "-" or first.endswith((".py", ".ipynb")) or all(map(os.path.isdir, words)):
+    if first == "-" or first.lower().endswith((".py", ".ipynb")) or all(map(os.path.isdir, words)):
         return False
     if not os.path.isfile(first):
         return not os.path.isdir(first) or (

@@ -13,12 +13,13 @@ from dllint.cli.options import options_from
 from dllint.cli.terminal import VERBOSE, Terminal
 from dllint.config import UsageError
 from dllint.engine.explaining import Line, explain
+from dllint.paths import stored_path
 from dllint.report.explanation import as_text
 
 # As findings print a place, so that one can be pasted. The column is passed over.
 _SCRIPT_PLACE = re.compile(r"(?P<path>.+?):(?P<line>[0-9]{1,9})(?::[0-9]+)?:?")
 _NOTEBOOK_PLACE = re.compile(
-    r"(?P<path>.+\.ipynb):(?:cell ?)?(?P<cell>[0-9]{1,9}):(?P<line>[0-9]{1,9})(?::[0-9]+)?:?"
+    r"(?P<path>.+\.ipynb):(?:cell ?)?(?P<cell>[0-9]{1,9}):(?P<line>[0-9]{1,9})(?::[0-9]+)?:?", re.I
 )
 
 
@@ -40,4 +41,4 @@ def _line(place: str) -> Line:
     if not os.path.isfile(found["path"]):
         raise UsageError(f"{found['path']} is not a file")
     cell = found.groupdict().get("cell")
-    return Line(os.path.abspath(found["path"]), int(cell) if cell else None, int(found["line"]))
+    return Line(stored_path(found["path"]), int(cell) if cell else None, int(found["line"]))

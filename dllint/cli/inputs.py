@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 from dllint.cli.arguments import COMMANDS
 from dllint.cli.options import options_from
+from dllint.cli.wildcards import expanded
 from dllint.config import Options, Settings, UsageError, nearest
-from dllint.source.decoding import Unreadable, decode, is_notebook
+from dllint.paths import Speller, stored_path
+from dllint.source.decoding import SUFFIXES, Unreadable, decode, is_notebook
 
 _UNNAMED_INPUT = "stdin.py"
 
@@ -30,8 +32,9 @@ def gather(arguments: Namespace) -> Inputs:
     options = options_from(arguments)
     name = getattr(arguments, "stdin_filename", None)
     if name is None and "-" not in arguments.paths:
-        paths = arguments.paths or ["."]
+        paths = [path for word in arguments.paths or ["."] for path in expanded(word)]
         _require(paths, arguments.implicit)
+        paths = list(map(Speller().stored_path, paths))
         return Inputs(paths, options, options.settings_for(_common_folder(paths)))
     if "stdin_filename" not in arguments:
         raise UsageError(
@@ -39,7 +42,7 @@ def gather(arguments: Namespace) -> Inputs:
         )
     if arguments.paths not in ([], ["-"]):
         raise UsageError("standard input cannot be checked together with other paths")
-    path = os.path.abspath(name or _UNNAMED_INPUT)
+    path = stored_path(name or _UNNAMED_INPUT)
     if os.path.isdir(path):
         raise UsageError(f"--stdin-filename must name a file, and {name} is a folder")
     settings = options.settings_for(path)
@@ -58,13 +61,13 @@ def _require(paths: list[str], may_be_command: bool) -> None:
 
 
 def refuse_to_overwrite_source(file: str | None) -> None:
-    if file is not None and file.endswith((".py", ".ipynb")) and os.path.exists(file):
+    if file is not None and file.lower().endswith(SUFFIXES) and os.path.exists(file):
         raise UsageError(f"--output-file would overwrite the source file {file}")
 
 
 def _common_folder(paths: list[str]) -> str:
     try:
-        return os.path.commonpath([os.path.abspath(path) for path in paths])
+        return os.path.commonpath(paths)
     except ValueError:  # On several Windows drives.
         return os.getcwd()
 

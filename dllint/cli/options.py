@@ -7,7 +7,8 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from dllint.config import Options, Settings, UsageError
+from dllint.config import Options, Settings, UsageError, by_way_of
+from dllint.paths import stored_path
 from dllint.source.discovery import is_inside
 
 
@@ -35,9 +36,11 @@ def options_from(arguments: Namespace) -> Options:
 
 
 def _rebased(pattern: str, base: str) -> str:
+    # In a pattern a backslash is an escape, but in a Windows shell it is what completion writes.
+    pattern = pattern.replace(os.sep, "/")
     body = pattern.removeprefix("!")
     is_anchored = "/" in body.rstrip("/") and not body.startswith("**/")
-    absolute = os.path.abspath(body)
+    absolute = by_way_of(base, stored_path(body))
     if not is_anchored or not is_inside(absolute, base):
         return pattern
     inside = os.path.relpath(absolute, base).replace(os.sep, "/")

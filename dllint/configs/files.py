@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from dllint.config import Settings
 from dllint.finding import Location
+from dllint.paths import Speller
 from dllint.source.decoding import CONFIG_SUFFIXES, Unreadable, decode_config, is_config, read_bytes
 from dllint.source.discovery import is_excluded, is_inside, list_files, matches
 from dllint.source.document import Document
@@ -72,12 +73,14 @@ class Configs:
         self._settings = settings
         self._overlays = dict(overlays)
         self._is_a_project = is_a_project
+        self._speller = Speller()
         self._files: dict[str, ConfigFile | None] = {}
         self._listings: dict[str, list[str]] = {}
 
     def file(self, path: str) -> ConfigFile | None:
         if path not in self._files:
-            self._files[path] = self._read(path) if is_config(path) and self._is_ours(path) else None
+            is_read = is_config(path) and self._is_ours(path)
+            self._files[path] = self._read(self._speller.stored_path(path)) if is_read else None
         return self._files[path]
 
     def under(self, folder: str) -> list[str]:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from dllint.config import UsageError
 from dllint.engine import Result, Session
 from dllint.finding import Finding
+from dllint.paths import composed, stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document, read_document
 
@@ -65,12 +66,17 @@ def new_findings(
     findings: Sequence[Finding], file: str, overlays: Mapping[str, str] | None = None
 ) -> list[Finding]:
     """Each entry hides one finding: in the same scope if it can, or else in a renamed one."""
-    unused = Counter(read(file))
-    pending = list(zip(findings, _entries(findings, os.path.dirname(file), overlays), strict=True))
+    unused = Counter(map(_portable, read(file)))
+    entries = map(_portable, _entries(findings, os.path.dirname(file), overlays))
+    pending = list(zip(findings, entries, strict=True))
     pending = _unmatched(pending, unused)
     anywhere = Counter(entry._replace(scope="") for entry in unused.elements())
     pending = _unmatched([(finding, entry._replace(scope="")) for finding, entry in pending], anywhere)
     return [finding for finding, _ in pending]
+
+
+def _portable(entry: Entry) -> Entry:
+    return entry._replace(path=composed(entry.path))
 
 
 def _unmatched(pending: list[tuple[Finding, Entry]], unused: Counter[Entry]) -> list[tuple[Finding, Entry]]:
@@ -120,7 +126,7 @@ def write(
     file: str, findings: Sequence[Finding], paths: Sequence[str], overlays: Mapping[str, str] | None = None
 ) -> int:
     """Replaces the entries for `paths`, keeps those for other files, and returns how many there are."""
-    file = os.path.abspath(file)
+    file = stored_path(file)
     folder = os.path.dirname(file)
     entries = Counter(_entries(findings, folder, overlays))
     if os.path.exists(file) and os.path.getsize(file):

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from dllint.config import Options, Settings, UsageError, project_root, settings_in
 from dllint.finding import Finding
 from dllint.index.module import Module
+from dllint.paths import Speller
 from dllint.source.decoding import SUFFIXES, Unreadable, is_config
-from dllint.source.discovery import is_excluded, is_inside, list_files, matches
+from dllint.source.discovery import has_suffix, is_excluded, is_inside, list_files, matches
 from dllint.source.document import read_document
 
 # Roles of the places that make a finding a named file's concern, wherever its cause is.
@@ -59,9 +60,7 @@ def folder_for(path: str) -> str:
 
 def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, str]) -> list[Scope]:
     scopes: dict[str, Scope] = {}
-    pending = sorted(
-        {_checked(path, overlays) for path in paths}, key=lambda path: (not os.path.isdir(path), path)
-    )
+    pending = sorted(_checked(paths, overlays), key=lambda path: (not os.path.isdir(path), path))
     folders = [path for path in pending if os.path.isdir(path)]
     for path in pending:
         # With no project round it, a path belongs to the outermost named folder that holds it.
@@ -109,11 +108,13 @@ def _left_out(folder: str, settings: Settings) -> list[str]:
     return list_files(folder, settings).files
 
 
-def _checked(path: str, overlaid: Collection[str]) -> str:
-    absolute = os.path.abspath(path)
-    if absolute not in overlaid and not os.path.exists(absolute):
-        raise UsageError(f"{path}: no such file or directory")
-    return absolute
+def _checked(paths: Sequence[str], overlaid: Collection[str]) -> set[str]:
+    speller = Speller()
+    typed_as = {speller.stored_path(path): path for path in paths}
+    for stored, path in typed_as.items():
+        if stored not in overlaid and not os.path.exists(stored):
+            raise UsageError(f"{path}: no such file or directory")
+    return set(typed_as)
 
 
 def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file: bool) -> Scope:
@@ -147,7 +148,7 @@ def _siblings_and_their_packages(folder: str, settings: Settings, overlays: Mapp
         entries = list(os.scandir(folder))
     except OSError:
         return set()
-    files = {entry.path for entry in entries if entry.name.endswith(SUFFIXES) and os.path.isfile(entry)}
+    files = {entry.path for entry in entries if has_suffix(entry.name, SUFFIXES) and os.path.isfile(entry)}
     files.update(path for path in overlays if os.path.dirname(path) == folder and not is_config(path))
     packages = {
         entry.name: entry.path

@@ -16,6 +16,7 @@ from dllint.engine.scope import Scope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, Location, finding_from_data, loader_from_data
 from dllint.index.screening import are_readable_and_unrelated
 from dllint.index.store import Files, Store
+from dllint.paths import stored_path
 
 _Placed = TypeVar("_Placed", Finding, LoaderSummary)
 
@@ -40,7 +41,7 @@ class Session:
         self._caches: dict[tuple[str, bool, str | None], Cache] = {}
 
     def project_folder(self, path: str) -> str:
-        return folder_for(os.path.abspath(path))
+        return folder_for(stored_path(path))
 
     def has_word(self, word: str) -> bool:
         """Whether any file does, as it was last analysed."""
@@ -54,7 +55,7 @@ class Session:
         loaders: bool = False,
         progress: Callable[[int, int], None] | None = None,
     ) -> Result:
-        """Raises `UsageError`. Overlays are unsaved texts, by absolute path."""
+        """Raises `UsageError`. Overlays are unsaved texts, by `stored_path`."""
         overlays = overlays or {}
         result = Result()
         if not paths:

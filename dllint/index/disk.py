@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from dllint.config import project_root
 from dllint.index.imports import ImportResolver
+from dllint.paths import stored_path
 
 
 class _Paths(set[str]):
@@ -16,7 +17,9 @@ class _Paths(set[str]):
         self._test = test
 
     def __contains__(self, path: object) -> bool:
-        return self._test(str(path))
+        # `from models import Unet` does not import unet.py, even where the disk ignores case.
+        named = str(path).removesuffix(os.sep + "__init__.py")
+        return self._test(str(path)) and stored_path(named).endswith(os.path.basename(named))
 
 
 class DiskResolver(ImportResolver):

@@ -13,6 +13,7 @@ from lsprotocol import types
 from pygls.uris import to_fs_path
 from pygls.workspace import TextDocument, Workspace
 
+from dllint.paths import Speller
 from dllint.report.lsp import file_uri
 from dllint.source.decoding import is_config, is_notebook
 
@@ -32,6 +33,7 @@ class Snapshot:
     def __init__(self, workspace: Workspace) -> None:
         self.buffers: dict[str, Buffer] = {}
         self.overlays: dict[str, str] = {}
+        self._speller = Speller()
         for notebook in workspace.notebook_documents.values():
             self._add_notebook(notebook, workspace)
         for document in workspace.text_documents.values():
@@ -48,14 +50,14 @@ class Snapshot:
         return buffer.uri if buffer else file_uri(path, cell)
 
     def _add_script(self, document: TextDocument) -> None:
-        path = _path(document.uri, ".py")
+        path = self._speller.stored_path(_path(document.uri, ".py"))
         # Jupytext shows a notebook as a script, under the notebook's name.
         path += ".py" if is_notebook(path) else ""
         self.buffers[document.uri] = Buffer(document.uri, path, None, document.source, document.version)
         self.overlays[path] = document.source
 
     def _add_notebook(self, notebook: types.NotebookDocument, workspace: Workspace) -> None:
-        path = _path(notebook.uri, ".ipynb")
+        path = self._speller.stored_path(_path(notebook.uri, ".ipynb"))
         path += "" if is_notebook(path) else ".ipynb"
         cells = [{"cell_type": "raw", "source": ""} for _ in notebook.cells]
         for number, document in _python_cells(notebook, workspace):
@@ -80,7 +82,7 @@ def _is_read(document: TextDocument) -> bool:
 
 def _path(uri: str, suffix: str) -> str:
     if path := to_fs_path(uri):
-        return os.path.abspath(path)
+        return path
     # A document that was never saved is a project of its own, in a folder that does not exist.
     folder = "dllint-" + hashlib.sha256(uri.encode("utf-8", "replace")).hexdigest()[:16]
     return os.path.join(tempfile.gettempdir(), folder, "untitled" + suffix)

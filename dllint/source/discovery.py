@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import stat
+import sys
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from dllint.config import SETTINGS_FILES, Settings, UsageError
+from dllint.paths import composed
 from dllint.source.decoding import SUFFIXES
 from dllint.source.ignoring import Ignores, ignores_above
 from dllint.source.patterns import Patterns, compile_patterns
 
-_SKIPPED_FOLDERS = frozenset(
+SKIPPED_FOLDERS = frozenset(
     """.bzr .direnv .dllint_cache .eggs .git .hg .ipynb_checkpoints .jj .mypy_cache .nox .pants.d .pyenv
     .pytest_cache .pytype .ruff_cache .svn .tox .venv .vscode __pycache__ __pypackages__ _build buck-out
     dist-packages node_modules site-packages venv""".split()  # noqa: SIM905
@@ -72,7 +75,7 @@ def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIX
             below = ignores.below(entry.path, is_folder)
             if below is None or _is_named_by_exclude(entry.path, is_folder, settings):
                 continue
-            if entry.is_symlink():
+            if _is_link(entry):
                 pending.appendleft((entry.path, os.path.realpath(entry), is_folder, below))
             else:
                 pending.append((entry.path, os.path.join(real, name), is_folder, below))
@@ -83,8 +86,8 @@ def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIX
 
 def is_excluded(path: str, settings: Settings) -> bool:
     """For a path that was named, and so not reached by walking down to it."""
-    inside = os.path.relpath(path, settings.base).split(os.sep)
-    if not _SKIPPED_FOLDERS.isdisjoint(inside[:-1]):
+    inside = _relative(path, settings.base).split(os.sep)
+    if not SKIPPED_FOLDERS.isdisjoint(inside[:-1]):
         return True
     return _is_named_by_exclude(path, os.path.isdir(path), settings)
 
@@ -94,13 +97,35 @@ def matches(patterns: Sequence[str], path: str, base: str, *, is_folder: bool = 
     if not patterns:
         return False
     verdict = _compiled(tuple(patterns)).verdict
-    relative = os.path.relpath(path, base)
+    relative = composed(_relative(path, base))
     above = (relative[:at] for at, character in enumerate(relative) if character == os.sep)
     return bool(verdict(relative, is_folder)) or any(verdict(folder, True) for folder in above)
 
 
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
+    """In archives and on other systems' disks, macOS keeps the metadata of `a.py` in `._a.py`."""
+    return name.endswith(suffixes) and not name.startswith("._")
+
+
+def _relative(path: str, base: str) -> str:
+    try:
+        return os.path.relpath(path, base)
+    except ValueError:  # On another Windows drive, where only patterns for bare names can match.
+        return os.pardir + os.path.splitdrive(path)[1]
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    # A junction is the link that Windows lets anyone make.
+    if (
+        sys.platform == "win32"
+        and entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    ):
+        return True
+    return entry.is_symlink()
 
 
 def _is_named_by_exclude(path: str, is_folder: bool, settings: Settings) -> bool:
@@ -110,8 +135,8 @@ def _is_named_by_exclude(path: str, is_folder: bool, settings: Settings) -> bool
 def _may_hold(entry: os.DirEntry[str], suffixes: tuple[str, ...]) -> bool:
     try:
         if entry.is_dir():
-            return entry.name not in _SKIPPED_FOLDERS
-        return entry.name.endswith(suffixes) and entry.is_file()
+            return entry.name not in SKIPPED_FOLDERS
+        return has_suffix(entry.name, suffixes) and entry.is_file()
     except OSError:
         # A link that leads to itself, or through a closed folder.
         return False
@@ -123,7 +148,7 @@ def _is_data(names: Collection[str]) -> bool:
 
 @lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> Patterns:
-    compiled = compile_patterns(os.fsencode(pattern.removeprefix("./")) for pattern in patterns)
+    compiled = compile_patterns(os.fsencode(composed(pattern).removeprefix("./")) for pattern in patterns)
     if compiled.invalid:
         raise UsageError(f"`{compiled.invalid[0]}` is not a valid file pattern")
     return compiled

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from dllint.config import folders_above
+from dllint.paths import composed
 from dllint.source.decoding import CONFIG_SUFFIXES, SUFFIXES, Unreadable, read_bytes
 from dllint.source.patterns import Patterns, compile_patterns
 
 # Git sets these for its hooks. They would point every folder at the hook's repository.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+_TRUE = ("true", "yes", "on", "1")
 
 
 class _Repository:
@@ -20,9 +22,12 @@ class _Repository:
 
     def __init__(self, top: str) -> None:
         self.top = top
-        listed = self._ask("config", "-z", "--get-regexp", r"^core\.(excludesfile|ignorecase)$")
+        listed = self._ask(
+            "config", "-z", "--get-regexp", r"^core\.(excludesfile|ignorecase|precomposeunicode)$"
+        )
         settings = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
-        self.ignore_case = settings.get("core.ignorecase", "").lower() in ("true", "yes", "on", "1")
+        self.ignore_case = settings.get("core.ignorecase", "").lower() in _TRUE
+        self.precomposes = settings.get("core.precomposeunicode", "").lower() in _TRUE
         default = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
         store = os.path.join(top, ".git")
         if os.path.isfile(store):
@@ -33,8 +38,18 @@ class _Repository:
             os.path.join(top, store, "info", "exclude"),
         )
 
+    def tracks(self, path: str) -> bool:
+        return self._compared(path) in self._tracked
+
+    def as_read(self, path: str) -> str:
+        """Git on macOS composes the names that it reads from a folder."""
+        return composed(path) if self.precomposes else path
+
+    def _compared(self, path: str) -> str:
+        return self.as_read(path).lower() if self.ignore_case else self.as_read(path)
+
     @cached_property
-    def tracked(self) -> set[str]:
+    def _tracked(self) -> set[str]:
         """Tracked sources, links and submodules, and the folders that hold them."""
         paths = {self.top}
         for entry in self._ask("ls-files", "-z", "--stage").split("\0"):
@@ -43,19 +58,28 @@ class _Repository:
                 while path not in paths:
                     paths.add(path)
                     path = os.path.dirname(path)
-        return paths
+        return set(map(self._compared, paths))
 
     def _ask(self, *arguments: str) -> str:
         import subprocess
 
+        if (git := _git()) is None:
+            return ""
         # Reading the index would run the file monitor, a program that the repository's settings name.
-        command = ["git", "-C", self.top, "-c", "core.fsmonitor=", *arguments]
+        command = [git, "-C", self.top, "-c", "core.fsmonitor=", *arguments]
         variables = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
         try:
             done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
         except OSError:
             return ""
         return os.fsdecode(done.stdout)
+
+
+def _git() -> str | None:
+    """From PATH alone. Windows looks in the working directory first, and would run the project's git.exe."""
+    name = "git.exe" if os.name == "nt" else "git"
+    candidates = (os.path.join(folder, name) for folder in os.get_exec_path() if os.path.isabs(folder))
+    return next((path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
 @dataclass(frozen=True)
@@ -85,10 +109,13 @@ class Ignores:
 
     def below(self, path: str, is_folder: bool) -> Ignores | None:
         """What holds for this entry of the folder, or None if git leaves it out."""
-        verdicts = (patterns.verdict(path[len(folder) :], is_folder) for folder, patterns in self.files)
+        as_read = self.repository.as_read if self.repository else str
+        verdicts = (
+            patterns.verdict(as_read(path[len(folder) :]), is_folder) for folder, patterns in self.files
+        )
         if not self.everything and not next((found for found in verdicts if found is not None), False):
             return self
-        if self.repository is None or path not in self.repository.tracked:
+        if self.repository is None or not self.repository.tracks(path):
             return None
         return replace(self, everything=not os.path.islink(path))
 

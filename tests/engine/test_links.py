@@ -49,3 +49,14 @@ def test_a_fix_follows_a_link_out_only_when_the_link_is_named(root):
     assert status == 1 and errors.count("not among the paths given") == 2
     assert (root / "common/a.py").read_text() == (root / "b.py").read_text() == LAMBDA
     assert finish(start("--fix", "--no-cache", "common", "b.py"))[0] == 0
+
+
+@pytest.mark.parametrize("flags", [["--exclude", "lib/old"], ["--per-file-ignores", "lib/old/*:LDR101"]])
+def test_flags_hold_for_a_path_that_reaches_the_working_directory_through_a_link(bare, flags):
+    """As on macOS, where `$PWD` in /tmp or /var is not what `os.getcwd` gives."""
+    write(bare, {"lib/old/a.py": LAMBDA, "vendor/x/lines.py": DATASET, "train.py": TRAIN})
+    (link := bare.parent / "link").symlink_to(bare.parent)
+    _, output, _ = finish(
+        start(str(link / bare.name), "--src", "vendor/x", "--output-format=concise", *flags)
+    )
+    assert "LDR103 `dataset.stream`" in output and "LDR101" not in output

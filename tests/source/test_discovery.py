@@ -51,3 +51,8 @@ def test_what_lies_behind_links_is_listed_once(tmp_path):
         (root / name).symlink_to(target)
     assert listed(root) == ["first/a.py", "second/b.py", "z/own.py"]
     assert listed(root, exclude=("first", "/z")) == ["a/own.py", "second/b.py", "second/deep/a.py"]
+
+
+def test_the_metadata_files_of_macos_are_not_source(tmp_path):
+    make(tmp_path, "a.py", "._a.py", "__MACOSX/._b.ipynb", ".c.py", "_d.py")
+    assert listed(tmp_path) == [".c.py", "_d.py", "a.py"]

@@ -160,3 +160,17 @@ def test_many_wildcards_take_no_time(tmp_path):
     make(tmp_path, name := "a/" * 30 + "a" * 100 + ".py")
     (tmp_path / ".gitignore").write_text("*a" * 30 + "*b\n" + "**/a/" * 15 + "b\n" + "[a-" * 300 + "\n")
     assert listed(tmp_path) == [name]
+
+
+@pytest.mark.parametrize(
+    ("setting", "for_git", "on_disk"),
+    [("core.ignoreCase", "Data", "data"), ("core.precomposeUnicode", "\u00e9", "e\u0301")],
+)
+def test_names_are_compared_as_git_does_on_windows_and_macos(tmp_path, setting, for_git, on_disk):
+    make(tmp_path, f"{for_git}/tracked.py", f"{for_git}/other.py")
+    (tmp_path / ".gitignore").write_bytes(for_git.encode())
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", "-f", f"{for_git}/tracked.py")
+    git(tmp_path, "config", setting, "true")
+    (tmp_path / for_git).rename(tmp_path / on_disk)
+    assert listed(tmp_path) == [f"{on_disk}/tracked.py"]
