@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 # Each process parses shared base classes again, so more than this gains little.
 _MAX_PROCESSES = 12
+# Windows cannot wait for more pipes at once.
+_MAX_PIPES_ON_WINDOWS = 61
 
 
 class Pool(Generic[State]):
@@ -173,6 +175,8 @@ def _process_count(jobs: int, files: int, least: int) -> int:
     if jobs == 0:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jobs = min(cores, _MAX_PROCESSES, files // least)
+    if sys.platform == "win32":
+        jobs = min(jobs, _MAX_PIPES_ON_WINDOWS)
     return min(jobs, files)
 
 

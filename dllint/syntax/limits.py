@@ -14,9 +14,10 @@ T = TypeVar("T")
 
 MAX_PIECE_CHARACTERS = 2 * 2**20
 MAX_NESTING_SCORE = 1000
-# CPython on Windows refuses 256 MiB or more.
+# CPython on Windows refuses 256 MiB or more, and macOS anything but whole pages.
 _STACK_BYTES = 255 * 2**20
 _RECURSION_LIMIT = 20_000
+_INTERRUPT_DELAY = 0.2
 
 _SCORED = re.compile(r"""[-+*/%@&|^~<>.,:"(\[{)\]}\n]|\b(?:lambda|elif|not|and|or|if|await|for|in|case)\b""")
 _TEMPLATE = re.compile(r'\b(?:[ft]r?|r[ft])" *"', re.IGNORECASE)
@@ -98,7 +99,9 @@ def on_deep_stack(work: Callable[[], T]) -> T:
             raise
         finally:
             threading.stack_size(old_size)
-    thread.join()
+    # On Windows, Ctrl-C does not interrupt a wait.
+    while thread.is_alive():
+        thread.join(_INTERRUPT_DELAY)
     if failures:
         raise failures[0]
     return results[0]

@@ -6,7 +6,7 @@ import pytest
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
 from dllint.source.masking import mask
-from dllint.syntax.limits import MAX_NESTING_SCORE, nesting_score, on_deep_stack
+from dllint.syntax.limits import _STACK_BYTES, MAX_NESTING_SCORE, nesting_score, on_deep_stack
 from dllint.syntax.outline import outline
 from dllint.syntax.parsing import locate, statements_of
 
@@ -74,3 +74,8 @@ def test_a_run_that_ends_leaves_another_its_depth():
     first_started.wait()
     assert on_deep_stack(lambda: second_started.set() or first.join() or recurse(5000)) == 5000
     assert sys.getrecursionlimit() == before
+
+
+def test_every_system_takes_the_stack_size():
+    # Windows has a limit, and macOS takes only whole pages, of 16 KiB on Apple's processors.
+    assert _STACK_BYTES < 256 * 2**20 and _STACK_BYTES % 2**14 == 0
