@@ -144,6 +144,8 @@ def test_another_projects_cache_is_not_believed(root):
 
 @pytest.mark.parametrize("obstacle", ["file", "link", "folders", "read-only"])
 def test_a_cache_that_cannot_be_written(root, obstacle):
+    if obstacle == "link" and os.name == "nt":
+        pytest.skip("needs links")
     write(root, PAIR)
     cached()
     folder, files = root / ".dllint_cache", cache_files(root)

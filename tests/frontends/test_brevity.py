@@ -1,6 +1,7 @@
 """What the full format leaves to `--verbose`: the rest of a trail, and findings that repeat another."""
 
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -194,6 +195,7 @@ def test_a_group_stands_where_its_first_finding_did(at):
     assert re.findall(r"--> a.txt:(\d)", text) == ["1", "3", "2"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a name that Windows refuses")
 def test_the_rows_of_a_group_are_only_text(empty, at):
     name = "b\x1b[2J.txt"
     empty.write({name: "value = 1  # \x1b]0;title\x07 \u202e\n"})

@@ -169,7 +169,7 @@ def test_standard_input_stands_for_the_named_file(project):
 def test_every_format_can_be_written_to_a_file(project, name):
     done = project.dllint("--output-format", name, "-o", "reports/out", FORCE_COLOR="1")
     assert (done.returncode, done.stdout) == (1, "")
-    assert project.read("reports/out") == project.dllint("--output-format", name).stdout
+    assert (project.root / "reports/out").read_text("utf-8") == project.dllint("--output-format", name).stdout
     assert "LDR103" in project.read("reports/out")
 
 

@@ -1,5 +1,6 @@
 """The plugin, under a real flake8."""
 
+import os
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from .project import COLLATE, DATASET, NO_INDEX, TRAIN, TRAIN_WITHOUT_WORKERS
 
 pytestmark = pytest.mark.slow
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
 def places(done):
@@ -17,12 +19,13 @@ def places(done):
 def test_a_finding_appears_once_at_its_cause_and_names_the_loader(project):
     done = project.run(sys.executable, "-m", "flake8")
     (line,) = [line for line in done.stdout.splitlines() if " LDR" in line]
-    assert line.startswith("./dataset.py:6:41: LDR103 ") and line.endswith("(loader at train.py:7:14)")
+    assert line.startswith(f".{os.sep}dataset.py:6:41: LDR103 ")
+    assert line.endswith("(loader at train.py:7:14)")
     assert places(project.flake8("dataset.py")) == ["dataset.py:6:41: LDR103"]
     assert places(project.flake8("train.py")) == []
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_jobs_change_nothing(project, method):
     project.write({f"more/collate{number}.py": COLLATE for number in range(4)})
     script = f"import multiprocessing as m, flake8.main.cli as c; m.set_start_method({method!r}); c.main()"
@@ -31,6 +34,7 @@ def test_jobs_change_nothing(project, method):
     assert places(project.run(sys.executable, "-c", script, "--select=LDR", "--jobs=2")) == serial
 
 
+@needs_fork
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_the_project_is_analysed_once_for_all_its_files_and_workers(project, jobs):
     project.write({f"more/collate{number}.py": COLLATE.replace("\n", "\r\n") for number in range(4)})
@@ -53,7 +57,7 @@ import os, dllint.engine
 from flake8.api import legacy
 analyse = dllint.engine.Session.analyse
 def told(session, paths, **named):
-    print("analysed", *map(os.path.relpath, paths))
+    print("analysed", *map(os.path.relpath, paths), flush=True)
     return analyse(session, paths, **named)
 dllint.engine.Session.analyse = told
 legacy.get_style_guide(select=["LDR"]).check_files(["dataset.py"])

@@ -1,6 +1,7 @@
 """Each format, on findings made by hand so that every part of one is present."""
 
 import json
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -222,6 +223,8 @@ def test_every_format_names_the_cell(project, name):
 
 
 def hostile(project):
+    if os.name == "nt":
+        pytest.skip("needs a name that Windows refuses")
     name = "a,b:c\x1b[31m\n%41 #.py"
     text = "f = open(path)  # \x1b]0;title\x07 \u202e\n"
     project.write({name: text})

@@ -1,6 +1,7 @@
 """Each setting has its effect, from a file and as a flag."""
 
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -90,6 +91,7 @@ def test_force_exclude(small, given):
     assert small.found("train.py", "typo.py", *flags) == {LAMBDA}
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_respect_gitignore(small, given):
     small.run("init", "--quiet", program=["git"], status=0)
     small.write(".gitignore", "typo.py\n")
