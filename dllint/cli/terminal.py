@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import sys
@@ -57,7 +58,8 @@ class Terminal:
         except OSError as error:
             # Python flushes again at exit, and would print the same error there.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if not isinstance(error, BrokenPipeError):
+            # Windows calls a pipe without a reader an invalid argument.
+            if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
                 raise UsageError(f"cannot write to standard output: {error.strerror}") from None
 
     def deliver(self, text: str, file: str | None) -> None:

@@ -144,7 +144,7 @@ class _Run:
             return False
         try:
             original = Original(self.overlays[path]) if path in self.overlays else read_original(path)
-            is_recent = path not in self.overlays and os.stat(path).st_ctime > started - _CLOCK_SLACK
+            is_recent = path not in self.overlays and _changed_at(path) > started - _CLOCK_SLACK
         except (LeftAlone, OSError) as reason:
             self.problems[path] = str(reason)
             return False
@@ -176,6 +176,12 @@ class _Run:
 def _fix(finding: Finding) -> Fix:
     assert finding.fix is not None
     return finding.fix
+
+
+def _changed_at(path: str) -> float:
+    """On Windows, `st_ctime` is when the file was made."""
+    status = os.stat(path)
+    return status.st_mtime if os.name == "nt" else status.st_ctime
 
 
 def _file_of(finding: Finding) -> str:
