@@ -9,10 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dllint.finding import NO_WORKERS, UNKNOWN_LOADER, BuiltLoader, LoaderSummary, Location, RunResult
+from dllint.paths import stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.verify.discovered import finding_of, is_suppressed
 from dllint.verify.events import Event, Run
+from dllint.verify.probe.plan import real_path
 
 _LENT = "it ran without workers, and was tried with one"
 _FORKED = "its workers are forked in this run"
@@ -118,14 +120,14 @@ def _place_of(site: Site, known: list[Location]) -> Location:
         start = (site.line, column)
         holding = [at for at in holding if (at.line, at.column) < start < (at.end_line, at.end_column)]
     own = Location(
-        os.path.abspath(site.file), None, site.line, column, site.line, max(len(site.text) + 1, column)
+        stored_path(site.file), None, site.line, column, site.line, max(len(site.text) + 1, column)
     )
     return max(exact or holding, key=lambda place: place.order, default=own)
 
 
 def _is_in(site: Site, place: Location) -> bool:
     if place.cell is None:
-        return os.path.realpath(site.file) == os.path.realpath(place.path)
+        return real_path(site.file) == real_path(place.path)
     # A kernel runs a cell under a made-up file name.
     try:
         lines = read_document(place.path).lines(place.cell)

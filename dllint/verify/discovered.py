@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Mapping, Sequence
 
 from dllint.config import Settings
 from dllint.engine.selection import Selection
 from dllint.finding import Finding, Location, Related, Verdict
+from dllint.paths import stored_path
 from dllint.rules import RULES
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
@@ -93,7 +93,7 @@ def is_suppressed(code: str, name: str, location: Location) -> bool:
 
 def _locate(path: str, line: int, event: Event | None, overlays: Mapping[str, str] | None) -> Location:
     """Without an event, the place is a loader's call."""
-    path = os.path.abspath(path)
+    path = stored_path(path)
     whole_line = Location(path, None, max(line, 1), 1, max(line, 1), 1)
     try:
         source = Source(path, overlays)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dllint.finding import Finding
+from dllint.paths import stored_path
 from dllint.verify.events import Event, EventReader, Run
 from dllint.verify.probe import scripts
 from dllint.verify.probe.isolation.copies import ExperimentFailed
@@ -99,5 +100,5 @@ def _finding(event: Event, caller: tuple[str, int]) -> Finding:
     event = {**event, "loader": None if event.get("at") else caller}
     file = (event.get("at") or caller)[0]
     # A notebook's cell is known to linecache alone.
-    overlays = {} if os.path.exists(file) else {os.path.abspath(file): "".join(linecache.getlines(file))}
+    overlays = {} if os.path.exists(file) else {stored_path(file): "".join(linecache.getlines(file))}
     return finding_of(event, overlays=overlays)

@@ -7,6 +7,7 @@ import functools
 import json
 import linecache
 import os
+import sys
 import sysconfig
 import threading
 import time
@@ -55,7 +56,9 @@ def is_held(folder: str) -> bool:
 
 @functools.cache
 def real_path(path: str) -> str:
-    return os.path.normcase(os.path.realpath(path))
+    """For comparing only. The disks of macOS ignore case, though `normcase` there does not."""
+    real = os.path.normcase(os.path.realpath(path))
+    return real.lower() if sys.platform == "darwin" else real
 
 
 @functools.cache

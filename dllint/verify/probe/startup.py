@@ -98,8 +98,11 @@ def _simulate(plan: Plan) -> None:
 
 def _meet_device_fault(plan: Plan, error: Exception) -> None:
     """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
-    if copies.is_disposable(plan) or TRIAL_VARIABLE in os.environ:
+    if copies.is_disposable(plan):
         raise error
+    if TRIAL_VARIABLE in os.environ:
+        # A spawned worker may be running the script's own fault again.
+        return
     is_flagged = tracer.note_fault(error)
     if (site := sites.current_site()) and site not in _faulty_sites:
         _faulty_sites.add(site)

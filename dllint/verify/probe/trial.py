@@ -251,7 +251,7 @@ class Trial:
             self._outcome.failure, self._outcome.stalled = dropped, silence
             raise _Stop
         if now > self._deadline:
-            self._outcome.stalled = silence
+            self._outcome.stalled = max(silence, _POLL_SECONDS)
             raise _Stop
 
     def _unsent_batch(self) -> Failure | None:

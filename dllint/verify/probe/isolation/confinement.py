@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import imports
 from ..imports import precede
-from ..plan import PLAN_VARIABLE, PROBE_FOLDER, Plan, real_path
+from ..plan import PLAN_VARIABLE, PROBE_FOLDER, Plan
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Audit events, and which of their arguments are (path, descriptor of the folder that it is relative to).
@@ -65,7 +65,7 @@ def _keep_probe_in_reach(plan_file: str) -> None:
 
 class Guard:
     def __init__(self, home: str) -> None:
-        self.home = real_path(home) + os.sep
+        self.home = os.path.normcase(os.path.realpath(home)) + os.sep
 
     def install(self) -> None:
         sys.addaudithook(self.audit)

@@ -127,7 +127,6 @@ def _give_up_when_idle(file: str) -> None:
 
 def _become_copy(plan: Plan, file: str) -> None:
     global _is_copy
-    assert sys.platform != "win32"
     os.setpgid(0, 0)
     # The program's garbage may have finalizers, such as a temporary folder's.
     gc.freeze()
@@ -175,7 +174,6 @@ def _forget_helpers() -> None:
 
 
 def _await(plan: Plan, pid: int) -> None:
-    assert sys.platform != "win32"
     has_ended = False
     try:
         while not (has_ended := _reap(pid, os.WNOHANG)):
@@ -200,7 +198,6 @@ def _reap(pid: int, options: int) -> bool:
 
 def _end_group(leader: int) -> None:
     """The resource tracker ignores SIGTERM. It removes the others' semaphores, and then ends."""
-    assert sys.platform != "win32"
     end = time.monotonic() + _CLEANING_SECONDS
     with contextlib.suppress(ProcessLookupError, PermissionError):
         while time.monotonic() < end:

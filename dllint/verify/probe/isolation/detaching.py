@@ -31,7 +31,6 @@ def detach() -> None:
 
 def _stand_in(number: int, status: os.stat_result) -> int:
     """A file is opened again, for reading. All else swallows what is written, and raises when it is read."""
-    assert sys.platform == "linux"
     import fcntl
 
     is_readable = fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
@@ -78,13 +77,11 @@ def _make_memory_private(by_file: dict[tuple[int, int], int]) -> None:
 
 
 def _map_privately(start: int, size: int, descriptor: int, offset: int) -> None:
-    assert sys.platform == "linux"
     access = mmap.PROT_READ | mmap.PROT_WRITE
     _call("mmap", start, size, access, mmap.MAP_PRIVATE | _MAP_FIXED, descriptor, offset)
 
 
 def _replace_by_copy(start: int, size: int) -> None:
-    assert sys.platform == "linux"
     access = mmap.PROT_READ | mmap.PROT_WRITE
     copy = _call("mmap", 0, size, access, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
     ctypes.memmove(copy, start, size)
