@@ -85,6 +85,8 @@ class Finding:
     verdict: Verdict | None = None
     # Lines shown under the excerpt, such as two pipelines side by side.
     notes: tuple[str, ...] = ()
+    # Why it has no fix, where others of its kind have one.
+    fix_withheld: str | None = None
     # What fixes and the verifier need beyond locations. Private: docs/architecture.md lists the keys.
     detail: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 

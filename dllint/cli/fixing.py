@@ -13,8 +13,7 @@ from dllint.cli.terminal import SILENT, Terminal
 from dllint.engine import Session
 from dllint.engine.fixing import FixOutcome, fix_paths
 from dllint.report.style import Style
-from dllint.report.text import counted, printable_lines
-from dllint.source.decoding import encoding_of
+from dllint.report.text import counted, place, printable, printable_lines
 
 _DIFF_LOOKS = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "hint"), ("+", "added"), ("-", "removed"))
 
@@ -28,9 +27,13 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         unsafe=inputs.settings.unsafe_fixes,
         write=not arguments.diff and inputs.stdin is None,
         overlays=inputs.overlays,
+        stdin=inputs.stdin,
     )
     for problem in outcome.problems:
         terminal.warn(problem)
+    # These two formats give the reason with the finding.
+    if arguments.diff or inputs.settings.output_format not in ("full", "json"):
+        _tell_withheld(outcome, terminal)
     if arguments.diff:
         return _show_diff(outcome, inputs, arguments, terminal)
     if inputs.stdin is not None:
@@ -44,28 +47,28 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
 
 
 def _fixed_input(outcome: FixOutcome, path: str, original: bytes) -> bytes:
-    if path not in outcome.changes:
-        return original
-    return outcome.changes[path][1].encode(encoding_of(original))
+    return outcome.contents[path][1] if path in outcome.contents else original
+
+
+def _tell_withheld(outcome: FixOutcome, terminal: Terminal) -> None:
+    for finding in outcome.result.findings:
+        if finding.fix_withheld:
+            reason = printable(finding.fix_withheld)
+            terminal.tell(f"{place(finding.location)}: no fix for {finding.code}: {reason}\n")
 
 
 def _show_diff(outcome: FixOutcome, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
     file = arguments.output_file
     style = terminal.style(None if file else sys.stdout)
-    if style.color or style.width is not None:
-        terminal.deliver(_for_reading(outcome.diff, style), file)
-    elif file is not None:
-        terminal.deliver(outcome.diff, file)
-    elif terminal.verbosity > SILENT:
-        # Exactly as it is, since it may be on its way to `patch`.
-        terminal.write(outcome.diff.encode("utf-8", "surrogateescape"))
+    is_for_reading = style.color or style.width is not None
+    terminal.deliver(_for_reading(outcome.diff, style) if is_for_reading else outcome.patch, file)
     tell_troubles(outcome.result, terminal)
     unsafe = sum(bool(finding.fix and not finding.fix.safe) for finding in outcome.result.findings)
     more = f" ({unsafe} more with `--unsafe-fixes`)" if unsafe and not inputs.settings.unsafe_fixes else ""
     terminal.tell(f"Would fix {counted(outcome.fixed, 'problem')}{more}.\n")
     if outcome.result.errors:
         return FAILURE
-    return FINDINGS if outcome.diff and not inputs.settings.exit_zero else CLEAN
+    return FINDINGS if outcome.changes and not inputs.settings.exit_zero else CLEAN
 
 
 def _for_reading(diff: str, style: Style) -> str:

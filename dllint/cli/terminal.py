@@ -62,16 +62,20 @@ class Terminal:
             if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
                 raise UsageError(f"cannot write to standard output: {error.strerror}") from None
 
-    def deliver(self, text: str, file: str | None) -> None:
+    def deliver(self, report: str | bytes, file: str | None) -> None:
         """Sends a report to its file, or to standard output."""
         if file is None:
             if self.verbosity > SILENT:
-                self.write(text)
+                self.write(report)
             return
         try:
             os.makedirs(os.path.dirname(os.path.abspath(file)), exist_ok=True)
-            with open(file, "w", encoding="utf-8", errors="backslashreplace") as stream:
-                stream.write(text)
+            if isinstance(report, bytes):
+                with open(file, "wb") as binary:
+                    binary.write(report)
+            else:
+                with open(file, "w", encoding="utf-8", errors="backslashreplace") as stream:
+                    stream.write(report)
         except OSError as error:
             raise UsageError(f"cannot write {file}: {error.strerror}") from None
 

@@ -58,7 +58,7 @@ def analyse_project(
         )
         # Fixes read other trees than roots do, and no process need hold both.
         inquiry.pool.close()
-        findings = with_fixes(inquiry, _reported(scope, inquiry, harvest, found, selection))
+        findings, crashes = with_fixes(inquiry, _reported(scope, inquiry, harvest, found, selection))
         if scope.is_whole:
             inquiry.memory.drop_unused()
     cache.save("answers", inquiry.memory.content, to_disk=not overlays)
@@ -66,7 +66,7 @@ def analyse_project(
     return Analysis(
         findings,
         summaries,
-        [error for outcome in outcomes for error in outcome["errors"]],
+        [error for outcome in outcomes for error in outcome["errors"]] + crashes,
         [remark for outcome in outcomes for remark in outcome["remarks"]],
         inquiry.memory.configs + folders,
     )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from dllint.engine.combining import compatible
+from dllint.engine.diffs import exact_diff, readable_diff, shown
 from dllint.finding import Finding, Fix
-from dllint.fixes.apply import apply_edits, split_lines
+from dllint.fixes.apply import apply_edits
 from dllint.fixes.files import LeftAlone, Original, read_original, replace_file
 from dllint.fixes.parsing import faults
-from dllint.source.decoding import Unreadable, is_notebook
+from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
 from dllint.source.document import Document
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 100
 # The coarsest timestamps in use, FAT's.
 _CLOCK_SLACK = 2.0
+_FUTILE = "a captured value cannot be pickled either"
 
 Filter = Callable[[list[Finding]], list[Finding]]
 
@@ -35,9 +36,18 @@ class FixOutcome:
     fixed: int
     # By absolute path, the whole text before and after.
     changes: dict[str, tuple[str, str]]
-    diff: str
+    # The same as bytes, but for editors' buffers.
+    contents: dict[str, tuple[bytes, bytes]]
     # The files left alone, and why.
     problems: list[str]
+
+    @property
+    def diff(self) -> str:
+        return "".join(line for path, pair in self.changes.items() for line in readable_diff(path, *pair))
+
+    @property
+    def patch(self) -> bytes:
+        return b"".join(line for path, pair in self.contents.items() for line in exact_diff(path, *pair))
 
 
 def fix_paths(
@@ -47,12 +57,16 @@ def fix_paths(
     unsafe: bool,
     write: bool,
     overlays: Mapping[str, str] | None = None,
+    stdin: bytes | None = None,
     keep: Filter | None = None,
 ) -> FixOutcome:
-    """Only files in `paths` are changed, and an overlaid one is never written. `keep` filters findings."""
-    run = _Run(session, paths, overlays or {}, keep, unsafe)
+    """Only files in `paths` are changed, and an overlaid one is never written.
+
+    `stdin` is what the one overlay was decoded from. `keep` filters findings.
+    """
+    run = _Run(session, paths, overlays or {}, stdin, keep, unsafe)
     result = run.fix()
-    if write and not run.write():
+    if not run.save(write=write):
         result = run.analyse()
     changes = {path: (run.originals[path].text, text) for path, text in sorted(run.texts.items())}
     changes = {path: pair for path, pair in changes.items() if pair[0] != pair[1]}
@@ -60,8 +74,8 @@ def fix_paths(
         result,
         sum(run.counts[path] for path in changes),
         changes,
-        "".join(line for path, pair in changes.items() for line in _diff(path, *pair)),
-        [f"{_shown(path)} was left alone: {reason}" for path, reason in sorted(run.problems.items())],
+        run.contents,
+        [f"{shown(path)} was left alone: {reason}" for path, reason in sorted(run.problems.items())],
     )
 
 
@@ -71,17 +85,20 @@ class _Run:
         session: Session,
         paths: Sequence[str],
         overlays: Mapping[str, str],
+        stdin: bytes | None,
         keep: Filter | None,
         unsafe: bool,
     ) -> None:
         self.session = session
         self.paths = paths
         self.overlays = overlays
+        self.stdin = stdin
         self.keep = keep
         self.unsafe = unsafe
         self.originals: dict[str, Original] = {}
         # The present text of each file that has had a fix to apply.
         self.texts: dict[str, str] = {}
+        self.contents: dict[str, tuple[bytes, bytes]] = {}
         self.counts: dict[str, int] = {}
         self.problems: dict[str, str] = {}
         # Fixes that only swapped their finding for another.
@@ -91,7 +108,8 @@ class _Run:
         result = self.session.analyse(self.paths, overlays={**self.overlays, **self.texts})
         findings = self.keep(result.findings) if self.keep else result.findings
         findings = [
-            replace(found, fix=None) if _identity(found) in self._futile else found for found in findings
+            replace(found, fix=None, fix_withheld=_FUTILE) if _identity(found) in self._futile else found
+            for found in findings
         ]
         return replace(result, findings=findings)
 
@@ -119,16 +137,21 @@ class _Run:
                 self._leave_alone(_file_of(finding), f"its fixes did not settle in {MAX_ROUNDS} rounds")
         return self.analyse()
 
-    def write(self) -> bool:
-        """False if some file could not be written."""
+    def save(self, *, write: bool) -> bool:
+        """Encodes the changed files, and may write them. False if some file had to be left alone."""
         complete = True
         for path, text in sorted(self.texts.items()):
-            if path not in self.overlays and text != self.originals[path].text:
-                try:
-                    replace_file(path, self.originals[path], text)
-                except LeftAlone as reason:
-                    self._leave_alone(path, str(reason))
-                    complete = False
+            original = self.originals[path]
+            if original.data is None or text == original.text:
+                continue
+            try:
+                data = original.encoded(text)
+                if write and path not in self.overlays:
+                    replace_file(path, original, data)
+                self.contents[path] = original.data, data
+            except LeftAlone as reason:
+                self._leave_alone(path, str(reason))
+                complete = False
         return complete
 
     def _applies(self, finding: Finding) -> bool:
@@ -143,7 +166,8 @@ class _Run:
             self.problems[path] = "a fix belongs there, but it is not among the paths given"
             return False
         try:
-            original = Original(self.overlays[path]) if path in self.overlays else read_original(path)
+            is_buffer = path in self.overlays and self.stdin is None
+            original = Original(self.overlays[path]) if is_buffer else read_original(path, self.stdin)
             is_recent = path not in self.overlays and _changed_at(path) > started - _CLOCK_SLACK
         except (LeftAlone, OSError) as reason:
             self.problems[path] = str(reason)
@@ -227,22 +251,3 @@ def _is_futile(fixed: Finding, before: Result, after: Result) -> bool:
         )
 
     return stuck(after) > stuck(before)
-
-
-def _shown(path: str) -> str:
-    try:
-        return os.path.relpath(path).replace(os.sep, "/")
-    except ValueError:
-        return path
-
-
-def _diff(path: str, before: str, after: str) -> Iterator[str]:
-    pairs = [(_shown(path), before, after)]
-    if is_notebook(path):
-        cells = zip(Document(path, before).cells, Document(path, after).cells, strict=True)
-        pairs = [
-            (f"{_shown(path)}:cell {old.number}", old.text + "\n", new.text + "\n") for old, new in cells
-        ]
-    for name, old, new in pairs:
-        for line in difflib.unified_diff(split_lines(old), split_lines(new), name, name):
-            yield line if line.endswith(("\n", "\r")) else f"{line}\n\\ No newline at end of file\n"

@@ -1,41 +1,68 @@
-"""Gives findings their fixes."""
+"""Gives findings their fixes, or the reason why they have none."""
 
 from __future__ import annotations
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from dllint.engine.inquiry import PARSED_FILES, Inquiry
 from dllint.engine.reader import Reader
+from dllint.engine.units import described
 from dllint.finding import Finding, fix_from_data
-from dllint.fixes import FIXABLE, fix_for
+from dllint.fixes import FIXABLE, propose
 from dllint.source.decoding import is_config
 
+if TYPE_CHECKING:
+    from dllint.fixes.codebase import Codebase
 
-def with_fixes(inquiry: Inquiry, findings: list[Finding]) -> list[Finding]:
+
+class Offer(TypedDict, total=False):
+    fix: dict[str, Any]
+    withheld: str
+    error: str
+
+
+def with_fixes(inquiry: Inquiry, findings: list[Finding]) -> tuple[list[Finding], list[str]]:
+    """All the findings, and the internal errors of the fixes that crashed."""
     fixable = {position: finding for position, finding in enumerate(findings) if _is_fixable(finding)}
     subjects = ((finding.path, (finding, finding.detail)) for finding in fixable.values())
-    fixes = dict(zip(fixable, inquiry.ask_each(offer, subjects, PARSED_FILES), strict=True))
-    return [
-        replace(finding, fix=fix_from_data(fix)) if (fix := fixes.get(position)) else finding
-        for position, finding in enumerate(findings)
-    ]
+    offers = inquiry.ask_each(offer, subjects, PARSED_FILES)
+    findings = list(findings)
+    for position, found in zip(fixable, offers, strict=True):
+        fix = fix_from_data(found["fix"]) if "fix" in found else None
+        findings[position] = replace(findings[position], fix=fix, fix_withheld=found.get("withheld"))
+    return findings, [found["error"] for found in offers if "error" in found]
 
 
-def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object]) -> dict[str, Any] | None:
+def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
     """The detail is part of the question, since a finding's `repr` leaves it out."""
     from dllint.fixes.codebase import Codebase
+    from dllint.fixes.module import NoFix
 
     finding = finding_and_detail[0]
     in_code = replace(
         finding, related=tuple(item for item in finding.related if not is_config(item.location.path))
     )
     reader.project_for_fixes.reads = reader.project.reads
-    codebase = Codebase(reader.project_for_fixes, in_code)
-    fix = fix_for(in_code, codebase)
-    in_cells = [edit.location for edit in fix.edits if edit.location.cell is not None] if fix else []
-    fits = all(codebase.module(place.path).document.takes_edit(place) for place in in_cells)
-    return asdict(fix) if fix and fits else None
+    try:
+        return _proposed(in_code, Codebase(reader.project_for_fixes, in_code))
+    except NoFix as reason:
+        return {"withheld": str(reason)}
+    except RecursionError:
+        return {"withheld": "the code is nested too deeply"}
+    except Exception as error:
+        place = f"{path}:{finding.line}"
+        return {"error": f"internal error in the fix for {finding.code} at {place}: {described(error)}"}
+
+
+def _proposed(finding: Finding, codebase: Codebase) -> Offer:
+    fix = propose(finding, codebase)
+    if fix is None:
+        return {}
+    in_cells = [edit.location for edit in fix.edits if edit.location.cell is not None]
+    if not all(codebase.module(place.path).document.takes_edit(place) for place in in_cells):
+        return {"withheld": "a magic is in the way"}
+    return {"fix": asdict(fix)}
 
 
 def _is_fixable(finding: Finding) -> bool:

@@ -174,7 +174,7 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
             run_with(variant).budget.release()
             gc.collect(0)
     except Exception as error:
-        outcome["errors"].append(f"internal error in {name}: {_described(error)}")
+        outcome["errors"].append(f"internal error in {name}: {described(error)}")
         return outcome
     if run.ran_out:
         outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
@@ -241,7 +241,7 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     }
 
 
-def _described(error: Exception) -> str:
+def described(error: Exception) -> str:
     import traceback
 
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -27,19 +27,8 @@ _FIXERS = {
 FIXABLE = frozenset(_FIXERS)
 
 
-def fix_for(finding: Finding, codebase: Codebase) -> Fix | None:
-    """The fix for a finding, or None where no fix is right."""
-    if finding.code not in _FIXERS:
-        return None
-    try:
-        return propose(finding, codebase)
-    except Exception:
-        # A fix is an extra. Code that it cannot make sense of must not cost the finding.
-        return None
-
-
-def propose(finding: Finding, codebase: Codebase) -> Fix:
-    """Raises `NoFix`, with the reason, where `fix_for` gives None."""
+def propose(finding: Finding, codebase: Codebase) -> Fix | None:
+    """None for a kind of fault that has no fix. Raises `NoFix`, with the reason, where one is withheld."""
     module, function = _FIXERS[finding.code].split(".")
-    fix: Fix = getattr(import_module(f"{__name__}.{module}"), function)(finding, codebase)
+    fix: Fix | None = getattr(import_module(f"{__name__}.{module}"), function)(finding, codebase)
     return fix

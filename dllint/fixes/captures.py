@@ -49,7 +49,7 @@ def captures_of(patch: Patch, function: Function, move: Mover) -> Captures:
         owner = module.owner_of(uses[0])
         binders = module.binders(name, owner)
         if name in _READS_ITS_FRAME and not binders and _reads_the_frame(module, function, uses):
-            raise NoFix(f"it uses {name}")
+            raise NoFix(f"it uses `{name}`")
         origin = patch.codebase.origin(module, uses[0])
         if owner is module.tree and _stays_global(patch, uses[0], function):
             continue
@@ -64,7 +64,7 @@ def captures_of(patch: Patch, function: Function, move: Mover) -> Captures:
             not isinstance(origin, Global) or origin.definition
         ):
             if not timing(module, name, owner, function).bound:
-                raise NoFix(f"{name} is not always imported")
+                raise NoFix(f"`{name}` is not always imported")
             if not imported_globally(module, name, statement, module.top(function)):
                 found.imports.append(statement)
         else:
@@ -102,7 +102,7 @@ def binding_point(patch: Patch, finding: Finding, function: Function, captures: 
     for name, owner in owners.items():
         when = timing(module, name, owner, function, function)
         if not when.bound or when.elsewhere or (when.later and not _done_before(module, finding, when.later)):
-            raise NoFix(f"{name} may get its value later")
+            raise NoFix(f"`{name}` may get its value later")
         if not when.settled:
             patch.risk(f"`{name}` is bound at once, and can change later")
     return function

@@ -43,7 +43,7 @@ def free_class(patch: Patch, cls: ast.ClassDef, move: Mover) -> None:
         if statement := only_import(module, binders):
             _lift_import(patch, use, statement, cls)
         elif not (len(binders) == 1 and isinstance(binders[0], Def | ast.ClassDef) and move(binders[0])):
-            raise NoFix(f"the class captures {use.id}")
+            raise NoFix(f"the class captures `{use.id}`")
         brought.add(use.id)
     functions.settle_annotations(patch, annotations, cls)
     _check_bases(patch, cls, brought)
@@ -59,10 +59,10 @@ def _lift_import(patch: Patch, use: ast.Name, statement: str, cls: ast.ClassDef)
     on_top = [found for found in module.binders(use.id, module.tree) if module.importable(found)]
     is_local = module.owner_of(use) is not module.tree
     if on_top or imports.shares_its_names(patch) or (is_local and not module.is_free(use.id)):
-        raise NoFix(f"{use.id} may mean something else at module level")
+        raise NoFix(f"`{use.id}` may mean something else at module level")
     package = patch.codebase.library_name(module, use).partition(".")[0]
     if package not in sys.stdlib_module_names and package not in imports.packages_above(module, top):
-        raise NoFix(f"importing {use.id} may fail at the top of the file")
+        raise NoFix(f"importing `{use.id}` may fail at the top of the file")
     imports.add(patch, statement, top)
     patch.risk(f"`{use.id}` is then imported with the module")
 

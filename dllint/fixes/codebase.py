@@ -73,7 +73,7 @@ class Codebase:
         paths = [source.path for source in sources if pattern.search(source.document.code)]
         others = filter(None, map(self._project.module, {*self._modules, *paths}.difference(self._own)))
         if sum(len(other.document.code) for other in others) > _MAX_CHARACTERS:
-            raise NoFix(f"too much code uses {word}")
+            raise NoFix(f"too much code uses `{word}`")
         return [self.module(path) for path in paths]
 
     def attributes(self, name: str) -> list[tuple[Module, ast.Attribute]]:

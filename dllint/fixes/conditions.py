@@ -103,7 +103,7 @@ def check_worker_sees_the_same(patch: Patch, definition: ast.AST, bound: set[Glo
             if not code.intersection([change, *home.ancestors(change)]) and not isinstance(
                 change, Definition
             ):
-                raise NoFix(f"a worker would not see what {variable.name} gets at run time")
+                raise NoFix(f"a worker would not see what `{variable.name}` gets at run time")
 
 
 def check_names_are_not_listed(patch: Patch, scope: ast.AST) -> None:

@@ -29,9 +29,10 @@ class Original:
             raise LeftAlone(f"the fix cannot be written in {self.encoding}") from None
 
 
-def read_original(path: str) -> Original:
+def read_original(path: str, data: bytes | None = None) -> Original:
+    """`data` stands in for the file's content."""
     try:
-        data = read_bytes(path)
+        data = read_bytes(path) if data is None else data
         if is_notebook(path):
             original = Original(data.decode("utf-8"), "utf-8", data)
         else:
@@ -45,9 +46,8 @@ def read_original(path: str) -> Original:
     return original
 
 
-def replace_file(path: str, original: Original, text: str) -> None:
+def replace_file(path: str, original: Original, data: bytes) -> None:
     """Writes beside the file and renames, so that it is never seen half written."""
-    data = original.encoded(text)
     target = os.path.realpath(path)
     temporary = None
     try:

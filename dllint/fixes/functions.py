@@ -194,7 +194,7 @@ def callable_class_text(
     for variable, uses in values.items():
         binders = [found for found in module.binders_of(uses[0]) if module.inside(found, function)]
         if any(found not in uses or isinstance(module.parent[found], ast.NamedExpr) for found in binders):
-            raise NoFix(f"{variable} is not bound by plain assignment")
+            raise NoFix(f"`{variable}` is not bound by plain assignment")
         for use in uses:
             patch.replace(use, f"self.{variable}")
     for declaration in nodes(function, ast.Nonlocal):

@@ -27,7 +27,7 @@ def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> s
         if is_seen and _may_import(module, bound, statement) and not _meets_another(patch, bound, qualified):
             add(patch, statement, module.top(at))
             return spelling
-    raise NoFix(f"the names for {qualified} are taken")
+    raise NoFix(f"the names for `{qualified}` are taken")
 
 
 def shares_its_names(patch: Patch) -> bool:

@@ -12,10 +12,10 @@ from dllint.fixes.patch import Patch
 _POSITIONAL = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn")
 
 
-def respell(finding: Finding, codebase: Codebase) -> Fix:
+def respell(finding: Finding, codebase: Codebase) -> Fix | None:
     right = finding.detail.get("suggestion")
     if not right:
-        raise NoFix("no keyword is close")
+        return None
     module = codebase.module(finding.path)
     node = module.at(finding.location, ast.AST)
     holder = module.parent[node]
@@ -42,7 +42,7 @@ def respell(finding: Finding, codebase: Codebase) -> Fix:
     loaders = [found[0] for place in finding.places("loader") if (found := module.covering(place))]
     given += [keyword.arg for call in loaders for keyword in getattr(call, "keywords", ())]
     if right in given:
-        raise NoFix(f"{right} is given too")
+        raise NoFix(f"`{right}` is given too")
     patch.edit(start, start + len(wrong), right)
     patch.risk("it is the nearest keyword, which is a guess")
     return patch.fix(f"Rename `{wrong}` to `{right}`")

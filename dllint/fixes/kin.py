@@ -79,7 +79,7 @@ def _check_opens_later(
                 or last_name(call) == "unlink"
             )
             if takes and user.start(call) < starts.get(user.document.path, len(user.code)):
-                raise NoFix(f"{dotted(call.func)} may take the file away before it is opened")
+                raise NoFix(f"`{dotted(call.func)}` may take the file away before it is opened")
 
 
 def _is_tried(module: Module, statement: ast.AST) -> bool:

@@ -22,7 +22,7 @@ _INDENT = re.compile(r"[ \t]*")
 
 
 class NoFix(Exception):
-    """No fix is right here. The text says why, for whoever debugs a fix."""
+    """No fix is right here. The text tells the user why."""
 
 
 class Module(Scopes):
@@ -98,7 +98,7 @@ class Module(Scopes):
         """The innermost node at the location, which must be of this kind."""
         found = self.covering(location)
         if not found or not isinstance(found[0], kind):
-            raise NoFix(f"no {kind.__name__} is there")
+            raise NoFix("the code has a form that the fix does not handle")
         return found[0]
 
     def under_guard(self, node: ast.AST) -> bool:
@@ -205,7 +205,10 @@ class Module(Scopes):
         if cell is None or cell.first_line + location.end_line > len(self.lines):
             raise NoFix("the location is outside the file")
         start = self._starts[cell.first_line + location.line - 2] + location.column - 1
-        return start, self._starts[cell.first_line + location.end_line - 2] + location.end_column - 1
+        end = self._starts[cell.first_line + location.end_line - 2] + location.end_column - 1
+        if start >= len(self.code) or end > len(self.code):
+            raise NoFix("the location is outside the file")
+        return start, end
 
     def _offset(self, line: int, byte: int) -> int:
         text = self.lines[line - 1]

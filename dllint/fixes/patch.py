@@ -20,7 +20,7 @@ class Patch:
         self._risks: list[str] = []
 
     def risk(self, reason: str) -> None:
-        """Makes the fix unsafe. The first reason is shown to the user."""
+        """Makes the fix unsafe. The user is shown every reason."""
         self._risks.append(reason)
 
     def edit(self, start: int, end: int, text: str) -> None:
@@ -97,7 +97,7 @@ class Patch:
                 text = merged.pop()[2] + text
             merged.append((start, end, text))
         if self._risks:
-            message += f" ({self._risks[0]})"
+            message += f" ({'; '.join(dict.fromkeys(self._risks))})"
         return Fix(not self._risks, message, tuple(self._located(*edit) for edit in merged))
 
     def _located(self, start: int, end: int, text: str) -> Edit:

@@ -125,7 +125,7 @@ class _Search:
         is_part = name in ("begin", "cursor") and isinstance(call.func, ast.Attribute)
         is_suspect = is_view or is_part or qualified.startswith(_SUSPECT_MODULES) or name in _SUSPECT_NAMES
         if is_suspect or _handles().get(qualified):
-            raise NoFix(f"a captured value comes from {name}")
+            raise NoFix(f"a captured value comes from `{name}`")
         if name in _KEEPS_ITS_ARGUMENTS or name.lstrip("_")[:1].isupper():
             for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
                 self.visit(argument, depth)

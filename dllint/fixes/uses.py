@@ -65,7 +65,7 @@ def share_state(patch: Patch, function: Def, point: ast.AST, captures: Captures)
     for name in captures.state:
         owner = module.owner_of(captures.values[name][0])
         if owner is not scope or in_loop(module, function):
-            raise NoFix(f"several functions would share {name}")
+            raise NoFix(f"several functions would share `{name}`")
         for use in module.uses(name, owner):
             if module.inside(use, function) or (
                 module.scope[use] is scope and module.start(use) < module.start(point)
@@ -74,7 +74,7 @@ def share_state(patch: Patch, function: Def, point: ast.AST, captures: Captures)
             follows = any(module.inside(use, found) for found in module.block(function))
             plain = isinstance(use.ctx, ast.Load) and module.scope[use] is scope
             if not (follows and plain and local_name_of(module, function)):
-                raise NoFix(f"{name} is shared with other code")
+                raise NoFix(f"`{name}` is shared with other code")
             patch.replace(use, f"{function.name}.{name}")
 
 

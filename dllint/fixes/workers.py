@@ -17,10 +17,10 @@ from dllint.syntax.nodes import Definition
 _MOVABLE = ("lambda", "local-function", "local-class", "main-guard")
 
 
-def fix(finding: Finding, codebase: Codebase) -> Fix:
+def fix(finding: Finding, codebase: Codebase) -> Fix | None:
     kind = "handle" if finding.code == "LDR108" else finding.detail.get("kind")
     if kind not in (*_MOVABLE, "handle", "dict-view"):
-        raise NoFix(f"there is no fix for a {kind}")
+        return None
     module = codebase.module(finding.path)
     if kind == "dict-view":
         return to_list(Patch(module, codebase), finding)

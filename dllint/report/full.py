@@ -114,6 +114,8 @@ def _remarks(finding: Finding, gutter: int, report: Report) -> Iterator[str]:
         )
         if report.is_fixable(finding):
             yield from preview(fix, finding.location, gutter, report)
+    elif finding.fix_withheld:
+        yield from _remark("no fix", [printable(finding.fix_withheld)], "bold", gutter, style)
 
 
 def _other_places(group: Group, gutter: int, report: Report) -> Iterator[str]:

@@ -41,6 +41,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "related": [{**location_data(item.location), "message": item.message} for item in finding.related],
         "notes": list(finding.notes),
         "fix": finding.fix and _fix(finding.fix),
+        "fix_withheld": finding.fix_withheld,
         "verdict": finding.verdict and asdict(finding.verdict),
     }
 

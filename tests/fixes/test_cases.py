@@ -6,11 +6,10 @@ from collections import Counter
 import pytest
 from pyflakes import checker, messages
 
-from dllint.fixes import FIXABLE, propose
-from dllint.fixes.module import NoFix
+from dllint.fixes import FIXABLE
 
 from .markdown import CASES, FIXED, short_diff
-from .tools import codebase, findings, fix, save
+from .tools import findings, fix, save
 
 
 def each(cases):
@@ -47,13 +46,12 @@ def test_only_safe_fixes_apply_by_default(case, tmp_path):
 
 
 @each([case for case in CASES if case.diff is None])
-def test_no_fix_is_offered_and_on_purpose(case, tmp_path):
+def test_no_fix_is_offered_and_the_reason_is_given(case, tmp_path):
     found = [found for found in findings(save(tmp_path, case.source)) if found.code in FIXABLE]
     assert found
     for finding in found:
         assert finding.fix is None
-        with pytest.raises(NoFix):
-            propose(finding, codebase(tmp_path, finding))
+        assert finding.fix_withheld or "no-reason" in case.marks
 
 
 @each(FIXED)

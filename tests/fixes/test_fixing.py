@@ -11,7 +11,8 @@ from functools import partial
 import pytest
 
 from dllint.finding import Edit, Fix
-from dllint.fixes import fix_for
+from dllint.fixes import propose
+from dllint.fixes.module import NoFix
 from dllint.source.document import read_document
 
 from .markdown import HEAD
@@ -252,4 +253,5 @@ def test_nothing_is_moved_to_the_top_of_a_notebook(tmp_path):
 def test_a_finding_that_no_longer_fits_the_text_has_no_fix(tmp_path, text):
     [finding] = findings(save(tmp_path, SOURCE))
     save(tmp_path, text)
-    assert fix_for(finding, codebase(tmp_path, finding)) is None
+    with pytest.raises(NoFix):
+        propose(finding, codebase(tmp_path, finding))
