@@ -9,7 +9,7 @@ from dataclasses import replace
 from dllint.cli import CLEAN, FAILURE, FINDINGS
 from dllint.cli.analysis import analyse, conclude, tell_troubles
 from dllint.cli.inputs import Inputs
-from dllint.cli.terminal import SILENT, Terminal
+from dllint.cli.terminal import Terminal
 from dllint.engine import Session
 from dllint.engine.fixing import FixOutcome, fix_paths
 from dllint.report.style import Style

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 # The module of this package, and its function, that mends each code. It is imported at first need.
 _FIXERS = {
     **dict.fromkeys(("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106", "LDR108"), "workers.fix"),
-    "LDR107": "guard.fix",
+    "LDR107": "main_guard.arranging.fix",
     "LDR201": "protocol.add_index",
     "LDR202": "protocol.respell_method",
     "LDR401": "devices.move_operand",
@@ -29,6 +29,6 @@ FIXABLE = frozenset(_FIXERS)
 
 def propose(finding: Finding, codebase: Codebase) -> Fix | None:
     """None for a kind of fault that has no fix. Raises `NoFix`, with the reason, where one is withheld."""
-    module, function = _FIXERS[finding.code].split(".")
+    module, function = _FIXERS[finding.code].rsplit(".", 1)
     fix: Fix | None = getattr(import_module(f"{__name__}.{module}"), function)(finding, codebase)
     return fix

@@ -104,7 +104,7 @@ def binding_point(patch: Patch, finding: Finding, function: Function, captures: 
         if not when.bound or when.elsewhere or (when.later and not _done_before(module, finding, when.later)):
             raise NoFix(f"`{name}` may get its value later")
         if not when.settled:
-            patch.risk(f"`{name}` is bound at once, and can change later")
+            patch.risk(f"`{name}` is bound at once, so its later values are missed")
     return function
 
 

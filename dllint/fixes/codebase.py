@@ -10,10 +10,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dllint.finding import Finding
+from dllint.fixes import reflection
 from dllint.fixes.module import Module, NoFix, module_of
 from dllint.index.module import Module as Source
 from dllint.index.project import Package, Project, closure
 from dllint.index.reads import TEXT
+from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import Def, Definition, dotted, imported_name, nodes, root_name
 
 # A fix whose proof would take more code than this, besides its own files, is withheld.
@@ -47,6 +49,7 @@ class Codebase:
         self._project = project
         self._own = list(dict.fromkeys([finding.path, *(item.location.path for item in finding.related)]))
         self._modules: dict[str, Module] = {}
+        self._mentions: dict[tuple[str, str], list[Module]] = {}
 
     @cached_property
     def _program(self) -> set[str]:
@@ -66,20 +69,73 @@ class Codebase:
 
     def mentioning(self, word: str, before: str = r"\b") -> list[Module]:
         """The modules whose code has the word, after the pattern `before`."""
+        if (word, before) not in self._mentions:
+            self._mentions[word, before] = self._search(word, before)
+        return self._mentions[word, before]
+
+    def _search(self, word: str, before: str) -> list[Module]:
         pattern = re.compile(rf"{before}{re.escape(word)}\b")
         sources = filter(
             None, (self._source_of(path) for path in self._project.search(word) if path in self._program)
         )
         paths = [source.path for source in sources if pattern.search(source.document.code)]
+        return self._within_limit(paths, f"too much code uses `{word}`")
+
+    def imported_with(self, module: Module) -> list[Module]:
+        """The other modules that importing it may run."""
+        paths = closure([module.document.path], self._project.imported_by)[1:]
+        readable = [path for path in paths if path.endswith(".py")]
+        return self._within_limit(readable, "it imports too much of the project to check")
+
+    def _within_limit(self, paths: list[str], reason: str) -> list[Module]:
         others = filter(None, map(self._project.module, {*self._modules, *paths}.difference(self._own)))
         if sum(len(other.document.code) for other in others) > _MAX_CHARACTERS:
-            raise NoFix(f"too much code uses `{word}`")
+            raise NoFix(reason)
         return [self.module(path) for path in paths]
 
     def attributes(self, name: str) -> list[tuple[Module, ast.Attribute]]:
         """Every `x.name` of the project, whatever `x` is."""
         modules = self.mentioning(name, r"\.\s*")
         return [(module, use) for module in modules for use in module.attributes.get(name, ())]
+
+    def spellings(self, name: str) -> list[tuple[Module, ast.expr]]:
+        """The calls and subscripts that reach an attribute or global by a string, as `getattr(x, "name")`."""
+        modules = self.mentioning(name, r"""["'.:]""")
+        texts = [(module, text) for module in modules for text in module.strings.get(name, ())]
+        return [(module, use) for module, text in texts if (use := reflection.lookup_by(module, text))]
+
+    def accesses(self, name: str) -> list[tuple[Module, ast.expr]]:
+        """`attributes`, and the `spellings` that give the attribute's value."""
+        spelt = [(module, use) for module, use in self.spellings(name) if reflection.gives_value(use)]
+        return [*self.attributes(name), *spelt]
+
+    def is_assigned_by_string(self, name: str) -> bool:
+        return any(reflection.assigns(use) for _, use in self.spellings(name))
+
+    def is_assigned(self, name: str) -> bool:
+        """Whether any object may be given an attribute of this name."""
+        return self.is_assigned_by_string(name) or any(is_store(use) for _, use in self.attributes(name))
+
+    def is_rebound(self, target: Global) -> bool:
+        """Whether anything but the module's own plain assignments may give the global a value."""
+        return any(is_store(use) for _, use in self.references(target)) or bool(self.rebindings(target))
+
+    def rebindings(self, target: Global) -> list[tuple[Module, ast.expr]]:
+        """What may give a global another value without naming it in code, as `mock.patch` does."""
+        found = [(module, use) for module, use in self.spellings(target.name) if reflection.assigns(use)]
+        home = target.module
+        namespaces: list[tuple[Module, ast.expr]] = [(home, use) for use in home.own_namespaces]
+        namespaces += [(home, call) for use in home.names.get("globals", ()) if (call := home.call_of(use))]
+        for user, alias in self.importers(home):
+            name = alias.asname or alias.name.rpartition(".")[2]
+            uses = [*user.names.get(name, ()), *user.attributes.get(name, ())]
+            namespaces += [
+                (user, use) for use in uses if self.origin(user, use) == Package(home.document.path)
+            ]
+        # Such as `patch.multiple("module", name=...)`.
+        for user in self.mentioning("multiple", r"patch\."):
+            namespaces += [(user, text) for text in user.strings.get(home.name, ())]
+        return found + [pair for pair in namespaces if reflection.may_fill(*pair, target.name)]
 
     def methods(self, name: str) -> list[tuple[Module, Def]]:
         return [
@@ -179,7 +235,9 @@ class Codebase:
                 ):
                     yield other, alias
 
-    def reached(self, module: Module, code: Iterable[ast.AST]) -> tuple[set[Global], set[ast.AST]]:
+    def reached(
+        self, module: Module, code: Iterable[ast.AST]
+    ) -> tuple[set[Global], list[tuple[Module, ast.AST]]]:
         """The globals that some code names, through the project's definitions; and all of that code."""
         named: set[Global] = set()
         pending = [(module, node) for node in code]
@@ -189,7 +247,7 @@ class Codebase:
                 if isinstance(origin, Global) and origin not in named:
                     named.add(origin)
                     pending += [(origin.module, b) for b in origin.binders if isinstance(b, Definition)]
-        return named, {node for _, node in pending}
+        return named, pending
 
     def _global(self, module: Module, name: str, seen: set[Global]) -> Origin | None:
         variable = Global(module, name)

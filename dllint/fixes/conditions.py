@@ -10,7 +10,6 @@ from dllint.fixes.codebase import Global
 from dllint.fixes.effects import run_time_changes
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
-from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import Definition, Import, dotted, root_name
 
 # What every supported version of these libraries has, as soon as the name that it starts with is imported.
@@ -51,11 +50,12 @@ def is_settled(patch: Patch, name: ast.Name, top: ast.stmt) -> bool:
     if any(found not in above for found in (stars if is_one_import else binders + stars)):
         return False
     if isinstance(origin, Global):
-        references = patch.codebase.references(origin)
-        if any(is_store(use) for _, use in references):
+        if patch.codebase.is_rebound(origin):
             return False
         if len(origin.binders) != 1 or not origin.module.is_unconditional(origin.binders[0]):
             return False
+    elif patch.codebase.is_assigned_by_string(name.id):
+        return False
     if not binders:
         return hasattr(builtins, name.id) or (origin is not None and all(map(module.is_unconditional, stars)))
     return origin is not None and any(module.is_unconditional(found) for found in binders if found in above)
@@ -94,7 +94,8 @@ def _library(patch: Patch, node: ast.AST) -> str:
 
 def check_worker_sees_the_same(patch: Patch, definition: ast.AST, bound: set[Global]) -> None:
     """A worker imports the modules again, so it misses what the program has done to their globals."""
-    named, code = patch.codebase.reached(patch.module, [definition])
+    named, reached = patch.codebase.reached(patch.module, [definition])
+    code = {node for _, node in reached}
     # A bound value is the function's own. The functions that it calls still read the global.
     helpers = [(variable.module, variable.definition) for variable in named if variable.definition]
     indirect = [patch.codebase.reached(home, [helper])[0] for home, helper in helpers if bound]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from dllint.finding import Finding, Fix, Role
 from dllint.fixes import layout
@@ -10,10 +11,12 @@ from dllint.fixes.codebase import Codebase
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
 from dllint.fixes.timing import timing
+from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import dotted, last_name, nodes
 from dllint.syntax.standard import try_parse
 
 _MOVES = ("to", "cuda", "cpu", "float", "half", "long", "double", "type", "type_as", "contiguous")
+_MAKES_A_LEAF = re.compile(r"\bParameter\(|\brequires_grad(_\(|\s*=\s*True)")
 _PRIMARY = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
@@ -32,9 +35,11 @@ def keep_result(finding: Finding, codebase: Codebase) -> Fix:
     )
     if any(module.text(use.value).removesuffix(".detach()") in targets.split(", ") for use in later):
         raise NoFix("later code needs it on the CPU")
+    if any(_is_trained(module, _moved(module, move, statement)) for move in moves):
+        raise NoFix("the moved copy would not be the tensor that gets the gradient")
     patch = Patch(module, codebase)
     patch.insert(module.start(statement), f"{targets} = ")
-    patch.risk("later code then gets the moved tensor")
+    patch.risk("later code then gets a copy, with the new device and type")
     return patch.fix(f"Assign the result to `{targets}`")
 
 
@@ -60,6 +65,7 @@ def move_operand(finding: Finding, codebase: Codebase) -> Fix:
             layout.lines_of(module, statement, comments=True)[0],
             f"{module.indent(statement)}{operand.id} = {operand.id}{move}\n",
         )
+        patch.risk("later code then gets the moved copy")
     elif isinstance(operand, _PRIMARY):
         patch.insert(module.end(operand), move)
     else:
@@ -146,6 +152,20 @@ def _moved(module: Module, move: ast.AST | None, statement: ast.stmt) -> ast.exp
     return target
 
 
+def _is_trained(module: Module, tensor: ast.expr) -> bool:
+    """Whether the code reads its gradient, or made it a leaf that has one."""
+    text = module.text(tensor)
+    uses = [
+        use for name in ("grad", "requires_grad_", "requires_grad") for use in module.attributes.get(name, ())
+    ]
+    if any(module.text(use.value) == text and module.scope[use] is module.scope[tensor] for use in uses):
+        return True
+    same = module.attributes.get(last_name(tensor), []) if isinstance(tensor, ast.Attribute) else []
+    binders = module.binders_of(tensor) if isinstance(tensor, ast.Name) else same
+    values = filter(None, map(module.value_of, binders))
+    return any(_MAKES_A_LEAF.search(module.text(value)) for value in values)
+
+
 def _move_like(module: Module, finding: Finding, at: ast.expr, role: Role) -> str | None:
     """The other side's move, if it means the same at this node."""
     device = finding.detail.get("device")
@@ -211,5 +231,8 @@ def _is_better_rebound(module: Module, name: ast.Name, statement: ast.stmt) -> b
     ]
     reads = [module.parent[use] for use in uses if isinstance(use.ctx, ast.Load)]
     if any(last_name(read) in ("numpy", "append", "extend", "array") for read in reads):
+        return False
+    # A copy would take the gradient, or a change in place, away from the tensor that others hold.
+    if _is_trained(module, name) or any(is_store(read) or last_name(read).endswith("_") for read in reads):
         return False
     return any(not isinstance(read, ast.Attribute) and last_name(read) != "len" for read in reads)

@@ -1,4 +1,4 @@
-"""What a statement may do besides binding names: change a value in place, or draw random numbers."""
+"""What a statement may do besides binding names: change a value in place."""
 
 from __future__ import annotations
 
@@ -8,12 +8,8 @@ import re
 from dllint.fixes.codebase import Codebase, Global, Origin
 from dllint.fixes.module import Module
 from dllint.syntax.effects import CHANGING, is_store
-from dllint.syntax.nodes import Def, dotted, last_name, nodes
+from dllint.syntax.nodes import Def, dotted, last_name
 
-_RANDOM = re.compile(
-    r"(?:numpy\.)?random\.(?!Random|default_rng|.*seed)"
-    r"|torch\.(?:rand(?!om\.)|normal|bernoulli|multinomial)|torch\..*\.random_split"
-)
 _MUTATORS = re.compile("|".join((*CHANGING, "sort", "reverse", r"add(?:_\w+)?")))
 _CHANGES_ITS_ARGUMENT = re.compile(r"shuffle|setattr|(?:update|merge|add_)\w*")
 _REPORTS = ("info", "debug", "dump", "save", "log", "write", "head", "describe", "to_csv")
@@ -28,6 +24,7 @@ def run_time_changes(codebase: Codebase, variable: Global) -> list[tuple[Module,
     """What may bind the variable or change its value, other than when the modules are imported."""
     found = [(variable.module, binder) for binder in variable.binders]
     found += [(user, use) for user, use in codebase.references(variable) if is_change(user, use)]
+    found += codebase.rebindings(variable)
     return [(user, node) for user, node in found if not _runs_on_import(codebase, user, node, set())]
 
 
@@ -58,18 +55,6 @@ def _runs_on_import(codebase: Codebase, module: Module, node: ast.AST, seen: set
     seen.add(function)
     uses = codebase.uses_of(module, function)
     return bool(uses) and all(_runs_on_import(codebase, user, use, seen) for user, use in uses)
-
-
-def draws(module: Module, node: ast.AST, seen: frozenset[ast.AST] = frozenset()) -> bool:
-    """Whether it uses a global random generator, be it through the module's functions."""
-    for call in nodes(node, ast.Call):
-        if _RANDOM.match(module.qualified(call.func)):
-            return True
-        callees = module.binders_of(call.func) if isinstance(call.func, ast.Name) else []
-        functions = [found for found in callees if isinstance(found, Def) and found not in seen]
-        if any(draws(module, function, seen | {function}) for function in functions):
-            return True
-    return False
 
 
 def _changes(module: Module, use: ast.expr, owner: ast.AST) -> bool:

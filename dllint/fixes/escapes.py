@@ -66,7 +66,7 @@ class Escapes:
         places = list(dict.fromkeys(starts))
         seen = set(places)
         for place in places:
-            onward = [new for new in dict.fromkeys(self._onward(place)) if new not in seen]
+            onward = [new for new in dict.fromkeys(self.onward(place)) if new not in seen]
             places += onward
             seen.update(onward)
             if len(places) > _MAX_PLACES:
@@ -79,7 +79,7 @@ class Escapes:
         uses: Iterable[tuple[Module, ast.expr]] = ()
         is_bare = not place.is_boxed and not place.calls
         if isinstance(binder, ast.Attribute):
-            uses = self.codebase.attributes(binder.attr)
+            uses = self.codebase.accesses(binder.attr)
             self.is_on_a_class |= is_bare and self._is_class(module, binder.value)
             if self.holders:
                 yield from self._owners(place, binder.value)
@@ -96,10 +96,11 @@ class Escapes:
                 is_bare and not is_property and isinstance(module.scope[binder], ast.ClassDef)
             )
         for user, use in uses:
-            if isinstance(getattr(use, "ctx", None), ast.Load):
+            if isinstance(getattr(use, "ctx", ast.Load()), ast.Load):
                 yield replace(place, module=user, node=use)
 
-    def _onward(self, place: Place) -> Iterator[Place]:
+    def onward(self, place: Place) -> Iterator[Place]:
+        """Where it goes next."""
         module, node = place.module, place.node
         parent = module.parent[node]
         if isinstance(parent, ast.keyword | ast.Starred) and isinstance(module.parent[parent], ast.Call):
@@ -179,7 +180,7 @@ class Escapes:
                 keyword, place = place.key, place.at(argument)
             functions = [] if name else self._callees(module, callee)
             for home, function, skipped in functions:
-                for parameter in _receiving(function, call, argument, keyword, skipped):
+                for parameter in receiving(function, call, argument, keyword, skipped):
                     given = replace(place, module=home)
                     if parameter in (function.args.vararg, function.args.kwarg):
                         given = given.at(parameter, is_boxed=True, key=keyword)
@@ -240,7 +241,7 @@ def _is_property(decorator: ast.expr) -> bool:
     return last_name(decorator).endswith("property")
 
 
-def _receiving(
+def receiving(
     function: Def, call: ast.Call, argument: ast.AST, keyword: str | None, skipped: int
 ) -> list[ast.arg]:
     """The parameters that may get an argument."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass, field
 
 from dllint.finding import Finding
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.timing import in_loop
+from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import Def, dotted, last_name, nodes, root_name
 
 Assignment = ast.Assign | ast.AnnAssign
@@ -23,6 +25,10 @@ _REOPENED = frozenset(
 _STREAMS = ("builtins", "io", "codecs", "gzip", "bz2", "lzma", "pathlib", "cv2")
 _READS = ("read", "readline", "readlines", "readinto", "seek", "grab", "set")
 _SET_UP = ("create_function", "executescript", "enable_load_extension", "setpassword", "load_extension")
+_CONFIGURES = re.compile(r"PRAGMA|ATTACH| TEMP", re.IGNORECASE)
+_WRITES = re.compile(
+    r"""['"]\s*(INSERT|UPDATE|DELETE|REPLACE|CREATE|DROP|ALTER)\s|\bwrite=True""", re.IGNORECASE
+)
 _PARTS = ("begin", "cursor", "open_db")
 HOOKS = ("__slots__", "__reduce__", "__reduce_ex__", "__setattr__", "__getattribute__")
 
@@ -37,6 +43,10 @@ class Handle:
     statements: list[Assignment]
     # The `self.x = None` of a branch that opens nothing, or of the time before it opens.
     absences: list[ast.Assign] = field(default_factory=list)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.kind.partition(".")[0] in _STREAMS
 
     @property
     def attributes(self) -> list[str]:
@@ -129,7 +139,14 @@ def _reopenable_kind(module: Module, finding: Finding) -> str:
         letters = getattr(mode, "value", None)
         if not isinstance(letters, str) or not letters.startswith(("r", "b")) or "+" in letters:
             raise NoFix("it may be open for writing")
-    if "fileobj" in keywords or any(":memory:" in str(found.value) for found in nodes(call, ast.Constant)):
+    if str(getattr(keywords.get("mmap_mode"), "value", "r")) not in ("r", "None"):
+        raise NoFix("it may be open for writing")
+    is_temporary = bool(call.args) and getattr(call.args[0], "value", None) == ""
+    if (
+        "fileobj" in keywords
+        or is_temporary
+        or any(":memory:" in str(found.value) for found in nodes(call, ast.Constant))
+    ):
         raise NoFix("it has no file of its own")
     return kind
 
@@ -255,24 +272,34 @@ def _check_uses(module: Module, handle: Handle) -> None:
         uses += module.uses(local.id, handle.method)
     reads = [use for use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
     early = [use for use in reads if module.inside(use, handle.method)]
-    for use in early:
-        parent = module.parent[use]
-        call = module.call_of(parent) if isinstance(parent, ast.Attribute) else None
-        source = ast.unparse(call).upper() if call else ""
-        configures = last_name(parent) in _SET_UP or any(
-            word in source for word in ("PRAGMA", "ATTACH", " TEMP")
-        )
-        if configures or isinstance(getattr(parent, "ctx", None), ast.Store):
-            raise NoFix("the method configures it")
-    if handle.kind.partition(".")[0] in _STREAMS and any(_moves_position(module, use) for use in early):
-        later = [use for use in reads if use not in early and _moves_position(module, use)]
-        seeking = {module.scope[use] for use in later if last_name(module.parent[use]) in ("seek", "set")}
+    for use in reads:
+        check_state_is_not_kept(module, use)
+    if handle.is_stream and any(moves_position(module, use) for use in early):
         rewound = ast.unparse(module.statement(max(early, key=module.start))).endswith(".seek(0)")
-        if not rewound and any(module.scope[use] not in seeking for use in later):
+        if not rewound and reads_on(module, handle):
             raise NoFix("reading goes on from where the method left off")
 
 
-def _moves_position(module: Module, use: ast.expr) -> bool:
+def check_state_is_not_kept(module: Module, use: ast.expr) -> None:
+    """Another process's handle would lack a setting, or what was written and not yet committed."""
+    parent = module.parent[use]
+    call = module.call_of(parent) if isinstance(parent, ast.Attribute) else None
+    source = ast.unparse(call) if call else ""
+    if last_name(parent) in _SET_UP or _CONFIGURES.search(source) or is_store(parent):
+        raise NoFix("it is configured after it is opened")
+    if last_name(parent) in ("commit", "put", "delete") or _WRITES.search(source):
+        raise NoFix("the code writes through it")
+
+
+def reads_on(module: Module, handle: Handle) -> bool:
+    """Whether a method other than the one that opens it reads from wherever it stands."""
+    uses = (use for use in own_uses(module, handle) if not module.inside(use, handle.method))
+    later = [use for use in uses if isinstance(use.ctx, ast.Load) and moves_position(module, use)]
+    seeking = {module.scope[use] for use in later if last_name(module.parent[use]) in ("seek", "set")}
+    return any(module.scope[use] not in seeking for use in later)
+
+
+def moves_position(module: Module, use: ast.expr) -> bool:
     parent = module.parent[use]
     if isinstance(parent, ast.Attribute):
         return parent.attr in _READS

@@ -10,6 +10,7 @@ from dllint.fixes import functions, imports, instance, layout, naming
 from dllint.fixes.callers import Callers
 from dllint.fixes.captures import Captures, binding_point, captures_of
 from dllint.fixes.classes import free_class
+from dllint.fixes.codebase import Global
 from dllint.fixes.conditions import check_names_are_not_listed
 from dllint.fixes.module import NoFix, nameless
 from dllint.fixes.patch import Patch
@@ -301,6 +302,7 @@ class _Hoister:
                 and module.binders(old.name, module.tree) == [old]
                 and not module.has_star_import
                 and not self.patch.codebase.attributes(old.name)
+                and not self.patch.codebase.rebindings(Global(module, old.name))
             ):
                 return old.name
         return None

@@ -58,6 +58,8 @@ def bind_attributes(
         own = [store for user, store in stores if any(user.inside(store, member) for member in family)]
         if read.attr in members or read.attr.lstrip("_") in taken:
             return None
+        if patch.codebase.is_assigned_by_string(read.attr):
+            return None
         if not all(
             store in module.parent and _set_up_before(module, store, method, function) for store in own
         ):
@@ -74,7 +76,7 @@ def bind_attributes(
             raise NoFix("two attributes would share a name")
         patch.replace(read, name)
     _clear(module, values, function, move)
-    patch.risk(f"`{next(iter(bound.values()))}` is read at once")
+    patch.risk(f"`{next(iter(bound.values()))}` is read at once, so later values of it are missed")
     return bound
 
 

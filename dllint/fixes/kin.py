@@ -6,10 +6,10 @@ import ast
 import re
 
 from dllint.finding import Finding
-from dllint.fixes.handles import HOOKS, Handle, is_closed
+from dllint.fixes.handles import HOOKS, Handle, check_state_is_not_kept, is_closed, moves_position, reads_on
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
-from dllint.syntax.nodes import dotted, last_name, nodes
+from dllint.syntax.nodes import Loop, last_name, nodes
 
 # These keep their state in `__dict__`, and leave pickling to Python.
 _PLAIN_BASE = re.compile(
@@ -39,6 +39,8 @@ def check_kin(patch: Patch, finding: Finding, handle: Handle) -> None:
             found.value in handle.attributes for found in nodes(cls, ast.Constant) if _is_key(home, found)
         ):
             raise NoFix("the attribute is used by its name")
+    if any(map(codebase.is_assigned_by_string, handle.attributes)):
+        raise NoFix("the attribute is used by its name")
     for user, use in (found for name in handle.attributes for found in codebase.attributes(name)):
         is_kin = any(home is user and user.inside(use, cls) for home, cls in family)
         is_edited = user is module and any(
@@ -51,14 +53,18 @@ def check_kin(patch: Patch, finding: Finding, handle: Handle) -> None:
             and (not isinstance(use.ctx, ast.Load) or (is_kin and is_closed(user, use)))
         ):
             raise NoFix("other code assigns or closes the attribute")
+        if is_ours and not is_edited:
+            check_state_is_not_kept(user, use)
+            if handle.is_stream and moves_position(user, use) and reads_on(module, handle):
+                raise NoFix("reading goes on from where other code left off")
     _check_opens_later(patch, finding, handle, descendants)
 
 
 def _is_key(module: Module, text: ast.Constant) -> bool:
-    """As in `self.__dict__["file"]` and `setattr(self, "file", None)`."""
+    """As in `self.__dict__["file"]`."""
     parent = module.parent[text]
     holder = getattr(getattr(parent, "func", parent), "value", parent)
-    return last_name(holder) in ("__dict__", "vars", "state") or last_name(parent) in ("setattr", "delattr")
+    return last_name(holder) in ("__dict__", "vars", "state")
 
 
 def _check_opens_later(
@@ -71,15 +77,27 @@ def _check_opens_later(
         around = [maker, *user.ancestors(maker)]
         if any(_is_tried(user, inner) for inner in around[:-1]):
             raise NoFix("a failure to open it is handled where it opens now")
-    starts = {place.path: codebase.module(place.path).offset(place) for place in finding.places("iteration")}
     for user in {user for user, _ in makers}:
         for call in nodes(user.tree, ast.Call):
-            takes = (
-                _TAKES_FILES_AWAY.fullmatch(codebase.library_name(user, call.func))
-                or last_name(call) == "unlink"
+            name = codebase.library_name(user, call.func)
+            is_of_path = (
+                last_name(call) in ("rename", "replace") and len(call.args) == 1 and not call.keywords
             )
-            if takes and user.start(call) < starts.get(user.document.path, len(user.code)):
-                raise NoFix(f"`{dotted(call.func)}` may take the file away before it is opened")
+            takes = _TAKES_FILES_AWAY.fullmatch(name) or last_name(call) == "unlink" or is_of_path
+            if takes and not _is_after_all_use(user, call, finding):
+                raise NoFix(f"`{name or last_name(call)}` may take the file away before it is opened")
+
+
+def _is_after_all_use(module: Module, call: ast.Call, finding: Finding) -> bool:
+    """Workers open the file anew each time that the loader is iterated."""
+    loops = [found[0] for place in finding.places("iteration") if (found := module.covering(place))]
+    repeated = [outer for outer in module.ancestors(call) if isinstance(outer, Loop)]
+    return bool(loops) and all(
+        module.scope[loop] is module.scope[call]
+        and module.start(loop) < module.start(call)
+        and not any(module.inside(loop, outer) for outer in repeated)
+        for loop in loops
+    )
 
 
 def _is_tried(module: Module, statement: ast.AST) -> bool:

@@ -47,7 +47,7 @@ def register(finding: Finding, codebase: Codebase) -> Fix:
     ]
     if any(home.binders(target.attr, kin) for home, kin in family):
         raise NoFix("the class has an attribute of that name")
-    if not all(
+    if codebase.spellings(target.attr) or not all(
         use is target or (user.is_self(getattr(use, "value", use)) and _suits(user, use))
         for user, use in uses
     ):
@@ -76,7 +76,7 @@ def register(finding: Finding, codebase: Codebase) -> Fix:
         bare = isinstance(value, ast.Tuple) and not module.text(value).startswith("(")
         patch.insert(module.start(value), f"{wrapper}(" + "[" * bare)
         patch.insert(module.end(value), "]" * bare + ")")
-    patch.risk("the layers are then trained and saved, so old checkpoints lack keys")
+    patch.risk("the layers are then trained, saved and switched by `eval()`, so old checkpoints lack keys")
     return patch.fix(f"Keep the layers in a `{kind}`")
 
 

@@ -6,7 +6,16 @@ import ast
 
 from dllint.finding import Finding, Fix
 from dllint.fixes import imports, layout, naming
-from dllint.fixes.handles import Assignment, Handle, closers, is_closed, lineage, own_uses, target_of
+from dllint.fixes.handles import (
+    Assignment,
+    Handle,
+    closers,
+    is_closed,
+    lineage,
+    own_uses,
+    reads_on,
+    target_of,
+)
 from dllint.fixes.kin import check_kin
 from dllint.fixes.module import NoFix
 from dllint.fixes.patch import Patch
@@ -52,6 +61,8 @@ class _Rewrite:
         self._rewrite_closers()
         patch.define_method(handle.method, "\n".join([*self._properties(opening), *self._getstate()]))
         patch.risk("the file is then opened at first use")
+        if handle.is_stream and reads_on(self.module, handle):
+            patch.risk("each process reads it from the start, so workers may repeat one another's data")
         return patch.fix(f"Open `{handle.attributes[0]}` in each process and leave it out of the pickle")
 
     def _fresh(self, stem: str) -> str:

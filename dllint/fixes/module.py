@@ -136,6 +136,19 @@ class Module(Scopes):
         return path.parent.name if path.stem == "__init__" else path.stem
 
     @cached_property
+    def file_name(self) -> str:
+        return PurePath(self.document.path).name
+
+    @cached_property
+    def strings(self) -> dict[str, list[ast.Constant]]:
+        """Its string literals, by what follows their last dot or colon."""
+        found: dict[str, list[ast.Constant]] = {}
+        for node in self.scope:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                found.setdefault(node.value.replace(":", ".").rpartition(".")[2], []).append(node)
+        return found
+
+    @cached_property
     def aliases(self) -> list[ast.alias]:
         return [node for node in self.scope if isinstance(node, ast.alias)]
 

@@ -7,7 +7,7 @@ import builtins
 
 from dllint.finding import Finding, Fix
 from dllint.fixes import functions
-from dllint.fixes.codebase import Codebase
+from dllint.fixes.codebase import Codebase, Global
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
 from dllint.syntax.nodes import nodes, parameters
@@ -51,7 +51,7 @@ def respell_method(finding: Finding, codebase: Codebase) -> Fix:
     patch.edit(*module.name_span(method), right)
     uses = codebase.attributes(method.name)
     cls = module.scope[method]
-    if any(
+    if codebase.spellings(method.name) or any(
         user is not module or not (module.is_self(use.value) and module.inside(use, cls))
         for user, use in uses
     ):
@@ -60,7 +60,7 @@ def respell_method(finding: Finding, codebase: Codebase) -> Fix:
         raise NoFix("a subclass may override it by that name")
     for _, use in uses:
         patch.edit(module.end(use) - len(use.attr), module.end(use), right)
-    patch.risk("code outside the project may call it by its old name")
+    patch.risk(f"`{right}` then takes effect, and code outside the project may call it by its old name")
     return patch.fix(f"Rename `{method.name}` to `{right}`")
 
 
@@ -72,7 +72,8 @@ def _index_name(patch: Patch, method: ast.FunctionDef, outer: list[ast.Name]) ->
     likely = [name for name in _INDEX_NAMES if name in undefined] or sorted(undefined & indexing)
     if len(likely) == 1 or (len(undefined) == 1 and not module.has_star_import):
         name = likely[0] if likely else undefined.pop()
-        if module.has_star_import or not likely or any(name in piece.words for piece in module.broken):
+        may_be_given = module.has_star_import or patch.codebase.is_rebound(Global(module, name))
+        if may_be_given or not likely or any(name in piece.words for piece in module.broken):
             patch.risk(f"`{name}` may be meant as a global")
         return name
     if likely:

@@ -6,11 +6,13 @@ import ast
 from collections.abc import Callable
 
 from dllint.fixes import imports, layout
+from dllint.fixes.codebase import Global
 from dllint.fixes.conditions import is_constant
 from dllint.fixes.handles import Assignment, Handle, target_of, value_of
 from dllint.fixes.module import NoFix
 from dllint.fixes.patch import Patch
 from dllint.fixes.pickling import obstacles
+from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import dotted, last_name, root_name
 
 
@@ -103,7 +105,12 @@ class Reopening:
         if root is None or not dotted(value) or module.owner_of(root) is not module.tree:
             return False
         binders = module.binders_of(root)
-        return len(binders) <= 1 and all(map(module.importable, binders))
+        if len(binders) > 1 or not all(map(module.importable, binders)):
+            return False
+        # It is read later than it was, so it must not change.
+        codebase = self.patch.codebase
+        is_set = isinstance(value, ast.Attribute) and codebase.is_assigned(value.attr)
+        return not is_set and not codebase.is_rebound(Global(module, root.id))
 
     def _existing(self, value: ast.expr) -> str | None:
         """An attribute that the object already has for this value, and never changes."""
@@ -122,5 +129,14 @@ class Reopening:
                 continue
             copies = dotted(module.value_of(store) or store) == dotted(value)
             if dotted(store) == dotted(value) or (copies and len(module.binders(dotted(value), method)) == 1):
-                return store.attr
+                return None if self._is_assigned_from_outside(store.attr) else store.attr
         return None
+
+    def _is_assigned_from_outside(self, name: str) -> bool:
+        codebase = self.patch.codebase
+        heirs = codebase.descendants(self.module, self.handle.cls)[1:]
+        stores = [(user, use) for user, use in codebase.attributes(name) if is_store(use)]
+        return codebase.is_assigned_by_string(name) or any(
+            not user.is_self(use.value) or any(user.inside(use, heir) for _, heir in heirs)
+            for user, use in stores
+        )

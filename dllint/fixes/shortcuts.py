@@ -82,7 +82,7 @@ def _operator(patch: Patch, function: ast.Lambda, own: list[str]) -> Reference |
     if not _have_values(module, function, given):
         return None
     if names:
-        patch.risk(f"`{names[0]}` is bound at once, and can change later")
+        patch.risk(f"`{names[0]}` is bound at once, so its later values are missed")
     return f"{imports.spell(patch, f'operator.{name}', function, bare=True)}({text})", []
 
 
@@ -136,7 +136,8 @@ def _target(
             return None
         methods = module.binders(last_name(callee), cls)
         is_only = len(methods) == len(patch.codebase.methods(last_name(callee))) == 1
-        return methods[0] if is_only and _is_plain(methods[0]) else None
+        is_replaced = patch.codebase.is_assigned(last_name(callee))
+        return methods[0] if is_only and not is_replaced and _is_plain(methods[0]) else None
     if not is_settled(patch, root, module.top(function)):
         return None
     if qualified.removeprefix("builtins.") in _BUILTINS or qualified == "collections.defaultdict":

@@ -10,7 +10,9 @@ from dllint.finding import Finding, Fix
 from dllint.fixes.escapes import Escapes, Place
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
+from dllint.fixes.reflection import is_namespace, reads_any_attribute
 from dllint.fixes.timing import in_loop
+from dllint.syntax.effects import CHANGING, is_store
 from dllint.syntax.nodes import dotted, last_name
 
 _READERS = ("len", "list", "sorted", "tuple", "set", "enumerate", "zip", "iter", "sum", "min", "max")
@@ -29,8 +31,10 @@ def to_list(patch: Patch, finding: Finding) -> Fix:
     patch.insert(module.end(call), ")")
     places = Escapes(codebase).follow([Place(module, call)])
     if any(_is_set_operation(place.module, place.node) for place in places if _is_view(place, call)):
-        raise NoFix("it is used as a set")
+        raise NoFix("it is used as a set, or compared as one")
     if not _is_final(patch, call.func.value, call):
+        if _is_changed_later(patch, call.func.value, call):
+            raise NoFix("the dict changes later, and a list would not follow it")
         patch.risk("the list does not follow later changes to the dict")
     statement = module.statement(call)
     targets = getattr(statement, "targets", []) if getattr(statement, "value", None) is call else []
@@ -39,7 +43,8 @@ def to_list(patch: Patch, finding: Finding) -> Fix:
     private = (
         module.is_script or call.func.attr == "values" or (kept and last_name(targets[0]).startswith("_"))
     )
-    if not (kept and private and all(_only_reads(user, use) for user, use in uses)):
+    is_only_read = kept and all(_only_reads(user, use) for user, use in uses)
+    if not (private and is_only_read) or _may_be_read_unnamed(patch):
         patch.risk("other code may tell a list from a view")
     return patch.fix(f"Store a list of the {call.func.attr}")
 
@@ -49,11 +54,17 @@ def _is_view(place: Place, view: ast.Call) -> bool:
     node = place.node
     binders = place.module.binders_of(node) if isinstance(node, ast.Name) else []
     is_item = any(not isinstance(b, ast.arg) and place.module.value_of(b) is None for b in binders)
-    return node is view or (bool(dotted(node)) and not is_item)
+    is_named = (
+        bool(dotted(node)) or last_name(node) == "getattr" or is_namespace(getattr(node, "value", node))
+    )
+    return node is view or (is_named and not is_item)
 
 
 def _uses(patch: Patch, module: Module, target: ast.expr) -> list[tuple[Module, ast.expr]]:
-    found: Sequence[tuple[Module, ast.expr]] = patch.codebase.attributes(last_name(target))
+    found: Sequence[tuple[Module, ast.expr]] = [
+        *patch.codebase.attributes(last_name(target)),
+        *patch.codebase.spellings(last_name(target)),
+    ]
     if isinstance(target, ast.Name):
         found = patch.codebase.uses_of(module, target, target.id)
     return [(user, use) for user, use in found if use is not target]
@@ -61,14 +72,35 @@ def _uses(patch: Patch, module: Module, target: ast.expr) -> list[tuple[Module, 
 
 def _is_set_operation(module: Module, use: ast.AST) -> bool:
     parent = module.parent[use]
-    is_ordered = isinstance(parent, ast.Compare) and isinstance(
-        parent.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE
-    )
-    return (
-        is_ordered
-        or isinstance(parent, ast.BinOp | ast.AugAssign)
-        or last_name(parent) in ("isdisjoint", "mapping")
-    )
+    if isinstance(parent, ast.Compare):
+        return not isinstance(parent.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
+    return isinstance(parent, ast.BinOp | ast.AugAssign) or last_name(parent) in ("isdisjoint", "mapping")
+
+
+def _may_be_read_unnamed(patch: Patch) -> bool:
+    """Whether the file, or one that imports it, reads attributes whose names it does not spell."""
+    return any(map(reads_any_attribute, [patch.module, *patch.codebase.users(patch.module)]))
+
+
+def _is_changed_later(patch: Patch, mapping: ast.expr, view: ast.Call) -> bool:
+    """Whether code is in sight that changes the dict once the view is made."""
+    module = patch.module
+    uses = _uses(patch, module, mapping) if dotted(mapping) else []
+    if isinstance(mapping, ast.Name):
+        stores = (target for _, use in uses for target in getattr(module.parent.get(use), "targets", ()))
+        uses += [
+            use
+            for target in stores
+            if isinstance(target, ast.Attribute)
+            for use in _uses(patch, module, target)
+        ]
+    for user, use in uses:
+        parent = user.parent[use]
+        is_earlier = user.scope[use] is module.scope[view] and user.start(use) < module.start(view)
+        is_write = (isinstance(parent, ast.Subscript) and is_store(parent)) or last_name(parent) in CHANGING
+        if is_write and getattr(parent, "value", None) is use and not is_earlier:
+            return True
+    return False
 
 
 def _only_reads(module: Module, use: ast.expr) -> bool:

@@ -87,6 +87,11 @@ SEQUELS = [
     "class Holder:\n    method = build.make(1, plan)\nprint(type(Holder().method) is types.MethodType)",
     "print(sorted(name for name in vars(build) if not name.startswith('__')))",
     "print(build.make(2, plan)(1), build.make(2, plan)(1))",
+    "made = build.make(2, plan)\nsetattr(build, 'add', max)\nprint(made(1))",
+    "made = build.make(2, plan)\nvars(build).update(add=max, LIMIT=0)\nprint(made(1))",
+    "from unittest import mock\nmade = build.make(2, plan)\nwith mock.patch('build.add', max):\n    print(made(1))",
+    "print(getattr(loader.dataset, 'names', 0) == getattr(data.Rows(None, 'ba'), 'names', 0))",
+    "print(vars(data.Rows(None))['names'] == vars(data.Rows(None, 'ba'))['names'])",
 ]
 BUILD = """\
 import settings
@@ -139,8 +144,9 @@ DATA = """\
 import copy, inspect, types
 
 class Rows:
-    def __init__(self, transform):
+    def __init__(self, transform, letters="ab"):
         self.transform = transform
+        self.names = {names}
 
     def __len__(self):
         return 2
@@ -150,6 +156,9 @@ class Rows:
 
 def clone(loader):
     return {clone}(loader)
+
+if __name__ == "__main__":
+    pass
 """
 MAIN = """\
 import types
@@ -209,7 +218,9 @@ def program(seed):
         "settings.py": "GAIN = 1\n\nclass Kind:\n    pass\n",
         "scoring.py": "def partial(guess):\n    return 'scored'\n",
         "data.py": DATA.format(
-            call=indent(rng.choice(CALLS), " " * 8), clone=rng.choice(["copy.deepcopy", "copy.copy"])
+            call=indent(rng.choice(CALLS), " " * 8),
+            clone=rng.choice(["copy.deepcopy", "copy.copy"]),
+            names=rng.choice(["letters", "letters", "{letter: 0 for letter in letters}.keys()"]),
         ),
         "build.py": BUILD.format(
             imports="from scoring import *" if clash == "takes" else "",

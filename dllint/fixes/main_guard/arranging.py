@@ -11,23 +11,19 @@ from dataclasses import dataclass
 from dllint.finding import Finding, Fix
 from dllint.fixes import imports, layout
 from dllint.fixes.codebase import Codebase, Global
-from dllint.fixes.guard_needs import Needs
+from dllint.fixes.main_guard.needs import Needs
+from dllint.fixes.main_guard.repeating import check_repeatable, reads_files
+from dllint.fixes.main_guard.script import Script
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
-from dllint.syntax.nodes import Def, Definition, Import, dotted, is_main_guard, last_name, nodes, root_name
-from dllint.syntax.scopes import header
+from dllint.syntax.nodes import Definition, Import, dotted, is_main_guard, last_name, nodes, walk
+from dllint.syntax.scopes import bound_by
 
-# Calls that neither have an effect nor depend on one.
-_PURE = re.compile(
-    r"builtins\.(?!open|input|print|next|eval|exec)|math\.|argparse\.|functools\.|collections\.|re\.compile"
-    r"|os\.path\.(join|dirname|abspath|basename|expanduser)|pathlib\.Path$|logging\.getLogger|dataclasses\."
-    r"|torch\.(device|tensor|arange|zeros|ones|no_grad|cuda\.is_available)$|numpy\.(array|arange|zeros|ones)$"
-    r"|torchvision\.transforms\.|albumentations\."
+# These make no constants, and belong with the work that uses them.
+_WORK = re.compile(r"argparse\.|torch\.(nn|optim|utils)\.")
+_HARMLESS_EARLY = re.compile(
+    r"warnings\.|matplotlib\.use|cv2\.set|cv2\.ocl|torch\.multiprocessing\.set_sharing"
 )
-_PURE_METHODS = re.compile(
-    r"add_\w*(argument|group)\w*|parse_\w*args|set_defaults|format|items|append|setter"
-)
-_HARMLESS_EARLY = re.compile(r"warnings\.|matplotlib\.use|cv2\.|torch\.multiprocessing\.set_sharing")
 
 
 @dataclass
@@ -50,18 +46,21 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     loaders = [found[0] for place in finding.places("loader") if (found := module.covering(place))]
     loaders += [call for call in nodes(module.tree, ast.Call) if last_name(call).endswith("Loader")]
     patch = Patch(module, codebase)
-    needs = Needs(
-        patch, loaders or [module.at(finding.location, ast.AST)], _imported_elsewhere(module, codebase)
-    )
+    script = Script(module, codebase)
+    loaders = loaders or [module.at(finding.location, ast.AST)]
+    needs = Needs(script, flagged, loaders, _imported_elsewhere(module, codebase))
     blocks = _blocks(module)
     for block in blocks:
-        block.stays = any(statement in needs.statements for statement in block.statements)
+        block.stays = block.statements[0] in needs.statements
     _check_no_iteration_stays(module, blocks, flagged, loaders)
-    _leave_constants(module, blocks, flagged)
+    reads = check_repeatable(script, needs)
+    _leave_constants(script, blocks, flagged)
     first = next(index for index, block in enumerate(blocks) if not block.stays)
     start = blocks[first].start
-    patch.edit(start, blocks[-1].end, _arranged(module, blocks[first:]))
+    patch.edit(start, blocks[-1].end, _arranged(script, blocks[first:]))
     patch.risk("importing the script then runs none of it")
+    if read := next(filter(reads_files, reads), None):
+        patch.risk(f"each worker runs {read} again, so what that reads must not change during a run")
     return patch.fix("Put the script's work under a main guard")
 
 
@@ -83,7 +82,7 @@ def _check_no_iteration_stays(
     names = {dotted(target) for call in loaders for target in getattr(module.parent[call], "targets", ())}
     for statement in (found for block in blocks if block.stays for found in block.statements):
         if statement is flagged:
-            raise NoFix("workers need what the work itself computes")
+            raise NoFix("workers read what the statement that starts them computes")
         if not isinstance(statement, Definition) and not is_main_guard(statement):
             reads = [name for name in nodes(statement, ast.Name) if isinstance(name.ctx, ast.Load)]
             if any(
@@ -93,84 +92,72 @@ def _check_no_iteration_stays(
                 raise NoFix("workers need something that comes from a loader")
 
 
-def _leave_constants(module: Module, blocks: list[_Block], flagged: ast.stmt) -> None:
+def _leave_constants(script: Script, blocks: list[_Block], flagged: ast.stmt) -> None:
     """Settings at the top of the script, and constants in capitals, read better where they are."""
     leading = True
     kept: set[ast.stmt] = set()
     for block in blocks:
         statement = block.statements[0]
         if not block.stays and len(block.statements) == 1 and statement is not flagged:
-            name = _constant(module, statement, kept)
+            name = _constant(script, statement, kept)
             block.stays = bool(name) and (leading or name.isupper())
         leading &= block.stays
         kept.update(block.statements if block.stays else ())
 
 
-def _constant(module: Module, statement: ast.stmt, kept: set[ast.stmt]) -> str:
+def _constant(script: Script, statement: ast.stmt, kept: set[ast.stmt]) -> str:
     """The name that the statement gives its only value, from nothing but what stays."""
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or not _is_pure(module, statement):
+    module = script.module
+    if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return ""
     name = dotted(statement.targets[-1] if isinstance(statement, ast.Assign) else statement.target)
-    inputs = [found for use in module.free_names(statement) for found in module.binders_of(use)]
-    known = all(module.top(found) in kept or module.top(found) is statement for found in inputs)
-    # A parser belongs with its arguments.
-    whole = not nodes(statement, ast.Lambda) and "ArgumentParser" not in module.text(statement)
-    return name if known and whole and len(module.binders(name, module.tree)) == 1 else ""
+    is_work = any(_WORK.match(module.qualified(call.func)) for call in nodes(statement, ast.Call))
+    if is_work or nodes(statement, ast.Lambda) or len(module.binders(name, module.tree)) != 1:
+        return ""
+    step = script.on_import(module, statement)
+    if step.actions or any(isinstance(node, ast.stmt) for node in step.reach.nodes - {statement}):
+        return ""
+    inputs = step.named - {Global(module, name)}
+    changers = (found for variable in inputs for found in script.changers(variable))
+    return name if kept.issuperset(changers) else ""
 
 
-def _is_pure(module: Module, statement: ast.stmt) -> bool:
-    """Whether it gives the same if it runs before the work above it."""
-    if isinstance(statement, Import):
-        # The work may be what makes a module importable.
-        sources = [getattr(statement, "module", alias.name) or "" for alias in statement.names]
-        known = sys.stdlib_module_names | imports.packages_above(module, module.top(statement))
-        return all(source.partition(".")[0] in known for source in sources)
-    if isinstance(statement, ast.ClassDef):
-        parts: list[ast.AST] = [*header(statement)]
-        if not all(_is_pure(module, member) for member in statement.body):
-            return False
-    else:
-        parts = [*header(statement)] if isinstance(statement, Def) else [statement]
-    calls = [call for part in parts for call in nodes(part, ast.Call)]
-    return not is_main_guard(statement) and all(
-        _PURE.match(module.qualified(call.func)) or _PURE_METHODS.fullmatch(last_name(call)) for call in calls
-    )
-
-
-def _can_go_first(module: Module, block: _Block, waiting: list[_Block]) -> bool:
+def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
     """Whether a block that stays can be put above the work that now precedes it."""
-    start, end = waiting[0].start, waiting[-1].end
+    module = script.module
+    work = [statement for found in waiting for statement in found.statements]
+    named = set().union(*(script.in_main(statement).named for statement in work))
+    may_stop = any(
+        isinstance(part, ast.Raise | ast.Assert) or last_name(part) == "exit" for part in walk(work)
+    )
     for statement in block.statements:
-        action = statement.value if isinstance(statement, ast.Expr) else None
-        if isinstance(action, ast.Call) and _HARMLESS_EARLY.match(module.qualified(action.func)):
-            continue
-        if not _is_pure(module, statement):
+        step = script.on_import(module, statement)
+        if any(not _HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
             return False
-        for name in _changed_by(module, statement):
-            binders = module.binders(name, module.tree)
-            if not any(module.start(binder) < module.start(statement) for binder in binders):
-                continue
-            # The work has seen an earlier value, or it is a setting of the process.
-            is_setting = any(isinstance(binder, ast.alias) for binder in binders)
-            seen = any(start <= module.start(use) < end for use in module.uses(name, module.tree))
-            if is_setting or seen or len(binders) > 1:
-                return False
+        imported = [node for home, node in step.reach.sites if home is module and isinstance(node, Import)]
+        if not all(_is_importable_early(module, found) for found in imported):
+            return False
+        if may_stop and step.named - step.changed and not isinstance(statement, Definition):
+            return False
+        # The work would see the new value, or would overwrite it.
+        bound = {Global(module, name) for name in bound_by([statement])}
+        if any(statement in script.changers(variable) for variable in named) or any(
+            found in work for variable in bound for found in script.changers(variable)
+        ):
+            return False
     return True
 
 
-def _changed_by(module: Module, statement: ast.stmt) -> list[str]:
-    if isinstance(statement, Definition):
-        return [statement.name]
-    parts = [
-        part for part in ast.walk(statement) if isinstance(getattr(part, "ctx", None), ast.Store | ast.Del)
-    ]
-    parts += [action.value for action in nodes(statement, ast.Expr)]
-    roots = filter(None, map(root_name, parts))
-    return [root.id for root in roots if module.owner_of(root) is module.tree]
+def _is_importable_early(module: Module, statement: Import) -> bool:
+    """The work may be what makes a module importable."""
+    sources = [getattr(statement, "module", alias.name) or "" for alias in statement.names]
+    known = sys.stdlib_module_names | imports.packages_above(module, module.top(statement))
+    return statement.names[0].name != "*" and all(source.partition(".")[0] in known for source in sources)
 
 
-def _arranged(module: Module, blocks: list[_Block]) -> str:
+def _arranged(script: Script, blocks: list[_Block]) -> str:
     """The script from its first work on, in its own order as far as that matters."""
+    module = script.module
     sections: list[str] = []
     outside: list[_Block] = []
     waiting: list[_Block] = []
@@ -180,7 +167,7 @@ def _arranged(module: Module, blocks: list[_Block]) -> str:
         elif waiting and _is_plain_guard(block):
             sections += [_joined(module, outside), _guarded(module, waiting, block)]
             outside, waiting = [], []
-        elif waiting and not _can_go_first(module, block, waiting):
+        elif waiting and not _can_go_first(script, block, waiting):
             above = [found for found in outside if found.start < waiting[-1].start]
             sections += [_joined(module, above), _guarded(module, waiting)]
             outside, waiting = [*outside[len(above) :], block], []

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from dllint.fixes.effects import changes
 from dllint.fixes.module import Module
-from dllint.syntax.nodes import Def, Definition, Function, last_name
+from dllint.syntax.nodes import Def, Definition, Function
 
 _DATASET_METHODS = {"__getitem__", "__iter__", "get"}
 
 
 def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
-    """`loaders` are the expressions that build them, or that lead to where they are built."""
+    """`loaders` are the expressions that build them, lead to where they are built, or feed a pool."""
     feeding = _feeding(module, loaders)
     for definition, scope in module.scope.items():
         if (
@@ -22,7 +22,7 @@ def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
             or module.under_guard(definition)
         ):
             continue
-        feeds = definition.name in feeding
+        feeds = definition.name in feeding or definition in loaders
         if isinstance(definition, ast.ClassDef):
             members = {getattr(member, "name", "") for member in definition.body}
             is_dataset = bool(members & _DATASET_METHODS) and "forward" not in members
@@ -30,8 +30,7 @@ def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
                 yield definition
             continue
         uses = module.uses(definition.name, module.tree)
-        starts_process = any(last_name(module.parent[use]) == "spawn" for use in uses)
-        if starts_process or (feeds and any(_is_callback(module, use) for use in uses)):
+        if feeds and any(_is_callback(module, use) for use in uses):
             yield definition
         elif feeds or any(module.inside(loader, definition) for loader in loaders):
             inner = (found for statement in definition.body for found in ast.walk(statement))

@@ -1,0 +1,127 @@
+"""All that some code does besides computing values."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from dllint.fixes.main_guard.libraries import DRAWS_IN_USE, Kind, argument, kind_of_function, kind_of_method
+from dllint.fixes.main_guard.sources import Site, Sources
+from dllint.fixes.module import Module
+from dllint.syntax.effects import is_store
+from dllint.syntax.nodes import dotted, last_name
+
+_NO_ARGUMENTS = ast.Call(ast.Name("_"), [], [])
+# A spawned process starts with its parent's, as they are by then.
+INHERITED = ("os.environ", "sys.argv")
+_OWN_GENERATOR = re.compile(r"Random|RandomState|default_rng")
+_EXISTS = ("exists", "isdir", "is_dir")
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: Kind
+    # A library's dotted name, or a method's bare one.
+    name: str
+    site: Site
+
+    def __str__(self) -> str:
+        node = self.site.node
+        written = dotted(getattr(node, "func", node)) or self.name
+        return f"`{written}` ({self.site})"
+
+
+def actions_at(sources: Sources, site: Site) -> list[Action]:
+    module, node = site
+    if isinstance(node, ast.Call):
+        found = [_in_context(sources, action, node) for action in _of_call(sources, module, node)]
+        return [action for action in found if action.kind is not Kind.PURE]
+    if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        return []
+    name = sources.codebase.library_name(module, node.value if isinstance(node, ast.Subscript) else node)
+    if name and is_store(node):
+        return [Action(Kind.SETS, name, site)]
+    if name == "sys.stdin":
+        return [Action(Kind.VARIES, name, site)]
+    if name == "sys.stdout":
+        return [Action(Kind.PRINTS, name, site)]
+    if name in INHERITED and isinstance(node, ast.Subscript):
+        return [Action(Kind.READS, name, site)]
+    return []
+
+
+def actions_applied(sources: Sources, site: Site) -> list[Action]:
+    """For a library's name that went into something which is called."""
+    name = sources.codebase.library_name(*site)
+    if DRAWS_IN_USE.match(name):
+        return [Action(Kind.DRAWS, name, site)]
+    kind = kind_of_function(name, _NO_ARGUMENTS)
+    is_function = site.module.call_of(site.node) is None and not isinstance(
+        site.module.parent[site.node], ast.Attribute
+    )
+    # Most names that no table knows are constants.
+    if is_function and kind in (Kind.DRAWS, Kind.VARIES, Kind.PRINTS, Kind.WRITES):
+        return [Action(kind, name, site)]
+    return []
+
+
+def _of_call(sources: Sources, module: Module, call: ast.Call) -> Iterator[Action]:
+    codebase, site = sources.codebase, Site(module, call)
+    for home, callee in sources.of(Site(module, call.func)):
+        names = {codebase.library_name(home, callee)}
+        if isinstance(callee, ast.ClassDef):
+            names = codebase.ancestry(home, callee)[1]
+        elif isinstance(callee, ast.Name) and names == {""} and not isinstance(callee.ctx, ast.Store):
+            # It comes from `import *`, or from one of several imports.
+            binders = home.binders_of(callee)
+            if not binders or isinstance(binders[0], ast.alias):
+                names = {home.qualified(callee) if binders else callee.id}
+        elif isinstance(callee, ast.Attribute) and names == {""}:
+            yield Action(kind_of_method(ast.Call(callee, call.args, call.keywords)), callee.attr, site)
+        yield from (Action(kind_of_function(name, call), name, site) for name in sorted(names) if name)
+
+
+def _in_context(sources: Sources, action: Action, call: ast.Call) -> Action:
+    """What the call alone does not show."""
+    module, kind = action.site.module, action.kind
+    statement = module.statement(call)
+    if kind is Kind.PRINTS and _ends_the_program(module.block(statement)[-1]):
+        kind = Kind.PURE
+    elif last_name(call) in ("mkdir", "makedirs") and _makes_if_absent(module.parent[statement]):
+        kind = Kind.MAKES_FOLDER
+    elif last_name(call) in _EXISTS and _makes_if_absent(statement):
+        kind = Kind.PURE
+    elif kind is Kind.DRAWS and isinstance(call.func, ast.Attribute):
+        makers = sources.of(Site(module, call.func.value))
+        if makers and all(_OWN_GENERATOR.fullmatch(last_name(maker.node)) for maker in makers):
+            kind = Kind.PURE
+    elif kind is Kind.SEEDS and _may_be_none(sources, module, argument(call, 0, "seed")):
+        kind = Kind.DRAWS
+    elif action.name.startswith("sys.argv.") and action.name.endswith(("pop", "remove", "append", "insert")):
+        kind = Kind.SETS
+    return replace(action, kind=kind)
+
+
+def _may_be_none(sources: Sources, module: Module, seed: ast.expr | None) -> bool:
+    if seed is None:
+        return True
+    for source in sources.of(Site(module, seed)):
+        options = sources.option_defaults(source)
+        values = [source] if options is None else options
+        if not values or any(ast.unparse(value.node) == "None" for value in values):
+            return True
+    return False
+
+
+def _ends_the_program(statement: ast.stmt) -> bool:
+    """The main process did not come this way, or it would have no workers."""
+    return isinstance(statement, ast.Expr) and last_name(statement.value) in ("exit", "quit")
+
+
+def _makes_if_absent(statement: ast.AST) -> bool:
+    if not isinstance(statement, ast.If) or statement.orelse or not isinstance(statement.test, ast.UnaryOp):
+        return False
+    made = [last_name(getattr(inner, "value", inner)) for inner in statement.body]
+    return last_name(statement.test.operand) in _EXISTS and set(made) <= {"mkdir", "makedirs"}

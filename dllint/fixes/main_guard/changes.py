@@ -1,0 +1,130 @@
+"""What may change a global's value in place, under any name that it or a part of it comes to have."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from dllint.fixes.codebase import Codebase, Global
+from dllint.fixes.conditions import is_constant
+from dllint.fixes.escapes import Escapes, Place
+from dllint.fixes.module import Module
+from dllint.syntax.effects import CHANGING, is_store
+from dllint.syntax.nodes import last_name, parameters
+
+_CHANGING = re.compile(
+    "|".join(CHANGING)
+    + r"|sort|reverse|discard|pop\w+|(add|fit|set|merge|load)(_\w+)?|[a-z]\w*_|read(lines?)?|seek"
+)
+_REPORTING = re.compile(
+    r"info|debug|warning|error|exception|log|dump|head|describe|show|plot|close|mkdir|unlink|touch|rmdir"
+    r"|(save|write|print|to_)\w*"
+)
+_CHANGES_ITS_ARGUMENT = re.compile(
+    r"shuffle|next|setattr|delattr|heap\w+|insort\w*|(update|merge|add_)\w*|[a-z]\w*_"
+)
+_COPYING = re.compile(r"builtins\.(list|tuple|dict|sorted|reversed|zip|enumerate)|copy\.copy")
+# Any method of these, and any subscript, may change them.
+_CHANGED_BY_USE = re.compile(
+    r"defaultdict|Random|RandomState|default_rng|Generator|manual_seed|count|cycle|iter"
+)
+
+
+def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
+    home = variable.module
+    values = [home.value_of(binder) for binder in variable.binders]
+    if values and all(value and is_constant(value) for value in values):
+        return set()
+    is_touchy = any(value and _CHANGED_BY_USE.fullmatch(last_name(value)) for value in values)
+    aliases = _Aliases(codebase)
+    reads = [(user, use) for user, use in codebase.references(variable) if not is_store(use)]
+    places = aliases.follow(Place(user, use) for user, use in reads)
+    found = {place.node for place in places if _is_changed(codebase, place.module, place.node)}
+    if is_touchy:
+        uses = (place for place in places if place.node not in aliases.parts)
+        found |= {place.node for place in uses if _is_drawn_on(place.module, place.node)}
+    return found | aliases.augmented
+
+
+@dataclass
+class _Aliases(Escapes):
+    # The places that give an attribute or item of the value.
+    parts: set[ast.AST] = field(default_factory=set)
+    # The `+=` on another name for the whole.
+    augmented: set[ast.AST] = field(default_factory=set)
+
+    def onward(self, place: Place) -> Iterator[Place]:
+        module, node = place.module, place.node
+        parent = module.parent[node]
+        call = module.parent[parent] if isinstance(parent, ast.keyword) else parent
+        library = self.codebase.library_name(module, call.func) if isinstance(call, ast.Call) else ""
+        if _COPYING.fullmatch(library):
+            yield place.at(call, is_boxed=True)
+        elif library in ("builtins.vars", "builtins.getattr"):
+            yield place.at(call)
+        elif library or isinstance(parent, ast.AugAssign):
+            return
+        elif isinstance(parent, ast.Attribute) and not place.is_boxed and not place.calls:
+            yield from self._through_attribute(place, parent)
+        elif isinstance(parent, ast.Assign) and node in self.parts:
+            # Most parts are plain settings, and to follow them by the names of attributes would take in all.
+            names = (target for target in parent.targets if isinstance(target, ast.Name))
+            yield from (found for target in names for found in self._as_parts(self.bound(place, target)))
+        elif node in self.parts or isinstance(parent, ast.Subscript | ast.For | ast.comprehension):
+            yield from self._as_parts(super().onward(place))
+        else:
+            yield from super().onward(place)
+
+    def bound(self, place: Place, binder: ast.AST) -> Iterator[Place]:
+        module = place.module
+        is_assigned = isinstance(binder, ast.Name) and module.value_of(binder) is place.node
+        if isinstance(binder, ast.Name) and is_assigned and place.node not in self.parts:
+            binders = module.binders_of(binder)
+            self.augmented.update(
+                found for found in binders if isinstance(module.parent[found], ast.AugAssign)
+            )
+        return super().bound(place, binder)
+
+    def _as_parts(self, places: Iterator[Place]) -> Iterator[Place]:
+        for place in places:
+            self.parts.add(place.node)
+            yield place
+
+    def _through_attribute(self, place: Place, attribute: ast.Attribute) -> Iterator[Place]:
+        call = place.module.call_of(attribute)
+        if call is None:
+            yield from self._as_parts(iter([place.at(attribute)] if not is_store(attribute) else []))
+            return
+        if attribute.attr in ("get", "values", "items", "setdefault"):
+            yield from self._as_parts(iter([place.at(call)]))
+        for home, method in self.codebase.methods(attribute.attr):
+            if home.class_of(method):
+                yield from self.bound(Place(home, method), parameters(method)[0])
+
+
+def _is_changed(codebase: Codebase, module: Module, node: ast.AST) -> bool:
+    parent = module.parent[node]
+    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node and is_store(parent):
+        return True
+    if isinstance(parent, ast.Attribute) and (call := module.call_of(parent)):
+        if _CHANGING.fullmatch(parent.attr) or any(keyword.arg == "inplace" for keyword in call.keywords):
+            return True
+        # A library's method whose result is dropped is called for its effect.
+        is_dropped = isinstance(module.parent[call], ast.Expr)
+        return is_dropped and not _REPORTING.fullmatch(parent.attr) and not codebase.methods(parent.attr)
+    if isinstance(parent, ast.keyword):
+        return parent.arg in ("out", "namespace")
+    if isinstance(parent, ast.Call) and parent.args[:1] == [node]:
+        is_function = isinstance(parent.func, ast.Name) or codebase.library_name(module, parent.func)
+        is_changer = _CHANGES_ITS_ARGUMENT.fullmatch(last_name(parent))
+        return bool(is_changer and (is_function or last_name(parent) == "shuffle"))
+    return False
+
+
+def _is_drawn_on(module: Module, node: ast.AST) -> bool:
+    parent = module.parent[node]
+    if isinstance(parent, ast.Attribute):
+        return parent.attr not in ("keys", "values", "items", "get")
+    return isinstance(parent, ast.Subscript | ast.keyword)

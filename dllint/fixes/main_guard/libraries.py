@@ -1,0 +1,187 @@
+"""What a library's call does that matters if another process makes it again."""
+
+from __future__ import annotations
+
+import ast
+import re
+from enum import Enum, auto
+
+from dllint.syntax.nodes import last_name
+
+
+class Kind(Enum):
+    # The same arguments give the same result, and nothing outside the values changes.
+    PURE = auto()
+    READS = auto()
+    LOGS = auto()
+    # It changes a setting of its own process.
+    SETS = auto()
+    SEEDS = auto()
+    DRAWS = auto()
+    MAKES_FOLDER = auto()
+    VARIES = auto()
+    PRINTS = auto()
+    WRITES = auto()
+    UNKNOWN = auto()
+
+
+_LOGGING = "debug|info|warning|warn|error|exception|critical"
+_TRACKERS = r"(mlflow|wandb|neptune|comet_ml|clearml|aim|ray|atexit|signal|multiprocessing)\."
+# The first match counts, so a library's exceptions come before the library.
+_FUNCTIONS = [
+    (Kind.SEEDS, r"(numpy\.)?random\.seed$|torch\.(random\.)?manual_seed$|.*\.(seed_everything|set_seed)$"),
+    (
+        Kind.VARIES,
+        r"builtins\.(id|hash|input|breakpoint)$|time\.(?!sleep|strptime|mktime)|.*\.(now|utcnow|today)$|uuid\.uuid[14]"
+        r"|secrets\.|sys\.stdin|getpass\.getpass|os\.(urandom|getp?pid|times)|threading\.(get_|current_)"
+        r"|multiprocessing\.(current|parent)_process|random\.SystemRandom|torch\.(random\.)?(initial_)?seed$"
+        r"|.*\.get_(rng_)?state$|random\.getstate|torch\.cuda\.(mem|max_mem)|tempfile\.mktemp",
+    ),
+    (
+        Kind.WRITES,
+        r"os\.(remove|unlink|rmdir|rename|replace|truncate|link|symlink|mkdir|makedirs|chdir)|shutil\.(?!which|get_)"
+        r"|tempfile\.(?!gettempdir)|logging\.(handlers\.)?\w*FileHandler|.*\.(SummaryWriter|urlretrieve)$"
+        r"|(torch|numpy|scipy|joblib|safetensors|torchvision|torchaudio|matplotlib|omegaconf)\.(.*\.)?(save\w*|dump)$"
+        r"|(cv2|imageio|skimage|tifffile|soundfile|scipy|torchvision)\.(.*\.)?(imwrite|imsave|write\w*)$"
+        r"|pandas\.(to_pickle|ExcelWriter)",
+    ),
+    (Kind.PRINTS, r"builtins\.(print|help)$|pprint\.pp|sys\.stdout|rich\.print|tqdm\..*write$"),
+    (Kind.LOGS, rf"logging\.({_LOGGING}|log)$|warnings\.warn|sys\.stderr\.|loguru\.logger\.({_LOGGING})$"),
+    (
+        Kind.SETS,
+        r"sys\.(path\.|setrecursionlimit)|os\.(environ\.(setdefault|update|pop)|putenv)|warnings\.|site\.|dotenv\."
+        r"|matplotlib\.(use|pyplot\.(switch|ion|rc)|rc|style)|torch\.set_|torch\.multiprocessing\.set_sharing|copyreg\."
+        r"|cv2\.ocl|csv\.field_size_limit|logging\.(basicConfig|disable)|torch\.(cuda\.manual_seed|use_deterministic)"
+        rf"|(?!builtins\.|torch\.|{_TRACKERS})[\w.]+\.(register|set(?!up|diff))",
+    ),
+    (
+        Kind.DRAWS,
+        r"(numpy\.)?random\.(?!Random|default_rng|Generator|PCG64|MT19937|SeedSequence)|sklearn\..*(split|shuffle)$"
+        r"|torch\.(rand|normal|bernoulli|multinomial|poisson|utils\.data\..*random_split)|torchvision\.models\.[a-z]"
+        r"|torch\.nn\.(init\.|Linear|Bilinear|Conv|Embedding|RNN|LSTM|GRU|Transformer|Multihead|functional\.dropout)",
+    ),
+    (
+        Kind.READS,
+        r"os\.(listdir|scandir|walk|stat|access|getcwd|getenv|environ\.|path\.(exists|is[dfl]|get))|glob\.i?glob"
+        r"|pathlib\.Path\.cwd|numpy\.(load|genfromtxt|fromfile)|pandas\.read_(?!sql)|torch(audio)?\.load$|joblib\.load"
+        r"|(PIL\.Image|omegaconf\.OmegaConf|nibabel|librosa|toml)\.(open|load)$|torchvision\.(datasets\.|io\.read)"
+        r"|(cv2|imageio|skimage|tifffile|soundfile|scipy|matplotlib)\.(.*\.)?(imread|read|loadmat)$|.*\.load_file$"
+        r"|(transformers|tokenizers)\.\w*(Tokenizer|Processor|Extractor|Config)\w*\.from_|sentencepiece\.\w+Processor",
+    ),
+    (
+        Kind.UNKNOWN,
+        r"builtins\.(eval|exec|globals|locals|__import__)$|numpy\.(lib|ctypeslib)|logging\.config",
+    ),
+    (
+        Kind.PURE,
+        r"(builtins|abc|argparse|ast|base64|bisect|collections|configparser|contextlib|copy|csv|dataclasses|datetime"
+        r"|decimal|enum|fnmatch|fractions|functools|hashlib|heapq|inspect|itertools|json|math|numbers|operator|pathlib"
+        r"|pickle|platform|random|re|statistics|string|struct|textwrap|time|types|typing|typing_extensions|unicodedata"
+        r"|attr|attrs|pydantic|easydict|yaml|tomllib|omegaconf|yacs|packaging|regex|click|tqdm|einops"
+        r"|numpy|pandas|PIL|albumentations|tiktoken)\."
+        r"|os\.(path\.|fspath|cpu_count|sched_getaffinity)|sys\.(argv|exit|version|platform)|io\.(String|Bytes)IO"
+        r"|logging\.(getLogger|Formatter|StreamHandler|NullHandler)|threading\.R?Lock|multiprocessing\.cpu_count"
+        r"|tempfile\.gettempdir|shutil\.which|socket\.gethostname|hydra\.main|cv2\.(resize|cvtColor)"
+        r"|scipy\.(sparse\.\w+_matrix|signal|ndimage|special)|sklearn\.(preprocessing|feature_extraction)\."
+        r"|torch\.(\w+$|(nn|linalg|fft|special|optim|jit\.script|utils\.data)\b|.*\.is_(available|built)$)"
+        r"|torch\.cuda\.(device_count|get_device|is_)|(torchvision|torchaudio|monai)\.(transforms|functional)\.",
+    ),
+]
+# Any object that stays outside was made by one of the calls above, so these are the methods of their types.
+_METHODS = [
+    (
+        Kind.WRITES,
+        r"write_(text|bytes)|unlink|rmdir|touch|mkdir|chmod|(sym|hard)link_to|extractall|tofile|save\w*|export"
+        r"|to_(csv|pickle|parquet|json|hdf|excel|feather|sql|stata|orc|xml|html|latex|filename)|push_to_hub",
+    ),
+    (Kind.READS, r"read_(text|bytes)|exists|is_(file|dir)|stat|iterdir|r?glob|walk|merge_from_file"),
+    (Kind.PRINTS, r"print_\w+"),
+    (Kind.LOGS, _LOGGING),
+    (Kind.DRAWS, r"sample|(uniform|normal|random|bernoulli|exponential|cauchy|geometric)_"),
+    (Kind.VARIES, r"data_ptr|__hash__|now|today"),
+    (Kind.UNKNOWN, r"share_memory_?|show|plot"),
+]
+# By the position of the mode.
+_OPENERS = re.compile(
+    r"(builtins|io|codecs|gzip|bz2|lzma|tarfile)\.open|zipfile\.ZipFile|h5py\.File|tables\.open_file|netCDF4\.Dataset"
+)
+_OWN_GENERATORS = re.compile(r"(numpy\.)?random\.(Random|RandomState|default_rng|PCG64|MT19937|SeedSequence)")
+_SEED_KEYWORDS = ("random_state", "generator")
+# Objects that draw when they are called or iterated, and not when they are made.
+DRAWS_IN_USE = re.compile(
+    r"albumentations\.|.*\.(Rand[A-Zo]|ColorJitter|\w*Augment|\w*Masking|Dropout|\w*Loader$)"
+)
+
+
+def kind_of_function(name: str, call: ast.Call) -> Kind:
+    """`name` is dotted, and starts with its library."""
+    if _OPENERS.fullmatch(name):
+        return _opening(argument(call, 1, "mode"))
+    if name == "argparse.FileType":
+        return _opening(argument(call, 0, "mode"))
+    if name == "numpy.memmap":
+        return _opening(argument(call, 2, "mode") or ast.Constant("r+"))
+    if name == "numpy.load":
+        return _opening(argument(call, 1, "mmap_mode"))
+    if name == "lmdb.open":
+        return Kind.READS if _is_true(argument(call, None, "readonly")) else Kind.WRITES
+    if name == "logging.basicConfig" and argument(call, None, "filename"):
+        return Kind.WRITES
+    if name == "os.makedirs" and _is_true(argument(call, 2, "exist_ok")):
+        return Kind.MAKES_FOLDER
+    if _OWN_GENERATORS.fullmatch(name):
+        return Kind.PURE if _is_given(argument(call, 0, "seed")) else Kind.VARIES
+    return _unless_seeded(
+        next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN), call
+    )
+
+
+def kind_of_method(call: ast.Call) -> Kind:
+    """For a method of some value."""
+    name = last_name(call)
+    if name == "open":
+        return _opening(argument(call, 0, "mode"))
+    if name == "mkdir" and _is_true(argument(call, 2, "exist_ok")):
+        return Kind.MAKES_FOLDER
+    if name in ("rename", "replace"):
+        # Those of a path take one argument, and those of a string or a table more, or a dict.
+        is_of_path = len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Dict)
+        return Kind.WRITES if is_of_path else Kind.PURE
+    return _unless_seeded(
+        next((kind for kind, names in _METHODS if re.fullmatch(names, name)), Kind.PURE), call
+    )
+
+
+def generators_of(name: str) -> frozenset[str]:
+    """The global generators that a call which seeds or draws may concern."""
+    if name.startswith("random."):
+        return frozenset({"random"})
+    if name.startswith(("numpy.", "sklearn.")) or name == "sample":
+        return frozenset({"numpy"})
+    if name.startswith("torch") or name.endswith("_"):
+        return frozenset({"torch"})
+    return frozenset({"random", "numpy", "torch"})
+
+
+def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | None:
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((given.value for given in call.keywords if given.arg == keyword), None)
+
+
+def _opening(mode: ast.expr | None) -> Kind:
+    letters = mode.value if isinstance(mode, ast.Constant) else "w" if mode else None
+    return Kind.WRITES if set(str(letters or "r").partition(":")[0]) & set("wxa+") else Kind.READS
+
+
+def _unless_seeded(kind: Kind, call: ast.Call) -> Kind:
+    has_own_seed = any(_is_given(argument(call, None, keyword)) for keyword in _SEED_KEYWORDS)
+    return Kind.PURE if kind is Kind.DRAWS and has_own_seed else kind
+
+
+def _is_true(value: ast.expr | None) -> bool:
+    return isinstance(value, ast.Constant) and bool(value.value)
+
+
+def _is_given(value: ast.expr | None) -> bool:
+    return value is not None and ast.unparse(value) != "None"

@@ -1,0 +1,159 @@
+"""Whether what one call reads may be what another writes.
+
+A path is a pattern. `*` stands for any text, and `<name>` for a start that is known only by its name.
+`$NAME` is a variable of the environment.
+"""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import product, takewhile
+
+from dllint.fixes.main_guard.actions import Action
+from dllint.fixes.main_guard.libraries import Kind
+from dllint.fixes.main_guard.sources import Site, Sources
+from dllint.fixes.module import Module
+from dllint.syntax.nodes import last_name
+
+_ANY = "*"
+_MAX_DEPTH = 12
+_MAX_PATTERNS = 32
+_PATH_KEYWORD = re.compile(r"f|fp|dst|root|top|name|.*(file|path|dir).*")
+_TAKES_IT_SECOND = re.compile(r"torch\.save|.*save_(image|file)|joblib\.dump|shutil\.copy.*|.*urlretrieve")
+_TAKES_TWO = re.compile(r"os\.(rename|replace|link|symlink)|shutil\.move")
+_OF_ITS_OBJECT = re.compile(
+    r"(read|write)_\w+|is_\w+|open|exists|stat|iterdir|r?glob|walk|unlink|rmdir|touch|mkdir|rename|replace"
+)
+_SAME_PLACE = re.compile(
+    r"str|fspath|sorted|list|tqdm|enumerate|i?glob|abspath|realpath|normpath|expanduser|resolve|absolute|iterdir"
+)
+_PLACEHOLDER = re.compile(r"%[-+ #0-9.]*[a-z]|\{[^{}]*\}")
+
+
+def paths_of(sources: Sources, action: Action) -> set[str]:
+    module, node = action.site
+    if action.name.startswith(("os.environ", "os.getenv", "os.putenv")):
+        key = node.slice if isinstance(node, ast.Subscript) else next(iter(getattr(node, "args", ())), None)
+        return {f"${key.value!s}" if isinstance(key, ast.Constant) else "$*"}
+    if action.name.startswith("sys.argv"):
+        return {"<sys.argv>"}
+    if action.kind is Kind.SETS or not isinstance(node, ast.Call):
+        return set()
+    if action.name == "os.chdir":
+        return {_ANY}
+    if last_name(node) in ("getcwd", "cwd"):
+        return {"<cwd>"}
+    spelling = _Spelling(sources)
+    if _OF_ITS_OBJECT.fullmatch(action.name) and isinstance(node.func, ast.Attribute):
+        if action.name == "glob":
+            return spelling.joined(module, [node.func.value, *node.args], "/", 0)
+        given = [node.func.value, *(node.args if action.name in ("rename", "replace") else ())]
+    else:
+        first = int(bool(_TAKES_IT_SECOND.fullmatch(action.name)))
+        given = node.args[first : 2 if _TAKES_TWO.fullmatch(action.name) else first + 1]
+        given += [keyword.value for keyword in node.keywords if _PATH_KEYWORD.fullmatch(keyword.arg or "")]
+    if not given and action.name in ("os.listdir", "os.scandir"):
+        return {"."}
+    return {path for value in given for path in spelling.of(Site(module, value), 0)}
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether they may be the same, or one may be inside the other."""
+    if one.startswith("$") != other.startswith("$"):
+        return False
+    return all(map(_may_be_equal, _parts(one), _parts(other)))
+
+
+def _parts(path: str) -> list[str]:
+    parts = posixpath.normpath(path.replace("\\", "/")).split("/")
+    return [part for part in takewhile(lambda part: part != "**", parts) if part != "."]
+
+
+def _may_be_equal(one: str, other: str) -> bool:
+    if _ANY not in one or _ANY not in other:
+        return one == other or fnmatchcase(one, other) or fnmatchcase(other, one)
+    starts = sorted((one.partition(_ANY)[0], other.partition(_ANY)[0]), key=len)
+    ends = sorted((one.rpartition(_ANY)[2], other.rpartition(_ANY)[2]), key=len)
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+
+class _Spelling:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._known: dict[Site, set[str]] = {}
+
+    def of(self, site: Site, depth: int) -> set[str]:
+        if site not in self._known:
+            # A path that is made from itself, as in `path = join(path, name)`, adds nothing to its start.
+            self._known[site] = set()
+            leaves = self._sources.of(site) if depth < _MAX_DEPTH else []
+            found = {path for leaf in leaves for path in self._written(leaf, depth + 1)}
+            self._known[site] = found if leaves and len(found) <= _MAX_PATTERNS else {_ANY}
+        return self._known[site]
+
+    def joined(self, module: Module, parts: Sequence[ast.expr | str], separator: str, depth: int) -> set[str]:
+        parts = [part for part in parts if part != ""]
+        choices = [{part} if isinstance(part, str) else self.of(Site(module, part), depth) for part in parts]
+        # Only the start tells one place from another by its name.
+        for index, choice in enumerate(choices[1:], 1):
+            is_plain = len(choice) == 1 and "<" not in next(iter(choice))
+            choices[index] = choice if is_plain else {_ANY}
+        return {re.sub(r"\*+", _ANY, separator.join(chosen)) or "." for chosen in product(*choices)}
+
+    def _written(self, site: Site, depth: int) -> set[str]:
+        module, node = site
+        if isinstance(node, ast.Constant):
+            return set() if node.value is None else {str(node.value)}
+        if isinstance(node, ast.JoinedStr):
+            parts = [part.value if isinstance(part, ast.FormattedValue) else part for part in node.values]
+            return self.joined(module, parts, "", depth)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+            return self._filled(module, node.left, getattr(node.right, "elts", [node.right]), depth)
+        if isinstance(node, ast.BinOp):
+            return self.joined(
+                module, [node.left, node.right], "/" if isinstance(node.op, ast.Div) else "", depth
+            )
+        if isinstance(node, ast.List | ast.Tuple):
+            return {path for item in node.elts for path in self.of(Site(module, item), depth)}
+        if isinstance(node, ast.Call):
+            return self._returned(module, node, depth)
+        if isinstance(node, ast.Attribute) and node.attr == "parent":
+            return self._folders(Site(module, node.value), depth)
+        if last_name(node) == "__file__":
+            return {module.file_name}
+        key = node.slice if isinstance(node, ast.Subscript) else node
+        defaults = self._sources.option_defaults(site) or []
+        name = key.value if isinstance(key, ast.Constant) else last_name(node)
+        return {f"<{name!s}>", *(path for default in defaults for path in self.of(default, depth))}
+
+    def _returned(self, module: Module, call: ast.Call, depth: int) -> set[str]:
+        name = last_name(call)
+        is_method = isinstance(call.func, ast.Attribute) and not module.qualified(call.func)
+        subject = [getattr(call.func, "value", call)] if is_method else []
+        if name == "format" and subject:
+            return self._filled(module, subject[0], call.args, depth)
+        if name in ("Path", "PurePath", "joinpath", "getcwd", "cwd") or (name == "join" and not subject):
+            return self.joined(module, [*subject, *call.args], "/", depth)
+        given = [*subject, *call.args]
+        if given and _SAME_PLACE.fullmatch(name):
+            return self.of(Site(module, given[0]), depth)
+        if given and name in ("dirname", "with_name", "with_suffix"):
+            return self._folders(Site(module, given[0]), depth)
+        return {f"<{name}>"}
+
+    def _folders(self, site: Site, depth: int) -> set[str]:
+        return {posixpath.dirname(path) or (path if "<" in path else ".") for path in self.of(site, depth)}
+
+    def _filled(self, module: Module, template: ast.expr, values: Sequence[ast.expr], depth: int) -> set[str]:
+        found: set[str] = set()
+        for text in self.of(Site(module, template), depth):
+            first, *pieces = _PLACEHOLDER.split(text)
+            parts: list[ast.expr | str] = [first]
+            for index, piece in enumerate(pieces):
+                parts += [values[index] if len(values) == len(pieces) else _ANY, piece]
+            found |= self.joined(module, parts, "", depth)
+        return found

@@ -1,0 +1,79 @@
+"""Where a script may hand its code to a process that is no loader's worker."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from dllint.fixes.main_guard.libraries import Kind, kind_of_function
+from dllint.fixes.main_guard.script import Script
+from dllint.fixes.main_guard.sources import Site
+from dllint.syntax.nodes import Function, is_main_guard, last_name, nodes
+
+_STARTS = re.compile(
+    r"Pool|\w*Process|ProcessPool\w*|Parallel|spawn|start_processes|process_map|\w+_launcher"
+)
+_ASKS_FOR_PROCESSES = ("num_proc", "n_jobs", "processes", "nprocs")
+_SUBMITS = re.compile(r"\w*map\w*|\w*apply\w*|submit|filter|run_in_executor|delayed")
+
+
+def handovers(script: Script) -> Iterator[ast.AST]:
+    """The calls whose arguments may run in another process, and the classes that are one."""
+    module, codebase = script.module, script.codebase
+    has_processes = _starts_one(script.sources.behind([script.site(module.tree)]))
+    for call in nodes(module.tree, ast.Call):
+        library = codebase.library_name(module, call.func)
+        callee = codebase.definition(module, call.func)
+        if library and kind_of_function(library, call) is not Kind.UNKNOWN:
+            continue
+        if _STARTS.fullmatch(last_name(call)) or (
+            has_processes and not callee and _SUBMITS.fullmatch(last_name(call))
+        ):
+            yield call
+        elif library:
+            yield from _functions_given(script, call)
+        elif callee and callee[0] is not module:
+            code = script.sources.behind([Site(*callee)])
+            if _starts_one(code):
+                yield call
+            elif any(
+                last_name(found).endswith("Loader") for _, node in code for found in nodes(node, ast.Call)
+            ):
+                yield from _functions_given(script, call)
+    for cls in module.classes:
+        if any(map(_STARTS.fullmatch, map(last_name, cls.bases))):
+            yield cls
+
+
+def starts_processes(script: Script, senders: list[ast.AST], flagged: ast.stmt) -> Iterator[ast.stmt]:
+    """The other statements of the script that may start a pool, or a loader's workers."""
+    module = script.module
+    for statement in module.tree.body:
+        step = script.in_main(statement)
+        calls = [Site(home, node) for home, node in step.reach.sites if isinstance(node, ast.Call)]
+        if any(_is_start(call.node) for call in calls):
+            yield statement
+        elif module.start(statement) > module.start(flagged) and (calls or isinstance(statement, ast.For)):
+            behind = {
+                part for _, node in script.sources.behind([script.site(statement)]) for part in ast.walk(node)
+            }
+            only_builds = getattr(statement, "value", None) in senders
+            if is_main_guard(statement) or (not only_builds and behind.intersection(senders)):
+                yield statement
+
+
+def _functions_given(script: Script, call: ast.Call) -> Iterator[ast.expr]:
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+        sources = script.sources.of(script.site(argument))
+        if any(isinstance(node, Function) or last_name(node) == "partial" for _, node in sources):
+            yield argument
+
+
+def _starts_one(code: Iterable[Site]) -> bool:
+    return any(_is_start(call) for _, node in code for call in nodes(node, ast.Call))
+
+
+def _is_start(call: ast.AST) -> bool:
+    keywords = getattr(call, "keywords", ())
+    return bool(_STARTS.fullmatch(last_name(call))) or any(k.arg in _ASKS_FOR_PROCESSES for k in keywords)

@@ -1,0 +1,175 @@
+"""The project's code that a statement may run. It goes by names, so it errs towards too much."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from dllint.fixes.main_guard.sources import Site, Sources
+from dllint.fixes.module import Module
+from dllint.syntax.nodes import Def, Definition, Function, dotted, is_main_guard, last_name, nodes
+from dllint.syntax.scopes import header
+
+_CALLING = ("__call__", "forward")
+_READING = ("__getitem__", "__getitems__", "__iter__", "__next__")
+_ITERATORS = re.compile(
+    r"builtins\.(list|tuple|set|dict|sorted|sum|min|max|iter|next|zip|map|filter|enumerate)$|tqdm\.|itertools\."
+)
+# These keep a function for later, where other libraries may call it at once.
+_KEEPERS = re.compile(
+    r"functools\.partial|builtins\.(isinstance|issubclass|super|print)|torch\.utils\.data\."
+    r"|(torchvision|torchaudio|monai)\.(transforms|datasets)\.|albumentations\.|.*Loader$"
+)
+_DATASETS = re.compile(r"torch\.utils\.data\.|torchvision\.datasets\.")
+
+
+class Reach:
+    def __init__(self, sources: Sources, module: Module, statements: Iterable[ast.AST]) -> None:
+        self._sources = sources
+        self._codebase = sources.codebase
+        self._roots = [Site(module, statement) for statement in statements]
+        self._entered: set[ast.AST] = set()
+        # Each node that is evaluated, in the order of running.
+        self.sites: list[Site] = []
+        # The names of libraries' functions and classes that may be called by way of a value.
+        self.applied: list[Site] = []
+        for root in self._roots:
+            self._visit(*root)
+
+    @cached_property
+    def nodes(self) -> frozenset[ast.AST]:
+        return frozenset(node for _, node in self.sites)
+
+    def _visit(self, module: Module, node: ast.AST) -> None:
+        parts: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        if isinstance(node, Function):
+            parts = header(node)
+        elif isinstance(node, ast.If) and (is_main_guard(node) or last_name(node.test) == "TYPE_CHECKING"):
+            parts = node.orelse
+        for part in parts:
+            if part in module.parent:
+                self._visit(module, part)
+        self.sites.append(Site(module, node))
+        for callee in self._callees(module, node):
+            self._enter(*callee)
+
+    def _enter(self, module: Module, definition: ast.AST) -> None:
+        if definition in self._entered:
+            return
+        self._entered.add(definition)
+        if isinstance(definition, ast.ClassDef):
+            # Python calls the other special methods unseen, at any time in an object's life.
+            for method in self._methods([Site(module, definition)]):
+                name = getattr(method.node, "name", "")
+                if name.startswith("__") and name.endswith("__") and name not in (*_CALLING, *_READING):
+                    self._enter(*method)
+        elif isinstance(definition, Function):
+            for decorator in self._decorators(module, definition):
+                for wrapper in (found for found in ast.walk(decorator.node) if isinstance(found, Function)):
+                    self._enter(decorator.module, wrapper)
+            for part in definition.body if isinstance(definition, Def) else [definition.body]:
+                self._visit(module, part)
+
+    def _callees(self, module: Module, node: ast.AST) -> Iterator[Site]:
+        if isinstance(node, ast.Call):
+            yield from self._called(module, node)
+        elif isinstance(node, Definition):
+            for decorator in self._decorators(module, node):
+                yield decorator
+                # What a factory of decorators returns is applied at once. A wrapper inside that is not.
+                if any(isinstance(found, ast.Call) for found in node.decorator_list):
+                    inner = (found for found in getattr(decorator.node, "body", ()) if isinstance(found, Def))
+                    yield from (Site(decorator.module, found) for found in inner)
+        elif isinstance(node, ast.Attribute) and not self._codebase.origin(module, node):
+            # A method that is named is called here or later, and a property is called by naming it.
+            yield from self._methods_named(module, node)
+        elif isinstance(node, ast.Subscript | ast.Starred):
+            yield from self._read(Site(module, node.value))
+        elif isinstance(node, ast.For | ast.comprehension):
+            yield from self._read(Site(module, node.iter))
+
+    def _called(self, module: Module, call: ast.Call) -> Iterator[Site]:
+        if found := self._codebase.definition(module, call.func):
+            yield Site(*found)
+            return
+        library = self._codebase.library_name(module, call.func)
+        if dotted(call.func) == "cls":
+            yield from _classes_round(module, call)
+        elif not library and (
+            not isinstance(call.func, ast.Attribute) or self._sources.given(Site(module, call.func))
+        ):
+            yield from self._applying(Site(module, call.func))
+        if _KEEPERS.match(library or last_name(call)):
+            return
+        for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+            for source in self._sources.of(Site(module, argument)):
+                if isinstance(source.node, Function) or last_name(source.node) == "partial":
+                    yield from self._applying(source)
+                elif self._codebase.library_name(*source):
+                    self.applied.append(source)
+            if _ITERATORS.match(library):
+                yield from self._read(Site(module, argument))
+
+    def _applying(self, value: Site) -> Iterator[Site]:
+        """What calling a value may run: the value itself, or any callable that went into it."""
+        sources = self._sources.of(value)
+        yield from (source for source in sources if isinstance(source.node, Function | ast.ClassDef))
+        made = [source for source in sources if not isinstance(source.node, Function | ast.ClassDef)]
+        for module, code in self._sources.behind(made):
+            if isinstance(code, ast.ClassDef):
+                yield from self._methods([Site(module, code)], _CALLING)
+            for node in ast.walk(code):
+                if isinstance(node, ast.Lambda):
+                    yield Site(module, node)
+                elif not isinstance(node, ast.Name | ast.Attribute):
+                    continue
+                elif self._codebase.library_name(module, node):
+                    self.applied.append(Site(module, node))
+                elif not module.call_of(node) and (found := self._codebase.definition(module, node)):
+                    yield Site(*found)
+
+    def _read(self, value: Site) -> Iterator[Site]:
+        """What taking items from a value may run."""
+        for module, node in self._sources.of(value):
+            if module.is_self(node):
+                yield from self._methods(_classes_round(module, node), _READING)
+            if not isinstance(node, ast.Call):
+                continue
+            if found := self._codebase.definition(module, node.func):
+                yield from self._methods([Site(*found)], _READING)
+            elif last_name(node).endswith("Loader"):
+                self.applied.append(Site(module, node.func))
+            elif _DATASETS.match(self._codebase.library_name(module, node.func)):
+                yield from self._applying(Site(module, node))
+                yield from self._methods(self._sources.behind([Site(module, node)]), _READING)
+
+    def _methods_named(self, module: Module, use: ast.Attribute) -> Iterable[Site]:
+        if last_name(use.value) == "super" or use.attr == "__init__":
+            return self._methods(_classes_round(module, use), [use.attr])
+        return self._methods_in_reach.get(use.attr, ())
+
+    @cached_property
+    def _methods_in_reach(self) -> dict[str, list[Site]]:
+        code = self._sources.behind(self._roots)
+        classes = [Site(module, cls) for module, node in code for cls in nodes(node, ast.ClassDef)]
+        found: dict[str, list[Site]] = {}
+        for method in self._methods(classes):
+            found.setdefault(getattr(method.node, "name", ""), []).append(method)
+        return found
+
+    def _methods(self, classes: Iterable[Site], names: Iterable[str] | None = None) -> Iterator[Site]:
+        for module, cls in classes:
+            for home, kin in self._codebase.ancestry(module, cls)[0] if isinstance(cls, ast.ClassDef) else ():
+                methods = (member for member in kin.body if isinstance(member, Def))
+                yield from (Site(home, method) for method in methods if names is None or method.name in names)
+
+    def _decorators(self, module: Module, definition: ast.AST) -> Iterator[Site]:
+        for decorator in getattr(definition, "decorator_list", ()):
+            if found := self._codebase.definition(module, getattr(decorator, "func", decorator)):
+                yield Site(*found)
+
+
+def _classes_round(module: Module, node: ast.AST) -> list[Site]:
+    return [Site(module, outer) for outer in module.ancestors(node) if isinstance(outer, ast.ClassDef)]

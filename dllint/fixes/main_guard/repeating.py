@@ -1,0 +1,148 @@
+"""Shows that a worker can run again what stays outside the guard, and gets the same."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from dllint.fixes.codebase import Global
+from dllint.fixes.main_guard.actions import INHERITED, Action, actions_at
+from dllint.fixes.main_guard.libraries import Kind, generators_of
+from dllint.fixes.main_guard.needs import Needs, is_sure_seed
+from dllint.fixes.main_guard.paths import overlap, paths_of
+from dllint.fixes.main_guard.script import Script, Step
+from dllint.fixes.main_guard.set_order import order_shown
+from dllint.fixes.module import NoFix
+from dllint.syntax.nodes import Import
+
+_EFFECTS = {
+    Kind.WRITES: "each worker would run {} again, which changes files",
+    Kind.PRINTS: "each worker would repeat the output of {}",
+    Kind.UNKNOWN: "each worker would run {} again, and its effects are not known",
+}
+_TOO_EARLY = "workers that start before {} would see it too"
+_CHANGING = (Kind.WRITES, Kind.MAKES_FOLDER, Kind.SETS)
+
+
+def check_repeatable(script: Script, needs: Needs) -> list[Action]:
+    """The result is the reads that each worker repeats."""
+    module = script.module
+    kept = [statement for statement in module.tree.body if statement in needs.statements]
+    own = {statement: script.on_import(module, statement) for statement in kept}
+    _check_effects(own.values())
+    _check_values(own.values(), own.values())
+    needed = _needed_on_import(script, needs, own.values())
+    _check_sets(script, needs, [*own.values(), *needed])
+    _check_workers(script, needs)
+    _check_timing(script, needs)
+    reads = [(0, action) for step in needed for action in step.actions]
+    for statement, step in own.items():
+        reads += [(module.tree.body.index(statement), action) for action in step.actions]
+    reads = [(position, action) for position, action in reads if action.kind is Kind.READS]
+    _check_reads(script, needs, reads)
+    return [action for _, action in reads]
+
+
+def _check_effects(steps: Iterable[Step]) -> None:
+    actions = [action for step in steps for action in step.actions]
+    for kind, reason in _EFFECTS.items():
+        if found := next((action for action in actions if action.kind is kind), None):
+            raise NoFix(reason.format(found))
+
+
+def _check_values(steps: Iterable[Step], needed: Iterable[Step]) -> None:
+    """`steps` are in the order of running. Only the values of `needed` matter."""
+    seeded: set[str] = set()
+    needed = set(needed)
+    for step in steps:
+        for action in step.actions:
+            generators = generators_of(action.name)
+            if is_sure_seed(action):
+                seeded |= generators
+            elif step in needed and action.kind is Kind.VARIES:
+                raise NoFix(f"{action} would give each worker another value")
+            elif step in needed and action.kind is Kind.DRAWS and not generators <= seeded:
+                raise NoFix(f"{action} has no sure seed, so each worker would draw other values")
+
+
+def _needed_on_import(script: Script, needs: Needs, own: Iterable[Step]) -> list[Step]:
+    """Checks the project's modules that a worker imports. The result is what there makes values for it."""
+    wanted = needs.variables.union(*(step.named for step in own))
+    modules = []
+    for home in script.codebase.imported_with(script.module):
+        modules.append([script.on_import(home, statement) for statement in home.tree.body])
+        _check_effects(modules[-1])
+    steps = [step for found in modules for step in found]
+    needed: list[Step] = []
+    while new := [step for step in steps if step not in needed and _makes(step, wanted)]:
+        needed += new
+        wanted = wanted.union(*(step.named for step in new))
+    for found in modules:
+        _check_values(found, needed)
+    return needed
+
+
+def _makes(step: Step, variables: set[Global]) -> bool:
+    return bool(step.changed & variables) or any(found.definition in step.reach.nodes for found in variables)
+
+
+def _check_sets(script: Script, needs: Needs, steps: list[Step]) -> None:
+    code = [site for step in steps for site in step.reach.sites]
+    repeated = {node for _, node in (*code, *needs.worker_sites)}
+    for site in order_shown(script.codebase, code):
+        if site.node in repeated:
+            raise NoFix(f"a set ({site}) may have another order in each worker")
+
+
+def _check_workers(script: Script, needs: Needs) -> None:
+    for action in _of_workers(script, needs):
+        home, node = action.site
+        if action.name == "builtins.hash" and getattr(home.scope[node], "name", "") != "__hash__":
+            raise NoFix(f"{action} would give each worker another value")
+        if action.name in ("builtins.globals", "builtins.eval", "builtins.exec") and home is script.module:
+            raise NoFix(f"a worker may read any of the script's globals, through {action}")
+    if script.codebase.mentioning("__main__", r"""(import\s+|from\s+|modules\[["'])"""):
+        raise NoFix("a worker may read any of the script's globals, through `__main__`")
+
+
+def _of_workers(script: Script, needs: Needs) -> Iterator[Action]:
+    return (action for site in needs.worker_sites for action in actions_at(script.sources, site))
+
+
+def _check_timing(script: Script, needs: Needs) -> None:
+    """A worker runs all that is outside before it starts, even what the main process has yet to reach."""
+    body = script.module.tree.body
+    starts = [body.index(statement) for statement in needs.starters]
+    for variable in sorted(needs.variables, key=lambda found: (found.name, found.module.name)):
+        changers = [found for found in script.changers(variable) if not isinstance(found, Import)]
+        positions = [body.index(statement) for statement in changers]
+        made = positions[0] if positions and variable.module is script.module else -1
+        if positions and any(made < start < positions[-1] for start in starts):
+            raise NoFix(_TOO_EARLY.format(f"the change to `{variable.name}` ({script.site(changers[-1])})"))
+    late = [statement for statement in body[min(starts) + 1 :] if statement in needs.statements]
+    for action in (action for found in late for action in script.on_import(script.module, found).actions):
+        if action.kind is Kind.SETS and action.name.startswith(("os.environ", "torch.set_default", "PIL.")):
+            raise NoFix(_TOO_EARLY.format(action))
+
+
+def _check_reads(script: Script, needs: Needs, reads: list[tuple[int, Action]]) -> None:
+    """Nothing may change what was read, between the main process's reading and a worker's."""
+    if not reads:
+        return
+    body = script.module.tree.body
+    writes = [(len(body), action) for action in _of_workers(script, needs)]
+    writes += [(at, action) for at, found in enumerate(body) for action in script.in_main(found).actions]
+    written = [
+        (at, action, paths_of(script.sources, action)) for at, action in writes if action.kind in _CHANGING
+    ]
+    first_start = min(map(body.index, needs.starters))
+    for position, read in reads:
+        paths = paths_of(script.sources, read)
+        for at, write, others in written:
+            is_later = at >= min(position, first_start)
+            if is_later and any(overlap(one, other) for one in paths for other in others):
+                raise NoFix(f"each worker would run {read} again, after {write} has changed what it reads")
+
+
+def reads_files(read: Action) -> bool:
+    return not read.name.startswith((*INHERITED, "os.getenv")) and isinstance(read.site.node, ast.Call)

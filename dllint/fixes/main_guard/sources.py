@@ -1,0 +1,139 @@
+"""Where a value may come from, going back by names through variables, parameters and returns."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from dllint.fixes.codebase import Codebase, Global
+from dllint.fixes.effects import changes
+from dllint.fixes.escapes import receiving
+from dllint.fixes.module import Module
+from dllint.syntax.nodes import Def, Definition, Function, defaults, last_name, nodes, root_name
+
+
+class Site(NamedTuple):
+    module: Module
+    node: ast.AST
+
+    def __str__(self) -> str:
+        return f"{self.module.file_name}:{getattr(self.node, 'lineno', 1)}"
+
+
+class Sources:
+    def __init__(self, codebase: Codebase) -> None:
+        self.codebase = codebase
+        self.given = cache(self._given)
+        self._mentions = cache(self._mentioned_in)
+
+    def of(self, start: Site) -> list[Site]:
+        """The expressions and definitions that cannot be traced further."""
+        found = [start]
+        for site in found:
+            found += [earlier for earlier in self.given(site) if earlier not in found]
+        return [site for site in found if not self.given(site)]
+
+    def behind(self, code: Iterable[Site]) -> list[Site]:
+        """The code, and all that defines or fills what it names."""
+        found = list(dict.fromkeys(code))
+        seen = set(found)
+        for site in found:
+            new = [earlier for earlier in self._mentions(site) if earlier not in seen]
+            found += new
+            seen.update(new)
+        return found
+
+    def _mentioned_in(self, site: Site) -> list[Site]:
+        module, code = site
+        outer = set(module.free_names(code))
+        found: list[Site] = []
+        for use in (*nodes(code, ast.Name), *nodes(code, ast.Attribute)):
+            origin = self.codebase.origin(module, use)
+            if isinstance(origin, Global) or root_name(use) in outer:
+                found += self.given(Site(module, use))
+            if isinstance(origin, Global) and not origin.definition:
+                home = origin.module
+                found += (Site(home, home.statement(at)) for at in changes(home, origin.name, home.tree))
+        return list(dict.fromkeys(found))
+
+    def _given(self, site: Site) -> list[Site]:
+        """One step back."""
+        module, node = site
+        if isinstance(node, ast.IfExp):
+            return [Site(module, node.body), Site(module, node.orelse)]
+        if isinstance(node, ast.BoolOp):
+            return [Site(module, value) for value in node.values]
+        if isinstance(node, ast.Call):
+            callee = self.codebase.definition(module, node.func)
+            if callee is None or not isinstance(callee[1], Def):
+                return []
+            home, function = callee
+            returns = (found for found in nodes(function, ast.Return) if home.scope[found] is function)
+            return [Site(home, found.value) for found in returns if found.value]
+        return [value for binder in self._binders(site) for value in self._values(binder)]
+
+    def _binders(self, site: Site) -> list[Site]:
+        module, node = site
+        origin = self.codebase.origin(module, node) if isinstance(node, ast.Name | ast.Attribute) else None
+        if isinstance(origin, Global):
+            return [Site(origin.module, binder) for binder in origin.binders]
+        if isinstance(node, ast.Name) and not module.is_self(node):
+            return [Site(module, binder) for binder in module.binders_of(node)]
+        if isinstance(node, ast.Attribute) and module.is_self(node.value):
+            same = module.attributes[node.attr]
+            return [Site(module, store) for store in same if isinstance(store.ctx, ast.Store)]
+        return []
+
+    def _values(self, site: Site) -> Iterator[Site]:
+        module, binder = site
+        if isinstance(binder, Definition):
+            yield site
+        elif isinstance(binder, ast.arg):
+            yield from self._arguments(module, binder)
+        elif value := module.value_of(binder):
+            yield Site(module, value)
+        else:
+            # An item of a loop, or part of what is unpacked, stands for the whole.
+            whole = next(n for n in module.ancestors(binder) if isinstance(n, ast.stmt | ast.comprehension))
+            if value := getattr(whole, "iter", None) or getattr(whole, "value", None):
+                yield Site(module, value)
+
+    def _arguments(self, module: Module, parameter: ast.arg) -> Iterator[Site]:
+        function = module.scope[parameter]
+        assert isinstance(function, Function)
+        if default := defaults(function).get(parameter):
+            yield Site(module, default)
+        if not isinstance(function, Def):
+            return
+        cls = module.class_of(function)
+        called = cls if cls and function.name == "__init__" else function
+        for user, use in self.codebase.uses_of(module, called):
+            if (call := user.call_of(use)) is None:
+                continue
+            given: list[tuple[str | None, ast.expr]] = [(None, argument) for argument in call.args]
+            given += [(keyword.arg, keyword.value) for keyword in call.keywords]
+            for keyword, value in given:
+                if parameter in receiving(function, call, value, keyword, int(cls is not None)):
+                    yield Site(user, value)
+
+    def option_defaults(self, site: Site) -> list[Site] | None:
+        """The defaults of the command-line option that `args.name` reads. None if it is no option."""
+        module, node = site
+        if not isinstance(node, ast.Attribute):
+            return None
+        homes = {module, *(found.module for found in self.of(Site(module, node.value)))}
+        options = [
+            (home, call)
+            for home in homes
+            for use in home.attributes.get("add_argument", ())
+            if (call := home.call_of(use)) and node.attr in _option_names(call)
+        ]
+        values = [Site(home, k.value) for home, call in options for k in call.keywords if k.arg == "default"]
+        return values if options else None
+
+
+def _option_names(call: ast.Call) -> list[str]:
+    spellings = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "dest")]
+    return [str(getattr(text, "value", last_name(text))).lstrip("-").replace("-", "_") for text in spellings]
