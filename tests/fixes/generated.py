@@ -89,7 +89,8 @@ SEQUELS = [
     "print(build.make(2, plan)(1), build.make(2, plan)(1))",
     "made = build.make(2, plan)\nsetattr(build, 'add', max)\nprint(made(1))",
     "made = build.make(2, plan)\nvars(build).update(add=max, LIMIT=0)\nprint(made(1))",
-    "from unittest import mock\nmade = build.make(2, plan)\nwith mock.patch('build.add', max):\n    print(made(1))",
+    "from unittest import mock\nmade = build.make(2, plan)\n"
+    "with mock.patch('build.add', max):\n    print(made(1))",
     "print(getattr(loader.dataset, 'names', 0) == getattr(data.Rows(None, 'ba'), 'names', 0))",
     "print(vars(data.Rows(None))['names'] == vars(data.Rows(None, 'ba'))['names'])",
 ]

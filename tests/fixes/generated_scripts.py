@@ -3,7 +3,8 @@
 import random
 
 SCRIPT = """\
-import argparse, collections, glob, json, logging, multiprocessing, os, pathlib, random, shutil, sys, time, uuid
+import argparse, collections, glob, json, logging, multiprocessing
+import os, pathlib, random, shutil, sys, time, uuid
 from concurrent.futures import ProcessPoolExecutor
 from worker_feed import Loader
 import tools

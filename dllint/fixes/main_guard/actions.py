@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dllint.fixes.main_guard.libraries import DRAWS_IN_USE, Kind, argument, kind_of_function, kind_of_method
+from dllint.fixes.main_guard.libraries import (
+    DRAWS_IN_USE,
+    OWN_GENERATORS,
+    Kind,
+    argument,
+    kind_of_function,
+    kind_of_method,
+)
 from dllint.fixes.main_guard.sources import Site, Sources
 from dllint.fixes.module import Module
-from dllint.syntax.effects import is_store
+from dllint.syntax.effects import CHANGING, is_store
 from dllint.syntax.nodes import dotted, last_name
 
 _NO_ARGUMENTS = ast.Call(ast.Name("_"), [], [])
 # A spawned process starts with its parent's, as they are by then.
 INHERITED = ("os.environ", "sys.argv")
-_OWN_GENERATOR = re.compile(r"Random|RandomState|default_rng")
 _EXISTS = ("exists", "isdir", "is_dir")
 
 
@@ -36,12 +41,17 @@ class Action:
 def actions_at(sources: Sources, site: Site) -> list[Action]:
     module, node = site
     if isinstance(node, ast.Call):
-        found = [_in_context(sources, action, node) for action in _of_call(sources, module, node)]
+        found = [
+            replace(action, kind=_kind_in_context(sources, action, node))
+            for action in _of_call(sources, module, node)
+        ]
         return [action for action in found if action.kind is not Kind.PURE]
     if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         return []
     name = sources.codebase.library_name(module, node.value if isinstance(node, ast.Subscript) else node)
     if name and is_store(node):
+        return [Action(Kind.SETS, name, site)]
+    if name == "sys.argv" and last_name(module.parent[node]) in CHANGING:
         return [Action(Kind.SETS, name, site)]
     if name == "sys.stdin":
         return [Action(Kind.VARIES, name, site)]
@@ -79,29 +89,50 @@ def _of_call(sources: Sources, module: Module, call: ast.Call) -> Iterator[Actio
             if not binders or isinstance(binders[0], ast.alias):
                 names = {home.qualified(callee) if binders else callee.id}
         elif isinstance(callee, ast.Attribute) and names == {""}:
-            yield Action(kind_of_method(ast.Call(callee, call.args, call.keywords)), callee.attr, site)
+            yield Action(kind_of_method(callee.attr, call), callee.attr, site)
         yield from (Action(kind_of_function(name, call), name, site) for name in sorted(names) if name)
 
 
-def _in_context(sources: Sources, action: Action, call: ast.Call) -> Action:
-    """What the call alone does not show."""
+def _kind_in_context(sources: Sources, action: Action, call: ast.Call) -> Kind:
+    """With what the call alone does not show."""
     module, kind = action.site.module, action.kind
     statement = module.statement(call)
     if kind is Kind.PRINTS and _ends_the_program(module.block(statement)[-1]):
-        kind = Kind.PURE
-    elif last_name(call) in ("mkdir", "makedirs") and _makes_if_absent(module.parent[statement]):
-        kind = Kind.MAKES_FOLDER
-    elif last_name(call) in _EXISTS and _makes_if_absent(statement):
-        kind = Kind.PURE
-    elif kind is Kind.DRAWS and isinstance(call.func, ast.Attribute):
-        makers = sources.of(Site(module, call.func.value))
-        if makers and all(_OWN_GENERATOR.fullmatch(last_name(maker.node)) for maker in makers):
-            kind = Kind.PURE
-    elif kind is Kind.SEEDS and _may_be_none(sources, module, argument(call, 0, "seed")):
-        kind = Kind.DRAWS
-    elif action.name.startswith("sys.argv.") and action.name.endswith(("pop", "remove", "append", "insert")):
-        kind = Kind.SETS
-    return replace(action, kind=kind)
+        return Kind.PURE
+    if last_name(call) in ("mkdir", "makedirs") and _makes_if_absent(module.parent[statement]):
+        return Kind.MAKES_FOLDER
+    if last_name(call) in _EXISTS and _makes_if_absent(statement):
+        return Kind.PURE
+    if action.name in ("os.environ.get", "os.getenv") and _gives_a_default(statement, call):
+        return Kind.PURE
+    if action.name.startswith("sys.argv.") and last_name(call) in CHANGING:
+        # A worker is handed the arguments as they are afterwards.
+        return Kind.VARIES
+    if kind is Kind.SEEDS or OWN_GENERATORS.fullmatch(action.name):
+        is_seeded = not _may_be_none(sources, module, argument(call, 0, "seed"))
+        if kind is Kind.SEEDS:
+            return kind if is_seeded else Kind.DRAWS
+        return Kind.PURE if is_seeded else kind
+    return Kind.PURE if kind is Kind.DRAWS and _has_its_own_generator(sources, module, call) else kind
+
+
+def _has_its_own_generator(sources: Sources, module: Module, call: ast.Call) -> bool:
+    """Whether that one is seeded is judged where it is made."""
+    given = (argument(call, None, keyword) for keyword in ("random_state", "generator"))
+    if not all(_may_be_none(sources, module, seed) for seed in given):
+        return True
+    if not isinstance(call.func, ast.Attribute):
+        return False
+    makers = sources.of(Site(module, call.func.value))
+    names = [sources.codebase.library_name(home, getattr(node, "func", node)) for home, node in makers]
+    return bool(names) and all(map(OWN_GENERATORS.fullmatch, names))
+
+
+def _gives_a_default(statement: ast.stmt, call: ast.Call) -> bool:
+    """As `os.environ["A"] = os.environ.get("A", "1")`, which a second time changes nothing."""
+    if not isinstance(statement, ast.Assign) or statement.value is not call or not call.args:
+        return False
+    return ast.unparse(statement.targets[0]) == f"os.environ[{ast.unparse(call.args[0])}]"
 
 
 def _may_be_none(sources: Sources, module: Module, seed: ast.expr | None) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from dllint.finding import Finding, Fix
 from dllint.fixes import imports, layout
 from dllint.fixes.codebase import Codebase, Global
+from dllint.fixes.main_guard.libraries import Kind
 from dllint.fixes.main_guard.needs import Needs
 from dllint.fixes.main_guard.repeating import check_repeatable, reads_files
 from dllint.fixes.main_guard.script import Script
@@ -22,7 +23,7 @@ from dllint.syntax.scopes import bound_by
 # These make no constants, and belong with the work that uses them.
 _WORK = re.compile(r"argparse\.|torch\.(nn|optim|utils)\.")
 _HARMLESS_EARLY = re.compile(
-    r"warnings\.|matplotlib\.use|cv2\.set|cv2\.ocl|torch\.multiprocessing\.set_sharing"
+    r"parse_|warnings\.|matplotlib\.use|cv2\.set|cv2\.ocl|torch\.multiprocessing\.set_sharing"
 )
 
 
@@ -130,6 +131,7 @@ def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
     may_stop = any(
         isinstance(part, ast.Raise | ast.Assert) or last_name(part) == "exit" for part in walk(work)
     )
+    sets_up = any(action.kind is Kind.SETS for found in work for action in script.in_main(found).actions)
     for statement in block.statements:
         step = script.on_import(module, statement)
         if any(not _HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
@@ -137,7 +139,9 @@ def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
         imported = [node for home, node in step.reach.sites if home is module and isinstance(node, Import)]
         if not all(_is_importable_early(module, found) for found in imported):
             return False
-        if may_stop and step.named - step.changed and not isinstance(statement, Definition):
+        # The work may check what it relies on, or set a library up for it.
+        computes = not isinstance(statement, Definition) and (step.actions or nodes(statement, ast.Call))
+        if computes and (may_stop or sets_up):
             return False
         # The work would see the new value, or would overwrite it.
         bound = {Global(module, name) for name in bound_by([statement])}

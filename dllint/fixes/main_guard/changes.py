@@ -33,19 +33,39 @@ _CHANGED_BY_USE = re.compile(
 
 
 def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
+    """With the assignments that other modules make to it."""
     home = variable.module
+    if isinstance(variable.definition, ast.ClassDef):
+        return _changes(codebase, _shared_attributes(codebase, home, variable.definition), is_touchy=False)
+    if variable.definition:
+        return set()
+    uses = codebase.references(variable)
+    stores: set[ast.AST] = {use for _, use in uses if is_store(use)}
     values = [home.value_of(binder) for binder in variable.binders]
     if values and all(value and is_constant(value) for value in values):
-        return set()
+        return stores
     is_touchy = any(value and _CHANGED_BY_USE.fullmatch(last_name(value)) for value in values)
+    reads = [Place(user, use) for user, use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
+    return stores | _changes(codebase, reads, is_touchy=is_touchy)
+
+
+def _changes(codebase: Codebase, reads: list[Place], *, is_touchy: bool) -> set[ast.AST]:
     aliases = _Aliases(codebase)
-    reads = [(user, use) for user, use in codebase.references(variable) if not is_store(use)]
-    places = aliases.follow(Place(user, use) for user, use in reads)
+    places = aliases.follow(reads)
     found = {place.node for place in places if _is_changed(codebase, place.module, place.node)}
     if is_touchy:
-        uses = (place for place in places if place.node not in aliases.parts)
-        found |= {place.node for place in uses if _is_drawn_on(place.module, place.node)}
+        wholes = (place for place in places if place.node not in aliases.parts)
+        found |= {place.node for place in wholes if _is_drawn_on(place.module, place.node)}
     return found | aliases.augmented
+
+
+def _shared_attributes(codebase: Codebase, module: Module, cls: ast.ClassDef) -> list[Place]:
+    """The reads of containers that all instances share, and that a pickled instance therefore lacks."""
+    own = {store.attr for store in module.own_stores(cls)}
+    assignments = (member for member in cls.body if isinstance(member, ast.Assign))
+    names = {last_name(found.targets[0]) for found in assignments if not is_constant(found.value)}
+    uses = (use for name in sorted(names - own - {""}) for use in codebase.attributes(name))
+    return [Place(user, use) for user, use in uses if not is_store(use)]
 
 
 @dataclass
@@ -114,6 +134,9 @@ def _is_changed(codebase: Codebase, module: Module, node: ast.AST) -> bool:
         # A library's method whose result is dropped is called for its effect.
         is_dropped = isinstance(module.parent[call], ast.Expr)
         return is_dropped and not _REPORTING.fullmatch(parent.attr) and not codebase.methods(parent.attr)
+    if module.call_of(node):
+        # It may be a closure, or an object, that keeps what it is given.
+        return isinstance(module.parent[parent], ast.Expr)
     if isinstance(parent, ast.keyword):
         return parent.arg in ("out", "namespace")
     if isinstance(parent, ast.Call) and parent.args[:1] == [node]:

@@ -43,7 +43,7 @@ _FUNCTIONS = [
         r"|tempfile\.(?!gettempdir)|logging\.(handlers\.)?\w*FileHandler|.*\.(SummaryWriter|urlretrieve)$"
         r"|(torch|numpy|scipy|joblib|safetensors|torchvision|torchaudio|matplotlib|omegaconf)\.(.*\.)?(save\w*|dump)$"
         r"|(cv2|imageio|skimage|tifffile|soundfile|scipy|torchvision)\.(.*\.)?(imwrite|imsave|write\w*)$"
-        r"|pandas\.(to_pickle|ExcelWriter)",
+        r"|pandas\.(to_pickle|ExcelWriter|HDFStore)",
     ),
     (Kind.PRINTS, r"builtins\.(print|help)$|pprint\.pp|sys\.stdout|rich\.print|tqdm\..*write$"),
     (Kind.LOGS, rf"logging\.({_LOGGING}|log)$|warnings\.warn|sys\.stderr\.|loguru\.logger\.({_LOGGING})$"),
@@ -52,7 +52,7 @@ _FUNCTIONS = [
         r"sys\.(path\.|setrecursionlimit)|os\.(environ\.(setdefault|update|pop)|putenv)|warnings\.|site\.|dotenv\."
         r"|matplotlib\.(use|pyplot\.(switch|ion|rc)|rc|style)|torch\.set_|torch\.multiprocessing\.set_sharing|copyreg\."
         r"|cv2\.ocl|csv\.field_size_limit|logging\.(basicConfig|disable)|torch\.(cuda\.manual_seed|use_deterministic)"
-        rf"|(?!builtins\.|torch\.|{_TRACKERS})[\w.]+\.(register|set(?!up|diff))",
+        rf"|(?!builtins\.|torch\.|{_TRACKERS})[\w.]+\.(register|set(?!up|diff|\w*(log|file|dir|out)))",
     ),
     (
         Kind.DRAWS,
@@ -77,11 +77,11 @@ _FUNCTIONS = [
         r"(builtins|abc|argparse|ast|base64|bisect|collections|configparser|contextlib|copy|csv|dataclasses|datetime"
         r"|decimal|enum|fnmatch|fractions|functools|hashlib|heapq|inspect|itertools|json|math|numbers|operator|pathlib"
         r"|pickle|platform|random|re|statistics|string|struct|textwrap|time|types|typing|typing_extensions|unicodedata"
-        r"|attr|attrs|pydantic|easydict|yaml|tomllib|omegaconf|yacs|packaging|regex|click|tqdm|einops"
+        r"|attr|attrs|pydantic|easydict|yaml|tomllib|omegaconf|yacs|packaging|regex|tqdm|einops"
         r"|numpy|pandas|PIL|albumentations|tiktoken)\."
         r"|os\.(path\.|fspath|cpu_count|sched_getaffinity)|sys\.(argv|exit|version|platform)|io\.(String|Bytes)IO"
         r"|logging\.(getLogger|Formatter|StreamHandler|NullHandler)|threading\.R?Lock|multiprocessing\.cpu_count"
-        r"|tempfile\.gettempdir|shutil\.which|socket\.gethostname|hydra\.main|cv2\.(resize|cvtColor)"
+        r"|tempfile\.gettempdir|shutil\.which|socket\.gethostname|hydra\.main|click\.(command|option|argument)|cv2\.(resize|cvtColor)"
         r"|scipy\.(sparse\.\w+_matrix|signal|ndimage|special)|sklearn\.(preprocessing|feature_extraction)\."
         r"|torch\.(\w+$|(nn|linalg|fft|special|optim|jit\.script|utils\.data)\b|.*\.is_(available|built)$)"
         r"|torch\.cuda\.(device_count|get_device|is_)|(torchvision|torchaudio|monai)\.(transforms|functional)\.",
@@ -91,22 +91,24 @@ _FUNCTIONS = [
 _METHODS = [
     (
         Kind.WRITES,
-        r"write_(text|bytes)|unlink|rmdir|touch|mkdir|chmod|(sym|hard)link_to|extractall|tofile|save\w*|export"
+        r"write_(text|bytes)|unlink|rmdir|touch|mkdir|chmod|(sym|hard)link_to|extract(all)?|tofile|save\w*|export"
         r"|to_(csv|pickle|parquet|json|hdf|excel|feather|sql|stata|orc|xml|html|latex|filename)|push_to_hub",
     ),
-    (Kind.READS, r"read_(text|bytes)|exists|is_(file|dir)|stat|iterdir|r?glob|walk|merge_from_file"),
+    (
+        Kind.READS,
+        r"parse_\w*args|read(_text|_bytes)?|exists|is_(file|dir)|stat|iterdir|r?glob|walk|merge_from_file",
+    ),
     (Kind.PRINTS, r"print_\w+"),
     (Kind.LOGS, _LOGGING),
     (Kind.DRAWS, r"sample|(uniform|normal|random|bernoulli|exponential|cauchy|geometric)_"),
     (Kind.VARIES, r"data_ptr|__hash__|now|today"),
     (Kind.UNKNOWN, r"share_memory_?|show|plot"),
 ]
-# By the position of the mode.
+# These take the mode second.
 _OPENERS = re.compile(
     r"(builtins|io|codecs|gzip|bz2|lzma|tarfile)\.open|zipfile\.ZipFile|h5py\.File|tables\.open_file|netCDF4\.Dataset"
 )
-_OWN_GENERATORS = re.compile(r"(numpy\.)?random\.(Random|RandomState|default_rng|PCG64|MT19937|SeedSequence)")
-_SEED_KEYWORDS = ("random_state", "generator")
+OWN_GENERATORS = re.compile(r"(numpy\.)?random\.(Random|RandomState|default_rng|PCG64|MT19937|SeedSequence)")
 # Objects that draw when they are called or iterated, and not when they are made.
 DRAWS_IN_USE = re.compile(
     r"albumentations\.|.*\.(Rand[A-Zo]|ColorJitter|\w*Augment|\w*Masking|Dropout|\w*Loader$)"
@@ -129,16 +131,20 @@ def kind_of_function(name: str, call: ast.Call) -> Kind:
         return Kind.WRITES
     if name == "os.makedirs" and _is_true(argument(call, 2, "exist_ok")):
         return Kind.MAKES_FOLDER
-    if _OWN_GENERATORS.fullmatch(name):
-        return Kind.PURE if _is_given(argument(call, 0, "seed")) else Kind.VARIES
-    return _unless_seeded(
-        next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN), call
-    )
+    if OWN_GENERATORS.fullmatch(name):
+        return Kind.VARIES
+    if any(getattr(value, "value", None) in ("now", "today") for value in call.args):
+        return Kind.VARIES
+    kind = next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN)
+    # A method may be called through its class, as `Path.unlink(path)`.
+    is_method = kind is Kind.PURE and name.rpartition(".")[0].rpartition(".")[2][:1].isupper()
+    return kind_of_method(name.rpartition(".")[2], call) if is_method else kind
 
 
-def kind_of_method(call: ast.Call) -> Kind:
+def kind_of_method(name: str, call: ast.Call) -> Kind:
     """For a method of some value."""
-    name = last_name(call)
+    if last_name(getattr(call.func, "value", call)) == "str":
+        return Kind.PURE
     if name == "open":
         return _opening(argument(call, 0, "mode"))
     if name == "mkdir" and _is_true(argument(call, 2, "exist_ok")):
@@ -147,9 +153,7 @@ def kind_of_method(call: ast.Call) -> Kind:
         # Those of a path take one argument, and those of a string or a table more, or a dict.
         is_of_path = len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Dict)
         return Kind.WRITES if is_of_path else Kind.PURE
-    return _unless_seeded(
-        next((kind for kind, names in _METHODS if re.fullmatch(names, name)), Kind.PURE), call
-    )
+    return next((kind for kind, names in _METHODS if re.fullmatch(names, name)), Kind.PURE)
 
 
 def generators_of(name: str) -> frozenset[str]:
@@ -174,14 +178,5 @@ def _opening(mode: ast.expr | None) -> Kind:
     return Kind.WRITES if set(str(letters or "r").partition(":")[0]) & set("wxa+") else Kind.READS
 
 
-def _unless_seeded(kind: Kind, call: ast.Call) -> Kind:
-    has_own_seed = any(_is_given(argument(call, None, keyword)) for keyword in _SEED_KEYWORDS)
-    return Kind.PURE if kind is Kind.DRAWS and has_own_seed else kind
-
-
 def _is_true(value: ast.expr | None) -> bool:
     return isinstance(value, ast.Constant) and bool(value.value)
-
-
-def _is_given(value: ast.expr | None) -> bool:
-    return value is not None and ast.unparse(value) != "None"

@@ -39,7 +39,7 @@ def paths_of(sources: Sources, action: Action) -> set[str]:
     if action.name.startswith(("os.environ", "os.getenv", "os.putenv")):
         key = node.slice if isinstance(node, ast.Subscript) else next(iter(getattr(node, "args", ())), None)
         return {f"${key.value!s}" if isinstance(key, ast.Constant) else "$*"}
-    if action.name.startswith("sys.argv"):
+    if action.name.startswith(("sys.argv", "parse_")):
         return {"<sys.argv>"}
     if action.kind is Kind.SETS or not isinstance(node, ast.Call):
         return set()
@@ -58,7 +58,9 @@ def paths_of(sources: Sources, action: Action) -> set[str]:
         given += [keyword.value for keyword in node.keywords if _PATH_KEYWORD.fullmatch(keyword.arg or "")]
     if not given and action.name in ("os.listdir", "os.scandir"):
         return {"."}
-    return {path for value in given for path in spelling.of(Site(module, value), 0)}
+    paths = {path for value in given for path in spelling.of(Site(module, value), 0)}
+    # NumPy adds a suffix to a name that lacks it.
+    return paths | {f"{path}.np*" for path in paths if action.name.startswith("numpy.save")}
 
 
 def overlap(one: str, other: str) -> bool:

@@ -35,12 +35,9 @@ def handovers(script: Script) -> Iterator[ast.AST]:
             yield from _functions_given(script, call)
         elif callee and callee[0] is not module:
             code = script.sources.behind([Site(*callee)])
-            if _starts_one(code):
+            names = (last_name(found) for _, node in code for found in nodes(node, ast.Call))
+            if _starts_one(code) or any(name.endswith("Loader") for name in names):
                 yield call
-            elif any(
-                last_name(found).endswith("Loader") for _, node in code for found in nodes(node, ast.Call)
-            ):
-                yield from _functions_given(script, call)
     for cls in module.classes:
         if any(map(_STARTS.fullmatch, map(last_name, cls.bases))):
             yield cls

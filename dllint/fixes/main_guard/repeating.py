@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Iterator
 
 from dllint.fixes.codebase import Global
@@ -145,4 +144,4 @@ def _check_reads(script: Script, needs: Needs, reads: list[tuple[int, Action]]) 
 
 
 def reads_files(read: Action) -> bool:
-    return not read.name.startswith((*INHERITED, "os.getenv")) and isinstance(read.site.node, ast.Call)
+    return not read.name.startswith((*INHERITED, "os.getenv", "parse_"))

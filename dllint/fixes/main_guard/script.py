@@ -66,17 +66,13 @@ class Script:
 
     def _changers(self, variable: Global) -> list[ast.stmt]:
         """The script's statements that bind the variable or change its value."""
-        codebase = self.codebase
+        codebase, body = self.codebase, self.module.tree.body
         nodes = {*variable.binders, *(node for _, node in codebase.rebindings(variable))}
-        is_import = bool(variable.binders) and all(isinstance(found, ast.alias) for found in variable.binders)
-        if is_import:
-            return [found for found in self.module.tree.body if self.in_main(found).reach.nodes & nodes]
-        if not variable.definition:
-            nodes |= changes_in_place(codebase, variable)
-        steps = ((statement, self.in_main(statement)) for statement in self.module.tree.body)
-        return [
-            statement for statement, step in steps if variable in step.changed or step.reach.nodes & nodes
-        ]
+        nodes |= changes_in_place(codebase, variable)
+        found = {statement for statement in body if self.in_main(statement).reach.nodes & nodes}
+        if variable.definition:
+            found |= {statement for statement in body if variable in self.in_main(statement).changed}
+        return [statement for statement in body if statement in found]
 
     def site(self, statement: ast.AST) -> Site:
         return Site(self.module, statement)
