@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -53,6 +54,9 @@ def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object])
     except Exception as error:
         place = f"{path}:{finding.line}"
         return {"error": f"internal error in the fix for {finding.code} at {place}: {described(error)}"}
+    finally:
+        # The collector is off, and a fix's caches refer to their owners.
+        gc.collect(0)
 
 
 def _proposed(finding: Finding, codebase: Codebase) -> Offer:

@@ -6,7 +6,7 @@ import ast
 import builtins
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from dllint.finding import Finding
@@ -49,7 +49,9 @@ class Codebase:
         self._project = project
         self._own = list(dict.fromkeys([finding.path, *(item.location.path for item in finding.related)]))
         self._modules: dict[str, Module] = {}
-        self._mentions: dict[tuple[str, str], list[Module]] = {}
+        self._search = cache(self._searched)
+        self._global = cache(lambda module, name: self._resolved(module, name, set()))
+        self.origin = cache(self._origin)
 
     @cached_property
     def _program(self) -> set[str]:
@@ -67,14 +69,12 @@ class Codebase:
             self._modules[path] = module_of(source.document)
         return self._modules[path]
 
-    def mentioning(self, word: str, before: str = r"\b") -> list[Module]:
-        """The modules whose code has the word, after the pattern `before`."""
-        if (word, before) not in self._mentions:
-            self._mentions[word, before] = self._search(word, before)
-        return self._mentions[word, before]
+    def mentioning(self, word: str, before: str = r"\b", after: str = r"\b") -> list[Module]:
+        """The modules whose code has the word, between the patterns `before` and `after`."""
+        return self._search(word, before, after)
 
-    def _search(self, word: str, before: str) -> list[Module]:
-        pattern = re.compile(rf"{before}{re.escape(word)}\b")
+    def _searched(self, word: str, before: str, after: str) -> list[Module]:
+        pattern = re.compile(rf"{before}{re.escape(word)}{after}")
         sources = filter(
             None, (self._source_of(path) for path in self._project.search(word) if path in self._program)
         )
@@ -100,7 +100,7 @@ class Codebase:
 
     def spellings(self, name: str) -> list[tuple[Module, ast.expr]]:
         """The calls and subscripts that reach an attribute or global by a string, as `getattr(x, "name")`."""
-        modules = self.mentioning(name, r"""["'.:]""")
+        modules = self.mentioning(name, "[\"'.:]", "[\"']")
         texts = [(module, text) for module in modules for text in module.strings.get(name, ())]
         return [(module, use) for module, text in texts if (use := reflection.lookup_by(module, text))]
 
@@ -126,7 +126,7 @@ class Codebase:
         home = target.module
         namespaces: list[tuple[Module, ast.expr]] = [(home, use) for use in home.own_namespaces]
         namespaces += [(home, call) for use in home.names.get("globals", ()) if (call := home.call_of(use))]
-        for user, alias in self.importers(home):
+        for user, alias in self.importers(home, reflection.FILLS_A_MODULE):
             name = alias.asname or alias.name.rpartition(".")[2]
             uses = [*user.names.get(name, ()), *user.attributes.get(name, ())]
             namespaces += [
@@ -156,17 +156,16 @@ class Codebase:
             found += [(module, use) for use in uses if self.origin(module, use) == target]
         return found
 
-    def origin(self, module: Module, node: ast.AST) -> Origin | None:
+    def _origin(self, module: Module, node: ast.AST) -> Origin | None:
         """What a dotted name means. None for a local variable, or an attribute of a variable."""
         root = root_name(node)
         if root is None or not dotted(node):
             return None
-        binders = module.binders_of(root)
         if module.owner_of(root) is module.tree:
-            found = self._global(module, root.id, set())
+            found = self._global(module, root.id)
             found = found or (f"builtins.{root.id}" if hasattr(builtins, root.id) else None)
         else:
-            found = self._imported(module, binders, set())
+            found = self._imported(module, module.binders_of(root), set())
         for name in dotted(node).split(".")[1:]:
             if isinstance(found, Package):
                 found = self._member(found.path, name, set())
@@ -221,13 +220,15 @@ class Codebase:
         local: list[tuple[Module, ast.expr]] = [(module, use) for use in module.uses(name, owner)]
         return [*local, *self.attributes(name)] if isinstance(owner, ast.ClassDef) else local
 
-    def users(self, module: Module) -> list[Module]:
-        return [self.module(path) for path in self._project.importers_of(module.document.path)]
+    def users(self, module: Module, pattern: str = "") -> list[Module]:
+        """The modules that import it. Only those whose code has the pattern are parsed."""
+        sources = filter(None, map(self._source_of, self._project.importers_of(module.document.path)))
+        return [self.module(source.path) for source in sources if re.search(pattern, source.document.code)]
 
-    def importers(self, module: Module) -> Iterator[tuple[Module, ast.alias]]:
+    def importers(self, module: Module, pattern: str = "") -> Iterator[tuple[Module, ast.alias]]:
         """The imports of the module itself, and of all its names with `*`."""
         path = module.document.path
-        for other in self.users(module):
+        for other in self.users(module, pattern):
             for alias in other.aliases:
                 whole = self._source(other, alias) if alias.name == "*" else None
                 if whole == path or (
@@ -249,7 +250,7 @@ class Codebase:
                     pending += [(origin.module, b) for b in origin.binders if isinstance(b, Definition)]
         return named, pending
 
-    def _global(self, module: Module, name: str, seen: set[Global]) -> Origin | None:
+    def _resolved(self, module: Module, name: str, seen: set[Global]) -> Origin | None:
         variable = Global(module, name)
         if variable in seen:
             return None
@@ -258,7 +259,7 @@ class Codebase:
             return self._imported(module, variable.binders, seen) or variable
         sources = [self._source(module, star) for star in reversed(module.binders("*", module.tree))]
         stars = (self.module(path) for path in sources if path and path.endswith(".py"))
-        return next(filter(None, (self._global(star, name, seen) for star in stars)), None)
+        return next(filter(None, (self._resolved(star, name, seen) for star in stars)), None)
 
     def _imported(self, module: Module, binders: list[ast.AST], seen: set[Global]) -> Origin | None:
         """What the binders give, if they are all imports of one thing."""
@@ -285,7 +286,7 @@ class Codebase:
 
     def _member(self, path: str, name: str, seen: set[Global]) -> Origin | None:
         module = self.module(path) if path.endswith(".py") else None
-        found = self._global(module, name, seen) if module else None
+        found = self._resolved(module, name, seen) if module else None
         inner = self._project.imports.submodule(path, name)
         # `from . import name` in a package binds its submodule. Other code may give a module any name.
         return found or (Package(inner) if inner else Global(module, name) if module else None)

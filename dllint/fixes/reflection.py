@@ -12,6 +12,8 @@ _READERS = ("getattr", "hasattr", "attrgetter", "methodcaller", "__getattribute_
 # `object` is that of `mock.patch.object`.
 _WRITERS = ("setattr", "delattr", "__setattr__", "patch", "object", "multiple", "spy")
 _NAMESPACES = ("__dict__", "vars", "globals")
+# Without one of these in its text, a file cannot satisfy `may_fill`.
+FILLS_A_MODULE = r"(set|del)attr|vars\(|__dict__|\bpatch\b|\breload\(|\.spy\("
 
 
 def lookup_by(module: Module, text: ast.Constant) -> ast.expr | None:

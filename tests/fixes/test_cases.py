@@ -51,7 +51,7 @@ def test_no_fix_is_offered_and_the_reason_is_given(case, tmp_path):
     assert found
     for finding in found:
         assert finding.fix is None
-        assert finding.fix_withheld or "no-reason" in case.marks
+        assert finding.fix_withheld
 
 
 @each(FIXED)

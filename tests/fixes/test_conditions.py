@@ -7,7 +7,7 @@ from dllint.engine import Session
 from dllint.fixes.layers import RESERVED_KEYS
 
 from .markdown import HEAD
-from .tools import findings, save
+from .tools import findings, fix, save
 
 ROWS = """
 class Rows(Dataset):
@@ -81,6 +81,19 @@ class Words(Dataset):
 def make():
     return DataLoader(Words(), num_workers=1)
 """
+FORWARD = """
+def pad(rows):
+    return rows + [0]
+
+def make():
+    return DataLoader([1], num_workers=1, collate_fn=lambda rows: pad(rows))
+"""
+SHARED_VIEW = VIEW.replace('self._words = {"a": 1}', "self._ids = {}\n        self._words = self._ids")
+STREAM = HANDLE.replace("        self.file.seek(index)\n", "")
+DATABASE = "import sqlite3\n" + STREAM.replace("open(path)", "sqlite3.connect(path)").replace(
+    "read(1)", "execute('select 1').fetchone()"
+)
+MOVE = "def step(model):\n    weights = torch.ones(1{})\n    weights.to('cuda')\n    return weights\n"
 CASES = {
     "a copy of the dataset": (
         CLOSURE,
@@ -149,6 +162,35 @@ CASES = {
         None,
     ),
     "a view that is only read": (VIEW, "def f(data):\n    return 'a' in data._words", "safe"),
+    "a view that is compared": (VIEW, "def f(a, b):\n    return a._words == b._words", None),
+    "a view by getattr, only read": (VIEW, "def f(data):\n    return len(getattr(data, '_words'))", "safe"),
+    "a view by getattr, as a set": (VIEW, "def f(data):\n    return getattr(data, '_words') - {1}", None),
+    "a view from vars, as a set": (VIEW, "def f(data):\n    return vars(data)['_words'] <= {1}", None),
+    "a view by attrgetter": (VIEW, "import operator\nget = operator.attrgetter('_words')", "unsafe"),
+    "a view among all attributes": (VIEW, "import train\nprint(train.Words().__dict__)", "unsafe"),
+    "a view's name as mere text": (VIEW, "print('_words')", "safe"),
+    "a view of a dict that grows": (SHARED_VIEW, "def f(data):\n    data._ids['b'] = 2", None),
+    "a patch by path": (FORWARD, "import mock, train\ndef f():\n    mock.patch('train.pad')", None),
+    "a patch by name": (FORWARD, "import mock, train\ndef f():\n    mock.patch.object(train, 'pad')", None),
+    "a patch by keyword": (FORWARD, "import mock\ndef f():\n    mock.patch.multiple('train', pad=1)", None),
+    "a patch by a computed name": (FORWARD, "import train\ndef f(k):\n    setattr(train, k, 1)", None),
+    "a patch of the globals": (FORWARD + "def f(new):\n    globals().update(new)", "", None),
+    "a patch of something else": (FORWARD, "import train\ndef f():\n    setattr(train, 'x', 1)", "safe"),
+    "a function that is looked up": (FORWARD, "import train\nf = getattr(train, 'pad')", "safe"),
+    "the handle is set by name": (HANDLE, "def f(data):\n    setattr(data, 'file', None)", None),
+    "a stranger skips a line": (STREAM, "def f(data):\n    data.file.readline()", None),
+    "a stranger reads where all seek": (HANDLE, "def f(data):\n    data.file.readline()", "unsafe"),
+    "a stranger reads the database": (DATABASE, "def f(data):\n    data.file.execute('select 2')", "unsafe"),
+    "a stranger writes to it": (DATABASE, "def f(data):\n    data.file.execute('insert into t')", None),
+    "a stranger configures it": (DATABASE, "def f(data):\n    data.file.row_factory = None", None),
+    "the file is replaced between passes": (
+        HANDLE + "def run(loader=make()):\n    for _ in 'ab':\n        list(make())\n        new.rename('a')",
+        "",
+        None,
+    ),
+    "layers are read by name": (LAYERS.format(f"[{LAYER}]"), "def f(net):\n    getattr(net, 'parts')", None),
+    "a move of plain data": (MOVE.format(""), "", "unsafe"),
+    "a move of what is trained": (MOVE.format(", requires_grad=True"), "", None),
     "a view that is used as a set": (VIEW, "def f(data):\n    return data._words & {'a'}", None),
 }
 
@@ -181,6 +223,18 @@ def test_an_offer_is_withdrawn_when_another_file_comes_to_need_the_function(tmp_
         save(tmp_path, other, "other.py")
         offers += map(safety, Session(Options({"jobs": 1})).analyse([str(path)]).findings)
     assert offers == ["safe", None, "safe"]
+
+
+def test_a_path_that_changes_later_is_kept_as_it_was(tmp_path):
+    source = HANDLE.replace("open(path)", "open(options.path)") + "import options\noptions.path = 'b'\n"
+    path = save(tmp_path, HEAD + source)
+    fix(path)
+    assert "self._file_path = options.path\n" in path.read_text()
+
+
+def test_the_message_gives_every_risk(tmp_path):
+    [finding] = findings(save(tmp_path, HEAD + STREAM))
+    assert "at first use; each process reads it from the start" in finding.fix.message
 
 
 def test_the_reserved_keys_are_those_that_torch_refuses():

@@ -155,6 +155,7 @@ def test_json_has_the_documented_fields():
                 "related": [{**place, "column": 27, "end_column": 38, "message": "stored here"}],
                 "notes": [],
                 "fix": {"safe": True, "message": "keep the path", "edits": [{**place, "text": "path"}]},
+                "fix_withheld": None,
                 "verdict": {"status": "refuted", "evidence": "program", "detail": "it ran"},
             }
         ],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from dllint.fixes.main_guard.libraries import Kind, kind_of_function
 from dllint.fixes.main_guard.script import Script
@@ -21,7 +21,7 @@ _SUBMITS = re.compile(r"\w*map\w*|\w*apply\w*|submit|filter|run_in_executor|dela
 def handovers(script: Script) -> Iterator[ast.AST]:
     """The calls whose arguments may run in another process, and the classes that are one."""
     module, codebase = script.module, script.codebase
-    has_processes = _starts_one(script.sources.behind([script.site(module.tree)]))
+    has_processes = any(map(_is_start, _calls_behind(script, script.site(module.tree))))
     for call in nodes(module.tree, ast.Call):
         library = codebase.library_name(module, call.func)
         callee = codebase.definition(module, call.func)
@@ -34,9 +34,8 @@ def handovers(script: Script) -> Iterator[ast.AST]:
         elif library:
             yield from _functions_given(script, call)
         elif callee and callee[0] is not module:
-            code = script.sources.behind([Site(*callee)])
-            names = (last_name(found) for _, node in code for found in nodes(node, ast.Call))
-            if _starts_one(code) or any(name.endswith("Loader") for name in names):
+            calls = _calls_behind(script, Site(*callee))
+            if any(_is_start(found) or last_name(found).endswith("Loader") for found in calls):
                 yield call
     for cls in module.classes:
         if any(map(_STARTS.fullmatch, map(last_name, cls.bases))):
@@ -52,11 +51,11 @@ def starts_processes(script: Script, senders: list[ast.AST], flagged: ast.stmt) 
         if any(_is_start(call.node) for call in calls):
             yield statement
         elif module.start(statement) > module.start(flagged) and (calls or isinstance(statement, ast.For)):
-            behind = {
-                part for _, node in script.sources.behind([script.site(statement)]) for part in ast.walk(node)
-            }
             only_builds = getattr(statement, "value", None) in senders
-            if is_main_guard(statement) or (not only_builds and behind.intersection(senders)):
+            behind = [] if only_builds else _calls_behind(script, script.site(statement))
+            if is_main_guard(statement) or any(
+                call in senders or last_name(call).endswith("Loader") for call in behind
+            ):
                 yield statement
 
 
@@ -67,8 +66,9 @@ def _functions_given(script: Script, call: ast.Call) -> Iterator[ast.expr]:
             yield argument
 
 
-def _starts_one(code: Iterable[Site]) -> bool:
-    return any(_is_start(call) for _, node in code for call in nodes(node, ast.Call))
+def _calls_behind(script: Script, site: Site) -> list[ast.Call]:
+    parts = (part for _, code in script.sources.behind([site]) for part in script.sources.inside(code))
+    return [part for part in parts if isinstance(part, ast.Call)]
 
 
 def _is_start(call: ast.AST) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from dllint.fixes.main_guard.sources import Site, Sources
 from dllint.fixes.module import Module
-from dllint.syntax.nodes import Def, Definition, Function, dotted, is_main_guard, last_name, nodes
+from dllint.syntax.nodes import Def, Definition, Function, dotted, is_main_guard, last_name
 from dllint.syntax.scopes import header
 
 _CALLING = ("__call__", "forward")
@@ -31,6 +31,7 @@ class Reach:
         self._codebase = sources.codebase
         self._roots = [Site(module, statement) for statement in statements]
         self._entered: set[ast.AST] = set()
+        self._called_values: set[Site] = set()
         # Each node that is evaluated, in the order of running.
         self.sites: list[Site] = []
         # The names of libraries' functions and classes that may be called by way of a value.
@@ -114,13 +115,14 @@ class Reach:
 
     def _applying(self, value: Site) -> Iterator[Site]:
         """What calling a value may run: the value itself, or any callable that went into it."""
-        sources = self._sources.of(value)
+        sources = [source for source in self._sources.of(value) if source not in self._called_values]
+        self._called_values.update(sources)
         yield from (source for source in sources if isinstance(source.node, Function | ast.ClassDef))
         made = [source for source in sources if not isinstance(source.node, Function | ast.ClassDef)]
         for module, code in self._sources.behind(made):
             if isinstance(code, ast.ClassDef):
                 yield from self._methods([Site(module, code)], _CALLING)
-            for node in ast.walk(code):
+            for node in self._sources.inside(code):
                 if isinstance(node, ast.Lambda):
                     yield Site(module, node)
                 elif not isinstance(node, ast.Name | ast.Attribute):
@@ -153,7 +155,8 @@ class Reach:
     @cached_property
     def _methods_in_reach(self) -> dict[str, list[Site]]:
         code = self._sources.behind(self._roots)
-        classes = [Site(module, cls) for module, node in code for cls in nodes(node, ast.ClassDef)]
+        parts = (Site(module, part) for module, node in code for part in self._sources.inside(node))
+        classes = [part for part in parts if isinstance(part.node, ast.ClassDef)]
         found: dict[str, list[Site]] = {}
         for method in self._methods(classes):
             found.setdefault(getattr(method.node, "name", ""), []).append(method)

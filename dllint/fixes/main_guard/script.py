@@ -67,8 +67,11 @@ class Script:
     def _changers(self, variable: Global) -> list[ast.stmt]:
         """The script's statements that bind the variable or change its value."""
         codebase, body = self.codebase, self.module.tree.body
-        nodes = {*variable.binders, *(node for _, node in codebase.rebindings(variable))}
-        nodes |= changes_in_place(codebase, variable)
+        nodes = set(variable.binders)
+        # What an import names is a global of another module, and is judged as that.
+        if not nodes or not all(isinstance(binder, ast.alias) for binder in nodes):
+            nodes |= changes_in_place(codebase, variable)
+            nodes |= {node for _, node in codebase.rebindings(variable)}
         found = {statement for statement in body if self.in_main(statement).reach.nodes & nodes}
         if variable.definition:
             found |= {statement for statement in body if variable in self.in_main(statement).changed}

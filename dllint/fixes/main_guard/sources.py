@@ -13,6 +13,8 @@ from dllint.fixes.escapes import receiving
 from dllint.fixes.module import Module
 from dllint.syntax.nodes import Def, Definition, Function, defaults, last_name, nodes, root_name
 
+_OF_NOTE = (ast.Name, ast.Attribute, ast.Call, ast.Lambda, ast.ClassDef)
+
 
 class Site(NamedTuple):
     module: Module
@@ -26,6 +28,9 @@ class Sources:
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
         self.given = cache(self._given)
+        # The names, calls, lambdas and classes in some code.
+        self.inside = cache(lambda code: [node for node in ast.walk(code) if isinstance(node, _OF_NOTE)])
+        self._makers = cache(self._makers_of)
         self._mentions = cache(self._mentioned_in)
 
     def of(self, start: Site) -> list[Site]:
@@ -47,16 +52,25 @@ class Sources:
 
     def _mentioned_in(self, site: Site) -> list[Site]:
         module, code = site
-        outer = set(module.free_names(code))
         found: list[Site] = []
-        for use in (*nodes(code, ast.Name), *nodes(code, ast.Attribute)):
+        for use in self.inside(code):
+            if not isinstance(use, ast.Name | ast.Attribute):
+                continue
             origin = self.codebase.origin(module, use)
-            if isinstance(origin, Global) or root_name(use) in outer:
+            if isinstance(origin, Global):
+                found += self._makers(origin)
+            elif (
+                origin is None and (root := root_name(use)) and not module.inside(module.owner_of(root), code)
+            ):
                 found += self.given(Site(module, use))
-            if isinstance(origin, Global) and not origin.definition:
-                home = origin.module
-                found += (Site(home, home.statement(at)) for at in changes(home, origin.name, home.tree))
         return list(dict.fromkeys(found))
+
+    def _makers_of(self, variable: Global) -> list[Site]:
+        home = variable.module
+        values = [value for binder in variable.binders for value in self._values(Site(home, binder))]
+        if variable.definition:
+            return values
+        return values + [Site(home, home.statement(use)) for use in changes(home, variable.name, home.tree)]
 
     def _given(self, site: Site) -> list[Site]:
         """One step back."""
