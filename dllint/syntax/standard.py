@@ -11,10 +11,14 @@ from dllint.syntax.outline import Piece, outline
 
 # `x.cuda(async=True)` and `print x`, which can be made to parse with every column in place.
 _OLD_SYNTAX = re.compile(r"\basync(?=[ \t]*=)|\bprint (?=[ \t]*[\w\"])")
+# Python parses such a number, but `ast.dump` and `ast.unparse` cannot print it.
+_UNPRINTABLE = re.compile(r"0[xXoObB][\da-fA-F_]{3500}")
 REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def parse(code: str) -> ast.Module:
+    if _UNPRINTABLE.search(code):
+        raise ValueError("a number has too many digits")
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(code)
 

@@ -167,7 +167,8 @@ def test_without_the_flag_pytest_loads_next_to_nothing(tmp_path):
 
         def test_modules():
             loaded = {name for name in sys.modules if name.startswith(("dllint.", "torch"))}
-            assert loaded == {"dllint.pytest_plugin", "dllint.config", "dllint.finding", "dllint.version"}
+            names = ("pytest_plugin", "config", "finding", "paths", "version")
+            assert loaded == {f"dllint.{name}" for name in names}
     """
     run = python(tmp_path, {"test_idle.py": test}, "-m", "pytest")
     assert run.returncode == 0 and "dllint tried" not in run.stdout, run.stdout

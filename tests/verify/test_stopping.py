@@ -65,6 +65,24 @@ def test_after_the_verdicts_it_stops_between_batches_and_finally_runs(tmp_path):
     assert [finding["verdict"]["status"] for finding in json.loads(run.stdout)["findings"]] == ["confirmed"]
 
 
+def test_a_bare_except_does_not_take_the_stop_for_the_end_of_an_epoch(tmp_path):
+    body = """
+    loader = DataLoader(range(1000))
+    batches = iter(loader)
+    for step in range(1000):
+        try:
+            batch = next(batches)
+        except:
+            batches = iter(loader)
+            batch = next(batches)
+        save(f"{step}-{int(batch)}.txt", 0)
+        if step == 1:
+            settle()
+"""
+    verify(project(tmp_path, body))
+    assert written(tmp_path) == {"0-0.txt": WHOLE, "1-1.txt": WHOLE}
+
+
 def test_the_verdicts_do_not_stop_a_loop_that_is_writing_its_results(tmp_path):
     body = """
     with open("results.txt", "w") as file:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import linecache
 import os
 import signal
 import stat
@@ -75,7 +77,12 @@ class Stopper:
             raise Stopped(128 + signal.SIGINT)
 
     def _is_cleaning_up(self) -> bool:
-        return self._has_stopped and sys.exc_info()[1] is not None
+        """Not in a bare `except` that starts the loader again, as if an epoch had ended."""
+        trace = sys.exc_info()[2]
+        if not self._has_stopped or trace is None:
+            return False
+        handling = trace.tb_frame
+        return not _swallows_errors(handling.f_code.co_filename, handling.f_lineno)
 
     def _begin_to_stop(self) -> None:
         self._has_stopped = True
@@ -178,6 +185,21 @@ class Stopper:
             if time.time() > end and not is_held(self.plan.folder):
                 return
             time.sleep(_POLL_SECONDS)
+
+
+def _swallows_errors(file: str, line: int) -> bool:
+    """Whether the line is in a bare `except`, or one of `BaseException`, that raises nothing."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return False
+    clauses = [node for node in ast.walk(tree) if isinstance(node, ast.ExceptHandler)]
+    clauses = [node for node in clauses if node.type is None or "BaseException" in ast.unparse(node.type)]
+    return any(
+        clause.lineno <= line <= (clause.end_lineno or 0)
+        and not any(isinstance(part, ast.Raise) for part in ast.walk(clause))
+        for clause in clauses
+    )
 
 
 def hold(folder: str) -> None:
