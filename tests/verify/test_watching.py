@@ -88,6 +88,9 @@ def dllint(folder, *words, **environment):
 
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
+    ask = [PYTHON, "-c", "import multiprocessing; print(multiprocessing.get_start_method())"]
+    if subprocess.check_output(ask, text=True).strip() != "fork":
+        pytest.skip("where workers are spawned, the program ends at its first faulty loader")
     folder = write(tmp_path_factory.mktemp("watched"), {"train.py": PROGRAM})
     run = dllint(folder, "loaders", "--output-format=json", "--timeout=300", "--", PYTHON, "train.py", "0")
     assert run.returncode == 0, run.stderr
