@@ -244,7 +244,7 @@ def _dataset_from(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return None
     made = m.new(Object(), _UNREAD_DATASET, arguments.node)
     made.type_name, made.kept, made.partly_known = name, arguments, True
-    made.gap = m.give_up(f"`{name}` is not modelled", arguments.node)
+    made.gap = m.give_up(f"dllint does not know what `{name}` gives", arguments.node)
     datasets.note_split(m, made, arguments.keywords)
     datasets.note_dataset(m, made)
     return made

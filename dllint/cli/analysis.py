@@ -14,7 +14,7 @@ from dllint.engine import Result, Session, baseline
 from dllint.finding import BuiltLoader
 from dllint.report import HUMAN_FORMATS, Report, render, statistics
 from dllint.report.model import Sources, is_refuted
-from dllint.report.summary import summary
+from dllint.report.summary import stale_entries, summary
 
 
 def open_session(arguments: Namespace, inputs: Inputs) -> Session:
@@ -62,6 +62,8 @@ def conclude(
     if settings.output_format in HUMAN_FORMATS and terminal.verbosity >= NORMAL and result.files:
         known = session.known if isinstance(session, baseline.BaselineSession) else 0
         text += summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
+        if isinstance(session, baseline.BaselineSession) and session.stale and not result.errors:
+            text += stale_entries(session.stale)
     if on_stderr:
         terminal.tell(text, QUIET)
     else:

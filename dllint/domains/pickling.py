@@ -197,7 +197,7 @@ class Pickler:
         elif isinstance(value, External) and value.name in _STREAMS:
             self._report("handle", value, None, f"the open file `{value.name}`", way)
         elif isinstance(value, External) and not self._is_known(value.name):
-            self._give_up(way, Gap(f"`{value.name}` is not modelled", None))
+            self._give_up(way, Gap(f"dllint does not know whether `{value.name}` can be pickled", None))
 
     def _is_known(self, name: str) -> bool:
         knowledge = self.m.knowledge

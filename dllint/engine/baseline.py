@@ -18,13 +18,16 @@ from typing import NamedTuple
 
 from dllint.config import UsageError
 from dllint.engine import Result, Session
-from dllint.finding import Finding
+from dllint.finding import Finding, Location
 from dllint.paths import composed, stored_path
 from dllint.source.decoding import Unreadable
+from dllint.source.discovery import is_excluded
 from dllint.source.document import Document, read_document
 
 VERSION = 1
 _MAX_SOURCE_LENGTH = 200
+_MAX_WRAPPED_LINES = 30
+_LAYOUT = re.compile(r"[\s,\\]")
 _DEFINITION = re.compile(r"(?:class|(?:async\s+)?def)\s+(\w+)")
 
 
@@ -39,8 +42,8 @@ class Entry(NamedTuple):
 class BaselineSession(Session):
     """Leaves out what is in the baseline that each finding's settings name."""
 
-    # How many the last analysis left out.
-    known = 0
+    # How many the last analysis left out, and how many entries for its files hid nothing.
+    known = stale = 0
 
     def analyse(
         self,
@@ -52,41 +55,81 @@ class BaselineSession(Session):
     ) -> Result:
         result = super().analyse(paths, overlays=overlays, loaders=loaders, progress=progress)
         baseline_of = cache(lambda folder: self.options.settings_for(folder).baseline)
-        by_baseline: dict[str | None, list[Finding]] = {}
+        folders = (path if os.path.isdir(path) else os.path.dirname(path) for path in map(stored_path, paths))
+        by_baseline: dict[str | None, list[Finding]] = {baseline_of(folder): [] for folder in folders}
         for finding in result.findings:
             by_baseline.setdefault(baseline_of(os.path.dirname(finding.path)), []).append(finding)
-        new = []
+        new = by_baseline.pop(None, [])
+        self.stale = 0
         for file, findings in by_baseline.items():
-            new += findings if file is None else new_findings(findings, file, overlays)
+            assert file is not None
+            left, unused = _matched(findings, file, overlays)
+            new += left
+            self.stale += sum(self._was_looked_for(entry, file, paths) for entry in unused)
         self.known = len(result.findings) - len(new)
         return replace(result, findings=sorted(new, key=lambda finding: finding.order))
 
+    def _was_looked_for(self, entry: Entry, file: str, paths: Sequence[str]) -> bool:
+        from dllint.engine.selection import Selection
 
-def new_findings(
-    findings: Sequence[Finding], file: str, overlays: Mapping[str, str] | None = None
-) -> list[Finding]:
-    """Each entry hides one finding: in the same scope if it can, or else in a renamed one."""
-    unused = Counter(map(_portable, read(file)))
-    entries = map(_portable, _entries(findings, os.path.dirname(file), overlays))
-    pending = list(zip(findings, entries, strict=True))
-    pending = _unmatched(pending, unused)
-    anywhere = Counter(entry._replace(scope="") for entry in unused.elements())
-    pending = _unmatched([(finding, entry._replace(scope="")) for finding, entry in pending], anywhere)
-    return [finding for finding, _ in pending]
+        path = os.path.normpath(os.path.join(os.path.dirname(file), entry.path))
+        if not _is_among(path, paths):
+            return False
+        if not os.path.exists(path):
+            return True
+        settings = self.options.settings_for(path)
+        return Selection(settings).allows(entry.code, path) and not is_excluded(path, settings)
 
 
-def _portable(entry: Entry) -> Entry:
-    return entry._replace(path=composed(entry.path))
+def _matched(
+    findings: Sequence[Finding], file: str, overlays: Mapping[str, str] | None
+) -> tuple[list[Finding], list[Entry]]:
+    """The findings that no entry hides, and the entries that hide none. Each entry hides one."""
+    unused: dict[tuple[str, str], list[Entry]] = {}
+    for entry in read(file):
+        unused.setdefault((composed(entry.path), entry.code), []).append(entry)
+    pending = list(zip(findings, _entries(findings, os.path.dirname(file), overlays), strict=True))
+    surroundings = cache(lambda location: _surroundings(location, overlays))
+
+    def is_same(finding: Finding, now: Entry, then: Entry) -> bool:
+        return _dense(now.source) == _dense(then.source)
+
+    def is_rewrapped(finding: Finding, now: Entry, then: Entry) -> bool:
+        before, after = surroundings(finding.location)
+        old = _dense(then.source)
+        covers = old in before[max(0, len(before) - len(old) + 1) :] + after[: len(old)]
+        return bool(old) and covers
+
+    # In the same scope if it can, or else in a renamed one.
+    for fits, in_any_scope in ((is_same, False), (is_same, True), (is_rewrapped, False)):
+        left = []
+        for finding, now in pending:
+            candidates = unused.get((composed(now.path), now.code), [])
+            in_scope = (then for then in candidates if in_any_scope or then.scope == now.scope)
+            if found := next((then for then in in_scope if fits(finding, now, then)), None):
+                candidates.remove(found)
+            else:
+                left.append((finding, now))
+        pending = left
+    return [finding for finding, _ in pending], [entry for entries in unused.values() for entry in entries]
 
 
-def _unmatched(pending: list[tuple[Finding, Entry]], unused: Counter[Entry]) -> list[tuple[Finding, Entry]]:
-    left = []
-    for finding, entry in pending:
-        if unused[entry] > 0:
-            unused[entry] -= 1
-        else:
-            left.append((finding, entry))
-    return left
+def _dense(code: str) -> str:
+    """Without what a formatter adds and takes away as it wraps a line."""
+    return _LAYOUT.sub("", code)
+
+
+def _surroundings(location: Location, overlays: Mapping[str, str] | None) -> tuple[str, str]:
+    """The dense code before a place, and from it on."""
+    try:
+        lines = read_document(location.path, overlays).lines(location.cell)
+    except Unreadable:
+        return "", ""
+    row, column = location.line - 1, location.column - 1
+    own = "".join(lines[row : row + 1])
+    before = [*lines[max(0, row - _MAX_WRAPPED_LINES) : row], own[:column]]
+    after = [own[column:], *lines[row + 1 : row + _MAX_WRAPPED_LINES]]
+    return _dense("".join(before)), _dense("".join(after))
 
 
 def fingerprints(findings: Sequence[Finding], root: str, overlays: Mapping[str, str]) -> list[str]:
@@ -144,8 +187,12 @@ def write(
 
 
 def _is_elsewhere(file: str, paths: Sequence[str]) -> bool:
+    return os.path.exists(file) and not _is_among(file, paths)
+
+
+def _is_among(file: str, paths: Sequence[str]) -> bool:
     inside = tuple(os.path.join(os.path.realpath(path), "") for path in paths)
-    return os.path.exists(file) and not os.path.join(os.path.realpath(file), "").startswith(inside)
+    return os.path.join(os.path.realpath(file), "").startswith(inside)
 
 
 def _replace_file(file: str, text: str) -> None:

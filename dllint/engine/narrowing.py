@@ -10,7 +10,7 @@ from dllint.engine.inquiry import Inquiry
 from dllint.engine.planning import Plan
 from dllint.engine.proposals import Proposal, propose
 from dllint.engine.reach import Reach
-from dllint.engine.scope import CONCERNING_ROLES, Scope
+from dllint.engine.scope import Scope
 from dllint.engine.units import Outcome, Units
 from dllint.rules import RULES, witnesses
 from dllint.source.decoding import is_config
@@ -76,7 +76,7 @@ def _spot(proposal: Proposal) -> tuple[str, str]:
 
 def _places(proposal: Proposal) -> Iterator[str]:
     yield proposal["site"][0]
-    yield from (site[0] for site, _, role in proposal["marks"] if role in CONCERNING_ROLES)
+    yield from (site[0] for site, _, _ in proposal["marks"])
 
 
 def _witnesses(harvest: Harvest, is_named: Callable[[str], bool]) -> Iterator[str]:

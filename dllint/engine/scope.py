@@ -14,9 +14,6 @@ from dllint.source.decoding import SUFFIXES, Unreadable, is_config
 from dllint.source.discovery import has_suffix, is_excluded, is_inside, list_files, matches
 from dllint.source.document import read_document
 
-# Roles of the places that make a finding a named file's concern, wherever its cause is.
-CONCERNING_ROLES = ("loader", "iteration", "use", "train", "evaluation", "reader")
-
 
 @dataclass
 class Scope:
@@ -43,8 +40,8 @@ class Scope:
         return self.root in self.places and self.named == self.files
 
     def is_concerned_by(self, finding: Finding) -> bool:
-        uses = (related.location.path for related in finding.related if related.role in CONCERNING_ROLES)
-        return any(map(self.is_named, (finding.path, *uses)))
+        way = (related.location.path for related in finding.related)
+        return any(map(self.is_named, (finding.path, *way)))
 
     def is_named(self, path: str) -> bool:
         if not is_config(path):

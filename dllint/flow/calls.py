@@ -47,7 +47,7 @@ def _gap(m: Machine, callee: Value, arguments: Arguments) -> Gap | None:
     if isinstance(callee, External):
         if m.knowledge.gives_data.get(callee.name):
             return None
-        return m.give_up(f"`{callee.name}` is not modelled", arguments.node)
+        return m.give_up(f"dllint does not know what `{callee.name}` gives", arguments.node)
     owner = callee.parent[0] if isinstance(callee, Symbol) and callee.parent else callee
     if isinstance(owner, Object) and owner.cls and owner.partly_known:
         return owner.gap
@@ -201,7 +201,9 @@ def _refusal(m: Machine, function: Function, arguments: Arguments, is_aside: boo
     if len(m.running) >= _MAX_DEPTH or (m.running.count(function) >= _MAX_REENTRIES and not is_bounded):
         return "is not followed, as the calls are nested too deeply"
     return (
-        "" if m.knowledge.should_follow(m, function, arguments) else "is not followed, as it leads to no data"
+        ""
+        if m.knowledge.should_follow(m, function, arguments)
+        else "was skipped, as it seems to involve no dataset"
     )
 
 

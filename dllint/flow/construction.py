@@ -39,7 +39,10 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
     made = m.new(Object(), behaviour, arguments.node)
     made.cls = cls
     if unread := definitions.unread_base(m, cls):
-        made.partly_known, made.gap = True, m.give_up(f"its base class {unread} is not modelled", cls.origin)
+        made.partly_known, made.gap = (
+            True,
+            m.give_up(f"dllint does not know its base class {unread}", cls.origin),
+        )
     frame, loading = m.frame, m.loading
 
     def construct() -> None:

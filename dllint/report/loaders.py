@@ -125,7 +125,13 @@ def gate(loaders: Sequence[LoaderSummary]) -> str:
     """What to do about the unknown loaders that fail `--strict`."""
     if not any(loader.status == "unknown" and not loader.accepted for loader in loaders):
         return ""
+    was_run = loaders[0].built is not None
+    how = (
+        "give a command under which it is tried"
+        if was_run
+        else "add `-- COMMAND` with a command that starts it"
+    )
     return (
-        "To settle an unknown loader, add `-- COMMAND` with a command that starts it.\n"
+        f"To settle an unknown loader, {how}.\n"
         f"To accept one, put `# dllint: ignore[{UNKNOWN_LOADER}]` on its line.\n"
     )

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from dllint.engine.baseline import fingerprints
 from dllint.finding import Finding, Fix, Location
 from dllint.report.json import dumps
+from dllint.report.line_hashes import line_hashes
 from dllint.report.model import Report, is_refuted
 from dllint.report.text import advice, place, printable, repository_path, repository_root
 from dllint.rules import RULES
@@ -26,16 +27,27 @@ def render(report: Report) -> str:
     root = repository_root()
     codes = sorted({finding.code for finding in report.findings})
     marks = fingerprints(report.findings, root, report.sources.overlays)
+    hashes = {path: _line_hashes_of(path, report) for path in {finding.path for finding in report.findings}}
     run = {
         "tool": {"driver": {"name": "dllint", "version": __version__, "rules": list(map(_rule, codes))}},
         "originalUriBaseIds": {_ROOT_ID: {"uri": Path(root).as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "results": [
-            _result(finding, codes.index(finding.code), mark, root)
+            _result(finding, codes.index(finding.code), mark, hashes[finding.path], root)
             for finding, mark in zip(report.findings, marks, strict=True)
         ],
     }
     return dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _line_hashes_of(path: str, report: Report) -> list[str]:
+    if path in report.sources.overlays:
+        return line_hashes(report.sources.overlays[path])
+    try:
+        # As GitHub reads it, whatever its encoding is.
+        return line_hashes(Path(path).read_bytes().decode("utf-8", "replace"))
+    except OSError:
+        return []
 
 
 def _rule(code: str) -> dict[str, Any]:
@@ -51,7 +63,9 @@ def _rule(code: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int, fingerprint: str, root: str) -> dict[str, Any]:
+def _result(
+    finding: Finding, rule_index: int, fingerprint: str, hashes: list[str], root: str
+) -> dict[str, Any]:
     result: dict[str, Any] = {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
@@ -60,6 +74,9 @@ def _result(finding: Finding, rule_index: int, fingerprint: str, root: str) -> d
         "locations": [_location(finding.location, root)],
         "partialFingerprints": {"dllint/v1": fingerprint},
     }
+    line = _region(finding.location)["startLine"]
+    if line <= len(hashes):
+        result["partialFingerprints"]["primaryLocationLineHash"] = hashes[line - 1]
     if finding.related:
         trail = [_location(item.location, root, item.message) for item in finding.related]
         result["relatedLocations"] = [{"id": number, **step} for number, step in enumerate(trail, 1)]

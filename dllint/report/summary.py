@@ -25,6 +25,11 @@ def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, compl
     return "".join(line + "\n" for line in lines + _coverage(report))
 
 
+def stale_entries(count: int) -> str:
+    entries = "1 entry of the baseline hides" if count == 1 else f"{count} entries of the baseline hide"
+    return f"{entries} nothing; `--write-baseline` drops such entries.\n"
+
+
 def _extent(report: Report, files: int) -> str:
     affected = len({finding.path for finding in report.findings})
     return f"{affected} of {files} files" if affected < files else counted(affected, "file")

@@ -14,7 +14,11 @@ _MENTION = re.compile(r"noqa|dllint", re.IGNORECASE)
 # Skips quoted text. An apostrophe inside a word of YAML opens none.
 _CONFIG_COMMENT = re.compile(r"""(?<!\w)(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|(?<!\S)#.*""")
 _NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*(?P<rules>[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*))?", re.IGNORECASE)
-_IGNORE = re.compile(r"#\s*dllint\s*:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<rules>[^\]]*)\])?")
+# Codes count without their brackets too. Other words are then a reason.
+_IGNORE = re.compile(
+    r"#\s*dllint\s*:\s*ignore(?P<file>-file)?(?![\w-])"
+    r"(?:\s*\[(?P<rules>[^\]]*)\]|[\s:=(\[]+(?P<codes>(?i:LDR[0-9]+(?:[,\s]+LDR[0-9]+)*)))?"
+)
 _FILE_NOQA = re.compile(
     r"#\s*(?:flake8|ruff)\s*:\s*noqa\s*:\s*(?P<rules>[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*)"
 )
@@ -62,7 +66,7 @@ def _in_comment(document: Document, start: int, end: int) -> list[Suppression]:
             elif pattern is _IGNORE and alone:
                 covered = place.line + 1
             rules: list[str | None] = [None]
-            if comment["rules"] is not None:
-                rules = [*comment["rules"].replace(",", " ").split()]
+            if (listed := comment.groupdict().get("codes") or comment["rules"]) is not None:
+                rules = [*listed.replace(",", " ").split()]
             found += [Suppression(place, rule, covered) for rule in rules]
     return found

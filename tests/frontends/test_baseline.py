@@ -27,6 +27,46 @@ def test_recorded_findings_stay_hidden_when_lines_move(project):
     assert (done.returncode, done.stdout) == (0, "No new problems found in 3 files (2 in the baseline).\n")
 
 
+ONE_LINE = "def make(data):\n    return DataLoader(data,num_workers = 2,collate_fn=lambda b:b)\n"
+SPACED = "def make(data):\n    return DataLoader(data, num_workers=2, collate_fn=lambda b: b)\n"
+WRAPPED = """def make(data):
+    return DataLoader(
+        data,
+        num_workers=2,
+        collate_fn=lambda b: b,
+    )
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_hidden"),
+    [
+        (ONE_LINE, SPACED, True),
+        (ONE_LINE, WRAPPED, True),
+        (WRAPPED, ONE_LINE, True),
+        (ONE_LINE, WRAPPED.replace(": b,", ": b[0],"), False),
+    ],
+)
+def test_a_formatter_revives_nothing(empty, before, after, is_hidden):
+    imports = "from torch.utils.data import DataLoader\n"
+    empty.write({"a.py": imports + before})
+    assert len(record(empty)["baseline"]) == 1
+    empty.write({"a.py": imports + after})
+    assert empty.codes("--baseline", "baseline.json") == ([] if is_hidden else [("a.py", "LDR101")])
+
+
+def test_stale_entries_are_counted_where_they_were_looked_for(empty):
+    empty.write({"a.py": NO_INDEX, "b.py": NO_INDEX})
+    record(empty)
+    empty.write({"a.py": "import torch\n"})
+
+    def report(*words):
+        return empty.dllint("--baseline", "baseline.json", *words).stdout
+
+    assert "1 entry of the baseline hides nothing" in report()
+    assert "nothing" not in report("b.py") + report("--select", "LDR101")
+
+
 def test_of_two_equal_lines_the_new_one_is_reported(empty):
     empty.write({"a.py": NO_INDEX})
     record(empty)

@@ -46,7 +46,7 @@ def test_a_loader_has_its_roots_its_role_and_where_the_trail_is_lost(empty):
     text = explained(empty, "score.py:10")
     assert "reached from:\n    score.py:8:1: `main`" in text
     assert "it is for evaluation" in text and "its number of workers is 2" in text
-    assert "score.py:13:20: `collate_fn` is not known: `vendor.padding` is not modelled" in text
+    assert "score.py:13:20: `collate_fn` is not known: dllint does not know what `vendor.padding`" in text
     # A line inside the call stands for it, and a column is passed over.
     assert explained(empty, "score.py:12:9") == text
 

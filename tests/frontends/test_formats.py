@@ -285,3 +285,16 @@ def test_the_table_of_loaders_says_why_and_neutralises_text():
         "    because the dataset is not known",
         "",
     ]
+
+
+def test_line_hashes_are_those_of_github(project):
+    from dllint.report.line_hashes import line_hashes
+
+    # As github/codeql-action gives them.
+    assert line_hashes("") == ["c129715d7a2bc9a3:1"]
+    expected = ["271789c17abda88f:1", "54703d4cd895b18:1", "180aee12dab6264:1", "a23a3dc5e078b07b:1"]
+    assert line_hashes("a\r\n\tb\rc \nd") == expected
+    (result,) = json.loads(project.dllint("--output-format=sarif").stdout)["runs"][0]["results"]
+    line = result["locations"][0]["physicalLocation"]["region"]["startLine"]
+    own = line_hashes(project.read("dataset.py"))[line - 1]
+    assert result["partialFingerprints"]["primaryLocationLineHash"] == own

@@ -53,7 +53,9 @@ class _Rows(Behaviour):
             elif name == "to_iterable_dataset":
                 made.memo[_IS_STREAM] = ALWAYS
             return made
-        return calls.unfollowed(m, arguments, m.give_up(f"`{name}` of a dataset is not modelled", node))
+        return calls.unfollowed(
+            m, arguments, m.give_up(f"dllint does not know what a dataset's `{name}` gives", node)
+        )
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         splits = target.memo.get(_SPLITS)

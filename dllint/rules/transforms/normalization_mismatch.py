@@ -79,9 +79,9 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
     factors = [1.0] if units_are_known else [1.0, 255.0, 1 / 255]
     orders = [evaluated] if train.order == evaluation.order else [evaluated, evaluated[::-1]]
     if not any(_agree(trained, order, factor) for order in orders for factor in factors):
-        verb = (
-            "normalize with different constants" if train.is_normalized else "scale their inputs differently"
-        )
+        are_equal = train.mean is not None and (train.mean, train.std) == (evaluation.mean, evaluation.std)
+        constants_differ = train.is_normalized and not are_equal
+        verb = "normalize with different constants" if constants_differ else "scale their inputs differently"
         return Difference("normalization", f"training and evaluation {verb}", _HELP)
     if train.window and evaluation.window and train.window != evaluation.window:
         return Difference(
