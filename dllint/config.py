@@ -51,6 +51,9 @@ class Settings:
     no_cache: bool = False
     cache_dir: str | None = None
     jobs: int = 0
+    python: str | None = None
+    # Seconds for one run: the program, or all attempts at one finding's slice.
+    timeout: float = 120.0
 
     def for_analysis(self) -> tuple[object, ...]:
         """Those that can change a project's findings."""
@@ -159,6 +162,10 @@ def _with_absolute_paths(values: dict[str, Any], base: str) -> dict[str, Any]:
     for key in ("baseline", "cache_dir"):
         if key in values:
             values[key] = _absolute(values[key], base)
+    # A bare name that is no folder there is looked up on PATH.
+    python = values.get("python")
+    if python and (os.path.dirname(python) or os.path.isdir(_absolute(python, base))):
+        values["python"] = _absolute(python, base)
     if "src" in values:
         values["src"] = tuple(_absolute(folder, base) for folder in values["src"])
     return values
@@ -227,6 +234,8 @@ def _converted(key: str, value: object) -> object:
         raise TypeError("true or false")
     if declared == "int" and (type(value) is not int or value < 0):
         raise TypeError("a whole number, 0 or more")
+    if declared == "float" and not (type(value) in (int, float) and 0 < value < float("inf")):  # type: ignore[operator]
+        raise TypeError("a number of seconds above 0")
     if declared.startswith("str") and not isinstance(value, str):
         raise TypeError("a string")
     return value

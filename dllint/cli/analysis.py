@@ -14,7 +14,7 @@ from dllint.engine import Result, Session, baseline
 from dllint.finding import BuiltLoader
 from dllint.report import HUMAN_FORMATS, Report, render, statistics
 from dllint.report.model import Sources, is_refuted
-from dllint.report.summary import stale_entries, summary
+from dllint.report.summary import loader_count, stale_entries, summary
 
 
 def open_session(arguments: Namespace, inputs: Inputs) -> Session:
@@ -30,6 +30,10 @@ def analyse(session: Session, inputs: Inputs, terminal: Terminal, *, loaders: bo
     terminal.remark(f"settings: {inputs.settings.file or 'the defaults'}")
     with terminal.progress("Checking") as progress:
         return session.analyse(inputs.paths, overlays=inputs.overlays, loaders=loaders, progress=progress)
+
+
+def wants_summary(settings: Settings, terminal: Terminal) -> bool:
+    return settings.output_format in HUMAN_FORMATS and terminal.verbosity >= NORMAL
 
 
 def tell_troubles(result: Result, terminal: Terminal) -> None:
@@ -59,11 +63,13 @@ def conclude(
     verbose = terminal.verbosity == VERBOSE
     report = Report(result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose, built)
     text = _body(report, settings, terminal)
-    if settings.output_format in HUMAN_FORMATS and terminal.verbosity >= NORMAL and result.files:
+    if wants_summary(settings, terminal) and result.files:
         known = session.known if isinstance(session, baseline.BaselineSession) else 0
         text += summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
         if isinstance(session, baseline.BaselineSession) and session.stale and not result.errors:
             text += stale_entries(session.stale)
+        if arguments.name == "check" and not result.errors:
+            text += loader_count(result.loaders)
     if on_stderr:
         terminal.tell(text, QUIET)
     else:

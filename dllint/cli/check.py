@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 
 from dllint.cli import CLEAN, FAILURE
-from dllint.cli.analysis import analyse, conclude, open_session, tell_troubles
+from dllint.cli.analysis import analyse, conclude, open_session, tell_troubles, wants_summary
 from dllint.cli.inputs import Inputs, gather
 from dllint.cli.terminal import Terminal
 from dllint.config import Settings, UsageError
@@ -28,7 +28,8 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         from dllint.cli.fixing import fix
 
         return fix(session, inputs, arguments, terminal)
-    return conclude(analyse(session, inputs, terminal), session, inputs, arguments, terminal)
+    result = analyse(session, inputs, terminal, loaders=wants_summary(inputs.settings, terminal))
+    return conclude(result, session, inputs, arguments, terminal)
 
 
 def _write_baseline(arguments: Namespace, inputs: Inputs, terminal: Terminal) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
-from dllint.cli.analysis import analyse, conclude, tell_troubles
+from dllint.cli.analysis import analyse, conclude, tell_troubles, wants_summary
 from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import Terminal
 from dllint.engine import Session
@@ -40,7 +40,12 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         terminal.write(_fixed_input(outcome, inputs.paths[0], inputs.stdin))
         fixed_texts = {path: after for path, (_, after) in outcome.changes.items()}
         inputs = replace(inputs, overlays=inputs.overlays | fixed_texts)
-    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed)
+    result = outcome.result
+    if wants_summary(inputs.settings, terminal):
+        result = replace(
+            result, loaders=session.analyse(inputs.paths, overlays=inputs.overlays, loaders=True).loaders
+        )
+    status = conclude(result, session, inputs, arguments, terminal, outcome.fixed)
     if outcome.fixed and arguments.exit_non_zero_on_fix and not inputs.settings.exit_zero:
         return max(status, FINDINGS)
     return status

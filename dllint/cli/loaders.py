@@ -13,7 +13,7 @@ from dllint.config import UsageError
 from dllint.engine import Session
 from dllint.finding import LoaderSummary
 from dllint.report.loaders import as_json, as_table, gate, totals
-from dllint.verify import DEFAULT_TIMEOUT, Watched, watch
+from dllint.verify import Watched, watch
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
@@ -27,23 +27,23 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     result = analyse(Session(inputs.options), inputs, terminal, loaders=True)
     watched = Watched(result.loaders, None, None)
     if arguments.command:
-        timeout = arguments.timeout or DEFAULT_TIMEOUT
+        timeout = inputs.settings.timeout
         terminal.tell(f"Running the command, for at most {timeout:g} s.\n")
         watched = watch(
             result.loaders,
             arguments.command,
-            python=arguments.python,
+            python=inputs.settings.python,
             timeout=timeout,
             settings=inputs.settings,
-            tell=terminal.warn,
+            tell=terminal.tell_of_run,
         )
     loaders = sorted(watched.loaders, key=lambda loader: loader.location.order)
     terminal.deliver(_listing(loaders, result.files, arguments, terminal), arguments.output_file)
     tell_troubles(result, terminal)
     if watched.trouble:
-        terminal.error(watched.trouble)
+        terminal.tell_of_run(watched.trouble, is_error=True)
     elif watched.ending:
-        terminal.warn(f"{watched.ending}, so it may not have reached every loader")
+        terminal.tell_of_run(f"it may not have reached every loader, as {watched.ending}")
     if result.errors or watched.trouble:
         return FAILURE
     return FINDINGS if arguments.strict and not all(loader.passes_gate for loader in loaders) else CLEAN

@@ -92,6 +92,12 @@ class Terminal:
     def warn(self, message: str) -> None:
         self._labelled("warning", "warning", message, NORMAL)
 
+    def tell_of_run(self, message: str, *, is_error: bool = False) -> None:
+        """It may quote the program, whose lines must not pass for ours or for a CI command."""
+        first, *rest = printable_lines(message)
+        (self.error if is_error else self.warn)(first)
+        self.tell("".join(f"  | {line}\n" for line in rest), SILENT if is_error else NORMAL)
+
     def remark(self, message: str) -> None:
         self._labelled("note", "hint", message, VERBOSE)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
+from dllint.finding import LoaderSummary
 from dllint.report.model import Report
 from dllint.report.style import VERDICT_LOOKS
 from dllint.report.text import counted
@@ -23,6 +25,17 @@ def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, compl
         outcome = report.style.paint(f"No {what} {'remain' if fixed else 'found'}", "success")
         lines.append(f"{outcome} in {counted(files, 'file')}{hidden.replace(' more', '')}.")
     return "".join(line + "\n" for line in lines + _coverage(report))
+
+
+def loader_count(loaders: Sequence[LoaderSummary]) -> str:
+    """How much a run without findings is worth."""
+    if not loaders:
+        return "No loaders were found.\n"
+    unknown = sum(loader.status == "unknown" for loader in loaders)
+    line = f"{counted(len(loaders), 'loader')} found, {unknown or 'none'} unknown."
+    if all(loader.accepted for loader in loaders if loader.status == "unknown"):
+        return line + "\n"
+    return f"{line} `dllint loaders` says why, and `dllint loaders -- COMMAND` settles it.\n"
 
 
 def stale_entries(count: int) -> str:

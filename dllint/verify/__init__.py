@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from dllint.config import Settings
+from dllint.config import Settings, UsageError
 from dllint.finding import BuiltLoader, Finding, LoaderSummary
 
-__all__ = ["DEFAULT_TIMEOUT", "Verified", "Watched", "verify", "watch"]
+__all__ = ["NothingTested", "Verified", "Watched", "verify", "watch"]
 
-# Seconds for one run: the program, or all attempts at one finding's slice.
-DEFAULT_TIMEOUT = 120.0
+
+class NothingTested(UsageError):
+    """The run proves nothing. The message may hold the program's error, with its line breaks."""
 
 
 @dataclass
@@ -45,7 +46,7 @@ def verify(
     """`tell` gets remarks on how the program was run. Raises `UsageError`."""
     from dllint.verify.census import census_of
     from dllint.verify.interpreter import command_with, interpreter_with_torch
-    from dllint.verify.program import verify_program
+    from dllint.verify.program import trouble_with, verify_program
     from dllint.verify.slices import Keeper, verify_slices
     from dllint.verify.workspace import Workspace
 
@@ -59,6 +60,8 @@ def verify(
             pairs = zip(findings, verdicts, strict=True)
             return Verified([replace(found, verdict=verdict) for found, verdict in pairs])
         judged, run = verify_program(findings, workspace, command, interpreter if python else None, progress)
+        if not judged and (trouble := trouble_with(run)):
+            raise NothingTested(trouble)
         if keeper is not None:
             confirmed = [
                 found
@@ -88,5 +91,5 @@ def watch(
     interpreter = interpreter_with_torch(python, command, "trying the loaders")
     with Workspace(timeout, settings, tell) as workspace:
         run = watch_loaders(workspace, command, interpreter if python else None)
-    ending = run.ending("the program") if run.status or run.timed_out else None
+    ending = run.ending("the program") if run.status or run.timed_out or run.all("crash") else None
     return Watched(joined(listed, census_of(run)), trouble_with(run), ending)

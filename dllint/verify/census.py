@@ -17,6 +17,7 @@ from dllint.verify.events import Event, Run
 from dllint.verify.probe.plan import real_path
 
 _LENT = "it ran without workers, and was tried with one"
+_IDLE = "the program never iterated it"
 _FORKED = "its workers are forked in this run"
 _UNLISTED = "it was not found in the source, so its other settings are not known"
 
@@ -56,7 +57,10 @@ def census_of(run: Run) -> Census:
             test = tested.get(model)
             if test is None or test["result"] in ("not tried", "inconclusive"):
                 test = gave.get(serial, test)
-            loader = _judged(loader, test, faults, run)
+            if test is not None or not parts["is_idle"]:
+                loader = _judged(loader, test, faults, run)
+            if parts["is_idle"] and loader.was_tested:
+                loader = replace(loader, reasons=(*loader.reasons, _IDLE))
         while event["replaces"] in built:
             event = built[event["replaces"]]
         counts[_site_of(event), loader] += 1

@@ -32,7 +32,16 @@ class Run:
     def verdict(self, claim: int) -> Event | None:
         """Of several processes' verdicts, the strongest and then the latest."""
         own = [event for event in self.all("verdict") if event["claim"] == claim]
-        return max(reversed(own), key=lambda e: (e["status"] == "confirmed", e["final"]), default=None)
+        return max(
+            reversed(own),
+            key=lambda event: (event["status"] == "confirmed", event["final"], self.ran_flagged_line(event)),
+            default=None,
+        )
+
+    def ran_flagged_line(self, verdict: Event) -> bool:
+        """In the program that gave the verdict."""
+        whose = verdict["claim"], verdict["program"]
+        return any((event["claim"], event["program"]) == whose for event in self.all("ran"))
 
     def settled(self) -> int:
         return len({event["claim"] for event in self.all("verdict") if event["final"]})
@@ -42,8 +51,9 @@ class Run:
         crashes = self.all("crash")
         if self.timed_out:
             return f"{what} was stopped at the time limit of {self.seconds:.0f} s"
-        if self.status and self.status > 0 and crashes:
-            return f"{what} failed with {crashes[-1]['error']}"
+        # A wrapper such as `tee` may hide the status.
+        if self.status is not None and self.status >= 0 and crashes:
+            return f"{what} failed{crashes[-1]['where']} with {crashes[-1]['text']}"
         if not self.status:
             return f"{what} ended"
         if self.status > 0:

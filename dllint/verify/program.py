@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dllint.config import UsageError
 from dllint.finding import Finding, Verdict
+from dllint.verify.census import census_of
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
 from dllint.verify.discovered import discovered_findings
 from dllint.verify.events import Run
@@ -54,8 +54,8 @@ def verify_program(
     progress(len(findings), len(findings))
     judged = [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)]
     new = discovered_findings(run, judged, workspace.settings)
-    if not judged and not new and (trouble := trouble_with(run)):
-        raise UsageError(trouble)
+    if run.status == 0 and run.all("crash") and (judged or new or not trouble_with(run)):
+        workspace.tell(f"the command exited with 0, but {run.ending('a program of it')}")
     return judged + new, run
 
 
@@ -87,6 +87,11 @@ def _verdict(run: Run, number: int) -> Verdict:
     event = run.verdict(number)
     if event is not None:
         detail = event["detail"]
+        if event["status"] == "refuted" and not run.ran_flagged_line(event):
+            advice = "a command that runs it would settle it"
+            return Verdict(
+                "inconclusive", "program", f"the flagged line never ran; {advice}\nelsewhere, {detail}"
+            )
         if event["status"] == "inconclusive" and not event["final"] and (run.status or run.timed_out):
             detail += f"\nthen {run.ending('the program')}"
         return Verdict(event["status"], "simulated" if event["simulated"] else "program", detail)
@@ -94,7 +99,7 @@ def _verdict(run: Run, number: int) -> Verdict:
         return Verdict("inconclusive", "program", trouble[-1]["detail"])
     if run.timed_out:
         advice = "a longer --timeout, or arguments that reach it sooner, would settle it"
-    elif run.status:
+    elif run.status or run.all("crash"):
         advice = "mend that, and verify again"
     elif not run.all("torch"):
         advice = _NOT_HOOKED
@@ -110,7 +115,16 @@ def trouble_with(run: Run) -> str | None:
         return str(trouble[-1]["detail"])
     if run.all("found"):
         return None
-    if run.status or (run.timed_out and not run.all("tested")):
-        tested = "" if run.all("tested") else "no loader was tested, as "
-        return f"{tested}{run.ending('the program')}{run.last_words()}"
-    return None if run.all("torch") else f"no loader was tested: {_NOT_HOOKED}"
+    # A loader that ran without workers has been seen to work as it is.
+    loaders = [loader for built in census_of(run).values() for loader in built]
+    if any(
+        loader.was_tested or (loader.result == "inconclusive" and not loader.workers) for loader in loaders
+    ):
+        return f"{run.ending('the program')}{run.last_words()}" if run.status else None
+    if run.status or run.timed_out or run.all("crash"):
+        return f"no loader was tested, as {run.ending('the program')}{run.last_words()}"
+    if not run.all("torch"):
+        return f"no loader was tested: {_NOT_HOOKED}"
+    reasons = [reason for loader in loaders for reason in loader.reasons]
+    why = reasons[0] if reasons else f"the program {'started' if loaders else 'built'} none"
+    return f"no loader was tested, as {why}"

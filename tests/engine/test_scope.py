@@ -105,3 +105,16 @@ def test_check_is_silent_and_leaves_the_collector_on(root, capfd):
 def test_a_mistake_is_an_error_even_with_no_files(root, paths, config, message):
     with pytest.raises(dllint.UsageError, match=message):
         dllint.check(paths, config)
+
+
+def test_naming_a_file_that_the_value_only_passes_through(root):
+    files = {
+        "train.py": "from torch.utils.data import DataLoader\nfrom passing import wrap\n\n"
+        "def make():\n    return DataLoader(wrap(), num_workers=2)\n",
+        "passing.py": "from rows import Rows\n\ndef wrap():\n    return Rows()\n",
+        "rows.py": "class Rows(list):\n    def __init__(self):\n        self.log = open('log')\n",
+        "other.py": "import rows\n",
+    }
+    write(root, files)
+    assert brief(lint("passing.py")) == [("rows.py", "LDR103")]
+    assert lint("other.py") == []

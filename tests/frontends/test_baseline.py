@@ -24,7 +24,10 @@ def test_recorded_findings_stay_hidden_when_lines_move(project):
         }
     )
     done = project.dllint("--baseline", "baseline.json")
-    assert (done.returncode, done.stdout) == (0, "No new problems found in 3 files (2 in the baseline).\n")
+    assert (done.returncode, done.stdout) == (
+        0,
+        "No new problems found in 3 files (2 in the baseline).\n1 loader found, none unknown.\n",
+    )
 
 
 ONE_LINE = "def make(data):\n    return DataLoader(data,num_workers = 2,collate_fn=lambda b:b)\n"

@@ -47,7 +47,11 @@ def test_a_clean_project_and_one_with_no_files_exit_0(empty):
     assert (done.returncode, done.stdout) == (0, "") and "no Python files" in done.stderr
     empty.write({"dataset.py": DATASET, "train.py": TRAIN_WITHOUT_WORKERS})
     done = empty.dllint()
-    assert (done.returncode, done.stdout, done.stderr) == (0, "No problems found in 2 files.\n", "")
+    assert (done.returncode, done.stdout, done.stderr) == (
+        0,
+        "No problems found in 2 files.\n1 loader found, none unknown.\n",
+        "",
+    )
 
 
 def test_fail_on_and_exit_zero_change_only_the_status(empty):
@@ -222,7 +226,10 @@ def test_diff_writes_nothing_and_fix_does_what_it_showed(empty):
     assert diff.returncode == 1 and diff.stderr == "Would fix 1 problem.\n"
     assert empty.read("a.py") == COLLATE
     done = empty.dllint("a.py", "--fix", "--unsafe-fixes")
-    assert (done.returncode, done.stdout) == (0, "Fixed 1 problem.\nNo problems remain in 1 file.\n")
+    assert (done.returncode, done.stdout) == (
+        0,
+        "Fixed 1 problem.\nNo problems remain in 1 file.\n1 loader found, none unknown.\n",
+    )
     added = [line[1:] for line in diff.stdout.splitlines()[2:] if line.startswith("+")]
     assert added and set(added) <= set(empty.read("a.py").splitlines())
     assert empty.dllint("a.py", "--diff", "--unsafe-fixes").returncode == 0

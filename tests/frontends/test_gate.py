@@ -76,3 +76,13 @@ def test_bad_usage_names_its_cause(empty, words, cause):
     empty.write({"train.py": RAN})
     done = empty.dllint("loaders", *words)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_the_last_line_of_check_counts_what_is_unknown(empty):
+    loader = "DataLoader(vendor.rows(), num_workers=2)"
+    head = "import vendor\nfrom torch.utils.data import DataLoader\n\n\ndef make():\n    return "
+    empty.write({"a.py": f"{head}{loader}\n", "b.py": f"{head}DataLoader([1])\n", "c.py": "import torch\n"})
+    done = empty.dllint()
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[-1].startswith("2 loaders found, 1 unknown. `dllint loaders` says why")
+    assert empty.dllint("c.py").stdout.splitlines()[-1] == "No loaders were found."

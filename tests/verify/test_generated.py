@@ -44,7 +44,8 @@ def under_dllint(way, folder, text):
         return files, f"dllint tried {2 - said.count(' was not tried, as ')} loader" in said
     words = (way, "--no-cache", "--output-format=json", "--timeout=600", "--", sys.executable, "main.py")
     done, files = run(folder, text, "-m", "dllint", *words)
-    assert done.returncode in (0, 1) and not done.stderr.count("error:"), done.stderr
+    # Both loaders may be such that they cannot be tried.
+    assert done.returncode in (0, 1) or "error: no loader was tested, as it" in done.stderr, done.stderr
     assert "LDR003" not in done.stdout
     report = json.loads(done.stdout)
     if way == "verify":

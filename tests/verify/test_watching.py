@@ -111,13 +111,13 @@ def test_each_place_has_its_result(listed):
         "factory": [("failed", "fails")],
         "elsewhere": [("never started", "unknown")],
         "epochs": [("passed", "ok")],
-        "idle": [("never started", "unknown")],
+        "idle": [("passed", "ok")],
         "lent": [("failed", "fails")],
         "never has workers": [("failed", "ok")],
         "unlisted": [("passed", "ok")],
         "forked here": [("passed", "unknown")],
         "piped": [("not tried", "unknown")],
-        "two": [("never started", "unknown")] * 2,
+        "two": [("passed", "ok")] * 2,
     }
 
 
@@ -185,6 +185,77 @@ def test_a_clean_verify_counts_its_loaders(tmp_path):
     """
     run = dllint(write(tmp_path, {"train.py": text}), "verify", "--", PYTHON, "train.py")
     assert run.returncode == 0
-    assert "Tested 1 loader with workers; 1 ran without workers, 1 never started." in run.stdout
+    assert "Tested 2 loaders with workers; 1 ran without workers." in run.stdout
     run = dllint(tmp_path, "verify", "--output-format=json", "--", PYTHON, "train.py")
-    assert (json.loads(run.stdout)["loaders_tested"], run.stderr) == (1, "")
+    assert (json.loads(run.stdout)["loaders_tested"], run.stderr) == (2, "")
+
+
+def test_twins_and_idle_loaders_are_each_tried(tmp_path):
+    text = """
+        from torch.utils.data import DataLoader
+
+        LABELS = {}
+
+        class Rows(list):
+            def __getitem__(self, index):
+                return LABELS[index] if len(self) > 2 else index
+
+        def main():
+            LABELS.update(enumerate(range(3)))
+            for size in (2, 3):
+                list(DataLoader(Rows(range(size)), num_workers=1))
+            idle = DataLoader(Rows(range(3)), num_workers=1)
+
+        if __name__ == "__main__":
+            main()
+    """
+    write(tmp_path, {"train.py": text, "dllint.toml": f"python = {PYTHON!r}\ntimeout = 300"})
+    run = dllint(tmp_path, "loaders", "--output-format=json", "--", "python", "train.py")
+    twins, idle = json.loads(run.stdout)["loaders"]
+    assert built(twins, "result") == [("passed",), ("failed",)]
+    assert built(idle, "result") == [("failed",)] and "never iterated" in idle["reasons"][-1]
+    assert "at most 300 s" in run.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            "raise OSError('no data\\n::error::here')",
+            "at train.py:1 with OSError: no data\n  | ::error::here",
+        ),
+        ("import torch", "the program built none"),
+    ],
+)
+def test_a_run_that_tests_no_loader_is_an_error_even_behind_a_pipe(text, said, tmp_path):
+    run = dllint(
+        write(tmp_path, {"train.py": text}), "verify", "--", "sh", "-c", f'"{PYTHON}" train.py | cat'
+    )
+    assert run.returncode == 2 and said in run.stderr, run.stderr
+
+
+def test_a_run_refutes_nothing_whose_line_it_never_came_to(tmp_path):
+    text = """
+        import sys
+        from torch.utils.data import DataLoader, Dataset
+
+        class Rows(Dataset):
+            def __init__(self):
+                if len(sys.argv) > 1:
+                    self.log = open(sys.argv[1])
+
+            def __len__(self):
+                return 1
+
+            def __getitem__(self, index):
+                return index
+
+        if __name__ == "__main__":
+            list(DataLoader(Rows(), num_workers=1))
+    """
+    run = dllint(
+        write(tmp_path, {"train.py": text}), "verify", "--output-format=json", "--", PYTHON, "train.py"
+    )
+    (finding,) = json.loads(run.stdout)["findings"]
+    assert finding["verdict"]["status"] == "inconclusive" and "never ran" in finding["verdict"]["detail"]

@@ -23,6 +23,11 @@ def serial_of(loader: Any) -> str | None:
     return serial
 
 
+def was_built_here(loader: Any) -> bool:
+    """By this process, and not by the one that it was forked from or sent by."""
+    return (serial_of(loader) or "").startswith(f"{os.getpid()}.")
+
+
 def note_built(plan: Plan, loader: Any, model: Any = None) -> None:
     """`model` is the loader that a library has made this one from."""
     vars(loader)[_SERIAL] = f"{os.getpid()}.{next(_serials)}"
@@ -31,12 +36,12 @@ def note_built(plan: Plan, loader: Any, model: Any = None) -> None:
         plan.emit("built", serial=serial_of(loader), replaces=replaces, **_call_site(), **_parts(loader))
 
 
-def note_started(plan: Plan, loader: Any) -> None:
+def note_started(plan: Plan, loader: Any, is_idle: bool = False) -> None:
     """Its parts are told again, as a program may change them after it has built the loader."""
     if serial_of(loader) is None:
         note_built(plan, loader)
     if plan.discover:
-        plan.emit("iterated", serial=serial_of(loader), **_parts(loader))
+        plan.emit("iterated", serial=serial_of(loader), is_idle=is_idle, **_parts(loader))
 
 
 def note_tested(plan: Plan, loader: Any, method: str, outcome: Outcome, is_decided: bool) -> None:

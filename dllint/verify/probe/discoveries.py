@@ -93,7 +93,7 @@ def _is_unsent(failure: Failure) -> bool:
 
 
 def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str, is_rerun: bool = False) -> None:
-    """`is_rerun` says that the program's own workers are about to start."""
+    """`is_rerun` says that the program's own workers would show an error that any worker has."""
     failure = outcome.failure
     if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
         return

@@ -38,7 +38,11 @@ class Failure:
     cause: Failure | None = None
 
     def __str__(self) -> str:
-        message = " ".join(_ADDRESS.sub("", self.message).split())
+        return " ".join(self.in_lines().split())
+
+    def in_lines(self) -> str:
+        """With the line breaks of its message."""
+        message = _ADDRESS.sub("", self.message).strip()
         if len(message) > _MAX_MESSAGE:
             message = message[:_MAX_MESSAGE] + "..."
         return f"{self.kind}: {message}" if message else self.kind

@@ -16,20 +16,21 @@ from . import census, discoveries, sites
 from .failures import Failure, failure_of
 from .graph import makeup
 from .imports import untraced
-from .measure import weakly
+from .measure import patched, weakly
 from .outcomes import Outcome, variant
-from .plan import Plan, is_users
+from .plan import FINISH, STOP, Plan, is_users
 from .starting import Unsendable, examine
 from .stopping import Stopper
 from .trial import HANG_SECONDS
 from .witness import Witness
 
+# A program may build a loader for each of thousands of files.
+_MAX_LIKE_TRIALS = 4
 _PASS = "_dllint_pass"
 _TRIAL = "_dllint_trial"
 
 
 class _Test(NamedTuple):
-    # Gives None once it has gone, and its id may be another's.
     dataset: Callable[[], Any]
     serial: str | None
     outcome: Outcome | None
@@ -53,8 +54,9 @@ class Hooks:
         self._stopper = None if plan.is_slice else Stopper(plan, self._report_hang)
         self._waiting: tuple[Any, float] | None = None
         self._experimenting = False
-        # Loaders with the same parts are tested once, though a program may build one for each epoch.
-        self._tested: dict[tuple[Any, ...], _Test] = {}
+        self._script: str | None = None
+        # By their place and the classes and functions that they are made of.
+        self._tested: dict[tuple[Any, ...], list[_Test]] = {}
 
     def install(self) -> None:
         module = sys.modules["torch.utils.data.dataloader"]
@@ -62,6 +64,8 @@ class Hooks:
         self._wrap(module.DataLoader, "__init__", self._build)
         self._wrap(module.DataLoader, "__iter__", self._start)
         self._wrap(module._BaseDataLoaderIter, "__next__", self._next)
+        if not self.plan.is_slice:
+            module.DataLoader.__del__ = lambda loader: self._drop(loader)
         self.plan.emit("torch")
         if self._stopper is not None and not is_child():
             self._stopper.watch()
@@ -95,6 +99,7 @@ class Hooks:
             raise
         if self.plan.simulate and not sys.modules["torch"].cuda.is_initialized():
             loader.pin_memory = False
+        self._script = vars(sys.modules["__main__"]).get("__file__", self._script)
         model = sites.note_built(loader, by_library=not is_users(sys._getframe(2).f_code.co_filename))
         census.note_built(self.plan, loader, model)
         self.tell("loader_built", loader, named)
@@ -126,49 +131,64 @@ class Hooks:
     def _expected(self, loader: Any) -> bool:
         """Whether a flagged line has run since the loader was tested, as a lazy handle's may."""
         is_flagged = any(not witness.settled and witness.flags(loader) for witness in self._senders())
-        return is_flagged and self._key(loader) not in self._tested
+        return is_flagged and self._test_of(loader, self._tested.get(self._key(loader), [])) is None
 
     def _key(self, loader: Any) -> tuple[Any, ...]:
         ran = tuple(witness.cause.ran for witness in self._senders())
-        flagged = any(not witness.settled and witness.flags(loader) for witness in self._senders())
-        return (
-            sites.site_of(loader),
-            makeup(loader),
-            loader.num_workers > 0,
-            ran,
-            id(loader.dataset) if flagged else None,
-        )
+        return sites.site_of(loader), makeup(loader), loader.num_workers > 0, ran
+
+    def _test_of(self, loader: Any, tests: list[_Test]) -> _Test | None:
+        """A loader that is built again for each epoch, round the same dataset, is the same loader."""
+        return next((test for test in tests if test.dataset() is loader.dataset), None)
+
+    def _drop(self, loader: Any, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        """Late in Python's exit, this module's globals are gone."""
+        if not is_finalizing():
+            self.try_if_idle(loader)
+
+    def try_if_idle(self, loader: Any) -> None:
+        """As the program drops it or ends."""
+        if self._experimenting or sites.starts_of(loader) or not census.was_built_here(loader):
+            return
+        is_over = self.plan.is_asked(FINISH) or self.plan.is_asked(STOP)
+        if self.plan.discover and (self.plan.lend_worker or loader.num_workers) and not is_over:
+            sites.note_idle(loader)
+            # Python takes the script's `__file__` away as it ends, and a worker finds the script by it.
+            with self.plan.busy(), patched(sys.modules["__main__"], "__file__", self._script):
+                census.note_started(self.plan, loader, is_idle=True)
+                self._examine(loader)
 
     def _examine(self, loader: Any) -> None:
-        senders = self._senders()
         if loader.num_workers <= 0:
-            for witness in senders:
+            for witness in self._senders():
                 witness.shield(witness.lacks_workers, loader)
             if not self.plan.lend_worker:
                 return
-        key = self._key(loader)
-        if key[-1] and key in self._tested and self._tested[key].dataset() is not loader.dataset:
-            del self._tested[key]
-        if key not in self._tested:
-            self._experimenting = True
-            outcome = None
-            try:
-                with untraced():
-                    outcome = examine(self.plan, loader, senders, sites.is_explained(loader))
-            except Exception as error:
-                self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
-            finally:
-                self._experimenting = False
-            self._tested[key] = _Test(
-                weakly(loader.dataset if key[-1] else None), census.serial_of(loader), outcome
-            )
-        test = self._tested[key]
+        tests = self._tested.setdefault(self._key(loader), [])
+        test = self._test_of(loader, tests)
+        if test is None and len(tests) >= _MAX_LIKE_TRIALS:
+            census.note_untried(self.plan, loader, f"{len(tests)} like it from this line have been tried")
+            return
+        if test is None:
+            test = _Test(weakly(loader.dataset), census.serial_of(loader), self._try(loader))
+            tests.append(test)
         census.note_alike(self.plan, loader, test.serial)
         trial = _result_of(test.outcome)
         vars(loader)[_TRIAL] = trial
         if self.plan.is_slice and trial == "unstarted":
             # The failure is on record, and the slice has nothing more to show.
             sys.exit(0)
+
+    def _try(self, loader: Any) -> Outcome | None:
+        self._experimenting = True
+        try:
+            with untraced():
+                return examine(self.plan, loader, self._senders(), sites.is_explained(loader))
+        except Exception as error:
+            self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
+            return None
+        finally:
+            self._experimenting = False
 
     def note_late_failure(self, loader: Any, failure: Failure) -> None:
         is_foreseen = vars(loader).get(_TRIAL) == "unstarted" and sites.own_method(loader) != "fork"

@@ -15,6 +15,7 @@ from .plan import is_users
 
 _SITE = "_dllint_site"
 _STARTS = "_dllint_starts"
+_IDLE = "_dllint_idle"
 _EXPLAINED = "_dllint_explained"
 _built: list[weakref.ref[Any]] = []
 
@@ -96,3 +97,13 @@ def note_explained(loader: Any) -> None:
 
 def is_explained(loader: Any) -> bool:
     return _EXPLAINED in vars(loader)
+
+
+def note_idle(loader: Any) -> None:
+    """It is tried after its time, when its data may be gone."""
+    note_start(loader)
+    vars(loader)[_IDLE] = True
+
+
+def is_idle(loader: Any) -> bool:
+    return _IDLE in vars(loader)

@@ -86,7 +86,7 @@ class Unsendable(Witness):
         if self.cause.ran:
             self.passed(loader, detail)
         else:
-            self.passed(loader, f"{detail}; the flagged line never ran", may_end=False)
+            self.passed(loader, f"{detail}; the flagged line had not run by then", may_end=False)
 
 
 def _has_getattr_at(cls: type, place: Place) -> bool:
@@ -206,7 +206,9 @@ def _examine(
             detail = f"{cause.evidence()}\ncontrol: {control}"
             discoveries.unsendable(plan, loader, found, cause.in_worker, detail)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
-        discoveries.worker_failure(plan, loader, last, method, is_rerun=loader.num_workers > 0)
+        discoveries.worker_failure(
+            plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)
+        )
     for witness in expecting:
         _judge_unharmed(witness, loader, first, last if all_known else first)
     return first

@@ -9,13 +9,14 @@ import importlib
 import multiprocessing
 import os
 import sys
+import threading
 import time
 import traceback
 from types import TracebackType
 from typing import Any
 
 from . import sites, tracer, worker
-from .failures import Frame, failure_of, instruction_span
+from .failures import Failure, Frame, failure_of, instruction_span
 from .imports import after_import
 from .isolation import copies
 from .loaders import Hooks, is_child
@@ -118,15 +119,22 @@ def _witness_class(code: str) -> type[Witness]:
 
 def _arrange_last_call(plan: Plan, hooks: Hooks) -> None:
     def last_call() -> None:
+        for loader in sites.built():
+            hooks.try_if_idle(loader)
         plan.deadline = max(plan.deadline, time.time() + _LAST_CALL_SECONDS)
         hooks.tell("last_call")
 
-    if not is_child():
+    if is_child():
+        return
+    if plan.is_slice:
         atexit.register(last_call)
+    else:
+        # By the time of `atexit`, Python 3.12 refuses to fork.
+        threading._register_atexit(last_call)  # type: ignore[attr-defined]
 
 
 def _report_crashes(plan: Plan, hooks: Hooks) -> None:
-    previous = sys.excepthook
+    previous, folder = sys.excepthook, os.getcwd()
     is_spawned = "--multiprocessing-fork" in sys.argv
 
     def on_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> Any:
@@ -145,6 +153,8 @@ def _report_crashes(plan: Plan, hooks: Hooks) -> None:
         plan.emit(
             "crash",
             error=str(failure),
+            text=failure.in_lines(),
+            where="" if plan.is_slice else _where(failure, folder),
             kinds=kinds,
             missing=missing if isinstance(missing, str) else None,
             stack=_stack(trace),
@@ -152,6 +162,11 @@ def _report_crashes(plan: Plan, hooks: Hooks) -> None:
         return previous(kind, error, trace)
 
     sys.excepthook = on_crash
+
+
+def _where(failure: Failure, folder: str) -> str:
+    frame = failure.users_frame() or next(reversed(failure.frames), None)
+    return f" at {frame.file.removeprefix(folder + os.sep)}:{frame.line}" if frame else ""
 
 
 def _stack(trace: TracebackType | None) -> list[tuple[str, int, tuple[int, ...] | None]]:

@@ -5,6 +5,8 @@ A witness holds the program's loaders and datasets only weakly: freeing one may 
 
 from __future__ import annotations
 
+import hashlib
+import multiprocessing
 import os
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -36,6 +38,15 @@ class Witness:
         self._experiments = 0
         self._said: tuple[str, str] | None = None
         self.begin()
+        # After the witness's own, the first of which says whether a slice got there.
+        self._flagged = tracer.Watch(claim.place, self.shield, self._note_run)
+        if not plan.is_slice:
+            tracer.add(self._flagged)
+
+    def _note_run(self, frame: FrameType) -> None:
+        """In whichever process of the program the line runs, a worker too."""
+        self._flagged.active = False
+        self.plan.emit("ran", claim=self.claim.number, program=_program())
 
     # What the probe tells a witness.
 
@@ -86,7 +97,8 @@ class Witness:
         self.confirm(evidence, f"none was run, as {reason}")
 
     def refute(self, detail: str, final: bool = False) -> None:
-        self._say("refuted", detail, final)
+        # It stands only if the flagged line runs, so the program must get the chance.
+        self._say("refuted", detail, final and (self._flagged.ran or self.plan.is_slice))
 
     def doubt(self, detail: str, final: bool = False, reached: bool = True) -> None:
         """`reached` is false where other option values might lead to the fault."""
@@ -108,7 +120,7 @@ class Witness:
             watch.active = not final
         fields = {"status": status, "detail": detail, "final": final, "simulated": self.simulated}
         reached = reached and all(watch.ran for watch in self._watches[:1])
-        self.plan.emit("verdict", claim=self.claim.number, reached=reached, **fields)
+        self.plan.emit("verdict", claim=self.claim.number, reached=reached, program=_program(), **fields)
 
     def passed(self, loader: Any, detail: str, may_end: bool = True) -> None:
         """Refutes once every flagged loader has got through."""
@@ -207,6 +219,11 @@ def conduct(plan: Plan, witnesses: Sequence[Witness], experiment: Callable[[], T
         for watch in witness._watches:
             watch.active = not witness.settled
     return result
+
+
+def _program() -> str:
+    """The same in a script and all its workers, and another in the next script of the command."""
+    return hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:12]
 
 
 def loader_name(loader: Any) -> str:
