@@ -54,7 +54,7 @@ def check_loader(
     frame = sys._getframe(1)
     caller = frame.f_code.co_filename, frame.f_lineno
     for checked in check_each(loader, start_method, batches, timeout, caller):
-        if checked.error is not None:
-            raise checked.error
+        if checked.error:
+            raise LoaderError(checked.error, checked.findings)
         if checked.not_tried:
             warnings.warn(f"the loader was not tried, as {checked.not_tried}", NotTriedWarning, stacklevel=2)

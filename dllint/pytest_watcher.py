@@ -62,8 +62,8 @@ class Watcher:
                 continue
             self._tried += 1
             # A test may well expect an error that has nothing to do with workers.
-            if checked.error is not None and not checked.is_general:
-                errors.append(str(checked.error))
+            if checked.error and not checked.is_general:
+                errors.append(checked.error)
         return errors
 
     @pytest.hookimpl(hookwrapper=True)

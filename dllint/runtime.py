@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from dllint.finding import LoaderError
+from dllint.finding import Finding
 from dllint.report.failure import failure_text
 from dllint.report.text import printable
 from dllint.verify.live import failure_of_loader
@@ -22,7 +22,9 @@ from dllint.verify.probe.plan import NotTried
 class Checked(NamedTuple):
     """What became of one loader. It passed if it has neither an error nor a reason."""
 
-    error: LoaderError | None = None
+    # No exception, which would refer to the frames that refer to it, and so keep the loader alive.
+    error: str = ""
+    findings: tuple[Finding, ...] = ()
     # Whether it fails in the same way without workers.
     is_general: bool = False
     not_tried: str = ""
@@ -47,7 +49,7 @@ def check_each(
             yield Checked()
         else:
             text = failure_text(method, failed.findings, failed.remarks)
-            yield Checked(LoaderError(text, tuple(failed.findings)), failed.is_general)
+            yield Checked(text, tuple(failed.findings), failed.is_general)
 
 
 def _require_valid(method: str, batches: int, timeout: float) -> None:

@@ -73,7 +73,6 @@ PARTS = {
         'code = f\'open("{self.name}-{index}.ran", "a").write("x")\'\n'
         "subprocess.run([sys.executable, '-S', '-c', code])",
     ),
-    "notes its own end": Part("weakref.finalize(self, print, 'freed', flush=True).atexit = False", "pass"),
     "prints": Part("pass", "os.write(1, b'.')"),
     "reads on from an offset": Part(
         "self.file = open(__file__, 'rb', buffering=0)",
@@ -216,6 +215,7 @@ DATASET = """
 class {cls}({base}):
     def __init__(self, name):
         self.name = name
+        weakref.finalize(self, print, "freed", flush=True).atexit = False
 {setup}
 
     def __len__(self):

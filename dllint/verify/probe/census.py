@@ -69,7 +69,8 @@ def note_alike(plan: Plan, loader: Any, tested: str | None) -> None:
 
 def _call_site() -> dict[str, Any]:
     """The innermost call in the user's code, or else the innermost in a library other than torch."""
-    stack = list(traceback.walk_stack(sys._getframe()))
+    # Without this frame: it would hold itself, and with that the program's loader.
+    stack = list(traceback.walk_stack(sys._getframe(1)))
     skipped = (PROBE_FOLDER, *map(real_path, sys.modules["torch"].__path__))
     users = [item for item in stack if is_users(item[0].f_code.co_filename)]
     others = [item for item in stack if not real_path(item[0].f_code.co_filename).startswith(skipped)]

@@ -45,6 +45,7 @@ def try_loader(plan: Plan, loader: Any, batches: int, running: tuple[str, int] |
             copies.apart(plan, lambda: _try(plan, loader, batches, running))
         else:
             _try(plan, loader, batches, running)
+            copies.collect_garbage(plan)
 
 
 def _try(plan: Plan, loader: Any, batches: int, running: tuple[str, int] | None) -> None:

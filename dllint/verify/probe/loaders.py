@@ -16,6 +16,7 @@ from . import census, discoveries, sites
 from .failures import Failure, failure_of
 from .graph import makeup
 from .imports import untraced
+from .isolation import copies
 from .measure import patched, weakly
 from .outcomes import Outcome, variant
 from .plan import FINISH, STOP, Plan, is_users
@@ -188,6 +189,7 @@ class Hooks:
             self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
             return None
         finally:
+            copies.collect_garbage(self.plan)
             self._experimenting = False
 
     def note_late_failure(self, loader: Any, failure: Failure) -> None:

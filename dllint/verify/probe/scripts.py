@@ -34,8 +34,9 @@ def unguarded_line() -> tuple[str, int] | None:
     """The top-level line of the main script that is running, unless it is under a main guard."""
     main = vars(sys.modules["__main__"])
     file = main.get("__file__")
-    innermost = sys._current_frames()[threading.main_thread().ident or 0]
-    lines = [line for frame, line in traceback.walk_stack(innermost) if frame.f_locals is main]
+    # In no variable: this frame would hold itself, and with that the program's loader.
+    stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    lines = [line for frame, line in stack if frame.f_globals is main and frame.f_code.co_name == "<module>"]
     if not file or not lines or file.endswith("__main__.py"):
         return None
     running = next((node for node in _statements(file) if lines[-1] in _lines(node)), None)

@@ -81,6 +81,8 @@ def _on_event(frame: FrameType, event: str, argument: Any) -> Any:
 
 
 def _on_line(frame: FrameType) -> None:
+    # Before Python 3.13 this is a copy, which keeps deleted variables alive until it is read again.
+    frame.f_locals  # noqa: B018
     line = frame.f_lineno or 0
     before = _inside.pop(frame, [])
     now = [w for w in _by_file.get(frame.f_code.co_filename, ()) if w.place.first <= line <= w.place.last]

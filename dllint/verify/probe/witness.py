@@ -203,6 +203,7 @@ class Witness:
         if outcome.stage != "fetching" and method != "fork" and copies.can_copy():
             # Another fault keeps the worker from starting, and would hide this one.
             outcome = Trial(self.plan, loader, "fork", **options).run()
+        copies.collect_garbage(self.plan)
         return outcome.decided()
 
 

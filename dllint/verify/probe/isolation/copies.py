@@ -59,6 +59,12 @@ def harmlessly(plan: Plan, experiment: Callable[[], T]) -> T:
     return experiment() if is_disposable(plan) else apart(plan, experiment)
 
 
+def collect_garbage(plan: Plan) -> None:
+    """After a trial in the program itself, whose cycles would keep the loader's files open."""
+    if not can_copy() and not plan.is_slice:
+        gc.collect()
+
+
 def apart(plan: Plan, experiment: Callable[[], T]) -> T:
     """In a new copy, so that later experiments see nothing of it either. Its result must pickle."""
     if plan.is_slice and not (hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()):
