@@ -92,7 +92,8 @@ def apart(plan: Plan, experiment: Callable[[], T]) -> T:
     finally:
         os.remove(answer)
     if error is not None:
-        raise error
+        # A new one: this frame holds the other, and the cycle would keep the program's loader alive.
+        raise type(error)(*error.args)
     value: T = result
     return value
 
