@@ -7,7 +7,6 @@ import pytest
 
 from dllint.config import Options
 from dllint.engine import Session, units
-from dllint.engine.scope import CONCERNING_ROLES
 
 from .shifting import GUARD, HOLDING, IMPORTS, PARTS, Shifting, loop
 from .tools import LAMBDA, brief, lint, write
@@ -33,7 +32,7 @@ def share_of(whole, paths):
     def places(finding):
         return {
             finding.path,
-            *(item.location.path for item in finding.related if item.role in CONCERNING_ROLES),
+            *(item.location.path for item in finding.related),
         }
 
     return [f for f in findings if places(f) & paths], [row for row in loaders if row.location.path in paths]
