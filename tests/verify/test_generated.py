@@ -46,7 +46,8 @@ def under_dllint(way, folder, text):
     done, files = run(folder, text, "-m", "dllint", *words)
     # Both loaders may be such that they cannot be tried.
     assert done.returncode in (0, 1) or "error: no loader was tested, as it" in done.stderr, done.stderr
-    assert "LDR003" not in done.stdout
+    # A worker runs a script without a guard again, and may really die of that.
+    assert "LDR003" not in done.stdout or "__main__" not in text
     report = json.loads(done.stdout)
     if way == "verify":
         return files, "loaders_tested" in report
