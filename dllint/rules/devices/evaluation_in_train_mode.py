@@ -78,7 +78,8 @@ def _check(run: Run) -> Iterator[Draft]:
 
 def _collect(run: Run) -> Iterator[Collected]:
     for saved in run.of(WholeModel):
-        yield Collected(["saved", saved.file, site_of(saved.node), saved.layer], [], [])
+        site = site_of(saved.node)
+        yield Collected(["saved", saved.file, site, saved.layer], [site.path], None)
     for call in _evaluations(run):
         if call.file:
             site = site_of(call.node)
