@@ -178,6 +178,8 @@ class LoaderSummary:
     accepted: bool = False
     # None unless a program was run.
     built: tuple[BuiltLoader, ...] | None = None
+    # It is no loader that was found, but a place that was not read and may hide some.
+    is_unread: bool = False
 
     @property
     def result(self) -> RunResult | None:

@@ -61,6 +61,8 @@ class Run:
     followed: set[Piece]
     unreadable: dict[Piece, Unreadable]
     gaps: list[Gap]
+    limits: list[Gap]
+    passed_over: dict[Piece, str]
     steps: int
     ran_out: bool
     budget: Budget
@@ -123,18 +125,21 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
     steps = budget - m.budget.left
     # Rules combine guards too.
     m.budget.left = sys.maxsize
+    variants = offered(m)
     return Run(
         root,
         m.facts,
         m.followed,
         m.unreadable,
         m.gaps,
+        m.limits,
+        m.passed_over,
         steps,
         m.ran_out,
         m.budget,
         m.platform,
         variant,
-        offered(m),
+        variants,
         m.world.memo.get(devices.SETTLED, set()),
     )
 

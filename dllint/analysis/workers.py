@@ -52,7 +52,7 @@ _WORKED = Slot[dict[object, Loader]]()
 _MAX_FETCHES_PER_CLASS = 2
 
 
-def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
+def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = True) -> None:
     if m.process is not None:
         return
     loader.was_sent = True
@@ -74,6 +74,8 @@ def send(m: Machine, loader: Loader, started: Iteration | None) -> None:
         loader.gaps |= pickler.gaps
         loader.hazards += pickler.hazards
         m.facts.append(Shipment(loader, started, tuple(pickler.hazards), tuple(pickler.classes)))
+    if not fetches:
+        return
     for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
         if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
             m.facts.append(DatasetUse(loader, described, guard, is_direct, IS_ASSUMED in dataset.memo))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,13 @@ class ConfigFile:
             return self._reading.tree
         # Large JSON files are data sets.
         return Unread(self.document.reason, self._reading.places[0], is_data=self.path.endswith(".json"))
+
+    def count_of(self, words: Iterable[str]) -> int:
+        """How many of them its text holds."""
+        data = self._data
+        if isinstance(data, Unreadable):
+            return 0
+        return sum(word in data if isinstance(data, str) else word.encode() in data for word in words)
 
     def locate(self, index: int) -> Location:
         place = self._reading.places[index]

@@ -48,7 +48,8 @@ class Reading:
                 self.tree = self._from_yaml(YamlLoader(text), top)
                 _count_only_line_feeds(text, self.places)
         except Unreadable as problem:
-            self.tree = Unread(problem.reason, top)
+            # JSON that is past a limit is a data set.
+            self.tree = Unread(problem.reason, top, is_data=document.path.endswith(".json"))
         except RecursionError:
             self.tree = Unread(_too_deep().reason, top)
         except yaml.MarkedYAMLError as error:

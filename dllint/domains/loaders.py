@@ -27,9 +27,10 @@ SETS_EPOCH = Slot[bool]()
 IS_SENDING = Slot[bool]()
 
 
-# What the analysis does when workers start.
-WORKER_PHASE = Slot[Callable[[Machine, Loader, Iteration], None]]()
-_MAX_SHIPMENTS = 2
+# What the analysis does when workers start, and whether that includes a fetch.
+WORKER_PHASE = Slot[Callable[[Machine, Loader, Iteration, bool], None]]()
+# Of a loader that is iterated under several conditions. What it sends is looked at under each.
+_MAX_FETCHES = 2
 
 
 def count_of(m: Machine, count: Value, node: Node | None) -> Workers:
@@ -78,9 +79,10 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
     m.facts.append(started)
     m.world.memo[WORKERS_STARTED] = m.world.memo.get(WORKERS_STARTED, NEVER) | (m.guard & loader.workers.some)
     shipments = loader.target.memo.setdefault(_SHIPMENTS, [])
-    if len(shipments) < _MAX_SHIPMENTS and not m.guard.implies(any_of(shipments)):
-        shipments.append(m.guard)
-        m.knowledge.parts[WORKER_PHASE](m, loader, started)
+    if m.guard.implies(any_of(shipments)):
+        return
+    shipments.append(m.guard)
+    m.knowledge.parts[WORKER_PHASE](m, loader, started, len(shipments) <= _MAX_FETCHES)
 
 
 def apply_start_method(m: Machine, loader: Loader) -> None:

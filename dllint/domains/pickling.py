@@ -54,7 +54,7 @@ from dllint.syntax.tree import Node
 _MAX_DEPTH = 14
 _MAX_OBJECTS = 1500
 # An object that is reached under several guards is walked again for each, up to this.
-_MAX_VISITS = 3
+_MAX_VISITS = 4
 _SUBMODULES = {
     *("numpy.random", "numpy.linalg", "numpy.fft", "os.path", "PIL.Image", "matplotlib.pyplot", "torch.nn"),
     *("torch.nn.functional", "torch.cuda", "torch.random", "torch.distributed", "torchaudio.functional"),
@@ -133,18 +133,31 @@ class Pickler:
 
     def _walk(self, value: Value, way: _Way) -> None:
         m = self.m
-        if len(way.holders) > _MAX_DEPTH or len(self._seen) > _MAX_OBJECTS or m.budget.left < m.reserve // 4:
-            self._give_up(way, Gap("it is past the limit on depth or size", None))
+        if limit := self._limit_at(way):
+            self._give_up(way, Gap(limit, None))
             return
         for guard, option in m.options(value):
             if isinstance(option, Const) or option is MISSING:
                 continue
             visits = self._seen.setdefault(option, [])
-            if len(visits) == _MAX_VISITS or any(guard.implies(earlier) for earlier in visits):
+            if any(guard.implies(earlier) for earlier in visits):
+                continue
+            if len(visits) == _MAX_VISITS:
+                self._give_up(way, Gap(f"it is reached in more ways than the limit of {_MAX_VISITS}", None))
                 continue
             visits.append(guard)
             with m.under(guard):
                 self._visit(option, way)
+
+    def _limit_at(self, way: _Way) -> str | None:
+        if len(way.holders) > _MAX_DEPTH:
+            return f"it lies deeper than the limit of {_MAX_DEPTH} objects"
+        if len(self._seen) > _MAX_OBJECTS:
+            return f"it is past the limit of {_MAX_OBJECTS:,} objects"
+        # A dataset that is dear to walk must not hide what `collate_fn` itself is.
+        if way.holders and self.m.budget.left < self.m.reserve // 4:
+            return "the analysis ran out of steps"
+        return None
 
     def _give_up(self, way: _Way, gap: Gap | None) -> None:
         if gap is not None:

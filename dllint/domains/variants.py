@@ -52,5 +52,14 @@ def offer(m: Machine, variants: Callable[[], Iterable[Variant]]) -> None:
 
 def offered(m: Machine) -> list[Variant]:
     every = dict.fromkeys(variant for variants in m.world.memo.get(_OFFERS, ()) for variant in variants())
-    guesses = [variant for variant in every if not variant.is_named]
-    return [variant for variant in every if variant.is_named] or guesses[:MAX_VARIANTS]
+    if named := [variant for variant in every if variant.is_named]:
+        return named
+    guesses = list(every)
+    if len(guesses) > MAX_VARIANTS:
+        first = guesses[MAX_VARIANTS]
+        leave_untried(m, f"{first.label} is past the limit of {MAX_VARIANTS} other configs", first.node)
+    return guesses[:MAX_VARIANTS]
+
+
+def leave_untried(m: Machine, what: str, node: Node) -> None:
+    m.stop_looking(f"{what}; name those that you use in `config-files`", node)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from dllint.engine import loaders, merging
+from dllint.engine import limits, loaders, merging
 from dllint.engine.cache import Cache
 from dllint.engine.inquiry import Inquiry, opened
 from dllint.engine.narrowing import Harvest, harvest_for
@@ -18,7 +18,7 @@ from dllint.engine.scope import Scope
 from dllint.engine.selection import Selection
 from dllint.engine.suppressing import Suppressions
 from dllint.engine.units import Progress, Units
-from dllint.finding import Finding, LoaderSummary, Location, Related
+from dllint.finding import Finding, LoaderSummary, Related
 from dllint.index.store import Files
 from dllint.rules.general import unreadable_source
 
@@ -29,8 +29,8 @@ class Analysis:
     loaders: list[LoaderSummary]
     errors: list[str]
     remarks: list[str]
-    # The configs and folders of configs that were looked at.
-    configs: list[str]
+    # What was looked at besides the project's sources: configs, folders of them, and files that are left out.
+    others: list[str]
 
 
 def analyse_project(
@@ -52,10 +52,13 @@ def analyse_project(
         claims = {claim for outcome in outcomes for claim in outcome["claims"]}
         harvest.proposals = [pair for pair in harvest.proposals if survives(pair[0], claims)]
         found = _located(inquiry, harvest)
-        notes = [note for outcome in outcomes for note in outcome["loaders"]]
-        summaries = (
-            loaders.summarise(inquiry, plan, scope.named, notes, claims, found) if with_loaders else []
-        )
+        summaries: list[LoaderSummary] = []
+        probed: list[str] = []
+        if with_loaders:
+            ignored = limits.IgnoredImports(inquiry, scope)
+            probed = sorted(ignored.probed)
+            unread = [*limits.unread_files(inquiry), *ignored.found.values()]
+            summaries = loaders.summarise(inquiry, plan, scope.named, outcomes, claims, found, unread)
         # Fixes read other trees than roots do, and no process need hold both.
         inquiry.pool.close()
         findings, crashes = with_fixes(inquiry, _reported(scope, inquiry, harvest, found, selection))
@@ -68,7 +71,7 @@ def analyse_project(
         summaries,
         [error for outcome in outcomes for error in outcome["errors"]] + crashes,
         [remark for outcome in outcomes for remark in outcome["remarks"]],
-        inquiry.memory.configs + folders,
+        inquiry.memory.configs + folders + probed,
     )
 
 
@@ -90,9 +93,10 @@ def _reported(
     scope: Scope, inquiry: Inquiry, harvest: Harvest, found: list[Finding], selection: Selection
 ) -> list[Finding]:
     suppressions = Suppressions(inquiry.project)
+    unread = [unreadable_source.finding_for(*file) for file in limits.unread_files(inquiry)]
     findings = [
         finding
-        for finding in (*found, *_unreadable_files(inquiry))
+        for finding in (*found, *unread)
         if selection.allows(finding.code, finding.path) and not suppressions.hide(finding)
     ]
     if "LDR002" in selection.codes:
@@ -109,10 +113,3 @@ def _reported(
         for finding in merging.merged(findings)
         if scope.is_concerned_by(finding) or (finding.code, finding.location) in on_named_configs
     ]
-
-
-def _unreadable_files(inquiry: Inquiry) -> Iterator[Finding]:
-    for path, summary in inquiry.memory.summaries.items():
-        if problem := summary["problem"]:
-            reason, line = problem
-            yield unreadable_source.finding_for(Location(path, None, line, 1, line, 1), reason)

@@ -35,7 +35,7 @@ class Inquiry:
         self.memory = memory
         self.pool = pool
         memory.catch_up(dict(pool.each(summary_of, dict.fromkeys(memory.edited()), INDEXED_FILES)))
-        self.readable = [path for path, summary in memory.summaries.items() if not summary["problem"]]
+        self.readable = [path for path, summary in memory.summaries.items() if summary["is_readable"]]
         self._aliases: dict[str, list[str]] = {}
         for summary in memory.summaries.values():
             for alias, original in summary["aliases"]:

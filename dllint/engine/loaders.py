@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from dllint.engine.inquiry import Inquiry
+from dllint.engine.limits import Unread, not_read
 from dllint.engine.planning import Plan
-from dllint.engine.proposals import START, locations_of
+from dllint.engine.proposals import UNPARSED, locations_of
 from dllint.engine.reader import Reader
 from dllint.engine.suppressing import Suppressions
+from dllint.engine.units import Outcome
 from dllint.finding import ANY_START_METHOD, NO_WORKERS, Finding, LoaderSummary, Location
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
+from dllint.rules import witnesses
 from dllint.rules.rule import Site, site_of
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import Piece
@@ -31,11 +34,13 @@ def summarise(
     inquiry: Inquiry,
     plan: Plan,
     named: Collection[str],
-    notes: list[dict[str, Any]],
+    outcomes: list[Outcome],
     claims: set[str],
     findings: list[Finding],
+    unread: list[Unread],
 ) -> list[LoaderSummary]:
-    """Those in the named files."""
+    """Those in the named files, and the places there that were not read and may hide one."""
+    notes = [{**note, "limits": outcome["limits"]} for outcome in outcomes for note in outcome["loaders"]]
     by_site: dict[Site, list[dict[str, Any]]] = {}
     for note in notes:
         if note["site"][0] in named:
@@ -45,13 +50,72 @@ def summarise(
     paths = [path for path in inquiry.readable if path in named]
     answers = inquiry.ask_each(loader_calls, ((path, words.get(path, [])) for path in paths))
     unreached = {Site(*site): why for calls in answers for site, why in calls if Site(*site) not in reached}
-    places = locations_of(inquiry, [*by_site, *unreached])
-    summaries = [_summary(places[site], seen, claims, findings) for site, seen in by_site.items()]
-    for site, reason in unreached.items():
-        summaries.append(LoaderSummary(places[site], "unknown", "unknown", "unknown", "unknown", (reason,)))
+    missed = _missed_calls(plan, outcomes, claims)
+    reasons = {site: _reasons(seen, claims, missed) for site, seen in by_site.items()}
+    limits = _not_shown(outcomes, claims, {reason for own in reasons.values() for reason in own})
+    limits = {site: reason for site, reason in limits.items() if site.path in named and site not in unreached}
+    places = locations_of(inquiry, [*by_site, *unreached, *limits])
+    summaries = [
+        _summary(places[site], _best_informed(seen, claims), reasons[site], findings)
+        for site, seen in by_site.items()
+    ]
+    summaries += [
+        _unknown(places[site], reason, is_unread=site.position == UNPARSED)
+        for site, reason in unreached.items()
+    ]
+    unread = [*unread, *(Unread(places[site], reason) for site, reason in limits.items())]
+    summaries += [_unknown(*place, is_unread=True) for place in unread if place.location.path in named]
     suppressions = Suppressions(inquiry.project)
     summaries = [replace(one, accepted=_is_accepted(one, findings, suppressions)) for one in summaries]
     return sorted(summaries, key=lambda summary: summary.location.order)
+
+
+def _unknown(location: Location, reason: str, *, is_unread: bool = False) -> LoaderSummary:
+    return LoaderSummary(location, "unknown", "unknown", "unknown", "unknown", (reason,), is_unread=is_unread)
+
+
+def _missed_calls(plan: Plan, outcomes: list[Outcome], claims: set[str]) -> dict[str, str]:
+    """By the key of each definition that is called with arguments that no run saw: the reason."""
+    missed = {
+        key: reason
+        for key, (reason, callers) in plan.unrun_callers.items()
+        if not claims.issuperset(map(witnesses.called_by_key, callers))
+    }
+    for outcome in outcomes:
+        missed |= outcome["passed_over"]
+    return missed
+
+
+def _not_shown(outcomes: list[Outcome], claims: set[str], shown: set[str]) -> dict[Site, str]:
+    """The limits that are no loader's reason."""
+    return {
+        Site(*limit["site"]): limit["reason"]
+        for outcome in outcomes
+        for limit in outcome["limits"]
+        if limit["site"] and limit["reason"] not in shown and claims.isdisjoint(limit["better"])
+    }
+
+
+def _best_informed(seen: list[dict[str, Any]], claims: set[str]) -> list[dict[str, Any]]:
+    """A run from a real call, or with a real config, knows more than one with unknown arguments."""
+    return [note for note in seen if claims.isdisjoint(note["better"])] or seen
+
+
+def _started(notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [note for note in notes if note["has_workers"] and note["may_spawn"]]
+
+
+def _reasons(seen: list[dict[str, Any]], claims: set[str], missed: dict[str, str]) -> list[str]:
+    """Why a loader is unknown. Limits come first, since they cause other gaps."""
+    started = _started(_best_informed(seen, claims))
+    reasons = [limit["reason"] for note in started for limit in note["limits"]]
+    for key in sorted(missed.keys() & {key for note in seen for key in note["through"]}):
+        # A missed call matters only if what the workers get depends on the caller.
+        own = [note for note in seen if key in note["root"]]
+        if any(note["gaps"] for note in _started(own or seen)):
+            reasons.append(missed[key])
+    reasons += [gap for note in started for gap in note["gaps"]]
+    return list(dict.fromkeys(reasons))
 
 
 def _is_accepted(summary: LoaderSummary, findings: list[Finding], suppressions: Suppressions) -> bool:
@@ -65,13 +129,9 @@ def _faults_of(loader: Location, findings: list[Finding]) -> list[Finding]:
 
 
 def _summary(
-    location: Location, seen: list[dict[str, Any]], claims: set[str], findings: list[Finding]
+    location: Location, seen: list[dict[str, Any]], reasons: list[str], findings: list[Finding]
 ) -> LoaderSummary:
-    # A run from a real call, or with a real config, knows more than one with unknown arguments.
-    seen = [note for note in seen if claims.isdisjoint(note["better"])] or seen
     codes = sorted({finding.code for finding in _faults_of(location, findings)})
-    started = [note for note in seen if note["has_workers"] and note["may_spawn"]]
-    reasons = list(dict.fromkeys(gap for note in started for gap in note["gaps"]))
     summary = LoaderSummary(
         location, _joined(seen, "workers"), _joined(seen, "dataset"), _joined(seen, "collate"), "ok"
     )
@@ -81,7 +141,7 @@ def _summary(
     if reasons:
         rest = [f"{len(reasons) - _MAX_REASONS} more things are not known"] * (len(reasons) > _MAX_REASONS)
         return replace(summary, status="unknown", reasons=(*reasons[:_MAX_REASONS], *rest))
-    if started:
+    if _started(seen):
         return summary
     has_workers = any(note["has_workers"] for note in seen)
     return replace(summary, reasons=("its workers are forked" if has_workers else NO_WORKERS,))
@@ -100,7 +160,8 @@ def loader_calls(reader: Reader, path: str, own_classes: Sequence[str]) -> list[
         try:
             calls = [node for node in walk(statements_of(piece) if names else ()) if isinstance(node, Call)]
         except Unreadable as problem:
-            found.append((Site(path, piece.address, START), f"its code is not read: {problem.reason}"))
+            if not piece.is_unclosed:
+                found.append((Site(path, piece.address, UNPARSED), not_read(reader, piece, problem)))
             continue
         found += [
             (site_of(call), "the analysis did not reach it")

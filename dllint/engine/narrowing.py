@@ -90,6 +90,9 @@ def _witnesses(harvest: Harvest, is_named: Callable[[str], bool]) -> Iterator[st
         claims += [
             claim for note in outcome["loaders"] if is_named(note["site"][0]) for claim in note["better"]
         ]
+        for limit in outcome["limits"]:
+            if limit["site"] and is_named(limit["site"][0]):
+                claims += limit["better"]
     yield from map(witnesses.file_of, claims)
 
 

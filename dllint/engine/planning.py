@@ -17,7 +17,7 @@ from dllint.engine.inquiry import Inquiry
 from dllint.engine.scanning import Trait, Trigger
 from dllint.index.reads import PLAN
 from dllint.syntax.limits import on_deep_stack
-from dllint.syntax.outline import Kind, address_order
+from dllint.syntax.outline import Kind, address_order, piece_key
 
 _MAX_LEVELS = 3
 _MAX_CALLERS = 8
@@ -44,6 +44,8 @@ class Plan:
     survey: Survey
     # The names of the project's own.
     loader_classes: list[str]
+    # By the key of each definition that has callers past a limit: the reason, and the keys of those.
+    unrun_callers: dict[str, tuple[str, list[str]]]
 
 
 class _Piece(NamedTuple):
@@ -94,6 +96,7 @@ def make_plan(inquiry: Inquiry) -> Plan:
         planner.relevant,
         survey_of({path: scan["survey"] for path, scan in scans.items()}),
         [piece.name for piece, trigger in triggers if trigger.get("is_loader")],
+        planner.unrun_callers(),
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
     versions[PLAN] = repr(replace(plan.survey, evaluating_methods=()))
@@ -113,6 +116,7 @@ class _Planner:
         self._frontier: list[_Wanted] = []
         # For each class, the methods of it and its bases that lead to a trigger.
         self._leading: dict[_Place, set[str]] = {}
+        self._past_limit: dict[_Wanted, list[_Piece]] = {}
 
     def start_from(self, triggers: list[tuple[_Piece, Trigger]]) -> None:
         on_cpu = self._in_cpu_programs([piece for piece, trigger in triggers if trigger.get("below_forward")])
@@ -126,6 +130,20 @@ class _Planner:
             frontier, self._frontier = {wanted.place: wanted for wanted in self._frontier}, []
             uses = self._users({place: wanted.name for place, wanted in frontier.items()})
             on_deep_stack(partial(self._add_users, [(frontier[target], user) for target, user in uses]))
+
+    def unrun_callers(self) -> dict[str, tuple[str, list[str]]]:
+        found = {}
+        for wanted, users in self._past_limit.items():
+            if wanted.level < _MAX_LEVELS:
+                reason = f"`{wanted.name}` has more callers than the limit of {_MAX_CALLERS}"
+            else:
+                reason = f"the callers of `{wanted.name}` are past the limit of {_MAX_LEVELS} calls from it"
+            unrun = [piece_key(*user.place) for user in users if not self._is_root(user)]
+            found[piece_key(*wanted.place)] = (reason, unrun)
+        return found
+
+    def _is_root(self, function: _Piece) -> bool:
+        return (function.address, "function") in self.roots.get(function.path, ())
 
     def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Piece]]:
         """Each of these definitions, with each piece that names it."""
@@ -236,9 +254,12 @@ class _Planner:
         for wanted, users in callers.items():
             if len(users) > 1:
                 users.sort(key=lambda user: bool(_IS_TEST.search(relative(user.path))))
-            for user in users[:_MAX_CALLERS]:
-                if wanted.level < _MAX_LEVELS or hints.is_entry_point(user.name):
+            for position, user in enumerate(users):
+                is_near = wanted.level < _MAX_LEVELS or hints.is_entry_point(user.name)
+                if is_near and position < _MAX_CALLERS:
                     self._add(user, wanted.level + 1, is_root=wanted.makes_roots)
+                elif wanted.makes_roots:
+                    self._past_limit.setdefault(wanted, []).append(user)
 
     def _may_reach(self, user: _Piece, wanted: _Wanted) -> bool:
         """A class leads to a trigger only through some of its methods, so its user must call one."""

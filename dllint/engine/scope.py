@@ -29,6 +29,8 @@ class Scope:
     # The named folders and config files. Configs are not listed, since only those that code reads count.
     places: set[str] = field(default_factory=set)
     is_lone_file: bool = False
+    # What was passed over when the files were listed, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -38,6 +40,12 @@ class Scope:
     @property
     def is_whole(self) -> bool:
         return self.root in self.places and self.named == self.files
+
+    @property
+    def names_left_out(self) -> set[str]:
+        """Those that would import it."""
+        names = (os.path.basename(path).removesuffix(".py") for path in self.left_out)
+        return set(filter(str.isidentifier, names))
 
     def is_concerned_by(self, finding: Finding) -> bool:
         way = (related.location.path for related in finding.related)
@@ -128,7 +136,8 @@ def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file
     ]
     reads_settings = options.config_file is None and not options.isolated
     inner = [folder for folder in listing.subprojects if reads_settings and _has_settings(folder)]
-    return Scope(root, settings, {*listing.files, *unsaved}, inner=inner, links=listing.links)
+    files = {*listing.files, *unsaved}
+    return Scope(root, settings, files, inner=inner, links=listing.links, left_out=listing.left_out)
 
 
 def _has_settings(folder: str) -> bool:

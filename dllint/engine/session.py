@@ -14,7 +14,7 @@ from dllint.configs.files import Configs
 from dllint.engine.cache import Cache, digest
 from dllint.engine.scope import Scope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, Location, finding_from_data, loader_from_data
-from dllint.index.screening import are_readable_and_unrelated
+from dllint.index.screening import is_unrelated
 from dllint.index.store import Files, Store
 from dllint.paths import stored_path
 
@@ -87,13 +87,14 @@ class Session:
         )
         versions = [(path, file.digest) for path, file in files.items()]
         named = () if scope.is_whole else (sorted(scope.named), sorted(scope.places))
-        key = digest(versions, scope.links, scope.inner, named, settings.for_analysis(), with_loaders)
+        left_out = scope.left_out if with_loaders else None
+        key = digest(versions, scope.links, scope.inner, named, settings.for_analysis(), left_out)
         # A hook that names files and a check of everything take turns, so each keeps its own.
         section = "project" if scope.is_whole else "named"
         last = cache.load(section)
         result.files += scope.size
-        if last.get("key") != key or last["configs_key"] != _configs_key(files, last["configs"]):
-            if _has_default_rules(settings) and are_readable_and_unrelated(files.values()):
+        if last.get("key") != key or last["others_key"] != self._others_key(files, last["others"]):
+            if _has_default_rules(settings) and _is_unrelated(scope, files):
                 return
             # Importing the analysis takes longer than a run that is wholly cached.
             from dllint.engine.analysis import analyse_project
@@ -101,12 +102,16 @@ class Session:
             analysis = analyse_project(
                 scope, files, overlays, cache, with_loaders=with_loaders, progress=progress
             )
-            last = {"key": key, "configs_key": _configs_key(files, analysis.configs), **asdict(analysis)}
+            last = {"key": key, "others_key": self._others_key(files, analysis.others), **asdict(analysis)}
             cache.save(section, last, to_disk=not overlays and not analysis.errors)
         result.findings += map(finding_from_data, last["findings"])
         result.loaders += map(loader_from_data, last["loaders"])
         result.errors += last["errors"]
         result.remarks += last["remarks"]
+
+    def _others_key(self, files: Files, paths: list[str]) -> str:
+        sources = [self._store.current(path, {}).digest for path in paths if path.endswith(".py")]
+        return digest(sources, [files.configs.version(path) for path in paths])
 
 
 def files_of(scope: Scope, store: Store, overlays: Mapping[str, str]) -> Files:
@@ -137,8 +142,10 @@ def _has_default_rules(settings: Settings) -> bool:
     return not (selectors or settings.loader_classes or settings.unpicklable_types)
 
 
-def _configs_key(files: Files, configs: list[str]) -> str:
-    return digest([files.configs.version(path) for path in configs])
+def _is_unrelated(scope: Scope, files: Files) -> bool:
+    """What was left out may be about loaders, if any file imports it."""
+    names = scope.names_left_out
+    return all(is_unrelated(file) and not file.imports_naming(names) for file in files.values())
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from dllint.engine.reader import Reader
 from dllint.index.reads import IMPORTS, LISTING, NAMESAKES, TEXT
+from dllint.index.store import Problem
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import piece_key
 
@@ -21,16 +22,24 @@ class Summary(TypedDict):
     functions: str
     # Each other name that it gives something, with the last word of the original.
     aliases: list[tuple[str, str]]
-    # Why it cannot be read, and at which line.
-    problem: tuple[str, int] | None
+    is_readable: bool
+    # Why all or some of it is not read.
+    problem: Problem | None
 
 
 def summary_of(reader: Reader, path: str, _: None) -> Summary:
     file = reader.project.files[path]
     module = file.module
     if isinstance(module, Unreadable):
-        problem = (module.reason, module.line)
-        return Summary(digest=file.digest, imports="", shape="", functions="", aliases=[], problem=problem)
+        return Summary(
+            digest=file.digest,
+            imports="",
+            shape="",
+            functions="",
+            aliases=[],
+            is_readable=False,
+            problem=file.problem,
+        )
     functions = (f"{piece.address}:{_hash(piece.source)}" for piece in module.pieces if piece.kind == "def")
     return {
         "digest": file.digest,
@@ -38,7 +47,8 @@ def summary_of(reader: Reader, path: str, _: None) -> Summary:
         "shape": _hash(module.shape),
         "functions": " ".join(functions),
         "aliases": module.aliases,
-        "problem": None,
+        "is_readable": True,
+        "problem": file.problem,
     }
 
 

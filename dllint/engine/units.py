@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, TypedDict
 
 from dllint.analysis.roots import Root, Run, Setting, run_root
-from dllint.analysis.triggers import is_missed_if_unread
 from dllint.domains.facts import Loader
 from dllint.domains.variants import ConfigRead, Variant
 from dllint.engine.inquiry import PARSED_FILES, Inquiry
+from dllint.engine.limits import Limit, is_to_be_named, limits_of, out_of_steps
 from dllint.engine.planning import Plan, PlannedRoot
 from dllint.engine.proposals import UNPARSED, Proposal, propose
 from dllint.engine.reader import Reader, Record
@@ -22,12 +22,12 @@ from dllint.index.reads import PLAN
 from dllint.rules import witnesses
 from dllint.rules.general import unreadable_source
 from dllint.rules.rule import Collected, Draft, Site, site_of
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Piece, piece_key
+from dllint.syntax.standard import is_valid
 
 Progress = Callable[[int, int], None]
 
 _DEAR_STEPS = 8_000
-_OUT_OF_STEPS = "the analysis ran out of steps"
 
 
 class Outcome(TypedDict):
@@ -37,6 +37,9 @@ class Outcome(TypedDict):
     claims: list[str]
     collected: dict[str, list[Collected]]
     loaders: list[dict[str, Any]]
+    limits: list[Limit]
+    # By the key of each definition that leads to a root: why a call of it was not followed.
+    passed_over: dict[str, str]
     errors: list[str]
     remarks: list[str]
     # Each config that it read, with the call that did.
@@ -156,6 +159,8 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
         "claims": [],
         "collected": {},
         "loaders": [],
+        "limits": [],
+        "passed_over": {},
         "errors": [],
         "remarks": [],
         "readers": {},
@@ -177,7 +182,7 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
         outcome["errors"].append(f"internal error in {name}: {described(error)}")
         return outcome
     if run.ran_out:
-        outcome["remarks"].append(f"{name}: {_OUT_OF_STEPS}")
+        outcome["remarks"].append(out_of_steps(reader, run.root))
     else:
         outcome["covers"] += [found.address for found in run.followed if found.document is module.document]
     # A class that is dear to construct and gave no loader: its other far methods would be the same.
@@ -198,13 +203,15 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
         if not is_a_guess and (collected := list(rule.collect(run))):
             outcome["collected"].setdefault(rule.code, []).extend(collected)
     for piece, problem in run.unreadable.items():
-        if is_missed_if_unread(reader.index, piece):
+        if is_to_be_named(reader, piece) and not is_valid(piece):
             site = Site(piece.document.path, piece.address, UNPARSED)
             subject = f"`{piece.qualified_name}`" if piece.name else "this statement"
             draft = unreadable_source.draft_for(site, subject, problem.reason)
             proposals.append(propose(unreadable_source.RULE.code, draft))
     outcome["proposals"] = list({repr(proposal): proposal for proposal in proposals}.values())
     outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
+    outcome["limits"] += [limit for limit in limits_of(reader, run) if limit not in outcome["limits"]]
+    outcome["passed_over"] |= {piece.key: reason for piece, reason in run.passed_over.items()}
     outcome["claims"] = sorted(witnesses.claims_of(run).union(outcome["claims"]))
 
 
@@ -225,8 +232,6 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     ]
     if loader.unseen_workers and gaps:
         gaps.insert(0, loader.unseen_workers.reason)
-    if run.ran_out and not loader.was_sent:
-        gaps.append(_OUT_OF_STEPS)
     return {
         "site": site_of(loader.node),
         # The call of a subclass is listed where that builds the loader.
@@ -238,7 +243,17 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
         "collate": loader.collate_name,
         "gaps": gaps,
         "better": witnesses.better_informed(run),
+        "root": _keys([run.root.piece] if run.root.piece else []),
+        # The definitions that were running when it was built.
+        "through": _keys(node.piece for node in (*loader.target.stack, loader.node)),
     }
+
+
+def _keys(pieces: Iterable[Piece]) -> list[str]:
+    """Of each, and of the top-level definition that it is in."""
+    places = {(piece.document.path, piece.address) for piece in pieces}
+    places |= {(path, address.partition(".")[0]) for path, address in places}
+    return sorted(piece_key(*place) for place in places)
 
 
 def described(error: Exception) -> str:

@@ -166,6 +166,8 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     is_aside = function.piece is not None and not m.knowledge.is_a_goal(m, function)
     refusal = _refusal(m, function, arguments, is_aside)
     node = None if refusal else definitions.function_node(m, function)
+    if refusal and function.piece is not None and not is_aside:
+        m.passed_over[function.piece] = f"a call of `{function.name}` {refusal}"
     if node is None:
         return _skip(m, function, arguments, refusal or "does not parse")
     function.was_called = True

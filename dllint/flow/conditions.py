@@ -32,6 +32,9 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 
+# Whether something is among more items than this is a question of its own.
+_MAX_COMPARED = 30
+
 
 def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
     answers = [(guard, test(option)) for guard, option in value.options if guard.meets(m.guard)]
@@ -212,12 +215,14 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
         are_text = isinstance(container.value, str) and isinstance(member.value, str)
         return _fixed(member.value in container.value) if are_text else m.atom()
     if isinstance(container, Items):
-        if not container.is_exact or len(container.items) > 30:
+        if not container.is_exact or len(container.items) > _MAX_COMPARED:
             return _opaque(m, "in", container, member)
         return _any(m, (guard & compare(m, "==", member, item) for guard, item in container.items))
     if isinstance(container, Table):
         entries, member = container.entries, settled(member)
-        keys = [member.value] if isinstance(member, Const) else list(entries)[:30]
+        keys = [member.value] if isinstance(member, Const) else list(entries)
+        if len(keys) > _MAX_COMPARED:
+            return _opaque(m, "in", container, member)
         known = any_of(
             equals(m, member, key) & m.when(entries[key], lambda entry: entry is not MISSING, ALWAYS)
             for key in keys

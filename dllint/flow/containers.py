@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from dllint.flow import attributes, calls, iteration, lookups, registries, statements
+from dllint.flow import attributes, calls, iteration, limits, lookups, registries, statements
 from dllint.flow.conditions import equals
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import MAX_OPTIONS, Machine
+from dllint.flow.machine import MAX_OPTIONS, TOO_MANY, Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import (
     IS_OPEN,
@@ -42,14 +42,16 @@ VIEW_OF = Slot[Object]()
 # Entries were removed by names that are not known.
 IS_PRUNED = Slot[bool]()
 
-_MAX_ITEMS = 100
+MAX_ITEMS = 100
+TOO_LONG = Gap(f"it is past the limit of {MAX_ITEMS} items", None)
 
 
 def new_items(m: Machine, kind: str, elements: Elements, node: Node | None) -> Items:
     made = m.new(Items(), _SEQUENCE, node)
     made.kind, made.gap, made.is_configured = kind, elements.gap, elements.are_configured
-    is_open = not elements.is_exact or len(elements.items) > _MAX_ITEMS
-    made.state[ITEMS], made.state[IS_OPEN] = tuple(elements.items[:_MAX_ITEMS]), is_open
+    is_open = not elements.is_exact or len(elements.items) > MAX_ITEMS
+    made.state[ITEMS] = tuple(limits.abridged(m, elements.items, MAX_ITEMS, TOO_LONG))
+    made.state[IS_OPEN] = is_open
     return made
 
 
@@ -153,12 +155,16 @@ def _add(m: Machine, target: Items, position: int, elements: Elements, node: Nod
     target.gap = target.gap or elements.gap
     added = tuple((guard & m.guard, item) for guard, item in elements.items)
     items = target.items[:position] + added + target.items[position:]
-    m.replace(target.state, ITEMS, items[:_MAX_ITEMS])
+    m.replace(target.state, ITEMS, tuple(limits.abridged(m, items, MAX_ITEMS, TOO_LONG)))
     repeats = m.in_open_loop and target.loops != tuple(m.loops)
-    if not elements.is_exact or repeats or len(items) > _MAX_ITEMS:
+    if not elements.is_exact or repeats or len(items) > MAX_ITEMS:
         m.replace(target.state, IS_OPEN, True)
     for _, item in added:
         attributes.note_store(m, target, None, item, node)
+
+
+def _add_loose(m: Machine, target: Table, added: tuple[Option, ...]) -> None:
+    m.replace(target.state, LOOSE, tuple(limits.abridged(m, target.loose + added, MAX_OPTIONS, TOO_MANY)))
 
 
 def update(m: Machine, target: Table, source: Value, node: Node) -> None:
@@ -168,7 +174,7 @@ def update(m: Machine, target: Table, source: Value, node: Node) -> None:
                 with m.under(guard):
                     m.write(target.entries, key, value, target.born)
                 target.stores.setdefault(key, []).extend(option.stores.get(key, [])[-4:])
-            m.replace(target.state, LOOSE, (target.loose + option.loose)[:MAX_OPTIONS])
+            _add_loose(m, target, option.loose)
             target.source = target.source or option.source
             target.is_configured |= option.is_configured
             target.was_lent |= option.was_lent
@@ -193,10 +199,10 @@ def update(m: Machine, target: Table, source: Value, node: Node) -> None:
 
 def _gap_within(m: Machine, whole: Items) -> Gap | None:
     """Why an unknown part of a sequence may be more than plain data."""
-    held = [found for found in calls.reachable_nearby(m, [whole]) if not isinstance(found, Items | Table)]
-    if any(not isinstance(found, Symbol) and not found.behaviour.compares_by_element for found in held):
-        return Gap("it is not known which items a slice keeps", whole.origin)
-    return next(filter(None, (found.gap for found in (whole, *held))), None)
+    if limits.is_plain_data(whole):
+        return None
+    gaps = (found.gap for found in calls.reachable_nearby(m, [whole]))
+    return next(filter(None, gaps), Gap("it is not known which items a slice keeps", whole.origin))
 
 
 class Sequence(Behaviour):
@@ -348,9 +354,10 @@ class Mapping(Behaviour):
             is_it = equals(m, key, name) & guard & ~matched
             picks.append((is_it, value))
             matched |= is_it
-        is_whole = target.is_exact and len(target.entries) < MAX_OPTIONS
-        if not (is_whole and default is MISSING):
-            picks.append((~matched, otherwise() if len(target.entries) < MAX_OPTIONS else m.unknown(node)))
+        if rest := [value for _, _, value in entries[MAX_OPTIONS - 1 :]]:
+            picks.append((~matched, limits.stand_in(m, [*rest, otherwise()], TOO_MANY)))
+        elif not target.is_exact or default is not MISSING:
+            picks.append((~matched, otherwise()))
         return m.narrow(m.choice(picks))
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
@@ -376,7 +383,7 @@ class Mapping(Behaviour):
                 if value is MISSING or VIEW_OF in target.state:
                     m.replace(target.state, IS_PRUNED, True)
                 if value is not MISSING:
-                    m.replace(target.state, LOOSE, (*target.loose, (guard, value))[-MAX_OPTIONS:])
+                    _add_loose(m, target, ((guard, value),))
                     attributes.note_store(m, target, None, value, node)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:

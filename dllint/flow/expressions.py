@@ -27,6 +27,7 @@ from dllint.flow.values import (
     Choice,
     Const,
     Elements,
+    Gap,
     Object,
     Option,
     Symbol,
@@ -36,8 +37,9 @@ from dllint.flow.values import (
 )
 from dllint.syntax import tree as s
 
-_MAX_ITEMS = 64
-_MAX_ROUNDS = 12
+_MAX_PAIRS = 256
+_TOO_MANY_PAIRS = Gap(f"it is past the limit of {_MAX_PAIRS} entries", None)
+_LITERALS = (s.Constant, s.Unary, s.Binary, s.Display, s.DictDisplay)
 
 
 def evaluate(m: Machine, node: s.Node) -> Value:
@@ -117,27 +119,35 @@ def _template(m: Machine, node: s.Template) -> Value:
 
 def _display(m: Machine, node: s.Display) -> Value:
     items: list[Option] = []
-    is_exact, gap = len(node.items) <= _MAX_ITEMS, None
-    for item in node.items[:_MAX_ITEMS]:
+    is_exact, gap = True, None
+    for item in node.items[: containers.MAX_ITEMS]:
         if isinstance(item, s.Starred):
             elements = iteration.iterate(m, evaluate(m, item.value), item)
             items += elements.items
             is_exact, gap = is_exact and elements.is_exact, gap or elements.gap
         else:
             items.append((ALWAYS, evaluate(m, item)))
+    if rest := node.items[containers.MAX_ITEMS :]:
+        items.append((ALWAYS, _unevaluated(m, rest, containers.TOO_LONG)))
     return containers.new_items(m, node.kind, Elements(items, is_exact, gap), node)
+
+
+def _unevaluated(m: Machine, nodes: list[s.Node], excess: Gap) -> Symbol:
+    """What stands for expressions that are past a limit."""
+    are_literals = all(isinstance(node, _LITERALS) for node in s.walk(nodes))
+    return m.unknown(None, gap=None if are_literals else excess)
 
 
 def _dict_display(m: Machine, node: s.DictDisplay) -> Value:
     table = containers.new_table(m, node)
     table.may_be_registry &= not node.pairs
-    for key, value in node.pairs[: 4 * _MAX_ITEMS]:
+    for key, value in node.pairs[:_MAX_PAIRS]:
         if key is None:
             containers.update(m, table, evaluate(m, value), node)
         else:
             containers.set_item(m, table, evaluate(m, key), evaluate(m, value), value)
-    if len(node.pairs) > 4 * _MAX_ITEMS:
-        table.source = m.unknown(node)
+    if rest := [value for _, value in node.pairs[_MAX_PAIRS:]]:
+        table.source = _unevaluated(m, rest, _TOO_MANY_PAIRS)
     return table
 
 
@@ -167,7 +177,7 @@ def _comprehension(m: Machine, node: s.Comprehension) -> Value:
             made.is_exact &= elements.is_exact
             if not elements.is_exact:
                 table.source = m.unknown(node, gap=elements.gap)
-        elif not elements.is_exact or len(rounds) > _MAX_ROUNDS:
+        elif not elements.is_exact or len(rounds) > iteration.MAX_ROUNDS:
             made.is_exact = False
             rounds = [(ALWAYS, iteration.any_element(m, elements, clause.source))]
         for present, element in rounds:

@@ -13,6 +13,8 @@ from dllint.syntax.tree import Node
 
 # A loop over up to this many entries of a config runs once for each.
 MAX_CONFIGURED = 64
+# The same for a comprehension or a `map` over any known items.
+MAX_ROUNDS = 12
 
 Producer = Callable[[Node], Elements]
 
@@ -93,7 +95,10 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
 def any_element(m: Machine, elements: Elements, node: Node) -> Value:
     if not elements.items:
         return m.unknown(node, gap=elements.gap)
-    element = m.narrow(m.one_of(elements.items))
+    items = elements.items
+    if elements.gap is not None:
+        items = [*items, (ALWAYS, m.unknown(node, gap=elements.gap))]
+    element = m.narrow(m.one_of(items))
     return element if elements.is_exact else as_example(element)
 
 

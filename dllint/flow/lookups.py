@@ -20,10 +20,10 @@ from dllint.flow.values import (
     Elements,
     External,
     Object,
+    Option,
     ProjectModule,
     Symbol,
     Value,
-    constant,
     settled,
     usual_text,
 )
@@ -55,17 +55,27 @@ def by_name(
     def found(option: Value) -> Value:
         default = usual_text(option)
         others = () if isinstance(settled(option), Const) else candidates(default)
-        names = [*dict.fromkeys(filter(None, (default, *(others if len(others) <= MAX_CANDIDATES else ()))))]
-        if not names:
+        are_few = len(others) <= MAX_CANDIDATES
+        names = [*dict.fromkeys(filter(None, (default, *(others if are_few else ()))))]
+        if are_few and not names:
             return unknown_name(m, option, node)
-        picks, taken = [], NEVER
-        for name in names[:-1]:
+        last = Const(names.pop()) if are_few else _untried(m, node)
+        picks: list[Option] = []
+        taken = NEVER
+        for name in names:
             picks.append((equals(m, option, name) & ~taken, Const(name)))
             taken |= picks[-1][0]
-        return m.each(m.choice([*picks, (~taken, Const(names[-1]))]), lambda name: find(constant(name)))
+        chosen = m.choice([*picks, (~taken, last)])
+        return m.each(chosen, lambda name: find(name.value) if isinstance(name, Const) else name)
 
     # One of many is the variable of a loop that runs once, and is no name.
     return m.each(key, found) if len(m.alternatives(key)) <= _MAX_SPELLINGS else unknown_name(m, key, node)
+
+
+def _untried(m: Machine, node: Node) -> Symbol:
+    m.world.memo[IS_BLOCKED] = True
+    reason = f"an option chooses it among more definitions than the limit of {MAX_CANDIDATES}"
+    return m.unknown(node, gap=m.give_up(reason, node))
 
 
 def unknown_name(m: Machine, key: Value, node: Node) -> Symbol:
@@ -86,7 +96,8 @@ def siblings(m: Machine, owner: Value, key: Value, default: str | None) -> list[
     names = [*module.definitions, *(name for name, binding in module.imported.items() if binding.level)]
     public = [name for name in names if not name.startswith("_") and _could_be(key, name)]
     if len(public) > 4 * MAX_CANDIDATES:
-        return []
+        # Too many to sort into kinds.
+        return public
     kinds = {
         name: _kind(m, found) for name in public if isinstance(found := m.index.resolve(module, name), Piece)
     }

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge
+from dllint.flow.limits import abridged
 from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slot, Slots
 from dllint.flow.values import (
@@ -51,7 +52,7 @@ MAX_PATH_NODES = 40
 ALLOWANCE = 2_500
 MAX_GUARD_NODES = 16
 _ABSENT = object()
-_TOO_MANY = Gap(f"it can be more than {MAX_OPTIONS} things", None)
+TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None)
 
 
 @dataclass
@@ -122,6 +123,10 @@ class Machine:
         self.facts: list[object] = []
         self.defined: list[Object] = []
         self.gaps: list[Gap] = []
+        # Those that no one value can carry, and so bear on the whole run.
+        self.limits: list[Gap] = []
+        # Definitions that lead to a root, with why a call of each was not followed.
+        self.passed_over: dict[Piece, str] = {}
         self.watcher: Watch | None = None
         self.followed: set[Piece] = set()
         self.unreadable: dict[Piece, Unreadable] = {}
@@ -166,6 +171,11 @@ class Machine:
     def give_up(self, reason: str, node: Node | None) -> Gap:
         self.gaps.append(Gap(reason, node))
         return self.gaps[-1]
+
+    def stop_looking(self, reason: str, node: Node | None) -> None:
+        """For a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
+        if (gap := self.give_up(reason, node)) not in self.limits:
+            self.limits.append(gap)
 
     def option(self, origin: Node | None, label: str, default: Value | None) -> Value:
         """A value that the user may set."""
@@ -235,9 +245,7 @@ class Machine:
                     merged[key] = (earlier[0] | guard, earlier[1].merged(earlier[0], option, guard))
         distinct = list(merged.values())
         if len(distinct) > MAX_OPTIONS:
-            rest = any_of(guard for guard, _ in distinct[MAX_OPTIONS - 1 :])
-            is_data = all(_is_plain_data(option) for _, option in distinct[MAX_OPTIONS - 1 :])
-            distinct[MAX_OPTIONS - 1 :] = [(rest, self.unknown(None, gap=None if is_data else _TOO_MANY))]
+            distinct = abridged(self, distinct, MAX_OPTIONS, TOO_MANY)
         if len(distinct) < 2:
             return distinct[0][1] if distinct else self.unknown(None)
         for guard, _ in distinct:
@@ -248,7 +256,7 @@ class Machine:
 
     def one_of(self, options: Iterable[Option], subject: object = None) -> Value:
         """Any one of values that can all be there at once, such as a list's items."""
-        *earlier, last = list(options)[:MAX_OPTIONS]
+        *earlier, last = abridged(self, list(options), MAX_OPTIONS, TOO_MANY)
         picks, untaken = [], ALWAYS
         for guard, value in earlier:
             guard = guard.given(self.guard)
@@ -413,9 +421,3 @@ class _Inside:
 
     def __exit__(self, *exception: object) -> None:
         self._machine.frame = self._frame
-
-
-def _is_plain_data(value: Value) -> bool:
-    if type(value) is Symbol:
-        return not (value.gap or value.attributes or value.type_name or value.state)
-    return type(value) is Const

@@ -6,10 +6,10 @@ import operator as builtin
 from collections.abc import Callable
 from typing import Any
 
-from dllint.flow import containers, text
+from dllint.flow import containers, limits, text
 from dllint.flow.conditions import assume_true, truth
 from dllint.flow.guards import NEVER
-from dllint.flow.machine import Machine
+from dllint.flow.machine import TOO_MANY, Machine
 from dllint.flow.values import (
     Class,
     Const,
@@ -40,7 +40,7 @@ _MAX_COMBINATIONS = 24
 
 def binary(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
     if len(m.alternatives(left)) * len(m.alternatives(right)) > _MAX_COMBINATIONS:
-        return m.unknown(node)
+        return limits.stand_in(m, (left, right), TOO_MANY)
     return m.each(left, lambda a: m.each(m.narrow(right), lambda b: _apply(m, operator, a, b, node)))
 
 
@@ -104,9 +104,9 @@ def _sequence_operation(m: Machine, operator: str, left: Value, right: Value, no
     times = constant(other)
     if isinstance(times, int) and 0 <= times * len(sequence.items) <= 16 and abs(times) <= 16:
         return containers.new_items(
-            m, sequence.kind, Elements([*sequence.items] * times, sequence.is_exact), node
+            m, sequence.kind, Elements([*sequence.items] * times, sequence.is_exact, sequence.gap), node
         )
-    return containers.new_items(m, sequence.kind, Elements([*sequence.items]), node)
+    return containers.new_items(m, sequence.kind, Elements([*sequence.items], gap=sequence.gap), node)
 
 
 def _derived(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:

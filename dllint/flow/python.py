@@ -193,9 +193,10 @@ def _map(m: Machine, name: str, arguments: Arguments) -> Value | None:
         elements = iteration.iterate(m, source, at)
         if name.endswith("filter"):
             return Elements(elements.items, gap=elements.gap)
-        rounds = elements.items if elements.is_exact else [(ALWAYS, iteration.any_element(m, elements, at))]
-        mapped = [(guard, calls.call(m, function, Arguments(at, [item]))) for guard, item in rounds[:12]]
-        return Elements(mapped, elements.is_exact and len(rounds) <= 12)
+        is_exact = elements.is_exact and len(elements.items) <= iteration.MAX_ROUNDS
+        rounds = elements.items if is_exact else [(ALWAYS, iteration.any_element(m, elements, at))]
+        mapped = [(guard, calls.call(m, function, Arguments(at, [item]))) for guard, item in rounds]
+        return Elements(mapped, is_exact)
 
     return iteration.new_iterator(m, name, arguments.node, produce, function, source)
 
@@ -210,7 +211,9 @@ def _iter(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return made
 
     def produce(at: Node) -> Elements:
-        return Elements([item for source in sources for item in iteration.iterate(m, source, at).items])
+        parts = [iteration.iterate(m, source, at) for source in sources]
+        gap = next((part.gap for part in parts if part.gap), None)
+        return Elements([item for part in parts for item in part.items], gap=gap)
 
     return iteration.new_iterator(m, name, arguments.node, produce, *sources)
 

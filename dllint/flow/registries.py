@@ -12,6 +12,8 @@ from dllint.syntax.outline import Piece
 # Where the key is not known, all the registrants are run if there are no more than this.
 MAX_REGISTRANTS = 8
 
+_NOT_RUN = f"its entry in the registry is not found, or is one of more than the limit of {MAX_REGISTRANTS}"
+
 _ASKED = Slot[set[tuple[str | None, bool]]]()
 _IS_WHOLE = Slot[bool]()
 
@@ -19,7 +21,7 @@ _IS_WHOLE = Slot[bool]()
 def leave_open(m: Machine, table: Table) -> None:
     """Globals are run only as they are needed, so a registry has just some of its entries."""
     if table.source is None and _IS_WHOLE not in table.memo:
-        table.source = m.unknown(table.origin, gap=Gap("the registry's entry is not found", table.origin))
+        table.source = m.unknown(table.origin, gap=Gap(_NOT_RUN, table.origin))
 
 
 def fill(m: Machine, table: Table, key: Value) -> None:

@@ -157,6 +157,8 @@ def module_member(m: Machine, path: str, name: str, seen: set[str] | None = None
     """An attribute of one of the project's modules, or MISSING."""
     module = m.project.module(path)
     value = MISSING
+    if problem := m.project.problem_in(path):
+        m.stop_looking(f"`{m.project.relative(path)}` is not read: {problem}", None)
     if module is not None and not may_load(m, module):
         reason = f"`{m.project.relative(path)}` is a program of its own"
         return m.unknown(None, name, m.give_up(reason, None))
@@ -218,7 +220,10 @@ def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
     if name not in body.binders:
         return
     pieces = [piece for piece in body.binders[name] if piece not in scope.loaded]
-    if not pieces or m.loading > _MAX_LOADING_DEPTH:
+    if not pieces:
+        return
+    if m.loading > _MAX_LOADING_DEPTH:
+        m.stop_looking(f"globals rest on each other past the limit of {_MAX_LOADING_DEPTH} levels", None)
         return
     if len(pieces) == 1 and _bindings_of(pieces[0]):
         # By far the commonest case, and it runs nothing.

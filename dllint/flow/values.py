@@ -244,6 +244,11 @@ class Table(Object):
     may_be_registry = False
 
     @property
+    def describes_objects(self) -> bool:
+        """It is a config that a library may build objects from."""
+        return False
+
+    @property
     def loose(self) -> tuple[Option, ...]:
         return self.state.get(LOOSE, ())
 

@@ -15,8 +15,10 @@ class _Paths(set[str]):
 
     def __init__(self, test: Callable[[str], bool]) -> None:
         self._test = test
+        self.asked: set[str] = set()
 
     def __contains__(self, path: object) -> bool:
+        self.asked.add(str(path))
         # `from models import Unet` does not import unet.py, even where the disk ignores case.
         named = str(path).removesuffix(os.sep + "__init__.py")
         return self._test(str(path)) and stored_path(named).endswith(os.path.basename(named))
@@ -29,6 +31,8 @@ class DiskResolver(ImportResolver):
         roots = [*extra_roots, root or os.getcwd()]
         super().__init__(root or os.path.dirname(program[-1]), (), roots, (), lambda path: False, {})
         self._files, self._folders = _Paths(os.path.isfile), _Paths(os.path.isdir)
+        # The files that it has looked for.
+        self.probed = self._files.asked
         self._program = program
 
     def _search_path(self, importer: str, top: str, *, guess: bool) -> list[str]:

@@ -84,7 +84,7 @@ class Module:
         parts = [
             (piece.address, piece.name if piece.kind == "def" else piece.source) for piece in self.pieces
         ]
-        return repr((parts, self.imports, self.renamings, self.edits_path))
+        return repr((parts, self.imports, self.renamings, self.edits_path, bool(document.unclosed_strings)))
 
     @cached_property
     def edits_path(self) -> bool:

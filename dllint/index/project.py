@@ -89,6 +89,14 @@ class Project:
         self.reads.add(read)
         return file.module if isinstance(file.module, Module) else None
 
+    def problem_in(self, path: str) -> str | None:
+        """Why some of a file is not read."""
+        if path not in self.files:
+            return None
+        self.reads.add(path)
+        problem = self.files[path].problem
+        return problem.reason if problem else None
+
     def paths(self) -> list[str]:
         self.reads.add(LISTING)
         return list(self.files)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from dllint.index.store import File
 
 # A file with none of these can have no root. They are here so that asking does not import the analysis.
@@ -21,6 +19,12 @@ TORCH_WORDS = (
 )
 
 
-def are_readable_and_unrelated(files: Iterable[File]) -> bool:
-    every = (file.words for file in files)
-    return all(isinstance(words, str) and not any(word in words for word in TORCH_WORDS) for words in every)
+def is_unrelated(file: File) -> bool:
+    """It is readable too."""
+    words = file.words
+    return isinstance(words, str) and not any(word in words for word in TORCH_WORDS)
+
+
+def may_hold_code(file: File) -> bool:
+    """As opposed to constants alone."""
+    return not is_unrelated(file) or bool(file.held(("def", "class", "lambda")))

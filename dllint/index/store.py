@@ -8,11 +8,13 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from dllint.configs.files import Configs
 from dllint.index.module import Module
 from dllint.source.decoding import Unreadable, decode, is_notebook, read_bytes
 from dllint.source.document import Document
+from dllint.syntax.tree import Binding
 
 # A file this young may change again without its time stamp moving.
 _SETTLED_NANOSECONDS = 2 * 10**9
@@ -28,6 +30,12 @@ REPRODUCER_HEADER = "# dllint reproducer for "
 def is_reproducer(data: bytes) -> bool:
     """Such a script repeats a fault on purpose, and is no part of the project."""
     return data.startswith(REPRODUCER_HEADER.encode())
+
+
+class Problem(NamedTuple):
+    reason: str
+    cell: int | None
+    line: int
 
 
 class File:
@@ -52,6 +60,21 @@ class File:
         self._data = module.document.code
         return module
 
+    @property
+    def problem(self) -> Problem | None:
+        """Why all of it, or all from some line on, is not read."""
+        module = self.module
+        if isinstance(module, Unreadable):
+            return Problem(module.reason, None, module.line)
+        document = module.document
+        for start, end in document.unclosed_strings:
+            # The other cells of a notebook still run, and one of prose is no loss.
+            if not document.is_notebook or "(" in document.code[start:end]:
+                line = document.line_at(start)
+                at = document.locate(line, 1, line, 1)
+                return Problem("a string is never closed", at.cell, at.line)
+        return None
+
     @cached_property
     def words(self) -> str | Unreadable:
         """Its distinct words, comments included, each between spaces: a quick test before any outline."""
@@ -74,6 +97,16 @@ class File:
             return set(self.words.split(" ")).intersection(words) if isinstance(self.words, str) else set()
         likely = filter(self._may_hold, words)
         return {word for word in likely if isinstance(self.words, str) and f" {word} " in self.words}
+
+    def imports_naming(self, names: Collection[str]) -> list[Binding]:
+        """Its imports that have one of the names anywhere in them."""
+        if not self.held(names) or isinstance(self.module, Unreadable):
+            return []
+        return [
+            binding
+            for binding in self.module.imports
+            if any(part in names for part in (*(binding.loads or binding.module).split("."), binding.member))
+        ]
 
     def _may_hold(self, word: str) -> bool:
         data = self._data

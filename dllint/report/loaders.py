@@ -17,6 +17,7 @@ _WORDS = {"ok": "no problem found", "fails": "fails", "unknown": "unknown"}
 _LOOKS = {"ok": "success", "fails": "error", "unknown": "warning"}
 _MAX_CELL_LENGTH = 36
 _REASON_INDENT = 4
+_ACCEPTANCE = f"`# dllint: ignore[{UNKNOWN_LOADER}]`"
 
 
 def as_json(loaders: Sequence[LoaderSummary]) -> str:
@@ -30,6 +31,7 @@ def as_json(loaders: Sequence[LoaderSummary]) -> str:
             "reasons": list(loader.reasons),
             "codes": list(loader.codes),
             "accepted": loader.accepted,
+            "unread": loader.is_unread,
             "run": loader.result
             and {"result": loader.result, "built": [*map(_built_data, loader.built or ())]},
         }
@@ -72,7 +74,10 @@ def _rows(loader: LoaderSummary) -> Iterator[_Row]:
     status = word + _listed(loader.codes) + ", accepted" * loader.accepted
     reasons = tuple(f"because {reason}" for reason in loader.reasons)
     facts, look = (loader.workers, loader.dataset, loader.collate), _LOOKS[loader.status]
-    if loader.built is None:
+    if loader.is_unread:
+        blanks = ("-",) * (len(facts) if loader.built is None else len(facts) + 1)
+        yield _Row(blanks, status, look, reasons)
+    elif loader.built is None:
         yield _Row(facts, status, look, reasons)
     elif not loader.built:
         yield _Row(("not built", *facts), f"never started; {status}", look, reasons)
@@ -106,8 +111,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _MAX_CELL_LENGTH else text[: _MAX_CELL_LENGTH - 3] + "..."
 
 
-def totals(loaders: Sequence[LoaderSummary], files: int) -> str:
-    if not loaders:
+def totals(listed: Sequence[LoaderSummary], files: int) -> str:
+    loaders = [loader for loader in listed if not loader.is_unread]
+    if not listed:
         return f"No loaders found in {counted(files, 'file')}.\n"
     judged = [loader for loader in loaders if ANY_START_METHOD not in loader.reasons]
     count = Counter(loader.status for loader in judged)
@@ -116,6 +122,8 @@ def totals(loaders: Sequence[LoaderSummary], files: int) -> str:
     lines = [f"{counted(len(judged), 'loader')} under spawn: {', '.join(parts)}."] if judged else []
     if invalid := len(loaders) - len(judged):
         lines.append(f"{counted(invalid, 'loader')} invalid under any start method.")
+    if unread := len(listed) - len(loaders):
+        lines.append(f"{counted(unread, 'place')} not read, where a loader may be.")
     if results := Counter(loader.result for loader in loaders if loader.result):
         lines.append(f"In the run: {', '.join(f'{results[word]} {word}' for word in sorted(results))}.")
     return "\n" + "\n".join(lines) + "\n"
@@ -123,15 +131,15 @@ def totals(loaders: Sequence[LoaderSummary], files: int) -> str:
 
 def gate(loaders: Sequence[LoaderSummary]) -> str:
     """What to do about the unknown loaders that fail `--strict`."""
-    if not any(loader.status == "unknown" and not loader.accepted for loader in loaders):
+    unknown = [loader for loader in loaders if loader.status == "unknown" and not loader.accepted]
+    if not unknown:
         return ""
+    if all(loader.is_unread for loader in unknown):
+        return f"To accept a place that is not read, put {_ACCEPTANCE} on its line, or `exclude` it.\n"
     was_run = loaders[0].built is not None
     how = (
         "give a command under which it is tried"
         if was_run
         else "add `-- COMMAND` with a command that starts it"
     )
-    return (
-        f"To settle an unknown loader, {how}.\n"
-        f"To accept one, put `# dllint: ignore[{UNKNOWN_LOADER}]` on its line.\n"
-    )
+    return f"To settle an unknown loader, {how}.\nTo accept one, put {_ACCEPTANCE} on its line.\n"

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dllint.finding import LoaderSummary
 from dllint.report.model import Report
 from dllint.report.style import VERDICT_LOOKS
-from dllint.report.text import counted
+from dllint.report.text import counted, place, printable
+
+_MAX_UNREAD = 3
 
 
 def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, complete: bool = True) -> str:
@@ -27,15 +29,22 @@ def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, compl
     return "".join(line + "\n" for line in lines + _coverage(report))
 
 
-def loader_count(loaders: Sequence[LoaderSummary]) -> str:
+def loader_count(listed: Sequence[LoaderSummary]) -> str:
     """How much a run without findings is worth."""
-    if not loaders:
-        return "No loaders were found.\n"
-    unknown = sum(loader.status == "unknown" for loader in loaders)
-    line = f"{counted(len(loaders), 'loader')} found, {unknown or 'none'} unknown."
-    if all(loader.accepted for loader in loaders if loader.status == "unknown"):
-        return line + "\n"
-    return f"{line} `dllint loaders` says why, and `dllint loaders -- COMMAND` settles it.\n"
+    loaders = [loader for loader in listed if not loader.is_unread]
+    unread = [loader for loader in listed if loader.is_unread and not loader.accepted]
+    lines = [f"At {place(one.location)}, {printable(one.reasons[0])}." for one in unread[:_MAX_UNREAD]]
+    unknown = [loader for loader in loaders if loader.status == "unknown"]
+    last = "No loaders were found"
+    if loaders:
+        last = f"{counted(len(loaders), 'loader')} found, {len(unknown) or 'none'} unknown"
+    if unread:
+        last += f"; {counted(len(unread), 'place')} not read, and so unknown"
+    if not all(loader.accepted for loader in unknown):
+        last += ". `dllint loaders` says why, and `dllint loaders -- COMMAND` settles it"
+    elif len(unread) > _MAX_UNREAD:
+        last += ". `dllint loaders` lists them"
+    return "".join(line + "\n" for line in (*lines, f"{last}."))
 
 
 def stale_entries(count: int) -> str:

@@ -25,14 +25,28 @@ def called(run: Run) -> str:
     piece = run.root.piece
     if piece is not None and run.root.kind == "forward":
         piece = next((member for member in piece.members if member.name == "forward"), piece)
-    return f"called {_key(piece) if piece else ''}"
+    return called_by_key(_key(piece) if piece else "")
+
+
+def called_by_key(key: str) -> str:
+    return f"called {key}"
+
+
+def _root_key(run: Run) -> str:
+    return _key(run.root.piece or run.root.module.pieces[0])
+
+
+def from_a_real_call(run: Run) -> list[str]:
+    """The claims of runs that knew this root's arguments."""
+    return [called(run), f"set up {_root_key(run)}"]
 
 
 def better_informed(run: Run) -> list[str]:
     """The claims of runs that know more of this root's loaders."""
-    root = run.root.piece or run.root.module.pieces[0]
-    is_unconfigured = any(variant.fills_a_blank for variant in run.variants)
-    return [called(run), f"set up {_key(root)}", *[f"configured {_key(root)}"] * is_unconfigured]
+    claims = from_a_real_call(run)
+    if any(variant.fills_a_blank for variant in run.variants):
+        claims.append(f"configured {_root_key(run)}")
+    return claims
 
 
 def unless_called(run: Run, applies: bool = True) -> list[list[str]]:
@@ -54,10 +68,10 @@ def never_starts(loader: Loader, method: str, system: str) -> str:
 
 def claims_of(run: Run) -> set[str]:
     claims = {
-        f"called {_key(piece)}" for piece in run.followed if piece is not run.root.piece and not run.ran_out
+        called_by_key(piece.key) for piece in run.followed if piece is not run.root.piece and not run.ran_out
     }
     if run.variant is not None and not run.ran_out:
-        claims.add(f"configured {_key(run.root.piece or run.root.module.pieces[0])}")
+        claims.add(f"configured {_root_key(run)}")
     claims.update(f"set up {_key(cls)}" for fact in run.of(HooksRun) for cls in fact.classes)
     claims.update(f"settled {_key(node)}" for node in run.settled if node.piece is not run.root.piece)
     for shipment in run.of(Shipment):

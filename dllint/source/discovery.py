@@ -24,6 +24,8 @@ SKIPPED_FOLDERS = frozenset(
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 # Most links lead to data sets. Behind one, a folder with more entries than this and no source is data.
 _MAX_ENTRIES_WITHOUT_SOURCE = 200
+_TAKEN_FOR_DATA = f"it is a link to over {_MAX_ENTRIES_WITHOUT_SOURCE} entries, none of them source"
+_IGNORED = "git's ignore patterns leave it out"
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Listing:
     subprojects: list[str] = field(default_factory=list)
     # Each second way to a file or folder, with the path under which that is listed.
     links: dict[str, str] = field(default_factory=dict)
+    # The files and folders that were passed over without the settings asking for it, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIXES) -> Listing:
@@ -61,9 +65,12 @@ def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIX
             listing.files.append(path)
             continue
         if path != root:
-            if any(name in entries for name in _ENVIRONMENT_MARKERS) or (
-                not is_inside(real, real_root) and (is_inside(real_root, real) or _is_data(entries))
-            ):
+            is_outside = not is_inside(real, real_root)
+            holds_the_project = is_outside and is_inside(real_root, real)
+            if holds_the_project or any(name in entries for name in _ENVIRONMENT_MARKERS):
+                continue
+            if is_outside and _is_data(entries):
+                listing.left_out[path] = _TAKEN_FOR_DATA
                 continue
             if any(name in entries for name in SETTINGS_FILES):
                 listing.subprojects.append(path)
@@ -72,10 +79,12 @@ def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIX
         for name in sorted(name for name, entry in entries.items() if _may_hold(entry, suffixes)):
             entry = entries[name]
             is_folder = entry.is_dir()
-            below = ignores.below(entry.path, is_folder)
-            if below is None or _is_named_by_exclude(entry.path, is_folder, settings):
+            if _is_named_by_exclude(entry.path, is_folder, settings):
                 continue
-            if _is_link(entry):
+            below = ignores.below(entry.path, is_folder)
+            if below is None:
+                listing.left_out[entry.path] = _IGNORED
+            elif _is_link(entry):
                 pending.appendleft((entry.path, os.path.realpath(entry), is_folder, below))
             else:
                 pending.append((entry.path, os.path.join(real, name), is_folder, below))

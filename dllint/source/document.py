@@ -10,7 +10,7 @@ from functools import cached_property
 from dllint.finding import Location
 from dllint.source.decoding import decode, is_notebook, read_bytes, with_line_feeds
 from dllint.source.ipython import without_magics
-from dllint.source.masking import mask
+from dllint.source.masking import mask, unclosed_string
 from dllint.source.notebook import code_cells, is_hosted
 
 
@@ -61,6 +61,17 @@ class Document:
     def masked(self) -> str:
         # Cell by cell, so that an unclosed string stays in its own.
         return "".join(mask(self.code[cell.start : cell.end - 1]) + "\n" for cell in self.cells)
+
+    @cached_property
+    def unclosed_strings(self) -> list[tuple[int, int]]:
+        """The spans in `code` of the strings that swallow the rest of their script or cell."""
+        spans = []
+        for cell in self.cells:
+            if self.masked.endswith('"\n', cell.start, cell.end):
+                start = unclosed_string(self.code[cell.start : cell.end - 1])
+                if start is not None:
+                    spans.append((cell.start + start, cell.end))
+        return spans
 
     def line_at(self, offset: int) -> int:
         # Counted from the last answer, so that a pass over a long file stays linear.

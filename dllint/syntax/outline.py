@@ -88,6 +88,11 @@ class Piece:
         return _addressed(_cut(self.document, body, self.end, self), f"{self.address}.")
 
     @property
+    def is_unclosed(self) -> bool:
+        """Whether it ends in a string that is never closed."""
+        return any(self.start <= start < self.end for start, _ in self.document.unclosed_strings)
+
+    @property
     def source(self) -> str:
         """What to parse. A class's members are left out: they are pieces of their own."""
         code = self.document.code

@@ -11,6 +11,7 @@ from dllint.finding import Location
 from dllint.source.decoding import Unreadable
 from dllint.syntax.limits import check_limits
 from dllint.syntax.outline import Piece
+from dllint.syntax.standard import is_valid
 from dllint.syntax.tree import If, Node
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _OLD_PRINT = re.compile(
 # Python counts indentation from a line's last form feed, but LibCST takes all before it for some.
 _PAGE_BREAK = re.compile(r"^[ \t\f]*\f", re.MULTILINE)
 _T_PREFIX = re.compile(r'[tT](?=[rR]?")(?:(?<!\w.)|(?<=\b[rR].))')
+_SPACE_IN_INDENT = re.compile(r"^\t*+ [ \t]*+\S", re.MULTILINE)
 _LONE_BACKSLASH = re.compile(r"^[ \t]*\\$", re.MULTILINE)
 
 
@@ -72,6 +74,11 @@ def _parsable_text(piece: Piece) -> str:
     # LibCST refuses t-strings that stand side by side. As f-strings they have the same fields.
     if prefixes := [found.start() for found in _T_PREFIX.finditer(piece.masked, 0, len(text))]:
         text = "f".join(text[start + 1 : end] for start, end in pairwise([-1, *prefixes, len(text)]))
+    if "\t" in piece.masked and _SPACE_IN_INDENT.search(piece.masked) and is_valid(piece):
+        # LibCST wants each indentation to begin with the one above it. Python asks only that it is wider,
+        # whether a tab counts as one space or as eight.
+        tabs = {found.start() for found in re.finditer("\t", piece.masked)}
+        text = re.sub("\t", lambda tab: " " if tab.start() in tabs else "\t", text)
     if "\f" in text:
         text = _PAGE_BREAK.sub("", text)
     if "async" in text:
@@ -91,6 +98,8 @@ def _parse(text: str, piece: Piece) -> libcst.Module:
     try:
         return libcst.parse_module(text)
     except libcst.ParserSyntaxError as error:
+        if is_valid(piece):
+            raise Unreadable("LibCST cannot parse it, though Python can") from None
         place = re.search(r"error at (\d+):", error.message)
         line = int(place[1]) if place else error.raw_line
         raise Unreadable("it has a syntax error", line - _is_indented(piece)) from None

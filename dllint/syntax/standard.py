@@ -13,6 +13,8 @@ from dllint.syntax.outline import Piece, outline
 _OLD_SYNTAX = re.compile(r"\basync(?=[ \t]*=)|\bprint (?=[ \t]*[\w\"])")
 # Python parses such a number, but `ast.dump` and `ast.unparse` cannot print it.
 _UNPRINTABLE = re.compile(r"0[xXoObB][\da-fA-F_]{3500}")
+# Under its usual recursion limit, which is raised here, Python refuses a deeper tree.
+_MAX_COMPILED_DEPTH = 3_000
 REFUSALS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -52,7 +54,20 @@ def _modernised(document: Document) -> str:
     return "".join(characters)
 
 
+def is_valid(piece: Piece) -> bool:
+    """Whether the Python that runs dllint accepts it, alone or in its file."""
+    tree = _parse_piece(piece.source, piece) or try_parse(piece.document.code)
+    level: list[ast.AST] = [tree] if tree else []
+    for _ in range(_MAX_COMPILED_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return tree is not None and not level
+
+
+def _parse_piece(text: str, piece: Piece) -> ast.Module | None:
+    return try_parse("if 1:\n" + text if piece.parent else text)
+
+
 def _broken(code: str, piece: Piece) -> list[Piece]:
-    if try_parse(("if 1:\n" if piece.parent else "") + code[piece.start : piece.end]):
+    if _parse_piece(code[piece.start : piece.end], piece):
         return []
     return [found for member in piece.members for found in _broken(code, member)] or [piece]

@@ -7,6 +7,10 @@ import sys
 import libcst
 import pytest
 
+from dllint.config import Options
+from dllint.engine import Session
+from dllint.syntax.standard import try_parse
+
 from .tools import DATASET, LAMBDA, PAIR, TRAIN, brief, finish, lint, notebook, start, write
 
 SAVED_AS = {
@@ -160,9 +164,11 @@ def test_an_unreadable_file_is_reported_and_its_neighbours_checked(root, content
 @pytest.mark.parametrize("expression", PAST_A_LIMIT.values(), ids=PAST_A_LIMIT)
 def test_a_function_past_a_limit_is_reported_and_its_neighbours_checked(root, expression):
     write(root, {"a.py": f"{LAMBDA}\ndef other():\n    return DataLoader({expression()})\n"})
-    checked, refused = lint()
-    assert (checked.code, refused.code) == ("LDR101", "LDR001")
-    assert "limit" in refused.message
+    result = Session(Options({"jobs": 1, "no_cache": True})).analyse(["."], loaders=True)
+    is_valid = try_parse((root / "a.py").read_text()) is not None
+    assert [finding.code for finding in result.findings] == (["LDR101"] if is_valid else ["LDR101", "LDR001"])
+    (refused,) = [place for place in result.loaders if place.is_unread]
+    assert "limit" in refused.reasons[0]
 
 
 def test_classes_nested_past_any_reason(root):

@@ -96,4 +96,4 @@ def test_a_function_that_uses_up_the_steps_is_given_up_alone(tmp_path):
     (tmp_path / "main.py").write_text(main)
     result = Session(Options({"no_cache": True}, isolated=True)).analyse([str(tmp_path)])
     assert "LDR101" in [finding.code for finding in result.findings]
-    assert "main.py: build: the analysis ran out of steps" in result.remarks
+    assert "the analysis of `build` in `main.py` ran out of steps" in result.remarks

@@ -67,7 +67,7 @@ class _Node(Behaviour):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         node, given = arguments.node, arguments.get(0) or NONE
         if name == "merge_from_file":
-            load = partial(files.with_bases, load=partial(files.read, m, node=node), key="_BASE_", at=node)
+            load = partial(files.with_bases, m, load=partial(files.read, m, node=node), key="_BASE_", at=node)
             for guard, path in m.options(given):
                 tree = files.tree_at(m, path, node, files.YAML, lambda: files.keys_read(target), load)
                 with m.under(guard):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,11 +20,14 @@ from dllint.flow.values import NONE, Arguments, Const, External, Object, Symbol,
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import locating, telling
 from dllint.libraries.configuration.sections import unknown_settings, value_of
+from dllint.source.decoding import is_config
 from dllint.syntax.tree import Node
 
 YAML = (".yaml", ".yml")
 JSON = (".json",)
+# Files that are parsed to see whether they are the config, and files whose text is searched for its keys.
 MAX_CANDIDATES = 400
+_MAX_SEARCHED = 2_000
 _MAX_BASES = 16
 
 # The keys that a program reads, each with those that it reads below it.
@@ -35,20 +39,31 @@ def read(m: Machine, path: str, node: Node) -> Tree | None:
         return None
     m.facts.append(ConfigRead(path, node))
     if isinstance(tree := file.tree, Unread):
-        return replace(tree, reason=f"`{m.project.relative(path)}` is not read: {tree.reason}")
+        tree = replace(tree, reason=f"`{m.project.relative(path)}` is not read: {tree.reason}")
+        if not tree.is_data:
+            m.stop_looking(tree.reason, node)
     return tree
+
+
+def within_limit(m: Machine, candidates: list[str], node: Node) -> list[str]:
+    if len(candidates) > MAX_CANDIDATES:
+        what = f"{len(candidates):,} configs may fit, past the limit of {MAX_CANDIDATES}"
+        variants.leave_untried(m, what, node)
+    return candidates[:MAX_CANDIDATES]
 
 
 def has_read(m: Machine) -> bool:
     return any(isinstance(fact, ConfigRead) for fact in m.facts)
 
 
-def with_bases(path: str, load: Callable[[str], Tree | None], key: str, at: Node) -> Tree | None:
+def with_bases(m: Machine, path: str, load: Callable[[str], Tree | None], key: str, at: Node) -> Tree | None:
     """A config over those that it names under `key`, by paths from its own folder."""
     opened: list[str] = []
 
     def whole(file: str) -> Tree | None:
         opened.append(file)
+        if len(opened) > _MAX_BASES:
+            m.stop_looking(f"a config has more bases than the limit of {_MAX_BASES}", at)
         tree = load(file) if len(opened) <= _MAX_BASES and opened.count(file) <= 2 else None
         named = tree and child(tree, key)
         if not isinstance(tree, Branch) or named is None:
@@ -107,30 +122,56 @@ def _fitting(
         if path.endswith(suffixes)
     ]
     named = list(filter(configs.is_named, every))
-    # Those nearest to the program are the likeliest.
-    every.sort(key=lambda path: -len(os.path.commonpath([path, m.root.module.path])))
-    shared = {
-        path: _shared_keys(m, path, wanted, is_named=bool(named)) for path in named or every[:MAX_CANDIDATES]
-    }
+    candidates = named or within_limit(m, _spelling_keys(m, every, wanted, node), node)
+    shared = {path: _shared_keys(m, path, wanted, node, is_named=bool(named)) for path in candidates}
     best = max(shared.values(), default=0)
     fitting = sorted(
         (path for path, count in shared.items() if count and (named or 4 * count >= 3 * best)),
         key=lambda path: -shared[path],
     )
-    trees = ((path, tree) for path in fitting[: 8 * variants.MAX_VARIANTS] if (tree := load(path)))
+    trees = ((path, tree) for path in fitting if (tree := load(path)))
     for path in fitting if named else telling.novel(m, None, trees):
         yield Variant(
             node, path, f"the config `{m.project.relative(path)}`", fills_a_blank=True, is_named=bool(named)
         )
 
 
-def _shared_keys(m: Machine, path: str, wanted: Wanted, *, is_named: bool) -> int:
+def _spelling_keys(m: Machine, paths: list[str], wanted: Wanted, node: Node) -> list[str]:
+    """Those whose text has enough of the keys, likeliest first. Nothing is parsed for this."""
+    keys = [str(key) for key in wanted]
+    sources = Counter(path for key in keys for path in m.project.search(key)) if _has_source(paths) else {}
+    neighbours = Counter(map(os.path.dirname, paths))
+
+    def remoteness(path: str) -> tuple[bool, int]:
+        # A crowded folder is most likely a data set's.
+        is_crowded = neighbours[os.path.dirname(path)] > MAX_CANDIDATES
+        return is_crowded, -len(os.path.commonpath([path, m.root.module.path]))
+
+    def spells_keys(path: str) -> bool:
+        file = m.project.config(path) if is_config(path) else None
+        return (file.count_of(keys) if file else sources.get(path, 0)) >= min(2, len(keys))
+
+    likeliest = sorted(paths, key=remoteness)
+    if len(likeliest) > _MAX_SEARCHED:
+        what = f"the project has more files than the limit of {_MAX_SEARCHED:,} that could be its config"
+        variants.leave_untried(m, what, node)
+    return list(filter(spells_keys, likeliest[:_MAX_SEARCHED]))
+
+
+def _has_source(paths: list[str]) -> bool:
+    return not all(map(is_config, paths))
+
+
+def _shared_keys(m: Machine, path: str, wanted: Wanted, node: Node, *, is_named: bool) -> int:
     """How many keys of its top two levels the program reads; 0 if too few for it to be meant."""
     held: dict[object, Collection[object]] = {}
     if (module := m.project.module(path)) is not None:
         held = dict.fromkeys(() if module.definitions or module.is_program else module.body.binders, ())
     elif (file := m.project.config(path)) is not None and isinstance(file.tree, Branch):
         held = {key: getattr(part, "entries", ()) for key, part in file.tree.entries.items()}
+    elif file is not None and isinstance(file.tree, Unread):
+        # It has the keys in its text, so it may be the one.
+        read(m, path, node)
     shared = held.keys() & wanted.keys()
     fits = len(shared) >= min(2, len(wanted)) and 3 * len(shared) >= 2 * min(len(held), len(wanted))
     return sum(1 + len({*held[key]} & {*wanted[key]}) for key in shared) if fits or is_named else 0

@@ -94,7 +94,7 @@ class _Search:
         named = [choice for choice, path in choices.items() if self._m.project.files.configs.is_named(path)]
 
         def candidates() -> Iterator[tuple[str, Tree]]:
-            for choice in list(choices)[: files.MAX_CANDIDATES]:
+            for choice in files.within_limit(self._m, list(choices), self._node):
                 varied = self._varied(name, overrides, choice)
                 if len(varied.problems) <= max(0, len(usual.problems) - is_blank):
                     yield choice, varied.tree

@@ -134,7 +134,7 @@ def _one_file(m: Machine, node: Node, path: str) -> Tree | None:
 
 def _from_file(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node = arguments.node
-    load = partial(files.with_bases, load=partial(_one_file, m, node), key="_base_", at=node)
+    load = partial(files.with_bases, m, load=partial(_one_file, m, node), key="_base_", at=node)
     return files.loaded(m, arguments.get(0, "filename") or NONE, node, (".py", *files.YAML), load)
 
 

@@ -36,6 +36,8 @@ from dllint.syntax.tree import Node
 # In one run. References can make a small file stand for any number.
 MAX_MADE = 20_000
 MAX_DEPTH = 16
+# Hydra and jsonargparse replace a mapping that has one by an object.
+_NAMING_KEYS = ("_target_", "class_path")
 
 # Of the world.
 _OPTIONS = Slot[dict[Hashable, Symbol]]()
@@ -67,6 +69,10 @@ class Section(Table):
         self.is_shut = whole.is_plain
         # The entries as they were made.
         self.first: dict[Any, Value] | None = None
+
+    @cached_property
+    def describes_objects(self) -> bool:
+        return _describes_objects(self.tree)
 
     @cached_property
     def entries(self) -> dict[Any, Value]:  # type: ignore[override]
@@ -132,15 +138,21 @@ def _value(m: Machine, tree: Tree, keys: Keys, whole: _Whole, depth: int = 0) ->
         return _leaf(m, tree, keys)
     if isinstance(tree, Row):
         # A list is overridden as a whole, if at all.
-        items = [
-            settled(_value(m, item, (*keys, n), whole, depth + 1)) for n, item in enumerate(tree.items[:101])
-        ]
+        first, others = tree.items[: containers.MAX_ITEMS], tree.items[containers.MAX_ITEMS :]
+        items = [settled(_value(m, item, (*keys, n), whole, depth + 1)) for n, item in enumerate(first)]
+        if others:
+            is_data = whole.is_plain and not any(map(_describes_objects, others))
+            items.append(m.unknown(tree.at, gap=None if is_data else containers.TOO_LONG))
         elements = Elements([(ALWAYS, item) for item in items], is_exact=True, are_configured=True)
         return containers.new_items(m, "list", elements, tree.at)
     section = m.new(Section(m, tree, keys, whole), _MAPPING, tree.at)
     if tree.rest is not None and isinstance(rest := _value(m, tree.rest, keys, whole), Symbol):
         section.source = rest
     return section
+
+
+def _describes_objects(tree: Tree) -> bool:
+    return any(keys and keys[-1] in _NAMING_KEYS for keys, _ in leaves(tree))
 
 
 def _unread(m: Machine, tree: Unread, keys: Keys) -> Symbol:

@@ -31,7 +31,11 @@ class Preparer(Behaviour):
                 hand_over(m, value)
                 return value
             calls.outdate(m, value)
-            return m.unknown(arguments.node, "prepare()", m.give_up(f"`{name}` wraps it", arguments.node))
+            return m.unknown(
+                arguments.node,
+                "prepare()",
+                m.give_up(f"dllint does not know what `{name}` makes of it", arguments.node),
+            )
 
         results = [m.each(value, prepared) for value in arguments.positional]
         return results[0] if len(results) == 1 else containers.new_tuple(m, results, arguments.node)

@@ -6,13 +6,13 @@ from dllint.finding import Finding, Location
 from dllint.rules.rule import Draft, Rule, Site
 
 _EXPLANATION = """\
-A file cannot be decoded or is past a limit, or a definition that the analysis needs has a syntax
-error. Faults in that code go unseen. The rest of the file and of the project is still checked, and
-a syntax error in code that has nothing to do with data loading is not reported. Nor are the blanks of
-an exercise in a notebook.
+A file cannot be opened or decoded, a triple-quoted string is never closed, or a definition that the
+analysis needs has a syntax error. Faults in that code go unseen, so `dllint loaders --strict` fails too.
+The rest of the file and of the project is still checked, and any other syntax error in code that has
+nothing to do with data loading is not reported. Nor are the blanks of an exercise in a notebook.
 
-The limits are 10 MiB for a script, 200 MiB for a notebook, 2 MiB for one statement or function, and
-a nesting score of 1,000 (3 for a bracket, 1 for an operator or `elif`, along the deepest path).
+A script of more than 10 MiB, or a notebook of more than 200 MiB, is not opened. Code that Python accepts
+is never reported otherwise: if dllint cannot read it, the loaders that it bears on are unknown.
 """
 
 
@@ -23,9 +23,9 @@ def draft_for(site: Site, subject: str, reason: str) -> Draft:
     return Draft(site, f"{subject} is not checked: {reason}", _HELP, "warning")
 
 
-def finding_for(location: Location, reason: str) -> Finding:
+def finding_for(location: Location, message: str) -> Finding:
     """For a whole file, which has no pieces to point at."""
-    return Finding(RULE.code, RULE.name, "warning", f"this file is not checked: {reason}", _HELP, location)
+    return Finding(RULE.code, RULE.name, "warning", message, _HELP, location)
 
 
 RULE = Rule(
