@@ -14,16 +14,14 @@ from typing import Any, Protocol
 
 from dllint.config import UsageError
 from dllint.verify.events import EventReader, Run
+from dllint.verify.probe import logs
 from dllint.verify.probe.plan import PLAN_VARIABLE
 from dllint.verify.processes import Family
 from dllint.verify.stopping import Stopping
 from dllint.verify.workspace import Workspace, uninterrupted
 
 _POLL_SECONDS = 0.01
-_MAX_LOG_BYTES = 2**22
-_TAIL_BYTES = 2**14
 _TAIL_LINES = 6
-_STACK_LINES = ("  ", "Traceback (most", "Stack (most", "Current thread", "Extension modules:")
 
 
 class Child(Protocol):
@@ -93,7 +91,7 @@ def run_under_probe(
     def follow() -> bool:
         if reader.read():
             on_progress(run.settled())
-        _trim(log)
+        logs.trim(log)
         return bool(reader.busy)
 
     with contextlib.ExitStack() as stack:
@@ -147,23 +145,5 @@ def _kill(child: Child, family: Family, run: Run, tell: Callable[[str], None] | 
             tell(remark)
 
 
-def _trim(log: str) -> None:
-    """A program that prints without end must not fill the disk."""
-    with contextlib.suppress(OSError):
-        if os.path.getsize(log) > _MAX_LOG_BYTES:
-            with open(log, "r+b") as stream:
-                stream.seek(-_TAIL_BYTES, os.SEEK_END)
-                tail = stream.read()
-                stream.seek(0)
-                stream.truncate(stream.write(tail))
-
-
 def tail_of(log: str) -> str:
-    try:
-        with open(log, "rb") as stream:
-            stream.seek(max(0, os.path.getsize(log) - _TAIL_BYTES))
-            text = stream.read().decode("utf-8", "replace")
-    except OSError:
-        return ""
-    lines = [line[:300] for line in text.splitlines() if line.strip() and not line.startswith(_STACK_LINES)]
-    return "\n".join(lines[-_TAIL_LINES:])
+    return logs.last_lines(logs.tail(log), _TAIL_LINES)

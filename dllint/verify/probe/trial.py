@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from multiprocessing import context, reduction, spawn, synchronize, util
 from typing import Any
 
-from . import spares, worker
+from . import logs, spares, worker
 from .failures import Failure, dumped_frames, failure_in_text, failure_of, signal_name
 from .graph import SLOTS, reachable
 from .isolation import copies, sampling, sending, shelter
@@ -27,6 +27,7 @@ from .scripts import Omissions
 # A shorter silence may be a slow sample, unless it is much of the time that the user allows.
 HANG_SECONDS = 30.0
 _POLL_SECONDS = 0.02
+_STDERR_LINES = 12
 # A trial leaves some of the time for its control and the verdict.
 _SHARE_OF_TIME = 0.75
 _SIGNALLING = (synchronize.Event, synchronize.Condition, synchronize.Semaphore, synchronize.Barrier)
@@ -278,7 +279,7 @@ class Trial:
         elif hung:
             silence = f"no answer from the worker in {outcome.stalled:.0f} s"
             outcome.failure = Failure(silence, "", dumped_frames(text))
-        outcome.stderr = worker.without_stacks(text)
+        outcome.stderr = logs.last_lines(text, _STDERR_LINES)
 
     def _exit_status(self) -> int | None:
         failure = self._outcome.failure

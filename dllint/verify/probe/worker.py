@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import os
 import pickle
@@ -13,19 +12,13 @@ from dataclasses import dataclass
 from multiprocessing import reduction, spawn
 from typing import Any
 
+from . import logs
 from .imports import surround
 from .isolation import shelter
 from .outcomes import Report
 from .scripts import Omissions, leave_out
 
 LOG_SUFFIX, _ARRIVAL_SUFFIX, _DOUBTS_SUFFIX = ".log", ".arrived", ".doubts"
-_MAX_LOG_BYTES = 2**22
-_TAIL_BYTES = 2**16
-_STDERR_LINES = 12
-_STACK_LINES = (
-    *("  ", "Traceback (most", "Stack (most", "Current thread", "Thread 0x", "Timeout ("),
-    *("Extension modules:", "Fatal Python error: Aborted"),
-)
 _DUMP_SECONDS_BEFORE_DEADLINE = 0.3
 
 
@@ -49,27 +42,13 @@ class Files:
         return sum(map(os.path.getsize, self._all(_ARRIVAL_SUFFIX)))
 
     def stderr(self) -> str:
-        return "".join(map(_tail, self._all(LOG_SUFFIX)))
+        paths = self._all(LOG_SUFFIX)
+        for path in paths:
+            logs.trim(path)
+        return "".join(map(logs.tail, paths))
 
     def doubts(self) -> list[str]:
-        return [line for path in self._all(_DOUBTS_SUFFIX) for line in _tail(path).splitlines()]
-
-
-def _tail(path: str) -> str:
-    with contextlib.suppress(OSError), open(path, "r+b") as log:
-        size = log.seek(0, os.SEEK_END)
-        log.seek(max(0, size - _TAIL_BYTES))
-        tail = log.read()
-        if size > _MAX_LOG_BYTES:
-            log.seek(0)
-            log.truncate(log.write(tail))
-        return tail.decode("utf-8", "replace").replace("\r\n", "\n")
-    return ""
-
-
-def without_stacks(text: str) -> str:
-    lines = [line[:300] for line in text.splitlines() if line.strip() and not line.startswith(_STACK_LINES)]
-    return "\n".join(lines[-_STDERR_LINES:])
+        return [line for path in self._all(_DOUBTS_SUFFIX) for line in logs.tail(path).splitlines()]
 
 
 def capture_output(files: Files) -> None:
