@@ -60,8 +60,11 @@ def verify(
             pairs = zip(findings, verdicts, strict=True)
             return Verified([replace(found, verdict=verdict) for found, verdict in pairs])
         judged, run = verify_program(findings, workspace, command, interpreter if python else None, progress)
-        if not judged and (trouble := trouble_with(run)):
+        census = census_of(run)
+        if not judged and (trouble := trouble_with(run, census)):
             raise NothingTested(trouble)
+        if run.hides_a_crash():
+            tell(f"the command exited with 0, but {run.ending('a program of it')}")
         if keeper is not None:
             confirmed = [
                 found
@@ -69,7 +72,7 @@ def verify(
                 if found.verdict and found.verdict.status == "confirmed"
             ]
             verify_slices(confirmed, workspace, interpreter, keeper, progress)
-        return Verified(judged, [loader for built in census_of(run).values() for loader in built])
+        return Verified(judged, [loader for built in census.values() for loader in built])
 
 
 def watch(
@@ -92,4 +95,5 @@ def watch(
     with Workspace(timeout, settings, tell) as workspace:
         run = watch_loaders(workspace, command, interpreter if python else None)
     ending = run.ending("the program") if run.status or run.timed_out or run.all("crash") else None
-    return Watched(joined(listed, census_of(run)), trouble_with(run), ending)
+    census = census_of(run)
+    return Watched(joined(listed, census), trouble_with(run, census), ending)

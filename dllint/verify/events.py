@@ -46,12 +46,15 @@ class Run:
     def settled(self) -> int:
         return len({event["claim"] for event in self.all("verdict") if event["final"]})
 
+    def hides_a_crash(self) -> bool:
+        """As a wrapper such as `tee` does."""
+        return self.status == 0 and bool(self.all("crash"))
+
     def ending(self, what: str) -> str:
         """How it ended, as the start of a reason."""
         crashes = self.all("crash")
         if self.timed_out:
             return f"{what} was stopped at the time limit of {self.seconds:.0f} s"
-        # A wrapper such as `tee` may hide the status.
         if self.status is not None and self.status >= 0 and crashes:
             return f"{what} failed{crashes[-1]['where']} with {crashes[-1]['text']}"
         if not self.status:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from dllint.finding import Finding, Verdict
-from dllint.verify.census import census_of
+from dllint.verify.census import Census
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
 from dllint.verify.discovered import discovered_findings
 from dllint.verify.events import Run
@@ -53,10 +53,7 @@ def verify_program(
     _tell_of_device_fault(run, workspace)
     progress(len(findings), len(findings))
     judged = [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)]
-    new = discovered_findings(run, judged, workspace.settings)
-    if run.status == 0 and run.all("crash") and (judged or new or not trouble_with(run)):
-        workspace.tell(f"the command exited with 0, but {run.ending('a program of it')}")
-    return judged + new, run
+    return judged + discovered_findings(run, judged, workspace.settings), run
 
 
 def _tell_of_device_fault(run: Run, workspace: Workspace) -> None:
@@ -109,18 +106,19 @@ def _verdict(run: Run, number: int) -> Verdict:
     return Verdict("inconclusive", "program", detail + run.last_words())
 
 
-def trouble_with(run: Run) -> str | None:
+def trouble_with(run: Run, census: Census) -> str | None:
     """Why the run proves nothing. With no finding to carry the news, silence would pass for success."""
     if trouble := run.all("trouble"):
         return str(trouble[-1]["detail"])
     if run.all("found"):
         return None
     # A loader that ran without workers has been seen to work as it is.
-    loaders = [loader for built in census_of(run).values() for loader in built]
+    loaders = [loader for built in census.values() for loader in built]
     if any(
         loader.was_tested or (loader.result == "inconclusive" and not loader.workers) for loader in loaders
     ):
-        return f"{run.ending('the program')}{run.last_words()}" if run.status else None
+        has_failed = run.status or run.hides_a_crash()
+        return f"{run.ending('the program')}{run.last_words()}" if has_failed else None
     if run.status or run.timed_out or run.all("crash"):
         return f"no loader was tested, as {run.ending('the program')}{run.last_words()}"
     if not run.all("torch"):

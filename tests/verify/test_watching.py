@@ -226,9 +226,13 @@ def test_twins_and_idle_loaders_are_each_tried(tmp_path):
             "at train.py:1 with OSError: no data\n  | ::error::here",
         ),
         ("import torch", "the program built none"),
+        (
+            "import torch\nlist(torch.utils.data.DataLoader([1]))\nraise OSError('disk full')",
+            "at train.py:3 with OSError: disk full",
+        ),
     ],
 )
-def test_a_run_that_tests_no_loader_is_an_error_even_behind_a_pipe(text, said, tmp_path):
+def test_a_run_that_crashes_or_tests_no_loader_is_an_error_even_behind_a_pipe(text, said, tmp_path):
     run = dllint(
         write(tmp_path, {"train.py": text}), "verify", "--", "sh", "-c", f'"{PYTHON}" train.py | cat'
     )
