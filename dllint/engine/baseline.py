@@ -18,17 +18,19 @@ from typing import NamedTuple
 
 from dllint.config import UsageError
 from dllint.engine import Result, Session
-from dllint.finding import Finding, Location
+from dllint.engine.wrapping import is_rewrapped, tokens_of, words_of
+from dllint.finding import Finding
 from dllint.paths import composed, stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_excluded
-from dllint.source.document import Document, read_document
+from dllint.source.document import read_document
 
 VERSION = 1
 _MAX_SOURCE_LENGTH = 200
-_MAX_WRAPPED_LINES = 30
-_LAYOUT = re.compile(r"[\s,\\]")
 _DEFINITION = re.compile(r"(?:class|(?:async\s+)?def)\s+(\w+)")
+
+# Gives the lines of a file, or of one of its cells.
+_Lines = Callable[[str, int | None], list[str]]
 
 
 class Entry(NamedTuple):
@@ -88,20 +90,20 @@ def _matched(
     unused: dict[tuple[str, str], list[Entry]] = {}
     for entry in read(file):
         unused.setdefault((composed(entry.path), entry.code), []).append(entry)
-    pending = list(zip(findings, _entries(findings, os.path.dirname(file), overlays), strict=True))
-    surroundings = cache(lambda location: _surroundings(location, overlays))
+    lines_of = _reader(overlays)
+    pending = list(zip(findings, _entries(findings, os.path.dirname(file), lines_of), strict=True))
+    words = cache(words_of)
+    tokens = cache(lambda path, cell: tokens_of("\n".join(lines_of(path, cell))))
 
     def is_same(finding: Finding, now: Entry, then: Entry) -> bool:
-        return _dense(now.source) == _dense(then.source)
+        return words(now.source) == words(then.source)
 
-    def is_rewrapped(finding: Finding, now: Entry, then: Entry) -> bool:
-        before, after = surroundings(finding.location)
-        old = _dense(then.source)
-        covers = old in before[max(0, len(before) - len(old) + 1) :] + after[: len(old)]
-        return bool(old) and covers
+    def is_reformatted(finding: Finding, now: Entry, then: Entry) -> bool:
+        code, is_cut = tokens(finding.path, finding.cell), len(then.source) == _MAX_SOURCE_LENGTH
+        return is_rewrapped(then.source, code, finding.line, finding.column, is_cut=is_cut)
 
     # In the same scope if it can, or else in a renamed one.
-    for fits, in_any_scope in ((is_same, False), (is_same, True), (is_rewrapped, False)):
+    for fits, in_any_scope in ((is_same, False), (is_same, True), (is_reformatted, False)):
         left = []
         for finding, now in pending:
             candidates = unused.get((composed(now.path), now.code), [])
@@ -114,29 +116,11 @@ def _matched(
     return [finding for finding, _ in pending], [entry for entries in unused.values() for entry in entries]
 
 
-def _dense(code: str) -> str:
-    """Without what a formatter adds and takes away as it wraps a line."""
-    return _LAYOUT.sub("", code)
-
-
-def _surroundings(location: Location, overlays: Mapping[str, str] | None) -> tuple[str, str]:
-    """The dense code before a place, and from it on."""
-    try:
-        lines = read_document(location.path, overlays).lines(location.cell)
-    except Unreadable:
-        return "", ""
-    row, column = location.line - 1, location.column - 1
-    own = "".join(lines[row : row + 1])
-    before = [*lines[max(0, row - _MAX_WRAPPED_LINES) : row], own[:column]]
-    after = [own[column:], *lines[row + 1 : row + _MAX_WRAPPED_LINES]]
-    return _dense("".join(before)), _dense("".join(after))
-
-
 def fingerprints(findings: Sequence[Finding], root: str, overlays: Mapping[str, str]) -> list[str]:
     """A distinct mark for each finding, which lasts when lines move."""
     seen: Counter[Entry] = Counter()
     marks = []
-    for entry in _entries(findings, root, overlays):
+    for entry in _entries(findings, root, _reader(overlays)):
         seen[entry] += 1
         marks.append(hashlib.sha256(json.dumps([*entry, seen[entry]]).encode()).hexdigest()[:32])
     return marks
@@ -171,7 +155,7 @@ def write(
     """Replaces the entries for `paths`, keeps those for other files, and returns how many there are."""
     file = stored_path(file)
     folder = os.path.dirname(file)
-    entries = Counter(_entries(findings, folder, overlays))
+    entries = Counter(_entries(findings, folder, _reader(overlays)))
     if os.path.exists(file) and os.path.getsize(file):
         try:
             earlier = read(file)
@@ -212,18 +196,24 @@ def _replace_file(file: str, text: str) -> None:
             os.remove(draft)
 
 
-def _entries(findings: Sequence[Finding], folder: str, overlays: Mapping[str, str] | None) -> list[Entry]:
-    @cache
-    def document(path: str) -> Document | None:
-        try:
-            return read_document(path, overlays)
-        except Unreadable:
-            return None
+def _reader(overlays: Mapping[str, str] | None) -> _Lines:
+    """It reads each file once."""
+    document = cache(lambda path: read_document(path, overlays))
 
+    @cache
+    def lines_of(path: str, cell: int | None) -> list[str]:
+        try:
+            return document(path).lines(cell)
+        except Unreadable:
+            return []
+
+    return lines_of
+
+
+def _entries(findings: Sequence[Finding], folder: str, lines_of: _Lines) -> list[Entry]:
     entries = []
     for finding in findings:
-        found = document(finding.path)
-        lines = found.lines(finding.cell)[: finding.line] if found else []
+        lines = lines_of(finding.path, finding.cell)[: finding.line]
         source = " ".join(lines[-1].split())[:_MAX_SOURCE_LENGTH] if lines else ""
         entries.append(Entry(_relative(finding.path, folder), finding.code, _scope(lines), source))
     return entries

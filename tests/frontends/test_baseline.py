@@ -32,6 +32,8 @@ def test_recorded_findings_stay_hidden_when_lines_move(project):
 
 ONE_LINE = "def make(data):\n    return DataLoader(data,num_workers = 2,collate_fn=lambda b:b)\n"
 SPACED = "def make(data):\n    return DataLoader(data, num_workers=2, collate_fn=lambda b: b)\n"
+# More than a baseline records of a line.
+LONG = str(list(range(80)))
 WRAPPED = """def make(data):
     return DataLoader(
         data,
@@ -47,7 +49,20 @@ WRAPPED = """def make(data):
         (ONE_LINE, SPACED, True),
         (ONE_LINE, WRAPPED, True),
         (WRAPPED, ONE_LINE, True),
+        (WRAPPED.replace(": b,", ": b"), ONE_LINE, True),
+        (ONE_LINE, ONE_LINE.replace("return ", "return \\\n        "), True),
+        (ONE_LINE.replace("return ", "return \\\n        "), ONE_LINE, True),
+        (ONE_LINE.replace("b)", "b)  #it's fine"), WRAPPED, True),
+        (ONE_LINE.replace(":b", ":f'{b+1} x'"), WRAPPED.replace(": b", ": f'{b + 1} x'"), True),
+        (ONE_LINE.replace("data,", f"{LONG},"), WRAPPED.replace("data,", f"{LONG},"), True),
         (ONE_LINE, WRAPPED.replace(": b,", ": b[0],"), False),
+        (WRAPPED, WRAPPED.replace(": b,", ": b[0],"), False),
+        (WRAPPED, WRAPPED.replace(": b,", ": b + b,"), False),
+        (WRAPPED, WRAPPED.replace(": b,", ": b or None,"), False),
+        (ONE_LINE, ONE_LINE.replace("b)", "b), data"), False),
+        (ONE_LINE.replace("return", "x ="), ONE_LINE.replace("return", "y = x ="), False),
+        (ONE_LINE.replace(":b", ":b.split(',')"), ONE_LINE.replace(":b", ":b.split(' ')"), False),
+        (ONE_LINE.replace(":b", ":b + 'a b'"), WRAPPED.replace(": b", ": b + 'ab'"), False),
     ],
 )
 def test_a_formatter_revives_nothing(empty, before, after, is_hidden):
