@@ -19,8 +19,9 @@ _DIFF_LOOKS = (("+++ ", "bold"), ("--- ", "bold"), ("@@", "hint"), ("+", "added"
 
 
 def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
+    loaders = wants_summary(inputs.settings, terminal) and not arguments.diff
     # The first round is the long one. Doing it here shows progress, and the session keeps its result.
-    analyse(session, inputs, terminal)
+    analyse(session, inputs, terminal, loaders=loaders)
     outcome = fix_paths(
         session,
         inputs.paths,
@@ -28,6 +29,7 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         write=not arguments.diff and inputs.stdin is None,
         overlays=inputs.overlays,
         stdin=inputs.stdin,
+        loaders=loaders,
     )
     for problem in outcome.problems:
         terminal.warn(problem)
@@ -40,12 +42,7 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         terminal.write(_fixed_input(outcome, inputs.paths[0], inputs.stdin))
         fixed_texts = {path: after for path, (_, after) in outcome.changes.items()}
         inputs = replace(inputs, overlays=inputs.overlays | fixed_texts)
-    result = outcome.result
-    if wants_summary(inputs.settings, terminal):
-        result = replace(
-            result, loaders=session.analyse(inputs.paths, overlays=inputs.overlays, loaders=True).loaders
-        )
-    status = conclude(result, session, inputs, arguments, terminal, outcome.fixed)
+    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed)
     if outcome.fixed and arguments.exit_non_zero_on_fix and not inputs.settings.exit_zero:
         return max(status, FINDINGS)
     return status

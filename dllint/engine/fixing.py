@@ -59,12 +59,13 @@ def fix_paths(
     overlays: Mapping[str, str] | None = None,
     stdin: bytes | None = None,
     keep: Filter | None = None,
+    loaders: bool = False,
 ) -> FixOutcome:
     """Only files in `paths` are changed, and an overlaid one is never written.
 
-    `stdin` is what the one overlay was decoded from. `keep` filters findings.
+    `stdin` is what the one overlay was decoded from. `keep` filters findings. `loaders` lists those too.
     """
-    run = _Run(session, paths, overlays or {}, stdin, keep, unsafe)
+    run = _Run(session, paths, overlays or {}, stdin, keep, unsafe, loaders)
     result = run.fix()
     if not run.save(write=write):
         result = run.analyse()
@@ -88,6 +89,7 @@ class _Run:
         stdin: bytes | None,
         keep: Filter | None,
         unsafe: bool,
+        loaders: bool,
     ) -> None:
         self.session = session
         self.paths = paths
@@ -95,6 +97,7 @@ class _Run:
         self.stdin = stdin
         self.keep = keep
         self.unsafe = unsafe
+        self.loaders = loaders
         self.originals: dict[str, Original] = {}
         # The present text of each file that has had a fix to apply.
         self.texts: dict[str, str] = {}
@@ -105,7 +108,9 @@ class _Run:
         self._futile: set[tuple[str, str, str, str]] = set()
 
     def analyse(self) -> Result:
-        result = self.session.analyse(self.paths, overlays={**self.overlays, **self.texts})
+        result = self.session.analyse(
+            self.paths, overlays={**self.overlays, **self.texts}, loaders=self.loaders
+        )
         findings = self.keep(result.findings) if self.keep else result.findings
         findings = [
             replace(found, fix=None, fix_withheld=_FUTILE) if _identity(found) in self._futile else found
