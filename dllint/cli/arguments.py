@@ -268,7 +268,7 @@ def _general(parser: _Parser) -> None:
 
 _FLAGS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
     "check": (_paths, _standard_input, _selection, _files, _analysis, _fixes, _reporting, _check_only),
-    "verify": (_paths, _verification, _selection, _files, _analysis, _reporting),
+    "verify": (_paths, _verification, _selection, _files, _analysis, _fixes, _reporting),
     "loaders": (_paths, _standard_input, _watching, _files, _analysis, _listing),
     "explain": (_place, _selection, _files, _analysis),
     "rule": (_rule, _listing),

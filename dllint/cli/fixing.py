@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
@@ -11,7 +12,8 @@ from dllint.cli.analysis import analyse, conclude, tell_troubles, wants_summary
 from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import Terminal
 from dllint.engine import Session
-from dllint.engine.fixing import FixOutcome, fix_paths
+from dllint.engine.fixing import FixOutcome, Join, fix_paths
+from dllint.finding import BuiltLoader
 from dllint.report.style import Style
 from dllint.report.text import counted, place, printable, printable_lines
 
@@ -22,7 +24,28 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
     loaders = wants_summary(inputs.settings, terminal) and not arguments.diff
     # The first round is the long one. Doing it here shows progress, and the session keeps its result.
     analyse(session, inputs, terminal, loaders=loaders)
-    outcome = fix_paths(
+    return _report(_fixed(session, inputs, arguments, loaders=loaders), session, inputs, arguments, terminal)
+
+
+def fix_verified(
+    session: Session,
+    inputs: Inputs,
+    arguments: Namespace,
+    terminal: Terminal,
+    join: Join,
+    built: Sequence[BuiltLoader] | None,
+) -> int:
+    outcome = _fixed(session, inputs, arguments, join=join)
+    status = _report(outcome, session, inputs, arguments, terminal, built)
+    if outcome.fixed and not arguments.diff:
+        terminal.tell("The fixed code has not been run; verify again to test it.\n")
+    return status
+
+
+def _fixed(
+    session: Session, inputs: Inputs, arguments: Namespace, *, loaders: bool = False, join: Join | None = None
+) -> FixOutcome:
+    return fix_paths(
         session,
         inputs.paths,
         unsafe=inputs.settings.unsafe_fixes,
@@ -30,7 +53,18 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         overlays=inputs.overlays,
         stdin=inputs.stdin,
         loaders=loaders,
+        join=join,
     )
+
+
+def _report(
+    outcome: FixOutcome,
+    session: Session,
+    inputs: Inputs,
+    arguments: Namespace,
+    terminal: Terminal,
+    built: Sequence[BuiltLoader] | None = None,
+) -> int:
     for problem in outcome.problems:
         terminal.warn(problem)
     # These two formats give the reason with the finding.
@@ -42,7 +76,7 @@ def fix(session: Session, inputs: Inputs, arguments: Namespace, terminal: Termin
         terminal.write(_fixed_input(outcome, inputs.paths[0], inputs.stdin))
         fixed_texts = {path: after for path, (_, after) in outcome.changes.items()}
         inputs = replace(inputs, overlays=inputs.overlays | fixed_texts)
-    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed)
+    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed, built)
     if outcome.fixed and arguments.exit_non_zero_on_fix and not inputs.settings.exit_zero:
         return max(status, FINDINGS)
     return status

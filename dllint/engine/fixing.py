@@ -14,6 +14,7 @@ from dllint.finding import Finding, Fix
 from dllint.fixes.apply import apply_edits
 from dllint.fixes.files import LeftAlone, Original, read_original, replace_file
 from dllint.fixes.parsing import faults
+from dllint.fixes.tracking import Revision
 from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
 from dllint.source.document import Document
@@ -27,6 +28,8 @@ _CLOCK_SLACK = 2.0
 _FUTILE = "a captured value cannot be pickled either"
 
 Filter = Callable[[list[Finding]], list[Finding]]
+# Adds what a run showed to an analysis. It gets the present texts, and each file's revisions so far.
+Join = Callable[["Result", Mapping[str, str], Mapping[str, Sequence[Revision]]], "Result"]
 
 
 @dataclass
@@ -60,12 +63,13 @@ def fix_paths(
     stdin: bytes | None = None,
     keep: Filter | None = None,
     loaders: bool = False,
+    join: Join | None = None,
 ) -> FixOutcome:
     """Only files in `paths` are changed, and an overlaid one is never written.
 
     `stdin` is what the one overlay was decoded from. `keep` filters findings. `loaders` lists those too.
     """
-    run = _Run(session, paths, overlays or {}, stdin, keep, unsafe, loaders)
+    run = _Run(session, paths, overlays or {}, stdin, keep, unsafe, loaders, join)
     result = run.fix()
     if not run.save(write=write):
         result = run.analyse()
@@ -73,7 +77,7 @@ def fix_paths(
     changes = {path: pair for path, pair in changes.items() if pair[0] != pair[1]}
     return FixOutcome(
         result,
-        sum(run.counts[path] for path in changes),
+        sum(len(revision.fixed) for path in changes for revision in run.history[path]),
         changes,
         run.contents,
         [f"{shown(path)} was left alone: {reason}" for path, reason in sorted(run.problems.items())],
@@ -90,6 +94,7 @@ class _Run:
         keep: Filter | None,
         unsafe: bool,
         loaders: bool,
+        join: Join | None,
     ) -> None:
         self.session = session
         self.paths = paths
@@ -98,11 +103,12 @@ class _Run:
         self.keep = keep
         self.unsafe = unsafe
         self.loaders = loaders
+        self.join = join
         self.originals: dict[str, Original] = {}
         # The present text of each file that has had a fix to apply.
         self.texts: dict[str, str] = {}
         self.contents: dict[str, tuple[bytes, bytes]] = {}
-        self.counts: dict[str, int] = {}
+        self.history: dict[str, tuple[Revision, ...]] = {}
         self.problems: dict[str, str] = {}
         # Fixes that only swapped their finding for another.
         self._futile: set[tuple[str, str, str, str]] = set()
@@ -111,6 +117,8 @@ class _Run:
         result = self.session.analyse(
             self.paths, overlays={**self.overlays, **self.texts}, loaders=self.loaders
         )
+        if self.join:
+            result = self.join(result, self.texts, self.history)
         findings = self.keep(result.findings) if self.keep else result.findings
         findings = [
             replace(found, fix=None, fix_withheld=_FUTILE) if _identity(found) in self._futile else found
@@ -127,14 +135,14 @@ class _Run:
             if any([self._load(_file_of(finding), started) for finding in wanted]):  # noqa: C419
                 result = self.analyse()
                 continue
-            before = dict(self.texts), dict(self.counts)
+            before = dict(self.texts), dict(self.history)
             applied = self._round([finding for finding in wanted if self._applies(finding)])
             if not applied:
-                return result if (self.texts, self.counts) == before else self.analyse()
+                return result if (self.texts, self.history) == before else self.analyse()
             after = self.analyse()
             if futile := {_identity(found) for found in applied if _is_futile(found, result, after)}:
                 self._futile |= futile
-                self.texts, self.counts = before
+                self.texts, self.history = before
                 after = self.analyse()
             result = after
         for finding in result.findings:
@@ -177,7 +185,7 @@ class _Run:
         except (LeftAlone, OSError) as reason:
             self.problems[path] = str(reason)
             return False
-        self.originals[path], self.texts[path], self.counts[path] = original, original.text, 0
+        self.originals[path], self.texts[path], self.history[path] = original, original.text, ()
         return is_recent
 
     def _round(self, findings: list[Finding]) -> list[Finding]:
@@ -187,10 +195,12 @@ class _Run:
             chosen = compatible(own, self.session.has_word)
             # Two fixes that are each right can together leave a block empty.
             for attempt in (chosen, chosen[:1]):
-                text = apply_edits(path, self.texts[path], [edit for _, edits in attempt for edit in edits])
+                edits = [edit for _, own_edits in attempt for edit in own_edits]
+                text = apply_edits(path, self.texts[path], edits)
                 if _parses_as_well(path, self.texts[path], text):
+                    fixed = frozenset((finding.code, finding.location) for finding, _ in attempt)
+                    self.history[path] += (Revision(path, self.texts[path], text, edits, fixed),)
                     self.texts[path] = text
-                    self.counts[path] += len(attempt)
                     applied += [finding for finding, _ in attempt]
                     break
             else:
@@ -200,6 +210,7 @@ class _Run:
     def _leave_alone(self, path: str, reason: str) -> None:
         self.problems[path] = reason
         self.texts.pop(path, None)
+        self.history.pop(path, None)
 
 
 def _fix(finding: Finding) -> Fix:

@@ -11,6 +11,7 @@ from dllint.engine.reader import Reader
 from dllint.engine.units import described
 from dllint.finding import Finding, fix_from_data
 from dllint.fixes import FIXABLE, propose
+from dllint.index.project import Project
 from dllint.source.decoding import is_config
 
 if TYPE_CHECKING:
@@ -29,30 +30,45 @@ def with_fixes(inquiry: Inquiry, findings: list[Finding]) -> tuple[list[Finding]
     subjects = ((finding.path, (finding, finding.detail)) for finding in fixable.values())
     offers = inquiry.ask_each(offer, subjects, PARSED_FILES)
     findings = list(findings)
+    errors: list[str] = []
     for position, found in zip(fixable, offers, strict=True):
-        fix = fix_from_data(found["fix"]) if "fix" in found else None
-        findings[position] = replace(findings[position], fix=fix, fix_withheld=found.get("withheld"))
-    return findings, [found["error"] for found in offers if "error" in found]
+        findings[position] = _with_offer(findings[position], found, errors)
+    return findings, errors
+
+
+def with_fix_in(project: Project, finding: Finding, errors: list[str]) -> Finding:
+    """For a finding that no analysis made. An internal error is added to `errors`."""
+    return _with_offer(finding, _offer_in(project, finding), errors)
+
+
+def _with_offer(finding: Finding, found: Offer, errors: list[str]) -> Finding:
+    if "error" in found:
+        errors.append(found["error"])
+    fix = fix_from_data(found["fix"]) if "fix" in found else None
+    return replace(finding, fix=fix, fix_withheld=found.get("withheld"))
 
 
 def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
     """The detail is part of the question, since a finding's `repr` leaves it out."""
+    reader.project_for_fixes.reads = reader.project.reads
+    return _offer_in(reader.project_for_fixes, finding_and_detail[0])
+
+
+def _offer_in(project: Project, finding: Finding) -> Offer:
     from dllint.fixes.codebase import Codebase
     from dllint.fixes.module import NoFix
 
-    finding = finding_and_detail[0]
     in_code = replace(
         finding, related=tuple(item for item in finding.related if not is_config(item.location.path))
     )
-    reader.project_for_fixes.reads = reader.project.reads
     try:
-        return _proposed(in_code, Codebase(reader.project_for_fixes, in_code))
+        return _proposed(in_code, Codebase(project, in_code))
     except NoFix as reason:
         return {"withheld": str(reason)}
     except RecursionError:
         return {"withheld": "the code is nested too deeply"}
     except Exception as error:
-        place = f"{path}:{finding.line}"
+        place = f"{finding.path}:{finding.line}"
         return {"error": f"internal error in the fix for {finding.code} at {place}: {described(error)}"}
     finally:
         # The collector is off, and a fix's caches refer to their owners.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from dllint.finding import Finding
 from dllint.fixes.codebase import Codebase
@@ -40,8 +41,7 @@ class Callers:
         start = Place(self._patch.module, self._node)
         yield from [start] if isinstance(self._node, ast.Lambda) else escapes.bound(start, self._node)
         # The analysis has followed calls that names alone cannot.
-        is_cause = self._patch.module.covering(self._finding.location)[:1] == [self._node]
-        for place in self._finding.places("stored")[: None if escapes.holders else int(is_cause)]:
+        for place in self._finding.places("stored")[: None if escapes.holders else int(self._is_cause)]:
             module = self._patch.codebase.module(place.path)
             if isinstance(self._node, Def | ast.Lambda) and isinstance(
                 target := module.covering(place)[0], ast.Attribute
@@ -56,13 +56,29 @@ class Callers:
     @property
     def are_all_seen(self) -> bool:
         """Whether nothing calls it but `calls`, a loader, and libraries that call it plainly."""
-        loaders = [
-            self._patch.codebase.module(place.path).covering(place)[0]
-            for place in self._finding.places("loader")
-        ]
-        return all(
-            call in loaders or _PLAIN_RECEIVERS.match(name) for call, name in self._escapes.receivers.items()
+        receivers = self._escapes.receivers.items()
+        return self._is_followed and all(
+            call in self._loaders or _PLAIN_RECEIVERS.match(name) for call, name in receivers
         )
+
+    @cached_property
+    def _loaders(self) -> list[ast.AST]:
+        codebase = self._patch.codebase
+        return [codebase.module(place.path).covering(place)[0] for place in self._finding.places("loader")]
+
+    @cached_property
+    def _is_followed(self) -> bool:
+        """Whether the source leads as far as the run did. If not, code on the way has not been read."""
+        if not self._patch.codebase.is_of_a_run or not self._is_cause or isinstance(self._node, ast.ClassDef):
+            return True
+        receivers, detail = self._escapes.receivers, self._finding.detail
+        if detail["path"] == detail["slot"]:
+            return all(loader in receivers for loader in self._loaders)
+        return bool(receivers or self._finding.places("stored"))
+
+    @cached_property
+    def _is_cause(self) -> bool:
+        return self._patch.module.covering(self._finding.location)[:1] == [self._node]
 
     @property
     def is_handed_an_argument(self) -> bool:
@@ -80,21 +96,39 @@ class Callers:
 
     def check(self, *, stays_a_function: bool) -> None:
         """Its names change, and it is made once. A `partial` is also no method, and has no names at all."""
+        if not self._is_followed:
+            self._patch.risk(
+                "its way to the loader does not show in the source, and code there may inspect it"
+            )
         for place in self._places:
             module, use = place.module, place.node
             parent = module.parent[use]
             if isinstance(parent, ast.Attribute) and not isinstance(parent.ctx, ast.Load):
                 if not isinstance(self._node, ast.ClassDef):
-                    raise NoFix("it is given attributes")
+                    self._refuse(place, "it is given attributes")
+                    continue
                 self._patch.risk("its attributes then outlast the call")
             elif self._is_inspected(module, use):
                 if not stays_a_function:
-                    raise NoFix("the code inspects it")
+                    self._refuse(place, "the code inspects it")
+                    continue
                 self._patch.risk("the code inspects it, and would see another name")
             elif _is_compared(module, use):
                 self._patch.risk("it is compared with others, and is then made only once")
         if self._escapes.is_on_a_class and not stays_a_function:
             raise NoFix("it may be used as a method")
+
+    def _refuse(self, place: Place, reason: str) -> None:
+        """A guess is borne out if its variable is the one that the loader is given."""
+        if not place.is_guess:
+            raise NoFix(reason)
+        keywords = (keyword for loader in self._loaders for keyword in getattr(loader, "keywords", ()))
+        given = [
+            dotted(keyword.value) for keyword in keywords if keyword.arg == self._finding.detail.get("path")
+        ]
+        if dotted(place.node) and dotted(place.node) in given:
+            raise NoFix(reason)
+        self._patch.risk(f"if `{place.module.text(place.node)}` is this function, {reason}")
 
     def _is_inspected(self, module: Module, use: ast.AST) -> bool:
         parent = module.parent[use]

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from dllint.finding import Finding
-from dllint.fixes import reflection
+from dllint.fixes import lookups, reflection
 from dllint.fixes.module import Module, NoFix, module_of
 from dllint.index.module import Module as Source
 from dllint.index.project import Package, Project, closure
@@ -43,11 +43,15 @@ Origin = Global | Package | str
 
 
 class Codebase:
-    """The files that can be in one program with those of a finding, going by their imports."""
+    """The files that can be in one program with those of a finding, going by their imports and by its run."""
 
     def __init__(self, project: Project, finding: Finding) -> None:
         self._project = project
         self._own = list(dict.fromkeys([finding.path, *(item.location.path for item in finding.related)]))
+        self.is_of_a_run = "loaded" in finding.detail
+        self._loaded = [
+            path for path in finding.detail.get("loaded", "").splitlines() if path in project.files
+        ]
         self._modules: dict[str, Module] = {}
         self._search = cache(self._searched)
         self._global = cache(lambda module, name: self._resolved(module, name, set()))
@@ -55,7 +59,18 @@ class Codebase:
 
     @cached_property
     def _program(self) -> set[str]:
-        return set(closure(closure(self._own, self._project.importers_of), self._project.imported_by))
+        importers = closure(self._own, self._project.importers_of)
+        return set(closure([*importers, *self._loaded], self._project.imported_by))
+
+    @cached_property
+    def lookups(self) -> list[tuple[Module, ast.expr]]:
+        """What may fetch any module or definition. What only a run could follow came by such a way."""
+        if not self.is_of_a_run:
+            return []
+        # `model.eval()` loads nothing.
+        loading = [found for word in lookups.LOADING for found in self.mentioning(word, after=r"\b(?!\(\))")]
+        modules = dict.fromkeys([*map(self.module, self._own), *loading])
+        return [(module, found) for module in modules for found in lookups.lookups_in(module)]
 
     def _source_of(self, path: str) -> Source | None:
         self._project.note(TEXT + path)
@@ -154,7 +169,14 @@ class Codebase:
             uses: list[ast.expr] = [*module.attributes.get(target.name, ())]
             uses += [use for name in {target.name, *aliases} for use in module.names.get(name or "", ())]
             found += [(module, use) for use in uses if self.origin(module, use) == target]
+            if any(home is module for home, _ in self.lookups):
+                members = module.attributes.get(target.name, ())
+                found += [(module, use) for use in members if self._may_be_fetched(module, use.value)]
         return found
+
+    def _may_be_fetched(self, module: Module, node: ast.expr) -> bool:
+        """Whether it may be a module that was loaded by name."""
+        return not module.is_self(node) and not isinstance(self.origin(module, node), str | Package)
 
     def _origin(self, module: Module, node: ast.AST) -> Origin | None:
         """What a dotted name means. None for a local variable, or an attribute of a variable."""

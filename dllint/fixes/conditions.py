@@ -8,9 +8,10 @@ import re
 
 from dllint.fixes.codebase import Global
 from dllint.fixes.effects import run_time_changes
+from dllint.fixes.escapes import Escapes, Place
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
-from dllint.syntax.nodes import Definition, Import, dotted, root_name
+from dllint.syntax.nodes import Definition, Import, dotted, last_name, root_name
 
 # What every supported version of these libraries has, as soon as the name that it starts with is imported.
 _ALWAYS_THERE = re.compile(
@@ -121,6 +122,10 @@ def check_names_are_not_listed(patch: Patch, scope: ast.AST) -> None:
         name = alias.asname or alias.name
         uses = other.names.get(name, []) if isinstance(other.parent[alias], Import) else []
         listings += [(other, use) for use in uses]
+    fetched = (Place(*lookup) for lookup in patch.codebase.lookups)
+    for place in Escapes(patch.codebase).follow(fetched):
+        if last_name(place.module.parent[place.node]) in (*_LISTING, "getmembers", "__dict__"):
+            listings.append((place.module, place.node))
     if any(_takes_all(home, listing) for home, listing in listings):
         patch.risk("code that lists the module's names would see a new one")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dllint.fixes.codebase import Codebase
+from dllint.fixes.lookups import CALLING, may_fetch
 from dllint.fixes.module import Module, NoFix
 from dllint.syntax.nodes import (
     Comprehension,
@@ -42,6 +43,8 @@ class Place:
     key: str | None = None
     # It is a loader that holds the value. Its batches do not.
     is_loader: bool = False
+    # It comes from a lookup by a computed name, which may have fetched something else.
+    is_guess: bool = False
 
     def at(self, node: ast.AST, *, is_boxed: bool = False, key: str | None = None) -> Place:
         return replace(self, node=node, is_boxed=is_boxed, key=key)
@@ -95,9 +98,22 @@ class Escapes:
             self.is_on_a_class |= (
                 is_bare and not is_property and isinstance(module.scope[binder], ast.ClassDef)
             )
+            if isinstance(module.owner(name, module.scope[binder]), ast.Module | ast.ClassDef):
+                yield from self._looked_up(place, name)
         for user, use in uses:
             if isinstance(getattr(use, "ctx", ast.Load()), ast.Load):
                 yield replace(place, module=user, node=use)
+
+    def _looked_up(self, place: Place, name: str) -> Iterator[Place]:
+        for user, lookup in self.codebase.lookups:
+            source = (
+                lookup.args[0] if isinstance(lookup, ast.Call) and dotted(lookup.func) == "getattr" else None
+            )
+            if may_fetch(lookup, name) and not (source and self.codebase.library_name(user, source)):
+                fetched = replace(place, module=user, node=lookup, is_guess=True)
+                yield fetched
+                if place.calls and last_name(lookup) in CALLING:
+                    yield replace(fetched, calls=place.calls - 1)
 
     def onward(self, place: Place) -> Iterator[Place]:
         """Where it goes next."""

@@ -15,7 +15,7 @@ from dllint.syntax.nodes import Def, dotted, last_name, nodes, root_name
 Assignment = ast.Assign | ast.AnnAssign
 
 # Calls that open something by name, so that another process can open it again.
-_REOPENED = frozenset(
+REOPENED = frozenset(
     """builtins.open io.open codecs.open gzip.open gzip.GzipFile bz2.open bz2.BZ2File lzma.open lzma.LZMAFile
     zipfile.ZipFile tarfile.open tarfile.TarFile h5py.File lmdb.open lmdb.Environment sqlite3.connect
     tables.open_file netCDF4.Dataset rasterio.open pandas.HDFStore cv2.VideoCapture openslide.OpenSlide
@@ -126,11 +126,11 @@ def is_closed(module: Module, use: ast.AST) -> bool:
 
 def _reopenable_kind(module: Module, finding: Finding) -> str:
     """The kind of handle that the finding's call opens, if opening it again gives the same."""
-    call = _opener(module, module.at(finding.location, ast.expr))
+    call = opener_of(module, module.at(finding.location, ast.expr))
     kind = module.qualified(call.func)
-    if kind not in _REOPENED:
+    if kind not in REOPENED:
         kind = finding.detail.get("type", "")
-    if kind not in _REOPENED:
+    if kind not in REOPENED:
         raise NoFix(f"{kind} cannot be opened again")
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     position = 0 if kind == "pathlib.Path.open" else 1
@@ -167,23 +167,23 @@ def _origin(module: Module, node: ast.Name | ast.Attribute) -> ast.expr | None:
     return earlier[-1] if earlier else None
 
 
-def _opener(module: Module, node: ast.AST | None) -> ast.Call:
+def opener_of(module: Module, node: ast.AST | None) -> ast.Call:
     """From `env.begin()` or `file["x"]` back to the call that opens it."""
     if isinstance(node, ast.Subscript):
-        return _opener(module, node.value)
+        return opener_of(module, node.value)
     if isinstance(node, ast.Name | ast.Attribute):
-        return _opener(module, _origin(module, node))
+        return opener_of(module, _origin(module, node))
     if not isinstance(node, ast.Call):
         raise NoFix("it is part of a handle that is opened elsewhere")
     if isinstance(node.func, ast.Attribute) and node.func.attr in (*_PARTS, "get"):
-        return _opener(module, node.func.value)
+        return opener_of(module, node.func.value)
     return node
 
 
 def _opening_statement(module: Module, finding: Finding, opened_in: str) -> Assignment:
     stored = [module.at(place, ast.Attribute) for place in finding.places("stored")[:1]]
     cause = module.covering(finding.location)[:1]
-    candidates = [module.statement(_opener(module, call)) for call in cause]
+    candidates = [module.statement(opener_of(module, call)) for call in cause]
     if stored and not any(module.scope[found] is module.scope[stored[0]] for found in candidates):
         # A helper opens it, or the caller does.
         statement = module.statement(stored[0])

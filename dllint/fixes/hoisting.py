@@ -13,6 +13,7 @@ from dllint.fixes.classes import free_class
 from dllint.fixes.codebase import Global
 from dllint.fixes.conditions import check_names_are_not_listed
 from dllint.fixes.module import NoFix, nameless
+from dllint.fixes.observed import check_bound
 from dllint.fixes.patch import Patch
 from dllint.fixes.pickling import Movable, obstacles
 from dllint.fixes.shortcuts import Reference, shortcut
@@ -78,6 +79,7 @@ class _Hoister:
             callers.check(stays_a_function=True)
             return False
         captures = captures_of(patch, function, self.move)
+        check_bound(patch, self.finding, [(name, uses[0]) for name, uses in captures.values.items()])
         point = binding_point(patch, self.finding, function, captures)
         if isinstance(function, ast.Lambda) and (
             reference := shortcut(patch, function, captures, callers, self._renamed)
@@ -85,6 +87,7 @@ class _Hoister:
             callers.check(stays_a_function=False)
             callers.check_copies(uses[0] for uses in captures.values.values())
             if captures.instance:
+                check_bound(patch, self.finding, [(captures.instance[0].id, None)])
                 instance.send_whole(patch, self.finding, function, captures.instance[0], self.move)
             self.message = f"Use `{reference[0]}` in place of the lambda"
             return self._leave(function, point, reference, gone=False)
@@ -100,6 +103,8 @@ class _Hoister:
             attributes = narrow and instance.bind_attributes(patch, function, captures.instance, self.move)
             bound |= attributes or {}
             as_method = not attributes
+            sent = attributes.values() if attributes else [captures.instance[0].id]
+            check_bound(patch, self.finding, [(name, None) for name in sent])
         arguments = self._bind(function, bound, captures, callers, as_method=as_method)
         callers.check(stays_a_function=not arguments and not as_method)
         if as_method:
@@ -121,6 +126,7 @@ class _Hoister:
         values = [defaults(function)[arg] for arg in staying]
         for obstacle in (obstacle for value in values for obstacle in obstacles(module, value)):
             self.move(obstacle)
+        check_bound(patch, self.finding, [(arg.arg, defaults(function)[arg]) for arg in staying])
         check_defaults(patch, function, staying, callers)
         callers.check_copies([*values, *(uses[0] for uses in captures.values.values())])
         arguments = [f"{arg.arg}={functions.take_default(patch, function, arg)}" for arg in staying]

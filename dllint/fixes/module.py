@@ -67,6 +67,14 @@ class Module(Scopes):
     def offset(self, location: Location) -> int:
         return self._span(location)[0]
 
+    def offsets(self, location: Location) -> tuple[int, int]:
+        """Its start and end in `code`."""
+        cell = next((cell for cell in self.document.cells if cell.number == location.cell), None)
+        if cell is None or cell.first_line + location.end_line - 1 > len(self.lines):
+            raise NoFix("the location is outside the file")
+        start = self._starts[cell.first_line + location.line - 2] + location.column - 1
+        return start, self._starts[cell.first_line + location.end_line - 2] + location.end_column - 1
+
     def locate(self, start: int, end: int) -> Location:
         line, end_line = bisect_right(self._starts, start), bisect_right(self._starts, end)
         columns = start - self._starts[line - 1] + 1, end - self._starts[end_line - 1] + 1
@@ -214,11 +222,7 @@ class Module(Scopes):
         return -1
 
     def _span(self, location: Location) -> tuple[int, int]:
-        cell = next((cell for cell in self.document.cells if cell.number == location.cell), None)
-        if cell is None or cell.first_line + location.end_line > len(self.lines):
-            raise NoFix("the location is outside the file")
-        start = self._starts[cell.first_line + location.line - 2] + location.column - 1
-        end = self._starts[cell.first_line + location.end_line - 2] + location.end_column - 1
+        start, end = self.offsets(location)
         if start >= len(self.code) or end > len(self.code):
             raise NoFix("the location is outside the file")
         return start, end

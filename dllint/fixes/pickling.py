@@ -70,7 +70,7 @@ class _Search:
             if any(self.module.qualified(call.func) == "h5py.File" for call in self._calls(node.value)):
                 raise NoFix("a captured value is part of an open file")
         else:
-            for part in _parts(node):
+            for part in parts_of(node):
                 self.visit(part, depth)
 
     def _calls(self, node: ast.expr) -> list[ast.Call]:
@@ -146,7 +146,7 @@ class _Search:
                 self.visit(found.value, depth + 1)
 
 
-def _parts(node: ast.AST) -> list[ast.expr]:
+def parts_of(node: ast.AST) -> list[ast.expr]:
     """The expressions whose values this one's value is, or holds."""
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
         return node.elts

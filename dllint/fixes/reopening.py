@@ -66,6 +66,8 @@ class Reopening:
         root = root_name(callee)
         if isinstance(callee, ast.Attribute) and not module.qualified(callee):
             self._detach(callee.value, role)
+        elif isinstance(callee, ast.Call):
+            self._detach(callee, "opener")
         elif root is None or not dotted(callee):
             raise NoFix("what opens it has no name")
         elif module.owner_of(root) is not module.tree:

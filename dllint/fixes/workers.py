@@ -10,23 +10,29 @@ from dllint.fixes.handles import find_handle
 from dllint.fixes.hoisting import hoist
 from dllint.fixes.lazy import open_lazily
 from dllint.fixes.module import NoFix
+from dllint.fixes.observed import check_opener
 from dllint.fixes.patch import Patch
 from dllint.fixes.views import to_list
 from dllint.syntax.nodes import Definition
 
-_MOVABLE = ("lambda", "local-function", "local-class", "main-guard")
+MOVABLE = ("lambda", "local-function", "local-class", "main-guard")
 
 
 def fix(finding: Finding, codebase: Codebase) -> Fix | None:
     kind = "handle" if finding.code == "LDR108" else finding.detail.get("kind")
-    if kind not in (*_MOVABLE, "handle", "dict-view"):
+    if kind not in (*MOVABLE, "handle", "dict-view"):
         return None
+    if obstacle := finding.detail.get("obstacle"):
+        raise NoFix(obstacle)
     module = codebase.module(finding.path)
     if kind == "dict-view":
         return to_list(Patch(module, codebase), finding)
     if kind == "handle":
         holder = codebase.module(next((place.path for place in finding.places("stored")), finding.path))
-        return open_lazily(Patch(holder, codebase), finding, find_handle(holder, finding, module))
+        patch, handle = Patch(holder, codebase), find_handle(holder, finding, module)
+        if codebase.is_of_a_run:
+            check_opener(patch, finding, handle)
+        return open_lazily(patch, finding, handle)
     found = module.covering(finding.location)
     if not found or not isinstance(found[0], ast.Lambda | Definition):
         raise NoFix("no definition is there")

@@ -14,6 +14,7 @@ from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.verify.discovered import finding_of, is_suppressed
 from dllint.verify.events import Event, Run
+from dllint.verify.places import Places
 from dllint.verify.probe.plan import real_path
 
 _LENT = "it ran without workers, and was tried with one"
@@ -41,9 +42,10 @@ def census_of(run: Run) -> Census:
     alike = {event["serial"]: event["tested"] for event in run.all("alike")}
     replaced = {event["replaces"] for event in built.values()} - iterated.keys()
     found: dict[str, list[Event]] = {}
+    places = Places()
     for event in run.all("found"):
-        # Once for each fault: placing it parses a file, and a program may build a like loader at every step.
-        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event)})
+        # Once for each fault, as a program may build a like loader at every step.
+        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event, places)})
     counts: Counter[tuple[Site, BuiltLoader]] = Counter()
     for serial, event in built.items():
         if serial in replaced:
@@ -97,10 +99,10 @@ def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: R
     return replace(loader, result=result, reasons=tuple(reasons), codes=tuple(codes))
 
 
-def _reason(fault: Event) -> str:
+def _reason(fault: Event, places: Places) -> str:
     if not fault.get("at"):
         return str(fault["message"])
-    finding = finding_of(fault)
+    finding = finding_of(fault, places)
     return f"{finding.message} ({os.path.basename(finding.path)}:{finding.line})"
 
 

@@ -96,9 +96,10 @@ def _judged(run: Run, timeout: float, caller: tuple[str, int]) -> Failed | None:
 def _finding(event: Event, caller: tuple[str, int]) -> Finding:
     # The rules take a while to import, and a loader that passes needs none.
     from dllint.verify.discovered import finding_of
+    from dllint.verify.places import Places
 
     event = {**event, "loader": None if event.get("at") else caller}
     file = (event.get("at") or caller)[0]
     # A notebook's cell is known to linecache alone.
     overlays = {} if os.path.exists(file) else {stored_path(file): "".join(linecache.getlines(file))}
-    return finding_of(event, overlays=overlays)
+    return finding_of(event, Places(overlays))

@@ -51,18 +51,6 @@ class Source:
         text = self.lines[line - 1] if line <= len(self.lines) else ""
         return line, len(text[: column - 1].encode("utf-8", "replace"))
 
-    def location_of(self, node: Any, name: str | None = None) -> Location:
-        """Of a node's first line, or of a name on it."""
-        text = self.lines[node.lineno - 1]
-        data = text.encode("utf-8", "replace")
-        start = len(data[: node.col_offset].decode("utf-8", "ignore"))
-        end = len(data[: node.end_col_offset].decode("utf-8", "ignore"))
-        if node.end_lineno != node.lineno:
-            end = len(text.rstrip())
-        if name and (found := text.find(f" {name}", start)) >= 0:
-            start, end = found + 1, found + 1 + len(name)
-        return self.document.locate(node.lineno, start + 1, node.lineno, end + 1)
-
 
 def _covers(node: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
     return hasattr(node, "end_col_offset") and (node.lineno, node.col_offset) <= start <= end <= (

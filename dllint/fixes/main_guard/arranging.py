@@ -49,7 +49,7 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     patch = Patch(module, codebase)
     script = Script(module, codebase)
     loaders = loaders or [module.at(finding.location, ast.AST)]
-    needs = Needs(script, flagged, loaders, _imported_elsewhere(module, codebase))
+    needs = Needs(script, flagged, loaders, _imported_elsewhere(module, codebase), _sent(finding, codebase))
     blocks = _blocks(module)
     for block in blocks:
         block.stays = block.statements[0] in needs.statements
@@ -63,6 +63,12 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     if read := next(filter(reads_files, reads), None):
         patch.risk(f"each worker runs {read} again, so what that reads must not change during a run")
     return patch.fix("Put the script's work under a main guard")
+
+
+def _sent(finding: Finding, codebase: Codebase) -> list[Global]:
+    """The definitions that a run saw go to the workers, which the source may not lead to."""
+    pairs = (line.split(" ", 1) for line in finding.detail.get("sent", "").splitlines())
+    return [Global(codebase.module(path), name) for name, path in pairs if name.isidentifier()]
 
 
 def _blocks(module: Module) -> list[_Block]:

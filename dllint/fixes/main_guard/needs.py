@@ -14,7 +14,7 @@ from dllint.fixes.main_guard.processes import handovers, starts_processes
 from dllint.fixes.main_guard.script import Script
 from dllint.fixes.main_guard.sources import Site
 from dllint.fixes.main_guard.worker_code import feeders, worker_code
-from dllint.fixes.module import NoFix
+from dllint.fixes.module import Module, NoFix
 from dllint.syntax.nodes import Def, Definition, Import, dotted, is_main_guard, last_name
 
 # Settings that matter to the main process alone.
@@ -69,9 +69,17 @@ def _is_setting(action: Action) -> bool:
 
 class Needs:
     def __init__(
-        self, script: Script, flagged: ast.stmt, loaders: list[ast.AST], exported: Iterable[str]
+        self,
+        script: Script,
+        flagged: ast.stmt,
+        loaders: list[ast.AST],
+        exported: Iterable[str],
+        sent: list[Global],
     ) -> None:
-        """`loaders` are the calls that build them. `exported` are the names that other files import."""
+        """`loaders` are the calls that build them. `exported` are the names that other files import.
+
+        `sent` is more code that workers run.
+        """
         self._script = script
         self.module = module = script.module
         self.statements = {found for found in module.tree.body if is_declaration(script, found)}
@@ -81,6 +89,10 @@ class Needs:
         # The statements that may start a process.
         self.starters = [flagged, *starts_processes(script, senders, flagged)]
         self._worker_code = [*worker_code(module, senders), *feeders(module, senders)]
+        self._worker_code += [
+            found.definition for found in sent if found.module is module and found.definition
+        ]
+        self._sent = [found for found in sent if found.module is not module]
         for statement in module.tree.body:
             if statement in self.statements and not is_main_guard(statement):
                 self._need_what_runs(statement)
@@ -89,7 +101,7 @@ class Needs:
                 self._run_definition(definition)
         for name in exported:
             self._need(name)
-        _, code = script.codebase.reached(module, self._worker_code)
+        _, code = self._reached(self._worker_code)
         # Each node of the code that may run in a worker, in any module.
         self.worker_sites = [
             Site(home, part) for home, node in code for part in ast.walk(node) if part in home.parent
@@ -103,6 +115,16 @@ class Needs:
             self._keep_changes()
             self._keep_random_state()
             self._keep_lines_whole()
+
+    def _reached(self, code: Iterable[ast.AST]) -> tuple[set[Global], list[tuple[Module, ast.AST]]]:
+        """From that code of the script's, and from what other modules send."""
+        codebase = self._script.codebase
+        named, reached = codebase.reached(self.module, code)
+        for sent in self._sent:
+            more_named, more = codebase.reached(sent.module, sent.binders)
+            named |= {sent, *more_named}
+            reached += more
+        return named, reached
 
     def _need_what_runs(self, statement: ast.stmt) -> None:
         """Needs the globals that running the statement reads. Defining a function does not run it."""
@@ -158,7 +180,7 @@ class Needs:
             for found in self.statements
             if not isinstance(found, Definition) and not is_main_guard(found)
         ]
-        read, _ = script.codebase.reached(module, [*self._run, *self._worker_code, *work])
+        read, _ = self._reached([*self._run, *self._worker_code, *work])
         self.variables |= {
             variable for variable in read if variable.module is not module or variable.definition
         }

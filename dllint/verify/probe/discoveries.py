@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import dis
-import inspect
 import io
 import types
 from collections.abc import Iterator, MappingView
 from typing import Any
 
-from . import census, sites
+from . import census, facts, sites
 from .failures import Failure, Frame
-from .graph import Trail, definition_of
+from .graph import Trail
 from .isolation import copies
 from .outcomes import Outcome, fetch_without_workers
 from .plan import NotTried, Plan
 
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _SIGNAL_HINTS = {
     "SIGBUS": " (shared memory may be full: see /dev/shm)",
     "SIGKILL": " (memory may have run out)",
@@ -28,35 +27,24 @@ def report(plan: Plan, loader: Any, code: str, message: str, detail: str, **plac
         plan.emit("found", code=code, message=message, detail=detail, **whose, **place)
 
 
-def unsendable(plan: Plan, loader: Any, cause: Trail | Frame, in_worker: bool, detail: str) -> None:
+def unsendable(
+    plan: Plan, loader: Any, cause: Trail | Frame, in_worker: bool, detail: str, for_fix: bool = False
+) -> None:
     if isinstance(cause, Frame):
         message = "each spawned worker imports this file again, and this line then starts workers"
-        report(plan, loader, "LDR107", message, detail, at=cause[:2])
+        seen = facts.of_script(plan, loader) if for_fix else None
+        report(plan, loader, "LDR107", message, detail, at=cause[:2], facts=seen)
         return
     trail = cause.trimmed()
     problem = "cannot be loaded by a spawned worker" if in_worker else "cannot be pickled for a worker"
     message = f"`{trail}` {_describe(trail)}, which {problem}"
     code = "LDR106" if in_worker else _code(trail)
     is_lazy = isinstance(trail.end, (MappingView, Iterator)) and not isinstance(trail.end, io.IOBase)
-    report(plan, loader, code, message, detail, is_lazy=is_lazy, **_definition(trail))
-
-
-def _definition(trail: Trail) -> dict[str, Any]:
-    """The culprit's own, or that of the nearest class of the user's that stores it."""
-    if defined := definition_of(trail.end):
-        return {"at": defined, "name": trail.end.__qualname__}
-    for step, owner in reversed(list(zip(trail.steps[1:], trail.objects))):
-        classes = [cls for cls in type(owner).__mro__ if definition_of(cls)] if step.startswith(".") else []
-        if classes:
-            cls = next((cls for cls in classes if _stores(cls, step[1:])), classes[0])
-            return {"at": definition_of(cls), "name": cls.__qualname__, "attribute": step[1:]}
-    return {}
-
-
-def _stores(cls: type, attribute: str) -> bool:
-    methods = (item for item in vars(cls).values() if type(item) is types.FunctionType)
-    steps = (step for method in methods for step in dis.get_instructions(inspect.unwrap(method)))
-    return any(step.opname == "STORE_ATTR" and step.argval == attribute for step in steps)
+    view = type(trail.end).__name__.rpartition("dict_")[2] if isinstance(trail.end, _VIEWS) else None
+    seen = facts.of_object(plan, loader, trail) if for_fix else None
+    report(
+        plan, loader, code, message, detail, is_lazy=is_lazy, view=view, facts=seen, **facts.place_of(trail)
+    )
 
 
 def _describe(trail: Trail) -> str:

@@ -222,6 +222,12 @@ class _DryPickler(reduction.ForkingPickler):
 
 def blame(plan: Plan, loader: Any, rejects: Callable[[Any], bool] = lambda value: False) -> list[Trail]:
     """The innermost objects that would be sent to a worker and do not pickle, or that are rejected."""
+    return blame_among(plan, {slot: getattr(loader, slot) for slot in SLOTS}, rejects)
+
+
+def blame_among(
+    plan: Plan, values: dict[str, Any], rejects: Callable[[Any], bool] = lambda value: False
+) -> list[Trail]:
     found: list[Trail] = []
     # Holds each object, so that its id is not used again.
     seen: dict[int, Any] = {}
@@ -249,23 +255,22 @@ def blame(plan: Plan, loader: Any, rejects: Callable[[Any], bool] = lambda value
     context.set_spawning_popen(_PretendedStart())  # type: ignore[arg-type]
     try:
         with sending.pickling(copies.is_disposable(plan)):
-            for slot in SLOTS:
-                value = getattr(loader, slot)
+            for name, value in values.items():
                 if id(value) not in seen and fails(value):
-                    descend(Trail((slot,), (value,)))
+                    descend(Trail((name,), (value,)))
     finally:
         context.set_spawning_popen(None)
     return found
 
 
-def names_in_main(plan: Plan, loader: Any) -> set[str]:
-    """The globals of the main script that a worker must find, to load what it is sent."""
+def sent_by_name(plan: Plan, loader: Any) -> set[tuple[str, str]]:
+    """The globals that a worker must find to load what it is sent, each after the name of its module."""
     names = set()
 
     def note(value: Any) -> bool:
-        is_named = issubclass(type(value), type) or callable(value)
-        if is_named and getattr(value, "__module__", None) == "__main__":
-            names.add(str(getattr(value, "__qualname__", "")).partition(".")[0])
+        if issubclass(type(value), type) or callable(value):
+            name = str(getattr(value, "__qualname__", "")).partition(".")[0]
+            names.add((str(getattr(value, "__module__", "")), name))
         return False
 
     blame(plan, loader, note)

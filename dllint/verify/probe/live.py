@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from . import census, discoveries, scripts
-from .graph import names_in_main, reachable
+from .graph import reachable, sent_by_name
 from .isolation import copies
 from .plan import Plan
 from .starting import causes_of
@@ -49,7 +49,10 @@ def try_loader(plan: Plan, loader: Any, batches: int, running: tuple[str, int] |
 
 
 def _try(plan: Plan, loader: Any, batches: int, running: tuple[str, int] | None) -> None:
-    omissions = {running[0]: scripts.unneeded(*running, names_in_main(plan, loader))} if running else {}
+    omissions = {}
+    if running:
+        names = {name for module, name in sent_by_name(plan, loader) if module == "__main__"}
+        omissions[running[0]] = scripts.unneeded(*running, names)
     workers = max(1, min(loader.num_workers, _MAX_WORKERS))
     method = plan.start_method
     outcome = Trial(plan, loader, method, workers, batches, omissions=omissions, share_of_time=1).run()

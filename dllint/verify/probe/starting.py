@@ -204,7 +204,7 @@ def _examine(
         if not owners and not forks and control is not None:
             found = cause.guard or cause.trails[0]
             detail = f"{cause.evidence()}\ncontrol: {control}"
-            discoveries.unsendable(plan, loader, found, cause.in_worker, detail)
+            discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=plan.discover)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
         discoveries.worker_failure(
             plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)
@@ -280,11 +280,17 @@ def _unpicklable(plan: Plan, loader: Any, failure: Failure, witnesses: list[Unse
     for trail in blame(plan, loader):
         alone = Cause(failure, False, [trail])
         owners = tuple(witness for witness in witnesses if witness.accounts_for(alone, loader))
-        key = owners or definition_of(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
+        key = owners or _definition_key(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
         if key not in groups and not owners and len(groups) >= _MAX_TRIED_ALONE:
             key = "the rest"
         groups.setdefault(key, Cause(failure, False)).trails.append(trail)
     return list(groups.values())
+
+
+def _definition_key(value: Any) -> tuple[Any, ...] | None:
+    """Equal for what one statement or lambda has made. Lambdas may share a line, and classes have none."""
+    place = definition_of(value)
+    return place and (place, value.__qualname__, id(getattr(value, "__code__", None)))
 
 
 def _unloadable(plan: Plan, loader: Any, failure: Failure) -> list[Cause]:

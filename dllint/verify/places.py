@@ -1,0 +1,180 @@
+"""From the lines and names that the probe tells of, to places in the source."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dllint.finding import Location
+from dllint.fixes.module import Module
+from dllint.fixes.pickling import parts_of
+from dllint.paths import stored_path
+from dllint.source.decoding import Unreadable
+from dllint.source.document import read_document
+from dllint.syntax.nodes import Def, Definition, last_name, nodes
+from dllint.verify.events import Event
+
+_ITERATING = ("iter", "list", "tuple", "enumerate", "zip", "sum", "tqdm")
+
+
+@dataclass(frozen=True)
+class Found:
+    location: Location
+    module: Module | None = None
+    # None unless it is surely the one that is meant.
+    node: ast.AST | None = None
+
+
+class Places:
+    def __init__(self, overlays: Mapping[str, str] | None = None) -> None:
+        self._overlays = overlays
+        self._modules: dict[str, Module | None] = {}
+
+    def cause(self, event: Event) -> Found:
+        """The definition, the expression that makes a stored value, or else the statement."""
+        if "attribute" in event:
+            stored = self.stored(event)
+            return _maker(stored, event.get("view")) or stored or self.definition(event)
+        if "name" in event:
+            return self.definition(event)
+        return self._first(event["at"], self._on_line(event["at"], ast.stmt))
+
+    def loader(self, site: Sequence[Any]) -> Found:
+        calls = self._on_line(site, ast.Call)
+        named = [call for call in calls if "Loader" in ast.unparse(call.func)]
+        given_workers = [
+            call for call in calls if any(key.arg in ("num_workers", None) for key in call.keywords)
+        ]
+        return self._first(site, [*named, *given_workers, *calls, *self._on_line(site, ast.stmt)])
+
+    def definition(self, told: Event) -> Found:
+        module, (_, line) = self._module(told["at"][0]), told["at"]
+        if module is None:
+            return self._first(told["at"], [])
+        name = told["name"].replace(".<locals>", "")
+        kinds = Def if told.get("is_function") else ast.ClassDef
+        named: list[Any] = [
+            node for node in module.scope if isinstance(node, kinds) and node.name == name.rpartition(".")[2]
+        ]
+        if name == "<lambda>":
+            named = exact = self._on_line(told["at"], ast.Lambda)
+            # A lambda's body may hold another, so the innermost is meant.
+            inner = [node for node in named if _holds(node.body, told["inside"])][-1:]
+        elif told.get("is_function"):
+            exact = inner = [node for node in named if (node.decorator_list or [node])[0].lineno == line]
+        else:
+            exact = [node for node in named if _qualified_name(module, node) == name]
+            inner = [node for node in exact for at in told["inside"] if node.lineno <= at <= node.end_lineno]
+        best = inner or exact
+        found = self._first(told["at"], best or named)
+        return found if len(best) == 1 else Found(found.location, module)
+
+    def stored(self, holder: Event) -> Found | None:
+        """Where a class gives the attribute its value."""
+        cls = self.definition(holder)
+        if cls.module is None or cls.node is None:
+            return None
+        stores = [
+            node
+            for node in nodes(cls.node, ast.Attribute)
+            if isinstance(node.ctx, ast.Store) and node.attr == holder["attribute"]
+        ]
+        # `self.file = None` is not what opened it.
+        giving = [node for node in stores if not isinstance(cls.module.value_of(node), ast.Constant)]
+        if not stores:
+            return None
+        found = _found(cls.module, (giving or stores)[0])
+        return found if len(giving) == 1 else Found(found.location, cls.module)
+
+    def iterations(self, loader: Found, started: Sequence[Any] | None) -> list[Location]:
+        """A run shows only the first start, so there are none unless the source shows all the others."""
+        module, call = loader.module, loader.node
+        if module is None or call is None or not started or self._module(started[0]) is not module:
+            return []
+        uses: Sequence[Any] = [call]
+        targets = getattr(module.parent[call], "targets", [])
+        if len(targets) == 1 and isinstance(targets[0], ast.Name):
+            named = module.uses(targets[0].id, module.owner_of(targets[0]))
+            uses = [use for use in named if use is not targets[0] and not _only_asks(module, use)]
+        is_seen = any(module.statement(use).lineno <= started[1] <= use.end_lineno for use in uses)
+        if is_seen and all(_is_iterated(module, use) for use in uses):
+            return [_found(module, use).location for use in uses]
+        return []
+
+    def _module(self, file: str) -> Module | None:
+        if file not in self._modules:
+            try:
+                self._modules[file] = Module(read_document(stored_path(file), self._overlays))
+            except Unreadable:
+                self._modules[file] = None
+        return self._modules[file]
+
+    def _on_line(self, at: Sequence[Any], kind: type[ast.stmt | ast.expr]) -> list[Any]:
+        """From the outside in."""
+        module = self._module(at[0])
+        everything = ast.walk(module.tree) if module else ()
+        return [node for node in everything if isinstance(node, kind) and node.lineno == at[1]]
+
+    def _first(self, at: Sequence[Any], candidates: Sequence[ast.AST]) -> Found:
+        if candidates and (module := self._module(at[0])):
+            return _found(module, candidates[0])
+        line = max(at[1], 1)
+        return Found(Location(stored_path(at[0]), None, line, 1, line, 1))
+
+
+def _found(module: Module, node: ast.AST) -> Found:
+    start, end = (
+        module.name_span(node) if isinstance(node, Definition) else (module.start(node), module.end(node))
+    )
+    if isinstance(node, ast.stmt):
+        end = min(end, module.line_end(start) - 1)
+    return Found(module.locate(start, end), module, node)
+
+
+def _maker(stored: Found | None, view: str | None) -> Found | None:
+    """The one expression that can have made the stored value. `view` is the method that makes a dict view."""
+    if stored is None or stored.module is None or stored.node is None:
+        return None
+    module = stored.module
+    pending = [module.value_of(stored.node)]
+    makers = []
+    for value in pending:
+        if isinstance(value, ast.Name) and module.owner_of(value) is module.scope[stored.node]:
+            pending += [
+                found for found in map(module.value_of, module.binders_of(value)) if found not in pending
+            ]
+        elif value is not None and parts_of(value):
+            pending += parts_of(value)
+        elif not isinstance(value, ast.Constant):
+            makers.append(value)
+    if view and module.value_of(stored.node) not in makers and None not in makers:
+        makers = [maker for maker in makers if maker and last_name(maker) == view]
+    if len(makers) != 1 or not isinstance(makers[0], ast.Call | ast.Subscript):
+        return None
+    return _found(module, makers[0]) if view in (None, last_name(makers[0])) else None
+
+
+def _holds(node: ast.expr, span: Sequence[int]) -> bool:
+    if not span:
+        return False
+    line, end_line, column, end_column = span
+    end = (node.end_lineno or 0, node.end_col_offset or 0)
+    return (node.lineno, node.col_offset) <= (line, column) and (end_line, end_column) <= end
+
+
+def _qualified_name(module: Module, node: Definition) -> str:
+    outer = [parent.name for parent in module.ancestors(node) if isinstance(parent, Definition)]
+    return ".".join([*reversed(outer), node.name])
+
+
+def _only_asks(module: Module, use: ast.AST) -> bool:
+    return last_name(module.parent[use]) in ("len", "dataset", "sampler", "batch_size")
+
+
+def _is_iterated(module: Module, use: ast.AST) -> bool:
+    parent = module.parent[use]
+    return getattr(parent, "iter", None) is use or (
+        isinstance(parent, ast.Call) and last_name(parent) in _ITERATING
+    )
