@@ -28,6 +28,7 @@ from copyreg import hide
 _NAMES = {"np": np, "torch": torch, "F": torch.nn.functional, "nn": torch.nn, "random": random}
 _TYPES = {"int32": "int", "int64": "int", "float16": "half"}
 _CHUNK = 60
+HAS_GPU = torch.cuda.is_available()
 
 
 @functools.lru_cache(maxsize=1000)
@@ -35,10 +36,15 @@ def _compiled(source):
     return compile(source, "example", "exec")
 
 
+def with_a_gpu():
+    """Where there is none, fake tensors stand in."""
+    return contextlib.nullcontext() if HAS_GPU else FakeTensorMode(allow_non_fake_inputs=True)
+
+
 def run(source, **names):
-    """What a program prints. Fake tensors stand in wherever it names "cuda"."""
+    """What a program prints."""
     printed = []
-    mode = FakeTensorMode(allow_non_fake_inputs=True) if "cuda" in source else contextlib.nullcontext()
+    mode = with_a_gpu() if "cuda" in source else contextlib.nullcontext()
     known = {**_NAMES, **names, "hide": lambda value: value, "print": lambda *values: printed.extend(values)}
     with warnings.catch_warnings(), mode:
         warnings.simplefilter("ignore")

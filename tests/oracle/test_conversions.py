@@ -1,4 +1,4 @@
-"""Which calls need a tensor on the CPU. A meta tensor refuses NumPy by the same check as a GPU's does."""
+"""Which calls need a tensor on the CPU. Without a GPU, a meta tensor refuses NumPy by the same check."""
 
 import pytest
 from belief import believe
@@ -42,14 +42,14 @@ def is_reported(call):
 
 
 def run(call):
-    pytest.importorskip("torch"), pytest.importorskip("sklearn")
-    exec(HEAD + call, {"DEVICE": "meta"})
+    pytest.importorskip("sklearn")
+    exec(HEAD + call, {"DEVICE": "cuda" if pytest.importorskip("torch").cuda.is_available() else "meta"})
 
 
 @pytest.mark.parametrize("call", REFUSED)
 def test_what_is_reported_raises(call):
     assert is_reported(call)
-    with pytest.raises(TypeError, match=r"can't convert meta device type tensor to numpy"):
+    with pytest.raises(TypeError, match=r"can't convert (meta|cuda:0) device type tensor to numpy"):
         run(call)
 
 

@@ -1,4 +1,4 @@
-"""What dllint believes of each layer and loss, against torch. Devices are those of fake tensors."""
+"""What dllint believes of each layer and loss, against torch. Without a GPU, its tensors are fake."""
 
 import inspect
 
@@ -11,6 +11,9 @@ from dllint.libraries.torch.layers import LAYERS
 from dllint.libraries.torch.losses import LOSSES, OTHERS
 
 torch = pytest.importorskip("torch")
+
+from array_claims import with_a_gpu  # noqa: E402
+
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 HEADER = "import torch\nfrom torch import nn\n"
@@ -86,8 +89,8 @@ def inputs(call, shapes, devices, dtype="float32"):
     )
 
 
-def raises(source, *, fake=False):
-    with torch._subclasses.FakeTensorMode() if fake else torch.no_grad():
+def raises(source):
+    with with_a_gpu() if "cuda" in source else torch.no_grad():
         try:
             exec(source, {})
         except RuntimeError:
@@ -134,7 +137,7 @@ def test_inputs_that_are_said_to_be_on_the_wrong_device_are():
             source = f"{made}layer({inputs(call, shapes, devices)})"
             is_said = "LDR401" in codes(source)
             assert is_said == (left < len(shapes)), source
-            assert not is_said or raises(source, fake=True), source
+            assert not is_said or raises(source), source
             said += is_said
     assert said > 5
 
@@ -162,7 +165,7 @@ def test_a_loss_needs_its_operands_on_one_device(cls, function):
         for call in (f"nn.{cls}({weights})({operands})", f"nn.functional.{function}({operands}, {weights})"):
             is_mixed = "cpu" in (target, weight)
             assert ("LDR402" in codes(HEADER + call)) == is_mixed, call
-            assert not is_mixed or raises(HEADER + call, fake=True), call
+            assert not is_mixed or raises(HEADER + call), call
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -174,4 +177,4 @@ def test_another_library_s_loss_moves_nothing(name):
     if package.startswith("monai"):
         operands = "torch.rand(2, 2, 4, device='cuda'), torch.rand(2, 2, 4)"
     source = f"{HEADER}from {package} import {cls}\n{cls}()({operands})"
-    assert "LDR402" in codes(source) and raises(source, fake=True)
+    assert "LDR402" in codes(source) and raises(source)

@@ -1,7 +1,7 @@
 """Random chains of tensor operations: whenever dllint says that one raises, it does.
 
-DLLINT_TEST_CHAINS sets how many; `-s` shows the figures. Real CPU tensors judge the types, and fake ones the
-devices.
+DLLINT_TEST_CHAINS sets how many; `-s` shows the figures. Real CPU tensors judge the types, and the devices
+are judged by a GPU, or else by fake tensors.
 """
 
 import os
@@ -85,7 +85,7 @@ LAYERS = [
     *("nn.Linear(4, 4)({a})", "nn.Linear(4, 4).to('cuda')({a})", "nn.ReLU()({a})"),
     "nn.Sequential(nn.Linear(4, 4).to('cuda'), nn.Tanh()).to('cuda')({a})",
 ]
-_DEVICE_ERROR = re.compile(r"same device|Mismatching .* device|Device Propagation")
+_DEVICE_ERROR = re.compile(r"same device|Mismatching .* device|Device Propagation|should be either on cpu")
 _RULES = ("LDR401", "LDR402", "LDR404", "LDR407")
 
 
