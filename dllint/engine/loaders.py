@@ -27,6 +27,7 @@ from dllint.syntax.tree import Call, spelling, walk
 _FAILING_UNDER_SPAWN = ("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106", "LDR107")
 _FAILING_ANYWHERE = ("LDR202", "LDR203", "LDR204", "LDR501", "LDR502")
 CODES = _FAILING_UNDER_SPAWN + _FAILING_ANYWHERE
+NOT_REACHED = "the analysis did not reach it"
 _MAX_REASONS = 5
 
 
@@ -163,11 +164,7 @@ def loader_calls(reader: Reader, path: str, own_classes: Sequence[str]) -> list[
             if not piece.is_unclosed:
                 found.append((Site(path, piece.address, UNPARSED), not_read(reader, piece, problem)))
             continue
-        found += [
-            (site_of(call), "the analysis did not reach it")
-            for call in calls
-            if spelling(call.function) in names
-        ]
+        found += [(site_of(call), NOT_REACHED) for call in calls if spelling(call.function) in names]
     return found
 
 

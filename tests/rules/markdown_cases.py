@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 
 _FENCE_OR_HEADING = re.compile(
-    r"^```(?P<info>.*)\n(?P<body>(?:.*\n)*?)```$|^## (?P<heading>.+)$", re.MULTILINE
+    r"^```(?P<info>.*)\n(?P<body>(?:.*\n)*?)```$|^## (?P<heading>.+)$|^(?P<unreached>Not reached: .)",
+    re.MULTILINE,
 )
 _MARK = re.compile(r"\s*#\s*expect\b:?(.*)$")
 _EXPECTATION = re.compile(r'\s*(LDR\d{3})(?: (error|warning))?(?: "([^"]+)")?\s*')
@@ -28,6 +29,8 @@ class Case:
     files: dict = field(default_factory=dict)
     expectations: list = field(default_factory=list)
     source_at: dict = field(default_factory=dict)
+    # It is silent because the analysis does not come to its sink.
+    is_unreached: bool = False
 
     def add(self, info, body, prelude):
         language, *words = info.split() or [""]
@@ -69,6 +72,8 @@ def read_cases(text):
     for match in _FENCE_OR_HEADING.finditer(text):
         if match["heading"]:
             cases.append(Case(match["heading"]))
+        elif match["unreached"]:
+            cases[-1].is_unreached = True
         elif cases:
             cases[-1].add(match["info"], match["body"], prelude)
         else:

@@ -105,7 +105,7 @@ def with_prose(tree, chance):
 def with_padding(tree, chance):
     for function in _of(tree, _FUNCTIONS):
         lines = [
-            f"count{number} = {number} * 2 + len('{'x' * 60}')" for number in range(chance.randrange(40, 60))
+            f"count{number} = {number} * 2 + len('{'x' * 260}')" for number in range(chance.randrange(10, 20))
         ]
         function.body[:0] = ast.parse("\n".join(lines)).body
 

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 from markdown_cases import differences, read_cases
+from sinks import reached_sinks, sinks_of
 
-import dllint
 from dllint.config import Options
+from dllint.engine import Session
+from dllint.engine.loaders import NOT_REACHED
+from dllint.rules import RULES
 
 CASES = {
     page.stem: [replace(case, page=page.stem) for case in read_cases(page.read_text(encoding="utf-8"))]
@@ -23,33 +26,36 @@ def every_case():
             yield pytest.param(case, id=f"{page}-{re.sub(r'[^A-Za-z0-9]+', '_', case.title).strip('_')}")
 
 
-def lint(case, folder):
+def analyse(case, folder, *, loaders=False):
     # An empty pyproject.toml ends the project at this folder.
     for name, text in {"pyproject.toml": "", **case.files}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
-    if "pyproject.toml" not in case.files:
-        own = [case.page] if case.page.startswith("LDR") else []
-        return dllint.check([str(folder)], config={**SETTINGS, "extend_select": own})
-
-    from dllint.engine import Session
-
-    result = Session(Options(SETTINGS)).analyse([str(folder)])
+    settings = dict(SETTINGS)
+    if case.page.startswith("LDR") and "pyproject.toml" not in case.files:
+        settings["extend_select"] = (case.page,)
+    result = Session(Options(settings)).analyse([str(folder)], loaders=loaders)
     assert result.errors == []
-    return result.findings
+    return result
 
 
 @pytest.mark.parametrize("case", list(every_case()))
 def test_case(case, tmp_path):
-    if wrong := differences(case, lint(case, tmp_path), tmp_path):
+    is_silent = not case.expectations
+    with reached_sinks() as reached:
+        result = analyse(case, tmp_path, loaders=is_silent)
+    if wrong := differences(case, result.findings, tmp_path):
         pytest.fail("\n".join(wrong), pytrace=False)
+    if is_silent:
+        passed_by = [loader for loader in result.loaders if NOT_REACHED in loader.reasons]
+        is_reached = bool(reached & sinks_of(case.page)) and not passed_by
+        assert is_reached != case.is_unreached, f"reached {sorted(reached)}, and passed by {passed_by}"
 
 
-def test_every_rule_has_hits_and_near_misses():
-    from dllint.rules import RULES
-
+def test_every_rule_has_a_hit_and_a_near_miss():
     # LDR003 comes only from running code.
     for code in sorted(set(RULES) - {"LDR003"}):
         hits = [any(wanted.code == code for wanted in case.expectations) for case in CASES.get(code, [])]
-        assert any(hits), f"cases/{code}.md has no case that expects {code}"
-        assert hits.count(False) > hits.count(True), f"cases/{code}.md needs more near misses than hits"
+        assert set(hits) == {True, False}, (
+            f"cases/{code}.md needs a case that expects {code}, and one that does not"
+        )

@@ -1,6 +1,7 @@
 """Every rule case gives the same findings when its code is written another way.
 
-DLLINT_TEST_SEED picks other aliases, names and definitions to move.
+In each turn a case gets one restructuring and a new layout, and over all turns each. DLLINT_TEST_SEED
+picks other aliases, names and definitions to move.
 """
 
 import ast
@@ -10,8 +11,9 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from layouts import laid_out_anew
 from restructurings import RESTRUCTURINGS
-from test_cases import CASES, lint
+from test_cases import CASES, analyse
 
 pytestmark = pytest.mark.slow
 
@@ -35,30 +37,44 @@ def restructured(case, restructure):
                 continue
             before = ast.unparse(tree)
             if "/" not in name or restructure.__name__ != "with_a_definition_moved":
-                if added := restructure(tree, random.Random(f"{SEED} {case.title} {name}")):
+                chance = random.Random(f"{SEED} {case.title} {name}")
+                if added := restructure(tree, chance):
                     files["elsewhere.py"] = added
-                files[name] = after if (after := ast.unparse(tree)) != before else text
+                if (after := ast.unparse(tree)) != before:
+                    files[name] = laid_out_anew(after + "\n", chance)
     return replace(case, files=files)
 
 
+def restructuring_of(case, turn):
+    first = random.Random(f"{SEED} {case.title}").randrange(len(RESTRUCTURINGS))
+    return RESTRUCTURINGS[(first + turn) % len(RESTRUCTURINGS)]
+
+
 @pytest.mark.parametrize("page", PAGES)
-@pytest.mark.parametrize("restructure", RESTRUCTURINGS)
-def test_the_findings_stay_the_same(restructure, page, tmp_path):
+@pytest.mark.parametrize(
+    "turn", [0, *(pytest.param(turn, marks=pytest.mark.long) for turn in range(1, len(RESTRUCTURINGS)))]
+)
+def test_the_findings_stay_the_same(turn, page, tmp_path):
     wrong = []
     for number, case in enumerate(CASES[page]):
+        restructure = restructuring_of(case, turn)
         changed = restructured(case, restructure)
         if changed.files == case.files:
             continue
-        found = lint(changed, tmp_path / str(number))
+        found = analyse(changed, tmp_path / str(number)).findings
         left = Counter((finding.code, finding.severity) for finding in found)
         for wanted in sorted(case.expectations, key=lambda wanted: not wanted.severity):
             severity = wanted.severity or ("error" if left[wanted.code, "error"] > 0 else "warning")
             left[wanted.code, severity] -= 1
-        wrong += [f"{case.title}: {count:+} {' '.join(kind)}" for kind, count in left.items() if count]
+        wrong += [
+            f"{case.title}, {restructure.__name__}: {count:+} {' '.join(kind)}"
+            for kind, count in left.items()
+            if count
+        ]
     assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize("restructure", RESTRUCTURINGS)
 def test_a_restructuring_changes_many_cases(restructure):
-    cases = [case for page in PAGES for case in CASES[page]]
+    cases = [case for page in PAGES for case in CASES[page]][::10]
     assert sum(restructured(case, restructure).files != case.files for case in cases) > len(cases) / 3

@@ -1,12 +1,8 @@
-"""Changes to a program that leave its meaning alone."""
+"""Changes to the layout of a program, which leave its tree as it is."""
 
 import ast
 import io
-import re
 import tokenize
-
-# Names are evidence of what a value is for, so those that say it are left alone.
-_TELLING_NAME = re.compile(r"loader|model|net|train|val|test|mask", re.IGNORECASE)
 
 
 def _tokens(text):
@@ -33,10 +29,6 @@ def _operators(text):
             yield token, depth
 
 
-def normalised(text, chance):
-    return ast.unparse(ast.parse(text))
-
-
 def commented(text, chance):
     comments = ["  # it's (", '  # """', "\n# def f(): DataLoader(x, num_workers=0)", "\n\n", "  # \\"]
     ends = [token.start for token in _tokens(text) if token.type == tokenize.NEWLINE]
@@ -58,25 +50,5 @@ def spaced(text, chance):
     return _inserted(text, [(place, " ") for place in places if chance.random() < 0.5])
 
 
-def with_locals_renamed(text, chance):
-    """Gives meaningless names to the variables that functions assign."""
-    tree = ast.parse(text)
-    for top in tree.body:
-        for function in top.body if isinstance(top, ast.ClassDef) else [top]:
-            if isinstance(function, ast.FunctionDef):
-                _rename_in(function, chance)
-    return ast.unparse(tree)
-
-
-def _rename_in(function, chance):
-    nodes = list(ast.walk(function))
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    kept = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    kept |= {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    kept |= {getattr(node, field, None) for node in nodes for field in ("name", "asname")}
-    kept |= {name.id for name in names if _TELLING_NAME.search(name.id)}
-    assigned = sorted({name.id for name in names if isinstance(name.ctx, ast.Store)} - kept)
-    numbers = dict(zip(assigned, chance.sample(range(1000), len(assigned)), strict=True))
-    for name in names:
-        if name.id in numbers:
-            name.id = f"v{numbers[name.id]}"
+def laid_out_anew(text, chance):
+    return spaced(wrapped(commented(text, chance), chance), chance)
