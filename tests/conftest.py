@@ -1,9 +1,16 @@
 import sys
+from pathlib import Path
 
 import pytest
 
+# The other files of tests/oracle hold dllint's tables against libraries, which take long to import.
+ALWAYS_RUN_ORACLES = ("test_programs.py", "test_gpu_outcomes.py")
+
 
 def pytest_addoption(parser, pluginmanager):
+    parser.addoption(
+        "--all", action="store_true", help="add the library oracles, and tests that are marked long"
+    )
     parser.addoption(
         "--quick", action="store_true", help="leave out tests that need torch or are marked slow"
     )
@@ -13,8 +20,20 @@ def pytest_addoption(parser, pluginmanager):
         sys.modules.update(torch=None, torchvision=None)
 
 
+def pytest_ignore_collect(collection_path, config):
+    is_an_oracle = collection_path.parent == Path(__file__).with_name("oracle")
+    if is_an_oracle and collection_path.name not in ALWAYS_RUN_ORACLES and not config.getoption("all"):
+        return True
+    return None
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    unwanted = set()
     if config.getoption("quick"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        unwanted.add("slow")
+    if not config.getoption("all"):
+        unwanted.add("long")
+    is_wanted = {item: unwanted.isdisjoint(mark.name for mark in item.iter_markers()) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
+    items[:] = [item for item in items if is_wanted[item]]

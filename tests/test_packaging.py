@@ -19,7 +19,7 @@ ENVIRONMENT = {
     name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GIT_"))
 }
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def attempt(*command, folder=None):

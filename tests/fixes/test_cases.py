@@ -61,10 +61,8 @@ def test_other_layouts_get_the_same_fix(case, tmp_path):
     def windows(text):
         return ("\ufeff" + text.rstrip("\n").replace("\n", "\r\n")).encode()
 
-    plain, other = (
-        save(tmp_path, case.source, "a/train.py"),
-        save(tmp_path, windows(case.source), "b/train.py"),
-    )
-    fix(plain)
-    fix(other)
-    assert other.read_bytes() == windows(plain.read_text(encoding="utf-8"))
+    path = save(tmp_path, windows(case.source))
+    fix(path)
+    after = path.read_text(encoding="utf-8-sig") + "\n"
+    assert short_diff(case.source, after) == case.diff
+    assert path.read_bytes() == windows(after)

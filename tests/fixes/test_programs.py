@@ -16,7 +16,10 @@ METHODS = multiprocessing.get_all_start_methods()
 RUNNABLE = [case for case in FIXED if not {"static", "fork"}.difference(METHODS).intersection(case.marks)]
 HANDLES = [case for case in RUNNABLE if case.name.startswith("handles")]
 
-pytestmark = pytest.mark.skipif(not (find_spec("torch") and find_spec("torchvision")), reason="needs torch")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not (find_spec("torch") and find_spec("torchvision")), reason="needs torch"),
+]
 
 
 @pytest.fixture(scope="module")

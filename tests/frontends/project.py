@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests import warm
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # `open` is at column 41 in code points, 42 in UTF-16 units and 45 in UTF-8 bytes.
@@ -114,11 +116,18 @@ class Project:
             encoding="utf-8" if isinstance(stdin, str) else None,
         )
 
+    def run_module(self, *words, stdin="", folder=".", **variables):
+        if any(name.startswith(("PYTHON", "LC_", "LANG")) for name in variables):
+            # Python reads these as it starts.
+            return self.run(sys.executable, "-m", *words, stdin=stdin, folder=folder, **variables)
+        options = {"cwd": self.root / folder, "env": environment(**variables), "text": isinstance(stdin, str)}
+        return warm.LINTER.run(["-m", *words], input=stdin, **options)
+
     def dllint(self, *arguments, **options):
-        return self.run(sys.executable, "-m", "dllint", *arguments, **options)
+        return self.run_module("dllint", *arguments, **options)
 
     def flake8(self, *arguments, **options):
-        return self.run(sys.executable, "-m", "flake8", "--select=LDR", *arguments, **options)
+        return self.run_module("flake8", "--select=LDR", *arguments, **options)
 
     def findings(self, *arguments, **options):
         done = self.dllint(*arguments, "--output-format", "json", **options)

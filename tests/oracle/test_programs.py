@@ -13,10 +13,18 @@ import dllint
 
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "oracle"
 NAMES = sorted(folder.name for folder in PROGRAMS.glob("LDR*"))
-NEEDS_A_GPU = ("LDR401", "LDR402", "LDR403", "LDR404", "LDR409")
-NEEDS_FORK = ("LDR108",)
-# LDR109 needs a GPU in a forked worker; the others are about source text or come only from `verify`.
-WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003", "LDR109"}
+NEEDS_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404", "LDR409")
+# One for each of the five core checks. Their workers are new interpreters, just as a user's are.
+CORE = (
+    "LDR101_lambda_collate",
+    "LDR103_hdf5_in_helper",
+    "LDR201_no_index",
+    "LDR301_normalize_in_training_only",
+    "LDR401_input_left_on_cpu",
+)
+NEEDS_FORK = ("LDR108", "LDR109")
+# These are about source text, or come only from `verify`.
+WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003"}
 
 
 def findings_in(program, folder):
@@ -38,11 +46,21 @@ def marks_in(program):
 @pytest.fixture
 def run(run_program, tmp_path):
     def run_fixture(program):
-        return run_program(
-            program, "fork" if program.parent.name.startswith(NEEDS_FORK) else "spawn", tmp_path
-        )
+        """Its status and output: with the pretended GPU if it needs one, and then with any real one."""
+        name = program.parent.name
+        method = "fork" if name.startswith(NEEDS_FORK) else "spawn"
+        options = ["cold-workers"] if name in CORE else []
+        if name.startswith(NEEDS_A_GPU):
+            yield run_program(program, method, tmp_path, *options, "pretended-gpu")
+        if not name.startswith(NEEDS_A_GPU) or pytest.importorskip("torch").cuda.is_available():
+            yield run_program(program, method, tmp_path, *options)
 
     return run_fixture
+
+
+@pytest.mark.parametrize("name", CORE)
+def test_a_core_program_has_workers(name):
+    assert all("num_workers=1" in path.read_text() for path in (PROGRAMS / name).glob("*.py"))
 
 
 def test_every_rule_has_a_program():
@@ -66,16 +84,14 @@ def test_corrected_program_is_not_flagged(name, tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_faulty_program_fails_as_predicted(name, run):
-    if name.startswith(NEEDS_A_GPU) and not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("devices can only differ where there is a GPU")
     program = PROGRAMS / name / "faulty.py"
     prediction = re.search(r"^# fails with: (.+)$", program.read_text(), re.MULTILINE)[1]
-    status, output = run(program)
-    assert status != 0, output
-    assert re.search(prediction, output), output
+    for status, output in run(program):
+        assert status != 0, output
+        assert re.search(prediction, output), output
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_corrected_program_runs(name, run):
-    status, output = run(PROGRAMS / name / "corrected.py")
-    assert status == 0, output
+    for status, output in run(PROGRAMS / name / "corrected.py"):
+        assert status == 0, output

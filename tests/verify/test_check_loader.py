@@ -18,6 +18,8 @@ import dllint
 
 LINES = Path(__file__).read_text().splitlines()
 SET_BY_THE_TEST = None
+# A forked worker starts at once, so little of the time limit need be left for that.
+SECONDS_TO_HANG = 6 if sys.platform == "linux" else 25
 pytestmark = pytest.mark.filterwarnings("error::dllint.NotTriedWarning")
 
 
@@ -185,7 +187,7 @@ def test_a_global_that_only_this_process_has(monkeypatch):
 
 
 def test_a_worker_that_hangs_is_reported_where_it_waits():
-    error = failure(Rows("hangs"), timeout=25)
+    error = failure(Rows("hangs"), "fork" if sys.platform == "linux" else "spawn", timeout=SECONDS_TO_HANG)
     assert list(culprits(error)) == ["the wait"]
     assert "gave no batch" in str(error)
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests import warm
 from tests.verify.tools import write
 
 UNGUARDED = """
@@ -123,13 +124,17 @@ def test_forked():
 
 
 def python(folder, files, *words):
+    return warm.TORCH.run(words, cwd=write(folder, files))
+
+
+def new_python(folder, files, *words):
     command = [sys.executable, *words]
     return subprocess.run(command, cwd=write(folder, files), capture_output=True, text=True, timeout=300)
 
 
 @pytest.mark.parametrize("words", [["-I", "train.py"], ["-m", "train", "--no-fork"]])
 def test_a_script_without_a_guard_is_not_run_again(tmp_path, words):
-    run = python(tmp_path, {"train.py": UNGUARDED}, *words)
+    run = new_python(tmp_path, {"train.py": UNGUARDED}, *words)
     assert (run.returncode, run.stderr) == (0, "")
     assert "train.py:32: dllint.check_loader(" in run.stdout
     assert run.stdout.count("`collate_fn` is a lambda") == run.stdout.count("passed") == 1
@@ -170,5 +175,5 @@ def test_without_the_flag_pytest_loads_next_to_nothing(tmp_path):
             names = ("pytest_plugin", "config", "finding", "paths", "version")
             assert loaded == {f"dllint.{name}" for name in names}
     """
-    run = python(tmp_path, {"test_idle.py": test}, "-m", "pytest")
+    run = new_python(tmp_path, {"test_idle.py": test}, "-m", "pytest")
     assert run.returncode == 0 and "dllint tried" not in run.stdout, run.stdout

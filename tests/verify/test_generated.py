@@ -13,6 +13,7 @@ import pytest
 from tests.verify.generated import program
 from tests.verify.tools import write
 
+pytestmark = pytest.mark.long
 SEEDS = range(*map(int, os.environ.get("DLLINT_TEST_RUNS", "0-8").split("-")))
 WAYS = ("verify", "loaders", "check_loader", "pytest")
 SUITE = "import main\n\ndef test_it():\n    main.main()\n"

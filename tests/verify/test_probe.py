@@ -14,7 +14,6 @@ from tests.verify.tools import PYTHON
 
 PROBE = Path(dllint.verify.__file__).parent / "probe"
 SETUP = "x = torch.ones(2, 4); g = x.cuda(); y = torch.zeros(2, dtype=torch.long)"
-# By CUDA's rules. No GPU has checked them here.
 WORKS = [
     "nn.Linear(4, 2).cuda()(g).sum().backward()",
     "nn.LSTM(4, 2).cuda()(g[None])",

@@ -6,9 +6,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import dllint
 from dllint.config import Settings
-from dllint.verify import verify
+from dllint.verify import program, verify
+from tests import warm
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Another interpreter with torch, to run the probe in: see docs/verify.md.
@@ -29,10 +32,23 @@ def in_slices(findings, timeout=TIMEOUT, keep=None):
 
 
 def in_program(findings, script, *arguments, timeout=TIMEOUT):
+    """The program starts with torch imported. Its spawned workers do not."""
     command = [PYTHON, str(script), *arguments]
-    return verify(
-        findings, command=command, python=None, timeout=timeout, keep=None, settings=Settings()
-    ).findings
+    with pytest.MonkeyPatch.context() as patch:
+        if warm.CAN_FORK and sys.executable == PYTHON:
+            patch.setattr(program, "launcher", warm_launcher)
+        verified = verify(
+            findings, command=command, python=None, timeout=timeout, keep=None, settings=Settings()
+        )
+    return verified.findings
+
+
+def warm_launcher(command, environment):
+    def launch(variables, log):
+        with open(os.devnull, "rb") as nothing, open(log, "ab") as output:
+            return warm.TORCH.start(command[1:], None, environment | variables, [nothing, output, output])
+
+    return launch
 
 
 def write(folder, files):

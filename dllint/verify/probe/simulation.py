@@ -24,6 +24,7 @@ _MARK = "_dllint_on_device"
 _CUDA = torch.device("cuda", 0)
 _MISMATCH = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
 _BAD_FORK = "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, you must use the 'spawn' start method"  # noqa: E501
+_LENGTHS = "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor"
 
 # CUDA's kernels take some arguments of these from the CPU.
 _MIXING = (
@@ -36,8 +37,25 @@ _MIXING = (
     "ctc_loss",
     "_has_",
     "set_",
+    "fill",
 )
-_INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
+_PUTTING = ("index_put", "index_put_", "_index_put_impl_")
+# Most kernels take a number that is a tensor on the CPU. These do not.
+_STRICT = ("cat", "stack", "index_select", "mse_loss", "nll_loss_forward", "normal")
+# Their tensors only give sizes and values, and say nothing of where the result goes.
+_FACTORIES = (
+    "arange",
+    "empty",
+    "eye",
+    "full",
+    "linspace",
+    "ones",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
+    "zeros",
+)
 _UNCHECKED_CALLS = ("backward", "grad", "ctc_loss", "__repr__", "__format__", "__deepcopy__", "__reduce_ex__")
 
 
@@ -130,6 +148,8 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _type(tensor: Any, dtype: Any = None, *rest: Any, **keywords: Any) -> Any:
+    if dtype is None and _is_marked(tensor):
+        return tensor.type().replace("torch.", "torch.cuda.")
     if dtype is None or isinstance(dtype, torch.dtype):
         return NotImplemented
     name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
@@ -140,6 +160,12 @@ def _numpy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
     if _is_marked(tensor) and not keywords.get("force"):
         _on_fault(TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first."))
     return NotImplemented
+
+
+def _pinned(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+    if _is_marked(tensor):
+        _on_fault(RuntimeError(f"cannot pin '{_type(tensor)}' only dense CPU tensors can be pinned"))
+    return tensor
 
 
 def _gradient(tensor: Any) -> Any:
@@ -154,7 +180,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "type": _type,
     "numpy": _numpy,
     "__array__": _numpy,
-    "pin_memory": lambda tensor, *rest, **keywords: tensor,
+    "pin_memory": _pinned,
     "record_stream": lambda tensor, stream: None,
     "get_device": lambda tensor: 0 if _is_marked(tensor) else -1,
 }
@@ -180,6 +206,10 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
         if device is not None and name != "_parse_to" and (_wants_device(device) or str(device) == "cpu"):
             made = function(*arguments, **{**keywords, "device": "cpu"})
             return self._placed(made, _wants_device(device), _tensors(arguments))
+        if name in _FACTORIES and "out" not in keywords:
+            return _mark(function(*arguments, **keywords), False)
+        if name == "_pack_padded_sequence" and _is_marked(arguments[1]):
+            _on_fault(RuntimeError(_LENGTHS))
         marked = any(map(_is_marked, _tensors((arguments, keywords))))
         with (
             _setting("on_device", marked),
@@ -188,8 +218,10 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
             result = function(*arguments, **keywords)
         if marked and name in ("new", "new_tensor", "__deepcopy__", "grad"):
             _mark(result)
-        if name == "_pack_padded_sequence":
+        if name in ("_pack_padded_sequence", "_pad_packed_sequence"):
             _mark(result[1], False)
+        if name in ("ctc_loss", "pad_sequence"):
+            _mark(result, _is_marked(_tensors((arguments, keywords))[0]))
         return result
 
     def _placed(self, made: Any, on_device: bool, inputs: list[Any]) -> Any:
@@ -226,12 +258,19 @@ class _Checks(TorchDispatchMode):  # type: ignore[misc]
 
 
 def _check(name: str, inputs: list[Any], marks: list[bool]) -> None:
-    if name in _INDEXING and marks[0]:
-        # Indices may be anywhere, but values that are put must be on the device.
-        pairs = [(inputs[-1], marks[-1])] if name != "index" else []
+    """Some of the inputs are on the device."""
+    if name in _PUTTING:
+        # Indices may be anywhere, and so may a single value.
+        is_fault = inputs[-1].dim() > 0 and marks[-1] != marks[0]
+    elif name == "index":
+        is_fault = not marks[0]
+    elif name.endswith("_") and not marks[0]:
+        is_fault = True
     else:
-        pairs = list(zip(inputs, marks))
-    if any(not mark and tensor.dim() > 0 and tensor.numel() > 0 for tensor, mark in pairs):
+        is_fault = any(
+            not mark and (tensor.dim() > 0 or name in _STRICT) for tensor, mark in zip(inputs, marks)
+        )
+    if is_fault:
         _on_fault(RuntimeError(_MISMATCH))
 
 
