@@ -1,4 +1,4 @@
-"""The editor's open documents at one moment, as the engine's overlays."""
+"""The editor's folders and open documents at one moment, the latter as the engine's overlays."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class Snapshot:
         self.buffers: dict[str, Buffer] = {}
         self.overlays: dict[str, str] = {}
         self._speller = Speller()
+        folders = (to_fs_path(folder.uri) for folder in workspace.folders.values())
+        self.folders = [self._speller.stored_path(folder) for folder in folders if folder]
         for notebook in workspace.notebook_documents.values():
             self._add_notebook(notebook, workspace)
         for document in workspace.text_documents.values():
@@ -43,6 +45,9 @@ class Snapshot:
 
     def buffer_at(self, path: str, cell: int | None) -> Buffer | None:
         return self._by_place.get((path, cell))
+
+    def is_open(self, path: str) -> bool:
+        return path in self.overlays or (is_notebook(path) and path + ".py" in self.overlays)
 
     def uri(self, path: str, cell: int | None) -> str:
         """The editor's own spelling of it, where the document is open."""

@@ -1,9 +1,10 @@
-"""pygls's documents, put right in the two places where they would misplace a ranged edit."""
+"""pygls's documents, put right where they would misplace a ranged edit, or fail on a closed document."""
 
 from __future__ import annotations
 
 import io
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 from lsprotocol import types
 from pygls.workspace import TextDocument, Workspace
@@ -26,6 +27,18 @@ class _Document(TextDocument):
 
 
 class ExactWorkspace(Workspace):
+    """Ignores a change to what is not open. VS Code sends one when it reverts a file that it has closed."""
+
+    def update_text_document(
+        self, text_doc: types.VersionedTextDocumentIdentifier, change: types.TextDocumentContentChangeEvent
+    ) -> None:
+        if unquote(text_doc.uri) in self.text_documents:
+            super().update_text_document(text_doc, change)
+
+    def update_notebook_document(self, params: types.DidChangeNotebookDocumentParams) -> None:
+        if self.get_notebook_document(notebook_uri=params.notebook_document.uri) is not None:
+            super().update_notebook_document(params)
+
     def _create_text_document(
         self,
         doc_uri: str,

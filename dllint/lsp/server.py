@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,19 +11,24 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from dllint.config import Options
-from dllint.lsp.buffers import Buffer, Snapshot
-from dllint.lsp.checker import Checker, Outcome
+from dllint.lsp import watching
+from dllint.lsp.background import Background, Request, Survey
+from dllint.lsp.buffers import Snapshot
+from dllint.lsp.checker import Checker
 from dllint.lsp.documents import ExactWorkspace
 from dllint.lsp.edits import differences
 from dllint.lsp.hover import rule_hover
-from dllint.lsp.view import View
+from dllint.lsp.outcome import Outcome
+from dllint.lsp.progress import shown_progress
+from dllint.lsp.publisher import Publisher
+from dllint.lsp.view import Dialect, View
 from dllint.report.text import printable
-from dllint.source.decoding import CONFIG_SUFFIXES
 from dllint.version import __version__
 
 _FIX_ALL = "source.fixAll.dllint"
 _NOTEBOOK_FIX_ALL = "notebook.source.fixAll.dllint"
-_WATCHED = ("*.py", "*.ipynb", ".gitignore", *(f"*{suffix}" for suffix in CONFIG_SUFFIXES))
+_FIX_ALL_TITLE = "dllint: fix all that can be fixed"
+_DIAGNOSTIC_MODES = ("workspace", "openFilesOnly")
 _CHANGES = (
     types.TEXT_DOCUMENT_DID_OPEN,
     types.TEXT_DOCUMENT_DID_CHANGE,
@@ -32,11 +38,14 @@ _CHANGES = (
     types.NOTEBOOK_DOCUMENT_DID_CHANGE,
     types.NOTEBOOK_DOCUMENT_DID_SAVE,
     types.NOTEBOOK_DOCUMENT_DID_CLOSE,
-    types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
+    types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS,
 )
-
-# A document's version and its diagnostics.
-_Shown = tuple[int | None, list[types.Diagnostic]]
+# For the editors that do not watch the disk.
+_FILE_OPERATIONS = (
+    types.WORKSPACE_DID_CREATE_FILES,
+    types.WORKSPACE_DID_RENAME_FILES,
+    types.WORKSPACE_DID_DELETE_FILES,
+)
 
 
 class Server(LanguageServer):
@@ -51,13 +60,14 @@ class Server(LanguageServer):
         )
         self.was_shut_down = False
         self._checker = Checker(options, lambda: Snapshot(self.workspace), self._deliver)
-        self._client_pulls = False
-        self._pushed: dict[str, _Shown] = {}
-        self._pulled: dict[str, _Shown] = {}
-        self._failures: list[str] = []
+        self._background = Background(self._deliver_survey, self._progress)
+        self._publisher = Publisher(self)
+        self._checks_workspace = True
+        self._outcome: Outcome | None = None
+        self._survey = Survey()
 
         self._on(types.INITIALIZE, self._initialize)
-        self._on(types.INITIALIZED, self._watch_files)
+        self._on(types.INITIALIZED, self._start)
         self._on(types.SHUTDOWN, self._shut_down)
         self._on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._reconfigure)
         kinds: list[str] = [types.CodeActionKind.QuickFix, _FIX_ALL, _NOTEBOOK_FIX_ALL]
@@ -67,6 +77,10 @@ class Server(LanguageServer):
         self._on(types.TEXT_DOCUMENT_HOVER, self._hover)
         for method in _CHANGES:
             self._on(method, self._changed)
+        self._on(types.WORKSPACE_DID_CHANGE_WATCHED_FILES, self._changed_on_disk)
+        anything = types.FileOperationFilter(types.FileOperationPattern("**/*"), scheme="file")
+        for method in _FILE_OPERATIONS:
+            self._on(method, self._changed, types.FileOperationRegistrationOptions([anything]))
 
     def _on(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
         # pygls sets attributes on a handler, which a bound method does not allow.
@@ -86,26 +100,29 @@ class Server(LanguageServer):
     def _initialize(self, params: types.InitializeParams) -> None:
         # pygls has just made its workspace, and has no setting for the class of its documents.
         self.workspace.__class__ = ExactWorkspace
+        if not self.workspace.folders and self.workspace.root_uri:
+            self.workspace.add_folder(types.WorkspaceFolder(self.workspace.root_uri, "root"))
         # A client that cannot be told to pull again would miss what an edit changes in other files.
-        self._client_pulls = self._supports("text_document.diagnostic") and self._supports(
+        self._publisher.client_pulls = self._supports("text_document.diagnostic") and self._supports(
             "workspace.diagnostics.refresh_support"
         )
-        if self._client_pulls:
+        if self._publisher.client_pulls:
             provider = types.DiagnosticOptions(True, workspace_diagnostics=False, identifier="dllint")
             self._on(types.TEXT_DOCUMENT_DIAGNOSTIC, self._pull, provider)
         self._configure_from(params.initialization_options, "settings")
 
-    def _watch_files(self, params: types.InitializedParams) -> None:
+    def _start(self, params: types.InitializedParams) -> None:
         if self._supports("workspace.did_change_watched_files.dynamic_registration"):
-            watchers = [types.FileSystemWatcher(f"**/{pattern}") for pattern in _WATCHED]
-            options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
+            options = types.DidChangeWatchedFilesRegistrationOptions(watching.WATCHERS)
             registration = types.Registration(
                 "dllint-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options
             )
             self.client_register_capability(types.RegistrationParams([registration]))
+        self._checker.check_again()
 
     def _shut_down(self, params: None) -> None:
         self.was_shut_down = True
+        self._background.stop()
 
     def _reconfigure(self, params: types.DidChangeConfigurationParams) -> None:
         self._configure_from(params.settings, "dllint")
@@ -114,58 +131,59 @@ class Server(LanguageServer):
     def _configure_from(self, holder: object, key: str) -> None:
         settings = holder.get(key) if isinstance(holder, dict) else None
         # Lua has one empty table, which arrives as a list.
-        if isinstance(settings, dict) or settings == []:
-            self._checker.configure({name.replace("-", "_"): value for name, value in dict(settings).items()})
+        if not isinstance(settings, dict) and settings != []:
+            return
+        settings = dict(settings)
+        mode = settings.pop("diagnosticMode", "workspace")
+        if mode not in _DIAGNOSTIC_MODES:
+            modes = " or ".join(map(repr, _DIAGNOSTIC_MODES))
+            self._publisher.show_error(f"`diagnosticMode` must be {modes}, not {mode!r}")
+        self._checks_workspace = mode != "openFilesOnly"
+        self._checker.configure({name.replace("-", "_"): value for name, value in settings.items()})
 
     def _changed(self, params: object) -> None:
         self._checker.invalidate()
 
-    def _view(self, outcome: Outcome) -> View:
+    def _changed_on_disk(self, params: types.DidChangeWatchedFilesParams) -> None:
+        if any(map(watching.matters, params.changes)):
+            self._checker.check_again()
+
+    def _dialect(self) -> Dialect:
         encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
         shows_related = self._supports("text_document.publish_diagnostics.related_information") or (
-            self._client_pulls and self._supports("text_document.diagnostic.related_information")
+            self._publisher.client_pulls and self._supports("text_document.diagnostic.related_information")
         )
-        return View(outcome, encoding, shows_related=shows_related)
+        return Dialect(encoding, shows_related)
 
-    def _is_pulled(self, buffer: Buffer) -> bool:
-        """Clients do not reliably pull for the cells of a notebook."""
-        return self._client_pulls and buffer.cell is None
+    def _view(self, outcome: Outcome) -> View:
+        return View(outcome, self._dialect())
 
     def _deliver(self, outcome: Outcome) -> None:
         if self.was_shut_down:
             return
-        for failure in dict.fromkeys(outcome.failures):
-            if failure not in self._failures:
-                message = f"dllint: {printable(failure)}"
-                self.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
-        self._failures = outcome.failures
-        view = self._view(outcome)
-        buffers = outcome.snapshot.buffers
-        now = {uri: (buffer.version, view.diagnostics(buffer)) for uri, buffer in buffers.items()}
-        self._push({uri: shown for uri, shown in now.items() if not self._is_pulled(buffers[uri])})
-        # The client pulls for a document that it edited. For the others it has to be asked.
-        self._pulled = {uri: old for uri, old in self._pulled.items() if uri in now and now[uri][0] == old[0]}
-        if any(now[uri] != old for uri, old in self._pulled.items()):
-            self.workspace_diagnostic_refresh(None)
+        self._outcome = outcome
+        if self._checks_workspace and outcome.snapshot.folders:
+            self._background.check(Request(self._checker.options, outcome.snapshot, self._dialect()))
+        else:
+            self._background.stop()
+            self._survey = Survey()
+        self._publisher.publish(self._view(outcome), self._survey)
 
-    def _push(self, now: dict[str, _Shown]) -> None:
-        for uri in self._pushed.keys() - now.keys():
-            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
-        for uri, (version, diagnostics) in now.items():
-            if self._pushed.get(uri) != (version, diagnostics):
-                self.text_document_publish_diagnostics(
-                    types.PublishDiagnosticsParams(uri, diagnostics, version)
-                )
-        self._pushed = now
+    def _deliver_survey(self, request: Request, survey: Survey) -> None:
+        assert self._outcome is not None
+        self._survey = survey
+        # In a folder that is no project, an open file is checked with its neighbours alone, which finds less.
+        if request.snapshot is self._outcome.snapshot:
+            self._outcome.add(survey.in_open_files)
+        self._publisher.publish(self._view(self._outcome), survey)
+
+    def _progress(self) -> AbstractContextManager[None]:
+        can_show = self._supports("window.work_done_progress")
+        return shown_progress(self.work_done_progress) if can_show else nullcontext()
 
     async def _pull(self, params: types.DocumentDiagnosticParams) -> types.DocumentDiagnosticReport:
         view = self._view(await self._checker.current())
-        buffer = view.snapshot.buffers.get(params.text_document.uri)
-        diagnostics = []
-        if buffer is not None and self._is_pulled(buffer):
-            diagnostics = view.diagnostics(buffer)
-            self._pulled[buffer.uri] = (buffer.version, diagnostics)
-        return types.RelatedFullDocumentDiagnosticReport(diagnostics)
+        return types.RelatedFullDocumentDiagnosticReport(self._publisher.pull(view, params.text_document.uri))
 
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
         view = self._view(await self._checker.current())
@@ -187,8 +205,14 @@ class Server(LanguageServer):
         if _is_wanted(types.CodeActionKind.QuickFix, only):
             actions += view.quick_fixes(buffer, params.range)
         kind = _NOTEBOOK_FIX_ALL if only and _is_wanted(_NOTEBOOK_FIX_ALL, only) else _FIX_ALL
-        if _is_wanted(kind, only) and self._has_fixes(view, buffer.path):
-            action = types.CodeAction("dllint: fix all that can be fixed", kind=kind, data=buffer.uri)
+        if not _is_wanted(kind, only):
+            return actions
+        failure = view.outcome.unchecked.get(buffer.path)
+        if failure and self._supports("text_document.code_action.disabled_support"):
+            disabled = types.CodeActionDisabled(printable(failure))
+            actions.append(types.CodeAction(_FIX_ALL_TITLE, kind=kind, disabled=disabled))
+        elif self._has_fixes(view, buffer.path):
+            action = types.CodeAction(_FIX_ALL_TITLE, kind=kind, data=buffer.uri)
             resolves = self._capability("text_document.code_action.resolve_support")
             # Editors ask for actions whenever the cursor moves, so the work waits until one is chosen.
             can_wait = not only and resolves is not None and "edit" in resolves.properties

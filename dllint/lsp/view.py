@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lsprotocol import converters, types
 
 from dllint.finding import Edit, Finding
 from dllint.lsp.buffers import Buffer
-from dllint.lsp.checker import Outcome
 from dllint.lsp.edits import suppression
+from dllint.lsp.outcome import Outcome
 from dllint.report.lsp import Translator
 from dllint.report.text import place, printable
 
@@ -19,15 +19,34 @@ _CONVERTER = converters.get_converter()
 _NEVER_SUPPRESSED = ("LDR001", "LDR002")
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """How a client wants its diagnostics."""
+
+    encoding: str
+    shows_related: bool
+
+
 class View:
-    def __init__(self, outcome: Outcome, encoding: str, *, shows_related: bool) -> None:
+    def __init__(self, outcome: Outcome, dialect: Dialect) -> None:
         self.outcome = outcome
         self.snapshot = outcome.snapshot
-        self._translator = Translator(outcome.sources, encoding, outcome.snapshot.uri)
-        self._shows_related = shows_related
+        self._translator = Translator(outcome.sources, dialect.encoding, outcome.snapshot.uri)
+        self._shows_related = dialect.shows_related
 
     def diagnostics(self, buffer: Buffer) -> list[types.Diagnostic]:
         return [self._diagnostic(finding) for finding in self.outcome.findings_in(buffer)]
+
+    def by_file(self) -> dict[str, list[types.Diagnostic]]:
+        """For closed files. The cells of a closed notebook have no address, so its start stands for them."""
+        files: dict[str, list[types.Diagnostic]] = {}
+        for finding in self.outcome.findings:
+            diagnostic = self._diagnostic(finding)
+            if finding.cell is not None:
+                diagnostic.range = types.Range(types.Position(0, 0), types.Position(0, 0))
+                diagnostic.message = f"cell {finding.cell}, line {finding.line}: {diagnostic.message}"
+            files.setdefault(finding.path, []).append(diagnostic)
+        return files
 
     def quick_fixes(self, buffer: Buffer, selection: types.Range) -> Iterator[types.CodeAction]:
         lines = self.outcome.sources.lines(buffer.path, buffer.cell)

@@ -3,8 +3,10 @@
 import asyncio
 import re
 import sys
+import time
 from contextlib import asynccontextmanager
 
+import psutil
 from lsprotocol import types
 from pytest_lsp import client_capabilities, make_test_lsp_client
 
@@ -22,6 +24,13 @@ def capabilities(profile, *, pull=False, markdown=True):
         types.NotebookDocumentSyncClientCapabilities()
     )
     return found
+
+
+async def eventually(holds, describe=str):
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert time.monotonic() < deadline, describe()
+        await asyncio.sleep(0.02)
 
 
 @asynccontextmanager
@@ -55,6 +64,21 @@ class Editor:
         def register(params):
             self.registrations += params.registrations
 
+    @property
+    def process(self):
+        return psutil.Process(self.client._server.pid)
+
+    def configure(self, settings):
+        params = types.DidChangeConfigurationParams({"dllint": settings})
+        self.client.workspace_did_change_configuration(params)
+
+    def change_folders(self, added=(), removed=()):
+        def folders(paths):
+            return [types.WorkspaceFolder(path.as_uri(), path.name) for path in paths]
+
+        event = types.WorkspaceFoldersChangeEvent(folders(added), folders(removed))
+        self.client.workspace_did_change_workspace_folders(types.DidChangeWorkspaceFoldersParams(event))
+
     def uri(self, name):
         return name if ":" in name else self.project.uri(name)
 
@@ -72,13 +96,13 @@ class Editor:
 
     def save(self, name):
         self.project.write({name: self.texts[name]})
-        self.client.text_document_did_save(types.DidSaveTextDocumentParams(self._identifier(name)))
+        self.client.text_document_did_save(types.DidSaveTextDocumentParams(self.identifier(name)))
 
     def close(self, name):
-        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self._identifier(name)))
+        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.identifier(name)))
 
-    def notice(self, name):
-        event = types.FileEvent(self.uri(name), types.FileChangeType.Changed)
+    def notice(self, name, kind=types.FileChangeType.Changed):
+        event = types.FileEvent(self.uri(name), kind)
         self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
 
     def open_notebook(self, name, cells):
@@ -92,6 +116,11 @@ class Editor:
             items.append(types.TextDocumentItem(uri, "markdown" if is_markdown else "python", 0, text))
         document = types.NotebookDocument(self.uri(name), "jupyter-notebook", 0, listed)
         self.client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+
+    def close_notebook(self, name, cells):
+        document = types.NotebookDocumentIdentifier(self.uri(name))
+        params = types.DidCloseNotebookDocumentParams(document, list(map(self.identifier, cells)))
+        self.client.notebook_document_did_close(params)
 
     def change_cells(self, name, changes):
         self.version += 1
@@ -107,8 +136,19 @@ class Editor:
     async def codes(self, name):
         return [diagnostic.code for diagnostic in await self.shown(name)]
 
+    async def expect(self, codes_by_name):
+        """Waits until these are all that has been pushed, as the background gets round to it."""
+
+        def pushed():
+            return {
+                uri: [item.code for item in items] for uri, items in self.client.diagnostics.items() if items
+            }
+
+        expected = {self.uri(name): codes for name, codes in codes_by_name.items()}
+        await eventually(lambda: pushed() == expected, pushed)
+
     async def pull(self, name):
-        params = types.DocumentDiagnosticParams(self._identifier(name))
+        params = types.DocumentDiagnosticParams(self.identifier(name))
         return list(
             (await asyncio.wait_for(self.client.text_document_diagnostic_async(params), PATIENCE)).items
         )
@@ -116,11 +156,11 @@ class Editor:
     async def actions(self, name, line, only=None):
         cursor = types.Position(line, 0)
         context = types.CodeActionContext([], only)
-        params = types.CodeActionParams(self._identifier(name), types.Range(cursor, cursor), context)
+        params = types.CodeActionParams(self.identifier(name), types.Range(cursor, cursor), context)
         return list(await asyncio.wait_for(self.client.text_document_code_action_async(params), PATIENCE))
 
     async def hover(self, name, line, character):
-        params = types.HoverParams(self._identifier(name), types.Position(line, character))
+        params = types.HoverParams(self.identifier(name), types.Position(line, character))
         return await asyncio.wait_for(self.client.text_document_hover_async(params), PATIENCE)
 
     def edited(self, name, action):
@@ -142,5 +182,5 @@ class Editor:
             )
         return data.decode(encoding)
 
-    def _identifier(self, name):
+    def identifier(self, name):
         return types.TextDocumentIdentifier(self.uri(name))

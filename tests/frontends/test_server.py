@@ -38,7 +38,7 @@ async def test_a_diagnostic_has_the_clients_columns_and_the_trail(project, profi
 
 
 async def test_an_unsaved_edit_refreshes_other_files_and_closing_undoes_it(project):
-    async with open_editor(project) as editor:
+    async with open_editor(project, options={"settings": {"diagnosticMode": "openFilesOnly"}}) as editor:
         editor.open("dataset.py")
         editor.open("train.py")
         assert (await editor.codes("dataset.py"), await editor.codes("train.py")) == (["LDR103"], [])
@@ -85,7 +85,7 @@ async def test_the_editors_own_settings(project):
         assert await editor.codes("dataset.py") == []
         (registration,) = editor.registrations
         assert {"globPattern": "**/*.toml"} in registration.register_options["watchers"]
-        editor.client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"dllint": {}}))
+        editor.configure({})
         assert await editor.codes("dataset.py") == ["LDR103"]
 
 
@@ -253,6 +253,14 @@ async def test_a_quick_fix_and_fix_all_do_what_the_command_does(empty):
         assert editor.server.code_action_provider.resolve_provider
         assert editor.edited("a.py", await editor.client.code_action_resolve_async(from_menu)) == fixed
     assert empty.read("a.py") == text
+
+
+async def test_fix_all_says_why_a_file_was_not_checked(empty):
+    empty.settings("selct = []")
+    async with open_editor(empty) as editor:
+        editor.open("a.py", COLLATE)
+        (action,) = await editor.actions("a.py", 0, only=["source.fixAll"])
+        assert action.edit is None and "unknown setting `selct`" in action.disabled.reason
 
 
 async def test_fix_all_in_a_notebook_edits_the_cell(empty):
