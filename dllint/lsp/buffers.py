@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from lsprotocol import types
@@ -30,16 +30,21 @@ class Buffer:
 
 
 class Snapshot:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, previous: Snapshot | None) -> None:
         self.buffers: dict[str, Buffer] = {}
         self.overlays: dict[str, str] = {}
         self._speller = Speller()
         folders = (to_fs_path(folder.uri) for folder in workspace.folders.values())
         self.folders = [self._speller.stored_path(folder) for folder in folders if folder]
+        # The version that each open document had when its file was last seen.
+        self._last_on_disk: dict[str, int | None] = {}
+        earlier = previous._last_on_disk if previous else {}
         for notebook in workspace.notebook_documents.values():
-            self._add_notebook(notebook, workspace)
+            if self._is_live(notebook.uri, notebook.version, earlier):
+                self._add_notebook(notebook, workspace)
         for document in workspace.text_documents.values():
-            if workspace.get_notebook_document(cell_uri=document.uri) is None and _is_read(document):
+            is_cell = workspace.get_notebook_document(cell_uri=document.uri) is not None
+            if not is_cell and _is_read(document) and self._is_live(document.uri, document.version, earlier):
                 self._add_script(document)
         self._by_place = {(buffer.path, buffer.cell): buffer for buffer in self.buffers.values()}
 
@@ -53,6 +58,14 @@ class Snapshot:
         """The editor's own spelling of it, where the document is open."""
         buffer = self.buffer_at(path, cell)
         return buffer.uri if buffer else file_uri(path, cell)
+
+    def _is_live(self, uri: str, version: int | None, earlier: Mapping[str, int | None]) -> bool:
+        """An editor keeps a document open when its file is moved or deleted. Only an edit revives it."""
+        is_on_disk = os.path.exists(to_fs_path(uri) or "")
+        is_deleted = not is_on_disk and uri in earlier and earlier[uri] == version
+        if is_on_disk or is_deleted:
+            self._last_on_disk[uri] = version
+        return not is_deleted
 
     def _add_script(self, document: TextDocument) -> None:
         path = self._speller.stored_path(_path(document.uri, ".py"))

@@ -59,7 +59,7 @@ class Server(LanguageServer):
             notebook_document_sync=types.NotebookDocumentSyncOptions([notebooks], save=True),
         )
         self.was_shut_down = False
-        self._checker = Checker(options, lambda: Snapshot(self.workspace), self._deliver)
+        self._checker = Checker(options, self._snapshot, self._deliver)
         self._background = Background(self._deliver_survey, self._progress)
         self._publisher = Publisher(self)
         self._checks_workspace = True
@@ -148,6 +148,9 @@ class Server(LanguageServer):
         if any(map(watching.matters, params.changes)):
             self._checker.check_again()
 
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self.workspace, self._outcome.snapshot if self._outcome else None)
+
     def _dialect(self) -> Dialect:
         encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
         shows_related = self._supports("text_document.publish_diagnostics.related_information") or (
@@ -232,7 +235,7 @@ class Server(LanguageServer):
         if buffer := outcome.snapshot.buffers.get(action.data):
             fixed = await self._checker.fixed_text(outcome.snapshot, buffer.path)
             # If the text has changed meanwhile, these edits would land in the wrong places.
-            if fixed is not None and Snapshot(self.workspace).overlays == outcome.snapshot.overlays:
+            if fixed is not None and self._snapshot().overlays == outcome.snapshot.overlays:
                 edits = differences(buffer.path, outcome.snapshot.overlays[buffer.path], fixed)
         action.edit = self._view(outcome).workspace_edit(edits)
         return action

@@ -148,6 +148,20 @@ async def test_a_folder_is_moved_and_deleted(empty):
         await editor.expect({})
 
 
+async def test_an_open_document_whose_file_is_gone_counts_only_once_it_is_edited(empty):
+    empty.write({"old/a.py": NO_INDEX, "old/a.ipynb": notebook(COLLATE)})
+    async with open_editor(empty) as editor:
+        editor.open("old/a.py")
+        editor.open_notebook("old/a.ipynb", {CELL: COLLATE})
+        await editor.expect({"old/a.py": ["LDR201"], CELL: ["LDR101"]})
+        (empty.root / "old").rename(empty.root / "new")
+        editor.notice("old", types.FileChangeType.Deleted)
+        moved = {"new/a.py": ["LDR201"], "new/a.ipynb": ["LDR101"]}
+        await editor.expect(moved)
+        editor.change("old/a.py", NO_INDEX + "\n")
+        await editor.expect({**moved, "old/a.py": ["LDR201"]})
+
+
 async def test_messages_about_documents_that_are_not_open_do_nothing(project):
     async with open_editor(project) as editor:
         editor.open("dataset.py", NO_INDEX)
