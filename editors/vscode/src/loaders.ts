@@ -92,7 +92,7 @@ async function itemsIn(
   }
   // After an internal error in one file, the loaders of the others still stand.
   if (failure) {
-    void showError(`The list of loaders may be incomplete. ${failure}`);
+    showError(`The list of loaders may be incomplete. ${failure}`);
   }
   return loaders.map((loader) => item(loader, Uri.file(resolve(folder, loader.path))));
 }

@@ -7,6 +7,10 @@ export function asText(text: string): string {
   return text.replace(/([\]$])\(/g, "$1\u200b(");
 }
 
-export function showError(error: unknown, ...buttons: string[]): Thenable<string | undefined> {
-  return window.showErrorMessage(asText(error instanceof Error ? error.message : String(error)), ...buttons);
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function showError(error: unknown): void {
+  void window.showErrorMessage(asText(messageOf(error)));
 }

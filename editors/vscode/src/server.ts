@@ -1,32 +1,34 @@
 // Starts, restarts and stops `dllint server`.
 
-import { commands, type LogOutputChannel, window, workspace } from "vscode";
-import { LanguageClient, RevealOutputChannelOn, ShowMessageNotification } from "vscode-languageclient/node";
-import { showError } from "./messages";
-import { environment, type Program } from "./program";
+import { type LogOutputChannel, workspace } from "vscode";
+import { DidChangeConfigurationNotification, State } from "vscode-languageclient/node";
+import { Client } from "./client";
+import { messageOf } from "./messages";
+import type { Outage } from "./outage";
+import type { Program } from "./program";
 import type { SelectedPython } from "./python";
-import { findProgram, NotFound, workingFolder } from "./search";
+import { findProgram } from "./search";
+import { serverSettings } from "./settings";
 
-const DOCUMENTS = [
-  { scheme: "file", language: "python" },
-  { scheme: "untitled", language: "python" },
-  { notebook: "jupyter-notebook", language: "python" },
-  // By name, since their language depends on the other extensions, and VS Code has none for TOML.
-  { scheme: "file", pattern: "**/*.{yaml,yml,json,toml}" },
-];
+/** In milliseconds. After two crashes within it, the server is not started again unasked. */
+const CRASH_INTERVAL = 60_000;
 
 export class Server {
-  private client: LanguageClient | undefined;
+  private client: Client | undefined;
   private found: Program | undefined;
+  private fault = "";
+  private lastCrash = 0;
   private lastStep: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly log: LogOutputChannel,
     private readonly python: SelectedPython,
+    private readonly outage: Outage,
   ) {}
 
   restart(): Promise<void> {
     return this.inTurn(async () => {
+      this.outage.clear();
       await this.stopClient();
       await this.startClient();
     });
@@ -34,6 +36,15 @@ export class Server {
 
   stop(): Promise<void> {
     return this.inTurn(() => this.stopClient());
+  }
+
+  sendSettings(): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.client?.isRunning()) {
+        const settings = { dllint: serverSettings() };
+        await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings });
+      }
+    });
   }
 
   /** If there is none, it looks again, and tells the user why. */
@@ -45,40 +56,60 @@ export class Server {
     return this.found;
   }
 
+  /** Waits for one that is starting, and tries once more to start one that is down. Throws the reason. */
+  async running(): Promise<Client> {
+    await this.settled();
+    if (!this.client?.isRunning()) {
+      void this.restart();
+      await this.settled();
+    }
+    if (!this.client?.isRunning()) {
+      throw new Error(this.fault);
+    }
+    return this.client;
+  }
+
+  private async settled(): Promise<void> {
+    let step: Promise<void>;
+    do {
+      step = this.lastStep;
+      await step;
+    } while (step !== this.lastStep);
+  }
+
   /** Two restarts at once would leave two servers. */
   private inTurn(step: () => Promise<void>): Promise<void> {
-    this.lastStep = this.lastStep.then(step).catch((error) => this.report(error));
+    this.lastStep = this.lastStep.then(step).catch((error) => this.report(messageOf(error)));
     return this.lastStep;
   }
 
   private async startClient(): Promise<void> {
     // The manifest already rules this out, but a user's settings can overrule the manifest.
     if (!workspace.isTrusted) {
-      void window.showWarningMessage("dllint does not run until you trust this workspace.");
-      return;
+      throw new Error("dllint does not run until you trust this workspace.");
     }
-    const settings = workspace.getConfiguration("dllint").get<unknown>("settings") ?? {};
-    if (typeof settings !== "object" || Array.isArray(settings)) {
-      throw new Error('The setting dllint.settings must be an object, such as { "start-method": "spawn" }.');
-    }
+    const settings = serverSettings();
     this.found = await findProgram(this.python, this.log);
-    this.client = new LanguageClient(
-      "dllint",
-      {
-        command: this.found.command,
-        args: [...this.found.args, "server"],
-        options: { cwd: workingFolder(), env: environment() },
-      },
-      {
-        documentSelector: DOCUMENTS,
-        initializationOptions: { settings },
-        outputChannel: this.log,
-        revealOutputChannelOn: RevealOutputChannelOn.Never,
-      },
-    );
-    // The server's messages are all errors, and they quote settings files.
-    this.client.onNotification(ShowMessageNotification.type, ({ message }) => void showError(message));
-    await this.client.start();
+    const client = new Client(this.found, settings, this.log);
+    this.client = client;
+    await client.start().catch((error) => {
+      this.log.error(messageOf(error));
+      throw new Error("dllint's server failed as it started. Its log may say why.");
+    });
+    client.onDidChangeState(({ newState }) => {
+      if (newState === State.Stopped && client === this.client) {
+        this.recover();
+      }
+    });
+  }
+
+  private recover(): void {
+    if (Date.now() - this.lastCrash < CRASH_INTERVAL) {
+      this.report("dllint's server keeps crashing. Its log may say why.");
+    } else {
+      void this.restart();
+    }
+    this.lastCrash = Date.now();
   }
 
   private async stopClient(): Promise<void> {
@@ -88,17 +119,9 @@ export class Server {
     await client?.dispose().catch((error) => this.log.warn(`The server did not stop cleanly: ${error}`));
   }
 
-  private report(error: unknown): void {
-    this.log.error(String(error));
-    const buttons = error instanceof NotFound ? ["Try Again", "Open Settings", "Show Log"] : ["Show Log"];
-    void showError(error, ...buttons).then((choice) => {
-      if (choice === "Try Again") {
-        void this.restart();
-      } else if (choice === "Open Settings") {
-        void commands.executeCommand("workbench.action.openSettings", "dllint.path");
-      } else if (choice === "Show Log") {
-        this.log.show();
-      }
-    });
+  private report(fault: string): void {
+    this.fault = fault;
+    this.log.error(fault);
+    this.outage.show(fault);
   }
 }

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { openEditor } from "./editor";
@@ -11,6 +12,9 @@ import { eventually } from "./workbench";
 const IMPORT = "from torch.utils.data import DataLoader";
 const LAMBDA = "loader = DataLoader([1, 2], num_workers=2, collate_fn=lambda batch: batch[::-1])";
 const IN_TRAIN = ["LDR101@30", "LDR401@51"];
+const IN_BIRDSONG = ["LDR103@8", "LDR201@29", "LDR301@15"];
+const IN_DEMO = [...IN_TRAIN, ...IN_BIRDSONG];
+const OPEN_FILES_ONLY = { "dllint.diagnosticMode": "openFilesOnly" };
 const PYTHON = join(dirname(toolPath("DLLINT")), "python");
 // A workspace's own dllint, which notes its process and its arguments, and then is the real one.
 const OWN_PROGRAM = {
@@ -28,7 +32,7 @@ test("a Python file: findings, hover, a quick fix and fix-all", async (t) => {
   const editor = await openEditor(t, sandbox);
   await editor.showProblems();
   await editor.open("train.py");
-  await editor.expectProblems(...IN_TRAIN);
+  await editor.expectProblems(...IN_DEMO);
 
   await editor.goToProblem("LDR101");
   const hover = await editor.hover();
@@ -39,9 +43,9 @@ test("a Python file: findings, hover, a quick fix and fix-all", async (t) => {
 
   await editor.goToProblem("LDR401");
   await editor.quickFix("Move it with");
-  await editor.expectProblems("LDR101@30");
+  await editor.expectProblems("LDR101@30", ...IN_BIRDSONG);
   await editor.run("dllint: Fix All in This File");
-  await editor.expectProblems();
+  await editor.expectProblems(...IN_BIRDSONG);
   await editor.save();
   assert.match(sandbox.read("train.py"), /model\(clip\.to\(/);
   assert.doesNotMatch(sandbox.read("train.py"), /lambda/);
@@ -53,7 +57,9 @@ test("a notebook: an edit in a cell, hover, a quick fix and fix-all", async (t) 
   const sandbox = new Sandbox({
     "explore.ipynb": notebook("# Birds", IMPORT, "loader = DataLoader([1, 2])"),
   });
-  const editor = await openEditor(t, sandbox, { settings: { "dllint.settings": { "unsafe-fixes": true } } });
+  const editor = await openEditor(t, sandbox, {
+    settings: { ...OPEN_FILES_ONLY, "dllint.settings": { "unsafe-fixes": true } },
+  });
   const { keyboard } = editor.page;
   const typeArgument = async (text: string) => {
     await editor.page.locator(".notebook-editor .view-line", { hasText: "[1," }).click();
@@ -85,6 +91,7 @@ test("a notebook: an edit in a cell, hover, a quick fix and fix-all", async (t) 
 test("fix-all on save, in a file and in a notebook", async (t) => {
   const sandbox = new Sandbox({ "explore.ipynb": notebook(IMPORT, "DataLoader([1], batchsize=2)") });
   const settings = {
+    ...OPEN_FILES_ONLY,
     "editor.codeActionsOnSave": { "source.fixAll.dllint": "explicit" },
     "notebook.codeActionsOnSave": { "notebook.source.fixAll.dllint": "explicit" },
     "dllint.settings": { "unsafe-fixes": true },
@@ -114,7 +121,9 @@ test("config files, and settings that change", async (t) => {
     "third.py": reader("tomllib", "load", "loader.toml"),
     "loader.toml": "\n\npersistent_workers = true\n",
   });
-  const editor = await openEditor(t, sandbox, { settings: { "workbench.editor.enablePreview": false } });
+  const editor = await openEditor(t, sandbox, {
+    settings: { ...OPEN_FILES_ONLY, "workbench.editor.enablePreview": false },
+  });
   await editor.showProblems();
   for (const name of ["loader.json", "loader.toml", "loader.yaml"]) {
     await editor.open(name);
@@ -142,7 +151,7 @@ test("the commands that restart and list loaders", async (t) => {
     "$(bug).py": `${IMPORT}\n"😀"; DataLoader([1])\n`,
     "explore.ipynb": notebook("# Birds", IMPORT, `size = 2\n${LAMBDA}`),
   });
-  const editor = await openEditor(t, sandbox);
+  const editor = await openEditor(t, sandbox, { settings: OPEN_FILES_ONLY });
   await editor.showProblems();
   await editor.open("train.py");
   await editor.expectProblems(...IN_TRAIN);
@@ -200,7 +209,7 @@ for (const isForced of [false, true]) {
     await eventually(() => assert.equal(serversStarted(sandbox).length, 1));
     await editor.page.keyboard.press("Escape");
     await editor.open("train.py");
-    await editor.expectProblems(...IN_TRAIN);
+    await editor.expectProblems(...IN_DEMO);
   });
 }
 
@@ -223,8 +232,163 @@ test("a missing dllint and a wrong setting are explained, and can be put right",
   await editor.notification(`names ${sandbox.home}/nowhere, which does not exist`).waitFor();
   setPath(PYTHON);
   await editor.notification("does not print dllint's version").waitFor();
+  assert.equal(await editor.notification("Try Again").count(), 1);
+  setPath("dllint");
+  await editor.notification("names dllint, which is not on PATH").waitFor();
   setPath("tools/dllint");
+  await editor.expectProblems(...IN_DEMO);
+  assert.equal(await editor.notification("dllint").count(), 0);
+});
+
+for (const [page, file] of [
+  ["Workspace", ".vscode/settings.json"],
+  ["Remote", "../../code-server/Machine/settings.json"],
+] as const) {
+  test(`a wrong path leads to the ${page} settings, where a plain name mends it`, async (t) => {
+    const sandbox = new Sandbox({ [file]: JSON.stringify({ "dllint.path": "/nowhere/dllint" }) });
+    const editor = await openEditor(t, sandbox);
+    await editor.showProblems();
+    const error = editor.notification("which does not exist");
+    await editor.status("dllint is not running").waitFor();
+    await error.getByText("Open Settings").click();
+
+    const field = editor.page.locator('.settings-editor [data-key="dllint.path"] input');
+    assert.equal(await field.inputValue(), "/nowhere/dllint");
+    await field.fill("dllint");
+    await field.press("Tab");
+    await editor.expectProblems(...IN_DEMO);
+    assert.match(sandbox.read(file), /"dllint.path": ?"dllint"/);
+    assert.equal(await error.count(), 0);
+    assert.equal(await editor.status("dllint is not running").count(), 0);
+  });
+}
+
+test("the whole workspace has its findings, or by a setting only the open files", async (t) => {
+  const sandbox = new Sandbox({ ...OWN_PROGRAM, "explore.ipynb": notebook(IMPORT, `size = 2\n${LAMBDA}`) });
+  const setMode = (mode: string) => {
+    const settings = { ...JSON.parse(sandbox.read(".vscode/settings.json")), "dllint.diagnosticMode": mode };
+    sandbox.write({ ".vscode/settings.json": JSON.stringify(settings) });
+  };
+  const editor = await openEditor(t, sandbox);
+  await editor.showProblems();
+  await editor.expectProblems(...IN_DEMO, "LDR101@1");
+  await editor.open("train.py");
+
+  setMode("openFilesOnly");
   await editor.expectProblems(...IN_TRAIN);
+  setMode("workspace");
+  await editor.expectProblems(...IN_DEMO, "LDR101@1");
+  assert.equal(serversStarted(sandbox).length, 1);
+
+  await editor.problem("cell 2, line 2").dblclick();
+  await editor.expectProblems(...IN_DEMO, "LDR101@2");
+});
+
+test("closing an edited file without saving brings back the findings of the saved one", async (t) => {
+  const editor = await openEditor(t, new Sandbox());
+  const { keyboard } = editor.page;
+  await editor.showProblems();
+  await editor.expectProblems(...IN_DEMO);
+  for (const _ of ["once", "and after opening it again"]) {
+    await editor.goToProblem("LDR101");
+    await keyboard.press("ArrowUp");
+    await keyboard.press("Home");
+    await keyboard.type("# ");
+    // Without workers, the file handle in store.py does no harm either.
+    await editor.expectProblems("LDR201@29", "LDR301@15", "LDR401@51");
+    await editor.run("View: Close Editor");
+    await editor.page.getByRole("button", { name: "Don't Save" }).click();
+    await editor.expectProblems(...IN_DEMO);
+    assert.equal(await editor.notification("").count(), 0);
+  }
+});
+
+test("the findings follow a folder that is renamed, moved or deleted", async (t) => {
+  const sandbox = new Sandbox({ "extra/probe.py": `${IMPORT}\n${LAMBDA}\n` });
+  const at = (name: string) => join(sandbox.workspace, name);
+  const editor = await openEditor(t, sandbox);
+  const expectProbeIn = async (folder: string) => {
+    await editor.problem(`${folder}/probe.py`).waitFor();
+    await editor.expectProblems(...IN_DEMO, "LDR101@2");
+  };
+  await editor.showProblems();
+  await expectProbeIn("extra");
+
+  await editor.page.locator(".explorer-item", { hasText: "extra" }).click();
+  await editor.page.keyboard.press("F2");
+  await editor.page.locator(".explorer-item input").fill("renamed");
+  await editor.page.keyboard.press("Enter");
+  await expectProbeIn("renamed");
+  // Its tab stays open when the file is moved from outside.
+  await editor.goToProblem("probe.py");
+  await (await editor.hover()).getByRole("heading", { name: "(LDR101)" }).waitFor();
+  renameSync(at("renamed"), at("birdsong/moved"));
+  await expectProbeIn("birdsong/moved");
+  renameSync(at("birdsong"), at("../birdsong"));
+  await editor.expectProblems("LDR101@30");
+  renameSync(at("../birdsong"), at("birdsong"));
+  await expectProbeIn("birdsong/moved");
+  rmSync(at("birdsong/moved"), { recursive: true });
+  await editor.expectProblems(...IN_DEMO);
+});
+
+test("fix-all waits for a server that is starting", async (t) => {
+  const held = `until [ "$1" != server ] || [ -e go ]; do sleep 0.1; done`;
+  const sandbox = new Sandbox({
+    ...OWN_PROGRAM,
+    "tools/dllint": `#!/bin/sh\n${held}\nexec "${toolPath("DLLINT")}" "$@"\n`,
+  });
+  const editor = await openEditor(t, sandbox);
+  await editor.open("train.py");
+  await editor.run("dllint: Fix All in This File");
+  await editor.status("waiting for the server").waitFor();
+  sandbox.write({ go: "" });
+  await editor.save();
+  assert.match(sandbox.read("train.py"), /collate_fn=_collate/);
+  assert.equal(await editor.notification("").count(), 0);
+});
+
+test("a server that crashes is started again, and fix-all starts one that was given up", async (t) => {
+  const sandbox = new Sandbox(OWN_PROGRAM);
+  const editor = await openEditor(t, sandbox);
+  await editor.showProblems();
+  await editor.open("train.py");
+  for (const count of [1, 2]) {
+    await eventually(() => assert.equal(serversStarted(sandbox).length, count));
+    await editor.expectProblems(...IN_DEMO);
+    process.kill(serversStarted(sandbox).at(-1) ?? assert.fail(), "SIGKILL");
+  }
+  await editor.notification("keeps crashing").waitFor();
+  await editor.expectProblems();
+  await editor.run("dllint: Fix All in This File");
+  await editor.expectProblems("LDR401@55", ...IN_BIRDSONG);
+  assert.equal(await editor.notification("").count(), 0);
+});
+
+test("fix-all says why it cannot, and works once that is mended", async (t) => {
+  const sandbox = new Sandbox({ ".vscode/settings.json": OWN_PROGRAM[".vscode/settings.json"] });
+  const editor = await openEditor(t, sandbox);
+  const expectRefusal = async (reason: string) => {
+    await editor.run("Notifications: Clear All Notifications");
+    await editor.run("dllint: Fix All in This File");
+    await editor.notification("could not fix this file").filter({ hasText: reason }).waitFor();
+  };
+  await editor.open("train.py");
+  await expectRefusal("tools/dllint, which does not exist");
+
+  sandbox.write({ "tools/dllint": `#!/bin/sh\n[ "$1" != server ] && exec "${toolPath("DLLINT")}" "$@"\n` });
+  await expectRefusal("failed as it started");
+  await editor.status("dllint is not running").waitFor();
+
+  sandbox.write({ ...OWN_PROGRAM, "pyproject.toml": "[tool.dllint]\nselct = []\n" });
+  await expectRefusal("unknown setting `selct`");
+  assert.equal(await editor.status("dllint is not running").count(), 0);
+
+  sandbox.write({ "pyproject.toml": "" });
+  await editor.run("File: Save");
+  await editor.run("dllint: Fix All in This File");
+  await editor.save();
+  assert.match(sandbox.read("train.py"), /collate_fn=_collate/);
 });
 
 test("a module of the workspace that is named dllint is not imported", async (t) => {
@@ -236,7 +400,7 @@ test("a module of the workspace that is named dllint is not imported", async (t)
   const editor = await openEditor(t, sandbox, { environment: { PYTHONPATH: ".:" } });
   await editor.showProblems();
   await editor.open("train.py");
-  await editor.expectProblems(...IN_TRAIN);
+  await editor.expectProblems(...IN_DEMO);
   await editor.run("dllint: List Loaders");
   await editor.choices().filter({ hasText: "train.py:25" }).waitFor();
   assert.equal(sandbox.has("dllint.py.imported"), false);
@@ -279,6 +443,6 @@ test("the selected Python environment is used, and followed when it changes", {
   await select(join(bare, "bin", "python"));
   await editor.notification(`not found in the selected Python environment (${bare}`).waitFor();
   await select(PYTHON);
-  await editor.expectProblems(...IN_TRAIN);
+  await editor.expectProblems(...IN_DEMO);
   assert.equal(sandbox.has("dllint.py.imported"), false);
 });

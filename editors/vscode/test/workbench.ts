@@ -46,23 +46,23 @@ export class Workbench {
     return this.page.locator(".notifications-toasts .notification-list-item", { hasText: text });
   }
 
+  status(text: string): Locator {
+    return this.page.locator(".statusbar-item:visible", { hasText: text });
+  }
+
   async showProblems(): Promise<void> {
     await this.run("Problems: Focus on Problems View");
     await this.page.locator(".markers-panel").waitFor();
+    // The tree draws only the rows that fit, and each trail takes several.
+    await this.page.getByRole("button", { name: "View as Table" }).click();
   }
 
   /** Waits until the Problems view has just these, each as `code@line`. */
   async expectProblems(...expected: string[]): Promise<void> {
     await eventually(async () => {
       const rows = await this.problem("dllint").allTextContents();
-      const shown = rows.map(
-        (row) =>
-          row
-            .match(/(LDR\d+)\[Ln (\d+)/)
-            ?.slice(1)
-            .join("@") ?? row,
-      );
-      assert.deepEqual(shown.sort(), expected);
+      const shown = rows.map((row) => `${row.match(/LDR\d+/)}@${row.match(/\[Ln (\d+)/)?.[1]}`);
+      assert.deepEqual(shown.sort(), expected.sort());
     });
   }
 
@@ -93,7 +93,7 @@ export class Workbench {
 
   /** The start of the selection, as the status bar has it. */
   async expectCursor(line: number, column: number): Promise<void> {
-    await this.page.locator(".statusbar-item", { hasText: `Ln ${line}, Col ${column}` }).waitFor();
+    await this.status(`Ln ${line}, Col ${column}`).waitFor();
   }
 
   async save(): Promise<void> {
@@ -102,8 +102,9 @@ export class Workbench {
     await this.page.locator(".tab.active:not(.dirty)").waitFor();
   }
 
-  private problem(text: string): Locator {
-    return this.page.locator(".markers-panel .monaco-list-row:has(.marker-code)", { hasText: text });
+  /** A row of the Problems view. */
+  problem(text: string): Locator {
+    return this.page.locator(".markers-panel .monaco-table .monaco-list-row:visible", { hasText: text });
   }
 
   private async quickOpen(typed: string, label: string): Promise<void> {
