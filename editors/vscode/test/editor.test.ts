@@ -368,11 +368,13 @@ test("a server that crashes is started again, and fix-all starts one that was gi
 test("fix-all says why it cannot, and works once that is mended", async (t) => {
   const sandbox = new Sandbox({ ".vscode/settings.json": OWN_PROGRAM[".vscode/settings.json"] });
   const editor = await openEditor(t, sandbox);
-  const expectRefusal = async (reason: string) => {
-    await editor.run("Notifications: Clear All Notifications");
-    await editor.run("dllint: Fix All in This File");
-    await editor.notification("could not fix this file").filter({ hasText: reason }).waitFor();
-  };
+  // VS Code holds back a notification that follows three others within a second.
+  const expectRefusal = (reason: string) =>
+    eventually(async () => {
+      await editor.run("dllint: Fix All in This File");
+      const refusal = editor.notification("could not fix this file").filter({ hasText: reason });
+      await refusal.waitFor({ timeout: 10_000 });
+    });
   await editor.open("train.py");
   await expectRefusal("tools/dllint, which does not exist");
 
