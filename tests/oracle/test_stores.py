@@ -5,12 +5,16 @@ import pickle
 import random
 import re
 import sys
+import tomllib
 import types
 import warnings
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import test_pickling_table as table
 from belief import believe
+from packaging.requirements import Requirement
 from test_pickling_table import data_files  # noqa: F401
 
 from dllint.domains.loaders import LOADER
@@ -107,22 +111,23 @@ cv2.SIFT_create()
 cv2.ORB_create()
 tables.open_file("b.h5", "w")
 tables.File("c.h5", "w")
-pandas.HDFStore("d.h5") if tables.File else None
+pandas.HDFStore("d.h5")
 netCDF4.Dataset("a.nc", "w")
 duckdb.connect()
+psycopg2.connect("", connection_factory=unconnected)
 pymongo.MongoClient(connect=False)
 plyvel.DB("a.level", create_if_missing=True)
 av.open("a.png")
 decord.VideoReader("a.avi")
-openslide.OpenSlide("tiled.tif") if tifffile.TiffFile else None
-openslide.open_slide("tiled.tif") if tifffile.TiffFile else None
+openslide.OpenSlide("tiled.tif")
+openslide.open_slide("tiled.tif")
 tifffile.TiffFile("tiled.tif")
 rasterio.open("a.png")
 soundfile.SoundFile("a.wav", "w", 8000, 1)
 pysam.FastaFile("a.fa")
 pysam.AlignmentFile("a.bam", "wb", reference_names=["a"], reference_lengths=[1])
 pyBigWig.open("a.bw", "w")
-torch.utils.tensorboard.SummaryWriter("logs") if tensorboard.__name__ else None
+torch.utils.tensorboard.SummaryWriter("logs")
 """.strip().splitlines()
 # Each needs a server or a file that the tests do not make, and is of the same type as the example named.
 LIKE = {
@@ -130,11 +135,11 @@ LIKE = {
     "torch.multiprocessing.Manager": "multiprocessing.Manager",
     "torch.jit.load": "torch.jit.script",
 }
-# No example: types of C extensions that define no way to be pickled.
-UNTESTED = {"psycopg2.connect", "osgeo.gdal.Open", "cv2.CascadeClassifier"}
 SUBMODULES = ["pyarrow.parquet", "pyarrow.dataset", "concurrent.futures", "multiprocessing.pool"]
 SUBMODULES += ["torch.utils.tensorboard"]
 HOLDER = """
+def unconnected(dsn):
+    return psycopg2.extensions.connection.__new__(psycopg2.extensions.connection)
 class Box:
     def __init__(self, value):
         self.value = value
@@ -164,12 +169,24 @@ print(loader)
 """
 
 
+def packages_without_a_wheel():
+    """Those that the `oracle` extra leaves out on this platform. Any other must be installed."""
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))
+    requirements = map(Requirement, project["project"]["optional-dependencies"]["oracle"])
+    return {item.name for item in requirements if item.marker and not item.marker.evaluate()}
+
+
+WITHOUT_A_WHEEL = packages_without_a_wheel()
+
+
 def program(expression):
     roots = set(re.findall(r"(?<![.\w\"/-])([a-z]\w+)\.[A-Za-z_]", expression)) - {"entry"}
     modules = sorted(roots) + [name for name in SUBMODULES if name in expression]
     with warnings.catch_warnings(action="ignore"):
         for module in modules:
-            pytest.importorskip(module)
+            if module in WITHOUT_A_WHEEL:
+                pytest.skip(f"{module} has no wheel for this platform")
+            import_module(module)
     return (
         "".join(f"import {name}\n" for name in modules)
         + table.DEFINITIONS
@@ -198,16 +215,16 @@ def verdict(source):
 
 def write_tables(folder):
     (folder / "a.jsonl").write_text('{"a": 1}\n')
-    pytest.importorskip("datasets").Dataset.from_dict({"a": [1]}).save_to_disk(folder / "saved")
-    pyarrow = pytest.importorskip("pyarrow")
+    import_module("datasets").Dataset.from_dict({"a": [1]}).save_to_disk(folder / "saved")
+    pyarrow = import_module("pyarrow")
     rows = pyarrow.table({"a": [1]})
-    pytest.importorskip("pyarrow.parquet").write_table(rows, folder / "a.parquet")
+    import_module("pyarrow.parquet").write_table(rows, folder / "a.parquet")
     with pyarrow.ipc.new_file(str(folder / "a.arrow"), rows.schema) as out:
         out.write(rows)
 
 
 def write_preprocessors(folder):
-    transformers = pytest.importorskip("transformers")
+    transformers = import_module("transformers")
     words = {word: number for number, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"])}
     transformers.BertTokenizer(vocab=words).save_pretrained(folder / "words")
     transformers.GPT2Tokenizer(vocab={"a": 0}, merges=[]).save_pretrained(folder / "pairs")
@@ -216,17 +233,17 @@ def write_preprocessors(folder):
 
 
 def write_cells(folder):
-    numpy = pytest.importorskip("numpy")
-    pytest.importorskip("anndata").AnnData(numpy.ones((2, 2))).write_h5ad(folder / "a.h5ad")
+    numpy = import_module("numpy")
+    import_module("anndata").AnnData(numpy.ones((2, 2))).write_h5ad(folder / "a.h5ad")
 
 
 def write_slide(folder):
-    pixels = pytest.importorskip("numpy").zeros((32, 32, 3), "uint8")
-    pytest.importorskip("tifffile").imwrite(folder / "tiled.tif", pixels, tile=(16, 16))
+    pixels = import_module("numpy").zeros((32, 32, 3), "uint8")
+    import_module("tifffile").imwrite(folder / "tiled.tif", pixels, tile=(16, 16))
 
 
 def write_video(folder):
-    cv2, numpy = map(pytest.importorskip, ["cv2", "numpy"])
+    cv2, numpy = map(import_module, ["cv2", "numpy"])
     video = cv2.VideoWriter(str(folder / "a.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 5, (32, 32))
     video.write(numpy.zeros((32, 32, 3), "uint8"))
     video.release()
@@ -259,7 +276,7 @@ def test_every_entry_has_an_example():
     text = " ".join([*ARRIVE, *FAIL, *(row[0] for row in table.ROWS)])
     functions = [name for name, entry in knowledge.callables.entries.items() if callable(entry)]
     lacking = []
-    for name in {*functions, *knowledge.gives_data.entries} - UNTESTED:
+    for name in {*functions, *knowledge.gives_data.entries}:
         spelling = LIKE.get(name, name).removeprefix("builtins.").removeprefix("concurrent.")
         if not re.search(re.escape(spelling).replace(r"\*\.", r"(\w+\.)?") + r"\b", text):
             lacking.append(name)
