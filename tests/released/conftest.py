@@ -13,3 +13,8 @@ def small(tmp_path):
 @pytest.fixture
 def recorded(tmp_path):
     return Project("recorded", tmp_path)
+
+
+@pytest.fixture
+def runnable(tmp_path):
+    return Project("runnable", tmp_path)

@@ -17,14 +17,15 @@ STATUS = RELEASE["exit statuses"]
 def test_the_installed_program_and_the_default_command(small):
     program = [shutil.which("dllint", path=sysconfig.get_path("scripts"))]
     assert small.found("check", ".", program=program, status=STATUS["findings"]) == USUAL
-    assert small.found("extra/unused_comment.py", status=STATUS["clean"]) == set()
+    assert small.found("extra/unused_comment.py", program=DLLINT, status=STATUS["clean"]) == set()
 
 
-@pytest.mark.parametrize("command", ["check", "loaders", "rule"])
-def test_a_command_takes_all_its_flags(small, command):
+@pytest.mark.parametrize("words", ["check", "loaders", "explain train.py:5", "rule"])
+def test_a_command_takes_all_its_flags(small, words):
+    command, *operands = words.split()
     small.write("baseline.json", '{"version": 1, "baseline": []}')
-    without = ["--isolated", "--write-baseline", "--show-settings", "--diff"]
-    small.run(command, *every_flag(command, without), status=0)
+    without = ["--isolated", "--write-baseline", "--show-settings", "--diff", "--python", "--timeout"]
+    small.run(command, *operands, *every_flag(command, without), status=0)
     assert (small.root / "output-file").exists()
 
 
@@ -67,6 +68,24 @@ def test_ctrl_c(small):
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=300)
     assert process.returncode == STATUS["interrupted"]
+
+
+def test_explain(small, recorded):
+    assert "LDR101" in small.run("explain", "train.py:5", status=0).stdout
+    assert "LDR101" in small.run("explain", "train.py:5:59:", status=0).stdout
+    assert "LDR501" in recorded.run("explain", "explore.ipynb:3:2", status=0).stdout
+    assert small.run("explain", "missing.py:5", status=STATUS["failure"]).stderr
+
+
+def test_the_strict_gate(small):
+    small.run("loaders", "--strict", "extra/unused_comment.py", status=0)
+    small.run("loaders", "--strict", "train.py", status=1)
+    small.run("loaders", "--strict", "extra/imported.py", status=1)
+    source = small.read("extra/imported.py").rstrip()
+    for form in RELEASE["comments that accept a loader"]:
+        small.write("extra/imported.py", form.replace("<loader>", source) + "\n")
+        (loader,) = small.json("loaders", "--strict", "extra/imported.py", status=0)["loaders"]
+        assert (loader["status"], loader["accepted"]) == ("unknown", True)
 
 
 def test_diff(small):
@@ -122,6 +141,13 @@ def test_verbosity(small):
 def test_colour(small, when, variables, coloured):
     done = small.run("rule", "--color", when, status=0, **dict.fromkeys(variables, "1"))
     assert ("\x1b[" in done.stdout) == coloured
+
+
+def test_columns(small):
+    def rows(columns):
+        return small.run("train.py", status=1, terminal=True, COLUMNS=columns).stdout.splitlines()
+
+    assert len(rows("40")) > len(rows("200"))
 
 
 def test_suppression_comments(small):

@@ -1,16 +1,18 @@
-"""flake8, pre-commit and editors."""
+"""flake8, pre-commit, pytest and editors."""
 
 import json
 import shlex
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from pre_commit.clientlib import load_manifest
 
-from .tools import DLLINT, LAMBDA, RELEASE, ROOT, environment, every_flag
+from .tools import DLLINT, LAMBDA, RELEASE, ROOT, environment, every_flag, needs_fork, needs_torch
 
 FLAKE8 = RELEASE["flake8"]
+PYTEST = RELEASE["pytest"]
 
 
 def flake8(project, *flags):
@@ -38,6 +40,35 @@ def test_a_pre_commit_hook(small, name):
     small.write("dllint.toml", 'exclude = ["typo.py"]')
     program, *words = shlex.split(hook["entry"])
     assert small.found(*words, "train.py", "typo.py", program=[sys.executable, "-m", program]) == {LAMBDA}
+
+
+@needs_torch
+@needs_fork
+def test_the_pytest_plugin_and_check_loader(runnable):
+    """They share one suite, since each run imports torch."""
+    assert PYTEST["marker"] in runnable.read("suite.py")
+    flags = ["-p", PYTEST["plugin"], *PYTEST["flags"], "--strict-markers", "--junit-xml=results.xml"]
+    program = [sys.executable, "-m", "pytest"]
+    done = runnable.run(*flags, "suite.py", program=program, status=1, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    tests = list(ElementTree.parse(runnable.root / "results.xml").iter("testcase"))
+    outcomes = {test.get("name"): [outcome.tag for outcome in test] for test in tests}
+    assert outcomes == {
+        "test_iterating": ["failure"],
+        "test_iterating_with_the_marker": [],
+        "test_check_loader_raises": [],
+        "test_check_loader_returns": [],
+    }, done.stdout
+    assert "LDR101" in tests[0].findtext("failure")
+
+
+def test_the_settings_and_commands_of_the_extension():
+    released = RELEASE["vscode"]
+    manifest = json.loads((ROOT / "editors/vscode/package.json").read_text(encoding="utf-8"))
+    assert f"{manifest['publisher']}.{manifest['name']}" == released["id"]
+    assert set(released["commands"]) <= {item["command"] for item in manifest["contributes"]["commands"]}
+    settings = manifest["contributes"]["configuration"]["properties"]
+    for name, setting in released["settings"].items():
+        assert setting.items() <= settings[name].items()
 
 
 def send(server, method, params=None, **more):
@@ -69,11 +100,13 @@ def test_the_server_takes_all_its_flags(small):
     pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
     with subprocess.Popen(command, cwd=small.root, env=environment(), **pipes) as server:
         pulls = {"textDocument": {"diagnostic": {}}, "workspace": {"diagnostics": {"refreshSupport": True}}}
-        ask(server, "initialize", {"processId": None, "rootUri": small.root.as_uri(), "capabilities": pulls})
+        start = {"processId": None, "rootUri": small.root.as_uri(), "capabilities": pulls}
+        start["initializationOptions"] = {"settings": {"loader-classes": ["ourlib.data.Batches"]}}
+        actions = ask(server, "initialize", start)["capabilities"]["codeActionProvider"]["codeActionKinds"]
         send(server, "initialized", {})
         codes = []
-        # The flags ignore the finding of the first.
-        for name in ("train.py", "typo.py"):
+        # The flags ignore the finding of the first, and only the editor's settings give that of the last.
+        for name in ("train.py", "typo.py", "extra/loader_class.py"):
             document = {"uri": (small.root / name).as_uri()}
             opened = {**document, "languageId": "python", "version": 1, "text": small.read(name)}
             send(server, "textDocument/didOpen", {"textDocument": opened})
@@ -81,4 +114,5 @@ def test_the_server_takes_all_its_flags(small):
             codes += [(item["source"], item["code"]) for item in items]
         ask(server, "shutdown")
         send(server, "exit")
-    assert (codes, server.returncode) == ([("dllint", "LDR501")], 0)
+    assert (codes, server.returncode) == ([("dllint", "LDR501"), ("dllint", "LDR102")], 0)
+    assert set(RELEASE["code actions"]) <= set(actions)

@@ -16,12 +16,19 @@ def test_the_public_names(small):
     assert small.run("--version", status=0).stdout == f"dllint {dllint.__version__}\n"
 
 
-def test_the_signature_of_check():
-    parameters = list(inspect.signature(dllint.check).parameters.values())
-    released, added = parameters[: len(API["check"])], parameters[len(API["check"]) :]
-    assert [str(item.replace(annotation=item.empty)) for item in released] == API["check"]
-    assert {item.kind for item in released} == {inspect.Parameter.POSITIONAL_OR_KEYWORD}
-    assert [item for item in added if item.default is item.empty] == []
+@pytest.mark.parametrize("name", API["functions"])
+def test_a_signature(name):
+    positional, keywords = API["functions"][name]["positional"], API["functions"][name]["keywords"]
+    parameters = list(inspect.signature(getattr(dllint, name)).parameters.values())
+    spelt = [str(item.replace(annotation=item.empty)) for item in parameters]
+    count = len(positional)
+    assert spelt[:count] == positional and set(keywords) <= set(spelt)
+    assert {item.kind for item in parameters[:count]} == {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+    assert [item for item in parameters[count:] if item.default is item.empty] == []
+
+
+def test_a_loader_error_is_a_runtime_error():
+    assert issubclass(dllint.LoaderError, RuntimeError)
 
 
 def test_a_finding(small):

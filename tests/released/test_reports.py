@@ -5,17 +5,18 @@ import re
 
 import pytest
 
-from .tools import RELEASE, assert_has_released_fields
+from .tools import RELEASE, Project, assert_has_released_fields
 
 
-def test_json(recorded):
+def test_json(recorded, tmp_path):
     report = recorded.json()
     assert report["version"] == 1
     assert_has_released_fields(report, "check")
     assert {found["severity"] for found in report["findings"]} == {"error", "warning"}
     # Only a run can show LDR003.
     rules = {(code, rule["name"]) for code, rule in RELEASE["rules"].items() if code != "LDR003"}
-    assert rules <= {(found["code"], found["name"]) for found in report["findings"]}
+    findings = report["findings"] + Project("newer", tmp_path).json()["findings"]
+    assert rules - {(found["code"], found["name"]) for found in findings} == set()
     (typo,) = [found for found in report["findings"] if found["cell"] and found["code"] == "LDR501"]
     place = [typo[key] for key in ("path", "cell", "line", "column", "end_line")]
     assert place == ["explore.ipynb", 3, 2, 27, 2]
@@ -94,3 +95,8 @@ def test_explaining_rules(small):
 def test_each_rule_is_a_selector(small, by):
     selectors = [code if by == "code" else rule["name"] for code, rule in RELEASE["rules"].items()]
     assert small.found("--select", "ALL", "--ignore", ",".join(selectors), status=0) == set()
+
+
+def test_a_prefix_leaves_out_the_opt_in_rules(tmp_path):
+    found = Project("newer", tmp_path).found("--select", "LDR")
+    assert [code for _, code in found if RELEASE["rules"].get(code, {}).get("opt_in")] == []

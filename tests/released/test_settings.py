@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from .tools import HANDLE, LAMBDA, RELEASE, TYPO, USUAL
+from .tools import HANDLE, LAMBDA, RELEASE, TYPO, USUAL, Project
 
 
 @pytest.fixture(params=["file", "flag"])
@@ -84,6 +84,13 @@ def test_src(small, given):
     # Two modules have this name, so only the setting can tell which is meant.
     small.write("vendor/records.py", "class Records: ...\n")
     assert small.found("extra/imported.py", *given({"src": ["vendor/lib"]})) == {HANDLE}
+
+
+def test_config_files(small, given):
+    Project("configured", small.root)
+    small.run("configured", "--fail-on", "error", status=0)
+    flags = given({"config-files": ["configured/configs/wrong.yaml"]})
+    assert [code for _, code in small.found("configured", "--fail-on", "error", *flags)] == ["LDR501"]
 
 
 def test_force_exclude(small, given):

@@ -1,26 +1,23 @@
-"""`dllint verify`."""
+"""`dllint verify`, and `dllint loaders` with a command. Each run of torch serves several checks."""
 
 import json
 import sys
 import venv
-from importlib.util import find_spec
 
 import pytest
 
-from .tools import Project, assert_has_released_fields, every_flag
-
-needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
-
-
-@pytest.fixture
-def runnable(tmp_path):
-    return Project("runnable", tmp_path)
+from .tools import DLLINT, assert_has_released_fields, every_flag, needs_fork, needs_torch
 
 
 def verdicts(report):
     return {
         item["code"]: (item["verdict"]["status"], item["verdict"]["evidence"]) for item in report["findings"]
     }
+
+
+def with_command(project, words, command, status):
+    words = [*words, "--output-format", "json", "--", sys.executable, *command]
+    return json.loads(project.run(*words, program=DLLINT, status=status).stdout)
 
 
 def test_an_interpreter_without_torch_is_refused(runnable, tmp_path):
@@ -31,54 +28,55 @@ def test_an_interpreter_without_torch_is_refused(runnable, tmp_path):
     flags = every_flag("verify", without=["--isolated", "--python"])
     assert str(bare) in runnable.run("verify", *flags, "--python", str(bare), status=2).stderr
     assert str(bare) in runnable.run("verify", status=2, VIRTUAL_ENV=str(bare)).stderr
+    words = ["loaders", "--python", str(bare), "--", "python", "listed.py"]
+    assert str(bare) in runnable.run(*words, status=2).stderr
 
 
 @needs_torch
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a shell script")
-def test_the_active_conda_environment_is_used(runnable, tmp_path):
+def test_slices_are_run_in_the_active_conda_environment_and_kept(recorded, tmp_path):
     python = tmp_path / "conda/bin/python"
     python.parent.mkdir(parents=True)
     python.write_text(f'#!/bin/sh\ntouch "$0.used"\nexec "{sys.executable}" "$@"\n')
     python.chmod(0o755)
-    runnable.run("verify", "--select", "LDR201", status=0, CONDA_PREFIX=str(tmp_path / "conda"))
+    variables = {"CONDA_PREFIX": str(tmp_path / "conda"), "CUDA_VISIBLE_DEVICES": ""}
+    flags = ["--select", "LDR401,LDR502", "--keep", "kept"]
+    report = recorded.json("verify", *flags, program=DLLINT, **variables)
+    assert verdicts(report) == {"LDR401": ("confirmed", "simulated"), "LDR502": ("confirmed", "slice")}
     assert python.with_suffix(".used").exists()
+    assert list((recorded.root / "kept").rglob("*.py"))
 
 
 @needs_torch
-def test_the_real_program(runnable):
-    words = ["verify", "--output-format", "json", "--", sys.executable, "train.py"]
-    report = json.loads(runnable.run(*words, status=1).stdout)
+def test_each_verdict_on_the_real_program(runnable):
+    # The only error is refuted, so it does not count.
+    report = with_command(runnable, ["verify", "train.py", "--fail-on", "error"], ["train.py"], status=0)
+    assert [item["code"] for item in report["findings"] if item["severity"] == "error"] == ["LDR103"]
     assert_has_released_fields(report, "verify")
     assert verdicts(report) == {
-        "LDR101": ("confirmed", "program"),
         "LDR103": ("refuted", "program"),
-        "LDR501": ("inconclusive", "program"),
+        "LDR206": ("inconclusive", "program"),
+        "LDR505": ("confirmed", "program"),
     }
 
 
 @needs_torch
-def test_a_slice_is_kept(runnable):
-    report = runnable.json("verify", "--select", "LDR101", "--python", sys.executable, "--keep", "kept")
-    assert verdicts(report) == {"LDR101": ("confirmed", "slice")}
-    assert list((runnable.root / "kept").rglob("*.py"))
-
-
-@needs_torch
-def test_a_refuted_finding_does_not_count(runnable):
-    flags = ["--select", "LDR103", "--output-format", "json"]
-    report = json.loads(runnable.run("verify", *flags, "--", sys.executable, "train.py", status=0).stdout)
-    assert verdicts(report) == {"LDR103": ("refuted", "program")}
-
-
-@needs_torch
-def test_a_pretended_gpu(recorded):
-    report = recorded.json(
-        "verify", "--select", "LDR401", "--python", sys.executable, CUDA_VISIBLE_DEVICES=""
-    )
-    assert verdicts(report) == {"LDR401": ("confirmed", "simulated")}
+@needs_fork
+def test_the_result_of_each_loader(runnable):
+    report = with_command(runnable, ["loaders", "listed.py", "--strict"], ["listed.py"], status=1)
+    assert_has_released_fields(report, "loaders with a command")
+    results = [(loader["status"], loader["run"]["result"]) for loader in report["loaders"]]
+    assert results == [("ok", "never started"), ("ok", "passed"), ("fails", "failed")]
 
 
 @needs_torch
 def test_timeout(runnable):
-    report = runnable.json("verify", "--select", "LDR101", "--python", sys.executable, "--timeout", "0.001")
-    assert verdicts(report) == {"LDR101": ("inconclusive", "slice")}
+    # Had it run to its end without building a loader, the status would be 2.
+    waiting = ["-c", "import time; time.sleep(3)"]
+    report = with_command(runnable, ["verify", "train.py", "--timeout", "0.001"], waiting, status=1)
+    assert set(verdicts(report).values()) == {("inconclusive", "program")}
+
+
+@needs_torch
+def test_loaders_are_listed_although_the_command_crashes(runnable):
+    assert with_command(runnable, ["loaders", "--timeout", "120"], ["-c", "1 / 0"], status=2)["loaders"]

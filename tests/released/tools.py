@@ -1,16 +1,27 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from dllint.cli import main
 
 ROOT = Path(__file__).parents[2]
-RELEASE = json.loads(Path(__file__).with_name("0.1.0.json").read_text(encoding="utf-8"))
+RELEASE = json.loads(Path(__file__).with_name("0.2.0.json").read_text(encoding="utf-8"))
 DLLINT = (sys.executable, "-m", "dllint")
 # What fixtures/released/small gives by default: two errors and a warning.
 LAMBDA, TYPO, HANDLE = ("train.py", "LDR101"), ("typo.py", "LDR501"), ("vendor/lib/records.py", "LDR103")
 USUAL = {LAMBDA, TYPO, HANDLE}
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="forks to save importing torch")
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 
 
 class Project:
@@ -28,18 +39,37 @@ class Project:
     def write(self, name, text):
         (self.root / name).write_text(text, encoding="utf-8")
 
-    def run(self, *words, status, program=DLLINT, stdin="", **variables):
-        done = subprocess.run(
-            [*program, *words],
-            cwd=self.root,
-            env=environment(**variables),
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=300,
-        )
+    def run(self, *words, status, program=None, stdin="", terminal=False, **variables):
+        """Starts `program`, or else runs dllint in this process."""
+        if program is None:
+            done = self._call_main(words, stdin, terminal, environment(**variables))
+        else:
+            done = subprocess.run(
+                [*program, *words],
+                cwd=self.root,
+                env=environment(**variables),
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=300,
+            )
         assert done.returncode == status, done.stdout + done.stderr
         return done
+
+    def _call_main(self, words, stdin, terminal, variables):
+        source, out, err = (
+            io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8") for text in (stdin, "", "")
+        )
+        out.isatty = lambda: terminal
+        with (
+            chdir(self.root),
+            mock.patch.dict(os.environ, variables, clear=True),
+            mock.patch.multiple(sys, stdin=source, stdout=out, stderr=err),
+        ):
+            status = main(words)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(words, status, out.read(), err.read())
 
     def json(self, *words, status=1, **options):
         return json.loads(self.run(*words, "--output-format", "json", status=status, **options).stdout)
