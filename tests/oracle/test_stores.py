@@ -129,6 +129,8 @@ pysam.AlignmentFile("a.bam", "wb", reference_names=["a"], reference_lengths=[1])
 pyBigWig.open("a.bw", "w")
 torch.utils.tensorboard.SummaryWriter("logs")
 """.strip().splitlines()
+# GDAL has no wheel, and only OpenCV 4 has the classifier. Neither type defines a way to be pickled.
+UNTESTED = {"osgeo.gdal.Open", "cv2.CascadeClassifier"}
 # Each needs a server or a file that the tests do not make, and is of the same type as the example named.
 LIKE = {
     "torch.multiprocessing.Pool": "multiprocessing.Pool",
@@ -276,7 +278,7 @@ def test_every_entry_has_an_example():
     text = " ".join([*ARRIVE, *FAIL, *(row[0] for row in table.ROWS)])
     functions = [name for name, entry in knowledge.callables.entries.items() if callable(entry)]
     lacking = []
-    for name in {*functions, *knowledge.gives_data.entries}:
+    for name in {*functions, *knowledge.gives_data.entries} - UNTESTED:
         spelling = LIKE.get(name, name).removeprefix("builtins.").removeprefix("concurrent.")
         if not re.search(re.escape(spelling).replace(r"\*\.", r"(\w+\.)?") + r"\b", text):
             lacking.append(name)

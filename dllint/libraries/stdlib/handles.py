@@ -134,10 +134,10 @@ _TABLE: list[tuple[Handle, str]] = [
     ),
     (Handle("an open sound file"), "soundfile.SoundFile"),
     (Handle("an open TIFF file"), "tifffile.TiffFile"),
-    (Handle("an OpenCV object"), "cv2.createCLAHE cv2.SIFT_create cv2.ORB_create"),
+    (Handle("an OpenCV object"), "cv2.createCLAHE cv2.CascadeClassifier cv2.SIFT_create cv2.ORB_create"),
     (Handle("a video reader"), "decord.VideoReader av.open"),
     (Handle("an open slide"), "openslide.OpenSlide openslide.open_slide"),
-    (Handle("an open raster"), "rasterio.open"),
+    (Handle("an open raster"), "rasterio.open osgeo.gdal.Open"),
     (Handle("an open genomics file"), "pysam.FastaFile pysam.AlignmentFile pyBigWig.open"),
     (Handle("a regular expression's match"), "re.match re.search re.fullmatch"),
     (
