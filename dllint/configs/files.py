@@ -100,6 +100,10 @@ class Configs:
             self._listings[folder] = [path for path in listing if is_config(path)]
         return self._listings[folder]
 
+    @property
+    def are_any_named(self) -> bool:
+        return bool(self._settings.config_files)
+
     def is_named(self, path: str) -> bool:
         """By the `config-files` setting."""
         return matches(self._settings.config_files, path, self._settings.base)

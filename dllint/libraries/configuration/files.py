@@ -88,11 +88,38 @@ def tree_at(
 ) -> Tree | None:
     """None if it is not found. For a path that the user gives, files with the `wanted` keys are offered."""
     load = load or partial(read, m, node=node)
-    is_there = partial(_exists, m)
-    found = locating.find(m, path, is_there) or variants.chosen_at(m, node)
-    if found is None and is_given_by_the_user(path):
+    found = locating.find(m, path, partial(_exists, m))
+    if not is_given_by_the_user(path):
+        return load(found) if found else None
+    if chosen := variants.chosen_at(m, node):
+        return load(chosen)
+    if found is None:
         variants.offer(m, lambda: _fitting(m, node, suffixes, wanted(), load))
-    return load(found) if found else None
+        return None
+    usual = load(found)
+    if isinstance(usual, Branch):
+        variants.offer(m, lambda: _named_in_place_of(m, node, suffixes, found, usual))
+    return usual
+
+
+def _named_in_place_of(
+    m: Machine, node: Node, suffixes: tuple[str, ...], default: str, usual: Branch
+) -> Iterator[Variant]:
+    """A program that has a config of its own is run with others only if the settings name them."""
+    configs = m.project.files.configs
+    wanted: Wanted = dict.fromkeys(usual.entries, ())
+    for path in filter(configs.is_named, _files_ending_in(m, suffixes) if configs.are_any_named else ()):
+        if path != default and _shared_keys(m, path, wanted, node, is_named=True):
+            yield Variant(node, path, _label(m, path), fills_a_blank=False, is_named=True)
+
+
+def _files_ending_in(m: Machine, suffixes: tuple[str, ...]) -> list[str]:
+    every = (*m.project.configs_under(m.project.root), *m.project.paths())
+    return [path for path in every if path.endswith(suffixes)]
+
+
+def _label(m: Machine, path: str) -> str:
+    return f"the config `{m.project.relative(path)}`"
 
 
 def is_given_by_the_user(path: Value) -> bool:
@@ -116,11 +143,7 @@ def _fitting(
     if not wanted or not has_data:
         return
     configs = m.project.files.configs
-    every = [
-        path
-        for path in (*m.project.configs_under(m.project.root), *m.project.paths())
-        if path.endswith(suffixes)
-    ]
+    every = _files_ending_in(m, suffixes)
     named = list(filter(configs.is_named, every))
     candidates = named or within_limit(m, _spelling_keys(m, every, wanted, node), node)
     shared = {path: _shared_keys(m, path, wanted, node, is_named=bool(named)) for path in candidates}
@@ -131,9 +154,7 @@ def _fitting(
     )
     trees = ((path, tree) for path in fitting if (tree := load(path)))
     for path in fitting if named else telling.novel(m, None, trees):
-        yield Variant(
-            node, path, f"the config `{m.project.relative(path)}`", fills_a_blank=True, is_named=bool(named)
-        )
+        yield Variant(node, path, _label(m, path), fills_a_blank=True, is_named=bool(named))
 
 
 def _spelling_keys(m: Machine, paths: list[str], wanted: Wanted, node: Node) -> list[str]:
