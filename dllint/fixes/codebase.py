@@ -169,8 +169,10 @@ class Codebase:
             uses: list[ast.expr] = [*module.attributes.get(target.name, ())]
             uses += [use for name in {target.name, *aliases} for use in module.names.get(name or "", ())]
             found += [(module, use) for use in uses if self.origin(module, use) == target]
-            if any(home is module for home, _ in self.lookups):
-                members = module.attributes.get(target.name, ())
+            members = [
+                use for use in module.attributes.get(target.name, ()) if self.is_of_a_run or is_store(use)
+            ]
+            if members and any(lookups.lookups_in(module)):
                 found += [(module, use) for use in members if self._may_be_fetched(module, use.value)]
         return found
 

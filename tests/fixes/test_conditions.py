@@ -132,6 +132,11 @@ CASES = {
         "GAIN = 1\ndef gain():\n    return GAIN\ndef set_gain():\n    global GAIN\n    GAIN = 2",
         None,
     ),
+    "a global that is set on a module which is imported by name": (
+        GLOBAL.format("other.GAIN"),
+        "import importlib\nGAIN = 1\ndef set_gain():\n    importlib.import_module('other').GAIN = 2",
+        None,
+    ),
     "a registry that is filled on import": (
         GLOBAL.format("other.STEPS"),
         "STEPS = []\ndef step(f):\n    STEPS.append(f)\n    return f\n@step\ndef first(): ...",

@@ -76,6 +76,8 @@ _CURSOR = Handle("a database cursor")
 _LOCK = Handle("a thread lock")
 
 
+MATCH = Handle("a regular expression's match")
+
 _TABLE: list[tuple[Handle, str]] = [
     (
         FILE,
@@ -139,7 +141,6 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("an open slide"), "openslide.OpenSlide openslide.open_slide"),
     (Handle("an open raster"), "rasterio.open osgeo.gdal.Open"),
     (Handle("an open genomics file"), "pysam.FastaFile pysam.AlignmentFile pyBigWig.open"),
-    (Handle("a regular expression's match"), "re.match re.search re.fullmatch"),
     (
         Handle("a module under `weight_norm`"),
         "torch.nn.utils.weight_norm torch.nn.utils.parametrizations.weight_norm",

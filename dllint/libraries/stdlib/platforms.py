@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -11,7 +13,9 @@ from dllint.flow.guards import NEVER, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import Arguments, Const, Items, Object, Value, constant
+from dllint.flow.values import NONE, Arguments, Const, External, Items, Object, Value, constant
+from dllint.index.vocabulary import Topic
+from dllint.libraries.stdlib import handles
 from dllint.syntax.tree import Node
 
 PLATFORM_NAMES = ("sys.platform", "os.name", "os.uname", "platform.system", "platform.uname")
@@ -21,6 +25,7 @@ _SYS_PLATFORM = ("win32", "darwin", "linux")
 _OS_NAME = ("nt", "posix", "posix")
 _SYSTEM = ("Windows", "Darwin", "Linux")
 _DESCRIPTION = ("Windows", "macOS", "Linux")
+_NAMES = {name.lower() for name in (*_SYS_PLATFORM, *_OS_NAME, *_SYSTEM)}
 
 _VERSION_INFO = Slot[Value]()
 _FIRST_WORDS = Slot[tuple[str, ...]](is_telling=True)
@@ -93,10 +98,34 @@ def _description(m: Machine, words: tuple[str, ...], node: Node) -> Value:
     return made
 
 
+def _matched(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """A match in one of the platform's names is worked out. They are too short for any pattern to be slow."""
+    pattern, subject = constant(arguments.get(0, "pattern")), arguments.get(1, "string") or NONE
+    flags = arguments.get(2, "flags")
+    ignores_case = isinstance(flags, External) and flags.name in ("re.I", "re.IGNORECASE")
+    texts = [constant(option) for option in m.alternatives(subject)]
+    is_a_test = all(isinstance(text, str) and text.lower() in _NAMES for text in texts)
+    if not (is_a_test and isinstance(pattern, str) and (flags is None or ignores_case)):
+        return m.either(m.atom(), handles.MATCH.opened(m, name, arguments), NONE)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            find = getattr(
+                re.compile(pattern, re.IGNORECASE if ignores_case else 0), name.removeprefix("re.")
+            )
+    except (re.error, OverflowError):
+        return None
+
+    def result(text: Value) -> Value:
+        return handles.MATCH.opened(m, name, arguments) if find(constant(text)) else NONE
+
+    return m.each(subject, result)
+
+
 def register(knowledge: Knowledge) -> None:
     knowledge.values["sys.platform"] = partial(_by_system, texts=_SYS_PLATFORM)
     knowledge.values["os.name"] = partial(_by_system, texts=_OS_NAME)
     knowledge.values["sys.version_info"] = _version_info
+    knowledge.function(_matched, *each("re.", "match search fullmatch"), topic=Topic.UNPICKLABLE)
     knowledge.function(_system, "platform.system")
     knowledge.function(_uname, "os.uname", "platform.uname")
     knowledge.function(
