@@ -117,6 +117,9 @@ class CudaInWorker(_Forked):
         if not self.can_test(loader):
             return
         self.simulated = is_simulated()
+        if self.plan.is_slice:
+            # A slice leaves out the model, which is where a program first uses the GPU.
+            sys.modules["torch"].cuda.is_available()
         outcome = Trial(self.plan, loader, "fork").run()
         failure = outcome.failure
         if "forked subprocess" not in outcome.not_tried:
@@ -130,7 +133,8 @@ class CudaInWorker(_Forked):
         if not traced or "forked subprocess" not in failure.message:
             self.doubt(f"a forked worker failed, but not as predicted: {failure}")
         else:
-            self._control(loader, f"a forked worker raised {failure}")
+            when = "once the main process had asked for the GPU, " if self.plan.is_slice else ""
+            self._control(loader, f"{when}a forked worker raised {failure}")
 
     def _control(self, loader: Any, evidence: str) -> None:
         try:

@@ -91,7 +91,8 @@ def install() -> None:
 
 
 def _simulate(plan: Plan) -> None:
-    if not sys.modules["torch"].cuda.is_available():
+    # `is_available` would start the driver, which the program's forked workers could then not use.
+    if not sys.modules["torch"].cuda.device_count():
         from .simulation import simulate
 
         simulate(functools.partial(_meet_device_fault, plan))
