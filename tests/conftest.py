@@ -29,11 +29,11 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    unwanted = set()
-    if config.getoption("quick"):
-        unwanted.add("slow")
-    if not config.getoption("all"):
-        unwanted.add("long")
-    is_wanted = {item: unwanted.isdisjoint(mark.name for mark in item.iter_markers()) for item in items}
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
-    items[:] = [item for item in items if is_wanted[item]]
+    def is_wanted(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        if "slow" in marks and config.getoption("quick"):
+            return False
+        return "long" not in marks or "core" in marks or config.getoption("all")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

@@ -40,6 +40,7 @@ def test_shown_output_is_real(command, shown, tmp_path):
     assert output_of(f"{command} --no-cache", tmp_path) == shown
 
 
+@pytest.mark.long
 def test_the_walk_to_spawn_is_real(tmp_path):
     pytest.importorskip("torch")
     folder = shutil.copytree(ROOT / "fixtures" / "porting", tmp_path / "porting")

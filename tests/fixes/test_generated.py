@@ -18,7 +18,10 @@ from .generated_scripts import script
 from .tools import save
 
 COUNT = int(os.environ.get("DLLINT_TEST_PROGRAMS", "40"))
-pytestmark = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork"),
+]
 
 
 def run(folder, method):

@@ -94,6 +94,7 @@ async def test_all_four_front_ends_give_the_same_findings_on_the_demo(demo, try_
     assert sorted(shown) == expected
 
 
+@pytest.mark.long
 def test_a_commit_is_checked_with_the_files_that_it_does_not_touch(empty, try_repo):
     empty.settings("output-format = 'concise'\nexclude = ['vendor']")
     empty.write({"dataset.py": DATASET, "train.py": TRAIN_WITHOUT_WORKERS, "unrelated.py": NO_INDEX})

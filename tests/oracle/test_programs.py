@@ -10,18 +10,11 @@ from pathlib import Path
 import pytest
 
 import dllint
+from tests.core import CORE
 
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "oracle"
 NAMES = sorted(folder.name for folder in PROGRAMS.glob("LDR*"))
 NEEDS_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404", "LDR409")
-# One for each of the five core checks. Their workers are new interpreters, just as a user's are.
-CORE = (
-    "LDR101_lambda_collate",
-    "LDR103_hdf5_in_helper",
-    "LDR201_no_index",
-    "LDR301_normalize_in_training_only",
-    "LDR401_input_left_on_cpu",
-)
 NEEDS_FORK = ("LDR108", "LDR109")
 # These are about source text, or come only from `verify`.
 WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003"}

@@ -15,7 +15,7 @@ from layouts import laid_out_anew
 from restructurings import RESTRUCTURINGS
 from test_cases import CASES, analyse
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 SEED = os.environ.get("DLLINT_TEST_SEED", "0")
 # These are about comments and broken syntax, which a tree does not keep.
@@ -51,9 +51,7 @@ def restructuring_of(case, turn):
 
 
 @pytest.mark.parametrize("page", PAGES)
-@pytest.mark.parametrize(
-    "turn", [0, *(pytest.param(turn, marks=pytest.mark.long) for turn in range(1, len(RESTRUCTURINGS)))]
-)
+@pytest.mark.parametrize("turn", range(len(RESTRUCTURINGS)))
 def test_the_findings_stay_the_same(turn, page, tmp_path):
     wrong = []
     for number, case in enumerate(CASES[page]):

@@ -142,6 +142,7 @@ def test_a_dataset_is_tried_without_collating():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@pytest.mark.long
 def test_locks_that_were_made_for_fork_are_no_fault():
     forking = multiprocessing.get_context("fork")
     assert dllint.check_loader(Rows(epoch=forking.Value("i"), queue=forking.Queue())) is None
@@ -165,6 +166,7 @@ def test_a_wrapper_stands_for_the_loaders_in_it():
     assert culprits(failure(Prefetcher())) == {"inside": ("LDR101", "`collate_fn`")}
 
 
+@pytest.mark.long
 def test_the_loader_that_accelerate_prepares():
     accelerate = pytest.importorskip("accelerate.data_loader")
     loader = accelerate.prepare_data_loader(DataLoader(Rows(), collate_fn=lambda batch: batch))  # prepared
@@ -172,6 +174,7 @@ def test_the_loader_that_accelerate_prepares():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork and forkserver")
+@pytest.mark.long
 def test_another_start_method():
     loader = DataLoader(Rows(), collate_fn=lambda batch: batch)
     assert dllint.check_loader(loader, "fork") is None
@@ -186,6 +189,7 @@ def test_a_global_that_only_this_process_has(monkeypatch):
     assert "TypeError" in str(error) and "without workers the loader gives its batches" in str(error)
 
 
+@pytest.mark.long
 def test_a_worker_that_hangs_is_reported_where_it_waits():
     error = failure(Rows("hangs"), "fork" if sys.platform == "linux" else "spawn", timeout=SECONDS_TO_HANG)
     assert list(culprits(error)) == ["the wait"]
@@ -193,6 +197,7 @@ def test_a_worker_that_hangs_is_reported_where_it_waits():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.long
 def test_a_worker_that_is_killed():
     assert "killed by SIGKILL" in str(failure(Rows("killed")))
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.verify.tools import FIXTURES, in_program, in_slices, lint, verdicts_by_name, without_cure, write
 
+pytestmark = pytest.mark.long
+
 CURED = FIXTURES / "verify" / "cured"
 NAMES = sorted(path.stem for path in CURED.glob("*.py"))
 
@@ -40,7 +42,7 @@ def test_a_slice_confirms_it_only_without_the_cure(name, sliced):
     assert cured.status != "confirmed", cured.detail
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [pytest.param(NAMES[0], marks=pytest.mark.core), *NAMES[1:]])
 def test_the_program_refutes_it(name, tmp_path):
     findings = lint_uncured(name, tmp_path)
     cure(name, tmp_path)

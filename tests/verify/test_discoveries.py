@@ -4,6 +4,8 @@ import pytest
 
 from tests.verify.tools import in_program, write
 
+pytestmark = pytest.mark.long
+
 # The program goes on past each failure, so that one run shows them all.
 HIDDEN = """
 import importlib, os, zipfile
@@ -85,6 +87,7 @@ def run(folder, text, *arguments, **options):
     return by_comment
 
 
+@pytest.mark.core
 def test_unpicklable_objects_are_named_by_their_paths(tmp_path):
     found = run(tmp_path, HIDDEN)
     assert {comment: (finding.code, finding.message.split("`")[1]) for comment, finding in found.items()} == {

@@ -6,6 +6,8 @@ import pytest
 
 from tests.verify.tools import lint_without_cure, verdicts_by_name
 
+pytestmark = pytest.mark.long
+
 ROWS = """
     import threading
     from torch.utils.data import Dataset

@@ -7,6 +7,8 @@ import pytest
 
 from tests.verify.tools import PYTHON, command_line, lint, run_cli, snapshot, write
 
+pytestmark = pytest.mark.long
+
 PLUGIN = """
 import io, pydoc
 
@@ -163,6 +165,7 @@ def offered(tmp_path_factory):
     return folder, {f"{found['path']}:{found['line']}": found for found in findings}
 
 
+@pytest.mark.core
 def test_a_plain_run_offers_the_fix_and_edits_nothing_whatever_the_settings_say(offered):
     folder, found = offered
     assert found["plain.py:2"]["fix"]["safe"]
@@ -180,6 +183,7 @@ def test_a_plain_run_offers_the_fix_and_edits_nothing_whatever_the_settings_say(
         ("stores.py:10", "which expression made it"),
     ],
 )
+@pytest.mark.core
 def test_a_fix_is_withheld_with_its_reason(offered, place, reason):
     found = offered[1][place]
     assert found["fix"] is None and reason in found["fix_withheld"]

@@ -22,7 +22,7 @@ from dllint.verify.probe.isolation import landlock
 from tests.verify.tools import snapshot, write
 
 DRAWS = []
-pytestmark = pytest.mark.filterwarnings("error::dllint.NotTriedWarning")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("error::dllint.NotTriedWarning")]
 
 
 class Rows(Dataset):
@@ -139,6 +139,7 @@ def either_way(request):
         pytest.skip("only Linux has copies")
 
 
+@pytest.mark.core
 def test_files_change_only_in_pretence(tmp_path):
     before = snapshot(write(tmp_path, {"old/model.pt": "good", "notes": "kept"}))
     dllint.check_loader(Rows(rearrange, tmp_path))
@@ -188,6 +189,7 @@ def test_native_code_cannot_write_either(tmp_path):
     assert (tmp_path / "model.pt").read_text() == "good"
 
 
+@pytest.mark.core
 def test_shared_memory_and_queues_are_left_alone(either_way):
     tensor, value, queue = torch.zeros(2).share_memory_(), multiprocessing.Value("i"), multiprocessing.Queue()
     private = torch.zeros(2)
@@ -208,6 +210,7 @@ def test_a_worker_that_waits_for_the_program_has_not_hung():
     assert "waiting for a signal" in why_not(Rows(call, multiprocessing.Event(), "wait"))
 
 
+@pytest.mark.core
 def test_no_server_is_contacted():
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert "use the network" in why_not(Rows(connect, server.getsockname()[1]))
@@ -223,6 +226,7 @@ def test_a_sampler_of_the_user_s_is_drawn_from_elsewhere(either_way):
         dllint.check_loader(DataLoader(Rows(fail), sampler=Noted(), batch_size=None))
 
 
+@pytest.mark.core
 def test_a_generator_that_cannot_be_copied_is_no_pass(without_fork):
     batches = ([index] for index in range(4))
     assert "sampler cannot be copied" in why_not(DataLoader(Rows(fail), batch_sampler=batches))

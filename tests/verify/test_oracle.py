@@ -7,12 +7,13 @@ import pytest
 
 import dllint
 from dllint.verify.probe.startup import WITNESSES
+from tests.core import CORE
 from tests.verify.tools import FIXTURES, PYTHON, in_program, in_slices, lint, verdicts_by_name, write
 
 EVERY_NAME = sorted(folder.name for folder in (FIXTURES / "oracle").glob("LDR*"))
 NAMES = [name for name in EVERY_NAME if name[:6] in WITNESSES]
 NEED_THE_PROGRAM = ("LDR405", "LDR406", "LDR503", "LDR504")
-ON_A_GPU = ("LDR401", "LDR402", "LDR403", "LDR404")
+ON_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")
 # The others' programs fail later than the fault, or by an assertion of their own.
 RAISE_AT_THE_FAULT = re.compile(r"LDR(10[1-7]|20[1-5]|305|40[1247]|50[126])")
 
@@ -42,7 +43,13 @@ def sliced(tmp_path_factory, kept):
     return verdicts_by_name(findings, keep=kept)
 
 
-@pytest.mark.parametrize("name", NAMES)
+def by_cost(name):
+    """Each worker of a trial is a new interpreter, which imports torch."""
+    has_workers = "num_workers" in (FIXTURES / "oracle" / name / "faulty.py").read_text()
+    return pytest.param(name, marks=pytest.mark.long) if has_workers and name not in CORE else name
+
+
+@pytest.mark.parametrize("name", [by_cost(name) for name in NAMES])
 def test_program_mode(name, tmp_path):
     program = copy_of(name, tmp_path)
     (finding,) = in_program(lint(program), program)

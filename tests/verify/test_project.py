@@ -10,6 +10,8 @@ import pytest
 
 from tests.verify.tools import FIXTURES, PYTHON, in_program, lint, run_cli, snapshot, without_cure, write
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def verified(tmp_path_factory):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.verify.tools import lint, verdicts_by_name, write
 
+pytestmark = pytest.mark.long
+
 ROWS = """
     from torch.utils.data import Dataset
 

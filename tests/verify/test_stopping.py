@@ -10,6 +10,8 @@ import pytest
 
 from tests.verify.tools import PYTHON, command_line, write
 
+pytestmark = pytest.mark.long
+
 HEAD = """
 import os, pathlib, signal, sys, time
 import torch
@@ -58,6 +60,7 @@ def written(folder):
     return {path.name: path.read_text() for path in folder.glob("*.txt")}
 
 
+@pytest.mark.core
 def test_after_the_verdicts_it_stops_between_batches_and_finally_runs(tmp_path):
     run = verify(project(tmp_path, "\n    save('last.txt', 0)\n    settle()" + ENDLESS))
     assert written(tmp_path) == {"last.txt": WHOLE, "finally.txt": WHOLE}

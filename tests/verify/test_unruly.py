@@ -27,6 +27,8 @@ from tests.verify.tools import (
     write,
 )
 
+pytestmark = pytest.mark.long
+
 PROGRAM = """
 import ctypes, os, subprocess, sys, time, urllib.request
 from torch.utils.data import DataLoader, Dataset
@@ -120,6 +122,7 @@ def test_a_slice_that_ends_early_is_inconclusive(name, sliced):
 
 
 @pytest.mark.parametrize("name", ENDINGS)
+@pytest.mark.core
 def test_a_program_that_ends_early_is_inconclusive(name, tmp_path):
     path = program(tmp_path, ENDINGS[name][0])
     (finding,) = in_program(lint(path), path)
@@ -216,6 +219,7 @@ def test_an_interpreter_without_torch_is_a_usage_error(tmp_path):
     assert f"{Path(tmp_path, 'bare')}" in run.stderr
 
 
+@pytest.mark.core
 def test_a_missing_program_is_a_usage_error(tmp_path):
     program(tmp_path, "pass")
     run, _ = run_cli(tmp_path, ".", "--", "./no-such-program")
@@ -223,6 +227,7 @@ def test_a_missing_program_is_a_usage_error(tmp_path):
     assert "cannot run `./no-such-program`" in run.stderr
 
 
+@pytest.mark.core
 def test_a_crash_is_no_success_when_there_are_no_findings(tmp_path):
     write(tmp_path, {"program.py": "raise KeyError('learning_rate')"})
     with pytest.raises(UsageError, match=r"no loader was tested.*KeyError: 'learning_rate'"):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.verify.tools import PYTHON, write
 
+pytestmark = pytest.mark.long
+
 PROGRAM = """
 import importlib, os, sys
 import torch.utils.data
@@ -190,6 +192,7 @@ def test_a_clean_verify_counts_its_loaders(tmp_path):
     assert (json.loads(run.stdout)["loaders_tested"], run.stderr) == (2, "")
 
 
+@pytest.mark.core
 def test_twins_and_idle_loaders_are_each_tried(tmp_path):
     text = """
         from torch.utils.data import DataLoader
@@ -232,6 +235,7 @@ def test_twins_and_idle_loaders_are_each_tried(tmp_path):
         ),
     ],
 )
+@pytest.mark.core
 def test_a_run_that_crashes_or_tests_no_loader_is_an_error_even_behind_a_pipe(text, said, tmp_path):
     run = dllint(
         write(tmp_path, {"train.py": text}), "verify", "--", "sh", "-c", f'"{PYTHON}" train.py | cat'
@@ -239,6 +243,7 @@ def test_a_run_that_crashes_or_tests_no_loader_is_an_error_even_behind_a_pipe(te
     assert run.returncode == 2 and said in run.stderr, run.stderr
 
 
+@pytest.mark.core
 def test_a_run_refutes_nothing_whose_line_it_never_came_to(tmp_path):
     text = """
         import sys
