@@ -255,6 +255,7 @@ def test_verify_gives_a_verdict_from_real_torch(empty):
     assert list((empty.root / "kept").rglob("*.py"))
 
 
+@pytest.mark.long
 def test_a_refuted_finding_is_shown_but_does_not_fail_the_run(project):
     pytest.importorskip("torch")
     # Settings that are wrong about a type make a false alarm.

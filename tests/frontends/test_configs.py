@@ -306,6 +306,7 @@ def test_fixing_leaves_the_config_and_its_findings(project):
     assert [project.read(name) for name in ("train.py", MAIN, LOADER)] == [SCRIPT, PIPELINES, FAULTY]
 
 
+@pytest.mark.long
 def test_verify_gives_it_a_verdict(project):
     pytest.importorskip("torchvision")
     assert [(item["path"], bool(item["verdict"])) for item in project.findings("verify")] == [

@@ -75,6 +75,7 @@ def test_the_demo_shows_the_five_core_rules_and_a_trail_across_files(demo):
     }
 
 
+@pytest.mark.long
 async def test_all_four_front_ends_give_the_same_findings_on_the_demo(demo, try_repo):
     expected = printed(demo.dllint())
     assert sorted(code for *_, code in expected) == DEMO_CODES

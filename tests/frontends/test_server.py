@@ -2,16 +2,19 @@
 
 import random
 import re
+from functools import partial
 
 import pytest
 from lsprotocol import types
 
 from dllint.rules import RULES
 
-from .editor import open_editor
+from .editor import open_editor as open_any_editor
 from .project import COLLATE, DATASET, NO_INDEX, TRAIN, TRAIN_WITHOUT_WORKERS
 
 pytestmark = pytest.mark.slow
+# These are about open files. The workspace's check, a process of its own, has test_server_workspace.py.
+open_editor = partial(open_any_editor, options={"settings": {"diagnosticMode": "openFilesOnly"}})
 FIRST, SECOND, THIRD = (f"vscode-notebook-cell:/a.ipynb#W{number}sZmlsZQ%3D%3D" for number in range(3))
 
 
@@ -38,7 +41,7 @@ async def test_a_diagnostic_has_the_clients_columns_and_the_trail(project, profi
 
 
 async def test_an_unsaved_edit_refreshes_other_files_and_closing_undoes_it(project):
-    async with open_editor(project, options={"settings": {"diagnosticMode": "openFilesOnly"}}) as editor:
+    async with open_editor(project) as editor:
         editor.open("dataset.py")
         editor.open("train.py")
         assert (await editor.codes("dataset.py"), await editor.codes("train.py")) == (["LDR103"], [])
@@ -176,6 +179,7 @@ def random_edits(chance, text, encoding):
 
 @pytest.mark.parametrize("profile", ["visual-studio-code", "neovim"])
 @pytest.mark.parametrize("name", ["a.py", FIRST])
+@pytest.mark.long
 async def test_ranged_edits(empty, profile, name):
     text = "from torch.utils.data import DataLoader\r\n\f#\u2028\r\nDataLoader('é😀', num_worker=2)"
     async with open_editor(empty, profile) as editor:

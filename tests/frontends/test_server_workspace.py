@@ -51,6 +51,7 @@ async def test_a_client_that_pulls_has_each_finding_once(project):
         await editor.expect(HANDLE)
 
 
+@pytest.mark.long
 async def test_the_mode_changes_without_a_restart(project):
     project.write({"noise.py": NO_INDEX})
     everything = {**HANDLE, "noise.py": ["LDR201"]}
@@ -70,6 +71,7 @@ async def test_the_mode_changes_without_a_restart(project):
         assert "must be 'workspace' or 'openFilesOnly', not 'open'" in message.message
 
 
+@pytest.mark.long
 async def test_open_files_do_not_depend_on_the_other_process(project):
     async with open_editor(project) as editor:
         await editor.expect(HANDLE)
@@ -90,6 +92,7 @@ async def test_open_files_do_not_depend_on_the_other_process(project):
     assert started and psutil.wait_procs(started, timeout=60)[1] == []
 
 
+@pytest.mark.long
 async def test_a_closed_notebook_has_its_findings_at_its_start(empty):
     empty.write({"a.ipynb": notebook("# Title", NO_INDEX)})
     async with open_editor(empty) as editor:
@@ -102,6 +105,7 @@ async def test_a_closed_notebook_has_its_findings_at_its_start(empty):
         await editor.expect({"a.ipynb": ["LDR201"]})
 
 
+@pytest.mark.long
 async def test_folders_join_and_leave_the_workspace(project):
     project.write({"inner/a.py": NO_INDEX, "../second/b.py": COLLATE, "../third/dllint.toml": "selct = []"})
     second, third = (project.root.parent / name for name in ("second", "third"))
@@ -117,6 +121,7 @@ async def test_folders_join_and_leave_the_workspace(project):
         await editor.expect({})
 
 
+@pytest.mark.long
 async def test_a_finding_stays_when_its_file_is_opened_in_a_folder_that_is_no_project(empty):
     (empty.root / "pyproject.toml").unlink()
     empty.write({"data/lines.py": DATASET, "train.py": TRAIN.replace("from dataset", "from data.lines")})
@@ -148,6 +153,7 @@ async def test_a_folder_is_moved_and_deleted(empty):
         await editor.expect({})
 
 
+@pytest.mark.long
 async def test_an_open_document_whose_file_is_gone_counts_only_once_it_is_edited(empty):
     empty.write({"old/a.py": NO_INDEX, "old/a.ipynb": notebook(COLLATE)})
     async with open_editor(empty) as editor:

@@ -21,7 +21,6 @@ MISSED = (
     "with_logits(<number>",
     "autograd.grad",
     "Adam",
-    ".clamp(<number>, <number>)",
 )
 # It saves a tensor as the CPU's, so that the program's files open on the machine that wrote them.
 SAVED = ("pickle.loads", "torch.load(y)")

@@ -15,6 +15,10 @@ from tests.core import CORE
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "oracle"
 NAMES = sorted(folder.name for folder in PROGRAMS.glob("LDR*"))
 NEEDS_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404", "LDR409")
+# One waits for a dead worker, and the other starts ranks.
+BY_COST = [
+    pytest.param(name, marks=pytest.mark.long) if name[:6] in ("LDR504", "LDR508") else name for name in NAMES
+]
 NEEDS_FORK = ("LDR108", "LDR109")
 # These are about source text, or come only from `verify`.
 WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003"}
@@ -75,7 +79,7 @@ def test_corrected_program_is_not_flagged(name, tmp_path):
     assert findings_in(PROGRAMS / name / "corrected.py", tmp_path) == []
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", BY_COST)
 def test_faulty_program_fails_as_predicted(name, run):
     program = PROGRAMS / name / "faulty.py"
     prediction = re.search(r"^# fails with: (.+)$", program.read_text(), re.MULTILINE)[1]
@@ -84,7 +88,7 @@ def test_faulty_program_fails_as_predicted(name, run):
         assert re.search(prediction, output), output
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", BY_COST)
 def test_corrected_program_runs(name, run):
     for status, output in run(PROGRAMS / name / "corrected.py"):
         assert status == 0, output

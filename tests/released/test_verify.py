@@ -62,6 +62,7 @@ def test_each_verdict_on_the_real_program(runnable):
 
 @needs_torch
 @needs_fork
+@pytest.mark.long
 def test_the_result_of_each_loader(runnable):
     report = with_command(runnable, ["loaders", "listed.py", "--strict"], ["listed.py"], status=1)
     assert_has_released_fields(report, "loaders with a command")

@@ -150,7 +150,6 @@ def test_a_guarded_script_is_imported_as_a_real_worker_would(tmp_path):
     assert "train.py:6: time.sleep(600)" in run.stdout
 
 
-@pytest.mark.core
 def test_a_class_from_a_notebook_cell(tmp_path):
     run = python(tmp_path, {}, "-c", NOTEBOOK)
     assert "LDR106 `dataset` is an instance of the class `Rows`" in run.stdout, run.stderr

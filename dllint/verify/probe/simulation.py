@@ -38,10 +38,15 @@ _MIXING = (
     "_has_",
     "set_",
     "fill",
+    "resize_as",
+    "bernoulli",
 )
 _PUTTING = ("index_put", "index_put_", "_index_put_impl_")
 # Most kernels take a number that is a tensor on the CPU. These do not.
-_STRICT = ("cat", "stack", "index_select", "mse_loss", "nll_loss_forward", "normal")
+_STRICT = (
+    *("bucketize", "cat", "clamp", "clamp_", "index_select", "normal", "stack"),
+    *("mse_loss", "nll_loss_forward", "smooth_l1_loss"),
+)
 # Their tensors only give sizes and values, and say nothing of where the result goes.
 _FACTORIES = (
     "arange",
