@@ -20,7 +20,7 @@ MISSED = (
     "Generator",
     "with_logits(<number>",
     "autograd.grad",
-    "Adam",
+    "Adam(",
 )
 # It saves a tensor as the CPU's, so that the program's files open on the machine that wrote them.
 SAVED = ("pickle.loads", "torch.load(y)")
