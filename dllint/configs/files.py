@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -56,6 +57,12 @@ class ConfigFile:
         if isinstance(data, Unreadable):
             return 0
         return sum(word in data if isinstance(data, str) else word.encode() in data for word in words)
+
+    def has_key(self, word: str) -> bool:
+        """Going by its text, for a file that does not parse."""
+        text = self.document.code if isinstance(self.document, Document) else ""
+        as_a_key = rf"""(?m)(?:^|[{{,] *)["']?{re.escape(word)}["']? *[:=]|^ +"{re.escape(word)}" *:"""
+        return re.search(as_a_key, text) is not None
 
     def locate(self, index: int) -> Location:
         place = self._reading.places[index]

@@ -55,10 +55,11 @@ def analyse_project(
         summaries: list[LoaderSummary] = []
         probed: list[str] = []
         if with_loaders:
-            ignored = limits.IgnoredImports(inquiry, scope)
+            imported = limits.Imported(inquiry, scope)
+            ignored = limits.IgnoredImports(inquiry, scope, imported)
             probed = sorted(ignored.probed)
             unread = [*limits.unread_files(inquiry), *ignored.found.values()]
-            summaries = loaders.summarise(inquiry, plan, scope.named, outcomes, claims, found, unread)
+            summaries = loaders.summarise(inquiry, plan, scope, outcomes, claims, found, unread, imported)
         # Fixes read other trees than roots do, and no process need hold both.
         inquiry.pool.close()
         findings, crashes = with_fixes(inquiry, _reported(scope, inquiry, harvest, found, selection))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Container, Iterator
+from functools import cached_property
 from typing import NamedTuple, TypedDict
 
 from dllint.analysis.roots import Root, Run
@@ -14,7 +17,8 @@ from dllint.engine.scope import Scope
 from dllint.finding import Location
 from dllint.index.disk import DiskResolver
 from dllint.index.module import Module, imports_in
-from dllint.index.screening import may_hold_code
+from dllint.index.project import closure
+from dllint.index.screening import defines_code
 from dllint.index.store import Store
 from dllint.index.vocabulary import Topic
 from dllint.rules import witnesses
@@ -23,6 +27,8 @@ from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Binding
+
+_IMPORT = re.compile(r"(?:from|import)\b(?:[^\n;(\\]|\\\n|\([^()]*\))*")
 
 
 class Limit(TypedDict):
@@ -86,28 +92,47 @@ def unread_files(inquiry: Inquiry) -> Iterator[Unread]:
             yield Unread(Location(path, cell, line, 1, line, 1), f"{subject} is not checked: {reason}")
 
 
+class Imported:
+    """The named files, and those that they import at any depth."""
+
+    def __init__(self, inquiry: Inquiry, scope: Scope) -> None:
+        self._project = inquiry.project
+        self._scope = scope
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._scope.named or path in self._others
+
+    @cached_property
+    def _others(self) -> set[str]:
+        """Less those of inner projects, which are checked by themselves."""
+        every = closure(sorted(self._scope.named), self._project.imported_by)
+        return {path for path in every if not self._scope.is_in_inner_project(path)}
+
+
 class IgnoredImports:
     """Imports of code that lies in the project, but was left out when its files were listed."""
 
-    def __init__(self, inquiry: Inquiry, scope: Scope) -> None:
+    def __init__(self, inquiry: Inquiry, scope: Scope, importers: Container[str]) -> None:
         self._project = inquiry.project
         self._scope = scope
         # The files on disk that the answer rests on.
         self.probed: set[str] = set()
         self.found: dict[str, Unread] = {}
         names = scope.names_left_out
-        for path, _ in inquiry.mentions(names):
-            if path in scope.named and (module := self._project.module(path)):
-                self._look_at(module, names)
+        for path, held in inquiry.mentions(names):
+            bindings = self._project.files[path].imports_naming(names)
+            if bindings and path in importers and (module := self._project.module(path)):
+                self._look_at(module, bindings, held)
 
-    def _look_at(self, module: Module, names: set[str]) -> None:
-        disk = DiskResolver([module.path], self._scope.settings.src)
-        for binding in self._project.files[module.path].imports_naming(names):
+    def _look_at(self, module: Module, bindings: list[Binding], names: list[str]) -> None:
+        left_out = self._scope.left_out
+        added = [place for place in left_out if module.edits_path and os.path.basename(place) in names]
+        disk = DiskResolver([module.path], [*self._scope.settings.src, *added])
+        for binding in bindings:
             for file in _files_of(disk, module, binding):
                 place = self._place_of(file)
-                if place and place not in self.found and (place != file or _holds_code(file)):
-                    why = self._scope.left_out[place]
-                    reason = f"`{self._project.relative(place)}` is imported, but not read: {why}"
+                if place and place not in self.found and (place != file or _holds_code(disk, file)):
+                    reason = f"`{self._project.relative(place)}` is imported, but not read: {left_out[place]}"
                     self.found[place] = Unread(_location_of(module, binding), reason)
         self.probed.update(filter(self._place_of, disk.probed))
 
@@ -123,12 +148,16 @@ def _files_of(disk: DiskResolver, module: Module, binding: Binding) -> list[str]
     return [path for path in (source, inner) if path and path.endswith(".py")]
 
 
-def _holds_code(file: str) -> bool:
+def _holds_code(disk: DiskResolver, file: str) -> bool:
     """A generated file of constants, such as `_version.py`, is no loss."""
-    return may_hold_code(Store().current(file, {}))
+    module = Store().current(file, {}).module
+    if isinstance(module, Unreadable):
+        return True
+    return defines_code(module) or any(_files_of(disk, module, binding) for binding in module.imports)
 
 
 def _location_of(module: Module, binding: Binding) -> Location:
-    importing: list[Piece] = [piece for piece in module.pieces if binding in imports_in(piece.masked)]
-    line = next((piece.line for piece in importing if not piece.members), 1)
-    return module.document.locate(line, 1, line, 1)
+    document = module.document
+    starts = (found.start() for found in _IMPORT.finditer(document.masked) if binding in imports_in(found[0]))
+    line = document.line_at(next(starts, 0))
+    return document.locate(line, 1, line, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from dllint.engine.limits import Unread, not_read
 from dllint.engine.planning import Plan
 from dllint.engine.proposals import UNPARSED, locations_of
 from dllint.engine.reader import Reader
+from dllint.engine.scope import Scope
 from dllint.engine.suppressing import Suppressions
 from dllint.engine.units import Outcome
 from dllint.finding import ANY_START_METHOD, NO_WORKERS, Finding, LoaderSummary, Location
@@ -34,17 +35,24 @@ _MAX_REASONS = 5
 def summarise(
     inquiry: Inquiry,
     plan: Plan,
-    named: Collection[str],
+    scope: Scope,
     outcomes: list[Outcome],
     claims: set[str],
     findings: list[Finding],
     unread: list[Unread],
+    imported: Container[str],
 ) -> list[LoaderSummary]:
-    """Those in the named files, and the places there that were not read and may hide one."""
+    """Those that concern the named files, and the places that were not read and may hide one from them."""
+    named = scope.named
     notes = [{**note, "limits": outcome["limits"]} for outcome in outcomes for note in outcome["loaders"]]
     by_site: dict[Site, list[dict[str, Any]]] = {}
+    concerned = {
+        Site(*note["site"])
+        for note in notes
+        if not named.isdisjoint(note["files"]) and not scope.is_in_inner_project(note["site"][0])
+    }
     for note in notes:
-        if note["site"][0] in named:
+        if Site(*note["site"]) in concerned or note["site"][0] in named:
             by_site.setdefault(Site(*note["site"]), []).append(note)
     reached = {Site(*note["made_at"]) for note in notes} | by_site.keys()
     words = dict(inquiry.mentions(plan.loader_classes))
@@ -54,7 +62,9 @@ def summarise(
     missed = _missed_calls(plan, outcomes, claims)
     reasons = {site: _reasons(seen, claims, missed) for site, seen in by_site.items()}
     limits = _not_shown(outcomes, claims, {reason for own in reasons.values() for reason in own})
-    limits = {site: reason for site, reason in limits.items() if site.path in named and site not in unreached}
+    limits = {
+        site: reason for site, reason in limits.items() if site not in unreached and site.path in imported
+    }
     places = locations_of(inquiry, [*by_site, *unreached, *limits])
     summaries = [
         _summary(places[site], _best_informed(seen, claims), reasons[site], findings)
@@ -65,7 +75,7 @@ def summarise(
         for site, reason in unreached.items()
     ]
     unread = [*unread, *(Unread(places[site], reason) for site, reason in limits.items())]
-    summaries += [_unknown(*place, is_unread=True) for place in unread if place.location.path in named]
+    summaries += [_unknown(*place, is_unread=True) for place in unread if place.location.path in imported]
     suppressions = Suppressions(inquiry.project)
     summaries = [replace(one, accepted=_is_accepted(one, findings, suppressions)) for one in summaries]
     return sorted(summaries, key=lambda summary: summary.location.order)

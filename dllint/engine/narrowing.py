@@ -88,7 +88,10 @@ def _witnesses(harvest: Harvest, is_named: Callable[[str], bool]) -> Iterator[st
     for outcome in harvest.outcomes:
         yield from filter(is_named, outcome["readers"])
         claims += [
-            claim for note in outcome["loaders"] if is_named(note["site"][0]) for claim in note["better"]
+            claim
+            for note in outcome["loaders"]
+            if any(map(is_named, note["files"]))
+            for claim in note["better"]
         ]
         for limit in outcome["limits"]:
             if limit["site"] and is_named(limit["site"][0]):

@@ -54,9 +54,10 @@ class Scope:
     def is_named(self, path: str) -> bool:
         if not is_config(path):
             return path in self.named
-        return any(is_inside(path, place) for place in self.places) and not any(
-            is_inside(path, folder) for folder in self.inner
-        )
+        return any(is_inside(path, place) for place in self.places) and not self.is_in_inner_project(path)
+
+    def is_in_inner_project(self, path: str) -> bool:
+        return any(is_inside(path, folder) for folder in self.inner)
 
 
 def folder_for(path: str) -> str:

@@ -232,6 +232,7 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     ]
     if loader.unseen_workers and gaps:
         gaps.insert(0, loader.unseen_workers.reason)
+    nodes = [loader.node, *loader.target.stack, *(hazard.node for hazard in loader.hazards)]
     return {
         "site": site_of(loader.node),
         # The call of a subclass is listed where that builds the loader.
@@ -243,6 +244,8 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
         "collate": loader.collate_name,
         "gaps": gaps,
         "better": witnesses.better_informed(run),
+        # Those of the program that builds it, and of what it cannot send.
+        "files": sorted({run.root.module.path, *(node.piece.document.path for node in nodes)}),
         "root": _keys([run.root.piece] if run.root.piece else []),
         # The definitions that were running when it was built.
         "through": _keys(node.piece for node in (*loader.target.stack, loader.node)),

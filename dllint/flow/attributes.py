@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from dllint.flow import calls, containers, definitions, lookups, scopes, statements, text
+from dllint.flow import calls, containers, definitions, limits, lookups, scopes, statements, text
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
@@ -178,6 +178,8 @@ def _set(m: Machine, name: str, new: Value, node: Node, target: Value) -> Value:
         m.knowledge.observer.wrote(m, scope, name, new, node)
     if not isinstance(target, Object):
         return NONE
+    if target.gap is not None:
+        limits.note_change(m, target)
     if isinstance(target, Table) and name not in target.attributes:
         # Only a dict with attribute access takes one.
         if not name.startswith("__"):

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.flow import attributes, construction, containers, definitions, iteration, scopes, statements
+from dllint.flow import (
+    attributes,
+    construction,
+    containers,
+    definitions,
+    iteration,
+    limits,
+    scopes,
+    statements,
+)
 from dllint.flow.conditions import assume_true
 from dllint.flow.guards import ALWAYS, OutOfSteps
 from dllint.flow.knowledge import Behaviour
@@ -33,12 +42,15 @@ from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, w
 
 _MAX_DEPTH = 16
 _MAX_REENTRIES = 2
+_TOO_DEEP = "is not followed, as the calls are nested too deeply"
 _QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
 
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if type(callee) is Choice:
         return m.each(callee, lambda option: call(m, option, arguments))
+    if isinstance(callee, Symbol) and callee.gap and callee.gap.is_limit and m.process is None:
+        limits.leave_unknown(m, [callee, *arguments.values()], callee.gap)
     return _call_one(m, callee, arguments) or unfollowed(m, arguments, _gap(m, callee, arguments))
 
 
@@ -201,7 +213,7 @@ def _refusal(m: Machine, function: Function, arguments: Arguments, is_aside: boo
     # Recursion over a config ends where the config does.
     is_bounded = any(isinstance(value, Items | Table) and value.is_configured for value in arguments.values())
     if len(m.running) >= _MAX_DEPTH or (m.running.count(function) >= _MAX_REENTRIES and not is_bounded):
-        return "is not followed, as the calls are nested too deeply"
+        return _TOO_DEEP
     return (
         ""
         if m.knowledge.should_follow(m, function, arguments)
@@ -219,7 +231,9 @@ def _skip(m: Machine, function: Function, arguments: Arguments, why: str) -> Val
 
 
 def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, why: str) -> Value:
-    gap = m.give_up(f"`{function.name}` {why}", arguments.node)
+    gap = m.give_up(f"`{function.name}` {why}", arguments.node, is_limit=why == _TOO_DEEP)
+    if gap.is_limit and m.process is None:
+        limits.leave_unknown(m, arguments.values(), gap)
     receiver = arguments.get(0)
     cls = receiver.cls if function.defined_in and isinstance(receiver, Object) else None
     if function.piece is None or m.index.reaches_on(cls.piece if cls else None, function.piece, Topic.STORE):

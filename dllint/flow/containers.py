@@ -43,7 +43,7 @@ VIEW_OF = Slot[Object]()
 IS_PRUNED = Slot[bool]()
 
 MAX_ITEMS = 100
-TOO_LONG = Gap(f"it is past the limit of {MAX_ITEMS} items", None)
+TOO_LONG = Gap(f"it is past the limit of {MAX_ITEMS} items", None, is_limit=True)
 
 
 def new_items(m: Machine, kind: str, elements: Elements, node: Node | None) -> Items:

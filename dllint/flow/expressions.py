@@ -11,6 +11,7 @@ from dllint.flow import (
     containers,
     definitions,
     iteration,
+    limits,
     operators,
     registries,
     scopes,
@@ -38,7 +39,8 @@ from dllint.flow.values import (
 from dllint.syntax import tree as s
 
 _MAX_PAIRS = 256
-_TOO_MANY_PAIRS = Gap(f"it is past the limit of {_MAX_PAIRS} entries", None)
+_TOO_MANY_PAIRS = Gap(f"it is past the limit of {_MAX_PAIRS} entries", None, is_limit=True)
+_MAX_EVALUATED = 2_000
 _LITERALS = (s.Constant, s.Unary, s.Binary, s.Display, s.DictDisplay)
 
 
@@ -128,14 +130,19 @@ def _display(m: Machine, node: s.Display) -> Value:
         else:
             items.append((ALWAYS, evaluate(m, item)))
     if rest := node.items[containers.MAX_ITEMS :]:
-        items.append((ALWAYS, _unevaluated(m, rest, containers.TOO_LONG)))
+        items.append((ALWAYS, _rest_of(m, rest, containers.TOO_LONG)))
     return containers.new_items(m, node.kind, Elements(items, is_exact, gap), node)
 
 
-def _unevaluated(m: Machine, nodes: list[s.Node], excess: Gap) -> Symbol:
-    """What stands for expressions that are past a limit."""
-    are_literals = all(isinstance(node, _LITERALS) for node in s.walk(nodes))
-    return m.unknown(None, gap=None if are_literals else excess)
+def _rest_of(m: Machine, nodes: list[s.Node], excess: Gap) -> Symbol:
+    """What stands for expressions that are past a limit. Only cheap ones are evaluated."""
+    if all(isinstance(node, _LITERALS) for node in s.walk(nodes)):
+        return m.unknown(None)
+    calls_made = (node for node in s.walk(nodes) if isinstance(node, s.Call))
+    is_cheap = all(m.index.library_name(call.function) == "builtins.dict" for call in calls_made)
+    if not is_cheap or len(nodes) > _MAX_EVALUATED or any(isinstance(node, s.Starred) for node in nodes):
+        return m.unknown(None, gap=excess)
+    return limits.stand_in(m, [evaluate(m, node) for node in nodes], excess)
 
 
 def _dict_display(m: Machine, node: s.DictDisplay) -> Value:
@@ -147,7 +154,7 @@ def _dict_display(m: Machine, node: s.DictDisplay) -> Value:
         else:
             containers.set_item(m, table, evaluate(m, key), evaluate(m, value), value)
     if rest := [value for _, value in node.pairs[_MAX_PAIRS:]]:
-        table.source = _unevaluated(m, rest, _TOO_MANY_PAIRS)
+        table.source = _rest_of(m, rest, _TOO_MANY_PAIRS)
     return table
 
 

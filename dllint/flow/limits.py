@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dllint.flow.guards import any_of
+from dllint.flow.slots import Slot
 from dllint.flow.values import MISSING, Choice, Const, Gap, Items, Object, Option, Symbol, Table, Value
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # Containers that are nested more deeply than this are not taken for plain data.
 _MAX_NESTING = 4
+_STANDS_FOR = Slot[list[Value]](is_telling=True)
 
 
 def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> list[Option]:
@@ -26,7 +28,33 @@ def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> 
 
 def stand_in(m: Machine, values: Iterable[Value], excess: Gap) -> Symbol:
     """One unknown for several values. It has the gap unless they are all plain data."""
-    return m.unknown(None, gap=None if all(map(is_plain_data, values)) else excess)
+    others = [value for value in values if not is_plain_data(value)]
+    made = m.unknown(None, gap=excess if others else None)
+    if others:
+        made.memo[_STANDS_FOR] = others
+    return made
+
+
+def note_change(m: Machine, value: Value) -> None:
+    """What is done to a stand-in, or to a part of one, is done to the values that it stands for."""
+    while isinstance(value, Symbol) and value.parent is not None:
+        value = value.parent[0]
+    if isinstance(value, Symbol) and value.gap is not None and m.process is None:
+        leave_unknown(m, value.memo.pop(_STANDS_FOR, None) or (), value.gap)
+
+
+def leave_unknown(m: Machine, values: Iterable[Value], gap: Gap) -> None:
+    """Code that is past a limit may have stored anything in these."""
+    for value in values:
+        for found in m.alternatives(value):
+            note_change(m, found)
+            if isinstance(found, Object) and (found.cls or _is_mutable_container(found)):
+                found.gap = found.gap or gap
+
+
+def _is_mutable_container(value: Object) -> bool:
+    is_mutable = isinstance(value, Table) or (isinstance(value, Items) and value.kind != "tuple")
+    return is_mutable and not value.is_configured
 
 
 def is_plain_data(value: Value, depth: int = 0) -> bool:

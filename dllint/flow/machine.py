@@ -52,7 +52,7 @@ MAX_PATH_NODES = 40
 ALLOWANCE = 2_500
 MAX_GUARD_NODES = 16
 _ABSENT = object()
-TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None)
+TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None, is_limit=True)
 
 
 @dataclass
@@ -168,8 +168,8 @@ class Machine:
         symbol.label, symbol.gap = label, gap
         return symbol
 
-    def give_up(self, reason: str, node: Node | None) -> Gap:
-        self.gaps.append(Gap(reason, node))
+    def give_up(self, reason: str, node: Node | None, *, is_limit: bool = False) -> Gap:
+        self.gaps.append(Gap(reason, node, is_limit))
         return self.gaps[-1]
 
     def stop_looking(self, reason: str, node: Node | None) -> None:

@@ -27,6 +27,8 @@ class Gap:
     # A clause, such as "`build` is not followed".
     reason: str
     node: Node | None
+    # It is the project's own code or data that was passed over, so that may have changed what it was given.
+    is_limit: bool = False
 
 
 class Value:

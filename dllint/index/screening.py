@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from dllint.index.module import Module
 from dllint.index.store import File
+from dllint.syntax.outline import WORD
 
 # A file with none of these can have no root. They are here so that asking does not import the analysis.
 TORCH_WORDS = (
@@ -25,6 +27,7 @@ def is_unrelated(file: File) -> bool:
     return isinstance(words, str) and not any(word in words for word in TORCH_WORDS)
 
 
-def may_hold_code(file: File) -> bool:
+def defines_code(module: Module) -> bool:
     """As opposed to constants alone."""
-    return not is_unrelated(file) or bool(file.held(("def", "class", "lambda")))
+    words = set(WORD.findall(module.document.masked))
+    return not words.isdisjoint(("def", "class", "lambda", "torch"))

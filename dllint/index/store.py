@@ -99,9 +99,11 @@ class File:
         return {word for word in likely if isinstance(self.words, str) and f" {word} " in self.words}
 
     def imports_naming(self, names: Collection[str]) -> list[Binding]:
-        """Its imports that have one of the names anywhere in them."""
+        """Its imports that have one of the names in them; or all, if it may add such a folder to its path."""
         if not self.held(names) or isinstance(self.module, Unreadable):
             return []
+        if self.module.edits_path:
+            return self.module.imports
         return [
             binding
             for binding in self.module.imports

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -89,6 +89,10 @@ class Background:
                     request = await self._next.get()
             finally:
                 process.kill()
+                # What is still buffered cannot be written, and that error would replace a cancellation.
+                with suppress(OSError):
+                    assert process.stdin is not None
+                    process.stdin.close()
 
 
 def _answer_of(process: subprocess.Popen[bytes], request: Request) -> Survey:

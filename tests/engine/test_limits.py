@@ -147,6 +147,7 @@ def busy(calls):
 
 
 WORK = "def work():\n    " + repeated("count = #", 60, "\n    ") + "\n    return DataLoader(Rows())\n"
+FILL = "def fill(held, n):\n    return fill(held, n - 1) if n else held.append(lambda: 1)\n"
 IGNORING = {".gitignore": "data/\n_version.py\nwandb/\n"}
 
 # The words of the reason, the project that is past the limit, and its near miss.
@@ -203,7 +204,7 @@ LIMITS = {
     "a candidate that does not parse": (
         "does not parse",
         {"train.py": GIVEN_JSON, "a.json": FITTING, "b.json": FITTING[:-1]},
-        {"train.py": GIVEN_JSON, "a.json": FITTING, "b.json": '{"label": 1}\n{"label": 2}\n'},
+        {"train.py": GIVEN_JSON, "a.json": FITTING, "b.json": '{"note": "lasting workers"}\n{}\n'},
     ),
     "variants": (
         "limit of 12 other configs",
@@ -245,6 +246,38 @@ LIMITS = {
         "limit of 10",
         loading("ConcatDataset([part for part in parts])", f"parts = [{repeated('Rows()', 14)}, Log()]"),
         loading("Rows([name for name in names])", f"names = [{repeated('#', 15)}]"),
+    ),
+    "effects on the items of a loop": (
+        "limit of 10",
+        loading(
+            "parts[11]", f"parts = [{repeated('Rows()', 12)}]", "for part in parts: part.held = lambda: 1"
+        ),
+        loading("parts[11]", f"parts = [{repeated('Rows()', 12)}]", "for part in parts: print(part)"),
+    ),
+    "effects of the items of a loop": (
+        "limit of 10",
+        loading("data", "data = Rows()", f"for step in [{repeated('lambda d: #', 12)}]: step(data)"),
+        loading("data", "data = Rows()", f"for step in [{repeated('lambda d: #', 9)}]: step(data)"),
+    ),
+    "recursion": (
+        "nested too deeply",
+        loading("Rows(held)", "held = []", "fill(held, 4)", head=HEAD + FILL),
+        loading("Rows(held)", "held = []", "fill(held, 0)", head=HEAD + FILL.replace("lambda: 1", "1")),
+    ),
+    "items of a table": (
+        "limit of 100 items",
+        loading(f"Rows([{repeated('dict(id=#, of=held)', 120)}])", "held = Rows()"),
+        loading(f"Rows([{repeated('dict(id=#, of=held)', 120)}])", "held = (1, 2)"),
+    ),
+    "an ignored folder that is put on the path": (
+        "ignore patterns",
+        {**IGNORING, "data/lib.py": MAKE, "run.py": "import sys\nsys.path.append('data')\nimport lib\n"},
+        {**IGNORING, "data/lib.py": MAKE, "run.py": "import sys\nsys.path.append('data')\nimport os\n"},
+    ),
+    "an ignored file that only imports": (
+        "ignore patterns",
+        {**IGNORING, "_version.py": "from sets import Log\n", "run.py": "import _version\n"},
+        {**IGNORING, "_version.py": "import os  # class\nNAME = 'torch'\n", "run.py": "import _version\n"},
     ),
     "items of a map": (
         "limit of 10",
@@ -361,8 +394,8 @@ def test_its_near_miss_passes(root, name):
 
 def test_an_unreadable_import_is_the_reason_of_a_named_script(root):
     files = {"util.py": b"# caf\xe9\n", **loading("Rows(util.x)", head=HEAD + "import util\n")}
-    (loader,) = listed(root, files, ["train.py"])
-    assert loader.reasons[0] == "`util.py` is not read: it is not valid utf-8"
+    (loader, place) = listed(root, files, ["train.py"])
+    assert place.is_unread and loader.reasons[0] == "`util.py` is not read: it is not valid utf-8"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="making a link takes a privilege")
@@ -388,8 +421,28 @@ def test_an_ignored_package_that_is_named_is_read(root):
     assert [loader.status for loader in listed(root, files, [".", "data"])] == ["ok"]
 
 
+@pytest.mark.parametrize("far", [{"data.py": b"# caf\xe9\n"}, {**IGNORING, "data/__init__.py": ""}])
+def test_what_a_named_file_imports_by_way_of_others_counts(root, far):
+    files = {"run.py": "import near\n", "near.py": "import data\n", "apart.py": "", **far}
+    assert [place.is_unread for place in listed(root, files, ["run.py"])] == [True]
+    assert listed(root, files, ["apart.py"]) == []
+
+
+@pytest.mark.parametrize(
+    ("named", "count"), [("run.py", 1), ("sets.py", 1), ("making.py", 1), ("apart.py", 0)]
+)
+def test_a_loader_is_listed_for_each_file_that_it_concerns(root, named, count):
+    run = program("make(Log())", head=HEAD + "from making import make\n")
+    files = {"making.py": MAKE, "run.py": run, "apart.py": "import making\n"}
+    assert [loader.status for loader in listed(root, files, [named])] == ["fails"] * count
+
+
 def test_a_comment_accepts_a_place(root):
-    files = {**IGNORING, "data/__init__.py": "", "run.py": "import data  # dllint: ignore[unknown-loader]\n"}
+    files = {
+        **IGNORING,
+        "data/__init__.py": "",
+        "run.py": "def run():\n    import data  # dllint: ignore[unknown-loader]\n",
+    }
     assert [place.passes_gate for place in listed(root, files)] == [True]
 
 

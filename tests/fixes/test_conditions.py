@@ -116,6 +116,11 @@ CASES = {
     "the module's names are listed": (FACTORY, "import train\nprint(dir(train))", "unsafe"),
     "one name is looked up": (FACTORY, "import train\nprint(getattr(train, 'make'))", "safe"),
     "a plain base": (LOCAL_CLASS.format("from other import Base", "Base"), "class Base: ...", "safe"),
+    "a base that is assigned again from elsewhere": (
+        LOCAL_CLASS.format("from other import Base", "Base"),
+        "class Base: ...\ndef swap():\n    import other\n    other.Base = dict",
+        None,
+    ),
     "a base with a hook": (
         LOCAL_CLASS.format("from other import Base", "Base"),
         "class Top:\n    def __init_subclass__(cls): ...\nclass Base(Top): ...",

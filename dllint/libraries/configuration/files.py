@@ -191,8 +191,10 @@ def _shared_keys(m: Machine, path: str, wanted: Wanted, node: Node, *, is_named:
     elif (file := m.project.config(path)) is not None and isinstance(file.tree, Branch):
         held = {key: getattr(part, "entries", ()) for key, part in file.tree.entries.items()}
     elif file is not None and isinstance(file.tree, Unread):
-        # It has the keys in its text, so it may be the one.
-        read(m, path, node)
+        keys = [key for key in wanted if file.has_key(str(key))]
+        if is_named or (len(keys) >= min(2, len(wanted)) and 3 * len(keys) >= 2 * len(wanted)):
+            # It may be the one, so the reason why it is not read counts.
+            read(m, path, node)
     shared = held.keys() & wanted.keys()
     fits = len(shared) >= min(2, len(wanted)) and 3 * len(shared) >= 2 * min(len(held), len(wanted))
     return sum(1 + len({*held[key]} & {*wanted[key]}) for key in shared) if fits or is_named else 0
