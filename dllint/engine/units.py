@@ -233,6 +233,7 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     if loader.unseen_workers and gaps:
         gaps.insert(0, loader.unseen_workers.reason)
     nodes = [loader.node, *loader.target.stack, *(hazard.node for hazard in loader.hazards)]
+    nodes += [gap.node for gap in loader.gaps if gap.is_limit and gap.node]
     return {
         "site": site_of(loader.node),
         # The call of a subclass is listed where that builds the loader.
@@ -244,7 +245,7 @@ def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
         "collate": loader.collate_name,
         "gaps": gaps,
         "better": witnesses.better_informed(run),
-        # Those of the program that builds it, and of what it cannot send.
+        # Those of the program that builds it, of what it cannot send, and of what is past a limit.
         "files": sorted({run.root.module.path, *(node.piece.document.path for node in nodes)}),
         "root": _keys([run.root.piece] if run.root.piece else []),
         # The definitions that were running when it was built.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from dllint.flow import (
@@ -141,7 +142,7 @@ def _rest_of(m: Machine, nodes: list[s.Node], excess: Gap) -> Symbol:
     calls_made = (node for node in s.walk(nodes) if isinstance(node, s.Call))
     is_cheap = all(m.index.library_name(call.function) == "builtins.dict" for call in calls_made)
     if not is_cheap or len(nodes) > _MAX_EVALUATED or any(isinstance(node, s.Starred) for node in nodes):
-        return m.unknown(None, gap=excess)
+        return m.unknown(None, gap=replace(excess, node=nodes[0]))
     return limits.stand_in(m, [evaluate(m, node) for node in nodes], excess)
 
 

@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dllint.flow.guards import any_of
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, Choice, Const, Gap, Items, Object, Option, Symbol, Table, Value
+from dllint.flow.values import (
+    MISSING,
+    Choice,
+    Const,
+    Gap,
+    Items,
+    Object,
+    Option,
+    Symbol,
+    Table,
+    Value,
+    gap_of,
+)
+from dllint.syntax.tree import Node
 
 if TYPE_CHECKING:
     from dllint.flow.machine import Machine
@@ -29,10 +43,16 @@ def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> 
 def stand_in(m: Machine, values: Iterable[Value], excess: Gap) -> Symbol:
     """One unknown for several values. It has the gap unless they are all plain data."""
     others = [value for value in values if not is_plain_data(value)]
-    made = m.unknown(None, gap=excess if others else None)
-    if others:
-        made.memo[_STANDS_FOR] = others
+    if not others:
+        return m.unknown(None)
+    made = m.unknown(None, gap=replace(excess, node=_place_of(others[0])))
+    made.memo[_STANDS_FOR] = others
     return made
+
+
+def _place_of(value: Value) -> Node | None:
+    gap = gap_of(value)
+    return value.origin or (gap.node if gap else None)
 
 
 def note_change(m: Machine, value: Value) -> None:

@@ -437,6 +437,12 @@ def test_a_loader_is_listed_for_each_file_that_it_concerns(root, named, count):
     assert [loader.status for loader in listed(root, files, [named])] == ["fails"] * count
 
 
+def test_a_loader_is_listed_for_the_file_that_holds_what_is_past_a_limit(root):
+    table = HEAD + f"def rows():\n    return Rows([{repeated('#', 100)}, lambda: 1])\n"
+    files = {"table.py": table, **loading("rows()", head=HEAD + "from table import rows\n")}
+    assert [loader.status for loader in listed(root, files, ["table.py"])] == ["unknown"]
+
+
 def test_a_comment_accepts_a_place(root):
     files = {
         **IGNORING,

@@ -117,8 +117,8 @@ CASES = {
     "one name is looked up": (FACTORY, "import train\nprint(getattr(train, 'make'))", "safe"),
     "a plain base": (LOCAL_CLASS.format("from other import Base", "Base"), "class Base: ...", "safe"),
     "a base that is assigned again from elsewhere": (
-        LOCAL_CLASS.format("from other import Base", "Base"),
-        "class Base: ...\ndef swap():\n    import other\n    other.Base = dict",
+        LOCAL_CLASS.format("class Base: ...", "Base"),
+        "import train\ndef swap():\n    train.Base = dict",
         None,
     ),
     "a base with a hook": (
