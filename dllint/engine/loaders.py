@@ -46,13 +46,10 @@ def summarise(
     named = scope.named
     notes = [{**note, "limits": outcome["limits"]} for outcome in outcomes for note in outcome["loaders"]]
     by_site: dict[Site, list[dict[str, Any]]] = {}
-    concerned = {
-        Site(*note["site"])
-        for note in notes
-        if not named.isdisjoint(note["files"]) and not scope.is_in_inner_project(note["site"][0])
-    }
     for note in notes:
-        if Site(*note["site"]) in concerned or note["site"][0] in named:
+        # One that is written elsewhere is judged only as the named files use it.
+        is_used = not named.isdisjoint(note["files"]) and not scope.is_in_inner_project(note["site"][0])
+        if is_used or note["site"][0] in named:
             by_site.setdefault(Site(*note["site"]), []).append(note)
     reached = {Site(*note["made_at"]) for note in notes} | by_site.keys()
     words = dict(inquiry.mentions(plan.loader_classes))

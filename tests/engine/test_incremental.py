@@ -38,6 +38,13 @@ def share_of(whole, paths):
     return [f for f in findings if places(f) & paths], [row for row in loaders if row.location.path in paths]
 
 
+def assert_is_its_share(part, whole, paths):
+    """The loaders of other files that it lists are judged only as these files use them."""
+    findings, loaders = part
+    assert (findings, [row for row in loaders if row.location.path in paths]) == share_of(whole, paths)
+    assert {row.location for row in loaders} <= {row.location for row in whole[1]}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_edits_against_cold_runs(root, seed):
@@ -52,7 +59,10 @@ def test_random_edits_against_cold_runs(root, seed):
         code = [str(root / name) for name in project.present() if not name.endswith(".yaml")]
         for using in (lasting, session(jobs=chance.choice([1, 1, 2]))):
             named = chance.sample(code, chance.choice([0, 0, 1, 1, 2]))
-            assert outcome(using, *named) == (share_of(whole, set(named)) if named else whole)
+            if named:
+                assert_is_its_share(outcome(using, *named), whole, set(named))
+            else:
+                assert outcome(using) == whole
     assert len(seen) > 5
 
 
@@ -63,7 +73,7 @@ def test_each_file_named_alone_gets_its_share(root):
     assert {"LDR101", "LDR103", "LDR301", "LDR401", "LDR406"} <= {finding.code for finding in whole[0]}
     for name in PARTS:
         if not name.endswith(".yaml"):
-            assert outcome(session(no_cache=True), name) == share_of(whole, {str(root / name)})
+            assert_is_its_share(outcome(session(no_cache=True), name), whole, {str(root / name)})
 
 
 def test_a_named_config_gets_what_rests_on_it(root):

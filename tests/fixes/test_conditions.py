@@ -116,9 +116,9 @@ CASES = {
     "the module's names are listed": (FACTORY, "import train\nprint(dir(train))", "unsafe"),
     "one name is looked up": (FACTORY, "import train\nprint(getattr(train, 'make'))", "safe"),
     "a plain base": (LOCAL_CLASS.format("from other import Base", "Base"), "class Base: ...", "safe"),
-    "a base that is assigned again from elsewhere": (
-        LOCAL_CLASS.format("class Base: ...", "Base"),
-        "import train\ndef swap():\n    train.Base = dict",
+    "a default that is assigned again from elsewhere": (
+        "GAIN = 1\n" + LOCAL_CLASS.format("", "").replace("(self, rows)", "(self, rows, gain=GAIN)"),
+        "import train\ndef swap():\n    train.GAIN = 2",
         None,
     ),
     "a base with a hook": (

@@ -10,8 +10,9 @@ from functools import partial
 
 import pytest
 
-from dllint.finding import Edit, Fix
+from dllint.finding import Edit, Fix, Location
 from dllint.fixes import propose
+from dllint.fixes.apply import apply_edits
 from dllint.fixes.module import NoFix
 from dllint.source.document import read_document
 
@@ -255,3 +256,8 @@ def test_a_finding_that_no_longer_fits_the_text_has_no_fix(tmp_path, text):
     save(tmp_path, text)
     with pytest.raises(NoFix):
         propose(finding, codebase(tmp_path, finding))
+
+
+def test_unsaved_text_keeps_its_byte_order_mark():
+    edit = Edit(Location("a.py", None, 1, 1, 1, 2), "y")
+    assert apply_edits("a.py", "\ufeffx = 1\n", [edit]) == "\ufeffy = 1\n"
