@@ -242,6 +242,14 @@ def test_a_path_that_changes_later_is_kept_as_it_was(tmp_path):
     assert "self._file_path = options.path\n" in path.read_text()
 
 
+@pytest.mark.parametrize(("other", "is_kept"), [("train.PATH = 'b'", True), ("print(train.PATH)", False)])
+def test_a_global_path_is_kept_if_another_file_assigns_it(other, is_kept, tmp_path):
+    path = save(tmp_path, HEAD + "PATH = 'a'\n" + HANDLE.replace("open(path)", "open(PATH)"))
+    save(tmp_path, f"import train\n{other}\n", "other.py")
+    fix(path)
+    assert ("self._file_path = PATH\n" in path.read_text()) == is_kept
+
+
 def test_the_message_gives_every_risk(tmp_path):
     [finding] = findings(save(tmp_path, HEAD + STREAM))
     assert "at first use; each process reads it from the start" in finding.fix.message
