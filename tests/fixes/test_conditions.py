@@ -235,6 +235,18 @@ def test_an_offer_is_withdrawn_when_another_file_comes_to_need_the_function(tmp_
     assert offers == ["safe", None, "safe"]
 
 
+def test_an_offer_is_withdrawn_when_an_import_brings_such_a_file_into_the_program(tmp_path):
+    path = save(tmp_path, HEAD + CLOSURE)
+    save(tmp_path, "", "dllint.toml")
+    save(tmp_path, CASES["its name is read"][1], "other.py")
+    save(tmp_path, "import tools, train\n", "main.py")
+    offers = []
+    for tools in ("# import other\n", "import other\n"):
+        save(tmp_path, tools, "tools.py")
+        offers += map(safety, Session(Options({"jobs": 1})).analyse([str(path)]).findings)
+    assert offers == ["safe", None]
+
+
 def test_a_path_that_changes_later_is_kept_as_it_was(tmp_path):
     source = HANDLE.replace("open(path)", "open(options.path)") + "import options\noptions.path = 'b'\n"
     path = save(tmp_path, HEAD + source)

@@ -195,7 +195,9 @@ def test_shared_memory_and_queues_are_left_alone(either_way):
     private = torch.zeros(2)
     dataset = Rows(count, tensor, value, queue)
     dataset.private = private
+    state = torch.get_rng_state()
     dllint.check_loader(dataset)
+    assert torch.equal(state, torch.get_rng_state())
     assert (tensor.tolist(), value.value, queue.empty(), private.is_shared()) == ([0, 0], 0, True, False)
 
 

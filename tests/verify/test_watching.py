@@ -211,12 +211,14 @@ def test_twins_and_idle_loaders_are_each_tried(tmp_path):
 
         if __name__ == "__main__":
             main()
+            lasting = DataLoader([1], num_workers=1, collate_fn=eval("lambda batch: batch"))
     """
     write(tmp_path, {"train.py": text, "dllint.toml": f"python = {PYTHON!r}\ntimeout = 300"})
     run = dllint(tmp_path, "loaders", "--output-format=json", "--", "python", "train.py")
-    twins, idle = json.loads(run.stdout)["loaders"]
+    twins, idle, lasting = json.loads(run.stdout)["loaders"]
     assert built(twins, "result") == [("passed",), ("failed",)]
     assert built(idle, "result") == [("failed",)] and "never iterated" in idle["reasons"][-1]
+    assert built(lasting, "result") == [("failed",)]
     assert "at most 300 s" in run.stderr
 
 
