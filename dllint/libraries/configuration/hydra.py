@@ -26,6 +26,7 @@ from dllint.flow.values import (
 )
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, locating, telling
+from dllint.libraries.configuration.candidates import within_limit
 from dllint.libraries.configuration.omegaconf import known_texts
 from dllint.libraries.configuration.sections import tree_of, unknown_settings, value_of
 from dllint.source.document import Document
@@ -94,7 +95,7 @@ class _Search:
         named = [choice for choice, path in choices.items() if self._m.project.files.configs.is_named(path)]
 
         def candidates() -> Iterator[tuple[str, Tree]]:
-            for choice in files.within_limit(self._m, list(choices), self._node):
+            for choice in within_limit(self._m, list(choices), self._node):
                 varied = self._varied(name, overrides, choice)
                 if len(varied.problems) <= max(0, len(usual.problems) - is_blank):
                     yield choice, varied.tree

@@ -25,6 +25,7 @@ from dllint.flow.values import (
 )
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, targets
+from dllint.libraries.configuration.candidates import Wanted
 from dllint.libraries.configuration.sections import MAX_DEPTH, tree_of, unknown_settings, value_of
 from dllint.libraries.training import lightning
 from dllint.syntax.tree import Node
@@ -72,7 +73,7 @@ def _configs(m: Machine, arguments: Arguments) -> Iterator[Tree]:
         yield tree_of(m, given, node)
 
 
-def _wanted(m: Machine, arguments: Arguments) -> files.Wanted:
+def _wanted(m: Machine, arguments: Arguments) -> Wanted:
     wanted: dict[object, list[str]] = {"trainer": []}
     for position, (key, name) in enumerate(_PARTS.items()):
         cls = arguments.get(position, f"{name}_class")
