@@ -60,7 +60,7 @@ class File:
         self._data = module.document.code
         return module
 
-    @property
+    @cached_property
     def problem(self) -> Problem | None:
         """Why all of it, or all from some line on, is not read."""
         module = self.module

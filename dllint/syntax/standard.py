@@ -57,10 +57,15 @@ def _modernised(document: Document) -> str:
 def is_valid(piece: Piece) -> bool:
     """Whether the Python that runs dllint accepts it, alone or in its file."""
     tree = _parse_piece(piece.source, piece) or try_parse(piece.document.code)
-    level: list[ast.AST] = [tree] if tree else []
-    for _ in range(_MAX_COMPILED_DEPTH):
+    return tree is not None and _depth_of(tree) <= _MAX_COMPILED_DEPTH
+
+
+def _depth_of(tree: ast.AST) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth += 1
         level = [child for node in level for child in ast.iter_child_nodes(node)]
-    return tree is not None and not level
+    return depth
 
 
 def _parse_piece(text: str, piece: Piece) -> ast.Module | None:

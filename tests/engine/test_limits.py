@@ -13,22 +13,13 @@ from dllint.cli import main
 from dllint.config import Options
 from dllint.engine import Session
 
-from .tools import lint, notebook, write
+from .tools import ROWS, lint, notebook, write
 
-SETS = """\
+SETS = f"""\
 from torch.utils.data import Dataset
 
 
-class Rows(Dataset):
-    def __init__(self, held=None):
-        self.held = held
-
-    def __len__(self):
-        return 2
-
-    def __getitem__(self, index):
-        return index
-
+{ROWS}
 
 class Log(Rows):
     def __init__(self, held=None):

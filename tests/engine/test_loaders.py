@@ -5,24 +5,15 @@ import pytest
 from dllint.config import Options
 from dllint.engine import Session
 
-from .tools import write
+from .tools import ROWS, write
 
-PRELUDE = """\
+PRELUDE = f"""\
 import os
 import vendor
 from torch.utils.data import DataLoader, Dataset
 
 
-class Rows(Dataset):
-    def __init__(self, held=None):
-        self.held = held
-
-    def __len__(self):
-        return 2
-
-    def __getitem__(self, index):
-        return index
-
+{ROWS}
 """
 
 

@@ -32,6 +32,18 @@ class Lines(Dataset):
     def __getitem__(self, index):
         return index
 """
+# A dataset that keeps what it is given.
+ROWS = """\
+class Rows(Dataset):
+    def __init__(self, held=None):
+        self.held = held
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return index
+"""
 TRAIN = """\
 from torch.utils.data import DataLoader
 
