@@ -232,6 +232,8 @@ test("a missing dllint and a wrong setting are explained, and can be put right",
   await editor.notification(`names ${sandbox.home}/nowhere, which does not exist`).waitFor();
   setPath(PYTHON);
   await editor.notification("does not print dllint's version").waitFor();
+  // VS Code closes a notification a moment after it is told to.
+  await editor.notification("which does not exist").waitFor({ state: "detached" });
   assert.equal(await editor.notification("Try Again").count(), 1);
   setPath("dllint");
   await editor.notification("names dllint, which is not on PATH").waitFor();
