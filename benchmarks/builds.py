@@ -1,4 +1,4 @@
-"""Other builds of dllint, from this checkout's history."""
+"""Builds of dllint: the one in use, and others from this checkout's history."""
 
 from __future__ import annotations
 
@@ -7,9 +7,36 @@ import io
 import subprocess
 import sys
 import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
+from measuring import Run, measure
+
 CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Build:
+    """It has a cache of its own for each project, so that builds can take turns on the same files."""
+
+    variables: Mapping[str, str]
+    caches: Path
+
+    def cache(self, project: Path) -> Path:
+        return self.caches / project.name
+
+    def environment(self, project: Path) -> dict[str, str]:
+        return {**self.variables, "DLLINT_CACHE_DIR": str(self.cache(project))}
+
+    def measure(self, command: Sequence[str], project: Path) -> Run:
+        return measure(command, project, self.environment(project))
+
+
+def compile_build_in_use() -> None:
+    """As the others are: under `PYTHONDONTWRITEBYTECODE`, it alone would be compiled in every run."""
+    compileall.compile_dir(str(files("dllint")), quiet=2)
 
 
 def build_at(commit: str, folder: Path) -> dict[str, str]:

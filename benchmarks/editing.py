@@ -1,71 +1,15 @@
-"""The files to edit or to name, and an editor that sends edits to the language server."""
+"""An editor that sends edits to the language server."""
 
 from __future__ import annotations
 
-import ast
 import json
 import os
-import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from pinned import scripts_in
-
-
-@dataclass(frozen=True)
-class DatasetFile:
-    path: Path
-    text: str
-    # Of the last statement of a dataset's `__getitem__`.
-    line: int
-    indent: int
-
-    def edited(self, number: int) -> str:
-        lines = self.text.split("\n")
-        lines.insert(self.line - 1, f"{' ' * self.indent}edited = {number}")
-        return "\n".join(lines)
-
-
-def _shuffled(folder: Path) -> list[Path]:
-    """In an order that is random, and the same in every run."""
-    scripts = scripts_in(folder)
-    random.Random(0).shuffle(scripts)
-    return scripts
-
-
-def training_scripts(folder: Path) -> Iterator[Path]:
-    for path in _shuffled(folder):
-        data = path.read_bytes().lower()
-        if b"\nif __name__ ==" in data and b"train" in data and b"dataloader" in data:
-            yield path
-
-
-def dataset_files(folder: Path) -> Iterator[DatasetFile]:
-    for path in _shuffled(folder):
-        data = path.read_bytes()
-        if b"Dataset" not in data or b"def __getitem__" not in data:
-            continue
-        try:
-            text = path.read_text(encoding="utf-8")
-            tree = ast.parse(text)
-        except (SyntaxError, ValueError):
-            continue
-        if statement := next(_last_statements(tree), None):
-            yield DatasetFile(path, text, statement.lineno, statement.col_offset)
-
-
-def _last_statements(tree: ast.Module) -> Iterator[ast.stmt]:
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef) and any("Dataset" in ast.unparse(base) for base in node.bases):
-            for method in node.body:
-                is_getitem = isinstance(method, ast.FunctionDef) and method.name == "__getitem__"
-                if is_getitem and method.body[-1].lineno > method.lineno:
-                    yield method.body[-1]
 
 
 class Editor:

@@ -52,6 +52,10 @@ def median_seconds(runs: Iterable[Run]) -> float:
     return statistics.median(run.seconds for run in runs)
 
 
+def median_cpu_seconds(runs: Iterable[Run]) -> float:
+    return statistics.median(run.cpu_seconds for run in runs)
+
+
 def peak_megabytes(runs: Iterable[Run]) -> float:
     return max(run.peak_megabytes for run in runs)
 
