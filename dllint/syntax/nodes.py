@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -15,10 +16,32 @@ Loop = ast.For | ast.AsyncFor | ast.While
 Parents = dict[ast.AST, ast.AST]
 
 _Node = TypeVar("_Node", bound=ast.AST)
+_NOT_CHILDREN = ("ctx", "op", "ops", "id", "attr", "kind", "type_comment")
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """Without the contexts and operators, of which all trees share one instance."""
+    found: list[ast.AST] = []
+    for field in _of_children(node._fields):
+        value = getattr(node, field, None)
+        if isinstance(value, list):
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+@cache
+def _of_children(fields: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(field for field in fields if field not in _NOT_CHILDREN)
 
 
 def nodes(root: ast.AST, kind: type[_Node]) -> list[_Node]:
-    return [node for node in ast.walk(root) if isinstance(node, kind)]
+    """In the order of `ast.walk`."""
+    found = [root]
+    for node in found:
+        found += children(node)
+    return [node for node in found if isinstance(node, kind)]
 
 
 def walk(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -41,7 +64,9 @@ def ancestors(node: ast.AST, parents: Parents) -> Iterator[ast.AST]:
 
 
 def statement_of(node: ast.AST, parents: Parents) -> ast.stmt:
-    return next(own for own in (node, *ancestors(node, parents)) if isinstance(own, ast.stmt))
+    while not isinstance(node, ast.stmt):
+        node = parents[node]
+    return node
 
 
 def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:

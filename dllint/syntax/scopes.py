@@ -6,7 +6,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from typing import cast
+from typing import TypeVar, cast
 
 from dllint.syntax.nodes import (
     Comprehension,
@@ -16,6 +16,7 @@ from dllint.syntax.nodes import (
     ancestors,
     annotations_of,
     blocks_of,
+    children,
     defaults,
     dotted,
     imported_name,
@@ -25,7 +26,7 @@ from dllint.syntax.nodes import (
     statement_of,
 )
 
-_SHARED = (ast.expr_context, ast.operator, ast.boolop, ast.unaryop, ast.cmpop)
+_Node = TypeVar("_Node", bound=ast.AST)
 _SCOPES = {
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef),
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
@@ -37,6 +38,7 @@ _BINDERS = {
     "MatchMapping": "rest",
     "arg": "arg",
 }
+_NOTED = {*_BINDERS, "Name", "Attribute", "alias", "Global", "Nonlocal"}
 
 
 class Scopes:
@@ -50,6 +52,9 @@ class Scopes:
         self._bound: dict[str, list[tuple[ast.AST, ast.AST]]] = defaultdict(list)
         self._locals: set[tuple[ast.AST, str]] = set()
         self._declared: dict[tuple[ast.AST, str], ast.Global | ast.Nonlocal] = {}
+        # By name and then by owner. Each name is sorted out when first asked for.
+        self._binders: dict[str, dict[ast.AST, list[ast.AST]]] = {}
+        self._uses: dict[str, dict[ast.AST, list[ast.Name]]] = {}
         self._index()
 
     def owner(self, name: str, scope: ast.AST) -> ast.AST:
@@ -70,14 +75,25 @@ class Scopes:
 
     def binders(self, name: str, owner: ast.AST) -> list[ast.AST]:
         """Every node that binds or deletes the variable."""
-        return [node for node, scope in self._bound.get(name, ()) if self.owner(name, scope) is owner]
+        if name not in self._binders:
+            self._binders[name] = self._by_owner(name, self._bound.get(name, ()))
+        return list(self._binders[name].get(owner, ()))
 
     def binders_of(self, name: ast.Name) -> list[ast.AST]:
         return self.binders(name.id, self.owner_of(name))
 
     def uses(self, name: str, owner: ast.AST) -> list[ast.Name]:
         """Every `Name` of the variable, stores too."""
-        return [node for node in self.names.get(name, ()) if self.owner_of(node) is owner]
+        if name not in self._uses:
+            placed = ((node, self.scope[node]) for node in self.names.get(name, ()))
+            self._uses[name] = self._by_owner(name, placed)
+        return list(self._uses[name].get(owner, ()))
+
+    def _by_owner(self, name: str, placed: Iterable[tuple[_Node, ast.AST]]) -> dict[ast.AST, list[_Node]]:
+        found: dict[ast.AST, list[_Node]] = {}
+        for node, scope in placed:
+            found.setdefault(self.owner(name, scope), []).append(node)
+        return found
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         return ancestors(node, self.parent)
@@ -155,14 +171,14 @@ class Scopes:
         while pending:
             node, scope = pending.pop()
             self.scope[node] = scope = outside.get(node, scope)
-            self._note(node, scope)
+            if type(node).__name__ in _NOTED:
+                self._note(node, scope)
             if type(node) in _SCOPES:
                 outside.update(dict.fromkeys(header(node), scope))
                 scope = node
-            for child in reversed(list(ast.iter_child_nodes(node))):
-                if not isinstance(child, _SHARED):
-                    self.parent[child] = node
-                    pending.append((child, scope))
+            for child in reversed(children(node)):
+                self.parent[child] = node
+                pending.append((child, scope))
 
     def _note(self, node: ast.AST, scope: ast.AST) -> None:
         if isinstance(node, ast.Name):
