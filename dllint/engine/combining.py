@@ -18,20 +18,38 @@ def compatible(findings: list[Finding], is_taken: Callable[[str], bool]) -> list
     # The guard decides which names workers can see, and every other fix depends on that.
     guards = [finding for finding in findings if finding.code == "LDR107"]
     chosen: list[tuple[Finding, list[Edit]]] = []
-    edits: list[Edit] = []
+    edits = _Edits()
     names = _Names(is_taken)
     lambdas: set[str] = set()
     for finding in guards[:1] or findings:
         new = [edit for edit in (finding.fix.edits if finding.fix else ()) if edit not in edits]
         definitions = {edit.text.strip() for edit in new if _DEFINED.search(edit.text)}
         # A lambda that is the same as another will use that one's function.
-        if not lambdas.isdisjoint(definitions) or any(_conflict(a, b) for a in new for b in edits):
+        if not lambdas.isdisjoint(definitions) or any(map(edits.conflict_with, new)):
             continue
         if (placed := names.claim(new)) is not None:
             chosen.append((finding, placed))
-            edits += placed
+            edits.add(placed)
             lambdas.update(definitions if finding.detail.get("kind") == "lambda" else ())
     return chosen
+
+
+class _Edits:
+    """Those that one round makes, by the lines that they touch."""
+
+    def __init__(self) -> None:
+        self._by_line: dict[int, list[Edit]] = {}
+
+    def __contains__(self, edit: Edit) -> bool:
+        return edit in self._by_line.get(edit.location.line, ())
+
+    def add(self, edits: list[Edit]) -> None:
+        for edit in edits:
+            for line in _lines_of(edit):
+                self._by_line.setdefault(line, []).append(edit)
+
+    def conflict_with(self, edit: Edit) -> bool:
+        return any(_conflict(edit, made) for line in _lines_of(edit) for made in self._by_line.get(line, ()))
 
 
 class _Names:
@@ -56,6 +74,10 @@ class _Names:
             # No file has the old name, so wherever it stands the fix has put it.
             edits = [replace(edit, text=re.sub(rf"\b{old}\b", new, edit.text)) for edit in edits]
         return edits
+
+
+def _lines_of(edit: Edit) -> range:
+    return range(edit.location.line, edit.location.end_line + 1)
 
 
 def _conflict(first: Edit, second: Edit) -> bool:
