@@ -5,21 +5,24 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from dllint.finding import Finding
 from dllint.fixes import lookups, reflection
-from dllint.fixes.module import Module, NoFix, module_of
+from dllint.fixes.module import Module, NoFix, Recent
 from dllint.index.module import Module as Source
 from dllint.index.project import Package, Project, closure
 from dllint.index.reads import TEXT
 from dllint.syntax.effects import is_store
-from dllint.syntax.nodes import Def, Definition, dotted, imported_name, nodes, root_name
+from dllint.syntax.nodes import Def, Definition, dotted, imported_name, root_name
 
 # A fix whose proof would take more code than this, besides its own files, is withheld.
 _MAX_CHARACTERS = 750_000
+# There is room for a whole proof, or each fix would parse again what the one before it had.
+_PARSED = Recent(_MAX_CHARACTERS * 4 // 3)
 
 
 class Global(NamedTuple):
@@ -53,14 +56,24 @@ class Codebase:
             path for path in finding.detail.get("loaded", "").splitlines() if path in project.files
         ]
         self._modules: dict[str, Module] = {}
+        # Of those that are not the finding's own.
+        self._characters = 0
+        self._is_limited = False
         self._search = cache(self._searched)
         self._global = cache(lambda module, name: self._resolved(module, name, set()))
         self.origin = cache(self._origin)
+        self.references = cache(self._references)
 
     @cached_property
     def _program(self) -> set[str]:
-        importers = closure(self._own, self._project.importers_of)
-        return set(closure([*importers, *self._loaded], self._project.imported_by))
+        def paths() -> set[str]:
+            importers = closure(self._own, self._importers_of)
+            return set(closure([*importers, *self._loaded], self._project.imported_by))
+
+        return self._project.remembered(("program", frozenset(self._own), tuple(self._loaded)), paths)
+
+    def _importers_of(self, path: str) -> list[str]:
+        return self._project.remembered(("importers", path), lambda: self._project.importers_of(path))
 
     @cached_property
     def lookups(self) -> list[tuple[Module, ast.expr]]:
@@ -81,20 +94,39 @@ class Codebase:
             source = self._source_of(path)
             if source is None:
                 raise NoFix("a file cannot be read")
-            self._modules[path] = module_of(source.document)
+            if path not in self._own:
+                self._characters += len(source.document.code)
+            if self._is_limited and self._characters > _MAX_CHARACTERS:
+                raise NoFix("the proof would read too much of the project")
+            self._modules[path] = _PARSED.module_of(source.document)
         return self._modules[path]
 
-    def mentioning(self, word: str, before: str = r"\b", after: str = r"\b") -> list[Module]:
+    @contextmanager
+    def limited(self) -> Iterator[None]:
+        """Gives up at the file that passes the limit. For work before a search, which would give up too."""
+        self._is_limited = True
+        try:
+            yield
+        finally:
+            self._is_limited = False
+
+    def mentioning(self, word: str, before: str = "", after: str = r"\b") -> list[Module]:
         """The modules whose code has the word, between the patterns `before` and `after`."""
         return self._search(word, before, after)
 
     def _searched(self, word: str, before: str, after: str) -> list[Module]:
-        pattern = re.compile(rf"{before}{re.escape(word)}{after}")
-        sources = filter(
-            None, (self._source_of(path) for path in self._project.search(word) if path in self._program)
-        )
-        paths = [source.path for source in sources if pattern.search(source.document.code)]
+        # A search that starts with a literal is many times faster than one that starts with `\b`.
+        pattern = rf"{before}{re.escape(word)}(?<!\w{re.escape(word)}){after}"
+        holders = (path for path in self._project.search(word) if path in self._program)
+        paths = [path for path in holders if self._has(path, pattern)]
         return self._within_limit(paths, f"too much code uses `{word}`")
+
+    def _has(self, path: str, pattern: str) -> bool:
+        def is_found() -> bool:
+            source = self._source_of(path)
+            return source is not None and re.search(pattern, source.document.code) is not None
+
+        return self._project.remembered(("has", path, pattern), is_found)
 
     def imported_with(self, module: Module) -> list[Module]:
         """The other modules that importing it may run."""
@@ -103,8 +135,8 @@ class Codebase:
         return self._within_limit(readable, "it imports too much of the project to check")
 
     def _within_limit(self, paths: list[str], reason: str) -> list[Module]:
-        others = filter(None, map(self._project.module, {*self._modules, *paths}.difference(self._own)))
-        if sum(len(other.document.code) for other in others) > _MAX_CHARACTERS:
+        unread = filter(None, map(self._source_of, set(paths).difference(self._modules, self._own)))
+        if self._characters + sum(len(source.document.code) for source in unread) > _MAX_CHARACTERS:
             raise NoFix(reason)
         return [self.module(path) for path in paths]
 
@@ -161,7 +193,7 @@ class Codebase:
             if isinstance(found, Def)
         ]
 
-    def references(self, target: Global) -> list[tuple[Module, ast.expr]]:
+    def _references(self, target: Global) -> Sequence[tuple[Module, ast.expr]]:
         """Every expression that names the variable, under any alias."""
         found: list[tuple[Module, ast.expr]] = []
         for module in self.mentioning(target.name):
@@ -240,14 +272,14 @@ class Codebase:
         name = name or getattr(binder, "name", "")
         owner = module.owner(name, module.scope[binder])
         if owner is module.tree:
-            return self.references(Global(module, name))
+            return list(self.references(Global(module, name)))
         local: list[tuple[Module, ast.expr]] = [(module, use) for use in module.uses(name, owner)]
         return [*local, *self.attributes(name)] if isinstance(owner, ast.ClassDef) else local
 
     def users(self, module: Module, pattern: str = "") -> list[Module]:
         """The modules that import it. Only those whose code has the pattern are parsed."""
-        sources = filter(None, map(self._source_of, self._project.importers_of(module.document.path)))
-        return [self.module(source.path) for source in sources if re.search(pattern, source.document.code)]
+        paths = self._importers_of(module.document.path)
+        return [self.module(path) for path in paths if self._has(path, pattern)]
 
     def importers(self, module: Module, pattern: str = "") -> Iterator[tuple[Module, ast.alias]]:
         """The imports of the module itself, and of all its names with `*`."""
@@ -267,7 +299,7 @@ class Codebase:
         named: set[Global] = set()
         pending = [(module, node) for node in code]
         for home, node in pending:
-            for use in (*nodes(node, ast.Name), *nodes(node, ast.Attribute)):
+            for use in (*home.nodes(node, ast.Name), *home.nodes(node, ast.Attribute)):
                 origin = self.origin(home, use)
                 if isinstance(origin, Global) and origin not in named:
                     named.add(origin)

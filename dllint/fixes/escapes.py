@@ -18,7 +18,6 @@ from dllint.syntax.nodes import (
     dotted,
     is_static,
     last_name,
-    nodes,
     parameters,
 )
 
@@ -63,6 +62,7 @@ class Escapes:
     receivers: dict[ast.Call, str] = field(default_factory=dict)
     # It may become an attribute of a class.
     is_on_a_class: bool = False
+    _instances: dict[ast.ClassDef, list[Place]] = field(default_factory=dict, init=False)
 
     def follow(self, starts: Iterable[Place]) -> list[Place]:
         """The expressions that give the value itself."""
@@ -237,8 +237,13 @@ class Escapes:
         if cls is None or not module.is_self(owner):
             yield from self.bound(place, owner)
             return
+        if cls not in self._instances:
+            self._instances[cls] = list(self._instances_of(module, cls))
+        yield from self._instances[cls]
+
+    def _instances_of(self, module: Module, cls: ast.ClassDef) -> Iterator[Place]:
         for home, member in self.codebase.descendants(module, cls):
-            yield from (Place(home, use) for use in nodes(member, ast.Name) if home.is_self(use))
+            yield from (Place(home, use) for use in home.nodes(member, ast.Name) if home.is_self(use))
             yield from self.bound(Place(home, member, calls=1), member)
 
     def _is_class(self, module: Module, node: ast.expr) -> bool:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from dllint.fixes.module import Module
-from dllint.syntax.nodes import dotted, last_name, nodes
+from dllint.syntax.nodes import dotted, last_name
 from dllint.syntax.outline import WORD
 
 # A file that has one of these words may load code that no import statement names.
@@ -18,7 +18,7 @@ _TAKING = ("get", "load")
 
 
 def lookups_in(module: Module) -> Iterator[ast.expr]:
-    for call in nodes(module.tree, ast.Call):
+    for call in module.nodes(module.tree, ast.Call):
         is_computed = dotted(call.func) == "getattr" and _key_of(call) is None
         if call.args and (is_computed or last_name(call) in _FETCHING):
             yield call

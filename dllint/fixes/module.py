@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 from dllint.finding import Location
 from dllint.source.document import Document
-from dllint.syntax.nodes import Definition, Import, dotted, is_main_guard
+from dllint.syntax.nodes import Definition, Import, children, dotted, is_main_guard, nodes
 from dllint.syntax.outline import WORD
 from dllint.syntax.scopes import Scopes
 from dllint.syntax.standard import parse_document
@@ -33,6 +34,14 @@ class Module(Scopes):
         self.code = document.code
         self.lines = self.code.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
+        self._nodes: dict[tuple[ast.AST, type], list[Any]] = {}
+
+    def nodes(self, root: ast.AST, kind: type[_Node]) -> Sequence[_Node]:
+        """Kept with the tree, for code that one fix after another goes through."""
+        if (root, kind) not in self._nodes:
+            every = nodes(root, ast.AST) if kind is ast.AST else self.nodes(root, ast.AST)
+            self._nodes[root, kind] = [node for node in every if isinstance(node, kind)]
+        return self._nodes[root, kind]
 
     def start(self, node: Any) -> int:
         """The node's offset in `code`. A decorated definition starts at its `def` or `class`."""
@@ -90,16 +99,16 @@ class Module(Scopes):
             inner = self.code[start + 1 : end - 1]
             start, end = end - 1 - len(inner.lstrip()), start + 1 + len(inner.rstrip())
         found: list[ast.AST] = []
-        pending = list(ast.iter_child_nodes(self.tree))
+        begun = bisect_right(self.tree.body, start, key=self._start_with_decorators)
+        pending: list[ast.AST] = [self.tree.body[begun - 1]] if begun else []
         while pending:
             node = pending.pop()
             placed = hasattr(node, "lineno")
-            first = (getattr(node, "decorator_list", None) or [node])[0]
-            if placed and self.start(first) <= start and end <= self.end(node):
+            if placed and self._start_with_decorators(node) <= start and end <= self.end(node):
                 found.append(node)
-                pending = list(ast.iter_child_nodes(node))
+                pending = children(node)
             elif not placed:
-                pending += ast.iter_child_nodes(node)
+                pending += children(node)
         return found[::-1]
 
     def at(self, location: Location, kind: type[_Node]) -> _Node:
@@ -210,6 +219,9 @@ class Module(Scopes):
         """The line length that the file seems to allow."""
         return min(120, max(88, *map(len, self.lines)))
 
+    def _start_with_decorators(self, node: ast.AST) -> int:
+        return self.start((getattr(node, "decorator_list", None) or [node])[0])
+
     def _in_body(self, statement: ast.AST) -> bool:
         return statement in getattr(self.parent[statement], "body", ())
 
@@ -237,6 +249,19 @@ def nameless(function: ast.FunctionDef) -> str:
     return ast.dump(function).partition(", ")[2]
 
 
-@lru_cache(maxsize=64)
-def module_of(document: Document) -> Module:
-    return Module(document)
+class Recent:
+    """The modules that were last used, as far as they fit in a number of characters."""
+
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._modules: dict[Document, Module] = {}
+
+    def module_of(self, document: Document) -> Module:
+        module = self._modules.pop(document, None)
+        if module is None:
+            module = Module(document)
+            self._room -= len(document.code)
+        while self._room < 0 and self._modules:
+            self._room += len(self._modules.pop(next(iter(self._modules))).code)
+        self._modules[document] = module
+        return module

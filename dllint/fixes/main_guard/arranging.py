@@ -13,7 +13,7 @@ from dllint.fixes import imports, layout
 from dllint.fixes.codebase import Codebase, Global
 from dllint.fixes.main_guard.libraries import Kind
 from dllint.fixes.main_guard.needs import Needs
-from dllint.fixes.main_guard.repeating import check_repeatable, reads_files
+from dllint.fixes.main_guard.repeating import check_imports, check_repeatable, reads_files
 from dllint.fixes.main_guard.script import Script
 from dllint.fixes.module import Module, NoFix
 from dllint.fixes.patch import Patch
@@ -49,12 +49,16 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     patch = Patch(module, codebase)
     script = Script(module, codebase)
     loaders = loaders or [module.at(finding.location, ast.AST)]
-    needs = Needs(script, flagged, loaders, _imported_elsewhere(module, codebase), _sent(finding, codebase))
+    with codebase.limited():
+        # This comes first since it is cheap: `Needs` follows all of the script's work through the project.
+        imported = check_imports(script)
+        exported = _imported_elsewhere(module, codebase)
+        needs = Needs(script, flagged, loaders, exported, _sent(finding, codebase))
     blocks = _blocks(module)
     for block in blocks:
         block.stays = block.statements[0] in needs.statements
     _check_no_iteration_stays(module, blocks, flagged, loaders)
-    reads = check_repeatable(script, needs)
+    reads = check_repeatable(script, needs, imported)
     _leave_constants(script, blocks, flagged)
     first = next(index for index, block in enumerate(blocks) if not block.stays)
     start = blocks[first].start

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from dllint.syntax.nodes import last_name
 
@@ -135,7 +136,7 @@ def kind_of_function(name: str, call: ast.Call) -> Kind:
         return Kind.VARIES
     if any(getattr(value, "value", None) in ("now", "today") for value in call.args):
         return Kind.VARIES
-    kind = next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN)
+    kind = _listed_function(name)
     # A method may be called through its class, as `Path.unlink(path)`.
     is_method = kind is Kind.PURE and name.rpartition(".")[0].rpartition(".")[2][:1].isupper()
     return kind_of_method(name.rpartition(".")[2], call) if is_method else kind
@@ -153,6 +154,16 @@ def kind_of_method(name: str, call: ast.Call) -> Kind:
         # Those of a path take one argument, and those of a string or a table more, or a dict.
         is_of_path = len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Dict)
         return Kind.WRITES if is_of_path else Kind.PURE
+    return _listed_method(name)
+
+
+@lru_cache(maxsize=4096)
+def _listed_function(name: str) -> Kind:
+    return next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN)
+
+
+@lru_cache(maxsize=4096)
+def _listed_method(name: str) -> Kind:
     return next((kind for kind, names in _METHODS if re.fullmatch(names, name)), Kind.PURE)
 
 

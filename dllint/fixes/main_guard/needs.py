@@ -103,9 +103,7 @@ class Needs:
             self._need(name)
         _, code = self._reached(self._worker_code)
         # Each node of the code that may run in a worker, in any module.
-        self.worker_sites = [
-            Site(home, part) for home, node in code for part in ast.walk(node) if part in home.parent
-        ]
+        self.worker_sites = [Site(home, part) for home, node in code for part in home.nodes(node, ast.AST)]
         self._keep_settings()
         # The globals, of any module, that a worker must find as the main process has them.
         self.variables: set[Global] = set()

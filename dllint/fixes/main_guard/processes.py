@@ -67,8 +67,7 @@ def _functions_given(script: Script, call: ast.Call) -> Iterator[ast.expr]:
 
 
 def _calls_behind(script: Script, site: Site) -> list[ast.Call]:
-    parts = (part for _, code in script.sources.behind([site]) for part in script.sources.inside(code))
-    return [part for part in parts if isinstance(part, ast.Call)]
+    return [call for home, code in script.sources.behind([site]) for call in home.nodes(code, ast.Call)]
 
 
 def _is_start(call: ast.AST) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from dllint.fixes.main_guard.sources import Site, Sources
 from dllint.fixes.module import Module
-from dllint.syntax.nodes import Def, Definition, Function, dotted, is_main_guard, last_name
+from dllint.syntax.nodes import Def, Definition, Function, children, dotted, is_main_guard, last_name
 from dllint.syntax.scopes import header
 
 _CALLING = ("__call__", "forward")
@@ -44,14 +44,13 @@ class Reach:
         return frozenset(node for _, node in self.sites)
 
     def _visit(self, module: Module, node: ast.AST) -> None:
-        parts: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        parts: Iterable[ast.AST] = children(node)
         if isinstance(node, Function):
             parts = header(node)
         elif isinstance(node, ast.If) and (is_main_guard(node) or last_name(node.test) == "TYPE_CHECKING"):
             parts = node.orelse
         for part in parts:
-            if part in module.parent:
-                self._visit(module, part)
+            self._visit(module, part)
         self.sites.append(Site(module, node))
         for callee in self._callees(module, node):
             self._enter(*callee)
@@ -122,15 +121,11 @@ class Reach:
         for module, code in self._sources.behind(made):
             if isinstance(code, ast.ClassDef):
                 yield from self._methods([Site(module, code)], _CALLING)
-            for node in self._sources.inside(code):
-                if isinstance(node, ast.Lambda):
-                    yield Site(module, node)
-                elif not isinstance(node, ast.Name | ast.Attribute):
-                    continue
-                elif self._codebase.library_name(module, node):
-                    self.applied.append(Site(module, node))
-                elif not module.call_of(node) and (found := self._codebase.definition(module, node)):
-                    yield Site(*found)
+            for found in self._sources.callables(module, code):
+                if isinstance(found.node, Function | ast.ClassDef):
+                    yield found
+                else:
+                    self.applied.append(found)
 
     def _read(self, value: Site) -> Iterator[Site]:
         """What taking items from a value may run."""
@@ -155,8 +150,7 @@ class Reach:
     @cached_property
     def _methods_in_reach(self) -> dict[str, list[Site]]:
         code = self._sources.behind(self._roots)
-        parts = (Site(module, part) for module, node in code for part in self._sources.inside(node))
-        classes = [part for part in parts if isinstance(part.node, ast.ClassDef)]
+        classes = [Site(module, cls) for module, node in code for cls in module.nodes(node, ast.ClassDef)]
         found: dict[str, list[Site]] = {}
         for method in self._methods(classes):
             found.setdefault(getattr(method.node, "name", ""), []).append(method)

@@ -23,14 +23,23 @@ _TOO_EARLY = "workers that start before {} would see it too"
 _CHANGING = (Kind.WRITES, Kind.MAKES_FOLDER, Kind.SETS)
 
 
-def check_repeatable(script: Script, needs: Needs) -> list[Action]:
-    """The result is the reads that each worker repeats."""
+def check_imports(script: Script) -> list[list[Step]]:
+    """The result is the steps of each of the project's modules that a worker imports."""
+    modules = []
+    for home in script.codebase.imported_with(script.module):
+        modules.append([script.on_import(home, statement) for statement in home.tree.body])
+        _check_effects(modules[-1])
+    return modules
+
+
+def check_repeatable(script: Script, needs: Needs, imported: list[list[Step]]) -> list[Action]:
+    """`imported` is from `check_imports`. The result is the reads that each worker repeats."""
     module = script.module
     kept = [statement for statement in module.tree.body if statement in needs.statements]
     own = {statement: script.on_import(module, statement) for statement in kept}
     _check_effects(own.values())
     _check_values(own.values(), own.values())
-    needed = _needed_on_import(script, needs, own.values())
+    needed = _needed_on_import(imported, needs, own.values())
     _check_sets(script, needs, [*own.values(), *needed])
     _check_workers(script, needs)
     _check_timing(script, needs)
@@ -64,13 +73,9 @@ def _check_values(steps: Iterable[Step], needed: Iterable[Step]) -> None:
                 raise NoFix(f"{action} has no sure seed, so each worker would draw other values")
 
 
-def _needed_on_import(script: Script, needs: Needs, own: Iterable[Step]) -> list[Step]:
-    """Checks the project's modules that a worker imports. The result is what there makes values for it."""
+def _needed_on_import(modules: list[list[Step]], needs: Needs, own: Iterable[Step]) -> list[Step]:
+    """The steps of the imported modules that make values for a worker. Those must be the same each time."""
     wanted = needs.variables.union(*(step.named for step in own))
-    modules = []
-    for home in script.codebase.imported_with(script.module):
-        modules.append([script.on_import(home, statement) for statement in home.tree.body])
-        _check_effects(modules[-1])
     steps = [step for found in modules for step in found]
     needed: list[Step] = []
     while new := [step for step in steps if step not in needed and _makes(step, wanted)]:

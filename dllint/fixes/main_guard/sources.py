@@ -11,9 +11,7 @@ from dllint.fixes.codebase import Codebase, Global
 from dllint.fixes.effects import changes
 from dllint.fixes.escapes import receiving
 from dllint.fixes.module import Module
-from dllint.syntax.nodes import Def, Definition, Function, defaults, last_name, nodes, root_name
-
-_OF_NOTE = (ast.Name, ast.Attribute, ast.Call, ast.Lambda, ast.ClassDef)
+from dllint.syntax.nodes import Def, Definition, Function, defaults, last_name, root_name
 
 
 class Site(NamedTuple):
@@ -28,8 +26,7 @@ class Sources:
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
         self.given = cache(self._given)
-        # The names, calls, lambdas and classes in some code.
-        self.inside = cache(lambda code: [node for node in ast.walk(code) if isinstance(node, _OF_NOTE)])
+        self.callables = cache(self._callables_in)
         self._makers = cache(self._makers_of)
         self._mentions = cache(self._mentioned_in)
 
@@ -50,10 +47,22 @@ class Sources:
             seen.update(new)
         return found
 
+    def _callables_in(self, module: Module, code: ast.AST) -> list[Site]:
+        """Its lambdas, its names from libraries, and the definitions that it names without calling them."""
+        found: list[Site] = []
+        for node in module.nodes(code, ast.expr):
+            if not isinstance(node, ast.Lambda | ast.Name | ast.Attribute):
+                continue
+            if isinstance(node, ast.Lambda) or self.codebase.library_name(module, node):
+                found.append(Site(module, node))
+            elif not module.call_of(node) and (definition := self.codebase.definition(module, node)):
+                found.append(Site(*definition))
+        return found
+
     def _mentioned_in(self, site: Site) -> list[Site]:
         module, code = site
         found: list[Site] = []
-        for use in self.inside(code):
+        for use in module.nodes(code, ast.expr):
             if not isinstance(use, ast.Name | ast.Attribute):
                 continue
             origin = self.codebase.origin(module, use)
@@ -84,7 +93,7 @@ class Sources:
             if callee is None or not isinstance(callee[1], Def):
                 return []
             home, function = callee
-            returns = (found for found in nodes(function, ast.Return) if home.scope[found] is function)
+            returns = (found for found in home.nodes(function, ast.Return) if home.scope[found] is function)
             return [Site(home, found.value) for found in returns if found.value]
         return [value for binder in self._binders(site) for value in self._values(binder)]
 
