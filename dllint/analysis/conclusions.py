@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.analysis import roles, workers
-from dllint.domains import models
+from dllint.domains import models, sampling
 from dllint.domains.arrays import PLACE
 from dllint.domains.facts import Iteration, Loader, PlainLayers, SampledIteration
 from dllint.domains.loaders import SETS_EPOCH, SHUFFLES, apply_start_method
 from dllint.domains.models import PARENTS, Model
-from dllint.flow import calls, definitions
+from dllint.flow import calls, definitions, unasked
 from dllint.flow.guards import NEVER
 from dllint.flow.machine import Machine
 from dllint.flow.values import MISSING, Function, Items, Object, Table
@@ -25,6 +25,10 @@ def send_remaining_loaders(m: Machine) -> None:
             with m.under(guard):
                 if _is_only_measured(m, loader):
                     loader.workers = replace(loader.workers, some=NEVER, several=NEVER)
+                if loader.hook_role:
+                    # A trainer counts the batches first.
+                    unasked.take_length(m, loader.target, loader.node)
+                sampling.begin_epoch(m, loader, loader.node)
                 apply_start_method(m, loader)
                 workers.send(m, loader, None)
 

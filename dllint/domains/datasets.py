@@ -9,7 +9,7 @@ from dllint.domains.arrays import Picture, Traits, new_array
 from dllint.domains.devices import HAS_MOVED_DATA
 from dllint.domains.facts import DatasetClass, Mistake, Role, SharedOverwrite, WorkerRun
 from dllint.domains.hints import role_of_names
-from dllint.flow import calls, containers, definitions, iteration
+from dllint.flow import calls, containers, definitions, iteration, unasked
 from dllint.flow.conditions import truth
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
@@ -79,6 +79,10 @@ class Dataset(Behaviour):
         if class_name == "IterableDataset":
             return isinstance(self, Stream)
         return True if class_name == "Dataset" else None
+
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        unasked.test_truth(m, target)
+        return None
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         if name == "__getitem__":

@@ -85,6 +85,11 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
     m.knowledge.parts[WORKER_PHASE](m, loader, started, len(shipments) <= _MAX_FETCHES)
 
 
+def forget_shipments(loader: Loader) -> None:
+    """Its dataset has changed, so the next workers get something else."""
+    loader.target.memo.pop(_SHIPMENTS, None)
+
+
 def apply_start_method(m: Machine, loader: Loader) -> None:
     """Settles how its workers start on each platform."""
     context = loader.target.attributes.get("multiprocessing_context", MISSING)

@@ -69,7 +69,15 @@ def truth(m: Machine, value: Value) -> Guard:
     if isinstance(value, Const):
         return _fixed(value.value)
     if isinstance(value, Choice):
-        return _over(m, value, lambda option: truth(m, option))
+
+        def of_option(option: Value) -> Guard:
+            if not (isinstance(option, Object) and option.behaviour.is_tracked):
+                return truth(m, option)
+            # Its `__len__` may run, and must do so only where it is the value.
+            with m.under(m.when(value, lambda other: other is option)):
+                return truth(m, option)
+
+        return _over(m, value, of_option)
     if isinstance(value, Symbol):
         return m.question(value, "truth", _by_default(value, bool))
     if isinstance(value, Object):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 
-from dllint.flow import attributes, calls, containers, iteration, statements, text
-from dllint.flow.conditions import are_constants, assume_true, truth
-from dllint.flow.guards import ALWAYS, any_of
+from dllint.flow import attributes, calls, containers, iteration, statements, text, unasked
+from dllint.flow.conditions import above, are_constants, assume_true, truth
+from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
+from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.slots import Slot, Slots
 from dllint.flow.values import (
     ITEMS,
@@ -29,11 +29,19 @@ from dllint.flow.values import (
 from dllint.syntax.tree import Comprehension, Node
 
 IS_STARTED = Slot[bool]()
+# Of the world: the arguments of the `range` that each loop goes through.
+_RANGES = Slot[dict[LoopRun, list[Value]]]()
 
 _MAX_COPY_DEPTH = 6
 
 
 def _harmless(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    return m.unknown(arguments.node)
+
+
+def _show(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    for value in arguments.positional:
+        unasked.show(m, value, arguments.node, is_repr=name.endswith("repr"))
     return m.unknown(arguments.node)
 
 
@@ -54,6 +62,8 @@ def _convert(m: Machine, name: str, arguments: Arguments) -> Value | None:
     value = arguments.get(0)
     if value is None or kind == "bool":
         return value and m.boolean(truth(m, value))
+    if kind == "str":
+        unasked.show(m, value, arguments.node)
     converters: dict[str, Callable[..., object]] = {"int": int, "float": float, "str": str, "abs": abs}
 
     def converted(option: Value) -> Value:
@@ -118,6 +128,7 @@ def _len(m: Machine, name: str, arguments: Arguments) -> Value | None:
             return m.unknown(arguments.node)
         if isinstance(value, Items | Table):
             return assume_true(m.unknown(arguments.node), truth(m, value))
+        unasked.take_length(m, value, arguments.node)
         count = attributes.child(m, value, "len()", arguments.node)
         count.gap = None
         return count
@@ -135,6 +146,9 @@ def _collect(m: Machine, name: str, arguments: Arguments) -> Value | None:
     kind = name.rpartition(".")[2]
     source = arguments.get(0)
     elements = Elements([], True) if source is None else iteration.iterate(m, source, arguments.node)
+    if source is not None and kind in ("list", "sorted"):
+        # They size their result only once they have started the source.
+        unasked.take_length(m, source, arguments.node)
     if kind in ("sorted", "reversed"):
         elements = Elements(elements.items[::-1], elements.is_exact and kind == "reversed", elements.gap)
     return containers.new_items(m, kind if kind in ("tuple", "set") else "list", elements, arguments.node)
@@ -154,7 +168,21 @@ def _defaultdict(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _range(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return iteration.new_iterator(m, "range", arguments.node, lambda at: Elements([]))
+    def produce(at: Node) -> Elements:
+        if m.loops and m.loops[-1].is_starting:
+            m.world.memo.setdefault(_RANGES, {})[m.loops[-1]] = arguments.positional
+        return Elements([])
+
+    return iteration.new_iterator(m, "range", arguments.node, produce)
+
+
+def has_second_round(m: Machine, loop: LoopRun) -> Guard:
+    """When it is known to count through more than one number."""
+    bounds = m.world.memo.get(_RANGES, {}).get(loop, [])
+    if len(bounds) not in (1, 2):
+        return NEVER
+    first = constant(bounds[0]) if len(bounds) == 2 else 0
+    return above(m, bounds[-1], first + 1) if isinstance(first, int) else NEVER
 
 
 def _zip(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -279,12 +307,9 @@ def _from_keys(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def register(knowledge: Knowledge) -> None:
     knowledge.function(
-        _harmless,
-        *each("builtins.", "print repr id hash format"),
-        "logging.*",
-        "warnings.warn",
-        "pprint.pprint",
+        _harmless, *each("builtins.", "id hash format"), "logging.*", "warnings.warn", "pprint.pprint"
     )
+    knowledge.function(_show, *each("builtins.", "print repr"))
     knowledge.function(_exit, *each("builtins.", "exit quit"), "sys.exit", "os._exit")
     knowledge.function(_super, "builtins.super")
     knowledge.function(_convert, *each("builtins.", "int float str bool abs round"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dllint.domains.arrays import Array, Traits, changed, new_array
 from dllint.domains.datasets import HAS_ALL_ARGUMENTS, SUBSETS, Dataset, Stream, note_given
 from dllint.domains.facts import Mistake
-from dllint.flow import attributes, calls, containers, iteration
+from dllint.flow import attributes, calls, containers, iteration, unasked
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
@@ -35,14 +35,22 @@ class _Subset(Dataset):
         return containers.get_item(m, attributes.get_attribute(m, target, "dataset", node), key, node)
 
 
+def _keep_parts(m: Machine, target: Object, arguments: Arguments) -> list[Option]:
+    parts = iteration.iterate(m, arguments.get(0, "datasets") or NONE, arguments.node)
+    m.write(
+        target.attributes, "datasets", containers.new_items(m, "list", parts, arguments.node), target.born
+    )
+    return parts.items
+
+
 class _Concatenation(Dataset):
     supplies = ("__getitem__", "__len__")
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        parts = iteration.iterate(m, arguments.get(0, "datasets") or NONE, arguments.node)
-        m.write(
-            target.attributes, "datasets", containers.new_items(m, "list", parts, arguments.node), target.born
-        )
+        for guard, part in _keep_parts(m, target, arguments):
+            if unasked.may_store(m, part, "__len__") and m.guard.meets(guard):
+                with m.under(m.guard & guard):
+                    unasked.take_length(m, part, arguments.node)
 
     def wrapped(self, target: Object) -> list[Option]:
         parts = target.attributes.get("datasets")
@@ -53,11 +61,14 @@ class _Concatenation(Dataset):
         return containers.get_item(m, iteration.any_element(m, parts, node), key, node)
 
 
-class _Chain(Stream):
+class _Chain(Stream, unasked.Forwarding):
     supplies = ("__iter__",)
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        _Concatenation().construct(m, target, arguments)
+        _keep_parts(m, target, arguments)
+
+    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+        return self.wrapped(target)
 
     def wrapped(self, target: Object) -> list[Option]:
         return _Concatenation().wrapped(target)
@@ -100,6 +111,7 @@ class _Tensors(Dataset):
 def _random_split(m: Machine, name: str, arguments: Arguments) -> Value | None:
     lengths = containers.exact_items(m, arguments.get(1, "lengths"))
     whole = Arguments(arguments.node, [arguments.get(0, "dataset") or m.unknown(arguments.node)])
+    unasked.take_length(m, whole.positional[0], arguments.node)
     splits = m.new(Object(), _SPLITS, arguments.node)
     splits.memo[_WHOLE] = whole
     parts = _SPLITS.unpack(m, splits, len(lengths), arguments.node) if lengths else None

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dllint.domains import batches
+from dllint.domains import batches, sampling
 from dllint.domains.facts import Loader, Mistake, WorkerRun
-from dllint.domains.loaders import LOADER, SHUFFLES, WHOLE_IN_ORDER, count_of, start
-from dllint.flow import attributes, iteration
+from dllint.domains.loaders import LOADER, SHUFFLES, WHOLE_IN_ORDER, count_of
+from dllint.flow import attributes, iteration, unasked
 from dllint.flow.conditions import assume_true, truth
-from dllint.flow.guards import ALWAYS, NEVER
-from dllint.flow.knowledge import Behaviour, Knowledge, each
+from dllint.flow.guards import ALWAYS, NEVER, Guard
+from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, TRUE, Arguments, Const, Elements, Object, Symbol, Value, gap_of
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    TRUE,
+    Arguments,
+    Const,
+    Elements,
+    Object,
+    Option,
+    Symbol,
+    Value,
+    gap_of,
+    is_none,
+)
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import loader_arguments
 from dllint.syntax.tree import Name, Node, spelling
 
 _WORKERS = Slot[Value]()
+# Of a sampler.
+_LENGTH_SOURCE = Slot[Value]()
 
 
 @dataclass(eq=False)
-class LoaderKind(Behaviour):
+class LoaderKind(unasked.Forwarding):
     """A loader class. One from another library gives its own order of positional arguments."""
 
     topic = Topic.LOADER
@@ -71,6 +86,15 @@ class LoaderKind(Behaviour):
             loader_arguments.check_combinations(
                 m, loader, arguments if self.is_torch else Arguments(loader.node), count
             )
+        sampling.build_sampler(m, loader)
+
+    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+        loader = target.state.get(LOADER)
+        return sampling.length_sources(m, loader) if loader else []
+
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        unasked.test_truth(m, target)
+        return None
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "batch_sampler" and "sampler" in target.attributes:
@@ -95,13 +119,15 @@ class LoaderKind(Behaviour):
         loader: Loader | None = target.state.get(LOADER)
         if loader is None:
             return None
-        start(m, loader, node)
+        sampling.run_epoch(m, loader, node)
         return Elements([(ALWAYS, batches.next_batch(m, loader, node))])
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name in ("__iter__", "_get_iterator"):
             started = self.iterate(m, target, arguments.node) or Elements([])
             return iteration.new_iterator(m, "builtins.iter", arguments.node, lambda at: started, target)
+        if name == "__len__":
+            unasked.forward_length(m, target, arguments.node)
         return None
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
@@ -136,17 +162,29 @@ def _inherited_count(m: Machine, count: Value, dataset: Value) -> Value:
     return count
 
 
-class _Sampler(Behaviour):
+class _Sampler(unasked.Forwarding):
     """Samplers stay in the main process, so what they hold is never pickled."""
 
     topic = Topic.SAMPLER
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         if target.type_name.endswith("BatchSampler"):
-            target.attributes["sampler"] = arguments.get(0, "sampler") or NONE
+            target.attributes["sampler"] = inner = arguments.get(0, "sampler") or NONE
+            target.memo[_LENGTH_SOURCE] = target.memo[sampling.BATCHES] = inner
+        source = arguments.get(0, "data_source") or NONE
+        if target.type_name.endswith(".SequentialSampler"):
+            target.memo[_LENGTH_SOURCE] = target.memo[sampling.MEASURES_AT_ITER] = source
+        elif target.type_name.endswith(".RandomSampler"):
+            target.memo[sampling.MEASURES_AT_NEXT] = source
+            if arguments.extra is None and is_none(arguments.get(2, "num_samples") or NONE):
+                target.memo[_LENGTH_SOURCE] = source
+                unasked.take_length(m, source, arguments.node)
         is_plain = target.type_name.endswith((".RandomSampler", ".SequentialSampler")) and target.cls is None
         if is_plain and len([*arguments.values()]) == 1:
             target.memo[WHOLE_IN_ORDER] = target.type_name.endswith("SequentialSampler")
+
+    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+        return [(ALWAYS, target.memo.get(_LENGTH_SOURCE, NONE))]
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         return class_name == "Sampler"
@@ -156,6 +194,7 @@ class DistributedSampler(_Sampler):
     is_tracked = True
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        unasked.take_length(m, arguments.get(0, "dataset") or NONE, arguments.node)
         shuffle = m.present(arguments.get(3, "shuffle") or MISSING, lambda: TRUE)
         if arguments.extra is None and target.cls is None:
             target.memo[SHUFFLES] = truth(m, shuffle)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dllint.domains import model_calls
 from dllint.domains.loaders import LOADER, hand_over
+from dllint.domains.sampling import IS_ACCELERATED
 from dllint.flow import calls, containers
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Object, Value
+from dllint.flow.values import TRUE, Arguments, Object, Value
 from dllint.index.vocabulary import Topic
 
 
@@ -29,6 +30,8 @@ class Preparer(Behaviour):
         def prepared(value: Value) -> Value:
             if isinstance(value, Object) and LOADER in value.state:
                 hand_over(m, value)
+                if name.startswith("prepare"):
+                    m.write(value.state, IS_ACCELERATED, TRUE, value.born)
                 return value
             calls.outdate(m, value)
             return m.unknown(

@@ -6,7 +6,7 @@ from dllint.domains import access, devices
 from dllint.domains.arrays import Traits, new_array
 from dllint.domains.loaders import LOADER, hand_over
 from dllint.domains.survey import project_uses
-from dllint.flow import attributes, calls, construction, iteration
+from dllint.flow import attributes, calls, construction, iteration, unasked
 from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
@@ -53,6 +53,7 @@ class _Trainer(Behaviour):
                 target.memo.setdefault(_LOADERS, {})[method] = _loader(
                     m, given, given[name], method, arguments
                 )
+        unasked.take_length(m, given.get("train_dataset", NONE), arguments.node)
         if model := given.get("model"):
             calls.outdate(m, model)
 
@@ -71,6 +72,7 @@ class _Trainer(Behaviour):
             if LOADER in found.state:
                 hand_over(m, found)
         if loader is not None:
+            unasked.take_length(m, loader, arguments.node)
             iteration.iterate(m, loader, arguments.node)
         return None
 

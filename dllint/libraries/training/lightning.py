@@ -6,7 +6,7 @@ from functools import partial
 
 from dllint.domains.facts import HooksRun, Role
 from dllint.domains.loaders import LOADER, hand_over
-from dllint.flow import attributes, calls, construction, containers, definitions, iteration
+from dllint.flow import attributes, calls, construction, containers, definitions, iteration, unasked
 from dllint.flow.conditions import assume_true
 from dllint.flow.construction import IS_ASSUMED
 from dllint.flow.knowledge import Behaviour, Knowledge
@@ -171,6 +171,7 @@ class _Trainer(Behaviour):
                     hand_over(m, loader)
                     if isinstance(loader.behaviour, loaders.LoaderKind) and m.guard.meets(loader.born):
                         with m.under(m.guard & loader.born):
+                            unasked.take_length(m, loader, node)
                             iteration.iterate(m, loader, node)
         return calls.unfollowed(m, arguments)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dllint.domains import access
 from dllint.domains.datasets import Stream, Transforming, note_foreign_stream
 from dllint.domains.loaders import MOVES_BATCHES
-from dllint.flow import calls, containers, definitions, iteration
+from dllint.flow import calls, containers, definitions, iteration, unasked
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
-from dllint.flow.values import TRUE, Arguments, Object, Symbol, Value
+from dllint.flow.values import NONE, TRUE, Arguments, Object, Symbol, Value, is_none
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.syntax.tree import Node
 
@@ -60,6 +60,9 @@ def _progress_bar(m: Machine, name: str, arguments: Arguments) -> Value | None:
     source = arguments.get(0, "iterable", "sequence")
     if source is None:
         return None
+    total = arguments.get(1 if name.startswith("fastprogress") else 2, "total") or NONE
+    if is_none(total) and arguments.extra is None:
+        unasked.take_length(m, source, arguments.node)
     return iteration.new_iterator(
         m, name, arguments.node, lambda at: iteration.iterate(m, source, at), source
     )

@@ -13,10 +13,13 @@ holds at any depth. Open files (even closed ones), HDF5, LMDB, SQLite, zip and n
 generators, dict views, modules and lambdas all stop that. The message gives the path, such as
 `dataset.store.db`.
 
-Opening on first use is correct, provided that the main process does not use the dataset first. So
-is dropping the handle in `__getstate__`. A dataset class that no visible loader receives gets a
-warning; one whose loaders all have no workers gets nothing. Add your own types with the
-`unpicklable-types` setting.
+Opening on first use is correct, provided that the main process does not use the dataset first. It
+does call `__len__`: before any worker starts for `shuffle=True`, `random_split`, `len(loader)`, a
+progress bar or a trainer, and otherwise just after, in time for the second epoch. So `__len__` must
+keep nothing open, unless `__getstate__` drops the handle.
+
+A dataset class that no visible loader receives gets a warning; one whose loaders all have no workers
+gets nothing. Add your own types with the `unpicklable-types` setting.
 
 Faulty:
 
