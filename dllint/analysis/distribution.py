@@ -27,7 +27,8 @@ class SameBatches:
     seed: Node | None
 
 
-def note(m: Machine, root: Piece | None) -> None:
+def note(m: Machine) -> None:
+    root = m.root_piece
     fed = m.world.memo.get(ranks.FED, {})
     if not fed or m.world.memo.get(ranks.IS_ALONE):
         return

@@ -2,41 +2,41 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from dllint.domains import datasets, devices
 from dllint.domains.arrays import PLACE, Array
-from dllint.domains.loaders import IS_SENDING, LOADER
+from dllint.domains.handles import Handle
 from dllint.domains.models import Model
-from dllint.domains.survey import project_uses
 from dllint.flow import calls, definitions
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Function, Object, Symbol, Table
+from dllint.flow.values import Arguments, Choice, Function, Object, Symbol, Table
 from dllint.index.project import Package
 from dllint.index.vocabulary import Topic
-from dllint.libraries.stdlib.platforms import PLATFORM_NAMES
 from dllint.libraries.training import lightning
 from dllint.syntax.outline import Piece
 
-# Once calls that lead to no root have cost this much, only those that reach data are followed.
-_SPECULATION_STEPS = 8_000
-# The same for those that get a config, since what they reach is chosen there.
-_CONFIGURED_STEPS = 30_000
-_DATA = (
-    Topic.LOADER
-    | Topic.DATASET
+_USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
+_SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED
+# A program's functions may find its models and configs among its globals.
+_MATTERS_TO_PROGRAMS = _SETS_UP | _USES_MODELS | Topic.TRAINER | Topic.CONFIG | Topic.LOOKUP
+# Most library code can reach a move, so that alone makes no goal.
+_GOALS = (_USES_MODELS & ~Topic.MOVE) | Topic.DATASET | Topic.TRAINER
+# Making something that is tracked.
+_MAKES = (
+    Topic.DATASET
     | Topic.SPLIT
     | Topic.SAMPLER
     | Topic.PIPELINE
     | Topic.TRANSFORM
+    | Topic.DATA_MODULE
     | Topic.OPTION
-    | Topic.CONFIG
     | Topic.LOOKUP
+    | Topic.UNPICKLABLE
+    | Topic.MODEL
+    | Topic.DEVICE
+    | Topic.INPUT
+    | Topic.TENSOR
 )
-_USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
-_PROCESSES = Topic.PROCESS | Topic.START_METHOD
-_WORTH_STORING = _DATA | Topic.UNPICKLABLE | Topic.MODEL | Topic.DEVICE
 # Python or a library calls these, and the object is of no use without them.
 _PROTOCOL = frozenset(
     (
@@ -50,102 +50,115 @@ _PROTOCOL = frozenset(
         "__iter__",
         "__next__",
         "__enter__",
+        "__len__",
+        "__bool__",
+        "__str__",
+        "__repr__",
         "forward",
     )
 )
 
 
-def is_a_goal(m: Machine, function: Function) -> bool:
-    return function.piece in m.relevant or _builds_a_dataset(m, function)
-
-
-def _builds_a_dataset(m: Machine, function: Function) -> bool:
-    """In a whole program, where what the dataset holds is what a real loader gets."""
-    owner = (
-        function.piece.parent if function.piece and function.name == "__init__" and m.runs_a_program else None
-    )
-    return owner is not None and bool(m.index.topic_of(owner) & Topic.DATASET)
-
-
 def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
+    """If it can reach a sink, or gets or gives something that is tracked. The steps spent play no part."""
     piece = function.piece
     if piece is None or piece in m.relevant or function.name in _PROTOCOL or m.process is not None:
         return True
-    receiver = arguments.get(0) if function.defined_in else None
-    owner = receiver if isinstance(receiver, Object) and receiver.cls is not None else None
-    given = [found for found in calls.reachable_nearby(m, arguments.values()) if found is not receiver]
-    reaches = partial(m.index.reaches_on, owner.cls.piece if owner and owner.cls else None, piece)
-    if _is_handed_something(m, piece, given):
-        return True
-    held = [] if owner is None else _within_reach(m, owner, piece)
-    if any(LOADER in found.state for found in held):
-        return True
-    if owner is not None and datasets.is_dataset(owner) and (m.is_observed or reaches(Topic.STORE)):
-        return True
-    is_for_a_worker = (m.runs_a_program and m.world.memo.get(IS_SENDING)) or any(
-        _builds_a_dataset(m, caller) for caller in m.running
-    )
-    if is_for_a_worker and (arguments.result_is_used or reaches(Topic.STORE)):
-        return True
-    is_model = owner is not None and isinstance(owner.behaviour, Model)
-    is_configured = any(isinstance(found, Table) and found.is_configured for found in (*given, *held))
-    is_open = is_configured and not is_model and m.steps_aside < _CONFIGURED_STEPS
-    has_a_callback = any(isinstance(found, Function) for found in given)
-    if is_open and (arguments.result_is_used or has_a_callback or reaches(Topic.STORE | _DATA)):
-        return True
-    if project_uses(m, Topic.PARALLEL) and len(m.running) < 3 and m.index.is_about(piece, Topic.SEED):
-        return True
-    is_spent = m.steps_aside > (_SPECULATION_STEPS if m.script else _SPECULATION_STEPS // 3)
-    if is_spent:
-        wanted = _DATA * arguments.result_is_used | _PROCESSES
-        is_a_test = arguments.result_is_used and not arguments.positional and _asks_for_the_platform(m, piece)
-        return is_a_test or (m.allowance_end is None and reaches(Topic(wanted)))
-    if m.script is not None and not m.loading and _changes_a_global(m, piece):
-        return True
-    if arguments.result_is_used or reaches(_USES_MODELS | _PROCESSES | Topic.CONFIG):
-        return True
-    # Left unread, it would make the model's device and mode unknown.
-    if any(isinstance(found.behaviour, Model) for found in held):
-        return True
-    return reaches(Topic.STORE) and (is_model or reaches(_WORTH_STORING))
+    call = _Call(m, function, piece, arguments)
+    matters = _MATTERS_TO_PROGRAMS if m.runs_a_program else _SETS_UP
+    return call.gets_something_tracked() or call.may_give_something_tracked() or call.reaches(matters)
 
 
-def _asks_for_the_platform(m: Machine, function: Piece) -> bool:
-    """Such as `is_windows()`. Left unread, it would not agree with the program's other tests."""
-    entry, module = m.index.entry(function), m.project.module_of(function)
-    targets = (m.index.resolve(module, chain) for chain in sorted(entry.reads | entry.calls))
-    return any(isinstance(target, str) and target.startswith(PLATFORM_NAMES) for target in targets)
+class _Call:
+    def __init__(self, m: Machine, function: Function, piece: Piece, arguments: Arguments) -> None:
+        self._m, self._piece, self._arguments = m, piece, arguments
+        receiver = arguments.get(0) if function.defined_in else None
+        self._owner = receiver if isinstance(receiver, Object) and receiver.cls is not None else None
+        self._class = self._owner.cls.piece if self._owner and self._owner.cls else None
 
+    def reaches(self, topics: Topic) -> bool:
+        return self._m.index.reaches_on(self._class, self._piece, topics)
 
-def _changes_a_global(m: Machine, function: Piece) -> bool:
-    """One of the project's, which a worker may read."""
-    entry, module = m.index.entry(function), m.project.module_of(function)
-    return "global" in entry.reads or any(
-        isinstance(m.index.resolve(module, name), Piece | Package) for name in sorted(entry.changed)
-    )
-
-
-def _within_reach(m: Machine, receiver: Object, method: Piece) -> list[Object]:
-    """What an object holds under the attributes that its method names, or one that this calls."""
-    cls = receiver.cls.piece if receiver.cls else None
-    methods = m.index.dispatched(cls, method) if cls else [method]
-    named = {name for found in methods for name in receiver.attributes.keys() & m.index.entry(found).members}
-    values = (receiver.attributes[name] for name in sorted(named))
-    every = (option for value in values for _, option in getattr(value, "options", [(None, value)]))
-    return [option for option in every if isinstance(option, Object)]
-
-
-def _is_handed_something(m: Machine, piece: Piece, given: list[Object]) -> bool:
-    for found in given:
-        if isinstance(found, Array):
-            if found.place.cpu.possible or found.traits.batch_of:
-                return True
-        elif isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACE in found.state):
-            if m.index.reaches(piece, _USES_MODELS):
-                return True
-        elif found.behaviour.is_tracked or (isinstance(found, Function) and found.piece is None):
+    def gets_something_tracked(self) -> bool:
+        """As an argument, or in an attribute that the method names."""
+        m, owner = self._m, self._owner
+        given = [found for found in calls.reachable_nearby(m, self._arguments.values()) if found is not owner]
+        if any(map(self._is_tracked, given)):
             return True
-    return False
+        if owner is None:
+            return False
+        if datasets.is_dataset(owner) and (m.is_observed or self.reaches(Topic.STORE)):
+            return True
+        return any(self._is_tracked(held) for held in _held_by(m, owner, self._piece) if not _is_raw(held))
+
+    def _is_tracked(self, found: Object) -> bool:
+        if isinstance(found, Array):
+            return found.place.cpu.possible or found.traits.batch_of is not None
+        if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACE in found.state):
+            return self.reaches(_USES_MODELS | Topic.TRAINER)
+        if isinstance(found, Table) and found.is_configured:
+            return self._arguments.result_is_used or self.reaches(Topic.STORE)
+        if isinstance(found, Function):
+            return found.piece is None or found.piece in self._m.relevant
+        return found.behaviour.is_tracked or self._leads_on_through(found)
+
+    def _leads_on_through(self, first: Object) -> bool:
+        """The index cannot see which class a method of an argument or an attribute belongs to."""
+        m, index = self._m, self._m.index
+        pending = [(first, self._piece)]
+        for helper, caller in pending:
+            cls = helper.cls.piece if helper.cls else None
+            names = sorted(index.entry(caller).methods) if cls else []
+            for method in (found for name in names if cls for found in index.method(cls, name)):
+                if method in m.relevant or index.reaches_on(cls, method, _USES_MODELS):
+                    return True
+                inner = ((held, method) for held in _held_by(m, helper, method))
+                pending += [pair for pair in inner if pair not in pending]
+        return False
+
+    def may_give_something_tracked(self) -> bool:
+        """By its result, or by storing it."""
+        m = self._m
+        index, piece = m.index, self._piece
+        if self._arguments.result_is_used and (index.is_short(piece) or index.gives(piece, _MAKES)):
+            return True
+        if m.script is not None and not m.loading and self._changes_a_global():
+            return True
+        return index.keeps(self._class, piece, _MAKES)
+
+    def _changes_a_global(self) -> bool:
+        """One of the project's, which a worker may read."""
+        index = self._m.index
+        entry, module = index.entry(self._piece), index.project.module_of(self._piece)
+        changed = (index.resolve(module, name) for name in entry.changed)
+        return bool(entry.globals) or any(isinstance(found, Piece | Package) for found in changed)
+
+
+def is_a_goal(m: Machine, function: Function) -> bool:
+    """It leads to a sink or constructs a dataset; or, in a program, leads to one or to a model's use."""
+    piece = function.piece
+    if piece is None or piece in m.relevant:
+        return piece is not None
+    if m.process is not None:
+        return False
+    if function.name == "__init__" and m.index.topic_of(piece.parent) & Topic.DATASET:
+        return True
+    return m.runs_a_program and m.index.reaches(piece, _GOALS)
+
+
+def _held_by(m: Machine, owner: Object, method: Piece) -> list[Object]:
+    """What an object holds under the attributes that its method names, or one that this calls."""
+    cls = owner.cls.piece if owner.cls else None
+    methods = m.index.dispatched(cls, method) if cls else [method]
+    named = {name for found in methods for name in owner.attributes.keys() & m.index.entry(found).members}
+    values = [owner.attributes[name] for name in sorted(named)]
+    values += [option for value in values if isinstance(value, Choice) for _, option in value.options]
+    return [value for value in values if isinstance(value, Object)]
+
+
+def _is_raw(held: Object) -> bool:
+    """Data, or a file of it. What a method does with its own is no concern of its caller's."""
+    return isinstance(held, Array) or isinstance(held.behaviour, Handle)
 
 
 def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:

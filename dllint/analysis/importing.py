@@ -3,52 +3,37 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable
 
 from dllint.analysis.spawned_globals import reads_by_name
-from dllint.analysis.survey import is_top_level
 from dllint.domains.facts import Loader, WorkerRun
 from dllint.domains.survey import SURVEY
 from dllint.flow import scopes
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import Items, Object, Table, Value
-from dllint.index.module import imports_in
-from dllint.index.project import Project, closure
+from dllint.index.project import closure
 from dllint.index.vocabulary import Topic
 
 # The fork server imports the main script only from a later release of this version on.
 _PRELOADS_THE_SCRIPT = 13
 
 
-def _imported_at_once(project: Project, path: str) -> Iterator[str]:
-    """The project's files that importing this one imports: not those in functions or under a main guard."""
-    module = project.module(path)
-    if module is None:
-        return
-    folder = os.path.dirname(path.removesuffix(os.sep + "__init__.py"))
-    if project.module(package := os.path.join(folder, "__init__.py")):
-        yield package
-    for piece in module.body.pieces:
-        for binding in imports_in(piece.masked) if is_top_level(module, piece) else ():
-            source = project.imports.resolve(path, binding.loads or binding.module, binding.level)
-            inner = source and binding.member and project.imports.submodule(source, binding.member)
-            yield from filter(None, (source, inner))
-
-
 def _imported_with(m: Machine, paths: Iterable[str]) -> list[str]:
-    return closure(paths, partial(_imported_at_once, m.project))
+    return closure(paths, m.project.imported_at_once)
 
 
 def run_choices(m: Machine, *, is_script: bool) -> None:
     """Top levels run only as their names are needed, but a start method that one chooses holds at once."""
     choosers = m.world.state[SURVEY].choose_on_import
     own = m.root.module.path
-    for path in reversed(_imported_with(m, [own])) if choosers else ():
-        if path in choosers and not (is_script and path == own) and (module := m.project.module(path)):
+    imported = [path for path, importers in choosers.items() if own in importers]
+    if len(imported) > 1:
+        imported = [path for path in reversed(_imported_with(m, [own])) if path in imported]
+    for path in imported:
+        if not (is_script and path == own) and (module := m.project.module(path)):
             for piece in m.index.about(module, Topic.START_METHOD):
-                if is_top_level(module, piece):
+                if module.is_run_by_import(piece):
                     scopes.run_on_import(m, piece)
 
 

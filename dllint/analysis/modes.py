@@ -149,6 +149,9 @@ def is_inference(m: Machine, call: ModelCall) -> bool:
 def mode_dependent_layer(m: Machine, model: Object, depth: int) -> Layer | None:
     if _has_its_own_mode(m, model, depth):
         return None
+    if members := model.memo.get(models.MEMBERS):
+        layers = [mode_dependent_layer(m, member, 0) for member in members]
+        return layers[0] if all(layers) else None
     if kind := model.memo.get(MODE_DEPENDENCE):
         return (kind, model.origin) if (model.born & m.guard).by_default else None
     forward = definitions.method_of(m, model, "forward")

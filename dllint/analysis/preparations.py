@@ -17,7 +17,7 @@ from dllint.flow import calls
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, Arguments, Items, Object, Symbol, Value, constant
+from dllint.flow.values import MISSING, NONE, Arguments, Items, Object, Symbol, Value, constant
 from dllint.syntax.tree import Node
 
 
@@ -85,9 +85,9 @@ def _role_of(m: Machine, user: Object) -> Role | None:
     return roles.role_of_dataset(user)
 
 
-def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
+def gather(m: Machine) -> None:
+    is_class_root = m.root_piece is not None and m.root_piece.kind == "class" and m.returned is not NONE
     samples: list[_Sample] = m.world.memo.setdefault(SAMPLES, [])
-    _note_roles_from_use(m)
     loaded = {
         member
         for sample in samples
@@ -100,7 +100,7 @@ def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
         if (
             is_free
             and has_pipelines
-            and (_role_of(m, dataset) or is_class_root or _is_among(m, dataset, returned))
+            and (_role_of(m, dataset) or is_class_root or _is_among(m, dataset, m.returned))
         ):
             _try_out(m, dataset)
     used = {pipeline for sample in samples if _role_of(m, sample.user) for pipeline in sample.run.pipelines}
@@ -114,20 +114,6 @@ def gather(m: Machine, returned: Value, is_class_root: bool) -> None:
         if sample.role == "evaluation" and sample.is_single:
             _note_augmentations(m, sample, [other for other in settled if other.role == "train"])
     _note_direct_inputs(m)
-
-
-def _note_roles_from_use(m: Machine) -> None:
-    """Where a model is trained, what it gets in evaluation mode or without gradients is for evaluation."""
-    made = [(call, call.input.traits.batch_of) for call in model_calls.calls_made(m)]
-    trained = {call.model for call, source in made if source and model_calls.trains(source).possible}
-    for call, source in made:
-        if (
-            source
-            and LOADER in source.state
-            and call.model in trained
-            and (constant(call.mode) is False or call.has_no_gradients)
-        ):
-            source.state[LOADER].used_role = "evaluation"
 
 
 def _is_among(m: Machine, target: Object, value: Value) -> bool:

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from dllint.analysis import (
     conclusions,
-    distribution,
-    evaluation_data,
     importing,
-    lasting_modes,
-    modes,
-    preparations,
-    spawned_globals,
-    worker_copies,
 )
 from dllint.analysis.triggers import RootKind
 from dllint.domains import datasets, devices, model_calls, models, start_methods
@@ -28,7 +20,7 @@ from dllint.domains.variants import VARIANT, Variant, offered
 from dllint.flow import attributes, calls, construction, decorating, definitions, scopes
 from dllint.flow.guards import Budget, OutOfSteps
 from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Frame, Machine, Watch
+from dllint.flow.machine import OPERATIONS_PER_STEP, Frame, Machine, Watch
 from dllint.flow.platforms import Platform
 from dllint.flow.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value
 from dllint.index.index import Index
@@ -40,9 +32,12 @@ from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node, Parameter, spelling
 
 Fact = TypeVar("Fact")
+# It draws facts from the machine once a root has run to its end.
+Pass = Callable[[Machine], None]
 
-_STEPS: dict[RootKind, int] = {"script": 90_000, "devices": 9_000}
-_DEFINITION_STEPS = 36_000
+# The steps in which any call is followed, and those that are then kept for the calls that lead to a sink.
+_SCRIPT_STEPS = 8_000, 10_000
+_DEFINITION_STEPS = 3_000, 6_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,12 @@ class Run:
     gaps: list[Gap]
     limits: list[Gap]
     passed_over: dict[Piece, str]
+    # As the machine has them.
+    guessed: set[Piece]
+    evaluated: set[Node]
+    # Statements and calls; and operations on guards.
     steps: int
+    operations: int
     ran_out: bool
     budget: Budget
     platform: Platform
@@ -91,40 +91,38 @@ class Setting:
     survey: Survey
     start_method: str
     watcher: Watch | None = None
+    # Those of the selected rules.
+    passes: Sequence[Pass] = ()
 
 
 def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Run:
-    budget = _STEPS.get(root.kind, _DEFINITION_STEPS)
-    m = Machine(setting.index, setting.knowledge, setting.relevant, budget)
+    free, reserve = _SCRIPT_STEPS if root.kind == "script" else _DEFINITION_STEPS
+    budget = free + reserve
+    m = Machine(setting.index, setting.knowledge, setting.relevant, budget, reserve)
     m.world.state[start_methods.CONFIGURED] = Const(setting.start_method)
-    m.watcher = setting.watcher
+    m.watcher, m.root_piece = setting.watcher, root.piece
     m.world.state[SURVEY] = setting.survey
     if variant is not None:
         m.world.memo[VARIANT] = variant
     m.frame = Frame(scopes.module_scope(m, root.module))
     try:
         importing.run_choices(m, is_script=root.piece is None)
-        returned = _start(m, root)
+        m.returned = _start(m, root)
         _run_nested_definitions(m)
         _run_handlers(m)
         m.guard = m.alive
         lightning.run_remaining_modules(m)
         conclusions.send_remaining_loaders(m)
-        _send_local_datasets(m, returned)
-        preparations.gather(m, returned, root.kind == "dataset")
-        conclusions.note_sampled_iterations(m)
-        modes.note_calls_in_training_mode(m)
-        lasting_modes.note(m)
-        evaluation_data.note(m)
-        importing.note_reimported(m)
-        spawned_globals.note(m)
-        worker_copies.note(m)
-        distribution.note(m, root.piece)
+        _send_local_datasets(m, m.returned)
+        conclusions.note_roles_from_use(m)
+        for conclude in setting.passes:
+            conclude(m)
     except (OutOfSteps, RecursionError):
         m.ran_out = True
     steps = budget - m.budget.left
+    operations = budget * OPERATIONS_PER_STEP - m.budget.operations_left
     # Rules combine guards too.
-    m.budget.left = sys.maxsize
+    m.budget.lift()
     variants = offered(m)
     return Run(
         root,
@@ -134,7 +132,10 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         m.gaps,
         m.limits,
         m.passed_over,
+        m.guessed,
+        m.evaluated,
         steps,
+        operations,
         m.ran_out,
         m.budget,
         m.platform,
@@ -314,6 +315,8 @@ def _run_handlers(m: Machine) -> None:
         if not m.index.reaches(piece, Topic.INPUT)
     ):
         for made, piece in own:
-            if m.index.reaches(piece, Topic.INPUT) and made.born.meets(m.alive):
-                m.guard = made.born & m.alive
+            # One that builds a loader is a root of its own.
+            is_a_handler = m.index.reaches(piece, Topic.INPUT) and not m.index.reaches(piece, Topic.LOADER)
+            if is_a_handler and made.born.meets(m.alive & m.is_main):
+                m.guard = made.born & m.alive & m.is_main
                 _call_from_outside(m, made)

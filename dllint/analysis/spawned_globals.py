@@ -121,7 +121,7 @@ def _may_be_made_good(m: Machine, run: WorkerRun, read: Access, write: tuple[Nod
     ):
         return True
     entry = m.index.entry(read.node.piece)
-    if ("global" in entry.reads and read.key in entry.given) or "globals" in entry.calls:
+    if (read.key in entry.globals and read.key in entry.given) or "globals" in entry.calls:
         return True
     if any(atom.subject is RAISES and atom.order > run.earlier_atoms for atom in read.guard.atoms()):
         return True

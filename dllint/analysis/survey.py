@@ -30,7 +30,8 @@ class Part(TypedDict):
     evaluating_methods: list[str]
     losses_move: bool
     forwards_move: bool
-    chooses_on_import: bool
+    # If importing it chooses a start method: the files whose import does so through it.
+    chooses_for: list[str]
 
 
 def part_of(index: Index, module: Module) -> Part | None:
@@ -42,6 +43,7 @@ def part_of(index: Index, module: Module) -> Part | None:
     if own and not index.project.is_standalone(module):
         anywhere, own = anywhere | own, 0
     forwards = [piece for piece in index.spelling(module, Topic.MOVE) if piece.name == "forward"]
+    chooses = any(map(module.is_run_by_import, index.about(module, Topic.START_METHOD)))
     part: Part = {
         "anywhere": anywhere,
         "of_its_program": own,
@@ -49,7 +51,7 @@ def part_of(index: Index, module: Module) -> Part | None:
         "evaluating_methods": [piece.name for piece in index.about(module, Topic.EVAL) if piece.parent],
         "losses_move": any(_moves_an_input(index, piece, 9) for piece in forwards),
         "forwards_move": any(_moves_an_input(index, piece, 1) for piece in forwards),
-        "chooses_on_import": any(is_top_level(module, p) for p in index.about(module, Topic.START_METHOD)),
+        "chooses_for": sorted(index.project.importing_at_once(module.path)) if chooses else [],
     }
     return part if any(part.values()) else None
 
@@ -63,13 +65,10 @@ def survey_of(by_path: Mapping[str, Part | None]) -> Survey:
         evaluating_methods=tuple(sorted({name for part in parts for name in part["evaluating_methods"]})),
         losses_move=any(part["losses_move"] for part in parts),
         forwards_move=any(part["forwards_move"] for part in parts),
-        choose_on_import=tuple(path for path, part in by_path.items() if part and part["chooses_on_import"]),
+        choose_on_import={
+            path: part["chooses_for"] for path, part in by_path.items() if part and part["chooses_for"]
+        },
     )
-
-
-def is_top_level(module: Module, piece: Piece) -> bool:
-    """Whether it is a statement that importing the module runs."""
-    return piece.kind == "statement" and piece.parent is None and module.runs_on_import(piece)
 
 
 def _places_batches(index: Index, piece: Piece) -> bool:

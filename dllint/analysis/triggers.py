@@ -1,21 +1,21 @@
-"""What makes a definition worth running, and how to run it. Only the index is asked."""
+"""Where the sinks are: the places at which a fault can show. Only the index is asked."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from enum import Flag, auto
 from typing import Literal
 
 from dllint.domains import hints
 from dllint.index.index import Index, in_order
-from dllint.index.module import Module
+from dllint.index.module import Module, is_plain_import
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training.lightning import LOADER_HOOKS, MODEL_ENTRIES
 from dllint.syntax.outline import Piece
 
-# The first three run as they are; the others first make an instance of the class.
-# "devices" is a function that is run only for where its own tensors are.
-RootKind = Literal["function", "devices", "script", "dataset", "data-module", "forward", "layers"]
+# The first two run as they are; the others first make an instance of the class.
+RootKind = Literal["function", "script", "dataset", "data-module", "forward", "layers"]
 
 
 class Need(Flag):
@@ -30,13 +30,14 @@ class Need(Flag):
     FORWARDS = auto()
     LAYERS = auto()
     LOGARITHMS = auto()
-    # Code that moves tensors, and makes arrays of some.
-    CONVERSIONS = auto()
-    # Code that trains and validates, and never calls `train`.
-    MODES = auto()
 
 
+# A value or a whole body that is left for the reader to fill in.
+_BLANK = re.compile(r"[^=]= *\n|:\s*\Z|\breturn +\n")
+_SETS_AN_ATTRIBUTE = re.compile(r"\.\s*\w+\s*(?::[^=\n]+)?=(?!=)")
+_FILLS = re.compile(r"=[\s\\(]*(?:[\[{]|[\w.]*(?:list|[dD]ict)\s*\()")
 _MOVING_METHODS = ("to", "cuda", "type_as")
+MODEL_USES = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.NO_GRAD | Topic.WEIGHTS
 _ON_DEVICES = Topic.MOVE | Topic.DEVICE | Topic.TRAINER
 
 
@@ -52,10 +53,9 @@ class Triggers:
         )
         self._configs = self._if(Need.LOADERS | Need.PIPELINES | Need.MODEL_CALLS, Topic.CONFIG)
         self._weights = self._if(Need.MODEL_CALLS | Need.PIPELINES, Topic.WEIGHTS)
-        self._modes = self._if(Need.MODES, Topic.BACKWARD)
-        self._steps = self._if(Need.MODEL_CALLS, Topic.MOVE | Topic.TENSOR) | self._if(
-            Need.LOADERS, Topic.TRAINER
-        )
+        self._uses = self._if(Need.MODEL_CALLS, MODEL_USES)
+        self._tensors = self._if(Need.MODEL_CALLS, Topic.TENSOR)
+        self.sinks = self._data | self._weights | self._uses | self._if(Need.LOADERS, Topic.TRAINER)
 
     def _if(self, need: Need, topics: Topic) -> Topic:
         return topics if self._needs & need else Topic.NONE
@@ -67,19 +67,17 @@ class Triggers:
         )
 
     def candidates(self, module: Module) -> list[Piece]:
-        """Every class, and every piece that has a word of some trigger."""
-        index = self._index
-        topics = (
-            self._data,
-            self._configs,
-            self._weights,
-            self._modes,
-            *(self._steps & topic for topic in (Topic.MOVE, Topic.TENSOR, Topic.TRAINER)),
-        )
-        spelt = {piece for topic in topics for piece in index.spelling(module, topic)}
+        """Every class, and every function that has a word of some sink."""
+        moves = self._uses & (Topic.MOVE | Topic.BACKWARD)
+        topics = (self._data, self._configs, self._weights, moves, self._tensors)
+        spelt = {piece for topic in topics for piece in self._index.spelling(module, topic)}
         spelt.update(self._naming_loaders(module))
         pieces = (*sorted(spelt, key=in_order), *self._defining(module))
-        return list(dict.fromkeys(found for piece in pieces for found in (piece.parent, piece) if found))
+        return list(
+            dict.fromkeys(
+                found for piece in pieces for found in (piece.parent, piece) if found and found.name
+            )
+        )
 
     def _defining(self, module: Module) -> dict[Piece, None]:
         """The classes, and the code that may make or patch one."""
@@ -101,9 +99,6 @@ class Triggers:
     def is_loader_class(self, cls: Piece) -> bool:
         return bool(self._needs & Need.LOADERS) and self.is_a(cls, Topic.LOADER)
 
-    def is_config_class(self, cls: Piece) -> bool:
-        return self.is_a(cls, self._configs)
-
     def builds_data(self, piece: Piece) -> bool:
         if self._index.is_about(piece, self._data):
             return True
@@ -111,11 +106,7 @@ class Triggers:
             return False
         entry = self._index.entry(piece)
         is_patched = any(chain.endswith(".__getitem__") for chain in entry.given)
-        return is_patched or ("class" in entry.reads and bool(self._index.topics(piece) & Topic.DATASET))
-
-    def reads_config(self, piece: Piece) -> bool:
-        """What a config names is out of the index's sight, so each program that reads one is run."""
-        return self._index.is_about(piece, self._configs)
+        return is_patched or (entry.makes_class and bool(self._index.topics(piece) & Topic.DATASET))
 
     def loads_weights(self, piece: Piece) -> bool:
         """Outside a model's own class, which loads them to start its training from."""
@@ -129,52 +120,62 @@ class Triggers:
 
     def is_given_its_config(self, function: Piece) -> bool:
         """By a decorator, so that it is a program with or without a caller."""
+        if not self._index.is_about(function, self._configs):
+            return False
         module = self._module_of(function)
         decorators = (self._index.resolve(module, name) for name in self._index.entry(function).decorators)
         return any(self._index.topic_of(decorator) & Topic.CONFIG for decorator in decorators)
 
-    def iterates(self, piece: Piece) -> bool:
+    def _iterates_a_loader(self, piece: Piece) -> bool:
         return piece in self._naming_loaders(self._module_of(piece)) and any(
             map(hints.is_iterated_loader, self._index.entry(piece).iterated)
         )
 
-    def runs_a_model(self, piece: Piece) -> bool:
-        if not self._needs & Need.MODEL_CALLS:
-            return False
-        if self._is_near(piece, Topic.MOVE) or self._is_near(piece, Topic.TRAIN):
+    def feeds_a_model(self, function: Piece) -> bool:
+        """It trains one, gives it a loader's batches, or restores one and reads its input."""
+        if self._index.is_about(function, self._uses & Topic.BACKWARD):
             return True
-        return self._is_near(piece, Topic.NO_GRAD) and not self._is_near(piece, Topic.EVAL)
+        if self._iterates_a_loader(function) and self._is_near(function, self._uses):
+            return True
+        return self.loads_weights(function) and self.reads_an_input(function)
 
-    def never_switches_back(self, piece: Piece) -> bool:
-        return (
-            self._index.is_about(piece, self._modes)
-            and self._is_near(piece, Topic.EVAL)
-            and not self._is_near(piece, Topic.TRAIN)
-        )
-
-    def mixes_devices(self, piece: Piece) -> bool:
-        if not self._needs & Need.MODEL_CALLS or (piece.parent and self.is_a(piece.parent, Topic.MODEL)):
+    def operates_on_tensors(self, function: Piece) -> bool:
+        """On some whose device shows without a caller. A model's methods are run with its `forward`."""
+        index = self._index
+        if not self._uses or (function.parent and self.is_a(function.parent, Topic.MODEL)):
             return False
-        if self._index.is_about(piece, Topic.MOVE):
-            words = (word for chain in self._index.entry(piece).reads for word in chain.split("."))
-            is_fed = any(map(hints.is_iterated_loader, words)) or self._makes_cpu_tensor(piece)
-            methods = self._index.entry(piece).methods
-            is_fed |= bool(self._needs & Need.CONVERSIONS) and "numpy" in methods and "cpu" not in methods
-            return is_fed or self._index.reaches(piece, Topic.INPUT | Topic.LOADER)
-        return self._makes_cpu_tensor(piece) and bool(
-            self._is_near(piece, Topic.MOVE) or self._index.topics(piece) & Topic.MODEL
-        )
+        if self._makes_cpu_tensor(function):
+            return self._is_near(function, Topic.MOVE) or bool(index.topics(function) & Topic.MODEL)
+        if not index.is_about(function, Topic.MOVE):
+            return False
+        entry = index.entry(function)
+        words = (word for chain in entry.reads for word in chain.split("."))
+        if "numpy" in entry.methods or any(map(hints.is_iterated_loader, words)):
+            return True
+        return index.reaches(function, Topic.INPUT | Topic.LOADER)
 
-    def starts_a_script(self, piece: Piece) -> bool:
-        topics = self._index.topics(piece)
-        # A tensor among a library's globals is a constant, and no step of a program.
-        is_a_step = topics & self._steps and (topics & ~Topic.TENSOR & self._steps or self._is_program(piece))
-        is_a_step = is_a_step or (self.reads_config(piece) and self._is_program(piece))
-        is_a_step = is_a_step or (self.loads_weights(piece) and self.reads_an_input(piece))
-        return bool(is_a_step) or self.builds_data(piece) or self.iterates(piece)
+    def is_a_script(self, module: Module) -> bool:
+        """Whether running its top level can reach a sink."""
+        pieces = module.body.pieces
+        statements = [piece for piece in pieces if not piece.name and not is_plain_import(piece)]
+        if any(self.builds_data(piece) or self._iterates_a_loader(piece) for piece in statements):
+            return True
+        if module.is_program:
+            # What a config or a text names is out of the index's sight.
+            anywhere = self._configs | self._if(Need.LOADERS, Topic.LOOKUP)
+            return self._index.may_lead_to(statements, self.sinks | self._tensors | anywhere)
+        return any("(" in piece.masked and self._calls_a_sink(module, piece) for piece in statements)
 
-    def takes_workers(self, function: Piece) -> bool:
-        return any(map(hints.is_worker_count, self._index.entry(function).parameters))
+    def _calls_a_sink(self, module: Module, statement: Piece) -> bool:
+        """A library's top level names much that it does not run."""
+        index = self._index
+        if index.topics(statement) & self.sinks:
+            return True
+        called = (index.resolve(module, chain) for chain in index.entry(statement).calls)
+        own = [found for found in called if isinstance(found, Piece)]
+        if self._uses and any(self.is_a(found, Topic.MODEL) for found in own):
+            return True
+        return bool(own) and index.reaches(statement, self.sinks)
 
     def builds_loader(self, piece: Piece) -> bool:
         return self._index.reaches(piece, Topic.LOADER)
@@ -220,15 +221,20 @@ class Triggers:
         return self._forwards[cls]
 
     def _makes_cpu_tensor(self, piece: Piece) -> bool:
-        made = self._index.naming(piece, Topic.TENSOR)
-        calls = (call for chain in made for call in self._index.entry(piece).calls_of(chain))
+        made = set(self._index.naming(piece, Topic.TENSOR))
+        shapes = [shape for shape in self._index.entry(piece).shapes if shape.chain in made] if made else []
+        if made.difference(shape.chain for shape in shapes):
+            return True
         return any(
-            not keywords & {"device", "**"} and method not in _MOVING_METHODS for keywords, method in calls
+            {"device", "**"}.isdisjoint(keywords) and then not in _MOVING_METHODS
+            for _, keywords, then in shapes
         )
 
     def _may_hold_loose_layers(self, cls: Piece) -> bool:
         index = self._index
-        calls = (chain for member in cls.members for chain in index.entry(member).contained)
+        # Most methods need not be parsed to know that they keep no container.
+        keeping = (m for m in cls.members if _SETS_AN_ATTRIBUTE.search(m.masked) and _FILLS.search(m.masked))
+        calls = (chain for member in keeping for chain in index.entry(member).contained)
         return any(self._may_give_a_model(cls, chain) for chain in calls)
 
     def _may_give_a_model(self, cls: Piece, chain: str) -> bool:
@@ -239,9 +245,6 @@ class Triggers:
         makers = [target] if isinstance(target, Piece) else index.method(cls, chain.partition(".")[2])
         return any(maker.kind == "def" and index.reaches(maker, Topic.MODEL) for maker in makers)
 
-    def _is_program(self, piece: Piece) -> bool:
-        return self._module_of(piece).is_program
-
     def may_name_a_device(self, module: Module) -> bool:
         """If no program that uses a model does, its `forward` is not worth running."""
         if self._needs & Need.LOGARITHMS:
@@ -251,6 +254,6 @@ class Triggers:
 
 def is_missed_if_unread(index: Index, piece: Piece) -> bool:
     """A script's every statement is parsed, but a stray shell command or an exercise's blank is no loss."""
-    if piece.document.is_notebook and index.entry(piece).has_blank:
+    if piece.document.is_notebook and _BLANK.search(piece.masked):
         return False
     return bool(piece.name or index.topics(piece) & (Topic.LOADER | Topic.DATASET | Topic.PIPELINE))

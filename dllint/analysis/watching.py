@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -92,8 +91,9 @@ def _note(m: Machine, sighting: Sighting, name: str, value: Value) -> None:
 @contextmanager
 def _free_of_charge(m: Machine) -> Iterator[None]:
     """Looking must not use up the steps of the run that is looked at."""
-    left, m.budget.left = m.budget.left, sys.maxsize
+    saved = m.budget.left, m.budget.operations_left
+    m.budget.lift()
     try:
         yield
     finally:
-        m.budget.left = left
+        m.budget.left, m.budget.operations_left = saved

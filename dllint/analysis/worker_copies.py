@@ -58,13 +58,14 @@ def _is_copied(m: Machine, holder: Object | Scope, key: object) -> bool:
     return not any(isinstance(definitions.class_member(m, holder.cls, name), Function) for name in hooks)
 
 
-def _concerns(m: Machine, read: Access, change: Access) -> bool:
-    if read.holder is change.holder:
-        return read.key == change.key
-    # An entry under a fixed key is read by that key.
-    return change.key is None and any(
-        value is change.holder for _, value in m.options(read.value, read.guard)
-    )
+def _reads_by_place(m: Machine, run: WorkerRun) -> dict[tuple[object, object], Access]:
+    """The worker's first read of each entry or attribute, and of each container as a whole."""
+    found: dict[tuple[object, object], Access] = {}
+    for read in run.inherited:
+        found.setdefault((read.holder, read.key), read)
+        for _, value in m.options(read.value, read.guard):
+            found.setdefault((value, None), read)
+    return found
 
 
 def _note_late_changes(m: Machine, run: WorkerRun, loader: Loader) -> None:
@@ -79,8 +80,9 @@ def _note_late_changes(m: Machine, run: WorkerRun, loader: Loader) -> None:
         if isinstance(fact, Iteration) and fact.loader is loader
     ]
     writes = m.world.memo.get(WRITES, [])
-    for change in writes if persists.possible else ():
-        read = next((read for read in run.inherited if _concerns(m, read, change)), None)
+    reads = _reads_by_place(m, run) if persists.possible else {}
+    for change in writes:
+        read = reads.get((change.holder, change.key))
         if read is None or (change.holder, change.key) in own or not _is_copied(m, change.holder, change.key):
             continue
         if isinstance(change.value, Array) and isinstance(change.value.origin, AugmentedAssign):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dllint.domains import devices, dtypes, hints, literals, model_calls, pictures, pipelines, shapes
 from dllint.domains.arrays import NUMBERS, Array, Normalization, Picture, Traits, changed, new_array
 from dllint.domains.survey import project_uses
+from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Const, Items, Value, constant, is_none
 from dllint.index.vocabulary import Topic

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from dllint.flow.copying import replace
 from dllint.flow.guards import NEVER, Guard
+from dllint.flow.joins import MAX_GUARD_NODES
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot, Slots
@@ -49,8 +51,8 @@ class Place(Value):
         moved = self if guard.meets(self.gpu) else other
         made = self if guard.meets(self.cpu) else other
         return Place(
-            guard & self.gpu | other_guard & other.gpu,
-            guard & self.cpu | other_guard & other.cpu,
+            _either(guard, self.gpu, other_guard, other.gpu),
+            _either(guard, self.cpu, other_guard, other.cpu),
             moved.moved_at,
             made.made_at,
             moved.device,
@@ -58,6 +60,14 @@ class Place(Value):
             made.dropped_at,
             self.is_assumed or other.is_assumed,
         )
+
+
+def _either(guard: Guard, one: Guard, other_guard: Guard, other: Guard) -> Guard:
+    """When a device is known over two alternatives. Past the limit, it never is."""
+    if one is other:
+        return one
+    both = guard & one | other_guard & other
+    return NEVER if both.is_larger_than(2 * MAX_GUARD_NODES) else both
 
 
 # Where an array, a model or a device is.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dllint.domains import batch_uses, devices, dtypes, traffic
 from dllint.domains.arrays import NOWHERE, Array, Layout, NoTensor, Place, Row, Traits, new_array
 from dllint.domains.batch_uses import Part
@@ -11,6 +9,7 @@ from dllint.domains.facts import Loader
 from dllint.domains.loaders import MOVES_BATCHES
 from dllint.domains.survey import SURVEY
 from dllint.flow import containers
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS
 from dllint.flow.machine import Machine
 from dllint.flow.text import FRAGMENTS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dllint.domains import devices, scaling
 from dllint.domains.arrays import NOWHERE, Array, Place, Traits, new_array
@@ -24,6 +24,7 @@ from dllint.domains.models import (
 )
 from dllint.domains.survey import SURVEY, project_uses
 from dllint.flow import attributes, calls, containers, decorating, definitions
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.slots import Slot
@@ -38,6 +39,8 @@ from dllint.flow.values import (
     Value,
 )
 from dllint.index.vocabulary import Topic
+from dllint.source.discovery import is_inside
+from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
 _MOVE_WORDS = {"to", "cuda", "type_as", "device"}
@@ -234,13 +237,7 @@ def _run_forward(
     known, moves, skipped = len(m.facts), m.world.memo.get(MOVE_COUNT, 0), m.skipped_calls
     place, was_followed = place_of(m, model), forward.piece in m.followed
     result = run_as_forward(m, forward, arguments.shifted([model]))
-    if (
-        forward.piece is not None
-        and not was_followed
-        and not m.guard.implies(place.cpu)
-        and not place.gpu.possible
-    ):
-        # A run on an unknown device settles nothing about `forward`.
+    if forward.piece is not None and not was_followed and not _settles(m, forward.piece, place):
         m.followed.discard(forward.piece)
     blamed = []
     for index, fact in enumerate(m.facts[known:], known):
@@ -258,6 +255,13 @@ def _run_forward(
     if is_data and not blamed and saw_no_move and not _MOVE_WORDS & definitions.members_of(m, forward):
         m.facts += [clash for position, clash in suspects if position == 0]
     return result
+
+
+def _settles(m: Machine, forward: Piece, place: Place) -> bool:
+    """A run on an unknown device does not; nor one on the CPU, of a package that others may use elsewhere."""
+    package = m.project.imports.top_package(forward.document.path)
+    is_own = package is None or is_inside(m.root.module.path, package)
+    return place.gpu.possible or (is_own and m.guard.implies(place.cpu))
 
 
 def _has_no_gradients(m: Machine) -> bool:

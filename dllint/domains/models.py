@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
@@ -12,6 +12,7 @@ from dllint.domains.devices import MOVE_COUNT
 from dllint.domains.survey import evaluating_methods
 from dllint.flow import attributes, calls
 from dllint.flow.conditions import truth
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import LoopRun, Machine
@@ -79,6 +80,9 @@ MODE_DEPENDENCE = Slot[str | None]()
 IS_OPTIMIZED = Slot[bool]()
 # Of an unknown: the model whose parameters it is.
 PARAMETERS_OF = Slot[Object]()
+# Of one that stands for many: those. Of each of those: all that stand for it.
+MEMBERS = Slot[list[Object]]()
+WIDENED_TO = Slot[list[Object]]()
 # Of the world.
 NO_GRAD_DEPTH = Slot[int]()
 EVALUATED_UNKNOWNS = Slot[list[Object]]()
@@ -169,6 +173,8 @@ def move(m: Machine, model: Object, place: Place) -> None:
     m.write(model.state, PLACE, place, model.born, _first_place(m, model))
     for parent in model.memo.get(PARENTS, ()):
         _note_moved_part(parent)
+    for shared in model.memo.get(WIDENED_TO, ()):
+        move(m, shared, NOWHERE)
 
 
 def place_of(m: Machine, model: Object) -> Place:
@@ -189,9 +195,11 @@ def place_of(m: Machine, model: Object) -> Place:
 
 def set_mode(m: Machine, model: Object, training: Value, node: Node) -> None:
     mode = m.each(training, lambda value: m.either(truth(m, value), Const(True, node), Const(False, node)))
-    model.memo[SWITCHED_AT], m.world.memo[LAST_WAS_EVAL] = -m.budget.left, constant(mode) is False
+    model.memo[SWITCHED_AT], m.world.memo[LAST_WAS_EVAL] = m.tick(), constant(mode) is False
     history_of(m).append(Event("switch", model, node, m.guard, tuple(m.loops), mode))
     m.write(model.state, TRAINING, mode, model.born, MISSING if isinstance(model, Symbol) else TRUE)
+    for shared in model.memo.get(WIDENED_TO, ()):
+        forget(m, shared)
 
 
 def forget(m: Machine, model: Object) -> None:
@@ -204,7 +212,7 @@ def forget(m: Machine, model: Object) -> None:
         or m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.TRAINER)
         or _hands_on(m, piece)
     ):
-        model.memo[SWITCHED_AT] = -m.budget.left
+        model.memo[SWITCHED_AT] = m.tick()
         history_of(m).append(Event("switch", model, None, m.guard, tuple(m.loops)))
         m.write(model.state, TRAINING, MISSING, model.born, TRUE)
 
@@ -265,6 +273,8 @@ def parts_of(m: Machine, model: Object) -> list[Object]:
 def has_weights(m: Machine, model: Object, depth: int = 0) -> bool:
     if model.memo.get(HAS_WEIGHTS):
         return True
+    if MEMBERS in model.memo:
+        return all(has_weights(m, member, depth) for member in model.memo[MEMBERS])
     return depth < 4 and any(has_weights(m, part, depth + 1) for part in parts_of(m, model))
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dllint.domains import arithmetic, devices, dtypes, shapes
 from dllint.domains.arrays import Array, Picture, Traits, changed, new_array
 from dllint.domains.shapes import ANY, Extent
+from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import Arguments, Value, is_none

@@ -155,7 +155,7 @@ class Pickler:
         if len(self._seen) > _MAX_OBJECTS:
             return f"it is past the limit of {_MAX_OBJECTS:,} objects"
         # A dataset that is dear to walk must not hide what `collate_fn` itself is.
-        if way.holders and self.m.budget.left < self.m.reserve // 4:
+        if way.holders and self.m.budget.left < self.m.reserve // 10:
             return "the analysis ran out of steps"
         return None
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Literal
 
 from dllint.domains import chance
 from dllint.domains.arrays import NUMBERS, Array, Normalization, Numbers, Picture, Traits, changed
 from dllint.flow import containers
+from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, Arguments, Choice, Items, Symbol, Value, constant, is_none
 from dllint.syntax.tree import Node

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -12,6 +12,7 @@ from dllint.domains.arrays import NOWHERE, Array, Numbers, Picture, Traits, chan
 from dllint.domains.facts import Mistake, Use, WorkerRun
 from dllint.domains.loaders import LOADER
 from dllint.flow import calls, containers, iteration
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard, any_of
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
@@ -83,7 +84,7 @@ class Application:
         if "kind" in traits and traits["kind"] != self.traits.kind:
             picture = pictures.stepped(picture or self.picture, self.name, self.node, "type", "axes")
         picture = picture or pictures.stepped(self.picture, self.name, self.node)
-        return replace(self.traits, picture=picture, shape=None, **traits)  # type: ignore[arg-type]
+        return replace(self.traits, picture=picture, shape=None, **traits)
 
     def obscured(self) -> Traits:
         return self.after(pictures.obscured(self.picture, self.name, self.node), dtype=None)

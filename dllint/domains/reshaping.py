@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from dllint.domains import pictures, shapes
 from dllint.domains.arrays import VARIES, Array, Picture
 from dllint.domains.operations import Call, Operation, same_picture, same_type
 from dllint.domains.shapes import ANY, WITH_DIMENSIONS, Extent, Length, exactly
+from dllint.flow.copying import replace
 from dllint.flow.values import Value, constant
 
 _AXIS = ("dim", "axis")

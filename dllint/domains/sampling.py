@@ -50,8 +50,6 @@ def _has_no_sampler(m: Machine, loader: Loader) -> Guard:
 
 def length_sources(m: Machine, loader: Loader) -> list[Option]:
     """What `len(loader)` takes the length of."""
-    if not _length_matters(m, loader):
-        return []
     samplers = [(m.guard, _given(m, loader, name)) for name in ("sampler", "batch_sampler")]
     return [(_has_no_sampler(m, loader), _given(m, loader, "dataset")), *samplers]
 

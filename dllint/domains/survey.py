@@ -23,8 +23,8 @@ class Survey:
     # Some `forward` moves any of its inputs; or its first.
     losses_move: bool
     forwards_move: bool
-    # The files whose import chooses how processes start.
-    choose_on_import: tuple[str, ...]
+    # The files whose import chooses how processes start, each with all whose import runs it.
+    choose_on_import: dict[str, list[str]]
 
 
 SURVEY = Slot[Survey]()

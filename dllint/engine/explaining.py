@@ -14,6 +14,7 @@ from dllint.engine.inquiry import opened
 from dllint.engine.planning import Plan, make_plan
 from dllint.engine.proposals import Proposal, findings_from, location_of
 from dllint.engine.reader import Job, Reader
+from dllint.engine.schedule import Schedule
 from dllint.engine.scope import scopes_for
 from dllint.engine.selection import Selection
 from dllint.engine.session import Session, files_of
@@ -111,8 +112,10 @@ class _Witness:
             return []
         users = set(closure([self._line.path], self._project.importers_of))
         drafted = []
-        for path in sorted(users & plan.roots.keys()):
-            for record in units.run_unit(reader, path, plan.roots[path], {}, self._observe).values():
+        schedule = Schedule(plan, users)
+        for path, roots in (unit for wave in schedule for unit in wave.items()):
+            for record in units.run_unit(reader, path, roots, self._observe).values():
+                schedule.note(record.answer["reached"], record.answer["passed_over"])
                 drafted += record.answer["proposals"]
                 explanation.errors += record.answer["errors"]
         if not explanation.accounts:

@@ -18,7 +18,6 @@ from dllint.finding import ANY_START_METHOD, NO_WORKERS, Finding, LoaderSummary,
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
-from dllint.rules import witnesses
 from dllint.rules.rule import Site, site_of
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import Piece
@@ -56,7 +55,7 @@ def summarise(
     paths = [path for path in inquiry.readable if path in named]
     answers = inquiry.ask_each(loader_calls, ((path, words.get(path, [])) for path in paths))
     unreached = {Site(*site): why for calls in answers for site, why in calls if Site(*site) not in reached}
-    missed = _missed_calls(plan, outcomes, claims)
+    missed = {key: reason for outcome in outcomes for key, reason in outcome["passed_over"].items()}
     reasons = {site: _reasons(seen, claims, missed) for site, seen in by_site.items()}
     limits = _not_shown(outcomes, claims, {reason for own in reasons.values() for reason in own})
     limits = {
@@ -80,18 +79,6 @@ def summarise(
 
 def _unknown(location: Location, reason: str, *, is_unread: bool = False) -> LoaderSummary:
     return LoaderSummary(location, "unknown", "unknown", "unknown", "unknown", (reason,), is_unread=is_unread)
-
-
-def _missed_calls(plan: Plan, outcomes: list[Outcome], claims: set[str]) -> dict[str, str]:
-    """By the key of each definition that is called with arguments that no run saw: the reason."""
-    missed = {
-        key: reason
-        for key, (reason, callers) in plan.unrun_callers.items()
-        if not claims.issuperset(map(witnesses.called_by_key, callers))
-    }
-    for outcome in outcomes:
-        missed |= outcome["passed_over"]
-    return missed
 
 
 def _not_shown(outcomes: list[Outcome], claims: set[str], shown: set[str]) -> dict[Site, str]:

@@ -1,8 +1,7 @@
-"""Chooses the roots: definitions that hold a trigger, and those that use them."""
+"""Chooses the roots: the programs that can reach a sink, the definitions that hold one, and their callers."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,18 +9,13 @@ from typing import NamedTuple
 
 from dllint.analysis.survey import survey_of
 from dllint.analysis.triggers import RootKind
-from dllint.domains import hints
 from dllint.domains.survey import EVALUATING, Survey
 from dllint.engine import scanning
 from dllint.engine.inquiry import Inquiry
 from dllint.engine.scanning import Trait, Trigger
 from dllint.index.reads import PLAN
 from dllint.syntax.limits import on_deep_stack
-from dllint.syntax.outline import Kind, address_order, piece_key
-
-_MAX_LEVELS = 3
-_MAX_CALLERS = 8
-_IS_TEST = re.compile(r"(?:^|[/\\_])tests?[/\\_.]")
+from dllint.syntax.outline import Kind, address_order
 
 # A file, and the address of a piece in it.
 _Place = tuple[str, str]
@@ -31,21 +25,19 @@ class PlannedRoot(NamedTuple):
     # Empty for a script.
     address: str
     kind: RootKind
-    # Its distance from a trigger. A far one need not run if a caller has run it.
-    level: int
+    # Those of wave 0 always run. A later one runs only if no earlier wave has reached its sinks.
+    wave: int
 
 
 @dataclass
 class Plan:
-    # By file, callers first.
+    # By file.
     roots: dict[str, list[PlannedRoot]]
     # The addresses of the pieces that calls are always followed into.
     relevant: dict[str, set[str]]
     survey: Survey
     # The names of the project's own.
     loader_classes: list[str]
-    # By the key of each definition that has callers past a limit: the reason, and the keys of those.
-    unrun_callers: dict[str, tuple[str, list[str]]]
 
 
 class _Piece(NamedTuple):
@@ -77,12 +69,15 @@ class _Wanted(NamedTuple):
 
     place: _Place
     name: str
-    level: int
-    # Whether its users are roots too, or only lead to it from a script.
-    makes_roots: bool = True
     only_subclasses: bool = False
     # A class that matters however it is used, such as a data module.
     is_whole: bool = False
+    # It leads to a loader or a pipeline, and not only to a use of a model.
+    is_of_data: bool = True
+
+    @property
+    def reach(self) -> tuple[bool, bool]:
+        return not self.only_subclasses, self.is_of_data
 
 
 def make_plan(inquiry: Inquiry) -> Plan:
@@ -90,13 +85,12 @@ def make_plan(inquiry: Inquiry) -> Plan:
     scans = dict(zip(paths, inquiry.ask_each(scanning.scan, ((path, None) for path in paths)), strict=True))
     triggers = [(_Piece(path, *found["row"]), found) for path in paths for found in scans[path]["triggers"]]
     planner = _Planner(inquiry)
-    planner.start_from(triggers)
+    planner.start_from([path for path in paths if scans[path]["is_a_script"]], triggers)
     plan = Plan(
-        {path: _callers_first(found) for path, found in sorted(planner.roots.items())},
+        planner.roots(),
         planner.relevant,
         survey_of({path: scan["survey"] for path, scan in scans.items()}),
         [piece.name for piece, trigger in triggers if trigger.get("is_loader")],
-        planner.unrun_callers(),
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
     versions[PLAN] = repr(replace(plan.survey, evaluating_methods=()))
@@ -110,19 +104,26 @@ class _Planner:
 
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry = inquiry
-        self.roots: dict[str, dict[tuple[str, RootKind], int]] = {}
         self.relevant: dict[str, set[str]] = {}
+        # The roots that always run, and the functions and classes that do if nothing else reaches them.
+        self._certain: set[tuple[_Place, RootKind]] = set()
+        self._spare: set[_Place] = set()
+        self._spare_datasets: set[_Place] = set()
+        # For each definition, those that name it. A class names its methods.
+        self._callers: dict[_Place, set[_Place]] = {}
         self._wanted: dict[_Place, _Wanted] = {}
         self._frontier: list[_Wanted] = []
-        # For each class, the methods of it and its bases that lead to a trigger.
+        # For each class, the methods of it and its bases that lead to a sink.
         self._leading: dict[_Place, set[str]] = {}
-        self._past_limit: dict[_Wanted, list[_Piece]] = {}
+        # The methods that lead to a use of a model.
+        self._feeding: set[_Place] = set()
 
-    def start_from(self, triggers: list[tuple[_Piece, Trigger]]) -> None:
+    def start_from(self, scripts: list[str], triggers: list[tuple[_Piece, Trigger]]) -> None:
+        self._certain.update(((path, ""), "script") for path in scripts)
         on_cpu = self._in_cpu_programs([piece for piece, trigger in triggers if trigger.get("below_forward")])
         on_deep_stack(partial(self._add_triggers, triggers, on_cpu))
         loading = {p.parent or p.place: p.top_name for p, trigger in triggers if trigger.get("loads_weights")}
-        uses = [(target, user) for target, user in self._users(loading) if user.kind != "class"]
+        uses = [(target, user) for target, user in self._users(loading) if user.kind == "def"]
         are_fed = self._inquiry.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
         fed = [use for use, is_fed in zip(uses, are_fed, strict=True) if is_fed]
         on_deep_stack(partial(self._add_inference, fed))
@@ -131,19 +132,16 @@ class _Planner:
             uses = self._users({place: wanted.name for place, wanted in frontier.items()})
             on_deep_stack(partial(self._add_users, [(frontier[target], user) for target, user in uses]))
 
-    def unrun_callers(self) -> dict[str, tuple[str, list[str]]]:
-        found = {}
-        for wanted, users in self._past_limit.items():
-            if wanted.level < _MAX_LEVELS:
-                reason = f"`{wanted.name}` has more callers than the limit of {_MAX_CALLERS}"
-            else:
-                reason = f"the callers of `{wanted.name}` are past the limit of {_MAX_LEVELS} calls from it"
-            unrun = [piece_key(*user.place) for user in users if not self._is_root(user)]
-            found[piece_key(*wanted.place)] = (reason, unrun)
-        return found
-
-    def _is_root(self, function: _Piece) -> bool:
-        return (function.address, "function") in self.roots.get(function.path, ())
+    def roots(self) -> dict[str, list[PlannedRoot]]:
+        waves = dict.fromkeys(self._certain, 0)
+        depths = _depths(self._callers, self._spare)
+        for place in self._spare:
+            waves.setdefault((place, "function"), depths[place])
+        waves.update(((place, "dataset"), 1) for place in self._spare_datasets)
+        roots: dict[str, list[PlannedRoot]] = {}
+        for ((path, address), kind), wave in waves.items():
+            roots.setdefault(path, []).append(PlannedRoot(address, kind, wave))
+        return {path: sorted(roots[path], key=_scripts_first, reverse=True) for path in sorted(roots)}
 
     def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Piece]]:
         """Each of these definitions, with each piece that names it."""
@@ -172,97 +170,105 @@ class _Planner:
             )
         }
 
-    def _root(self, place: _Place, kind: RootKind, level: int = 0) -> None:
-        levels = self.roots.setdefault(place[0], {})
-        key = ("" if kind == "script" else place[1], kind)
-        levels[key] = min(level, levels.get(key, level))
-
     def _follow(self, place: _Place) -> None:
         self.relevant.setdefault(place[0], set()).add(place[1])
 
     def _want(self, wanted: _Wanted) -> None:
         known = self._wanted.get(wanted.place)
-        strength = (not wanted.only_subclasses, wanted.makes_roots)
-        if known is None or (not known.only_subclasses, known.makes_roots) < strength:
+        if known is None or known.reach < wanted.reach:
             self._wanted[wanted.place] = wanted
             self._frontier.append(wanted)
 
     def _add_triggers(self, triggers: list[tuple[_Piece, Trigger]], on_cpu: set[_Place]) -> None:
         for piece, trigger in triggers:
-            wanted = partial(_Wanted, piece.place, piece.name)
-            for kind, level in trigger["roots"]:
-                if kind == "forward" and piece.place in on_cpu:
-                    continue
-                self._root(piece.place, kind, level)
-                if kind == "forward":
-                    for address in trigger["below_forward"]:
-                        self._follow((piece.path, address))
-                    self._want(wanted(_MAX_LEVELS, makes_roots=False, is_whole=True))
-                elif kind in ("dataset", "data-module"):
-                    self._want(wanted(0, only_subclasses=kind == "dataset", is_whole=True))
-            for level, is_root in trigger.get("leads", ()):
-                self._add(piece, level, is_root=is_root)
-            if trigger.get("is_config"):
-                self._want(wanted(1, makes_roots=False, is_whole=True))
+            for kind in trigger.get("roots", ()):
+                if kind != "forward" or piece.place not in on_cpu:
+                    self._add_class(piece, kind, trigger)
+            if trigger.get("builds_data"):
+                self._add_builder(piece)
+            elif trigger.get("feeds_a_model"):
+                self._add(piece, is_of_data=False)
+            elif trigger.get("stands_alone"):
+                self._follow(piece.place)
+                self._spare.add(piece.place)
             if trigger.get("is_loader"):
-                self._want(wanted(0))
+                self._want(_Wanted(piece.place, piece.name))
                 for constructor in self._constructors(piece):
-                    self._add(constructor, 0, is_root=True)
+                    self._add_builder(constructor)
+
+    def _add_class(self, cls: _Piece, kind: RootKind, trigger: Trigger) -> None:
+        if kind == "dataset" and cls.has(Trait.IN_A_PROGRAM):
+            self._spare_datasets.add(cls.place)
+        else:
+            self._certain.add((cls.place, kind))
+        if kind == "forward":
+            for address in trigger["below_forward"]:
+                self._follow((cls.path, address))
+        elif kind in ("dataset", "data-module"):
+            self._want(_Wanted(cls.place, cls.name, only_subclasses=kind == "dataset", is_whole=True))
+
+    def _add_builder(self, function: _Piece) -> None:
+        """A library's public one may be given anything, whatever the project's own programs give it."""
+        self._add(function)
+        is_public = not function.has(Trait.IS_PRIVATE | Trait.IN_A_PROGRAM)
+        if is_public and function.place in self._spare:
+            self._certain.add((function.place, "function"))
 
     def _constructors(self, cls: _Piece) -> list[_Piece]:
         return [_Piece(cls.path, *row) for row in self._inquiry.ask(scanning.constructors, *cls.place)]
 
     def _add_inference(self, uses: Iterable[tuple[_Place, _Piece]]) -> None:
-        """Code that reads an input, and calls what loads a model's weights."""
+        """Functions that read an input, and call what loads a model's weights."""
         for loading, user in uses:
-            if user.name:
-                self._add(user, 2, is_root=True)
-            elif user.parent is None:
-                self._root(user.place, "script")
+            self._add(user, is_of_data=False)
             self._follow(loading)
 
-    def _add(self, piece: _Piece, level: int, *, is_root: bool) -> None:
-        """A function or method that holds a trigger, or is `level` calls from one."""
-        self._follow(piece.place)
-        if is_root and not piece.has(Trait.RUN_WITH_ITS_CLASS):
-            self._root(piece.place, "function", 0 if piece.has(Trait.TAKES_WORKERS) else level)
-        only_subclasses = level == 0 and piece.has(Trait.ONLY_PREPARES_SAMPLES)
-        self._want(_Wanted(piece.top, piece.top_name, level, is_root, only_subclasses))
-        if piece.parent is not None:
-            self._add_leading(piece.parent, piece.name, level, is_root=is_root)
+    def _add(self, function: _Piece, callee: _Place | None = None, *, is_of_data: bool = True) -> None:
+        """It holds a sink, or calls what leads to one."""
+        self._follow(function.place)
+        if callee is not None:
+            self._callers.setdefault(callee, set()).add(function.place)
+        if not function.has(Trait.RUN_WITH_ITS_CLASS):
+            self._spare.add(function.place)
+        if function.parent is None:
+            self._want(_Wanted(function.place, function.name, is_of_data=is_of_data))
+        elif is_of_data:
+            self._want(_Wanted(function.top, function.top_name, function.has(Trait.ONLY_PREPARES_SAMPLES)))
+            self._callers.setdefault(function.place, set()).add(function.parent)
+            self._add_leading(function.parent, function.name, function.place)
+        elif function.place not in self._feeding:
+            # What an object does with its own model shows without the code that made the object.
+            self._feeding.add(function.place)
+            for caller in self._methods_naming(function.parent, function.name):
+                self._add(caller, function.place, is_of_data=False)
 
-    def _add_leading(self, cls: _Place, name: str, level: int, *, is_root: bool) -> None:
-        """A method that leads to a trigger, and with it the class's other methods that name it."""
-        if name not in self._leading.setdefault(cls, set()):
-            self._leading[cls].add(name)
-            is_root = is_root and name != "__init__" and level < _MAX_LEVELS
-            for row in self._inquiry.ask(scanning.methods_naming, cls[0], (cls[1], name)):
-                self._add(_Piece(cls[0], *row), level + 1, is_root=is_root)
+    def _add_leading(self, cls: _Place, name: str, method: _Place) -> None:
+        """A method that leads to a sink, and with it the class's other methods that name it."""
+        if name in self._leading.setdefault(cls, set()):
+            return
+        self._leading[cls].add(name)
+        for caller in self._methods_naming(cls, name):
+            self._add(caller, method)
+
+    def _methods_naming(self, cls: _Place, name: str) -> list[_Piece]:
+        rows = (
+            [] if name == "__init__" else self._inquiry.ask(scanning.methods_naming, cls[0], (cls[1], name))
+        )
+        return [_Piece(cls[0], *row) for row in rows]
 
     def _add_users(self, uses: Iterable[tuple[_Wanted, _Piece]]) -> None:
-        callers: dict[_Wanted, list[_Piece]] = {}
         for wanted, user in uses:
             if user.kind == "class":
                 self._add_subclass(user, wanted)
-            elif wanted.only_subclasses or not self._may_reach(user, wanted):
+            elif wanted.only_subclasses or user.place == wanted.place or not self._may_reach(user, wanted):
                 continue
-            elif user.kind == "statement" and user.parent is None:
-                self._root(user.place, "script")
-            elif user.kind == "def" and user.place != wanted.place:
-                callers.setdefault(wanted, []).append(user)
-        relative = self._inquiry.project.relative
-        for wanted, users in callers.items():
-            if len(users) > 1:
-                users.sort(key=lambda user: bool(_IS_TEST.search(relative(user.path))))
-            for position, user in enumerate(users):
-                is_near = wanted.level < _MAX_LEVELS or hints.is_entry_point(user.name)
-                if is_near and position < _MAX_CALLERS:
-                    self._add(user, wanted.level + 1, is_root=wanted.makes_roots)
-                elif wanted.makes_roots:
-                    self._past_limit.setdefault(wanted, []).append(user)
+            elif user.kind == "def":
+                self._add(user, wanted.place, is_of_data=wanted.is_of_data)
+            elif user.parent is None:
+                self._certain.add(((user.path, ""), "script"))
 
     def _may_reach(self, user: _Piece, wanted: _Wanted) -> bool:
-        """A class leads to a trigger only through some of its methods, so its user must call one."""
+        """A class leads to a sink only through some of its methods, so its user must call one."""
         leading = self._leading.get(wanted.place)
         if not leading or wanted.is_whole or any(name.startswith("__") for name in leading):
             return True
@@ -270,20 +276,31 @@ class _Planner:
 
     def _add_subclass(self, cls: _Piece, base: _Wanted) -> None:
         self._want(base._replace(place=cls.place, name=cls.name))
+        self._callers.setdefault(base.place, set()).add(cls.place)
         leading = sorted(self._leading.get(base.place, ()))
         for name in leading:
-            self._add_leading(cls.place, name, base.level + 1, is_root=base.makes_roots)
+            self._add_leading(cls.place, name, base.place)
         for constructor in self._constructors(cls) if "__init__" in leading else ():
             self._follow(constructor.place)
 
 
-def _callers_first(levels: dict[tuple[str, RootKind], int]) -> list[PlannedRoot]:
-    roots = [
-        PlannedRoot(address, kind, level)
-        for (address, kind), level in sorted(levels.items())
-        if kind != "devices" or (address, "function") not in levels
-    ]
-    roots.sort(
-        key=lambda root: (root.kind == "script", root.level, address_order(root.address)), reverse=True
-    )
-    return roots
+def _depths(callers: Mapping[_Place, set[_Place]], functions: set[_Place]) -> dict[_Place, int]:
+    """For each function, how many stand on the longest way down to it. A cycle is cut where it is met."""
+    depths: dict[_Place, int] = {}
+    for start in sorted(functions):
+        depths.setdefault(start, 0)
+        way = [] if depths[start] else [(start, iter(sorted(callers.get(start, ()))))]
+        while way:
+            place, rest = way[-1]
+            if (caller := next((found for found in rest if found not in depths), None)) is not None:
+                depths[caller] = 0
+                way.append((caller, iter(sorted(callers.get(caller, ())))))
+                continue
+            above = max((depths[found] for found in callers.get(place, ())), default=0)
+            depths[place] = above + (place in functions)
+            way.pop()
+    return depths
+
+
+def _scripts_first(root: PlannedRoot) -> tuple[bool, list[int], str]:
+    return root.kind == "script", address_order(root.address), root.kind

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypedDict
 
 from dllint.engine.inquiry import Inquiry
@@ -49,6 +49,12 @@ def _packages_held(project: Project, module: Module) -> Iterator[str]:
             yield os.path.join(folder, "")
 
 
+def is_in_a_config(reader: Reader, _: str, words: Sequence[str]) -> bool:
+    project = reader.project
+    configs = map(project.config, project.configs_under(project.root))
+    return any(config.count_of(words) for config in configs if config)
+
+
 def may_load(reader: Reader, path: str, program: str) -> bool:
     return reader.project.may_load(reader.module(path), reader.module(program))
 
@@ -68,6 +74,9 @@ class Reach:
         for path, found in self._links.items():
             for imported in found["imports"]:
                 self._importers.setdefault(imported, []).append(path)
+        self._homes: dict[str, list[str]] = {}
+        for path in paths:
+            self._homes.setdefault(self._home_of(path), []).append(path)
         self._looking = set(closure((p for p in paths if self._links[p]["looks_up"]), self._leading_to))
 
     def of(self, targets: Iterable[str]) -> set[str]:
@@ -83,14 +92,44 @@ class Reach:
         are_alone = inquiry.ask_each(is_standalone, ((path, None) for path in files))
         programs = [path for path, is_alone in zip(files, are_alone, strict=True) if is_alone]
         if others := set(files).difference(programs):
-            found.update(closure(others, self._leading_to), self._looking)
+            found.update(self._with_lookups(others))
         for program in programs:
-            near = sorted(
-                {*closure([program], self._leading_to), *self._looking}.intersection(self._starts) - found
-            )
+            near = sorted(self._with_lookups([program]).intersection(self._starts) - found)
             allowed = inquiry.ask_each(may_load, ((path, program) for path in near))
             found.update(path for path, may in zip(near, allowed, strict=True) if may)
         return found
+
+    def _with_lookups(self, files: Iterable[str]) -> set[str]:
+        """All that leads to these. A lookup does so only if a file or a config spells where they lie."""
+        found: set[str] = set()
+        asked: set[str] = set()
+        fresh = set(closure(files, self._leading_to))
+        while fresh:
+            found |= fresh
+            homes = {self._home_of(path) for path in fresh if path in self._links}
+            words = {word for home in homes for word in self._words_for(home)} - asked
+            asked |= words
+            is_configured = bool(words) and self._inquiry.ask(is_in_a_config, min(self._links), sorted(words))
+            if is_configured:
+                return found | self._looking
+            spelling = [path for path, _ in self._inquiry.mentions(words)]
+            # A package's own code can name it by `__name__`, or by a dot.
+            spelling += (path for home in homes for path in self._homes.get(home, ()))
+            fresh = self._looking.intersection(closure(spelling, self._leading_to)) - found
+        return found
+
+    def _home_of(self, path: str) -> str:
+        """Its outermost package, or else its folder."""
+        return self._inquiry.project.imports.top_package(path) or os.path.dirname(path)
+
+    def _words_for(self, home: str) -> list[str]:
+        """Those that a dotted name of anything in it can start with."""
+        project = self._inquiry.project
+        is_a_package = os.path.join(home, "__init__.py") in project.files
+        loose = [] if is_a_package else [os.path.basename(path)[:-3] for path in self._homes[home]]
+        return [
+            *filter(str.isidentifier, [*project.relative(home).split("/"), os.path.basename(home), *loose])
+        ]
 
     def _leading_to(self, path: str) -> Iterator[str]:
         yield from self._importers.get(path, ())

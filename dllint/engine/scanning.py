@@ -16,7 +16,7 @@ from dllint.syntax.outline import Kind, Piece
 class Trait(IntFlag):
     NONE = 0
     IN_A_PROGRAM = auto()
-    TAKES_WORKERS = auto()
+    IS_PRIVATE = auto()
     RUN_WITH_ITS_CLASS = auto()
     # A method of a dataset that builds no loader: only subclasses are worth running for it.
     ONLY_PREPARES_SAMPLES = auto()
@@ -28,18 +28,19 @@ Row = tuple[str, Kind, str, str, int]
 
 class Trigger(TypedDict, total=False):
     row: Row
-    # It is a root of these kinds, each with its distance from a trigger.
-    roots: list[tuple[RootKind, int]]
-    # It leads to a trigger at these distances, each with whether that makes it and its callers roots.
-    leads: list[tuple[int, bool]]
+    # Of a function. The callers of the first two kinds matter too.
+    builds_data: bool
+    feeds_a_model: bool
+    stands_alone: bool
     loads_weights: bool
-    # Of a class: the addresses of `forward` and what that calls.
+    # Of a class: the kinds of root that it is, and the addresses of `forward` and what that calls.
+    roots: list[RootKind]
     below_forward: list[str]
-    is_config: bool
     is_loader: bool
 
 
 class Scan(TypedDict):
+    is_a_script: bool
     triggers: list[Trigger]
     survey: survey.Part | None
 
@@ -50,48 +51,37 @@ def scan(reader: Reader, path: str, _: None) -> Scan:
     for piece in triggers.candidates(module):
         trigger = _EXAMINERS[piece.kind](triggers, piece)
         if any(trigger.values()):
-            is_direct = any(level == 0 for level, _ in trigger.get("leads", ()))
-            found.append(trigger | {"row": _row(reader, piece, is_direct=is_direct)})
-    return {"triggers": found, "survey": survey.part_of(reader.index, module)}
-
-
-def _examine_statement(triggers: Triggers, piece: Piece) -> Trigger:
-    return {"roots": [("script", 0)]} if piece.parent is None and triggers.starts_a_script(piece) else {}
+            found.append(trigger | {"row": _row(reader, piece, is_direct=trigger.get("builds_data", False))})
+    return {
+        "is_a_script": triggers.is_a_script(module),
+        "triggers": found,
+        "survey": survey.part_of(reader.index, module),
+    }
 
 
 def _examine_function(triggers: Triggers, piece: Piece) -> Trigger:
-    leads: list[tuple[int, bool]] = []
-    roots: list[tuple[RootKind, int]] = []
+    trigger: Trigger = {"loads_weights": triggers.loads_weights(piece)}
     if triggers.builds_data(piece):
-        leads.append((0, True))
-    elif triggers.never_switches_back(piece):
-        leads.append((1, True))
-    elif triggers.iterates(piece):
-        leads.append((1, triggers.runs_a_model(piece)))
-    elif triggers.mixes_devices(piece):
-        roots.append(("devices", 1))
-    # What loads a model's weights, or calls that, is a root if it reads an input too.
-    loads_weights = triggers.loads_weights(piece)
-    if loads_weights and triggers.reads_an_input(piece):
-        leads.append((1, True))
-    if triggers.reads_config(piece):
-        leads.append((1, triggers.is_given_its_config(piece)))
-    return {"roots": roots, "leads": leads, "loads_weights": loads_weights}
+        trigger["builds_data"] = True
+    elif triggers.feeds_a_model(piece):
+        trigger["feeds_a_model"] = True
+    else:
+        trigger["stands_alone"] = triggers.is_given_its_config(piece) or triggers.operates_on_tensors(piece)
+    return trigger
 
 
 def _examine_class(triggers: Triggers, piece: Piece) -> Trigger:
     kinds = list(triggers.class_roots(piece))
     return {
-        "roots": [(kind, 0) for kind in kinds],
+        "roots": kinds,
         "below_forward": [method.address for method in triggers.below_forward(piece)]
         if "forward" in kinds
         else [],
-        "is_config": triggers.is_config_class(piece),
         "is_loader": triggers.is_loader_class(piece),
     }
 
 
-_EXAMINERS = {"statement": _examine_statement, "def": _examine_function, "class": _examine_class}
+_EXAMINERS = {"def": _examine_function, "class": _examine_class}
 
 
 def uses(reader: Reader, path: str, words: Sequence[str]) -> list[tuple[str, str, Row]]:
@@ -142,7 +132,7 @@ def _row(reader: Reader, piece: Piece, *, is_direct: bool = False) -> Row:
         top = top.parent
     traits = Trait.IN_A_PROGRAM * reader.project.module_of(piece).is_program
     if piece.kind == "def":
-        traits |= Trait.TAKES_WORKERS * triggers.takes_workers(piece)
+        traits |= Trait.IS_PRIVATE * piece.is_private
         traits |= Trait.RUN_WITH_ITS_CLASS * triggers.is_run_with_its_class(piece)
     if is_direct and top.kind == "class" and triggers.is_a(top, Topic.DATASET):
         traits |= Trait.ONLY_PREPARES_SAMPLES * (not triggers.builds_loader(piece))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
 
+from dllint.analysis.reaching import open_sinks
 from dllint.analysis.roots import Root, Run, Setting, run_root
 from dllint.domains.facts import Loader
 from dllint.domains.variants import ConfigRead, Variant
@@ -16,6 +17,7 @@ from dllint.engine.limits import Limit, is_to_be_named, limits_of, out_of_steps
 from dllint.engine.planning import Plan, PlannedRoot
 from dllint.engine.proposals import UNPARSED, Proposal, propose
 from dllint.engine.reader import Reader, Record
+from dllint.engine.schedule import Schedule, Wave, narrow_down
 from dllint.flow.guards import ALWAYS
 from dllint.index.project import Project
 from dllint.index.reads import PLAN
@@ -26,8 +28,6 @@ from dllint.syntax.outline import Piece, piece_key
 from dllint.syntax.standard import is_valid
 
 Progress = Callable[[int, int], None]
-
-_DEAR_STEPS = 8_000
 
 
 class Outcome(TypedDict):
@@ -44,8 +44,8 @@ class Outcome(TypedDict):
     remarks: list[str]
     # Each config that it read, with the call that did.
     readers: dict[str, Site]
-    # The addresses of the pieces in its file whose far roots would add nothing to it.
-    covers: list[str]
+    # By the key of each planned function that it called: the indexes of the sinks there that it left open.
+    reached: dict[str, list[int]]
 
 
 @dataclass(frozen=True)
@@ -69,83 +69,51 @@ class Units:
 
     def outcomes(self, paths: Iterable[str]) -> list[Outcome]:
         """Those of these files' roots. Only a root that has read something that changed is run."""
-        memory, roots = self._inquiry.memory, self._plan.roots
-        chosen = sorted(roots.keys() & paths)
-        stale = {}
-        for path in chosen:
-            known = {
-                key: self._covers(path, key) for key in map(_key, roots[path]) if memory.knows(path, key)
-            }
-            if _keys_in_turn(roots[path], known.get) is None:
-                stale[path] = (roots[path], known)
-        for done, (path, records) in enumerate(self._inquiry.pool.each(_run_unit, stale, PARSED_FILES), 1):
+        found: list[Outcome] = []
+        schedule = Schedule(self._plan, paths)
+        for wave in schedule:
+            self._run_stale(wave, schedule)
+            for path, roots in wave.items():
+                for root in roots:
+                    found.append(self._inquiry.memory.answer(path, _key(root)))
+                    schedule.note(found[-1]["reached"], found[-1]["passed_over"])
+        return found
+
+    def _run_stale(self, wave: Wave, schedule: Schedule) -> None:
+        memory = self._inquiry.memory
+        stale = {
+            path: unknown
+            for path, roots in wave.items()
+            if (unknown := [root for root in roots if not memory.knows(path, _key(root))])
+        }
+        for done, (path, records) in enumerate(self._inquiry.pool.each(run_unit, stale, PARSED_FILES), 1):
             for key, record in records.items():
                 memory.learn(path, key, record)
             if self._progress is not None:
-                self._progress(len(chosen) - len(stale) + done, len(chosen))
-        return [
-            memory.answer(path, key)
-            for path in chosen
-            for key in _keys_in_turn(roots[path], partial(self._covers, path)) or ()
-        ]
-
-    def _covers(self, path: str, key: str) -> list[str]:
-        outcome: Outcome = self._inquiry.memory.answer(path, key)
-        return outcome["covers"]
+                self._progress(schedule.done - len(stale) + done, schedule.total)
+        if self._progress is not None and not stale:
+            self._progress(schedule.done, schedule.total)
 
 
 def adopt(plan: Plan, reader: Reader) -> None:
     relevant = _Relevant(plan.relevant, reader.project)
-    reader.setting = Setting(
-        reader.index, reader.knowledge, relevant, plan.survey, reader.job.settings.start_method
-    )
+    passes = dict.fromkeys(conclude for rule in reader.rules for conclude in rule.passes)
+    method = reader.job.settings.start_method
+    reader.setting = Setting(reader.index, reader.knowledge, relevant, plan.survey, method, passes=[*passes])
 
 
 def _key(root: PlannedRoot) -> str:
     return f"root {root.kind} {root.address}"
 
 
-def _keys_in_turn(
-    roots: Sequence[PlannedRoot], covers: Callable[[str], list[str] | None]
-) -> list[str] | None:
-    """Those of the roots that no earlier one covers. None if it is not known what one of them covers."""
-    keys, covered = [], set[str]()
-    for root in roots:
-        if not root.level or root.address not in covered:
-            keys.append(_key(root))
-            if (found := covers(keys[-1])) is None:
-                return None
-            covered.update(found)
-    return keys
-
-
-def _run_unit(
-    reader: Reader, path: str, roots_and_known: tuple[Sequence[PlannedRoot], Mapping[str, list[str]]]
-) -> dict[str, Record]:
-    return run_unit(reader, path, *roots_and_known)
-
-
 def run_unit(
-    reader: Reader,
-    path: str,
-    roots: Sequence[PlannedRoot],
-    known: Mapping[str, list[str]],
-    observe: Callable[[Run], None] = lambda run: None,
+    reader: Reader, path: str, roots: Sequence[PlannedRoot], observe: Callable[[Run], None] = lambda run: None
 ) -> dict[str, Record]:
-    """`known` has what each root covers that need not run again."""
-    by_key = {_key(root): root for root in roots}
-    records: dict[str, Record] = {}
-
-    def covers(key: str) -> list[str]:
-        if key in known:
-            return known[key]
-        records[key] = reader.recorded(lambda: _outcome_of(reader, path, by_key[key], observe))
+    records = {}
+    for root in roots:
+        records[_key(root)] = reader.recorded(partial(_outcome_of, reader, path, root, observe))
         # A run is all cycles. Collecting it at once is far cheaper than letting it age.
         gc.collect(0)
-        outcome: Outcome = records[key].answer
-        return outcome["covers"]
-
-    _keys_in_turn(roots, covers)
     return records
 
 
@@ -164,7 +132,7 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
         "errors": [],
         "remarks": [],
         "readers": {},
-        "covers": [],
+        "reached": {},
     }
 
     def run_with(variant: Variant | None) -> Run:
@@ -183,11 +151,6 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
         return outcome
     if run.ran_out:
         outcome["remarks"].append(out_of_steps(reader, run.root))
-    else:
-        outcome["covers"] += [found.address for found in run.followed if found.document is module.document]
-    # A class that is dear to construct and gave no loader: its other far methods would be the same.
-    if piece and piece.parent and run.steps > _DEAR_STEPS and not run.facts:
-        outcome["covers"] += [member.address for member in piece.parent.members]
     run.budget.release()
     return outcome
 
@@ -212,6 +175,8 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
     outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
     outcome["limits"] += [limit for limit in limits_of(reader, run) if limit not in outcome["limits"]]
     outcome["passed_over"] |= {piece.key: reason for piece, reason in run.passed_over.items()}
+    if not is_a_guess:
+        narrow_down(outcome["reached"], open_sinks(run, reader.setting, reader.triggers.sinks))
     outcome["claims"] = sorted(witnesses.claims_of(run).union(outcome["claims"]))
 
 

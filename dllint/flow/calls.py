@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dllint.flow import (
+    allowances,
     attributes,
     construction,
     containers,
@@ -15,9 +17,9 @@ from dllint.flow import (
     statements,
 )
 from dllint.flow.conditions import assume_true
-from dllint.flow.guards import ALWAYS, OutOfSteps
+from dllint.flow.guards import ALWAYS, Guard, OutOfSteps
 from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import ALLOWANCE, Frame, Machine
+from dllint.flow.machine import OPERATIONS_PER_STEP, Frame, Machine
 from dllint.flow.values import (
     MISSING,
     NONE,
@@ -40,10 +42,28 @@ from dllint.flow.values import (
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, walk
 
-_MAX_DEPTH = 16
+_MAX_DEPTH = 48
 _MAX_REENTRIES = 2
-_TOO_DEEP = "is not followed, as the calls are nested too deeply"
+# In nodes.
+_MAX_CHECKS, _MAX_CHECKED_PATH = 16, 32
 _QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
+
+
+class _Refusal(NamedTuple):
+    """Why a call is not followed."""
+
+    reason: str
+    # It was wanted, so it may have stored anything in what it was given.
+    is_limit: bool = False
+
+
+_UNRELATED = _Refusal("was skipped, as it seems to involve no dataset")
+_UNPARSED = _Refusal("does not parse")
+_NO_STEPS = _Refusal("is not followed, as the steps for it are used up")
+_CUT_SHORT = _Refusal("is not followed to its end, as the steps are used up")
+_TOO_DEEP = _Refusal("is not followed, as the calls are nested too deeply", is_limit=True)
+_PAST_ALLOWANCE = _Refusal("is not followed, as the call that it is in is past its limit of steps")
+_TOO_OFTEN = _Refusal(f"is not followed again, as it is past the limit of {allowances.DEAR_STEPS} steps")
 
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
@@ -175,53 +195,68 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
-    is_aside = function.piece is not None and not m.knowledge.is_a_goal(m, function)
+    is_aside = not m.is_registering and not m.knowledge.is_a_goal(m, function)
     refusal = _refusal(m, function, arguments, is_aside)
     node = None if refusal else definitions.function_node(m, function)
-    if refusal and function.piece is not None and not is_aside:
-        m.passed_over[function.piece] = f"a call of `{function.name}` {refusal}"
+    piece = function.piece
+    if (
+        refusal
+        and piece is not None
+        and piece in m.relevant
+        and not allowances.has_had(m, function, arguments)
+    ):
+        m.passed_over[piece] = f"a call of `{function.name}` {refusal.reason}"
     if node is None:
-        return _skip(m, function, arguments, refusal or "does not parse")
+        return _skip(m, function, arguments, refusal or _UNPARSED)
     function.was_called = True
     if function.piece is not None and not (
         arguments.extra and arguments.extra.is_assumed and len(node.parameters) > 1
     ):
         m.followed.add(function.piece)
-    outer, left = m.allowance_end, m.budget.left
-    if function.piece is not None:
-        m.allowance_end = (outer or m.budget.left - ALLOWANCE) if is_aside else None
-    guard, alive = m.guard, m.alive
+        if m.runs_a_program and any(
+            type(given) is Symbol and given.is_assumed for given in arguments.values()
+        ):
+            m.guessed.add(function.piece)
+    guard, alive, left, outer = m.guard, m.alive, m.budget.left, m.allowance_end
+    if not is_aside:
+        m.allowance_end = None
+    elif outer is None and function.piece is not None:
+        m.allowance_end = allowances.end_for_a_call(m)
     try:
         return run_function(m, function, node, arguments)
     except OutOfSteps:
         if m.ran_out:
             raise
         # One long function is given up, so that it does not hide what its callers go on to do.
-        m.ran_out, m.budget.left, m.guard, m.alive = True, m.reserve // 2, guard, alive
-        return _skip(m, function, arguments, "is not followed to its end, as the steps are used up")
+        m.ran_out, m.guard, m.alive = True, guard, alive
+        m.budget.left, m.budget.operations_left = m.reserve // 5, m.reserve * OPERATIONS_PER_STEP // 5
+        return _skip(m, function, arguments, _CUT_SHORT)
     finally:
         m.allowance_end = outer
-        if is_aside and outer is None:
-            m.steps_aside += left - m.budget.left
+        allowances.charge(m, function, arguments, left - m.budget.left)
 
 
-def _refusal(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> str:
-    if m.is_registering and m.budget.left > m.reserve and function not in m.running:
-        return ""
-    if m.budget.left <= max(m.reserve, (is_aside and m.allowance_end) or 0):
-        return "is not followed, as the steps for it are used up"
+def _refusal(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
+    is_wanted = m.is_registering or m.knowledge.should_follow(m, function, arguments)
+    if not is_wanted:
+        return _UNRELATED
+    if m.budget.left <= (m.reserve if is_aside else m.reserve // 5):
+        return _NO_STEPS
     # Recursion over a config ends where the config does.
-    is_bounded = any(isinstance(value, Items | Table) and value.is_configured for value in arguments.values())
-    if len(m.running) >= _MAX_DEPTH or (m.running.count(function) >= _MAX_REENTRIES and not is_bounded):
+    if len(m.running) >= _MAX_DEPTH or (
+        m.running.count(function) >= _MAX_REENTRIES and not any(map(_is_a_config, arguments.values()))
+    ):
         return _TOO_DEEP
-    return (
-        ""
-        if m.knowledge.should_follow(m, function, arguments)
-        else "was skipped, as it seems to involve no dataset"
-    )
+    if allowances.is_a_dear_repeat(m, function, arguments):
+        return _TOO_OFTEN
+    return _PAST_ALLOWANCE if is_aside and allowances.is_spent(m, function, arguments) else None
 
 
-def _skip(m: Machine, function: Function, arguments: Arguments, why: str) -> Value:
+def _is_a_config(value: Value) -> bool:
+    return isinstance(value, Items | Table) and value.is_configured
+
+
+def _skip(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
     m.skipped_calls += 1
     m.skipping = function
     try:
@@ -230,8 +265,8 @@ def _skip(m: Machine, function: Function, arguments: Arguments, why: str) -> Val
         m.skipping = None
 
 
-def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, why: str) -> Value:
-    gap = m.give_up(f"`{function.name}` {why}", arguments.node, is_limit=why == _TOO_DEEP)
+def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
+    gap = m.give_up(f"`{function.name}` {why.reason}", arguments.node, is_limit=why.is_limit)
     if gap.is_limit and m.process is None:
         limits.leave_unknown(m, arguments.values(), gap)
     receiver = arguments.get(0)
@@ -264,7 +299,7 @@ def run_function(m: Machine, function: Function, node: FunctionDef, arguments: A
 
     def produce(at: Node) -> Elements:
         frame = Frame(scope, function, receiver, at_yield=made.at_yield)
-        if m.budget.left > m.reserve and len(m.running) < _MAX_DEPTH:
+        if m.budget.left > m.reserve // 5 and len(m.running) < _MAX_DEPTH:
             scope.born = m.guard
             _run_body(m, node, frame, at)
             return Elements(frame.yields)
@@ -288,11 +323,21 @@ def _run_body(m: Machine, node: FunctionDef, frame: Frame, site: Node) -> Value:
         m.stack = stack
     results = [*frame.returns, (m.guard, Const(None, node.name or node))]
     returned = entry & m.alive
-    # What a callee's checks rule out is not carried into its caller: guards would grow without end.
-    m.guard, m.alive = entry, alive
+    if m.alive is not alive and _is_worth_keeping(m, entry, returned):
+        m.guard = returned
+    else:
+        m.guard, m.alive = entry, alive
     for catcher in m.catchers:
         m.guard &= ~catcher.caught
     return m.choice(results, returned)
+
+
+def _is_worth_keeping(m: Machine, entry: Guard, returned: Guard) -> bool:
+    """What a callee's checks rule out holds in its caller too, but guards must not grow without end."""
+    if m.catchers or not returned.by_default:
+        return False
+    checks = returned.given(entry)
+    return not checks.rests_on_data and checks.paths <= _MAX_CHECKS and returned.paths <= _MAX_CHECKED_PATH
 
 
 def _bind(

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.machine import MAX_GUARD_NODES, MAX_OPTIONS, Machine
+from dllint.flow.joins import MAX_GUARD_NODES, MAX_OPTIONS
+from dllint.flow.machine import Machine
 from dllint.flow.values import (
     MISSING,
     Choice,
@@ -36,10 +37,15 @@ _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 _MAX_COMPARED = 30
 
 
+def holds_for(m: Machine, value: Value, test: Callable[[Value], Guard]) -> Guard:
+    return _over(m, value, test) if isinstance(value, Choice) else test(value)
+
+
 def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
+    m.tests_of_choices += 1
     answers = [(guard, test(option)) for guard, option in value.options if guard.meets(m.guard)]
-    if all(answer is ALWAYS for _, answer in answers):
-        return ALWAYS
+    if all(answer is answers[0][1] for _, answer in answers):
+        return answers[0][1] if answers else ALWAYS
     return _any(m, (guard & answer for guard, answer in answers))
 
 
@@ -118,6 +124,7 @@ def _symbol_equals(m: Machine, symbol: Symbol, wanted: Any) -> Guard:
         unclaimed = ("unclaimed", bool(wanted))
         left = symbol.answers.get(unclaimed) or (truth(m, symbol) if wanted else ~truth(m, symbol))
         chosen = m.atom(_by_default(symbol, lambda default: default == wanted), symbol)
+        chosen.atom.may_limit = True
         symbol.answers[key], symbol.answers[unclaimed] = left & chosen, left & ~chosen
     return symbol.answers[key]
 

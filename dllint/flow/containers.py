@@ -8,8 +8,9 @@ from typing import Any
 from dllint.flow import attributes, calls, iteration, limits, lookups, registries, statements
 from dllint.flow.conditions import equals
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.joins import MAX_OPTIONS, TOO_MANY
 from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import MAX_OPTIONS, TOO_MANY, Machine
+from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import (
     IS_OPEN,

@@ -30,6 +30,7 @@ def function_from(m: Machine, source: Piece | FunctionDef) -> Function:
         function.piece, function.name = source, source.name
         function.binding = decorating.binding_of(m, function)
         return function
+    m.evaluated.add(source)
     function.node = source
     function.origin = source.name or source
     function.name = source.name.id if source.name else function.name
@@ -137,7 +138,8 @@ def _base(m: Machine, cls: Class, expression: Node) -> Value:
     with m.under(cls.born), m.inside(Frame(cls.scope.parent)):
         options = m.options(expressions.evaluate(m, expression))
     # Of `try: import ... except: Base = object`, the real base.
-    return next((value for guard, value in options if guard.by_default), MISSING)
+    usual = [value for guard, value in options if guard.by_default]
+    return next(iter(usual or [value for _, value in options]), MISSING)
 
 
 def library_behaviour(m: Machine, bases: list[Value]) -> Behaviour | None:

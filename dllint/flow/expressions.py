@@ -61,11 +61,13 @@ def test(m: Machine, node: s.Node) -> Guard:
         return first & second if node.operator == "and" else first | second
     if isinstance(node, s.Unary) and node.operator == "not":
         return ~test(m, node.value)
-    return m.condition(truth(m, evaluate(m, node)))
+    outcome = _comparison(m, node) if isinstance(node, s.Compare) else evaluate(m, node)
+    return outcome if isinstance(outcome, Guard) else m.condition(truth(m, outcome))
 
 
 def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> Value:
     m.budget.spend()
+    m.evaluated.add(node)
     callee = evaluate(m, node.function)
     arguments = evaluate_arguments(m, node)
     arguments.result_is_used = result_is_used
@@ -218,6 +220,12 @@ def _logical(m: Machine, node: s.Logical) -> Value:
 
 
 def _compare(m: Machine, node: s.Compare) -> Value:
+    outcome = _comparison(m, node)
+    return m.boolean(outcome) if isinstance(outcome, Guard) else outcome
+
+
+def _comparison(m: Machine, node: s.Compare) -> Value | Guard:
+    """When it holds; or its value, where that is no plain truth value."""
     left = evaluate(m, node.left)
     holds = ALWAYS
     for operator, operand in node.links:
@@ -230,7 +238,7 @@ def _compare(m: Machine, node: s.Compare) -> Value:
             registries.fill(m, right, settled(left))
         holds &= compare(m, operator, left, right)
         left = right
-    return m.boolean(m.condition(holds))
+    return m.condition(holds)
 
 
 def _conditional(m: Machine, node: s.Conditional) -> Value:

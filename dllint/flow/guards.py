@@ -5,6 +5,7 @@ Equal conditions are the same object, so "can these hold together" is `a & b is 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 
 # The subject of an atom that stands for a condition too intricate to keep.
@@ -13,6 +14,9 @@ DROPPED = object()
 RAISES = object()
 # Room for a guard's number in a key.
 _BITS = 26
+_SUPPORT_BITS = 240
+# A guard may have this many nodes beyond any limit, if they ask about options or the platform.
+_NODES_FOR_SETTINGS = 120
 
 
 class OutOfSteps(Exception):
@@ -25,8 +29,11 @@ class Budget:
     Their tables are shared and keyed by numbers: a table for each guard would cost more to free than to fill.
     """
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, operations: int) -> None:
+        # Statements and calls.
         self.left = steps
+        # Operations on guards have a limit of their own, so they take nothing from the calls.
+        self.operations_left = operations
         self.atoms = 0
         self.nodes: dict[int, Guard] = {}
         self.negations: dict[int, Guard] = {}
@@ -40,6 +47,10 @@ class Budget:
         if self.left < 0:
             raise OutOfSteps
 
+    def lift(self) -> None:
+        """For what is asked once the root has run."""
+        self.left = self.operations_left = sys.maxsize
+
     def release(self) -> None:
         """Once no more is asked. Guards are then freed by their counts, and spare the collector."""
         for table in (self.nodes, self.negations, self.conjunctions, self.disjunctions, self.simplifications):
@@ -49,16 +60,23 @@ class Budget:
 class Atom:
     """One yes-or-no question. `default` is its answer when the user sets no option."""
 
-    __slots__ = ("budget", "default", "order", "subject")
+    __slots__ = ("bit", "budget", "default", "is_about_data", "may_limit", "order", "subject")
 
-    def __init__(self, budget: Budget, default: bool | None, subject: object) -> None:
+    def __init__(
+        self, budget: Budget, default: bool | None, subject: object, is_about_data: bool = False
+    ) -> None:
         budget.atoms += 1
+        # As opposed to an option or the platform: no finding can say how to bring its answer about.
+        self.is_about_data = is_about_data
         # What the question is about, if it is about any one thing.
         self.subject = subject
         # Newer atoms go on top, which makes adding one to a long path cheap.
         self.order = budget.atoms
+        self.bit = 1 << (self.order % _SUPPORT_BITS)
         self.budget = budget
         self.default = default
+        # It asks whether an option is set, or how large it is.
+        self.may_limit = False
 
     def choose(self, yes: Guard, no: Guard) -> Guard:
         if yes is no:
@@ -72,9 +90,19 @@ class Atom:
 
 
 class Guard:
-    """Its operations take a fifth of a run, so they spend their steps in line."""
+    """Its operations are many, so they are counted in line."""
 
-    __slots__ = ("_size", "atom", "no", "number", "paths", "yes")
+    __slots__ = (
+        "_size",
+        "atom",
+        "no",
+        "number",
+        "paths",
+        "rests_on_data",
+        "rests_on_settings",
+        "support",
+        "yes",
+    )
 
     def __init__(self, atom: Atom, yes: Guard, no: Guard, number: int) -> None:
         self.atom = atom
@@ -83,8 +111,12 @@ class Guard:
         self.number = number
         # Its size as a tree, which bounds its number of nodes.
         self.paths: int = yes.paths + no.paths + 1
-        # Its number of nodes, once that has been counted.
-        self._size = 0
+        self.rests_on_data: bool = atom.is_about_data or yes.rests_on_data or no.rests_on_data
+        self.rests_on_settings: bool = not atom.is_about_data or yes.rests_on_settings or no.rests_on_settings
+        # Two guards that share no bit share no atom, and so say nothing of each other.
+        self.support: int = atom.bit | yes.support | no.support
+        # Its number of nodes, and of those about data, once they have been counted.
+        self._size: tuple[int, int] | None = None
 
     def __invert__(self) -> Guard:
         if self.number < 2:
@@ -118,7 +150,7 @@ class Guard:
         """Whether both can hold. Cheaper than building their conjunction."""
         if self is NEVER or other is NEVER:
             return False
-        if self is ALWAYS or other is ALWAYS or self is other:
+        if not self.support & other.support or self is other:
             return True
         top, below = self, other
         atom, lower = self.atom, other.atom
@@ -128,8 +160,8 @@ class Guard:
         key = top.number << _BITS | below.number
         answer = budget.meetings.get(key)
         if answer is None:
-            budget.left -= 1
-            if budget.left < 0:
+            budget.operations_left -= 1
+            if budget.operations_left < 0:
                 raise OutOfSteps
             yes, no = top.yes, top.no
             if lower is atom:
@@ -158,7 +190,7 @@ class Guard:
 
     def given(self, care: Guard) -> Guard:
         """A smaller guard that agrees with this one wherever `care` holds."""
-        if care.number < 2 or self.number < 2:
+        if not self.support & care.support:
             return self
         if self is care:
             return ALWAYS
@@ -167,8 +199,8 @@ class Guard:
         key = self.number << _BITS | care.number
         result = budget.simplifications.get(key)
         if result is None:
-            budget.left -= 1
-            if budget.left < 0:
+            budget.operations_left -= 1
+            if budget.operations_left < 0:
                 raise OutOfSteps
             yes, no = care.yes, care.no
             if care.atom.order > atom.order:
@@ -183,11 +215,10 @@ class Guard:
         return result
 
     def is_larger_than(self, nodes: int) -> bool:
-        if self.paths <= nodes:
+        """Findings rest on options and the platform, so questions about those have room of their own."""
+        if self.paths <= nodes or (self.paths <= nodes + _NODES_FOR_SETTINGS and not self.rests_on_data):
             return False
-        if self.paths > nodes * nodes:
-            return True
-        if not self._size:
+        if self._size is None:
             found, seen = [self], {ALWAYS, NEVER}
             for node in found:
                 if node.yes not in seen:
@@ -196,18 +227,13 @@ class Guard:
                 if node.no not in seen:
                     seen.add(node.no)
                     found.append(node.no)
-            self._size = len(found)
-        return self._size > nodes
+            self._size = len(found), sum([node.atom.is_about_data for node in found])
+        return self._size[1] > nodes or self._size[0] > nodes + _NODES_FOR_SETTINGS
 
     @property
     def is_exact(self) -> bool:
         """False if it rests on a condition that was dropped, so that how it relates to others is lost."""
         return all(atom.subject is not DROPPED for atom in self.atoms())
-
-    @property
-    def is_stand_in(self) -> bool:
-        """Whether its newest question stands for a condition that was dropped."""
-        return self.number >= 2 and self.atom.subject is DROPPED
 
     def atoms(self) -> list[Atom]:
         """The questions that it depends on, oldest first."""
@@ -256,8 +282,8 @@ def _joined(top: Guard, below: Guard, known: dict[int, Guard], neutral: Guard) -
     result = known.get(key)
     if result is None:
         budget = atom.budget
-        budget.left -= 1
-        if budget.left < 0:
+        budget.operations_left -= 1
+        if budget.operations_left < 0:
             raise OutOfSteps
         yes, no = top.yes, top.no
         with_yes, with_no = (below.yes, below.no) if lower is atom else (below, below)
@@ -276,6 +302,9 @@ def _joined(top: Guard, below: Guard, known: dict[int, Guard], neutral: Guard) -
 def _terminals() -> tuple[Guard, Guard]:
     always, never = Guard.__new__(Guard), Guard.__new__(Guard)
     always.paths = never.paths = 0
+    always.rests_on_data = never.rests_on_data = False
+    always.rests_on_settings = never.rests_on_settings = False
+    always.support = never.support = 0
     always.number, never.number = 1, 0
     return always, never
 

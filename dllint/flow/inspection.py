@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dllint.flow import attributes, containers, definitions, lookups, scopes
+from dllint.flow.conditions import holds_for
 from dllint.flow.containers import IS_PRUNED
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Knowledge, each
@@ -32,8 +33,7 @@ def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return None
     value, classes = arguments.positional
     wanted = containers.exact_items(m, classes) or [classes]
-    answers = (guard & _is_instance(m, option, cls) for guard, option in m.options(value) for cls in wanted)
-    return m.boolean(any_of(answers))
+    return m.boolean(holds_for(m, value, lambda one: any_of(_is_instance(m, one, cls) for cls in wanted)))
 
 
 def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
@@ -161,6 +161,8 @@ def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return External(f"builtins.{type(value.value).__name__}")
     if isinstance(value, Items) and value.cls is None:
         return External(f"builtins.{value.kind}")
+    if isinstance(value, Object) and value.cls is None and (known := value.behaviour.class_name(value)):
+        return External(known)
     return getattr(value, "cls", None) or m.unknown(arguments.node)
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dllint.flow.guards import Guard
 from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slots
-from dllint.flow.values import Arguments, Elements, Function, Object, Value
+from dllint.flow.values import Arguments, Elements, Function, Object, Option, Value
 from dllint.index.vocabulary import Registry, Topic, Vocabulary
 from dllint.syntax.tree import Node
 
@@ -82,6 +82,11 @@ class Behaviour:
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         return None
 
+    def class_name(self, target: Object) -> str | None:
+        """The dotted name of its own class, where that is a library's."""
+        is_constructed = type(target) is Object and target.type_name.rpartition(".")[2][:1].isupper()
+        return target.type_name if is_constructed else None
+
     def has_attribute(self, target: Object, name: str) -> bool | None:
         return None
 
@@ -90,6 +95,14 @@ class Behaviour:
 
     def exit(self, m: Machine, target: Object) -> None:
         """The end of a `with` block."""
+
+    def family(self, target: Object) -> Hashable | None:
+        """In a large choice, objects of one family are widened to one. Only this kind may have the family."""
+        return None
+
+    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+        """One that has what they all share."""
+        raise NotImplementedError
 
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
         """`copies` has its copy, and those of the things that hold it and were copied with it."""
@@ -130,7 +143,7 @@ class Knowledge:
     observer: Observer = field(default_factory=Observer)
     # Whether a call into the project is worth parsing and running.
     should_follow: Callable[[Machine, Function, Arguments], bool] = lambda m, function, arguments: True
-    # Whether a function is where the analysis wants to get, so that it has no allowance to keep to.
+    # Whether a function leads to a sink, so that it has no allowance to keep to.
     is_a_goal: Callable[[Machine, Function], bool] = lambda m, function: True
     # Whether an instance's constructor must run now, and not when first needed.
     should_construct: Callable[[Machine, Object, Arguments], bool] = lambda m, target, arguments: True

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 # Containers that are nested more deeply than this are not taken for plain data.
 _MAX_NESTING = 4
-_STANDS_FOR = Slot[list[Value]](is_telling=True)
+STANDS_FOR = Slot[list[Value]](is_telling=True, is_minor=True)
 
 
 def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> list[Option]:
@@ -46,7 +46,7 @@ def stand_in(m: Machine, values: Iterable[Value], excess: Gap) -> Symbol:
     if not others:
         return m.unknown(None)
     made = m.unknown(None, gap=replace(excess, node=_place_of(others[0])))
-    made.memo[_STANDS_FOR] = others
+    made.memo[STANDS_FOR] = others
     return made
 
 
@@ -60,7 +60,7 @@ def note_change(m: Machine, value: Value) -> None:
     while isinstance(value, Symbol) and value.parent is not None:
         value = value.parent[0]
     if isinstance(value, Symbol) and value.gap is not None and m.process is None:
-        leave_unknown(m, value.memo.pop(_STANDS_FOR, None) or (), value.gap)
+        leave_unknown(m, value.memo.pop(STANDS_FOR, None) or (), value.gap)
 
 
 def leave_unknown(m: Machine, values: Iterable[Value], gap: Gap) -> None:

@@ -35,7 +35,7 @@ from dllint.syntax.tree import Node
 MAX_CANDIDATES = 6
 _MAX_SPELLINGS = 4
 # Why an unknown that is plain data has no known value.
-REASON = Slot[str](is_telling=True)
+REASON = Slot[str](is_telling=True, is_minor=True)
 # Of the world: some name that was looked up is not known, so code may have gone unseen.
 IS_BLOCKED = Slot[bool]()
 

@@ -6,19 +6,21 @@ code that made it, so nothing is copied or joined.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from dllint.flow.allowances import Cost
 from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
+from dllint.flow.joins import MAX_GUARD_NODES, any_among, joined
 from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.limits import abridged
 from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slot, Slots
 from dllint.flow.values import (
     FALSE,
     MISSING,
+    NONE,
     TRUE,
     Arguments,
     Choice,
@@ -35,7 +37,7 @@ from dllint.index.index import Index
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import Piece
 from dllint.syntax.parsing import statements_of
-from dllint.syntax.tree import Loop, Node
+from dllint.syntax.tree import FunctionDef, Loop, Node
 
 if TYPE_CHECKING:
     from dllint.flow.scopes import Scope
@@ -46,13 +48,9 @@ AnyObject = TypeVar("AnyObject", bound=Object)
 # Is told of each call once it has been made: what was called, with what, and the result.
 Watch = Callable[["Machine", Value, Arguments, Value], None]
 
-MAX_OPTIONS = 10
 MAX_PATH_NODES = 40
-# The steps that a call which leads to no root may spend before the calls below it are passed over.
-ALLOWANCE = 2_500
-MAX_GUARD_NODES = 16
+OPERATIONS_PER_STEP = 20
 _ABSENT = object()
-TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None, is_limit=True)
 
 
 @dataclass
@@ -92,15 +90,17 @@ class Catcher:
 class Machine:
     frame: Frame
 
-    def __init__(self, index: Index, knowledge: Knowledge, relevant: Container[Piece], steps: int) -> None:
+    def __init__(
+        self, index: Index, knowledge: Knowledge, relevant: Container[Piece], steps: int, reserve: int
+    ) -> None:
         self.index = index
         self.project = index.project
         self.knowledge = knowledge
         # Definitions that are roots themselves, or lead to one.
         self.relevant = relevant
-        self.budget = Budget(steps)
-        # With fewer steps left than this, no further call is followed, so the root itself can finish.
-        self.reserve = steps // 3
+        self.budget = Budget(steps, steps * OPERATIONS_PER_STEP)
+        # With fewer steps left than this, only calls that lead to a sink are followed.
+        self.reserve = reserve
         self.ran_out = False
         # When the current statement runs; and when the program has not raised so far.
         self.guard = ALWAYS
@@ -117,9 +117,12 @@ class Machine:
         self.world = self.new(Object(), Behaviour(), None)
         self.platform = Platform(self.budget, self.world)
         # Whether the script is the main program, and not a worker's import of it.
-        self.is_main = self.atom()
+        self.is_main = Atom(self.budget, None, None).choose(ALWAYS, NEVER)
         # The module whose top level is the root.
         self.script: Scope | None = None
+        # Or else the definition that is, and what that gave.
+        self.root_piece: Piece | None = None
+        self.returned: Value = NONE
         self.facts: list[object] = []
         self.defined: list[Object] = []
         self.gaps: list[Gap] = []
@@ -129,6 +132,8 @@ class Machine:
         self.passed_over: dict[Piece, str] = {}
         self.watcher: Watch | None = None
         self.followed: set[Piece] = set()
+        # Those of them that a program gave an argument of which it had lost the trail.
+        self.guessed: set[Piece] = set()
         self.unreadable: dict[Piece, Unreadable] = {}
         # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
         self.skipped_calls = 0
@@ -137,20 +142,35 @@ class Machine:
         self.skipping: Function | None = None
         # Code is run for what it stores in a registry, so every call is followed.
         self.is_registering = False
-        # While in such a call, the number of steps left at which its allowance ends.
+        # The calls and inner functions that have been evaluated.
+        self.evaluated: set[Node] = set()
+        self.costs: dict[FunctionDef, Cost] = {}
+        # While in a call that leads to no sink, the number of steps left at which its allowance ends.
         self.allowance_end: int | None = None
-        self.steps_aside = 0
+        # How often a test has had to look at each option of a choice.
+        self.tests_of_choices = 0
+        # How often a choice has lost some of what tells its options apart.
+        self.widenings = 0
+        self._events = 0
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
 
     # Making things
 
     def atom(self, default: bool | None = None, subject: object = None) -> Guard:
-        return Atom(self.budget, default, subject).choose(ALWAYS, NEVER)
+        is_setting = type(subject) is Symbol and subject.is_option and not subject.is_assumed
+        is_about_data = default is None and subject is not self.world and not is_setting
+        return Atom(self.budget, default, subject, is_about_data).choose(ALWAYS, NEVER)
+
+    def tick(self) -> int:
+        """A number that tells which of two events came later."""
+        self._events += 1
+        return self._events
 
     def question(self, subject: Object, key: Any, default: bool | None = None) -> Guard:
         """An atom that is the same whenever this is asked of this object."""
         if key not in subject.answers:
-            subject.answers[key] = self.atom(default, subject)
+            asked = subject.answers[key] = self.atom(default, subject)
+            asked.atom.may_limit = key == "truth" or (type(key) is tuple and key[0] == "above")
         return subject.answers[key]
 
     def new(self, made: AnyObject, behaviour: Behaviour, origin: Node | None) -> AnyObject:
@@ -189,7 +209,11 @@ class Machine:
         return self.either(self.atom(default=True), default, symbol)
 
     def boolean(self, guard: Guard) -> Value:
-        return self.either(guard, TRUE, FALSE)
+        if guard.is_larger_than(MAX_GUARD_NODES):
+            guard = self.stand_in(guard)
+        if guard is ALWAYS or guard is NEVER:
+            return TRUE if guard is ALWAYS else FALSE
+        return Choice(((guard, TRUE), (~guard, FALSE)))
 
     def parse(self, piece: Piece) -> list[Node]:
         self.project.note_text(piece)
@@ -220,10 +244,15 @@ class Machine:
         here = self.guard
         if value.latest is not None and here.implies(value.latest[0]):
             return self.narrow(value.latest[1])
+        if len(value.options) == 1:
+            return value.options[0][1]
+        if value.narrowed is not None and value.narrowed[0] is here:
+            return value.narrowed[1]
         left = [option for option in value.options if option[0].meets(here)]
         if len(left) == len(value.options):
             return value
-        return self.choice(left, here)
+        value.narrowed = here, self.choice(left, here)
+        return value.narrowed[1]
 
     def either(self, guard: Guard, yes: Value, no: Value) -> Value:
         if guard is ALWAYS or yes is no:
@@ -232,38 +261,11 @@ class Machine:
 
     def choice(self, options: Iterable[Option], within: Guard = ALWAYS) -> Value:
         """One value from alternatives. It means something only where `within` holds."""
-        merged: dict[object, Option] = {}
-        for pair in options:
-            for guard, option in self.options(pair[1], pair[0]) if type(pair[1]) is Choice else (pair,):
-                if guard is NEVER:
-                    continue
-                if within is not ALWAYS:
-                    guard = guard.given(within)
-                new = (guard, option)
-                earlier = merged.setdefault(key := option.likeness(), new)
-                if earlier is not new:
-                    merged[key] = (earlier[0] | guard, earlier[1].merged(earlier[0], option, guard))
-        distinct = list(merged.values())
-        if len(distinct) > MAX_OPTIONS:
-            distinct = abridged(self, distinct, MAX_OPTIONS, TOO_MANY)
-        if len(distinct) < 2:
-            return distinct[0][1] if distinct else self.unknown(None)
-        for guard, _ in distinct:
-            if guard.paths > MAX_GUARD_NODES and guard.is_larger_than(MAX_GUARD_NODES):
-                # Which of them it is becomes a question of its own.
-                return self.one_of([(ALWAYS, option) for _, option in distinct], DROPPED)
-        return Choice(tuple(distinct))
+        return joined(self, options, within)
 
-    def one_of(self, options: Iterable[Option], subject: object = None) -> Value:
+    def one_of(self, options: Sequence[Option], subject: object = None) -> Value:
         """Any one of values that can all be there at once, such as a list's items."""
-        *earlier, last = abridged(self, list(options), MAX_OPTIONS, TOO_MANY)
-        picks, untaken = [], ALWAYS
-        for guard, value in earlier:
-            guard = guard.given(self.guard)
-            taken = untaken & self.atom(subject=subject) & (ALWAYS if guard.is_larger_than(3) else guard)
-            picks.append((taken, value))
-            untaken &= ~taken
-        return self.choice([*picks, (untaken, last[1])])
+        return any_among(self, options, subject)
 
     def stand_in(self, dropped: object) -> Guard:
         answers = self.world.answers
@@ -291,17 +293,18 @@ class Machine:
             guard.paths > 1 and not self.platform.decides(guard) for guard, _ in value.options
         ):
             value = self.one_of(
-                ((ALWAYS, option) for option in self.alternatives(value) or [MISSING]), DROPPED
+                [(ALWAYS, option) for option in self.alternatives(value) or [MISSING]], DROPPED
             )
         results = []
         lost = NEVER
-        for guard, option in self.options(value):
-            self.guard = guard
-            results.append((guard, action(option)))
-            if self.guard is not guard:
-                lost |= guard & ~self.guard
+        for own, option in value.options if type(value) is Choice else [(ALWAYS, value)]:
+            self.guard = guard = own & entry
+            if guard is not NEVER:
+                results.append((own, action(option)))
+                if self.guard is not guard:
+                    lost |= guard & ~self.guard
         self.guard = entry & ~lost
-        return self.choice(results, entry)
+        return self.choice(results)
 
     def present(self, value: Value, otherwise: Callable[[], Value]) -> Value:
         """The value, with something else wherever it is MISSING."""
@@ -322,11 +325,12 @@ class Machine:
         """Sets an entry wherever the current statement runs. `old` is its value if it has none yet."""
         guard = self.guard
         if guard is not born:
-            lifetime = born & self.alive
-            if (elsewhere := lifetime & ~guard) is not NEVER:
-                written = guard, value
-                value = self.choice([written, (elsewhere, table.get(key, old))], lifetime)
-                if type(value) is Choice and value.options[0][0].is_stand_in:
+            here = guard.given(born & self.alive)
+            if here is not ALWAYS:
+                written, widenings = (guard, value), self.widenings
+                value = self.choice([(here, value), (~here, table.get(key, old))])
+                if self.widenings != widenings:
+                    value = Choice(value.options if type(value) is Choice else ((ALWAYS, value),))
                     value.latest = written
         self.replace(table, key, value)
 

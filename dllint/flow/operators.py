@@ -9,7 +9,8 @@ from typing import Any
 from dllint.flow import containers, limits, text
 from dllint.flow.conditions import assume_true, truth
 from dllint.flow.guards import NEVER
-from dllint.flow.machine import TOO_MANY, Machine
+from dllint.flow.joins import TOO_MANY
+from dllint.flow.machine import Machine
 from dllint.flow.values import (
     Class,
     Const,

@@ -263,6 +263,9 @@ def _copy(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object], node: Node) -> Value:
+    # One copy serves for every alternative that holds the original.
+    born = next(iter(copies.values())).born if copies else m.guard
+
     def one(original: Value) -> Value:
         is_plain = isinstance(original, Function | Class) or (
             isinstance(original, Symbol) and bool(copies) and not original.attributes
@@ -273,7 +276,7 @@ def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object
             attributes.initialise(original)
             m.budget.spend()
             twin = copies[original] = copy.copy(original)
-            twin.born, twin.process, twin.names, twin.loops = m.guard, m.process, (), tuple(m.loops)
+            twin.born, twin.process, twin.names, twin.loops = born, m.process, (), tuple(m.loops)
             twin.owner = copies.get(original.owner) if original.owner else None
             # A copy of some settings has the same values.
             is_settings = isinstance(original, Symbol) and not original.state

@@ -50,9 +50,8 @@ def fill(m: Machine, table: Table, key: Value) -> None:
 
 
 def _run(m: Machine, piece: Piece) -> None:
-    saved = m.is_registering, m.allowance_end
-    m.is_registering, m.allowance_end = True, None
+    outer, m.is_registering = m.is_registering, True
     try:
         scopes.run_on_import(m, piece)
     finally:
-        m.is_registering, m.allowance_end = saved
+        m.is_registering = outer

@@ -18,7 +18,8 @@ from dllint.flow import (
 )
 from dllint.flow.conditions import truth
 from dllint.flow.guards import NEVER, RAISES, Guard, any_of
-from dllint.flow.machine import MAX_GUARD_NODES, LoopRun, Machine
+from dllint.flow.joins import MAX_GUARD_NODES
+from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.values import MISSING, NONE, Choice, Const, Items, Object, Symbol, Value
 from dllint.syntax import tree as s
 
@@ -79,6 +80,10 @@ def _augment(m: Machine, node: s.AugmentedAssign) -> None:
         if isinstance(current, Items) and current.kind == "list" and node.operator == "+":
             containers.extend(m, current, change, node)
             return current
+        # An unknown attribute may be a buffer, which is changed in place and goes where its model goes.
+        is_unknown_member = isinstance(current, Symbol) and isinstance(node.target, s.Attribute)
+        if is_unknown_member and isinstance(change, Object) and change.behaviour.compares_by_element:
+            return current
         if isinstance(current, Const) and m.in_open_loop:
             return m.unknown(node)
         return operators.binary(m, node.operator, current, change, node)
@@ -117,7 +122,10 @@ def _jump(m: Machine, node: s.Jump) -> None:
 
 
 def _assert(m: Machine, node: s.Assert) -> None:
+    earlier = m.tests_of_choices
     holds = expressions.test(m, node.test)
+    if _cannot_matter(m, holds, earlier):
+        return
     is_small = not m.guard.is_larger_than(MAX_GUARD_NODES)
     if (m.guard.meets(holds) and is_small) or isinstance(node.test, s.Constant):
         stop(m, m.guard & ~holds)
@@ -147,7 +155,9 @@ def _import(m: Machine, node: s.Import) -> None:
         scopes.assign(m, binding.name, scopes.Imported(scope.module, binding), node)
 
 
-def _branch(m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node]) -> None:
+def _branch(
+    m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node], *, may_forget: bool
+) -> None:
     entry, alive = m.guard, m.alive
     m.guard = taken = entry & condition
     run_block(m, body)
@@ -156,13 +166,28 @@ def _branch(m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.
     run_block(m, otherwise)
     joined = entry if after_body is taken and m.guard is passed else after_body | m.guard
     m.guard = joined
-    if joined is not entry and m.alive is not alive and joined.is_larger_than(MAX_GUARD_NODES):
+    if may_forget and joined is not entry and m.alive is not alive and joined.is_larger_than(MAX_GUARD_NODES):
         # Past this size, a check that raises is taken to pass.
         m.guard, m.alive = joined | (entry & ~m.alive), alive
 
 
 def _if(m: Machine, node: s.If) -> None:
-    _branch(m, expressions.test(m, node.test), node.body, node.otherwise)
+    earlier = m.tests_of_choices
+    condition = expressions.test(m, node.test)
+    only_raises = len(node.body) == 1 and isinstance(first := node.body[0], s.Jump) and first.kind == "raise"
+    if only_raises and _cannot_matter(m, condition, earlier):
+        run_block(m, node.otherwise)
+    else:
+        # A check that rules out one of a value's options, such as `None`, is worth any size.
+        may_forget = not only_raises or m.tests_of_choices == earlier
+        _branch(m, condition, node.body, node.otherwise, may_forget=may_forget)
+
+
+def _cannot_matter(m: Machine, check: Guard, tests_of_choices: int) -> bool:
+    """A check of unknown data that tells no known values apart is taken to pass, and leaves no atom."""
+    if not check.rests_on_data or check.rests_on_settings or m.tests_of_choices != tests_of_choices:
+        return False
+    return not any(atom.may_limit and getattr(atom.subject, "is_option", False) for atom in check.atoms())
 
 
 def _try(m: Machine, node: s.Try) -> None:

@@ -13,7 +13,7 @@ from dllint.flow.values import USUAL_TEXT, Arguments, Const, Elements, Symbol, V
 from dllint.syntax.tree import Node
 
 # What is known of a string, with `{}` for each part that is not.
-FRAGMENTS = Slot[str](is_telling=True)
+FRAGMENTS = Slot[str](is_telling=True, is_minor=True)
 MAX_TEXT = 1000
 
 _CHANGING = ("lower", "upper", "casefold", "strip", "lstrip", "rstrip", "replace", "title", "capitalize")

@@ -48,7 +48,7 @@ ITEMS = Slot[tuple[Option, ...]]()
 LOOSE = Slot[tuple[Option, ...]]()
 IS_OPEN = Slot[bool]()
 # The text of an unknown that is put together from options, when those are at their defaults.
-USUAL_TEXT = Slot[str](is_telling=True)
+USUAL_TEXT = Slot[str](is_telling=True, is_minor=True)
 
 
 class Const(Value):
@@ -70,8 +70,10 @@ FALSE = Const(False)
 class Choice(Value):
     """One of several values, whose guards exclude each other."""
 
-    # The last write that went into it, which outlives guards that were dropped for their size.
+    # The last write that went into it, which a read under the same guard gets even if it was widened.
     latest: Option | None = None
+    # What it was last found to be, under which guard.
+    narrowed: Option | None = None
 
     def __init__(self, options: tuple[Option, ...]) -> None:
         self.options = options

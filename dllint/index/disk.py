@@ -35,6 +35,9 @@ class DiskResolver(ImportResolver):
         self.probed = self._files.asked
         self._program = program
 
+    def _may_be_named(self, name: str) -> bool:
+        return True
+
     def _search_path(self, importer: str, top: str, *, guess: bool) -> list[str]:
         """All of a program has one `sys.path`, which starts at the script's folder."""
         search = super()._search_path

@@ -1,226 +1,390 @@
-"""What one definition or statement names, read from its masked text. Most are never parsed."""
+"""What one definition or statement names and does, from one walk of its standard syntax tree."""
 
 from __future__ import annotations
 
-import itertools
+import ast
 import re
-import sys
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from sys import intern
+from typing import Any, NamedTuple
 
-from dllint.syntax.outline import WORD, Piece
+from dllint.syntax import nodes
+from dllint.syntax.outline import Piece
+from dllint.syntax.standard import statements_in_piece
 
-_NAME = r"[^\W\d]\w*+"
-_DOTTED = rf"{_NAME}(?:\s*+\.\s*+{_NAME})*+"
-# One that starts with a dot is taken from the result of an expression.
-_CHAIN = re.compile(rf"(?<!\w)((?:\.\s*+)?{_DOTTED})\s*+(\(|=(?!=))?")
-# Annotations and `isinstance` name a class without using it.
-_ONLY_NAMED = re.compile(
-    r"\n[ \t]*+[\w.]++[ \t]*+:[^=\n()]++(?=[=\n])|isinstance\s*+\((?:[^()]|\([^()]*+\))*+\)"
-)
-_DEFAULT = re.compile(r"=((?:[^,()\[\]]|[(\[][^()\[\]]*+[)\]]?)*+)")
-_PARAMETER = re.compile(rf"[(,][\s*]*+({_NAME})(?=\s*+[:=,)])")
-_DECORATOR = re.compile(rf"@\s*+({_DOTTED})")
-_BASE = re.compile(rf"[(,]\s*+({_DOTTED})\s*+(?=[,)\[])")
-_STORE = re.compile(r"(?:\.\s*+\w++|\])\s*+(?::[^=\n]++)?[-+*/|]?=(?!=)")
-_TARGETS = re.compile(
-    r"(?<=[\n:;=])(?![ \t]*+(?:if|elif|else|for|while|with|try|except|finally)\b)"
-    r"([\w \t,.*()\[\]\"]++)(?::[^=\n]++)?[-+/|]?=(?!=)"
-)
-_ITEM_STORE = re.compile(r"\n[ \t]*+([\w.]++)\[[^\n=]*+=(?!=)")
-_BYTE_RANGE = re.compile(r"(?<![\w.])255(?!\w)")
-_CALL = re.compile(r"\w\(")
-_CHANGING_METHODS = frozenset(
-    ("append", "extend", "insert", "add", "update", "setdefault", "pop", "clear", "close")
-)
-_CHANGING_WORDS = frozenset(("global", "nonlocal", "del", "setattr", "delattr"))
-_MAKING_WORDS = frozenset(("lambda", "def", "class", "yield"))
-_ITERATED = re.compile(r"(?:\bin\b|\b(?:iter|enumerate)\s*+\()((?:[^\n:(]|\((?:[^()]|\([^()]*+\))*+\)?)*+)")
-_CONTAINER = re.compile(
-    r"\n[ \t]*+([\w.]++)\s*+(?::[^=\n]++)?=\s*+(?:[\[{]|(?:list|dict|[\w.]*OrderedDict)\s*+\()"
-)
-_KEPT = re.compile(r"\.\s*+\w++\s*+=\s*+(\w++)[ \t]*+\n")
-_FILLING = r"\s*(?:\.\s*(?:append|extend|insert|update|setdefault)\b|(?:\[[^=\n]*\]|:[^=\n]+)?\s*\+?=(?!=))"
-_BRACKET = re.compile(r"[][(){}\n]")
-_NEXT_METHOD = re.compile(rf"\s*+\.\s*+({_NAME})\s*+\(")
-_KEYWORD = re.compile(rf"({_NAME})\s*+=(?!=)|(\*\*)")
-_BLANK = re.compile(r"[^=]= *\n|:\s*\Z|\breturn +\n")
-_SPACE = re.compile(r"[\s\\]+")
+_FILLING_METHODS = frozenset(("append", "extend", "insert", "update", "setdefault"))
+_CHANGING_METHODS = _FILLING_METHODS | {"add", "pop", "clear", "close"}
+_CONTAINER_CLASSES = ("list", "dict", "OrderedDict")
+_CONTAINER_NODES = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
+_DOTTED_NAME = re.compile(r"(?<!\w)\.?[^\W\d][\w.]*")
+_NOTHING: frozenset[str] = frozenset()
+_RESULT = "return"
+LOCAL = "lambda"
 
 
+class CallShape(NamedTuple):
+    chain: str
+    # `**` stands for any.
+    keywords: tuple[str, ...]
+    # The method that is called at once on its result.
+    then: str
+
+
+@dataclass(slots=True)
 class Entry:
-    """Names are as the file spells them. A class's entry is its header: its members have their own."""
+    """Names are dotted, and as the file spells them. One that starts with a dot follows an expression.
 
-    def __init__(self, piece: Piece) -> None:
-        self.piece = piece
+    Annotations and `isinstance` name a class without using it, and are left out. A class's entry is its
+    header, since its members have their own.
+    """
+
+    calls: frozenset[str] = _NOTHING
+    reads: frozenset[str] = _NOTHING
+    # The variables, attributes and keywords that get a value.
+    given: frozenset[str] = _NOTHING
+    # Of the names that it never calls without a keyword, or a method on the result.
+    shapes: tuple[CallShape, ...] = ()
+    parameters: list[str] = field(default_factory=list)
+    decorators: list[str] = field(default_factory=list)
+    bases: list[str] = field(default_factory=list)
+    # Of a method, on its own object: what it calls, through `super()` too; assigns; and assigns an item of.
+    own_calls: list[str] = field(default_factory=list)
+    assigned: list[str] = field(default_factory=list)
+    filled: list[str] = field(default_factory=list)
+    # The names that it declares `global`.
+    globals: frozenset[str] = _NOTHING
+    # The names from outside of which it sets an attribute or an item, or which it adds to.
+    changed: tuple[str, ...] = ()
+    # The calls whose results it puts in a list or dict of an attribute, by way of variables too.
+    contained: tuple[str, ...] = ()
+    # The words of the expressions that it loops over.
+    iterated: tuple[str, ...] = ()
+    # The names and calls that go into what it returns or yields, by way of variables too; and into what it
+    # stores in an object or a global. A function or class that it makes is `LOCAL`.
+    returned: tuple[str, ...] = ()
+    stored: tuple[str, ...] = ()
+    # Its number of calls and assignments.
+    size: int = 0
+    # It may change an object or a global.
+    stores: bool = False
+    # It makes a lambda, a function, a class or a generator.
+    makes_local: bool = False
+    makes_class: bool = False
+    # It has the number 255.
+    has_byte_range: bool = False
+    _methods: frozenset[str] | None = None
+    _members: frozenset[str] | None = None
 
     @property
-    def _header(self) -> str:
-        return self.piece.document.masked[self.piece.head : self.piece.colon] if self.piece.name else ""
-
-    @property
-    def _code(self) -> str:
-        piece, masked = self.piece, self.piece.document.masked
-        if not piece.name:
-            return "\n" + piece.masked
-        body = "" if piece.members else masked[piece.colon : piece.end]
-        return "\n".join((masked[piece.start : piece.head], *_DEFAULT.findall(self._header), body))
-
-    @cached_property
-    def _chains(self) -> dict[str, frozenset[str]]:
-        by_use: dict[str, set[str]] = {"(": set(), "=": set(), "": set()}
-        for chain, use in set(_CHAIN.findall(_ONLY_NAMED.sub("\n_", self._code))):
-            by_use[use].add(sys.intern(_tight(chain)))
-        # A copy takes about half the room of a set that has grown.
-        return {use: frozenset(chains) for use, chains in by_use.items()}
-
-    @property
-    def calls(self) -> frozenset[str]:
-        return self._chains["("]
-
-    @property
-    def reads(self) -> frozenset[str]:
-        return self._chains[""]
-
-    @property
-    def given(self) -> frozenset[str]:
-        """The variables, attributes and keywords that get a value."""
-        return self._chains["="]
-
-    @cached_property
     def methods(self) -> frozenset[str]:
         """The last part of each dotted name that it calls."""
-        return frozenset(chain.rpartition(".")[2] for chain in self.calls if "." in chain)
+        if self._methods is None:
+            self._methods = _frozen(chain.rpartition(".")[2] for chain in self.calls if "." in chain)
+        return self._methods
 
-    @cached_property
+    @property
     def members(self) -> frozenset[str]:
-        """Every attribute that it names, and every keyword or variable that it gives a value."""
-        dotted = (chain.split(".")[1:] for chains in self._chains.values() for chain in chains)
-        return self.given.union(map(sys.intern, itertools.chain(*dotted)))
+        """Every attribute that it names, and all of `given`."""
+        if self._members is None:
+            chains = (*self.calls, *self.reads, *self.given)
+            self._members = self.given | _frozen(name for chain in chains for name in chain.split(".")[1:])
+        return self._members
 
-    @cached_property
-    def parameters(self) -> list[str]:
-        return _PARAMETER.findall(self._header) if self.piece.kind == "def" else []
 
-    @cached_property
-    def own_calls(self) -> list[str]:
-        """The methods that a method calls on its own object or class, through `super()` too."""
-        receivers = [*self.parameters[:1], *([""] if "super" in self.calls else [])]
-        split = (chain.partition(".") for chain in sorted(self.calls) if self.piece.parent)
-        return [name for receiver, _, name in split if receiver in receivers and name.isidentifier()]
+def entry_of(piece: Piece) -> Entry:
+    statements = statements_in_piece(piece)
+    try:
+        return _unparsed(piece) if statements is None else _Walk(piece).entry_for(statements)
+    except RecursionError:
+        return _unparsed(piece)
 
-    @cached_property
-    def assigned(self) -> list[str]:
-        """The attributes that a method assigns on its own object."""
-        return self._own_targets(r"(?!\[)")
 
-    @cached_property
-    def filled(self) -> list[str]:
-        """The attributes of its own object that a method assigns an item of."""
-        return self._own_targets(r"(?=\[)")
+def _unparsed(piece: Piece) -> Entry:
+    """It may do anything with the names that it spells."""
+    masked = piece.masked[: len(piece.source)]
+    chains = frozenset(_DOTTED_NAME.findall(masked)) - {piece.name}
+    entry = Entry(chains, chains, chains, stores=True)
+    entry.returned = entry.stored = _listed(chains)
+    entry.iterated = _listed(word for chain in chains for word in chain.split("."))
+    entry.bases = sorted(chains - {"class"}) if piece.kind == "class" else []
+    return entry
 
-    def _own_targets(self, ending: str) -> list[str]:
-        if not self.parameters:
+
+class _Flow(NamedTuple):
+    """A value that goes into a variable or an attribute, or into what that holds."""
+
+    target: str
+    value: ast.AST
+    calls: list[str]
+    reads: list[str]
+
+
+class _Walk:
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+        self._entry = Entry()
+        self._calls: list[str] = []
+        self._reads: list[str] = []
+        self._targets: list[str] = []
+        self._keywords: list[str] = []
+        # What has an item assigned, or a changing method called.
+        self._items_of: list[str] = []
+        self._changing: list[str] = []
+        self._shapes: dict[ast.AST, CallShape] = {}
+        self._iterated: list[str] = []
+        self._flows: list[_Flow] = []
+
+    def entry_for(self, statements: list[ast.stmt]) -> Entry:
+        entry = self._entry
+        first = statements[0] if statements and self._piece.name else None
+        if isinstance(first, ast.FunctionDef | ast.AsyncFunctionDef):
+            entry.parameters = [parameter.arg for parameter in nodes.parameters(first)]
+            entry.decorators = _names_of(first.decorator_list)
+            self._function_parts(first)
+        elif isinstance(first, ast.ClassDef):
+            entry.decorators, entry.bases = _names_of(first.decorator_list), _names_of(first.bases)
+            self._each([*first.decorator_list, *(keyword.value for keyword in first.keywords), *first.body])
+        else:
+            self._each(statements)
+        self._sum_up(entry)
+        if entry.parameters:
+            self._note_own(entry, entry.parameters[0])
+        return entry
+
+    def _sum_up(self, entry: Entry) -> None:
+        entry.calls, entry.reads = _frozen(self._calls), _frozen(self._reads)
+        entry.given = _frozen(self._targets + self._keywords)
+        bare = {chain for chain, keywords, then in self._shapes.values() if not keywords and not then}
+        entry.shapes = tuple({shape for shape in self._shapes.values() if shape.chain not in bare})
+        entry.iterated = _listed(word for chain in self._iterated for word in chain.split("."))
+        changed = [*self._items_of, *self._changing, *(chain for chain in self._targets if "." in chain)]
+        entry.stores |= bool(changed) or not entry.calls.isdisjoint(("setattr", "delattr"))
+        local = {*self._targets, *entry.parameters} - entry.globals
+        entry.changed = _listed({chain.partition(".")[0] for chain in changed} - local - {""})
+        entry.contained = _listed(self._contained())
+        entry.size = len(self._calls) + len(self._targets)
+        outside = {*entry.changed, *entry.globals, *entry.parameters}
+        entry.returned = self._flowing_into({_RESULT})
+        entry.stored = self._flowing_into(outside) if entry.stores else ()
+
+    def _flowing_into(self, variables: set[str]) -> tuple[str, ...]:
+        """Into these, or into anything that they hold."""
+        by_variable: dict[str, list[_Flow]] = {}
+        for flow in self._flows if variables else ():
+            by_variable.setdefault(flow.target.partition(".")[0], []).append(flow)
+        found: set[str] = set()
+        pending = [*variables]
+        for variable in pending:
+            for flow in by_variable.pop(variable, ()):
+                found.update(flow.calls, flow.reads)
+                pending += (chain.partition(".")[0] for chain in (*flow.calls, *flow.reads))
+        return _listed(found)
+
+    def _note_own(self, entry: Entry, receiver: str) -> None:
+        def attributes_in(chains: Iterable[str], owner: str = receiver) -> list[str]:
+            split = (chain.split(".") for chain in chains)
+            return list(dict.fromkeys(parts[1] for parts in split if len(parts) == 2 and parts[0] == owner))
+
+        # An attribute of an attribute changes what that one holds.
+        outermost = (".".join(chain.split(".")[:2]) for chain in self._targets)
+        entry.assigned, entry.filled = attributes_in(outermost), attributes_in(self._items_of)
+        if self._piece.parent is not None:
+            inherited = attributes_in(sorted(entry.calls), "") if "super" in entry.calls else []
+            entry.own_calls = inherited + attributes_in(sorted(entry.calls))
+
+    def _contained(self) -> list[str]:
+        containers = {flow.target for flow in self._flows if _is_container(flow.value)}
+        if not containers:
             return []
-        targets = ",".join(found for found in _TARGETS.findall(self._code) if not _CALL.search(found))
-        own = rf"(?<![\w.])(?<!\w\[){re.escape(self.parameters[0])}\s*\.\s*(\w++){ending}"
-        return list(dict.fromkeys(re.findall(own, targets)))
+        kept = {nodes.dotted(flow.value) for flow in self._flows if "." in flow.target}
+        held = {name for name in containers if "." in name or name in kept}
+        into = [flow for flow in self._flows if flow.target in held]
+        variables = {name for flow in into for name in flow.reads}
+        into += [flow for flow in self._flows if flow.target in variables]
+        return [chain for flow in into for chain in flow.calls]
 
-    @cached_property
-    def stores(self) -> bool:
-        """Whether it may change an object or a global."""
-        words = self.calls | self.reads
-        changes = not (self.methods.isdisjoint(_CHANGING_METHODS) and words.isdisjoint(_CHANGING_WORDS))
-        return changes or _STORE.search(self._code) is not None
+    def _each(self, parts: Iterable[Any]) -> None:
+        for part in parts:
+            if part is not None:
+                _VISITORS.get(type(part), _Walk._any)(self, part)
 
-    @cached_property
-    def changed(self) -> frozenset[str]:
-        """The names from outside of which it sets an attribute or an item, or which it adds to."""
-        calls = (chain for chain in self.calls if chain.rpartition(".")[2] in _CHANGING_METHODS)
-        chains = [
-            *(chain for chain in (*self.given, *calls) if "." in chain),
-            *_ITEM_STORE.findall(self._code),
-        ]
-        return frozenset(chain.partition(".")[0] for chain in chains).difference(self.given, self.parameters)
+    def _visit(self, node: ast.AST) -> None:
+        _VISITORS.get(type(node), _Walk._any)(self, node)
 
-    @property
-    def makes_local(self) -> bool:
-        """Whether it makes a lambda, a function, a class or a generator."""
-        return not (self.reads.isdisjoint(_MAKING_WORDS) and self.calls.isdisjoint(_MAKING_WORDS))
+    def _any(self, node: ast.AST) -> None:
+        for name in node._fields:
+            part = getattr(node, name)
+            if type(part) is list:
+                self._each(item for item in part if isinstance(item, ast.AST))
+            elif isinstance(part, ast.AST) and part._fields:
+                self._visit(part)
 
-    @property
-    def has_byte_range(self) -> bool:
-        """Whether it has the number 255."""
-        return _BYTE_RANGE.search(self._code) is not None
+    def _chain(self, node: ast.AST) -> str:
+        """Visits whatever the dotted name hangs on."""
+        tail = ""
+        while type(node) is ast.Attribute:
+            tail, node = f".{node.attr}{tail}", node.value
+        if type(node) is ast.Name:
+            return node.id + tail
+        self._visit(node)
+        return tail
 
-    @property
-    def has_blank(self) -> bool:
-        """Whether a value or a whole body is left for the reader to fill in."""
-        return _BLANK.search(self.piece.masked) is not None
+    def _name(self, node: ast.Name | ast.Attribute) -> None:
+        chain = node.id if type(node) is ast.Name else self._chain(node)
+        (self._reads if type(node.ctx) is ast.Load else self._targets).append(chain)
 
-    @cached_property
-    def contained(self) -> set[str]:
-        """The calls whose results it puts in a list or dict of an attribute, by way of variables too."""
-        code, found = self._code, set[str]()
-        targets = set(_CONTAINER.findall(code))
-        kept = _KEPT.findall(code) if targets else ()
-        for target in targets:
-            if "." in target or target in kept:
-                chains = self._chains_after(rf"{re.escape(target)}{_FILLING}")
-                for variable in {chain for chain, use in chains if not use and chain in self.given}:
-                    chains |= self._chains_after(rf"{re.escape(variable)}\s*=(?!=)")
-                found.update(chain for chain, use in chains if use == "(")
-        return found
+    def _constant(self, node: ast.Constant) -> None:
+        self._entry.has_byte_range |= node.value == 255
 
-    def _chains_after(self, opening: str) -> set[tuple[str, str]]:
-        """Those in the rest of each statement that starts so, each with its use."""
-        code, found = self._code, set[tuple[str, str]]()
-        for start in re.finditer(rf"[\n:;][ \t]*{opening}", code):
-            end = _outside_brackets(code, start.end(), "\n")
-            found.update((_tight(chain), use) for chain, use in _CHAIN.findall(code, start.end(), end))
-        return found
+    def _subscript(self, node: ast.Subscript) -> None:
+        if type(node.ctx) is not ast.Load:
+            self._items_of.append(_holder_of(node))
+        self._visit(node.value)
+        self._visit(node.slice)
 
-    @cached_property
-    def iterated(self) -> set[str]:
-        """The words of the expressions that it loops over."""
-        return {word for source in _ITERATED.findall(self._code) for word in WORD.findall(source)}
+    def _call(self, node: ast.Call) -> None:
+        chain = self._chain(node.func)
+        if chain == "isinstance":
+            self._each(node.args[:1])
+            return
+        owner, dot, method = chain.rpartition(".")
+        keywords = tuple([keyword.arg or "**" for keyword in node.keywords])
+        if chain:
+            self._calls.append(chain)
+            self._shapes[node] = CallShape(chain, keywords, "")
+        if isinstance(node.func, ast.Attribute) and node.func.value in self._shapes:
+            self._shapes[node.func.value] = self._shapes[node.func.value]._replace(then=method)
+        self._keywords += [keyword for keyword in keywords if keyword != "**"]
+        if dot and method in _CHANGING_METHODS:
+            self._changing.append(owner)
+        if dot and method in _FILLING_METHODS:
+            self._into([owner], ast.Tuple(node.args))
+        elif chain in ("iter", "enumerate"):
+            self._over(ast.Tuple(node.args))
+        else:
+            self._each(node.args)
+        for keyword in node.keywords:
+            self._visit(keyword.value)
 
-    @cached_property
-    def decorators(self) -> list[str]:
-        found = _DECORATOR.findall(self.piece.document.masked, self.piece.start, self.piece.head)
-        return [*map(_tight, found)]
+    def _sequence(self, node: ast.Tuple | ast.List | ast.Set) -> None:
+        self._each(node.elts)
 
-    @cached_property
-    def bases(self) -> list[str]:
-        depth, outside = 0, []
-        for part in re.split(r"([\[\]])", self._header if self.piece.kind == "class" else ""):
-            depth += part == "["
-            if depth <= 0:
-                outside.append(part)
-            depth -= part == "]"
-        return [*map(_tight, _BASE.findall("".join(outside)))]
+    def _into(self, targets: list[str], value: ast.AST) -> None:
+        calls, reads = len(self._calls), len(self._reads)
+        self._visit(value)
+        for target in filter(None, targets):
+            self._flows.append(_Flow(target, value, self._calls[calls:], self._reads[reads:]))
 
-    def calls_of(self, chain: str) -> Iterator[tuple[set[str], str]]:
-        """For each call of a dotted name: its keywords or `**`, and the method called on its result."""
-        code = self._code
-        for call in re.finditer(
-            r"(?<![\w.])" + r"\s*\.\s*".join(map(re.escape, chain.split("."))) + r"\s*\(", code
-        ):
-            end = _outside_brackets(code, call.end(), ")") + 1
-            method = _NEXT_METHOD.match(code, end)
-            keywords = {name or stars for name, stars in _KEYWORD.findall(code, call.end(), end)}
-            yield keywords, method[1] if method else ""
+    def _assign(self, node: ast.Assign | ast.AnnAssign | ast.AugAssign) -> None:
+        if node.value is None:
+            return
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        self._each(targets)
+        if isinstance(node, ast.AugAssign):
+            self._reads += filter(None, [nodes.dotted(node.target)])
+        self._into([name for target in targets for name in _holders_in(target)], node.value)
+
+    def _result(self, node: ast.Return | ast.Yield | ast.YieldFrom) -> None:
+        if not isinstance(node, ast.Return):
+            self._entry.makes_local = True
+            self._flows.append(_Flow(_RESULT, node, [], [LOCAL]))
+        if node.value is not None:
+            self._into([_RESULT], node.value)
+
+    def _walrus(self, node: ast.NamedExpr) -> None:
+        self._visit(node.target)
+        self._into([node.target.id], node.value)
+
+    def _over(self, source: ast.AST, target: ast.AST | None = None) -> None:
+        calls, reads = len(self._calls), len(self._reads)
+        self._into(_holders_in(target) if target else [], source)
+        self._iterated += self._calls[calls:] + self._reads[reads:]
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
+        if isinstance(node, ast.While):
+            self._visit(node.test)
+        else:
+            self._visit(node.target)
+            self._over(node.iter, node.target)
+        self._each(node.body + node.orelse)
+
+    def _clause(self, node: ast.comprehension) -> None:
+        self._each([node.target, *node.ifs])
+        self._over(node.iter)
+
+    def _function_parts(self, node: nodes.Def) -> None:
+        self._each([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults, *node.body])
+
+    def _inner_function(self, node: nodes.Def) -> None:
+        self._entry.makes_local = True
+        self._flows.append(_Flow(node.name, node, [], [LOCAL]))
+        self._function_parts(node)
+
+    def _inner_class(self, node: ast.ClassDef) -> None:
+        self._entry.makes_local = self._entry.makes_class = True
+        self._flows.append(_Flow(node.name, node, [], [LOCAL]))
+        self._any(node)
+
+    def _lambda(self, node: ast.Lambda) -> None:
+        self._entry.makes_local = True
+        self._reads.append(LOCAL)
+        self._any(node)
+
+    def _declaration(self, node: ast.Global | ast.Nonlocal) -> None:
+        self._entry.stores = True
+        if isinstance(node, ast.Global):
+            self._entry.globals |= frozenset(node.names)
 
 
-def _outside_brackets(code: str, start: int, wanted: str) -> int:
-    """The offset of the next newline or bracket of this kind that no later bracket encloses."""
-    depth = 0
-    for found in _BRACKET.finditer(code, start):
-        if depth == 0 and found[0] == wanted:
-            return found.start()
-        depth += (found[0] in "([{") - (found[0] in ")]}")
-    return len(code)
+_VISITORS: dict[type, Callable[[_Walk, Any], None]] = {
+    **dict.fromkeys((ast.Name, ast.Attribute), _Walk._name),
+    **dict.fromkeys((ast.Tuple, ast.List, ast.Set), _Walk._sequence),
+    **dict.fromkeys((ast.Assign, ast.AnnAssign, ast.AugAssign), _Walk._assign),
+    **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), _Walk._loop),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _Walk._inner_function),
+    **dict.fromkeys((ast.Return, ast.Yield, ast.YieldFrom), _Walk._result),
+    ast.Lambda: _Walk._lambda,
+    ast.ClassDef: _Walk._inner_class,
+    ast.NamedExpr: _Walk._walrus,
+    **dict.fromkeys((ast.Global, ast.Nonlocal), _Walk._declaration),
+    ast.Constant: _Walk._constant,
+    ast.Subscript: _Walk._subscript,
+    ast.Call: _Walk._call,
+    ast.comprehension: _Walk._clause,
+}
 
 
-def _tight(chain: str) -> str:
-    return _SPACE.sub("", chain) if " " in chain or "\n" in chain or "\t" in chain else chain
+def _frozen(names: Iterable[str]) -> frozenset[str]:
+    return frozenset({*map(intern, names)}) or _NOTHING
+
+
+def _listed(names: Iterable[str]) -> tuple[str, ...]:
+    """For what is only ever gone through: it takes a tenth of a set's room."""
+    return tuple(sorted({*map(intern, names)}))
+
+
+def _holder_of(target: ast.AST) -> str:
+    """`a.b` of `a.b[c][d]`."""
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    return nodes.dotted(target)
+
+
+def _holders_in(target: ast.AST) -> list[str]:
+    if isinstance(target, ast.Tuple | ast.List):
+        return [name for part in target.elts for name in _holders_in(part)]
+    return [_holder_of(target.value if isinstance(target, ast.Starred) else target)]
+
+
+def _names_of(expressions: list[ast.expr]) -> list[str]:
+    """Of decorators or bases, less their arguments and subscripts."""
+    heads = (found.func if isinstance(found, ast.Call) else found for found in expressions)
+    return list(filter(None, map(_holder_of, heads)))
+
+
+def _is_container(value: ast.AST) -> bool:
+    while isinstance(value, ast.BinOp):
+        value = value.left
+    is_made = isinstance(value, ast.Call) and nodes.last_name(value) in _CONTAINER_CLASSES
+    return is_made or isinstance(value, _CONTAINER_NODES)

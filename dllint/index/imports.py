@@ -60,12 +60,26 @@ class ImportResolver:
         return homes
 
     def resolve(self, importer: str, dotted: str, level: int = 0) -> str | None:
-        self._note(NAMESAKES + dotted.partition(".")[0])
-        self._note(NAMESAKES + dotted.rpartition(".")[2])
+        top = dotted.partition(".")[0]
+        self._note(sys.intern(NAMESAKES + top))
+        self._note(sys.intern(NAMESAKES + dotted.rpartition(".")[2]))
+        if not level and not self._may_be_named(top):
+            return None
         key = (importer, dotted, level)
         if key not in self._answers:
             self._answers[key] = self._resolve(importer, dotted, level)
         return self._answers[key] or (None if level else self._on_added_path(importer, dotted))
+
+    def _may_be_named(self, name: str) -> bool:
+        """Any module, folder or link. Most imports are of something else."""
+        return name in self._names
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {
+            os.path.basename(path).removesuffix(".py")
+            for path in (*self._files, *self._folders, *self._links)
+        }
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -97,7 +111,7 @@ class ImportResolver:
     def submodule(self, package: str, name: str) -> str | None:
         if package.endswith(".py") and os.path.basename(package) != _INIT:
             return None
-        self._note(NAMESAKES + name.rpartition(".")[2])
+        self._note(sys.intern(NAMESAKES + name.rpartition(".")[2]))
         return self._under(package.removesuffix(os.sep + _INIT), name)
 
     def submodules(self, package: str) -> list[str]:

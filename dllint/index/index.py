@@ -6,10 +6,10 @@ import builtins
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 
-from dllint.index.entries import Entry
+from dllint.index.entries import LOCAL, Entry, entry_of
 from dllint.index.module import Module, is_plain_import
 from dllint.index.project import Project, Target, closure
 from dllint.index.reads import TEXT
@@ -17,6 +17,8 @@ from dllint.index.vocabulary import Topic, Vocabulary
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node, spelling
 
+# In calls and assignments.
+_SHORT = 25
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
 
@@ -36,7 +38,7 @@ class Index:
     def entry(self, piece: Piece) -> Entry:
         self.project.note_text(piece)
         entries = self.project.module_of(piece).entries
-        return entries.get(piece) or entries.setdefault(piece, Entry(piece))
+        return entries.get(piece) or entries.setdefault(piece, entry_of(piece))
 
     def words(self, piece: Piece) -> frozenset[str]:
         """Those of a class include its members'."""
@@ -102,6 +104,77 @@ class Index:
     def reaches(self, piece: Piece, topics: Topic) -> bool:
         """Whether the piece, or any of the project's code that it names, is about one of these."""
         return self._remembered((piece, int(topics)), lambda: self._reaches(piece, topics))
+
+    def is_short(self, function: Piece) -> bool:
+        """With all that it names. Such code may work out a count, a flag or a name, and costs little."""
+        return self._remembered(("short", function), lambda: self._is_short(function))
+
+    def _is_short(self, function: Piece) -> bool:
+        pieces, size = [function], 0
+        for piece in pieces:
+            size += self.entry(piece).size
+            if size > _SHORT:
+                return False
+            pieces += [found for found in self._onward(piece) if found not in pieces]
+        return True
+
+    def gives(self, function: Piece, topics: Topic) -> bool:
+        """Whether it may return something of these topics, or an object or function of the project's."""
+        return self._remembered(
+            ("gives", function, int(topics)),
+            lambda: self._makes([(function, self.entry(function).returned)], topics),
+        )
+
+    def keeps(self, cls: Piece | None, function: Piece, topics: Topic) -> bool:
+        """The same for what it stores in an object or a global, or has other methods of `cls` store."""
+        pieces = self.dispatched(cls, function) if cls else [function]
+        return self._remembered(
+            ("keeps", cls, function, int(topics)),
+            lambda: self._makes([(piece, self.entry(piece).stored) for piece in pieces], topics),
+        )
+
+    def _makes(self, pending: list[tuple[Piece, tuple[str, ...]]], topics: Topic) -> bool:
+        """`pending` has the names that go into a value, with the piece that spells them."""
+        seen = set[Piece]()
+        for piece, chains in pending:
+            module, entry = self.project.module_of(piece), self.entry(piece)
+            if LOCAL in chains:
+                return True
+            for chain in chains:
+                first, _, last = chain.rpartition(".")
+                target = self.resolve(module, chain) if module.may_bind(chain.partition(".")[0]) else None
+                if (self.topic_of(target) | self.vocabulary.methods.get(last, Topic.NONE)) & topics:
+                    return True
+                makers = [target] if isinstance(target, Piece) else []
+                if piece.parent and first in ("", *entry.parameters[:1]) and "." in chain:
+                    makers = self.method(piece.parent, last)
+                for maker in makers:
+                    is_passed_on = maker.kind == "def" and maker is target and chain not in entry.calls
+                    if maker.kind == "class" or is_passed_on:
+                        return True
+                    if maker not in seen:
+                        seen.add(maker)
+                        made = self.entry(maker)
+                        pending.append(
+                            (maker, made.returned if maker.name else tuple(sorted(made.calls | made.reads)))
+                        )
+        return False
+
+    def may_lead_to(self, pieces: Iterable[Piece], topics: Topic) -> bool:
+        """Like `reaches`, where any method of a class that is named may come to be called."""
+        pending = list(pieces)
+        seen = set(pending)
+        for current in pending:
+            if current.kind == "class":
+                bases = (base for base in self.ancestry(current) if isinstance(base, Piece))
+                onward = [*current.members, *bases]
+            elif self.topics(current) & topics:
+                return True
+            else:
+                onward = self._named(current)
+            pending += [found for found in onward if found not in seen]
+            seen.update(onward)
+        return False
 
     def reaches_on(self, cls: Piece | None, method: Piece, topics: Topic) -> bool:
         """The same for a method that runs on an instance of `cls`, whose overrides it may call."""
@@ -246,14 +319,27 @@ class Index:
         called = _union(methods[name] for name in methods.keys() & entry.methods)
         return called | _union(members[name] for name in members.keys() & entry.members)
 
+    def _named(self, piece: Piece) -> list[Piece]:
+        """The project's definitions and globals that it names."""
+        return self._remembered(
+            ("named", piece),
+            lambda: sorted(
+                {found for _, found in self._targets(piece) if isinstance(found, Piece)}, key=in_order
+            ),
+        )
+
     def _onward(self, piece: Piece) -> list[Piece]:
         """The pieces that may run if this one does."""
+        return self._remembered(("onward", piece), lambda: self._find_onward(piece))
+
+    def _find_onward(self, piece: Piece) -> list[Piece]:
         onward: list[Piece] = []
-        for chain, target in self._targets(piece):
-            if isinstance(target, Piece) and target.kind == "class":
-                called = (*_CONSTRUCTORS, chain.rpartition(".")[2])
-                onward += [method for name in called for method in self.method(target, name)]
-            elif isinstance(target, Piece):
+        called = self.entry(piece).methods.union(_CONSTRUCTORS)
+        for target in self._named(piece):
+            if target.kind == "class":
+                classes = (base for base in self.ancestry(target) if isinstance(base, Piece))
+                onward += [member for base in classes for member in base.members if member.name in called]
+            else:
                 onward.append(target)
         if piece.parent is not None:
             own_calls = self.entry(piece).own_calls
@@ -274,7 +360,7 @@ class Index:
         for current in pending:
             if self.topics(current) & topics:
                 return True
-            onward = self._remembered(("onward", current), partial(self._onward, current))
+            onward = self._onward(current)
             pending += [found for found in onward if found not in seen]
             seen.update(onward)
         return False

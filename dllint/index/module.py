@@ -106,6 +106,16 @@ class Module:
     def runs_on_import(self, piece: Piece) -> bool:
         return not _NOT_RUN_ON_IMPORT.match(self.document.masked, piece.head)
 
+    def is_run_by_import(self, piece: Piece) -> bool:
+        """Whether it is a statement of the top level, outside any main guard."""
+        return piece.kind == "statement" and piece.parent is None and self.runs_on_import(piece)
+
+    @cached_property
+    def imports_at_once(self) -> list[Binding]:
+        """Those that importing it runs."""
+        statements = filter(self.is_run_by_import, self.body.pieces)
+        return [binding for piece in statements for binding in imports_in(piece.masked)]
+
     @cached_property
     def renamings(self) -> dict[str, str]:
         """Each global that a line such as `Loader = data.DataLoader` makes, with that dotted name."""

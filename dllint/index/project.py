@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -143,13 +143,38 @@ class Project:
             found.append(self.imports.resolve(path, binding.module) if binding.loads else None)
         return [source for source in dict.fromkeys(found) if source is not None and source in self.files]
 
+    def imported_at_once(self, path: str) -> list[str]:
+        """The files that importing this one imports: not those in functions or under a main guard."""
+        return self.remembered(("at once", path), lambda: list(self._imported_at_once(path)))
+
+    def _imported_at_once(self, path: str) -> Iterator[str]:
+        module = self.module(path)
+        if module is None:
+            return
+        folder = os.path.dirname(path.removesuffix(os.sep + "__init__.py"))
+        if self.module(package := os.path.join(folder, "__init__.py")):
+            yield package
+        for binding in module.imports_at_once:
+            source = self.imports.resolve(path, binding.loads or binding.module, binding.level)
+            inner = source and binding.member and self.imports.submodule(source, binding.member)
+            yield from filter(None, (source, inner))
+
+    def importing_at_once(self, path: str) -> list[str]:
+        """The file, and all whose import runs it."""
+        return closure(
+            [path], lambda inner: (p for p in self._may_import(inner) if inner in self.imported_at_once(p))
+        )
+
     def importers_of(self, path: str) -> list[str]:
         """The files whose imports name it."""
         # Importing `package.name` runs the package too, but takes nothing from it.
+        return [other for other in self._may_import(path) if path in self.imported_by(other)]
+
+    def _may_import(self, path: str) -> list[str]:
         package = path.removesuffix("__init__.py")
         name = os.path.basename(os.path.normpath(package)).removesuffix(".py")
         inside = [other for other in self.paths() if other.startswith(package)] if package != path else []
-        return [other for other in (*self.search(name), *inside) if path in self.imported_by(other)]
+        return [*self.search(name), *inside]
 
     def is_standalone(self, module: Module) -> bool:
         """A program that no file imports."""

@@ -94,7 +94,7 @@ class File:
     def held(self, words: Collection[str]) -> set[str]:
         """Those of the words that it holds."""
         if len(words) > FEW_WORDS:
-            return set(self.words.split(" ")).intersection(words) if isinstance(self.words, str) else set()
+            return set(words).intersection(self.words.split()) if isinstance(self.words, str) else set()
         likely = filter(self._may_hold, words)
         return {word for word in likely if isinstance(self.words, str) and f" {word} " in self.words}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dllint.analysis.roots import Run
+from dllint.analysis.roots import Pass, Run
 from dllint.analysis.triggers import Need
 from dllint.finding import Role, Severity
 from dllint.flow.guards import Guard
@@ -71,6 +71,8 @@ class Rule:
     needs: Need = Need.NOTHING
     check: Callable[[Run], Iterable[Draft]] = lambda run: ()
     opt_in: bool = False
+    # What draws its facts at the end of a run. Each runs once, and only if a rule that names it is selected.
+    passes: Sequence[Pass] = ()
     # For what only the whole project shows: plain data from each root, and the drafts from all of it.
     collect: Callable[[Run], Iterable[Collected]] = lambda run: ()
     combine: Callable[[list[Any]], Iterable[Draft]] = lambda collected: ()

@@ -40,9 +40,7 @@ def worker_severity(loader: Loader, guard: Guard) -> Severity:
 def unless_private(run: Run) -> list[list[str]]:
     """Anyone may give a public function workers; a private one has only its visible callers."""
     piece = run.root.piece
-    names = [] if piece is None else piece.qualified_name.split(".")
-    is_private = any(name.startswith("_") and not name.endswith("__") for name in names)
-    return witnesses.unless_called(run, is_private)
+    return witnesses.unless_called(run, piece is not None and piece.is_private)
 
 
 def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> list[list[str]]:

@@ -18,6 +18,7 @@ WORD = re.compile(r"[^\W\d]\w*")
 _DEFINITION = re.compile(r"(?:async[ \t\\\n]+)?(def|class)[ \t\\\n]+([^\s(:\[\\]+)")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _FIRST_LINE = re.compile(r"^([ \t\f]*)[^\s\\]", re.MULTILINE)
+_MARGIN = re.compile(r"[ \t\f]*")
 _HEADER_TOKEN = re.compile(r"[(\[{]|[)\]}]|:")
 # A class inside more classes than this is not cut up, and parses whole.
 _MAX_CLASS_DEPTH = 8
@@ -54,6 +55,13 @@ class Piece:
     def qualified_name(self) -> str:
         return f"{self.parent.qualified_name}.{self.name}" if self.parent else self.name
 
+    @property
+    def is_private(self) -> bool:
+        """By its own name, or that of its class."""
+        return any(
+            name.startswith("_") and not name.endswith("__") for name in self.qualified_name.split(".")
+        )
+
     @cached_property
     def key(self) -> str:
         return piece_key(self.document.path, self.address)
@@ -86,6 +94,12 @@ class Piece:
         if body == 0 or masked[self.colon : body].strip():
             return []
         return _addressed(_cut(self.document, body, self.end, self), f"{self.address}.")
+
+    @property
+    def is_indented(self) -> bool:
+        """Python counts indentation from a line's last form feed."""
+        margin = _MARGIN.match(self.document.code, self.start)
+        return self.parent is not None or bool(margin and margin[0].rpartition("\f")[2])
 
     @property
     def is_unclosed(self) -> bool:

@@ -50,18 +50,13 @@ def locate(piece: Piece, index: int) -> Location:
     """Where the piece's node of this index is."""
     text = _parsable_text(piece)
     line, column, end_line, end_column = _spans(_Keyed(text, piece))[index]
-    first = 1 + _is_indented(piece)
+    first = 1 + piece.is_indented
     if "\f" in (source := piece.source):
         lines = source.split("\n")
         column += _page_break("".join(lines[line - first : line - first + 1]), 0)
         end_column += _page_break("".join(lines[end_line - first : end_line - first + 1]), 0)
     shift = piece.line - first
     return piece.document.locate(line + shift, column + 1, end_line + shift, end_column + 1)
-
-
-def _is_indented(piece: Piece) -> bool:
-    code = piece.document.code
-    return piece.parent is not None or code[piece.start + _page_break(code, piece.start)] in " \t"
 
 
 def _page_break(text: str, line_start: int) -> int:
@@ -89,7 +84,7 @@ def _parsable_text(piece: Piece) -> str:
         text = _OLD_PRINT.sub(r"\1;", text)
     if "\\\n" in text:
         text = _LONE_BACKSLASH.sub("", text)
-    return _INDENT_HEADER + text if _is_indented(piece) else text
+    return _INDENT_HEADER + text if piece.is_indented else text
 
 
 def _parse(text: str, piece: Piece) -> libcst.Module:
@@ -102,7 +97,7 @@ def _parse(text: str, piece: Piece) -> libcst.Module:
             raise Unreadable("LibCST cannot parse it, though Python can") from None
         place = re.search(r"error at (\d+):", error.message)
         line = int(place[1]) if place else error.raw_line
-        raise Unreadable("it has a syntax error", line - _is_indented(piece)) from None
+        raise Unreadable("it has a syntax error", line - piece.is_indented) from None
     except Exception as error:
         raise Unreadable(f"LibCST cannot parse it ({type(error).__name__})") from None
 
@@ -116,7 +111,7 @@ def _lowered(piece: Piece) -> list[Node]:
         statements = Lowering(piece).block(_parse(_parsable_text(piece), piece).body)
     except RecursionError:
         raise Unreadable("it is nested more deeply than the limit") from None
-    if _is_indented(piece) and isinstance(statements[0], If):
+    if piece.is_indented and isinstance(statements[0], If):
         return statements[0].body + statements[1:]
     return statements
 

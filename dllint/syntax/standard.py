@@ -11,6 +11,12 @@ from dllint.syntax.outline import Piece, outline
 
 # `x.cuda(async=True)` and `print x`, which can be made to parse with every column in place.
 _OLD_SYNTAX = re.compile(r"\basync(?=[ \t]*=)|\bprint (?=[ \t]*[\w\"])")
+# Type parameters, and the prefix of a t-string, a lazy import or a type alias.
+_NEW_SYNTAX = re.compile(
+    r"""(\b(?:def|class)\s+\w+)\s*\[(?:[^\[\]]|\[[^\[\]]*\])*\]
+    | \b(?:[tT][rR]?|[rR][tT])(?=") | \blazy\s+(?=import|from) | \btype[ \t]+(?=\w+\s*[=\[])""",
+    re.VERBOSE,
+)
 # Python parses such a number, but `ast.dump` and `ast.unparse` cannot print it.
 _UNPRINTABLE = re.compile(r"0[xXoObB][\da-fA-F_]{3500}")
 # Under its usual recursion limit, which is raised here, Python refuses a deeper tree.
@@ -54,6 +60,19 @@ def _modernised(document: Document) -> str:
     return "".join(characters)
 
 
+def statements_in_piece(piece: Piece) -> list[ast.stmt] | None:
+    """For the index. Where this Python refuses the piece, its strings are blank and its syntax is today's."""
+    source = piece.source
+    tree = _parse_piece(source, piece)
+    if tree is None:
+        masked = piece.document.masked[piece.start : piece.colon] + " pass" if piece.members else piece.masked
+        masked = _OLD_SYNTAX.sub(lambda old: "async_" if old[0] == "async" else "print,", masked)
+        tree = _parse_piece(_NEW_SYNTAX.sub(r"\1", masked), piece)
+    if tree is not None and piece.is_indented and isinstance(header := tree.body[0], ast.If):
+        return header.body + tree.body[1:]
+    return None if tree is None else tree.body
+
+
 def is_valid(piece: Piece) -> bool:
     """Whether the Python that runs dllint accepts it, alone or in its file."""
     tree = _parse_piece(piece.source, piece) or try_parse(piece.document.code)
@@ -69,7 +88,7 @@ def _depth_of(tree: ast.AST) -> int:
 
 
 def _parse_piece(text: str, piece: Piece) -> ast.Module | None:
-    return try_parse("if 1:\n" + text if piece.parent else text)
+    return try_parse("if 1:\n" + text if piece.is_indented else text)
 
 
 def _broken(code: str, piece: Piece) -> list[Piece]:

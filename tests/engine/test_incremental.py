@@ -125,7 +125,7 @@ def test_a_named_script_runs_only_the_roots_that_can_reach_it(root, roots_run):
     write(root, {"lib/__init__.py": "", "lib/making.py": LAMBDA + finder, "run.py": script})
     write(root, {"apart.py": LAMBDA.replace("build", "apart")})
     assert lint("run.py") == []
-    assert roots_run() == ["main", "run.py"]
+    assert roots_run() == ["run.py"]
 
 
 @pytest.mark.parametrize(
@@ -142,3 +142,16 @@ def test_library_code_does_not_look_up_a_standalone_program(root, more, is_follo
     user = IMPORTS + "import importlib\ndef main():\n" + loop("importlib.import_module('rows').Rows()")
     write(root, {"lib/__init__.py": "", "lib/user.py": user, "rows.py": rows, **more})
     assert brief(lint()) == brief(lint("rows.py")) == [("rows.py", "LDR103")] * is_followed
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "is_found"),
+    [("'far.making'", "", True), ("SETTINGS['module']", "module: far.making", True), ("'near'", "", False)],
+)
+def test_a_lookup_reaches_a_named_file_only_if_something_spells_it(root, roots_run, name, settings, is_found):
+    head = "import importlib, yaml\nSETTINGS = yaml.safe_load(open('run.yaml'))\n"
+    script = f"{head}def main():\n    importlib.import_module({name}).make(lambda rows: rows)\n{GUARD}"
+    making = IMPORTS + "def make(join):\n    return DataLoader([1], num_workers=2, collate_fn=join)\n"
+    write(root, {"far/__init__.py": "", "far/making.py": making, "jobs/run.py": script, "run.yaml": settings})
+    assert brief(lint("far/making.py")) == [("jobs/run.py", "LDR101")] * is_found
+    assert ("run.py" in roots_run()) == is_found

@@ -82,13 +82,6 @@ def kinds(count):
     return [f"_target_: kinds.Kind{number}\n" for number in range(count)]
 
 
-def with_callers(count, loader="data"):
-    callers = repeated("def job#():\n    return make(Rows())\n", count - 1, "")
-    return {
-        "train.py": MAKE.replace("(data,", f"({loader},") + callers + "def last():\n    return make(Log())\n"
-    }
-
-
 def chain(length, name):
     return "".join(f"def {name}{n + 1}(data):\n    return {name}{n}(data)\n" for n in range(length))
 
@@ -133,11 +126,14 @@ def parts_in_a_config(last):
     return hydra_project([f"_target_: torch.utils.data.ConcatDataset\ndatasets:\n{listed}"])
 
 
-def busy(calls):
-    return repeated("work(); work(); work(); work(); work()", calls // 5, "\n    ")
+def busy(steps):
+    return repeated("count = #", steps, "\n    ")
 
 
-WORK = "def work():\n    " + repeated("count = #", 60, "\n    ") + "\n    return DataLoader(Rows())\n"
+OUTER = (
+    "class Box:\n    pass\ndef inner():\n    return {1}\ndef outer():\n    {0}\n    return [inner(), Box()]\n"
+)
+DEAR = "def dear():\n    {0}\n    return Rows()\n"
 FILL = "def fill(held, n):\n    return fill(held, n - 1) if n else held.append(lambda: 1)\n"
 IGNORING = {".gitignore": "data/\n_version.py\nwandb/\n"}
 
@@ -273,7 +269,9 @@ LIMITS = {
     "items of a map": (
         "limit of 10",
         loading(
-            "Rows(list(map(same, held)))", "same = lambda x: x", f"held = [{repeated('#', 14)}, open('a')]"
+            "Rows(list(map(same, held)))",
+            "same = lambda x: x",
+            f"held = [{repeated('Rows()', 14)}, open('a')]",
         ),
         loading("Rows(list(map(same, held)))", "same = lambda x: x", f"held = [{repeated('#', 15)}]"),
     ),
@@ -301,26 +299,9 @@ LIMITS = {
     ),
     "definitions that an option may name": ("limit of 6", lookup(7), lookup(6)),
     "registrants": ("limit of 8", registry(9), registry(8)),
-    "callers": ("limit of 8", with_callers(9), with_callers(9, loader="Rows()")),
-    "levels of callers": (
-        "limit of 3 calls",
-        {
-            "train.py": MAKE
-            + "def up0(data):\n    return make(data)\n"
-            + chain(2, "up")
-            + "def far():\n    return up2(Log())\n"
-            + program("up2(Rows())", head="")
-        },
-        {
-            "train.py": MAKE
-            + "def up0(data):\n    return make(data)\n"
-            + chain(2, "up")
-            + program("up2(Rows())", head="")
-        },
-    ),
     "nested calls": (
         "nested too deeply",
-        loading("Rows(on20(Rows()))", head=HEAD + "def on0(data):\n    return Log()\n" + chain(20, "on")),
+        loading("Rows(on60(Rows()))", head=HEAD + "def on0(data):\n    return Log()\n" + chain(60, "on")),
         loading("Rows(on5(Rows()))", head=HEAD + "def on0(data):\n    return data\n" + chain(5, "on")),
     ),
     "nested globals": ("limit of 30 levels", deep_globals(40), deep_globals(20)),
@@ -341,8 +322,18 @@ LIMITS = {
     ),
     "steps for calls": (
         "steps for it are used up",
-        {"train.py": program("make(Rows())", busy(1000), "make(Log())", head=MAKE + WORK)},
-        {"train.py": program("make(Rows())", busy(10), head=MAKE + WORK)},
+        {"train.py": program("make(Rows())", busy(16_500), "make(Log())", head=MAKE)},
+        {"train.py": program("make(Rows())", busy(10), head=MAKE)},
+    ),
+    "steps of one call": (
+        "past its limit of steps",
+        loading("Rows(outer())", head=HEAD + OUTER.format(busy(600), "open('a')")),
+        loading("Rows(outer())", head=HEAD + OUTER.format(busy(10), "1")),
+    ),
+    "repeats of a dear function": (
+        "limit of 200 steps",
+        loading("Rows([dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(150))),
+        loading("Rows([dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(10))),
     ),
     "steps of a root": (
         "ran out of steps",

@@ -14,7 +14,7 @@ ROWS = frozenset(itertools.product([False, True], repeat=ATOMS))
 class Formulas:
     def __init__(self, seed):
         self.chance = random.Random(seed)
-        budget = Budget(10**7)
+        budget = Budget(0, 10**7)
         self.atoms = [Atom(budget, self.chance.choice([True, False, None]), None) for _ in range(ATOMS)]
         self.made = [(ALWAYS, ROWS), (NEVER, frozenset())]
         for index, atom in enumerate(self.atoms):
@@ -77,7 +77,7 @@ def test_which_atoms_matter_and_forgetting_one(formulas):
 
 
 def test_a_guard_that_explodes_runs_out_of_steps():
-    budget = Budget(2000)
+    budget = Budget(0, 2000)
     questions = [Atom(budget, None, None).choose(ALWAYS, NEVER) for _ in range(60)]
     with pytest.raises(OutOfSteps):
         any_of(a & b for a, b in zip(questions[:30], questions[30:], strict=True))

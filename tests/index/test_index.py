@@ -1,4 +1,4 @@
-"""What the index knows without parsing, and the roots that follow from it."""
+"""What the index knows of a piece, and the roots that follow from it."""
 
 import pytest
 
@@ -34,6 +34,10 @@ def first_piece(index, folder, name):
         ("from compat import Batches", "Batches(x)", True),
         ("from compat import *", "Batches(x)", True),
         ("import compat", "compat.Batches(x)", True),
+        ("from torch.utils.data import DataLoader", "isinstance(DataLoader(x), list)", True),
+        ("from torch.utils.data import DataLoader", "(DataLoader)(x)", True),
+        ("from torch.utils.data import DataLoader", "lambda DataLoader=None: 1", False),
+        ("from torch.utils.data import DataLoader", "x.DataLoader", False),
         ("from graphql import DataLoader", "DataLoader(x)", False),
         ("from torch.utils.data import DataLoader", "'DataLoader(x)'  # DataLoader(x)", False),
         ("from torch.utils.data import DataLoader", "isinstance(x, DataLoader)", False),
@@ -45,6 +49,52 @@ def test_a_name_is_resolved_through_imports(tmp_path, head, call, is_a_loader):
         tmp_path, {"compat.py": compat, "main.py": f"{head}\ndef build(x):\n    return {call}\n"}
     )
     assert index.is_about(first_piece(index, tmp_path, "build"), Topic.LOADER) == is_a_loader
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "def build[T: (int, str)](x: T) -> list[T]:\n    return DataLoader(x)",
+        'def build(x):\n    print(f"{x["a"]}", t"{x}")\n    return DataLoader(x)',
+        "def build(x):\n    print 'building'\n    return DataLoader(x.cuda(async=True))",
+        "def build(x):\n    return DataLoader(x) +* 1",
+    ],
+    ids=["type parameters", "new strings", "old syntax", "a syntax error"],
+)
+def test_syntax_of_any_version_is_indexed(tmp_path, definition):
+    index, _ = prepared(tmp_path, {"main.py": f"from torch.utils.data import DataLoader\n{definition}\n"})
+    assert index.is_about(first_piece(index, tmp_path, "build"), Topic.LOADER)
+
+
+@pytest.mark.parametrize(
+    ("body", "gives", "keeps"),
+    [
+        ("return open(x)", True, False),
+        ("held = open(x)\n    both = [held, 1]\n    return both", True, False),
+        ("return opened(x)", True, False),
+        ("return lambda: x", True, False),
+        ("def inner(): pass\n    return inner", True, False),
+        ("with open(x) as file:\n        return file.read()", False, False),
+        ("log = open(x)\n    return 1", False, False),
+        ("x.file = opened(x)", False, True),
+        ("x.files.append(open('a'))", False, True),
+        ("global FILE\n    FILE = open(x)", False, True),
+        ("files = []\n    files.append(open(x))", False, False),
+    ],
+)
+def test_where_a_handle_flows(tmp_path, body, gives, keeps):
+    index, _ = prepared(
+        tmp_path, {"main.py": f"def opened(x):\n    return open(x)\ndef run(x):\n    {body}\n"}
+    )
+    run = first_piece(index, tmp_path, "run")
+    assert (index.gives(run, Topic.UNPICKLABLE), index.keeps(None, run, Topic.UNPICKLABLE)) == (gives, keeps)
+
+
+def test_a_call_in_an_f_string_is_reached(tmp_path):
+    index, _ = prepared(
+        tmp_path, {"main.py": "def score(x):\n    x.eval()\ndef show(x):\n    f'{score(x):.2f}'\n"}
+    )
+    assert index.reaches(first_piece(index, tmp_path, "show"), Topic.EVAL)
 
 
 def test_reach_crosses_files_and_cycles(tmp_path):
@@ -67,6 +117,11 @@ def test_reach_crosses_files_and_cycles(tmp_path):
         ("self.a = self.b = 1", ["a", "b"]),
         ("self.a: int = 1", ["a"]),
         ("if x: self.a += 1", ["a"]),
+        ("for self.a in x: pass", ["a"]),
+        ("with x as self.a: pass", ["a"]),
+        ("del self.a", ["a"]),
+        ("self.a, self.b = f(x), g(y)", ["a", "b"]),
+        ("self.a: int", []),
         ("x = self.a\n        y = 1", []),
         ("f(self.a, b=1)", []),
         ("x[self.a] = self.b == 1", []),

@@ -1,6 +1,5 @@
 """What dllint believes of a program, to be held against what the real libraries do with it."""
 
-import sys
 from dataclasses import dataclass
 
 from dllint.analysis.knowledge import knowledge_for
@@ -39,9 +38,10 @@ def believe(source):
             printed.extend(map(m.narrow, arguments.positional))
 
     survey = survey_of({_PATH: part_of(index, module)})
-    setting = Setting(index, knowledge, set(module.pieces), survey, settings.start_method, watch)
+    passes = [*dict.fromkeys(conclude for rule in RULES.values() for conclude in rule.passes)]
+    setting = Setting(index, knowledge, set(module.pieces), survey, settings.start_method, watch, passes)
     run = run_root(Root("script", module, None), setting)
     assert not run.ran_out and not run.unreadable
-    run.budget.left = sys.maxsize
+    run.budget.lift()
     drafts = [(code, draft) for code, rule in RULES.items() for draft in rule.check(run)]
     return Belief(machines[0] if machines else None, printed, drafts)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import dllint
-from dllint.index.entries import Entry
+from dllint.index.entries import entry_of
 from dllint.index.module import Module
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
@@ -130,7 +130,7 @@ def test_fields_that_reuse_quotes_or_span_lines(string):
 
 def test_base_names_leave_out_subscripts_and_keywords():
     (piece,) = pieces_of("class A[T: (X, Y)](data.Dataset[tuple[B, C]], Mixin, metaclass=M): pass\n")
-    assert Entry(piece).bases == ["data.Dataset", "Mixin"]
+    assert entry_of(piece).bases == ["data.Dataset", "Mixin"]
 
 
 def test_lines_can_be_asked_for_in_any_order():

@@ -18,8 +18,6 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import handles
 from dllint.syntax.tree import Node
 
-PLATFORM_NAMES = ("sys.platform", "os.name", "os.uname", "platform.system", "platform.uname")
-
 # Each is for Windows, macOS and Linux.
 _SYS_PLATFORM = ("win32", "darwin", "linux")
 _OS_NAME = ("nt", "posix", "posix")

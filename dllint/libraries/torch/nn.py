@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 
-from dllint.domains import access, devices, hints, model_calls, models, pipelines, ranks
+from dllint.domains import access, devices, hints, model_calls, models, pipelines, ranks, sharing
 from dllint.domains.arrays import NOWHERE, Array, Traits, new_array
 from dllint.domains.facts import Mistake
 from dllint.domains.loaders import LOADER
 from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, NO_GRAD_DEPTH, PARENTS, SCATTERS
 from dllint.domains.survey import project_uses
 from dllint.flow import attributes, calls, construction, containers, iteration
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
@@ -23,6 +24,7 @@ from dllint.flow.values import (
     Elements,
     Items,
     Object,
+    Option,
     Symbol,
     Table,
     Value,
@@ -31,7 +33,7 @@ from dllint.flow.values import (
     usual,
 )
 from dllint.index.vocabulary import Topic
-from dllint.syntax.tree import Node
+from dllint.syntax.tree import AugmentedAssign, Node
 
 TAKES_FLOATS = Slot[bool]()
 _CASTS_MODELS = Slot[bool]()
@@ -90,6 +92,23 @@ class Module(models.Model):
 
     def outdate(self, m: Machine, target: Object) -> None:
         models.forget(m, target)
+
+    def family(self, target: Object) -> Hashable | None:
+        """A transform, or what has a framework's hooks, is more than a network."""
+        is_plain = type(self) in (Module, _Container) or isinstance(self, Network)
+        return Module if is_plain and not _holds_steps(target) else None
+
+    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+        return sharing.model_for(m, members, _ANY_MODULE)
+
+
+_ANY_MODULE = Module()
+
+
+def _holds_steps(container: Object) -> bool:
+    parts = container.attributes.get("_modules")
+    held = (part for _, part in (parts.items if isinstance(parts, Items) else ()))
+    return any(getattr(getattr(part, "behaviour", None), "is_step", False) for part in held)
 
 
 def _may_cast(m: Machine, arguments: Arguments) -> bool:
@@ -162,6 +181,17 @@ class _Container(Module):
             )
             return target
         return super().method(m, target, name, arguments)
+
+    def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+        """`layers += [layer]` registers it."""
+        if (
+            operator != "+"
+            or not isinstance(node, AugmentedAssign)
+            or not isinstance(left, Object)
+            or left.behaviour is not self
+        ):
+            return None
+        return self.method(m, left, "extend", Arguments(node, [right]))
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         found = containers.get_item(m, self._parts(m, target), key, node)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 
 from dllint.domains import (
     arithmetic,
@@ -16,11 +16,13 @@ from dllint.domains import (
     operations,
     pictures,
     shapes,
+    sharing,
 )
 from dllint.domains.arrays import ARRAYS, NOWHERE, PLACE, Array, Place, Traits, changed, new_array
 from dllint.domains.facts import Mistake
 from dllint.domains.loaders import LOADER
 from dllint.flow import attributes, calls, containers, iteration
+from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
@@ -31,6 +33,7 @@ from dllint.flow.values import (
     Const,
     Elements,
     Object,
+    Option,
     Symbol,
     Value,
     constant,
@@ -67,6 +70,21 @@ class _Arrays(Behaviour):
 
     def truth(self, m: Machine, target: Object) -> Guard | None:
         return m.question(target, "truth")
+
+    def class_name(self, target: Object) -> str | None:
+        """A picture that is read from a file is of a subclass."""
+        assert isinstance(target, Array)
+        names = {"numpy": "numpy.ndarray", "tensor": "torch.Tensor"}
+        return names.get(target.traits.kind or "") if target.traits.is_plain else None
+
+    def family(self, target: Object) -> Hashable | None:
+        assert isinstance(target, Array)
+        traits = target.traits
+        picture = traits.picture and replace(traits.picture, size=None)
+        return (Array, traits.kind, picture, traits.batch_of) if target.subject is None else None
+
+    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+        return sharing.array_for(m, members)
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         assert isinstance(target, Array)

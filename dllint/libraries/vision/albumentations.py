@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dllint.domains import chance, pictures
 from dllint.domains.arrays import Traits
 from dllint.domains.chance import NO_LITERAL, always, limits, ranges
@@ -23,6 +21,7 @@ from dllint.domains.pipelines import (
     resizing,
     unchanged,
 )
+from dllint.flow.copying import replace
 from dllint.flow.knowledge import Knowledge, each
 
 _NO_ARRAYS = ("pil", "tensor")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from dllint.domains import access, chance, pictures, pipelines
 from dllint.domains.arrays import Picture, Traits, new_array
 from dllint.domains.chance import always, either, limits, ranges, strengths
@@ -23,6 +21,7 @@ from dllint.domains.pipelines import (
     unchanged,
 )
 from dllint.flow import construction
+from dllint.flow.copying import replace
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, Arguments, External, Object, Value, constant

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import importing
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.chance import IS_UNSEEDED
@@ -73,5 +74,6 @@ RULE = Rule(
     "Workers draw from copies of one random generator",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(importing.note_reimported,),
     check=_check,
 )

@@ -57,7 +57,7 @@ RULE = Rule(
     "accelerator-tensor-to-numpy",
     "A tensor on an accelerator goes to NumPy or scikit-learn",
     _EXPLANATION,
-    needs=Need.LOADERS | Need.MODEL_CALLS | Need.CONVERSIONS,
+    needs=Need.LOADERS | Need.MODEL_CALLS,
     check=_check,
     opt_in=True,
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from dllint.analysis import modes
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains import hints
@@ -101,6 +102,7 @@ RULE = Rule(
     "A model with dropout or batch norm is evaluated in training mode",
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
+    passes=(modes.note_calls_in_training_mode,),
     check=_check,
     collect=_collect,
     combine=_combine,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import lasting_modes
 from dllint.analysis.lasting_modes import TrainingInEvaluationMode
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
@@ -60,6 +61,7 @@ RULE = Rule(
     "training-in-eval-mode",
     "After validation, a model goes on training in evaluation mode",
     _EXPLANATION,
-    needs=Need.LOADERS | Need.MODEL_CALLS | Need.MODES,
+    needs=Need.LOADERS | Need.MODEL_CALLS,
+    passes=(lasting_modes.note,),
     check=_check,
 )

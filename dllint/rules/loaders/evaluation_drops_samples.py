@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import evaluation_data
 from dllint.analysis.evaluation_data import DroppedBatch
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
@@ -59,6 +60,7 @@ RULE = Rule(
     "A validation or test loader has `drop_last=True`",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(evaluation_data.note,),
     check=_check,
     opt_in=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import conclusions
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import SampledIteration
@@ -57,5 +58,6 @@ RULE = Rule(
     "A `DistributedSampler` is used over epochs without `set_epoch`",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(conclusions.note_sampled_iterations,),
     check=_check,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import distribution
 from dllint.analysis.distribution import SameBatches
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
@@ -59,6 +60,7 @@ RULE = Rule(
     "Every rank of a distributed model trains on the same batches",
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
+    passes=(distribution.note,),
     check=_check,
     opt_in=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import preparations
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import AugmentedEvaluation, SharedOverwrite
@@ -66,5 +67,6 @@ RULE = Rule(
     "A random augmentation reaches validation or test data",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
+    passes=(preparations.gather,),
     check=_check,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import preparations
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.scaling import Misscaled
@@ -66,6 +67,7 @@ RULE = Rule(
     "Pixels are scaled twice, or normalized with constants of the other scale",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
+    passes=(preparations.gather,),
     check=_check,
     opt_in=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import evaluation_data
 from dllint.analysis.evaluation_data import SharedData
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
@@ -63,6 +64,7 @@ RULE = Rule(
     "A validation or test loader is built on the training data",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS,
+    passes=(evaluation_data.note,),
     check=_check,
     opt_in=True,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dllint.analysis import preparations
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
@@ -78,6 +79,7 @@ RULE = Rule(
     "Training and evaluation give inputs of different channels, type or size",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
+    passes=(preparations.gather,),
     check=within_a_root(_compare),
     collect=collect,
     combine=across_roots(_compare),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from dllint.analysis import preparations
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
@@ -96,6 +97,7 @@ RULE = Rule(
     "Training and evaluation scale or normalize differently",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
+    passes=(preparations.gather,),
     check=within_a_root(_compare),
     collect=collect,
     combine=across_roots(_compare),

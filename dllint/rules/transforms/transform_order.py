@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import preparations
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
@@ -47,5 +48,6 @@ RULE = Rule(
     "A transform gets a type that it rejects",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES,
+    passes=(preparations.gather,),
     check=_check,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import preparations
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.pairing import Unpaired
@@ -61,6 +62,7 @@ RULE = Rule(
     "A random flip, crop or turn is drawn separately for an image and its mask",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES,
+    passes=(preparations.gather,),
     check=_check,
     opt_in=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import spawned_globals
 from dllint.analysis.roots import Run
 from dllint.analysis.spawned_globals import SpawnedGlobal
 from dllint.analysis.triggers import Need
@@ -77,6 +78,7 @@ RULE = Rule(
     "A worker reads a global that only the main program sets",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(spawned_globals.note,),
     check=_check,
     opt_in=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import importing
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import Shipment, WorkerRun
@@ -94,5 +95,6 @@ RULE = Rule(
     "Forked workers read through one file offset",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(importing.note_reimported,),
     check=_check,
 )

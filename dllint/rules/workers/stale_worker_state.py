@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import worker_copies
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.analysis.worker_copies import LateChange, LostChange
@@ -72,6 +73,7 @@ RULE = Rule(
     "A change to a dataset does not reach its workers, or does not come back",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(worker_copies.note,),
     check=_check,
     opt_in=True,
 )

@@ -1,0 +1,83 @@
+"""Which sinks a run has judged, so that their functions need no run of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from dllint.analysis.roots import Run, Setting
+from dllint.domains.facts import Loader, Shipment
+from dllint.flow.values import MISSING
+from dllint.index.index import Index
+from dllint.index.vocabulary import Topic
+from dllint.syntax.outline import Piece
+from dllint.syntax.parsing import statements_of
+from dllint.syntax.tree import Call, FunctionDef, Node, last_word, walk
+
+_SOURCES = Topic.TENSOR | Topic.UNPICKLABLE | Topic.DATASET | Topic.TRANSFORM
+
+
+def open_sinks(run: Run, setting: Setting, sinks: Topic) -> dict[str, list[int]]:
+    """By the key of each planned function that was called: the nodes in it that are still to be judged."""
+    if run.ran_out:
+        return {}
+    project = setting.index.project
+    idle = set(_calls_that_withhold_workers(run, setting.index))
+    found = {}
+    for piece in run.followed - run.guessed:
+        if piece in setting.relevant:
+            leading = project.remembered(("sinks", piece), partial(_leading_parts, setting, piece, sinks))
+            found[piece.key] = [call.index for call in leading if call not in run.evaluated or call in idle]
+    for use in run.of(Shipment):
+        for base in _bases_in(setting.index, use) if use.loader else ():
+            found[base.key] = []
+    return dict(sorted(found.items()))
+
+
+def _bases_in(index: Index, shipment: Shipment) -> set[Piece]:
+    """A loader has got a subclass of each, which says more than the base alone could."""
+    bases: set[Piece] = set()
+    for cls in shipment.classes:
+        if isinstance(cls, Piece) and cls not in bases:
+            bases.update(base for base in index.ancestry(cls)[1:] if isinstance(base, Piece))
+    return bases
+
+
+def _leading_parts(setting: Setting, function: Piece, sinks: Topic) -> list[Node]:
+    """The calls that are a sink or lead to one, and all that makes something which may be sent to one."""
+    index = setting.index
+    module, entry = index.project.module_of(function), index.entry(function)
+    words = {name for name in entry.methods if index.vocabulary.methods.get(name, Topic.NONE) & sinks}
+    for chain in entry.calls:
+        target = index.resolve(module, chain)
+        parts = [target, *target.members] if isinstance(target, Piece) else []
+        # A variable that is called may be a model.
+        is_variable = target is None and "." not in chain
+        if (
+            is_variable
+            or index.topic_of(target) & (sinks | _SOURCES)
+            or any(part in setting.relevant for part in parts)
+        ):
+            words.add(chain.rpartition(".")[2])
+    if function.parent is not None:
+        methods = (method for name in entry.own_calls for method in index.method(function.parent, name))
+        words.update(method.name for method in methods if method in setting.relevant)
+    inner = list(walk(statements_of(function)))[1:]
+    return [
+        part
+        for part in inner
+        if isinstance(part, FunctionDef) or (isinstance(part, Call) and last_word(part) in words)
+    ]
+
+
+def _calls_that_withhold_workers(run: Run, index: Index) -> Iterator[Node]:
+    """They pass a count of 0 down to a loader. Another caller of a public function may give more."""
+    for loader in run.of(Loader):
+        origin = loader.arguments.get("num_workers", MISSING).origin
+        if origin is None or loader.guard.meets(loader.workers.some):
+            continue
+        is_below = False
+        for call in (*loader.stack, loader.node):
+            is_below |= call.piece is origin.piece or origin.piece.kind == "statement"
+            if is_below and not call.piece.is_private and index.entry(call.piece).parameters:
+                yield call

@@ -1,0 +1,121 @@
+"""One value that stands for several of a family, and has what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+from dllint.flow.guards import ALWAYS
+from dllint.flow.limits import STANDS_FOR
+from dllint.flow.values import (
+    IS_OPEN,
+    ITEMS,
+    Choice,
+    Const,
+    Items,
+    Object,
+    Option,
+    Symbol,
+    Value,
+    is_none,
+)
+
+if TYPE_CHECKING:
+    from dllint.flow.machine import Machine
+
+_PLAIN, _LISTS = "plain values", "lists of those"
+# Sequences that are nested more deeply than this are left as they are.
+_MAX_NESTING = 2
+
+
+def families(values: Sequence[Value], *, with_objects: bool) -> list[list[int]]:
+    """Their positions, by family. Objects that are tracked have one only `with_objects`."""
+    found: dict[Hashable, list[int]] = {}
+    kinds = [_family_of(value, with_objects) for value in values]
+    # Beside anything that is tracked, `None` says that the thing is absent.
+    is_all_plain = all(kind == _PLAIN for kind in kinds)
+    for position, (kind, value) in enumerate(zip(kinds, values, strict=True)):
+        is_alone = kind is None or (is_none(value) and not is_all_plain)
+        found.setdefault(position if is_alone else kind, []).append(position)
+    return list(found.values())
+
+
+def _family_of(value: Value, with_objects: bool) -> Hashable | None:
+    if _is_plain(value, 0):
+        return _LISTS if isinstance(value, Items) and value.kind == "list" else _PLAIN
+    if isinstance(value, Object) and (with_objects or value.behaviour.compares_by_element):
+        return value.behaviour.family(value)
+    return None
+
+
+def _is_plain(value: Value, depth: int) -> bool:
+    """Nothing is known of it that a rule could use, or it is a number, a text, a path or a row of those."""
+    if type(value) is Const:
+        return True
+    if type(value) is Symbol:
+        return _is_mere_unknown(value)
+    if type(value) is Choice:
+        return all(_is_plain(option, depth) for _, option in value.options)
+    if type(value) is not Items or value.kind not in ("tuple", "list") or depth >= _MAX_NESTING:
+        return False
+    if value.cls or value.is_configured or value.attributes or value.memo:
+        return False
+    return all(_is_plain(item, depth + 1) for _, item in value.items)
+
+
+def _is_mere_unknown(symbol: Symbol) -> bool:
+    if symbol.default or symbol.attributes or symbol.state or symbol.is_configured or _is_told_of(symbol):
+        return False
+    if symbol.type_name and not symbol.type_name.startswith("pathlib"):
+        return False
+    # A member of something that is tracked may be its method.
+    owner = symbol.parent[0] if symbol.parent else None
+    return owner is None or (type(owner) is Symbol and not owner.state and not _is_told_of(owner))
+
+
+def _is_told_of(symbol: Symbol) -> bool:
+    return any(slot.is_telling and not slot.is_minor for slot in symbol.memo)
+
+
+def widened(m: Machine, members: Sequence[Option]) -> Value:
+    values = [value for _, value in members]
+    first = values[0]
+    m.widenings += 1
+    if not _is_plain(first, 0):
+        assert isinstance(first, Object)
+        return first.behaviour.widen(m, members)
+    if not (isinstance(first, Items) and first.kind == "list"):
+        return _unknown_for(m, values)
+    lists = [value for value in values if isinstance(value, Items)]
+    held = [item for found in lists for _, item in found.items]
+    shared = m.new(Items(), first.behaviour, first.origin)
+    shared.born, shared.gap = ALWAYS, next((found.gap for found in lists if found.gap), None)
+    shared.state[ITEMS] = ((ALWAYS, _unknown_for(m, held)),) if held else ()
+    shared.state[IS_OPEN] = True
+    return shared
+
+
+def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
+    parts = list(values)
+    for part in parts:
+        if isinstance(part, Items | Choice):
+            parts += (item for _, item in (part.items if isinstance(part, Items) else part.options))
+    unknowns = [part for part in parts if isinstance(part, Object)]
+    gaps = [unknown.gap for unknown in unknowns if unknown.gap]
+    labels = {value.label for value in values if isinstance(value, Symbol)}
+    shared = m.unknown(values[0].origin, labels.pop() if len(labels) == 1 else "")
+    shared.born = ALWAYS
+    shared.gap = next((gap for gap in gaps if gap.is_limit), gaps[0] if gaps else None)
+    shared.varies = any(isinstance(unknown, Symbol) and unknown.varies for unknown in unknowns)
+    stand_ins: list[Value] = [unknown for unknown in unknowns if unknown.gap and unknown.gap.is_limit]
+    if stand_ins:
+        shared.memo[STANDS_FOR] = stand_ins
+    if all(isinstance(value, Symbol) for value in values):
+        symbols = [value for value in values if isinstance(value, Symbol)]
+        shared.is_option = all(symbol.is_option for symbol in symbols)
+        shared.is_assumed = all(symbol.is_assumed for symbol in symbols)
+        if symbols[0].is_blank and len({symbol.likeness() for symbol in symbols}) == 1:
+            shared.parent = symbols[0].parent
+        if len({symbol.type_name for symbol in symbols}) == 1:
+            shared.type_name = symbols[0].type_name
+    return shared
