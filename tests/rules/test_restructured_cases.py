@@ -1,17 +1,22 @@
 """Every rule case gives the same findings when its code is written another way.
 
 In each turn a case gets one restructuring and a new layout, and over all turns each. DLLINT_TEST_SEED
-picks other aliases, names and definitions to move.
+picks other aliases, names and definitions to move. Each case is also buried (burying.py).
 """
 
 import ast
 import os
 import random
+import re
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
 import pytest
+from burying import UNRELATED, bury
 from layouts import laid_out_anew
+from markdown_cases import Case
 from restructurings import RESTRUCTURINGS
 from test_cases import CASES, analyse
 
@@ -21,28 +26,63 @@ SEED = os.environ.get("DLLINT_TEST_SEED", "0")
 # These are about comments and broken syntax, which a tree does not keep.
 PAGES = sorted(set(CASES) - {"LDR001", "LDR002"})
 
+_MOVING_FORWARD = "a `forward` that moves its input, in any file, excuses a model whose class is not in sight"
+_MOVING_COLLATE = "a collate function that moves, in any file, excuses the batches of a loader not in sight"
+_BOTH = f"{_MOVING_FORWARD}; and {_MOVING_COLLATE}"
+# The cases whose findings the unrelated file silences, through what analysis/survey.py concludes from it.
+VETOED = {
+    ("LDR401", "Neither the model's class nor the loader is visible"): _BOTH,
+    ("LDR401", "A dict batch with the wrong field moved"): _BOTH,
+    ("LDR401", "DDP without `device_ids` moves no input"): _MOVING_COLLATE,
+    ("LDR401", "The only caller does not take the faulty branch"): _MOVING_FORWARD,
+    ("shapes", "Exclusive branches move either the inputs or the targets"): _MOVING_COLLATE,
+    ("shapes", "One image or one text is given to a moved model"): _MOVING_FORWARD,
+}
+
+
+def trees_of(case):
+    """Of the files that mean the same when they are written out again."""
+    for name, text in case.files.items():
+        if name.endswith(".py") and "noqa" not in text and "dllint:" not in text:
+            try:
+                yield name, ast.parse(text)
+            except SyntaxError:  # A case in Python 2.
+                continue
+
 
 def restructured(case, restructure):
     files = dict(case.files)
-    for name, text in case.files.items():
-        if (
-            name.endswith(".py")
-            and "noqa" not in text
-            and "dllint:" not in text
-            and "elsewhere.py" not in files
-        ):
-            try:
-                tree = ast.parse(text)
-            except SyntaxError:  # A case in Python 2.
-                continue
-            before = ast.unparse(tree)
-            if "/" not in name or restructure.__name__ != "with_a_definition_moved":
-                chance = random.Random(f"{SEED} {case.title} {name}")
-                if added := restructure(tree, chance):
-                    files["elsewhere.py"] = added
-                if (after := ast.unparse(tree)) != before:
-                    files[name] = laid_out_anew(after + "\n", chance)
+    for name, tree in trees_of(case):
+        if "elsewhere.py" in files:
+            break
+        before = ast.unparse(tree)
+        if "/" not in name or restructure.__name__ != "with_a_definition_moved":
+            chance = random.Random(f"{SEED} {case.title} {name}")
+            if added := restructure(tree, chance):
+                files["elsewhere.py"] = added
+            if (after := ast.unparse(tree)) != before:
+                files[name] = laid_out_anew(after + "\n", chance)
     return replace(case, files=files)
+
+
+def buried(case):
+    files = dict(case.files)
+    for name, tree in trees_of(case):
+        bury(tree, name, case.files, random.Random(f"{SEED} {case.title} {name}"))
+        files[name] = ast.unparse(tree) + "\n"
+    return replace(case, files=files)
+
+
+def with_an_unrelated_file(case):
+    return replace(case, files={**case.files, "bystander.py": UNRELATED})
+
+
+def changes_in_findings(case, folder):
+    left = Counter((finding.code, finding.severity) for finding in analyse(case, folder).findings)
+    for wanted in sorted(case.expectations, key=lambda wanted: not wanted.severity):
+        severity = wanted.severity or ("error" if left[wanted.code, "error"] > 0 else "warning")
+        left[wanted.code, severity] -= 1
+    return [f"{count:+} {' '.join(kind)}" for kind, count in left.items() if count]
 
 
 def restructuring_of(case, turn):
@@ -59,16 +99,8 @@ def test_the_findings_stay_the_same(turn, page, tmp_path):
         changed = restructured(case, restructure)
         if changed.files == case.files:
             continue
-        found = analyse(changed, tmp_path / str(number)).findings
-        left = Counter((finding.code, finding.severity) for finding in found)
-        for wanted in sorted(case.expectations, key=lambda wanted: not wanted.severity):
-            severity = wanted.severity or ("error" if left[wanted.code, "error"] > 0 else "warning")
-            left[wanted.code, severity] -= 1
-        wrong += [
-            f"{case.title}, {restructure.__name__}: {count:+} {' '.join(kind)}"
-            for kind, count in left.items()
-            if count
-        ]
+        changes = changes_in_findings(changed, tmp_path / str(number))
+        wrong += [f"{case.title}, {restructure.__name__}: {change}" for change in changes]
     assert not wrong, "\n".join(wrong)
 
 
@@ -76,3 +108,45 @@ def test_the_findings_stay_the_same(turn, page, tmp_path):
 def test_a_restructuring_changes_many_cases(restructure):
     cases = [case for page in PAGES for case in CASES[page]][::10]
     assert sum(restructured(case, restructure).files != case.files for case in cases) > len(cases) / 3
+
+
+def every_burial():
+    for page in PAGES:
+        for case in CASES[page]:
+            name = f"{page}-{case.title}"
+            veto = VETOED.get((page, case.title))
+            marks = [pytest.mark.xfail(reason=veto, strict=True)] if veto else []
+            yield pytest.param(case, True, id=name, marks=marks)
+            if veto:
+                # An expected failure must not hide one that has another cause.
+                yield pytest.param(case, False, id=f"{name}, without the unrelated file")
+
+
+@pytest.mark.parametrize(("case", "has_unrelated_file"), list(every_burial()))
+def test_the_findings_stay_the_same_when_buried(case, has_unrelated_file, tmp_path):
+    changed = with_an_unrelated_file(buried(case)) if has_unrelated_file else buried(case)
+    assert changes_in_findings(changed, tmp_path) == []
+
+
+def test_a_buried_program_does_what_it_did(tmp_path):
+    """Its class still pickles, its function still sees the global, and an import still runs nothing."""
+    program = """
+import pickle, runpy
+
+class Box:
+    pass
+
+def shown():
+    return size
+
+if __name__ == "__main__":
+    size = 3
+    print("gives", type(pickle.loads(pickle.dumps(Box()))).__qualname__, shown())
+    runpy.run_path(__file__)
+"""
+    text = buried(Case("A program", files={"main.py": program})).files["main.py"]
+    (tmp_path / "main.py").write_text(text)
+    done = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True, check=True)
+    assert [line for line in done.stdout.splitlines() if "gives" in line] == ["gives Box 3"]
+    assert text.count("def wrapper_") == 5
+    assert len(re.findall(r"\b(?:el)?if (?:not )?switches", text)) == 20
