@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dllint.domains import datasets, devices
 from dllint.domains.arrays import PLACE, Array
 from dllint.domains.handles import Handle
 from dllint.domains.models import Model
+from dllint.domains.variants import VARIANT
 from dllint.flow import calls, definitions
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Choice, Function, Object, Symbol, Table
+from dllint.flow.values import Arguments, Class, Function, Object, Symbol, Table
 from dllint.index.project import Package
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning
@@ -17,10 +20,9 @@ from dllint.syntax.outline import Piece
 
 _USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
 _SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED
-# A program's functions may find its models and configs among its globals.
-_MATTERS_TO_PROGRAMS = _SETS_UP | _USES_MODELS | Topic.TRAINER | Topic.CONFIG | Topic.LOOKUP
 # Most library code can reach a move, so that alone makes no goal.
-_GOALS = (_USES_MODELS & ~Topic.MOVE) | Topic.DATASET | Topic.TRAINER
+_GOALS = (_USES_MODELS & ~Topic.MOVE) | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD
+_DATA = Topic.LOADER | Topic.PIPELINE | Topic.SPLIT
 # Making something that is tracked.
 _MAKES = (
     Topic.DATASET
@@ -65,8 +67,23 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
     if piece is None or piece in m.relevant or function.name in _PROTOCOL or m.process is not None:
         return True
     call = _Call(m, function, piece, arguments)
-    matters = _MATTERS_TO_PROGRAMS if m.runs_a_program else _SETS_UP
-    return call.gets_something_tracked() or call.may_give_something_tracked() or call.reaches(matters)
+    return (
+        call.gets_something_tracked() or call.may_give_something_tracked() or call.reaches(_what_matters(m))
+    )
+
+
+def _what_matters(m: Machine) -> Topic:
+    """A program's functions may find its configs and models among its globals."""
+    if not m.runs_a_program:
+        return _SETS_UP
+    for_data = _SETS_UP | Topic.LOADER | Topic.TRAINER | Topic.CONFIG | Topic.LOOKUP
+    return for_data | _USES_MODELS | Topic.INPUT if _follows_models(m) else for_data
+
+
+def _follows_models(m: Machine) -> bool:
+    """In a program, but not once more for each guessed config: those are chosen for their data."""
+    variant = m.world.memo.get(VARIANT)
+    return m.runs_a_program and (variant is None or variant.is_named)
 
 
 class _Call:
@@ -80,26 +97,50 @@ class _Call:
         return self._m.index.reaches_on(self._class, self._piece, topics)
 
     def gets_something_tracked(self) -> bool:
-        """As an argument, or in an attribute that the method names."""
+        """As an argument, or in a global or an attribute that it names."""
         m, owner = self._m, self._owner
         given = [found for found in calls.reachable_nearby(m, self._arguments.values()) if found is not owner]
         if any(map(self._is_tracked, given)):
             return True
+        if _follows_models(m) and any(isinstance(found.behaviour, Model) for found in self._globals()):
+            return True
         if owner is None:
             return False
-        if datasets.is_dataset(owner) and (m.is_observed or self.reaches(Topic.STORE)):
+        # Its constructor was put off, so what it holds cannot be seen yet.
+        if owner.pending is not None and self.reaches(_USES_MODELS):
+            return True
+        if datasets.is_dataset(owner) and (m.is_observed or self._fills_a_dataset()):
             return True
         return any(self._is_tracked(held) for held in _held_by(m, owner, self._piece) if not _is_raw(held))
 
+    def _fills_a_dataset(self) -> bool:
+        """In a program, all that it holds goes to a real loader. Elsewhere its own long work is left out."""
+        m = self._m
+        is_its_own_work = m.frame.receiver is self._owner and not m.index.is_short(self._piece)
+        return (m.runs_a_program or not is_its_own_work) and self.reaches(Topic.STORE)
+
+    def _globals(self) -> Iterator[Object]:
+        """Those of the script that it names."""
+        m = self._m
+        if self._piece.document is m.root.module.document:
+            entry = m.index.entry(self._piece)
+            names = {chain.partition(".")[0] for chain in (*entry.calls, *entry.reads)}
+            values = [m.root.variables[name] for name in sorted(names & m.root.variables.keys())]
+            yield from calls.reachable_nearby(m, values, 0)
+
     def _is_tracked(self, found: Object) -> bool:
         if isinstance(found, Array):
-            return found.place.cpu.possible or found.traits.batch_of is not None
+            return found.place.cpu.possible or found.place.gpu.possible or found.traits.batch_of is not None
         if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACE in found.state):
-            return self.reaches(_USES_MODELS | Topic.TRAINER)
+            may_keep_it = self._m.index.entry(self._piece).stores
+            return _follows_models(self._m) or may_keep_it or self.reaches(_USES_MODELS | Topic.TRAINER)
         if isinstance(found, Table) and found.is_configured:
             return self._arguments.result_is_used or self.reaches(Topic.STORE)
+        is_used = self._arguments.result_is_used
         if isinstance(found, Function):
-            return found.piece is None or found.piece in self._m.relevant
+            return is_used or found.piece is None or found.piece in self._m.relevant
+        if isinstance(found, Class) or (isinstance(found, Table) and found.may_be_registry):
+            return is_used
         return found.behaviour.is_tracked or self._leads_on_through(found)
 
     def _leads_on_through(self, first: Object) -> bool:
@@ -122,9 +163,20 @@ class _Call:
         index, piece = m.index, self._piece
         if self._arguments.result_is_used and (index.is_short(piece) or index.gives(piece, _MAKES)):
             return True
+        if self._arguments.result_is_used and self._gives_what_is_not_made_yet():
+            return True
+        if m.runs_a_program and index.entry(piece).stores and index.is_short(piece):
+            return True
         if m.script is not None and not m.loading and self._changes_a_global():
             return True
         return index.keeps(self._class, piece, _MAKES)
+
+    def _gives_what_is_not_made_yet(self) -> bool:
+        """An attribute of an object whose constructor was put off, and which is no model."""
+        owner, entry = self._owner, self._m.index.entry(self._piece)
+        if owner is None or owner.pending is None or isinstance(owner.behaviour, Model):
+            return False
+        return any(chain.partition(".")[0] in entry.parameters[:1] for chain in entry.returned)
 
     def _changes_a_global(self) -> bool:
         """One of the project's, which a worker may read."""
@@ -135,15 +187,19 @@ class _Call:
 
 
 def is_a_goal(m: Machine, function: Function) -> bool:
-    """It leads to a sink or constructs a dataset; or, in a program, leads to one or to a model's use."""
+    """It leads to a loader's data; or to any sink, in a program that is not down to its reserve."""
     piece = function.piece
-    if piece is None or piece in m.relevant:
-        return piece is not None
-    if m.process is not None:
+    if piece is None or m.process is not None:
         return False
     if function.name == "__init__" and m.index.topic_of(piece.parent) & Topic.DATASET:
-        return True
-    return m.runs_a_program and m.index.reaches(piece, _GOALS)
+        return m.runs_a_program
+    if _follows_models(m) and not m.is_on_reserve:
+        return piece in m.relevant or m.index.reaches(piece, _GOALS)
+    if m.runs_a_program:
+        return m.index.reaches(piece, _DATA | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD)
+    return m.index.reaches(piece, Topic.START_METHOD) or (
+        piece in m.relevant and m.index.reaches(piece, _DATA)
+    )
 
 
 def _held_by(m: Machine, owner: Object, method: Piece) -> list[Object]:
@@ -152,8 +208,7 @@ def _held_by(m: Machine, owner: Object, method: Piece) -> list[Object]:
     methods = m.index.dispatched(cls, method) if cls else [method]
     named = {name for found in methods for name in owner.attributes.keys() & m.index.entry(found).members}
     values = [owner.attributes[name] for name in sorted(named)]
-    values += [option for value in values if isinstance(value, Choice) for _, option in value.options]
-    return [value for value in values if isinstance(value, Object)]
+    return list(calls.reachable_nearby(m, values, 1))
 
 
 def _is_raw(held: Object) -> bool:

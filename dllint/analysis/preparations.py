@@ -163,6 +163,8 @@ def _note_preparations(m: Machine, sample: _Sample, fed: tuple[str, ...]) -> Non
         # One that stops short of an array is finished by the code that calls it.
         is_refused |= traits.kind in ("pil", None) and IS_CALLED in sample.user.memo
         node = picture.setter("pipeline") or (picture.steps[-1][1] if picture.steps else sample.user.origin)
+        # Under a condition that was dropped, it may seem to lack a step that goes with another.
+        is_refused |= not guard.given(sample.run.guard).is_exact
         if when.possible and not is_refused and node is not None:
             is_adjusted = loader is not None and (
                 loader.batches_are_adjusted or "collate_fn" in loader.arguments

@@ -36,8 +36,8 @@ Fact = TypeVar("Fact")
 Pass = Callable[[Machine], None]
 
 # The steps in which any call is followed, and those that are then kept for the calls that lead to a sink.
-_SCRIPT_STEPS = 8_000, 10_000
-_DEFINITION_STEPS = 3_000, 6_000
+_SCRIPT_STEPS = 7_000, 7_500
+_DEFINITION_STEPS = 2_500, 4_500
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Run:
     # Statements and calls; and operations on guards.
     steps: int
     operations: int
+    reached_its_budget: bool
     ran_out: bool
     budget: Budget
     platform: Platform
@@ -72,6 +73,8 @@ class Run:
     variants: list[Variant]
     # The operations whose devices it could judge.
     settled: set[Node]
+    # After this, its facts mean nothing.
+    release: Callable[[], None]
 
     def of(self, kind: type[Fact]) -> list[Fact]:
         return [fact for fact in self.facts if isinstance(fact, kind)]
@@ -120,6 +123,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
     except (OutOfSteps, RecursionError):
         m.ran_out = True
     steps = budget - m.budget.left
+    reached_its_budget = m.ran_out or m.is_on_reserve
     operations = budget * OPERATIONS_PER_STEP - m.budget.operations_left
     # Rules combine guards too.
     m.budget.lift()
@@ -136,12 +140,14 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         m.evaluated,
         steps,
         operations,
+        reached_its_budget,
         m.ran_out,
         m.budget,
         m.platform,
         variant,
         variants,
         m.world.memo.get(devices.SETTLED, set()),
+        m.release,
     )
 
 

@@ -160,7 +160,11 @@ class Triggers:
         statements = [piece for piece in pieces if not piece.name and not is_plain_import(piece)]
         if any(self.builds_data(piece) or self._iterates_a_loader(piece) for piece in statements):
             return True
-        if module.is_program:
+        # A loop alone makes no program of a package's module.
+        is_in_a_package = self._index.project.imports.top_package(module.path) is not None
+        if module.has_main_guard or (
+            module.is_program and (module.document.is_notebook or not is_in_a_package)
+        ):
             # What a config or a text names is out of the index's sight.
             anywhere = self._configs | self._if(Need.LOADERS, Topic.LOOKUP)
             return self._index.may_lead_to(statements, self.sinks | self._tensors | anywhere)

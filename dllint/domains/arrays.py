@@ -44,6 +44,9 @@ class Place(Value):
     def likeness(self) -> Hashable:
         return Place
 
+    def outline(self) -> Hashable:
+        return self.gpu.possible, self.cpu.possible
+
     def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Place:
         assert isinstance(other, Place)
         if other is self:

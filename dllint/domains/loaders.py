@@ -21,7 +21,7 @@ SHUFFLES = Slot[Guard]()
 # Of a sampler that gives each index once: whether it does so in order.
 WHOLE_IN_ORDER = Slot[bool]()
 # Of the world.
-WORKERS_STARTED = Slot[Guard]()
+WORKERS_STARTED = Slot[list[Guard]]()
 SETS_EPOCH = Slot[bool]()
 # What a loader holds is being pickled, which runs the constructors that were put off.
 IS_SENDING = Slot[bool]()
@@ -77,7 +77,7 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
     loader.was_iterated = True
     apply_start_method(m, loader)
     m.facts.append(started)
-    m.world.memo[WORKERS_STARTED] = m.world.memo.get(WORKERS_STARTED, NEVER) | (m.guard & loader.workers.some)
+    m.world.memo.setdefault(WORKERS_STARTED, []).append(m.guard & loader.workers.some)
     shipments = loader.target.memo.setdefault(_SHIPMENTS, [])
     if m.guard.implies(any_of(shipments)):
         return

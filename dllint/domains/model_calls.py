@@ -252,6 +252,8 @@ def _run_forward(
     # Any other tensor may be only an index, which is welcome on the CPU.
     main = first_array(m, arguments.get(0) or MISSING)
     is_data = main and (main.traits.batch_of or main.traits.picture or "float" in (main.traits.dtype or ""))
+    # An input on an accelerator is welcome to no model on the CPU.
+    is_data = is_data or (main and m.guard.meets(main.place.gpu))
     if is_data and not blamed and saw_no_move and not _MOVE_WORDS & definitions.members_of(m, forward):
         m.facts += [clash for position, clash in suspects if position == 0]
     return result

@@ -32,6 +32,7 @@ from dllint.flow.values import (
     MISSING,
     TRUE,
     Arguments,
+    Choice,
     Class,
     Const,
     External,
@@ -448,7 +449,7 @@ class Pickler:
             )
 
         for step, written, key, entry in _parts(m, container, owner):
-            if isinstance(entry, Const):
+            if _is_mere_data(entry):
                 continue
             stores = owner.stores.get(key, [])
             is_cleared = bool(stores) and (is_none(stores[-1][0]) or stores[-1][0] is MISSING)
@@ -463,6 +464,17 @@ class Pickler:
             step = f".{name}" if isinstance(name, str) else f"(argument {name})"
             guessed = onward(step, access.to_argument(name), None, entry)
             self._walk(entry, replace(guessed, is_certain=False, only_callables=True))
+
+
+def _is_mere_data(value: Value) -> bool:
+    """Most of what a dataset holds is, and then no way to it need be worked out."""
+    if isinstance(value, Choice):
+        return all(_is_mere_data(option) for _, option in value.options)
+    if type(value) is Symbol:
+        return not (
+            value.gap or value.attributes or value.state or value.memo or value.type_name or value.parent
+        )
+    return isinstance(value, Const) or value is MISSING
 
 
 def _parts(m: Machine, container: Object, owner: Object) -> Iterator[tuple[str, str | None, object, Value]]:

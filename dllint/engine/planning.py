@@ -188,9 +188,11 @@ class _Planner:
                 self._add_builder(piece)
             elif trigger.get("feeds_a_model"):
                 self._add(piece, is_of_data=False)
+                self._run_if_public(piece)
             elif trigger.get("stands_alone"):
                 self._follow(piece.place)
                 self._spare.add(piece.place)
+                self._run_if_public(piece)
             if trigger.get("is_loader"):
                 self._want(_Wanted(piece.place, piece.name))
                 for constructor in self._constructors(piece):
@@ -208,8 +210,11 @@ class _Planner:
             self._want(_Wanted(cls.place, cls.name, only_subclasses=kind == "dataset", is_whole=True))
 
     def _add_builder(self, function: _Piece) -> None:
-        """A library's public one may be given anything, whatever the project's own programs give it."""
         self._add(function)
+        self._run_if_public(function)
+
+    def _run_if_public(self, function: _Piece) -> None:
+        """A library's may be given anything, whatever the project's own programs give it."""
         is_public = not function.has(Trait.IS_PRIVATE | Trait.IN_A_PROGRAM)
         if is_public and function.place in self._spare:
             self._certain.add((function.place, "function"))

@@ -112,7 +112,7 @@ def run_unit(
     records = {}
     for root in roots:
         records[_key(root)] = reader.recorded(partial(_outcome_of, reader, path, root, observe))
-        # A run is all cycles. Collecting it at once is far cheaper than letting it age.
+        # What is left of a run is far cheaper to collect at once than once it has aged.
         gc.collect(0)
     return records
 
@@ -144,14 +144,14 @@ def _outcome_of(reader: Reader, path: str, planned: PlannedRoot, observe: Callab
     try:
         run = run_with(None)
         for variant in run.variants:
-            run_with(variant).budget.release()
+            run_with(variant).release()
             gc.collect(0)
     except Exception as error:
         outcome["errors"].append(f"internal error in {name}: {described(error)}")
         return outcome
     if run.ran_out:
         outcome["remarks"].append(out_of_steps(reader, run.root))
-    run.budget.release()
+    run.release()
     return outcome
 
 

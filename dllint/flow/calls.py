@@ -63,7 +63,8 @@ _NO_STEPS = _Refusal("is not followed, as the steps for it are used up")
 _CUT_SHORT = _Refusal("is not followed to its end, as the steps are used up")
 _TOO_DEEP = _Refusal("is not followed, as the calls are nested too deeply", is_limit=True)
 _PAST_ALLOWANCE = _Refusal("is not followed, as the call that it is in is past its limit of steps")
-_TOO_OFTEN = _Refusal(f"is not followed again, as it is past the limit of {allowances.DEAR_STEPS} steps")
+_THE_SAME = _Refusal(f"is not followed again, as it is past the limit of {allowances.DEAR_STEPS} steps")
+_TOO_OFTEN = _Refusal("is not followed again, as it is past its limit of runs")
 
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
@@ -195,33 +196,19 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
-    is_aside = not m.is_registering and not m.knowledge.is_a_goal(m, function)
-    refusal = _refusal(m, function, arguments, is_aside)
-    node = None if refusal else definitions.function_node(m, function)
     piece = function.piece
-    if (
-        refusal
-        and piece is not None
-        and piece in m.relevant
-        and not allowances.has_had(m, function, arguments)
-    ):
+    is_wanted = m.is_registering or m.knowledge.should_follow(m, function, arguments)
+    is_aside = is_wanted and not m.is_registering and not m.knowledge.is_a_goal(m, function)
+    refusal = _limit_met(m, function, arguments, is_aside) if is_wanted else _UNRELATED
+    node = None if refusal else definitions.function_node(m, function)
+    if refusal and refusal is not _THE_SAME and piece is not None and piece in m.relevant:
         m.passed_over[piece] = f"a call of `{function.name}` {refusal.reason}"
     if node is None:
         return _skip(m, function, arguments, refusal or _UNPARSED)
     function.was_called = True
-    if function.piece is not None and not (
-        arguments.extra and arguments.extra.is_assumed and len(node.parameters) > 1
-    ):
-        m.followed.add(function.piece)
-        if m.runs_a_program and any(
-            type(given) is Symbol and given.is_assumed for given in arguments.values()
-        ):
-            m.guessed.add(function.piece)
-    guard, alive, left, outer = m.guard, m.alive, m.budget.left, m.allowance_end
-    if not is_aside:
-        m.allowance_end = None
-    elif outer is None and function.piece is not None:
-        m.allowance_end = allowances.end_for_a_call(m)
+    _note_followed(m, function, node, arguments)
+    guard, alive, left, outer = m.guard, m.alive, m.budget.left, m.allowance
+    m.allowance = allowances.for_a_call(m, function) if is_aside else None
     try:
         return run_function(m, function, node, arguments)
     except OutOfSteps:
@@ -232,28 +219,32 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
         m.budget.left, m.budget.operations_left = m.reserve // 5, m.reserve * OPERATIONS_PER_STEP // 5
         return _skip(m, function, arguments, _CUT_SHORT)
     finally:
-        m.allowance_end = outer
-        allowances.charge(m, function, arguments, left - m.budget.left)
+        m.allowance = outer
+        allowances.charge(m, function, left - m.budget.left)
 
 
-def _refusal(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
-    is_wanted = m.is_registering or m.knowledge.should_follow(m, function, arguments)
-    if not is_wanted:
-        return _UNRELATED
-    if m.budget.left <= (m.reserve if is_aside else m.reserve // 5):
+def _note_followed(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> None:
+    gets_anything = arguments.extra and arguments.extra.is_assumed and len(node.parameters) > 1
+    if function.piece is None or gets_anything:
+        return
+    m.followed.add(function.piece)
+    if m.runs_a_program and any(type(given) is Symbol and given.is_assumed for given in arguments.values()):
+        m.guessed.add(function.piece)
+
+
+def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
+    if m.budget.left <= m.reserve // 5:
         return _NO_STEPS
     # Recursion over a config ends where the config does.
+    is_reentered = m.running.count(function) >= _MAX_REENTRIES
     if len(m.running) >= _MAX_DEPTH or (
-        m.running.count(function) >= _MAX_REENTRIES and not any(map(_is_a_config, arguments.values()))
+        is_reentered and not any(map(allowances.is_a_config, arguments.values()))
     ):
         return _TOO_DEEP
-    if allowances.is_a_dear_repeat(m, function, arguments):
-        return _TOO_OFTEN
-    return _PAST_ALLOWANCE if is_aside and allowances.is_spent(m, function, arguments) else None
-
-
-def _is_a_config(value: Value) -> bool:
-    return isinstance(value, Items | Table) and value.is_configured
+    if is_aside and allowances.is_spent(m, function, arguments) and not allowances.has_grace(m, function):
+        return _NO_STEPS if m.is_on_reserve else _PAST_ALLOWANCE
+    is_the_same = allowances.as_a_repeat(m, function, arguments)
+    return None if is_the_same is None else _THE_SAME if is_the_same else _TOO_OFTEN
 
 
 def _skip(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
@@ -279,6 +270,7 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
         arguments = arguments.shifted([], drop=1)
         _outdate_named(m, function, receiver.attributes)
     _outdate_named(m, function, function.scope.top.variables)
+    construction.forget_given(m, function, arguments, gap)
     result = unfollowed(m, arguments, gap)
     is_query = function.name.startswith(_QUERY_PREFIXES)
     return (is_query and _query(m, function, function.name, arguments, gap)) or result

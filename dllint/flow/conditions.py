@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.joins import MAX_GUARD_NODES, MAX_OPTIONS
+from dllint.flow.joins import MAX_GUARD_NODES
+from dllint.flow.limits import MAX_OPTIONS
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
     MISSING,

@@ -156,6 +156,17 @@ def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> N
                 m.write(table.entries, key, m.unknown(None, name, gap), table.born)
 
 
+def forget_given(m: Machine, function: Function, arguments: Arguments, gap: Gap) -> None:
+    """The same for the attributes that a function assigns on the objects that it is given."""
+    targets = [found for found in calls.reachable_nearby(m, arguments.values(), 0) if found.attributes]
+    if not targets or function.piece is None:
+        return
+    names = {chain.rpartition(".")[2] for chain in m.index.entry(function.piece).given if "." in chain}
+    for target in targets:
+        for name in sorted(names & target.attributes.keys()):
+            m.write(target.attributes, name, m.unknown(None, name, gap), target.born)
+
+
 def unknown_arguments(m: Machine, node: Node) -> Arguments:
     """For a call from outside the analysed code, which may pass anything."""
     extra = m.unknown(node, gap=Gap("no caller is in sight", node))

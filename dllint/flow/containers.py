@@ -8,8 +8,9 @@ from typing import Any
 from dllint.flow import attributes, calls, iteration, limits, lookups, registries, statements
 from dllint.flow.conditions import equals
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.joins import MAX_OPTIONS, TOO_MANY
+from dllint.flow.joins import TOO_MANY
 from dllint.flow.knowledge import Behaviour
+from dllint.flow.limits import MAX_OPTIONS
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import (
@@ -162,6 +163,11 @@ def _add(m: Machine, target: Items, position: int, elements: Elements, node: Nod
         m.replace(target.state, IS_OPEN, True)
     for _, item in added:
         attributes.note_store(m, target, None, item, node)
+    if target.aliases and not all(limits.is_plain_data(item) for _, item in added):
+        aliases, target.aliases = target.aliases, ()
+        for alias in aliases:
+            alias.aliases = tuple(other for other in alias.aliases if other is not target)
+            alias.gap = alias.gap or Gap("it may be a list that is added to under another name", node)
 
 
 def _add_loose(m: Machine, target: Table, added: tuple[Option, ...]) -> None:
@@ -351,6 +357,8 @@ class Mapping(Behaviour):
             return m.present(target.entries.get(key.value, MISSING), otherwise)
         picks, matched = [], NEVER
         entries = sorted(entries_of(m, target), key=lambda entry: entry[1] != usual_text(key))
+        if len(entries) >= MAX_OPTIONS:
+            entries[1:] = sorted(entries[1:], key=lambda entry: not limits.holds_a_hazard(entry[2]))
         for guard, name, value in entries[: MAX_OPTIONS - 1]:
             is_it = equals(m, key, name) & guard & ~matched
             picks.append((is_it, value))

@@ -16,7 +16,7 @@ RAISES = object()
 _BITS = 26
 _SUPPORT_BITS = 240
 # A guard may have this many nodes beyond any limit, if they ask about options or the platform.
-_NODES_FOR_SETTINGS = 120
+_NODES_FOR_SETTINGS = 250
 
 
 class OutOfSteps(Exception):
@@ -75,7 +75,7 @@ class Atom:
         self.bit = 1 << (self.order % _SUPPORT_BITS)
         self.budget = budget
         self.default = default
-        # It asks whether an option is set, or how large it is.
+        # It asks whether something is set, or how large it is.
         self.may_limit = False
 
     def choose(self, yes: Guard, no: Guard) -> Guard:

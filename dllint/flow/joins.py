@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from dllint.flow import limits, widening
 from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Guard
+from dllint.flow.limits import MAX_OPTIONS
 from dllint.flow.values import Choice, Const, Gap, Object, Option, Symbol, Value
 
 if TYPE_CHECKING:
     from dllint.flow.machine import Machine
 
-MAX_OPTIONS = 10
 TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None, is_limit=True)
 MAX_GUARD_NODES = 16
 _MAX_UNION_NODES = 2 * MAX_GUARD_NODES
-# Tests of unknown data tell this many plain values apart, with guards of this many nodes.
+# Tests of unknown data tell this many unknowns or arrays apart, with guards of this many nodes.
 _MAX_DATA_OPTIONS = 2
 _MAX_DATA_TESTS = 3
 
@@ -45,15 +45,15 @@ def joined(m: Machine, options: Iterable[Option], within: Guard) -> Value:
     if within is not ALWAYS:
         groups = [[(outer.given(within), own, value) for outer, own, value in leaves] for leaves in groups]
     if len(groups) > 1 and _rests_on_much_data(groups):
-        groups = _widened(m, groups, with_objects=False)
+        groups = _widened(m, groups, is_forced=False)
     if len(groups) > MAX_OPTIONS:
-        groups = _widened(m, groups, with_objects=True)
+        groups = _widened(m, groups, is_forced=True)
     if len(groups) == 1 and all(value is groups[0][0][2] for _, _, value in groups[0]):
         return groups[0][0][2]
     try:
         return _limited(m, _options_of(groups), within)
     except _TooIntricate:
-        return _dropped(m, [_shared(m, leaves) for leaves in _widened(m, groups, with_objects=True)])
+        return _dropped(m, [_shared(m, leaves) for leaves in _widened(m, groups, is_forced=True)])
 
 
 def _alike(pairs: Iterable[Option]) -> list[list[_Leaf]]:
@@ -69,6 +69,8 @@ def _alike(pairs: Iterable[Option]) -> list[list[_Leaf]]:
 
 
 def _rests_on_much_data(groups: list[list[_Leaf]]) -> bool:
+    if sum([isinstance(leaves[0][2], Object) for leaves in groups]) < 2:
+        return False
     is_many = len(groups) > _MAX_DATA_OPTIONS
     for leaves in groups:
         for outer, own, _ in leaves:
@@ -78,11 +80,10 @@ def _rests_on_much_data(groups: list[list[_Leaf]]) -> bool:
     return False
 
 
-def _widened(m: Machine, groups: list[list[_Leaf]], *, with_objects: bool) -> list[list[_Leaf]]:
+def _widened(m: Machine, groups: list[list[_Leaf]], *, is_forced: bool) -> list[list[_Leaf]]:
     """Those of one family become one value, which needs no atom until something asks about it."""
-    found = [] if with_objects else list(filter(_is_a_setting_off, groups))
-    groups = [leaves for leaves in groups if leaves not in found]
-    families = widening.families([leaves[0][2] for leaves in groups], with_objects=with_objects)
+    found = []
+    families = widening.families([leaves[0][2] for leaves in groups], is_forced=is_forced)
     for family in families:
         leaves = [leaf for position in family for leaf in groups[position]]
         if len(family) > 1:
@@ -90,13 +91,6 @@ def _widened(m: Machine, groups: list[list[_Leaf]], *, with_objects: bool) -> li
             leaves = [(outer, own, shared) for outer, own, _ in leaves]
         found.append(leaves)
     return found
-
-
-def _is_a_setting_off(leaves: list[_Leaf]) -> bool:
-    """Such as no workers on Windows, which may be all that keeps a fault from showing."""
-    value = leaves[0][2]
-    is_off = type(value) is Const and not value.value
-    return is_off and any(outer.rests_on_settings or own.rests_on_settings for outer, own, _ in leaves)
 
 
 def _merged_plain(values: list[Value]) -> Value:
@@ -149,11 +143,11 @@ def _limited(m: Machine, distinct: list[Option], within: Guard) -> Value:
     if len(distinct) > 1 and _is_intricate(distinct):
         here = within & m.alive
         left = _alike((guard.given(here), value) for guard, value in distinct if guard.meets(here))
-        distinct = [_merged(leaves) for leaves in _widened(m, left, with_objects=True)]
+        distinct = [_merged(leaves) for leaves in _widened(m, left, is_forced=True)]
         if len(distinct) > 1 and _is_intricate(distinct):
             return _dropped(m, [value for _, value in distinct])
     if len(distinct) > MAX_OPTIONS:
-        distinct = limits.abridged(m, distinct, MAX_OPTIONS, TOO_MANY)
+        distinct = limits.abridged(m, limits.most_telling_first(distinct), MAX_OPTIONS, TOO_MANY)
     if len(distinct) < 2:
         return distinct[0][1] if distinct else m.unknown(None)
     return Choice(tuple(distinct))
@@ -162,7 +156,9 @@ def _limited(m: Machine, distinct: list[Option], within: Guard) -> Value:
 def _dropped(m: Machine, values: list[Value]) -> Value:
     """Which of them it is becomes a question of its own."""
     m.widenings += 1
-    options = limits.abridged(m, [(ALWAYS, value) for value in values], MAX_OPTIONS, TOO_MANY)
+    options = limits.abridged(
+        m, limits.most_telling_first([(ALWAYS, value) for value in values]), MAX_OPTIONS, TOO_MANY
+    )
     return Choice(tuple(_picks(m, options, DROPPED))) if len(options) > 1 else values[0]
 
 
@@ -176,11 +172,15 @@ def any_among(m: Machine, options: Sequence[Option], subject: object) -> Value:
     """Any one of values that can all be there at once, such as a list's items."""
     values = [value for _, value in options]
     if len(values) > _MAX_DATA_OPTIONS:
-        families = widening.families(values, with_objects=len(values) > MAX_OPTIONS)
+        families = widening.families(values, is_forced=len(values) > MAX_OPTIONS)
         options = [_one_for(m, [options[position] for position in family]) for family in families]
     elif len({value.likeness() for value in values}) == 1 and type(values[0]) in (Const, Symbol):
         return _merged_plain(values)
-    return joined(m, _picks(m, limits.abridged(m, options, MAX_OPTIONS, TOO_MANY), subject), ALWAYS)
+    return joined(
+        m,
+        _picks(m, limits.abridged(m, limits.most_telling_first(options), MAX_OPTIONS, TOO_MANY), subject),
+        ALWAYS,
+    )
 
 
 def _one_for(m: Machine, members: list[Option]) -> Option:

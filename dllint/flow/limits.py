@@ -11,7 +11,9 @@ from dllint.flow.slots import Slot
 from dllint.flow.values import (
     MISSING,
     Choice,
+    Class,
     Const,
+    Function,
     Gap,
     Items,
     Object,
@@ -21,11 +23,13 @@ from dllint.flow.values import (
     Value,
     gap_of,
 )
+from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 if TYPE_CHECKING:
     from dllint.flow.machine import Machine
 
+MAX_OPTIONS = 10
 # Containers that are nested more deeply than this are not taken for plain data.
 _MAX_NESTING = 4
 STANDS_FOR = Slot[list[Value]](is_telling=True, is_minor=True)
@@ -38,6 +42,25 @@ def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> 
     kept, rest = options[: limit - 1], options[limit - 1 :]
     when = any_of(guard for guard, _ in rest)
     return [*kept, (when, stand_in(m, (value for _, value in rest), excess))]
+
+
+def most_telling_first(options: Sequence[Option]) -> Sequence[Option]:
+    """Where not all can be kept: what holds something that will not pickle, and then the default."""
+    if len(options) <= MAX_OPTIONS:
+        return options
+    return sorted(options, key=lambda option: (not holds_a_hazard(option[1]), not option[0].by_default))
+
+
+def holds_a_hazard(value: Value, depth: int = 0) -> bool:
+    """A lambda, a local definition or a handle. It is only a first look, for choosing what to keep."""
+    if isinstance(value, Function | Class):
+        return value.is_local or value.name == "<lambda>"
+    if isinstance(value, Object) and value.behaviour.topic & Topic.UNPICKLABLE:
+        return True
+    parts = list(value.attributes.values()) if isinstance(value, Object) else []
+    if isinstance(value, Choice | Items):
+        parts += (part for _, part in (value.options if isinstance(value, Choice) else value.items))
+    return depth < _MAX_NESTING and any(holds_a_hazard(part, depth + 1) for part in parts)
 
 
 def stand_in(m: Machine, values: Iterable[Value], excess: Gap) -> Symbol:

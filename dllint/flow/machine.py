@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from dllint.flow.allowances import Cost
+from dllint.flow.allowances import Allowance, Cost
 from dllint.flow.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
 from dllint.flow.joins import MAX_GUARD_NODES, any_among, joined
 from dllint.flow.knowledge import Behaviour, Knowledge
@@ -49,7 +49,7 @@ AnyObject = TypeVar("AnyObject", bound=Object)
 Watch = Callable[["Machine", Value, Arguments, Value], None]
 
 MAX_PATH_NODES = 40
-OPERATIONS_PER_STEP = 20
+OPERATIONS_PER_STEP, _FREE_OPERATIONS_PER_STEP = 20, 6
 _ABSENT = object()
 
 
@@ -99,8 +99,11 @@ class Machine:
         # Definitions that are roots themselves, or lead to one.
         self.relevant = relevant
         self.budget = Budget(steps, steps * OPERATIONS_PER_STEP)
-        # With fewer steps left than this, only calls that lead to a sink are followed.
+        # With fewer steps left than this, little is followed but what leads to a loader.
         self.reserve = reserve
+        self._reserved_operations = (
+            self.budget.operations_left - (steps - reserve) * _FREE_OPERATIONS_PER_STEP
+        )
         self.ran_out = False
         # When the current statement runs; and when the program has not raised so far.
         self.guard = ALWAYS
@@ -113,6 +116,7 @@ class Machine:
         # The observer is told of the main process's reads too.
         self.is_observed = False
         self.modules: dict[str, Scope] = {}
+        self._made: list[Object] = []
         # State of the whole program that the library keeps.
         self.world = self.new(Object(), Behaviour(), None)
         self.platform = Platform(self.budget, self.world)
@@ -145,14 +149,23 @@ class Machine:
         # The calls and inner functions that have been evaluated.
         self.evaluated: set[Node] = set()
         self.costs: dict[FunctionDef, Cost] = {}
-        # While in a call that leads to no sink, the number of steps left at which its allowance ends.
-        self.allowance_end: int | None = None
+        # That of the call in progress, if it leads to no sink.
+        self.allowance: Allowance | None = None
         # How often a test has had to look at each option of a choice.
         self.tests_of_choices = 0
         # How often a choice has lost some of what tells its options apart.
         self.widenings = 0
         self._events = 0
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
+
+    def release(self) -> None:
+        """Once no more is asked. The heap is all cycles, and cutting them is cheaper than finding them."""
+        self.budget.release()
+        for made in self._made:
+            vars(made).clear()
+        for scope in self.modules.values():
+            scope.variables.clear()
+        vars(self).clear()
 
     # Making things
 
@@ -174,6 +187,7 @@ class Machine:
         return subject.answers[key]
 
     def new(self, made: AnyObject, behaviour: Behaviour, origin: Node | None) -> AnyObject:
+        self._made.append(made)
         made.behaviour = behaviour
         made.origin = origin
         made.stack = self.stack
@@ -389,6 +403,12 @@ class Machine:
     def runs_a_program(self) -> bool:
         """A script or a notebook, and no definition that is called from outside."""
         return self.root.body is None
+
+    @property
+    def is_on_reserve(self) -> bool:
+        """Its free steps are spent, or its share of operations on guards."""
+        budget = self.budget
+        return budget.left <= self.reserve or budget.operations_left <= self._reserved_operations
 
     @property
     def in_open_loop(self) -> bool:

@@ -17,9 +17,9 @@ from dllint.flow import (
     scopes,
 )
 from dllint.flow.conditions import truth
-from dllint.flow.guards import NEVER, RAISES, Guard, any_of
+from dllint.flow.guards import NEVER, RAISES, Atom, Guard, any_of
 from dllint.flow.joins import MAX_GUARD_NODES
-from dllint.flow.machine import LoopRun, Machine
+from dllint.flow.machine import MAX_PATH_NODES, LoopRun, Machine
 from dllint.flow.values import MISSING, NONE, Choice, Const, Items, Object, Symbol, Value
 from dllint.syntax import tree as s
 
@@ -122,9 +122,9 @@ def _jump(m: Machine, node: s.Jump) -> None:
 
 
 def _assert(m: Machine, node: s.Assert) -> None:
-    earlier = m.tests_of_choices
+    atoms = m.budget.atoms
     holds = expressions.test(m, node.test)
-    if _cannot_matter(m, holds, earlier):
+    if _cannot_matter(holds, atoms):
         return
     is_small = not m.guard.is_larger_than(MAX_GUARD_NODES)
     if (m.guard.meets(holds) and is_small) or isinstance(node.test, s.Constant):
@@ -156,7 +156,7 @@ def _import(m: Machine, node: s.Import) -> None:
 
 
 def _branch(
-    m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node], *, may_forget: bool
+    m: Machine, condition: Guard, body: list[s.Node], otherwise: list[s.Node], most_nodes: int
 ) -> None:
     entry, alive = m.guard, m.alive
     m.guard = taken = entry & condition
@@ -166,28 +166,38 @@ def _branch(
     run_block(m, otherwise)
     joined = entry if after_body is taken and m.guard is passed else after_body | m.guard
     m.guard = joined
-    if may_forget and joined is not entry and m.alive is not alive and joined.is_larger_than(MAX_GUARD_NODES):
+    if joined is not entry and m.alive is not alive and joined.is_larger_than(most_nodes):
         # Past this size, a check that raises is taken to pass.
         m.guard, m.alive = joined | (entry & ~m.alive), alive
 
 
 def _if(m: Machine, node: s.If) -> None:
-    earlier = m.tests_of_choices
+    atoms, choices = m.budget.atoms, m.tests_of_choices
     condition = expressions.test(m, node.test)
     only_raises = len(node.body) == 1 and isinstance(first := node.body[0], s.Jump) and first.kind == "raise"
-    if only_raises and _cannot_matter(m, condition, earlier):
+    if only_raises and _cannot_matter(condition, atoms):
         run_block(m, node.otherwise)
     else:
-        # A check that rules out one of a value's options, such as `None`, is worth any size.
-        may_forget = not only_raises or m.tests_of_choices == earlier
-        _branch(m, condition, node.body, node.otherwise, may_forget=may_forget)
+        # A check that rules out one of a value's options, such as `None`, is worth more nodes.
+        is_telling = only_raises and m.tests_of_choices != choices
+        _branch(m, condition, node.body, node.otherwise, MAX_PATH_NODES if is_telling else MAX_GUARD_NODES)
 
 
-def _cannot_matter(m: Machine, check: Guard, tests_of_choices: int) -> bool:
-    """A check of unknown data that tells no known values apart is taken to pass, and leaves no atom."""
-    if not check.rests_on_data or check.rests_on_settings or m.tests_of_choices != tests_of_choices:
+def _cannot_matter(check: Guard, earlier_atoms: int) -> bool:
+    """A check of unknown data that no live value rests on is taken to pass, and leaves no atom."""
+    if not check.rests_on_data or check.rests_on_settings:
         return False
-    return not any(atom.may_limit and getattr(atom.subject, "is_option", False) for atom in check.atoms())
+    return all(atom.order > earlier_atoms and not _may_be_asked_again(atom) for atom in check.atoms())
+
+
+def _may_be_asked_again(atom: Atom) -> bool:
+    """Such as whether a count is 0, which a loader will ask too."""
+    subject = atom.subject
+    return (
+        atom.may_limit
+        and isinstance(subject, Symbol)
+        and bool(subject.names or subject.parent or subject.is_option)
+    )
 
 
 def _try(m: Machine, node: s.Try) -> None:

@@ -41,6 +41,10 @@ class Value:
     def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Value:
         return self
 
+    def outline(self) -> Hashable:
+        """Of an object's state, such as its device: two with the same outline lead to the same findings."""
+        return self.likeness()
+
 
 Option = tuple[Guard, Value]
 
@@ -77,6 +81,9 @@ class Choice(Value):
 
     def __init__(self, options: tuple[Option, ...]) -> None:
         self.options = options
+
+    def outline(self) -> Hashable:
+        return frozenset(option.outline() for _, option in self.options)
 
 
 class External(Value):
@@ -227,6 +234,8 @@ class Items(Object):
     """A list, tuple or set. Each item has the guard under which it is there."""
 
     kind = "list"
+    # The lists that it was widened from, or to.
+    aliases: tuple[Items, ...] = ()
 
     @property
     def items(self) -> tuple[Option, ...]:

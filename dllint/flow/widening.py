@@ -17,7 +17,6 @@ from dllint.flow.values import (
     Option,
     Symbol,
     Value,
-    is_none,
 )
 
 if TYPE_CHECKING:
@@ -28,24 +27,31 @@ _PLAIN, _LISTS = "plain values", "lists of those"
 _MAX_NESTING = 2
 
 
-def families(values: Sequence[Value], *, with_objects: bool) -> list[list[int]]:
-    """Their positions, by family. Objects that are tracked have one only `with_objects`."""
+def families(values: Sequence[Value], *, is_forced: bool) -> list[list[int]]:
+    """Their positions, by family. Constants and models have one only if a limit forces it."""
     found: dict[Hashable, list[int]] = {}
-    kinds = [_family_of(value, with_objects) for value in values]
-    # Beside anything that is tracked, `None` says that the thing is absent.
-    is_all_plain = all(kind == _PLAIN for kind in kinds)
-    for position, (kind, value) in enumerate(zip(kinds, values, strict=True)):
-        is_alone = kind is None or (is_none(value) and not is_all_plain)
-        found.setdefault(position if is_alone else kind, []).append(position)
+    for position, value in enumerate(values):
+        found.setdefault(_family_of(value, is_forced) or position, []).append(position)
     return list(found.values())
 
 
-def _family_of(value: Value, with_objects: bool) -> Hashable | None:
+def _family_of(value: Value, is_forced: bool) -> Hashable | None:
+    if type(value) is Const:
+        # `None` or 0 may be all that keeps a fault from showing.
+        return _PLAIN if is_forced and value.value else None
     if _is_plain(value, 0):
+        if isinstance(value, Items) and not is_forced and not _holds_an_unknown(value):
+            return None
         return _LISTS if isinstance(value, Items) and value.kind == "list" else _PLAIN
-    if isinstance(value, Object) and (with_objects or value.behaviour.compares_by_element):
+    if isinstance(value, Object) and (is_forced or value.behaviour.compares_by_element):
         return value.behaviour.family(value)
     return None
+
+
+def _holds_an_unknown(row: Items) -> bool:
+    return not row.is_exact or any(
+        type(item) is not Const and type(item) is not Items for _, item in row.items
+    )
 
 
 def _is_plain(value: Value, depth: int) -> bool:
@@ -92,6 +98,9 @@ def widened(m: Machine, members: Sequence[Option]) -> Value:
     shared.born, shared.gap = ALWAYS, next((found.gap for found in lists if found.gap), None)
     shared.state[ITEMS] = ((ALWAYS, _unknown_for(m, held)),) if held else ()
     shared.state[IS_OPEN] = True
+    shared.aliases = tuple(lists)
+    for found in lists:
+        found.aliases += (shared,)
     return shared
 
 

@@ -41,7 +41,7 @@ class Entry:
 
     calls: frozenset[str] = _NOTHING
     reads: frozenset[str] = _NOTHING
-    # The variables, attributes and keywords that get a value.
+    # The variables, attributes and keywords that get a value, less the variables of loops.
     given: frozenset[str] = _NOTHING
     # Of the names that it never calls without a keyword, or a method on the result.
     shapes: tuple[CallShape, ...] = ()
@@ -127,6 +127,7 @@ class _Walk:
         self._calls: list[str] = []
         self._reads: list[str] = []
         self._targets: list[str] = []
+        self._loop_variables: list[str] = []
         self._keywords: list[str] = []
         # What has an item assigned, or a changing method called.
         self._items_of: list[str] = []
@@ -160,7 +161,7 @@ class _Walk:
         entry.iterated = _listed(word for chain in self._iterated for word in chain.split("."))
         changed = [*self._items_of, *self._changing, *(chain for chain in self._targets if "." in chain)]
         entry.stores |= bool(changed) or not entry.calls.isdisjoint(("setattr", "delattr"))
-        local = {*self._targets, *entry.parameters} - entry.globals
+        local = {*self._targets, *self._loop_variables, *entry.parameters} - entry.globals
         entry.changed = _listed({chain.partition(".")[0] for chain in changed} - local - {""})
         entry.contained = _listed(self._contained())
         entry.size = len(self._calls) + len(self._targets)
@@ -305,13 +306,22 @@ class _Walk:
         if isinstance(node, ast.While):
             self._visit(node.test)
         else:
-            self._visit(node.target)
+            self._bind(node.target)
             self._over(node.iter, node.target)
         self._each(node.body + node.orelse)
 
     def _clause(self, node: ast.comprehension) -> None:
-        self._each([node.target, *node.ifs])
+        self._bind(node.target)
+        self._each(node.ifs)
         self._over(node.iter)
+
+    def _bind(self, target: ast.AST) -> None:
+        """A loop's variables are local, and are no members."""
+        known = len(self._targets)
+        self._visit(target)
+        bound = self._targets[known:]
+        self._targets[known:] = [chain for chain in bound if "." in chain]
+        self._loop_variables += bound
 
     def _function_parts(self, node: nodes.Def) -> None:
         self._each([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults, *node.body])

@@ -23,7 +23,8 @@ _IMPORT = re.compile(
 )
 _IMPORT_START = re.compile(r"(?:lazy[ \t]+)?(?:from|import)\b")
 _BRANCHING = re.compile(r"(?:if|try|with|match)\b")
-_NOT_RUN_ON_IMPORT = re.compile(r"""if[\s(]+__name__\s*==|(?:for|while)\b""")
+_MAIN_GUARD = re.compile(r"if[\s(]+__name__\s*==")
+_NOT_RUN_ON_IMPORT = re.compile(rf"{_MAIN_GUARD.pattern}|(?:for|while)\b")
 _TARGET = re.compile(
     r"""[ \t\f]*+(?:
         (?:def|class)[ \t]+(?P<defined>\w+)
@@ -102,6 +103,10 @@ class Module:
         return self.document.is_notebook or any(
             _NOT_RUN_ON_IMPORT.match(masked, p.head) for p in self.body.pieces
         )
+
+    @cached_property
+    def has_main_guard(self) -> bool:
+        return any(_MAIN_GUARD.match(self.document.masked, piece.head) for piece in self.body.pieces)
 
     def runs_on_import(self, piece: Piece) -> bool:
         return not _NOT_RUN_ON_IMPORT.match(self.document.masked, piece.head)

@@ -130,9 +130,16 @@ def busy(steps):
     return repeated("count = #", steps, "\n    ")
 
 
-OUTER = (
-    "class Box:\n    pass\ndef inner():\n    return {1}\ndef outer():\n    {0}\n    return [inner(), Box()]\n"
-)
+OUTER = """\
+class Box:
+    pass
+def inner():
+    {2}
+    return {1}
+def outer():
+    {0}
+    return [inner(), Box()]
+"""
 DEAR = "def dear():\n    {0}\n    return Rows()\n"
 FILL = "def fill(held, n):\n    return fill(held, n - 1) if n else held.append(lambda: 1)\n"
 IGNORING = {".gitignore": "data/\n_version.py\nwandb/\n"}
@@ -231,7 +238,7 @@ LIMITS = {
     ),
     "items of a loop": (
         "limit of 10",
-        loading("ConcatDataset([part for part in parts])", f"parts = [{repeated('Rows()', 14)}, Log()]"),
+        loading("ConcatDataset([part for part in parts])", f"parts = [{repeated('Rows()', 15)}]"),
         loading("Rows([name for name in names])", f"names = [{repeated('#', 15)}]"),
     ),
     "effects on the items of a loop": (
@@ -271,7 +278,7 @@ LIMITS = {
         loading(
             "Rows(list(map(same, held)))",
             "same = lambda x: x",
-            f"held = [{repeated('Rows()', 14)}, open('a')]",
+            f"held = [{repeated('Rows()', 15)}]",
         ),
         loading("Rows(list(map(same, held)))", "same = lambda x: x", f"held = [{repeated('#', 15)}]"),
     ),
@@ -294,7 +301,7 @@ LIMITS = {
     ),
     "entries that a key may name": (
         "limit of 10",
-        loading(f"Rows({{{repeated('#: 1', 12)}, -1: lambda: 1}}[input()])"),
+        loading(f"Rows({{{repeated('#: Rows()', 13)}}}[input()])"),
         loading(f"Rows({{{repeated('#: 1', 13)}}}[input()])"),
     ),
     "definitions that an option may name": ("limit of 6", lookup(7), lookup(6)),
@@ -322,18 +329,18 @@ LIMITS = {
     ),
     "steps for calls": (
         "steps for it are used up",
-        {"train.py": program("make(Rows())", busy(16_500), "make(Log())", head=MAKE)},
+        {"train.py": program("make(Rows())", busy(13_500), "make(Log())", head=MAKE)},
         {"train.py": program("make(Rows())", busy(10), head=MAKE)},
     ),
     "steps of one call": (
         "past its limit of steps",
-        loading("Rows(outer())", head=HEAD + OUTER.format(busy(600), "open('a')")),
-        loading("Rows(outer())", head=HEAD + OUTER.format(busy(10), "1")),
+        loading("Rows(outer())", head=HEAD + OUTER.format(busy(600), "open('a')", busy(30))),
+        loading("Rows(outer())", head=HEAD + OUTER.format(busy(10), "1", busy(1))),
     ),
     "repeats of a dear function": (
         "limit of 200 steps",
-        loading("Rows([dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(150))),
-        loading("Rows([dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(10))),
+        loading("Rows([dear(), dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(150))),
+        loading("Rows([dear(), dear(), dear(), dear()])", head=HEAD + DEAR.format(busy(10))),
     ),
     "steps of a root": (
         "ran out of steps",

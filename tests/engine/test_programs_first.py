@@ -288,3 +288,87 @@ def test_a_pass_runs_only_if_its_rule_is_selected(root, monkeypatch):
     assert passes == set()
     lint(select=["LDR101", "LDR110"])
     assert passes == {"spawned_globals"}
+
+
+DEAR = "def build(given):\n" + each("    count = len(os.listdir('#'))\n", 100)
+
+
+@pytest.mark.parametrize(
+    ("use", "usual", "last"),
+    [
+        ("given['join']", "{'join': None}", "{'join': lambda rows: rows}"),
+        ("given.join", "argparse.Namespace(join=None)", "argparse.Namespace(join=lambda rows: rows)"),
+        ("JOIN, given['workers']", "{'workers': 0}", "{'workers': 2}"),
+    ],
+)
+def test_a_dear_function_is_followed_again_if_what_it_gets_holds_something_new(root, use, usual, last):
+    text = MAKE + "JOIN = lambda rows: rows\n" + DEAR + f"    return make([1], {use})\n"
+    calls = [f"list(build({given}))" for given in (usual, usual, usual, usual, last)]
+    assert found(root, text + program(*calls)) == ["LDR101 error"]
+
+
+def test_a_dear_function_is_followed_again_once_its_object_has_changed(root):
+    text = CELLS + MAKE + DEAR + "    return make(given)\n"
+    lines = (
+        "cells = Cells()",
+        *["list(build(cells))"] * 4,
+        "cells.transform = lambda x: x",
+        "list(build(cells))",
+    )
+    assert found(root, text + program(*lines)) == ["LDR104 error"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("size, count = (8, 0) if small() else (16, 0) if small() else (32, 0)", "join = lambda rows: rows"),
+        (
+            "is_small = small()",
+            "count = 0 if is_small else 2 if small() else 8",
+            "join = is_small and (lambda r: r)",
+        ),
+        ("count, join = int(sys.argv[1]), lambda rows: rows", "assert count == 0"),
+        (
+            "count, is_small = 2, small()",
+            "join = (lambda r: r) if is_small else None",
+            "if is_small: raise OSError",
+        ),
+    ],
+    ids=["always 0", "0 with the lambda", "a checked count", "a checked flag"],
+)
+def test_tests_of_data_that_rule_a_fault_out_are_kept(root, lines):
+    small = "def small():\n    return os.path.getsize(input()) < 9\n"
+    assert found(root, MAKE + small + program(*lines, "list(make([1], join or None, count))")) == []
+
+
+def test_a_short_call_is_followed_at_the_end_of_a_long_one(root):
+    choose = "def choose():\n    torch.multiprocessing.set_start_method('fork')\n"
+    prepare = "def prepare():\n" + each("    count = len(os.listdir('#'))\n", 400) + "    choose()\n"
+    text = MAKE + choose + prepare + program("prepare()", "list(make([1], lambda rows: rows))")
+    assert found(root, text) == []
+
+
+@pytest.mark.parametrize("call", ["show(net, x)", "show_on_net(x)", "Shower(net).show(x)"])
+def test_a_helper_that_only_calls_the_model_is_followed(root, call):
+    helpers = "def show(model, x):\n    print(model(x))\ndef show_on_net(x):\n    print(net(x))\n"
+    helpers += "class Shower:\n    def __init__(self, model):\n        self.model = model\n"
+    helpers += "    def show(self, x):\n        print(self.model(x))\n"
+    text = helpers + program("net, x = nn.Linear(2, 2), torch.ones(1, 2).cuda()", call)
+    assert found(root, text) == ["LDR401 error"]
+    assert found(root, text.replace(".cuda()", "")) == []
+
+
+def test_the_faulty_one_of_many_datasets_is_kept(root):
+    arms = each("    if kind == 'k#': return Cells('#')\n", 20) + "    return Cells(transform=lambda x: x)\n"
+    text = CELLS + MAKE + "def pick(kind):\n" + arms + program(*OPTIONS, "list(make(pick(kind)))")
+    assert found(root, text) == ["LDR104 warning"]
+
+
+def test_a_helper_that_turns_the_workers_off(root):
+    lines = ("parser = argparse.ArgumentParser()", "parser.add_argument('--workers', type=int, default=4)")
+    lines += (
+        "options = parser.parse_args()",
+        "settle(options)",
+        "list(make([1], lambda r: r, options.workers))",
+    )
+    assert found(root, MAKE + "def settle(options):\n    options.workers = 0\n" + program(*lines)) == []

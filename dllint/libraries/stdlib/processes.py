@@ -7,7 +7,7 @@ from dllint.domains.facts import Mistake
 from dllint.domains.loaders import WORKERS_STARTED
 from dllint.domains.start_methods import CHOSEN, StartMethods
 from dllint.flow import calls, containers, definitions
-from dllint.flow.guards import NEVER
+from dllint.flow.guards import any_of
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
@@ -49,7 +49,7 @@ def _process_id(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def _signal(m: Machine, name: str, arguments: Arguments) -> Value | None:
     number, handler = arguments.get(0), arguments.get(1)
-    started = m.guard & m.world.memo.get(WORKERS_STARTED, NEVER)
+    started = m.guard & any_of(m.world.memo.get(WORKERS_STARTED, ()))
     if isinstance(number, External) and number.name.endswith("SIGCHLD") and started.possible:
         if isinstance(handler, External) and handler.name.endswith("SIG_IGN"):
             m.facts.append(Mistake("sigchld", arguments.node, started, "is ignored"))

@@ -215,7 +215,8 @@ class _Container(Module):
         first = parts.items[0][1] if parts.items else None
         is_plain = all(
             isinstance(part, Object) and part.cls is None and not isinstance(part, Symbol)
-            for _, part in parts.items[:2]
+            for _, held in parts.items[:2]
+            for part in m.alternatives(held)
         )
         output = model_calls.call(m, target, arguments, checked=int(is_plain and bool(parts.items)))
         if isinstance(given, Array) and parts.is_exact and isinstance(output, Array) and first is not None:
