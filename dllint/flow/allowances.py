@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # What a call that leads to no sink may spend before those below it are passed over. A definition that is run
 # with unknown arguments learns less from them than a program or a worker does.
 _STEPS_OF_A_CALL, _STEPS_IN_A_DEFINITION = 500, 120
+# What one that is followed past a limit may spend.
 _STEPS_OF_GRACE = 40
 # A function is dear once its runs have taken this many steps, and more than a few each.
 DEAR_STEPS, _FEW_STEPS = 200, 8
