@@ -103,7 +103,11 @@ class Index:
 
     def reaches(self, piece: Piece, topics: Topic) -> bool:
         """Whether the piece, or any of the project's code that it names, is about one of these."""
-        return self._remembered((piece, int(topics)), lambda: self._reaches(piece, topics))
+        key, alike = (piece, int(topics)), list[Piece]()
+        answer = self._remembered(key, lambda: self._reaches(piece, topics, alike))
+        if alike:
+            self.project.remember_too(key, ((other, int(topics)) for other in alike))
+        return answer
 
     def is_short(self, function: Piece) -> bool:
         """With all that it names. Such code may work out a count, a flag or a name, and costs little."""
@@ -355,14 +359,22 @@ class Index:
                     pieces += [found for found in self.method(cls, name) if found is not method]
         return pieces
 
-    def _reaches(self, piece: Piece, topics: Topic) -> bool:
-        pending, seen = [piece], {piece}
+    def _reaches(self, piece: Piece, topics: Topic, alike: list[Piece]) -> bool:
+        """`alike` gets the pieces that turn out to have the same answer, so a chain is walked once."""
+        pending = [piece]
+        came_from: dict[Piece, Piece | None] = {piece: None}
         for current in pending:
-            if self.topics(current) & topics:
+            known = self.project.recalled((current, int(topics)))
+            if known or (known is None and self.topics(current) & topics):
+                while (earlier := came_from[current]) is not None:
+                    alike.append(current := earlier)
                 return True
-            onward = self._onward(current)
-            pending += [found for found in onward if found not in seen]
-            seen.update(onward)
+            fresh = (
+                [found for found in self._onward(current) if found not in came_from] if known is None else []
+            )
+            came_from.update(dict.fromkeys(fresh, current))
+            pending += fresh
+        alike += pending
         return False
 
 

@@ -79,6 +79,19 @@ class Project:
         answer: T = known.answer
         return answer
 
+    def recalled(self, key: Hashable) -> Any:
+        """What is remembered under the key, or None."""
+        known = self._remembered.get(key)
+        if known is None:
+            return None
+        self.reads.add(known)
+        return known.answer
+
+    def remember_too(self, key: Hashable, others: Iterable[Hashable]) -> None:
+        """Working out the key's answer has shown that it is theirs as well."""
+        for other in others:
+            self._remembered.setdefault(other, self._remembered[key])
+
     def module(self, path: str) -> Module | None:
         return self._module(path, path)
 
