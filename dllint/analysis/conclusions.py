@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.analysis import roles, workers
-from dllint.domains import model_calls, models, sampling
+from dllint.domains import models, sampling
 from dllint.domains.arrays import PLACE
 from dllint.domains.facts import Iteration, Loader, PlainLayers, SampledIteration
-from dllint.domains.loaders import LOADER, SETS_EPOCH, SHUFFLES, apply_start_method
+from dllint.domains.loaders import SHUFFLES, apply_start_method
 from dllint.domains.models import PARENTS, Model
 from dllint.flow import calls, definitions, unasked
 from dllint.flow.guards import NEVER
 from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, Function, Items, Object, Table, constant
+from dllint.flow.values import MISSING, Function, Items, Object, Table
 from dllint.syntax.tree import Assign, Call, Name, walk
 
 
@@ -64,8 +64,7 @@ def note_sampled_iterations(m: Machine) -> None:
             for guard, sampler in [option for value in given + inner for option in m.options(value)]:
                 if isinstance(sampler, Object) and sampler.origin and SHUFFLES in sampler.memo:
                     role, when = roles.role_of_loader(m, loader), guard & sampler.memo[SHUFFLES]
-                    is_told = bool(m.world.memo.get(SETS_EPOCH))
-                    m.facts.append(SampledIteration(started, role, sampler.origin, when, is_told))
+                    m.facts.append(SampledIteration(started, role, sampler.origin, when))
 
 
 def note_plain_containers(m: Machine, model: Object) -> None:
@@ -104,17 +103,3 @@ def _holds_only_layers(m: Machine, held: Items | Table) -> bool:
 def _is_loose_layer(m: Machine, layer: Object) -> bool:
     is_free = not layer.memo.get(PARENTS) and PLACE not in layer.state
     return isinstance(layer.behaviour, Model) and is_free and models.has_weights(m, layer)
-
-
-def note_roles_from_use(m: Machine) -> None:
-    """Where a model is trained, what it gets in evaluation mode or without gradients is for evaluation."""
-    made = [(call, call.input.traits.batch_of) for call in model_calls.calls_made(m)]
-    trained = {call.model for call, source in made if source and model_calls.trains(source).possible}
-    for call, source in made:
-        if (
-            source
-            and LOADER in source.state
-            and call.model in trained
-            and (constant(call.mode) is False or call.has_no_gradients)
-        ):
-            source.state[LOADER].used_role = "evaluation"

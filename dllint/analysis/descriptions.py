@@ -15,7 +15,6 @@ from dllint.flow import attributes, iteration
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
     MISSING,
-    TRUE,
     Class,
     Const,
     External,
@@ -103,10 +102,7 @@ def _object(m: Machine, found: Object) -> str:
 
 
 def _mode(m: Machine, model: Object) -> str:
-    stated = (
-        held.state[models.TRAINING] for held in models.ancestors(model) if models.TRAINING in held.state
-    )
-    mode = next(stated, MISSING if isinstance(model, Symbol) else TRUE)
+    mode = models.mode_of(m, model)
     names = {True: "training", False: "evaluation"}
     return " or ".join(dict.fromkeys(names.get(constant(one), "an unknown") for one in m.alternatives(mode)))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dllint.analysis import roles
-from dllint.domains import datasets, hints, model_calls
+from dllint.domains import datasets, hints, model_uses
 from dllint.domains.arrays import Array
 from dllint.domains.certainty import holds_by_default
 from dllint.domains.datasets import GIVEN
@@ -14,6 +14,7 @@ from dllint.domains.loaders import LOADER, reads_it_all, samplers_of
 from dllint.domains.pipelines import Step
 from dllint.flow import containers, definitions
 from dllint.flow.conditions import equals
+from dllint.flow.evidence import SEEN, Evidence
 from dllint.flow.guards import Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import (
@@ -52,14 +53,14 @@ class DroppedBatch:
     loader: Loader
     guard: Guard
     iterations: tuple[Iteration, ...]
-    role_is_named: bool
+    evidence: Evidence
 
 
 def note(m: Machine) -> None:
     loaders = [fact for fact in m.facts if isinstance(fact, Loader)]
     found = {loader: roles.role_of_loader(m, loader) for loader in loaders}
-    for call in model_calls.calls_made(m):
-        source = call.input.traits.batch_of
+    for call in model_uses.outermost_uses(m):
+        source = call.source
         if source and LOADER in source.state and constant(call.mode) is False and call.has_no_gradients:
             found[source.state[LOADER]] = found.get(source.state[LOADER]) or "evaluation"
     for loader in loaders:
@@ -88,7 +89,7 @@ def _note_dropping(m: Machine, loader: Loader) -> None:
                 loader,
                 guard,
                 iterations,
-                not (loader.hook_role or loader.used_role) and bool(roles.stated_role(m, loader)),
+                roles.evidence_of(loader, "evaluation") if roles.stated_role(m, loader) else SEEN,
             )
         )
 

@@ -19,7 +19,7 @@ from dllint.libraries.training import lightning
 from dllint.syntax.outline import Piece
 
 _USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
-_SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED
+_SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED | Topic.DEFAULT_DEVICE
 # Most library code can reach a move, so that alone makes no goal.
 _GOALS = (_USES_MODELS & ~Topic.MOVE) | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD
 _DATA = Topic.LOADER | Topic.PIPELINE | Topic.SPLIT
@@ -233,6 +233,9 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
     if constructor is None or constructor.piece is None or constructor.piece in m.relevant:
         return True
     if target.behaviour.is_tracked and not isinstance(target.behaviour, Model):
+        return True
+    # A switch of mode must keep its turn.
+    if isinstance(target.behaviour, Model) and m.index.reaches(constructor.piece, Topic.EVAL):
         return True
     given = calls.reachable_nearby(m, arguments.values())
     return any(found.behaviour.is_tracked or PLACE in found.state for found in given)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dllint.analysis import modes
-from dllint.domains import models
-from dllint.domains.models import IS_OPTIMIZED, Event
+from dllint.domains import model_uses, models
+from dllint.domains.model_uses import ModelUse
+from dllint.domains.models import IS_OPTIMIZED, Switch
+from dllint.flow.evidence import Evidence, of_conditions
 from dllint.flow.guards import Guard
 from dllint.flow.machine import LoopRun, Machine
-from dllint.flow.values import Object, Symbol, constant
+from dllint.flow.values import Object, constant
 from dllint.syntax.tree import Binary, Node
 
 _COMPARISONS = ("==", "equals", "<", "<=", ">", ">=", "above")
@@ -23,89 +25,55 @@ class TrainingInEvaluationMode:
     # The source of the innermost loop that repeats both.
     loop: Node | None
     layer: modes.Layer
+    evidence: Evidence
 
 
 def note(m: Machine) -> None:
-    history = models.history_of(m)
-    if not any(event.kind == "backward" for event in history):
-        return
-    for position, call in enumerate(history):
-        if call.kind == "call" and _trains(history, position):
-            with m.under(call.guard):
-                _note_call(m, history[:position], call, history[position + 1 :])
+    for use in model_uses.outermost_uses(m):
+        if use.trains.possible and not use.has_no_gradients:
+            with m.under(use.guard):
+                _note_use(m, use)
 
 
-def _is_inside(event: Event, loops: tuple[LoopRun, ...]) -> bool:
-    return event.loops[: len(loops)] == loops
+def _concerns(switch: Switch, model: Object) -> bool:
+    return switch.model in models.ancestors(model) or model in models.ancestors(switch.model)
 
 
-def _trains(history: list[Event], position: int) -> bool:
-    call = history[position]
-    later = next((event for event in history[position:] if event.kind == "backward"), None)
-    is_near = later is not None and (
-        later.loops == call.loops or (bool(call.loops) and _is_inside(later, call.loops))
-    )
-    return is_near and not call.has_no_gradients
-
-
-def _may_concern(switch: Event, model: Object) -> bool:
-    """An unknown may be the same model under another name."""
-    is_related = switch.model in models.ancestors(model) or model in models.ancestors(switch.model)
-    return switch.kind == "switch" and (
-        is_related or (isinstance(switch.model, Symbol) and not _turns_off(switch))
-    )
-
-
-def _turns_off(switch: Event) -> bool:
+def _turns_off(switch: Switch) -> bool:
     return constant(switch.mode) is False
 
 
-def _note_call(m: Machine, before: list[Event], call: Event, after: list[Event]) -> None:
-    model = call.model
-    earlier, later = ([event for event in part if _may_concern(event, model)] for part in (before, after))
-    found: tuple[Event, LoopRun | None] | None = None
-    if constant(call.mode) is True:
-        loops = [loop for loop in reversed(call.loops) if loop.is_open and loop not in model.loops]
-        rounds = (_left_by_a_round(call, loop, earlier, later) for loop in loops)
+def _note_use(m: Machine, use: ModelUse) -> None:
+    own = [switch for switch in models.switches(m) if _concerns(switch, use.model)]
+    earlier = [switch for switch in own if switch.time < use.time]
+    found: tuple[Switch, LoopRun | None] | None = None
+    if constant(use.mode) is True:
+        loops = [loop for loop in reversed(use.loops) if loop.is_open and loop not in use.model.loops]
+        rounds = (_left_by_a_round(use, loop, earlier, own[len(earlier) :]) for loop in loops)
         found = next(filter(None, rounds), None)
-    elif earlier and not m.when(call.mode, lambda mode: not isinstance(constant(mode), bool)).possible:
-        found = _left_by_a_validation(call, earlier, before)
-    if (
-        found is None
-        or found[0].node is None
-        or call.node is None
-        or found[0].model not in models.ancestors(model)
-    ):
+    elif earlier and not m.when(use.mode, lambda mode: not isinstance(constant(mode), bool)).possible:
+        found = _left_by_a_validation(m, use, earlier)
+    if found is None:
         return
-    layer = modes.mode_dependent_layer(m, model, 0)
-    if (
-        layer is None
-        and any(constant(event.mode) is True for event in earlier)
-        and modes.is_unseen(m, model, 0)
-    ):
-        layer = modes.UNSEEN_LAYERS
-    if layer is not None:
-        m.facts.append(
-            TrainingInEvaluationMode(
-                found[0].node, call.node, found[1].node.source if found[1] else None, layer
-            )
-        )
+    switch, loop = found
+    was_trained = any(constant(other.mode) is True for other in earlier)
+    layer = modes.layer_of(m, use, may_assume=was_trained, frozen=None if constant(use.mode) else ())
+    if layer is not None and switch.node is not None and switch.model in models.ancestors(use.model):
+        evidence = layer.evidence & of_conditions(switch.guard & use.guard)
+        source = loop.node.source if loop else None
+        m.facts.append(TrainingInEvaluationMode(switch.node, use.node, source, layer, evidence))
 
 
 def _left_by_a_round(
-    call: Event, loop: LoopRun, earlier: list[Event], later: list[Event]
-) -> tuple[Event, LoopRun] | None:
+    use: ModelUse, loop: LoopRun, earlier: list[Switch], later: list[Switch]
+) -> tuple[Switch, LoopRun] | None:
     """The switch that one round of the loop ends with, if the next one does not start with another."""
-    inside = [event for event in later if loop in event.loops]
-    if not inside or not _turns_off(last := inside[-1]) or any(loop in event.loops for event in earlier):
+    inside = [switch for switch in later if loop in switch.loops]
+    if not inside or not _turns_off(last := inside[-1]) or any(loop in switch.loops for switch in earlier):
         return None
-    guard = last.guard & call.guard
+    guard = last.guard & use.guard
     comes_back = any(guard.meets(end) for end in loop.finishing)
-    return (
-        (last, loop)
-        if comes_back and guard.by_default and guard.is_exact and not _is_once(last.guard, call.guard)
-        else None
-    )
+    return (last, loop) if comes_back and guard.by_default and not _is_once(last.guard, use.guard) else None
 
 
 def _is_once(guard: Guard, usual: Guard) -> bool:
@@ -126,22 +94,19 @@ def _is_once(guard: Guard, usual: Guard) -> bool:
 
 
 def _left_by_a_validation(
-    call: Event, earlier: list[Event], before: list[Event]
-) -> tuple[Event, LoopRun | None] | None:
+    m: Machine, use: ModelUse, earlier: list[Switch]
+) -> tuple[Switch, LoopRun | None] | None:
     """A model that is frozen, or is trained so on purpose, is switched without being evaluated."""
-    tail = earlier[max((n + 1 for n, event in enumerate(earlier) if not _turns_off(event)), default=0) :]
-    if not tail or not any(holder.memo.get(IS_OPTIMIZED) for holder in models.ancestors(call.model)):
+    tail = earlier[max((n + 1 for n, switch in enumerate(earlier) if not _turns_off(switch)), default=0) :]
+    if not tail or not any(holder.memo.get(IS_OPTIMIZED) for holder in models.ancestors(use.model)):
         return None
-    switch = tail[0]
-    following = before[before.index(switch) + 1 :]
-    first = next((e for e in following if e.model is call.model or e in tail), None)
-    is_evaluated = (
-        first is not None and first.kind == "call" and (first.has_no_gradients or first.loops != call.loops)
-    )
-    guard = switch.guard & call.guard
-    is_trained = first is not None and _trains(before, before.index(first))
-    is_constant = constant(call.mode) is False
-    if not is_evaluated or is_trained or not (guard.by_default and guard.is_exact):
+    switch, end = tail[0], tail[1].time if len(tail) > 1 else use.time
+    between = (other for other in model_uses.uses(m) if switch.time < other.time < end)
+    first = next((other for other in between if other.model is use.model), None)
+    if first is None or (first.trains.possible and not first.has_no_gradients):
         return None
-    shared = next((loop for loop in reversed(call.loops) if loop in switch.loops), None)
-    return (switch, shared) if is_constant or not _is_once(switch.guard, call.guard) else None
+    if not (first.has_no_gradients or first.loops != use.loops) or not (switch.guard & use.guard).by_default:
+        return None
+    shared = next((loop for loop in reversed(use.loops) if loop in switch.loops), None)
+    is_constant = constant(use.mode) is False
+    return (switch, shared) if is_constant or not _is_once(switch.guard, use.guard) else None

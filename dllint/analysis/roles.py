@@ -1,17 +1,24 @@
-"""Whether something is for training or for evaluation, going by names and by the branch that built it."""
+"""Whether something is for training or for evaluation, by what happens to it. Names only break ties."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from dllint.domains import model_uses, models
+from dllint.domains.arrays import Array
 from dllint.domains.datasets import SPLIT
 from dllint.domains.facts import Loader, Role
 from dllint.domains.hints import role_of_names, words_in
+from dllint.domains.loaders import LOADER
+from dllint.domains.model_uses import ModelUse
 from dllint.flow.conditions import truth
+from dllint.flow.evidence import SEEN, Evidence, assumed
 from dllint.flow.guards import ALWAYS, Guard, any_of
 from dllint.flow.machine import Machine
-from dllint.flow.values import Object, Symbol
+from dllint.flow.values import Object, Symbol, constant
 
+_BY_NAME = {"train": SEEN, "evaluation": assumed("this data is for evaluation, as only a name says")}
 _FLAG_NOISE = {"is", "for", "mode", "flag", "phase", "set", "split"}
 
 
@@ -33,6 +40,75 @@ def stated_role(m: Machine, loader: Loader) -> Role | None:
     datasets = m.options(loader.arguments["dataset"], loader.guard) if "dataset" in loader.arguments else []
     found = {role_of_dataset(dataset) if isinstance(dataset, Object) else None for _, dataset in datasets}
     return found.pop() if len(found) == 1 else None
+
+
+def evidence_of(loader: Loader | None, role: Role) -> Evidence:
+    is_seen = loader is not None and bool(loader.hook_role or loader.used_role or loader.trains.possible)
+    return SEEN if is_seen else _BY_NAME[role]
+
+
+def _named_role(m: Machine, source: Object) -> Role | None:
+    if loader := source.state.get(LOADER):
+        return stated_role(m, loader)
+    return role_of_names([getattr(source, "label", ""), *source.names])
+
+
+def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
+    """That a use is for a score or a prediction: data goes to a fitted model, and reaches no `backward`."""
+    source = use.source
+    if use.trains.possible or (source and model_uses.trains(source).possible):
+        return None
+    named = _named_role(m, source) if source else None
+    if named == "train":
+        return None
+    loader = source.state.get(LOADER) if source else None
+    is_trained = _is_trained(m, use.model)
+    is_fitted = is_trained or any(held.memo.get(models.IS_LOADED) for held in models.ancestors(use.model))
+    # A `backward` in code that was not read needs gradients, and weights that an optimizer has.
+    cannot_train = use.has_no_gradients or constant(use.mode) is False
+    is_inference = (
+        m.runs_a_program and not model_uses.has_trained(m) and not m.world.memo.get(models.HAS_OPTIMIZER)
+    )
+    if loader and loader.hook_role:
+        return SEEN
+    # With its result dropped, a use may be there to refresh batch norm.
+    is_a_prediction = is_fitted and use.result_is_used and not _is_made_up(m, use)
+    if is_a_prediction and _is_data(m, use) and (cannot_train or is_inference or (is_trained and source)):
+        return SEEN
+    is_amid_training = any(model_uses.has_trained(m, loop) for loop in use.loops)
+    if is_a_prediction and (cannot_train or is_inference) and not is_amid_training:
+        return assumed("its input is real data")
+    by_caller = role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
+    if named == "evaluation" or (by_caller and use.result_is_used and not _is_made_up(m, use)):
+        return _BY_NAME["evaluation"]
+    return None
+
+
+def _is_trained(m: Machine, model: Object) -> bool:
+    family = set(models.ancestors(model))
+    trained = (use.model for use in model_uses.uses(m) if use.trains.possible and not use.has_no_gradients)
+    return any(not family.isdisjoint(models.ancestors(other)) for other in trained)
+
+
+def _is_data(m: Machine, use: ModelUse) -> bool:
+    arrays = [option for option in m.alternatives(use.input) if isinstance(option, Array)]
+    return use.source is not None or any(
+        array.traits.picture or array.traits.is_whole_batch for array in arrays
+    )
+
+
+def _is_made_up(m: Machine, use: ModelUse) -> bool:
+    """Noise for a generator, or zeros to find out a shape."""
+    return any(isinstance(option, Array) and option.traits.is_made_up for option in m.alternatives(use.input))
+
+
+def note_roles_from_use(m: Machine) -> None:
+    for use in model_uses.outermost_uses(m):
+        for source in use.sources:
+            if (loader := source.state.get(LOADER)) and not loader.used_role:
+                with m.under(use.guard):
+                    if evaluates(m, replace(use, sources=(source,))) is SEEN:
+                        loader.used_role = "evaluation"
 
 
 def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, set[object]] | None:

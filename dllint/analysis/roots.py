@@ -9,15 +9,17 @@ from typing import TypeVar
 from dllint.analysis import (
     conclusions,
     importing,
+    roles,
 )
 from dllint.analysis.triggers import RootKind
-from dllint.domains import datasets, devices, model_calls, models, start_methods
+from dllint.domains import datasets, devices, model_calls, model_uses, models, start_methods
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, new_array
-from dllint.domains.facts import Mistake, Shipment
+from dllint.domains.facts import DeviceClash, Mistake, Shipment
 from dllint.domains.pickling import Pickler
 from dllint.domains.survey import SURVEY, Survey
 from dllint.domains.variants import VARIANT, Variant, offered
 from dllint.flow import attributes, calls, construction, decorating, definitions, scopes
+from dllint.flow.evidence import APPROXIMATE, assumed
 from dllint.flow.guards import Budget, OutOfSteps
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import OPERATIONS_PER_STEP, Frame, Machine, Watch
@@ -29,7 +31,7 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import Piece
-from dllint.syntax.tree import Node, Parameter, spelling
+from dllint.syntax.tree import Call, Node, Parameter, spelling, walk
 
 Fact = TypeVar("Fact")
 # It draws facts from the machine once a root has run to its end.
@@ -71,7 +73,7 @@ class Run:
     # The config that it was run with, if not the usual one; and the others that are worth a run.
     variant: Variant | None
     variants: list[Variant]
-    # The operations whose devices it could judge.
+    # The operations on tensors, and the calls of models, that it reached.
     settled: set[Node]
     # After this, its facts mean nothing.
     release: Callable[[], None]
@@ -117,7 +119,8 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         lightning.run_remaining_modules(m)
         conclusions.send_remaining_loaders(m)
         _send_local_datasets(m, m.returned)
-        conclusions.note_roles_from_use(m)
+        roles.note_roles_from_use(m)
+        model_uses.note_adjusted_batches(m)
         for conclude in setting.passes:
             conclude(m)
     except (OutOfSteps, RecursionError):
@@ -269,7 +272,7 @@ def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
         # Whoever moves the model may move these too.
         if isinstance(held, Array):
             held.state[PLACE] = NOWHERE
-    place = replace(devices.accelerator(m, node), is_assumed=True)
+    place = replace(devices.accelerator(m, node), evidence=assumed("the model is run on an accelerator"))
     m.replace(model.state, PLACE, place)
     arguments = construction.unknown_arguments(m, node)
     arguments.positional = [model]
@@ -278,7 +281,21 @@ def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
             arguments.keywords[parameter.name.id] = new_array(
                 m, parameter.name, Traits(is_plain=False), place
             )
+    known = len(m.facts)
     model_calls.run_as_forward(m, forward, arguments)
+    for position, fact in enumerate(m.facts[known:], known):
+        if isinstance(fact, DeviceClash) and _has_a_dead_move(m, fact.place.made_at):
+            m.facts[position] = replace(fact, evidence=APPROXIMATE)
+
+
+def _has_a_dead_move(m: Machine, made_at: Node | None) -> bool:
+    """A setting has turned off a move in this function, so it is not set up for an accelerator."""
+    every = walk(m.parse(made_at.piece)) if made_at else ()
+    for call in (node for node in every if isinstance(node, Call) and node not in m.evaluated):
+        keywords = [argument.keyword.id for argument in call.arguments if argument.keyword]
+        if "device" in keywords or {"cuda", "to"} & set(spelling(call.function).split(".")[1:]):
+            return True
+    return False
 
 
 def _is_tensor(m: Machine, parameter: Parameter, position: int) -> bool:

@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
-from dllint.domains import batches, datasets, devices, hints, model_calls, models, pictures
-from dllint.domains.arrays import NOWHERE, PLACE, Traits, new_array
-from dllint.domains.devices import IN_FORWARD
+from dllint.domains import batches, datasets, devices, hints, model_calls, model_uses, models, pictures
+from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, new_array
 from dllint.domains.handles import HANDLE
-from dllint.domains.loaders import SETS_EPOCH
-from dllint.domains.models import EVALUATED_UNKNOWNS, PARENTS, SCATTERS, TRAINING
+from dllint.domains.models import ALIASES, IS_MODULE, PARAMETERS_OF, PARENTS, SCATTERS, TRAINING
 from dllint.domains.start_methods import CONTEXT_METHOD
-from dllint.domains.survey import SURVEY
-from dllint.flow import attributes, containers, iteration, text
+from dllint.flow import aliases, attributes, calls, containers, iteration, text
+from dllint.flow.evidence import assumed
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Const, Elements, Object, Symbol, Value, constant, usual_text
+from dllint.flow.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Const,
+    Elements,
+    Items,
+    Object,
+    Symbol,
+    Table,
+    Value,
+    constant,
+    usual_text,
+)
 from dllint.libraries.configuration import attribute_dicts
 from dllint.libraries.data import converting
 from dllint.libraries.data.numpy import MAY_BE_ARCHIVE
 from dllint.libraries.stdlib import handles, paths, start_methods
 from dllint.libraries.torch import losses, nn
-from dllint.libraries.training import huggingface
+from dllint.libraries.training import huggingface, observers
 from dllint.libraries.vision import imaging
-from dllint.syntax.tree import Call, Node, last_word, spelling
+from dllint.syntax.tree import Call, Node, last_word
 
 _DICT_READERS = ("json.load", "json.loads", "pickle.load", "yaml.safe_load", "yaml.load")
 # A logger only prints the model that it is given.
 _LOG_LEVELS = ("debug", "info", "warning")
+_OF_MODELS_ALONE = ("parameters", "named_parameters", "load_state_dict")
+_ACTS_ON_ALIASES = ("train", "eval", "to", "cuda", "cpu", "set_epoch")
+# The attributes of a layer that decide what it does in training.
+_SETS_A_MODE = ("training", "p", "momentum", "track_running_stats")
 _TRANSFORM_KEYWORDS = ("transform", "transforms", "target_transform")
 
 
@@ -34,27 +49,12 @@ def _names(symbol: Symbol) -> list[str]:
     return [symbol.label, *symbol.names]
 
 
-def _is_plain_loader(symbol: Symbol) -> bool:
+def _is_named_a_loader(symbol: Symbol) -> bool:
+    """Or is an item of something that is, as in `loaders["val"]`."""
     source = symbol
     while source.parent is not None and isinstance(source.parent[0], Symbol):
         source = source.parent[0]
-    is_named = any(
-        hints.LOADER_VARIABLE.search(name)
-        for name in [*_names(symbol), source.label]
-        if not name.endswith("()")
-    )
-    if not is_named or any(hints.PLACING.search(name) for name in _names(symbol)):
-        return False
-    if not isinstance(source.origin, Call):
-        return source.is_assumed
-    call = source.origin
-    words = [
-        spelling(call.function),
-        *(spelling(argument.keyword or argument.value) for argument in call.arguments),
-    ]
-    return not any(hints.PLACING.search(word) for word in words) and not any(
-        map(hints.LOADER_VARIABLE.search, words[1:])
-    )
+    return any(map(hints.LOADER_VARIABLE.search, [*_names(symbol), source.label]))
 
 
 class _Unknown(Behaviour):
@@ -62,21 +62,29 @@ class _Unknown(Behaviour):
         models.note_copy(m, original, copies)
 
     def outdate(self, m: Machine, target: Object) -> None:
-        if PLACE in target.state or TRAINING in target.state:
+        target.was_lent = True
+        if _has_model_state(target):
             models.forget(m, target)
+
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        if _has_model_state(target) or models.is_model(target):
+            models.may_get(m, target, name, arguments)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         holder = target.parent[0] if isinstance(target, Symbol) and target.parent else None
         if name == "data" and holder is not None and isinstance(holder.behaviour, nn.Module):
             # A layer goes where the weights that it is given are.
             models.move(m, holder, NOWHERE)
+        elif name in _SETS_A_MODE:
+            for model in filter(models.is_model, aliases.candidates(target)):
+                models.may_switch(m, model, MISSING)
         if isinstance(value, Object) and value.memo.get(SCATTERS):
             target.memo[SCATTERS] = True
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        if name == "device" and PLACE in target.state:
-            return devices.device_object(m, models.place_of(m, target), node)
+        if name == "device" and (PLACE in target.state or PARAMETERS_OF in target.memo):
+            return devices.device_object(m, models.place_of(m, target.memo.get(PARAMETERS_OF, target)), node)
         if name == "files":
             _settle_archive(target)
         return paths.part_of(m, target, name, node) if target.type_name.startswith("pathlib") else None
@@ -98,16 +106,16 @@ class _Unknown(Behaviour):
             or target.label.endswith("()")
         ):
             datasets.note_foreign_stream(m)
-        if not any(hints.LOADER_VARIABLE.search(name) for name in _names(target)) and not _is_plain_loader(
-            target
-        ):
+        if target.label == "parameters()" and PARAMETERS_OF in target.memo:
+            parameter = attributes.child(m, target, "[]", node)
+            parameter.memo[PARAMETERS_OF] = target.memo[PARAMETERS_OF]
+            return Elements([(ALWAYS, parameter)])
+        if not _is_named_a_loader(target):
             is_a_list_option = target.is_option and not target.is_assumed and not target.default
             return Elements([(ALWAYS, attributes.child(m, target, "[]", node))]) if is_a_list_option else None
         if m.loops and m.loops[-1].is_starting:
             m.loops[-1].sources.append(target)
-        is_plain = _is_plain_loader(target) and not m.world.state[SURVEY].places_batches
-        make = batches.assumed_batch if is_plain else batches.unplaced_batch
-        return Elements([(ALWAYS, make(m, target, node))])
+        return Elements([(ALWAYS, batches.assumed_batch(m, target, node))])
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
         if isinstance(left, Symbol) and left.memo.pop(MAY_BE_ARCHIVE, None):
@@ -132,21 +140,15 @@ class _Unknown(Behaviour):
             return result
         if result := attribute_dicts.namespace_method(m, target, name, arguments):
             return result
-        if name in ("to", "cuda", "cpu"):
-            return _moved(m, target, name, arguments)
-        if name in ("train", "eval"):
-            # It may be a model that is known under another name.
-            m.world.memo.setdefault(EVALUATED_UNKNOWNS, []).extend([target] * (name == "eval"))
-            return models.method(m, target, name, arguments)
-        if name in _LOG_LEVELS:
+        if name in _ACTS_ON_ALIASES:
+            _tell_aliases(m, target, name, arguments)
+        if result := _model_method(m, target, name, arguments):
+            return result
+        if name in _LOG_LEVELS or name in observers.METHODS:
             return m.unknown(node)
-        if name == "load_state_dict":
-            models.note_loaded(m, target)
-        elif name == "backward":
-            model_calls.note_backward(m, None)
-        elif name == "set_epoch":
-            m.world.memo[SETS_EPOCH] = True
-        elif name in ("lower", "upper", "strip") or (name in ("half", "float") and PLACE in target.state):
+        if name == "backward":
+            model_uses.note_backward(m, arguments.get(0))
+        elif name in ("lower", "upper", "strip"):
             return target
         elif (
             name in ("get", "pop")
@@ -161,8 +163,6 @@ class _Unknown(Behaviour):
             ):
                 found.default = default if len(arguments.positional) > 1 else None
             return found
-        elif name == "forward" and PLACE in target.state:
-            return self.call(m, target, arguments)
         elif name in ("keys", "values", "items") and _is_loaded_dict(m, target):
             return iteration.new_iterator(m, f"dict_{name}", node, lambda at: Elements([]))
         elif CONTEXT_METHOD in target.memo:
@@ -175,39 +175,99 @@ class _Unknown(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         assert isinstance(target, Symbol)
-        names = [*_names(target), last_word(arguments.node)]
-        owner = target.parent[0] if target.parent else None
-        is_layer = (
-            bool(m.world.state.get(IN_FORWARD))
-            and owner is not None
-            and isinstance(owner.behaviour, nn.Module)
-        )
-        if owner is not None and is_layer:
-            target.memo.setdefault(PARENTS, [owner])
         if constant(arguments.keywords.get("return_tensors")) == "pt" and PLACE not in target.state:
             return huggingface.encoded_batch(m, arguments)
-        if any(hints.LOSS.match(name) for name in names):
-            is_plain = not target.type_name and (target.is_assumed or not m.world.state[SURVEY].losses_move)
-            return (
-                losses.loss(m, arguments, [], is_assumed=True)
-                if is_plain and len(arguments.positional) == 2
-                else None
-            )
-        if PLACE in target.state or TRAINING in target.state:
-            return model_calls.call(m, target, arguments, checked=int(not _is_pipeline(target)))
-        if target.memo.get(PARENTS) or (target.parent is None and any(map(hints.MODEL.search, names))):
-            return model_calls.call(m, target, arguments, checked=0) if arguments.positional else None
+        if result := _as_a_loss(m, target, arguments) or _as_a_model(m, target, arguments):
+            return result
+        _outdate_kept_models(m, target)
         return _dataset_from(m, last_word(arguments.node), arguments)
+
+
+def _has_model_state(unknown: Object) -> bool:
+    return PLACE in unknown.state or TRAINING in unknown.state
+
+
+def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) -> None:
+    """Of a call that changes whatever it is called on."""
+    if PARAMETERS_OF in unknown.memo:
+        return
+    for other in list(aliases.candidates(unknown)):
+        other.behaviour.may_get(m, other, name, arguments)
+        if models.is_model(other) and unknown not in other.memo.setdefault(ALIASES, []):
+            other.memo[ALIASES].append(unknown)
+    if name in ("train", "eval"):
+        # Which of a model's layers it is, is not known.
+        for holder in models.ancestors(unknown)[1:]:
+            if not models.parts_of(m, holder) or unknown.label == "module":
+                models.may_get(m, holder, name, arguments)
+
+
+def _model_method(m: Machine, unknown: Symbol, name: str, arguments: Arguments) -> Value | None:
+    if name in ("to", "cuda", "cpu"):
+        return _moved(m, unknown, name, arguments)
+    if name in ("train", "eval"):
+        if models.method(m, unknown, name, arguments) is None:
+            return None
+    elif name not in _OF_MODELS_ALONE:
+        return nn.common_method(m, unknown, name, arguments) if models.is_model(unknown) else None
+    model_uses.note_model(unknown)
+    if name != "eval":
+        unknown.memo[IS_MODULE] = True
+    return nn.common_method(m, unknown, name, arguments) or unknown
+
+
+def _as_a_loss(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
+    """It is given what a model has computed, and another part of the batch."""
+    if len(arguments.positional) != 2 or TRAINING in callee.state or IS_MODULE in callee.memo:
+        return None
+    output, target = (model_uses.main_input(m, [value])[1] for value in arguments.positional)
+    is_named = any(map(hints.LOSS.match, [*_names(callee), last_word(arguments.node)]))
+    compares = output and target and output.traits.is_output and not target.traits.is_output
+    if not is_named and not (compares and arguments.result_is_used):
+        return None
+    precedent = devices.moved_input(callee)
+    precedent.is_seen |= target is not None and m.guard.meets(target.place.gpu)
+    clause = f"`{last_word(arguments.node)}` does not move its inputs"
+    is_a_parameter = is_named and callee.is_assumed and not m.runs_a_program
+    guess = assumed(clause) if is_a_parameter else assumed(clause, precedent)
+    result = losses.loss(m, arguments, [], guess)
+    return result if is_named else None
+
+
+def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
+    if PLACE in callee.state or models.LOADED_FROM in callee.memo:
+        model_uses.note_model(callee)
+    if models.is_model(callee):
+        return model_calls.call(m, callee, arguments)
+    holders = models.ancestors(callee)[1:]
+    gets_a_tensor = model_uses.main_input(m, [*arguments.values()])[1] is not None
+    if holders and (gets_a_tensor or callee.label == "forward" or PARENTS in callee.memo):
+        # A project's model may hold anything under a name that is not known.
+        is_a_layer = not any(holder.cls for holder in holders)
+        return model_calls.call(m, callee, arguments, checked=int(is_a_layer))
+    if holders and isinstance(holders[0], Symbol):
+        # A method that only its own class has, and that takes no tensor, may be a switch.
+        models.may_switch(m, holders[0], MISSING)
+    is_a_method = callee.parent is not None and isinstance(callee.parent[0], Array | Items | Table)
+    if m.process is not None or is_a_method or not arguments.result_is_used:
+        return None
+    return model_calls.call_unknown(m, callee, arguments)
+
+
+def _outdate_kept_models(m: Machine, callee: Symbol) -> None:
+    """A library's object may do anything with the model that it was made with. So may any of its methods."""
+    holder = callee.parent[0] if callee.parent else callee
+    if last_word(callee.origin) == "getattr" and (owner := next(iter(callee.taken_from[1:]), None)):
+        calls.outdate(m, owner)
+    if holder.kept is not None:
+        for found in calls.reachable_nearby(m, holder.kept.values()):
+            if isinstance(model := models.as_model(found), Object) and models.is_model(model):
+                models.forget(m, model)
 
 
 def _is_loaded_dict(m: Machine, symbol: Symbol) -> bool:
     """What JSON, YAML or pickle gave, and has keys, is a plain dict."""
     return isinstance(symbol.origin, Call) and m.index.library_name(symbol.origin.function) in _DICT_READERS
-
-
-def _is_pipeline(model: Symbol) -> bool:
-    """An instance of a class that is not modelled may move its own inputs."""
-    return bool(model.type_name) or any(map(hints.WRAPS_A_MODEL.search, _names(model)))
 
 
 def _settle_archive(loaded: Object) -> bool:
@@ -223,8 +283,7 @@ def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value
     if place is None:
         return target
     models.move(m, target, place)
-    names = [*_names(target), target.type_name.rpartition(".")[2]]
-    if target.type_name or TRAINING in target.state or any(map(hints.MODEL.search, names)):
+    if target.type_name or models.is_model(target):
         return target
     devices.note_move(m, target, place, arguments.node)
     moved = new_array(m, arguments.node, Traits(is_plain=False, may_be_scalar=True), place or NOWHERE)

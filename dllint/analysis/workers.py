@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dllint.analysis import preparations
-from dllint.analysis.preparations import SAMPLES
-from dllint.domains import batches, collation, datasets, hints
+from dllint.analysis.samples import SAMPLES, note_sample
+from dllint.domains import batches, collation, datasets, hints, indexing
 from dllint.domains.arrays import Array
 from dllint.domains.datasets import MAY_HOLD_MOVED_DATA
 from dllint.domains.facts import (
@@ -22,7 +21,7 @@ from dllint.domains.facts import (
 from dllint.domains.loaders import IS_SENDING, WORKER_PHASE
 from dllint.domains.pickling import Pickler
 from dllint.domains.pipelines import PIPELINES
-from dllint.domains.survey import project_uses
+from dllint.domains.survey import program_uses
 from dllint.flow import attributes, calls, containers, definitions
 from dllint.flow.construction import IS_ASSUMED
 from dllint.flow.guards import ALWAYS, Guard
@@ -82,7 +81,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
     if twin := _earlier_twin(m, loader, held):
         loader.layout = twin.layout
     elif m.budget.left > m.reserve:
-        run = WorkerRun(loader, m.guard, m.budget.atoms)
+        run = WorkerRun(loader, m.guard, m.budget.atoms, len(m.stack))
         with m.sandbox(m.guard, run):
             _work(m, run, loader, held)
         m.facts.append(run)
@@ -131,7 +130,7 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Cargo, Value]) 
         if tried[cls] > _MAX_FETCHES_PER_CLASS:
             return m.unknown(node)
         sample = _fetch(m, run, loader, dataset)
-        preparations.note_sample(m, run, loader.target, sample)
+        note_sample(m, run, loader.target, sample)
         return m.each(held["collate_fn"], lambda collate: _collate(m, loader, collate, sample, dataset))
 
     batch = m.each(held["dataset"], batch_from)
@@ -168,7 +167,7 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
     may_differ = (
         run.knows_its_worker or is_random or run.has_unread_start or _asks_for_its_worker(m, dataset.cls)
     )
-    is_unread = (m.skipped_calls > skipped and project_uses(m, Topic.WORKER_INFO)) or run.has_foreign_stream
+    is_unread = (m.skipped_calls > skipped and program_uses(m, Topic.WORKER_INFO)) or run.has_foreign_stream
     is_whole = not is_unread and not definitions.unread_base(m, dataset.cls)
     if (
         method
@@ -199,6 +198,8 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
     if is_default or is_none(collate):
         if not (is_default or loader.uses_default_collate):
             return m.unknown(node)
+        if isinstance(m.process, WorkerRun) and _has_a_number(m, sample, dataset):
+            m.process.uses_default_device = True
         if m.guard.meets(is_batched):
             with m.under(m.guard & is_batched):
                 collation.check(m, loader, sample, dataset)
@@ -210,6 +211,19 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
         m.facts.append(IgnoredBatch(loader, function.origin or node, m.guard))
     samples = containers.new_items(m, "list", Elements([(ALWAYS, sample)]), node)
     return calls.call(m, collate, Arguments(node, [m.either(is_batched, samples, sample)]))
+
+
+def _has_a_number(m: Machine, sample: Value, dataset: Value) -> bool:
+    """The default collate makes a new tensor of those."""
+    if (
+        isinstance(dataset, Object)
+        and isinstance(dataset.behaviour, datasets.Transforming)
+        and not dataset.cls
+    ):
+        # Its label.
+        return dataset.behaviour.image is not None and "target_transform" not in dataset.attributes
+    parts = containers.exact_items(m, m.narrow(sample)) or [sample]
+    return any(isinstance(constant(part), int | float) or indexing.is_position(part) for part in parts)
 
 
 def _ignores_its_batch(m: Machine, function: Function, is_bound: bool) -> bool:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from dllint.domains import devices, dtypes, hints, literals, model_calls, pictures, pipelines, shapes
+from dllint.domains import (
+    chance,
+    devices,
+    dtypes,
+    literals,
+    model_calls,
+    model_uses,
+    pictures,
+    pipelines,
+    shapes,
+)
 from dllint.domains.arrays import NUMBERS, Array, Normalization, Picture, Traits, changed, new_array
-from dllint.domains.survey import project_uses
 from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Const, Items, Value, constant, is_none
-from dllint.index.vocabulary import Topic
-from dllint.syntax.tree import AugmentedAssign, Binary, Compare, Node, last_word, spelling
+from dllint.syntax.tree import AugmentedAssign, Binary, Compare, Node, spelling
 
 _SCALING = ("+", "-", "*", "/")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-
-
-def note_adjustment_by(array: Array, arguments: Arguments) -> None:
-    """An unread call that is named like a transform may normalize the batch."""
-    if hints.ADJUSTING.search(last_word(arguments.node)):
-        pipelines.note_adjustment(array)
 
 
 def summary(m: Machine, value: Value, node: Node) -> Array | None:
@@ -32,6 +34,7 @@ def summary(m: Machine, value: Value, node: Node) -> Array | None:
         "tensor" if "tensor" in kinds else kinds.pop() if len(kinds) == 1 else None,
         types.pop() if len(types) == 1 and len(arrays) == len(options) else None,
         may_be_scalar=any(array.traits.may_be_scalar for array in arrays),
+        **arrays[0].traits.provenance,
     )
     return new_array(m, node, traits, model_calls.place_of_value(m, value))
 
@@ -57,6 +60,8 @@ def combine(
     other = right if main is left else left
     if operator in _SCALING and not any(array.traits.is_output for array, _ in operands):
         pipelines.note_adjustment(main)
+    if operator in _SCALING and main.traits.picture:
+        chance.note_drawn_amount(m, other, node)
     place = devices.meet(m, operands, node)
     picture = main.traits.picture and _on_picture(
         m, main.traits.picture, operator, other, main is left, node, sides
@@ -84,7 +89,7 @@ def combine(
         **extent.traits,
     )
     is_followed = operator not in COMPARISONS and any(array.traits.wants_gradient for array, _ in operands)
-    if is_followed and not project_uses(m, Topic.NO_GRAD):
+    if is_followed and not model_uses.has_no_gradients(m):
         traits = replace(traits, wants_gradient=True, has_history=True)
     result = new_array(m, node, traits, place)
     if (

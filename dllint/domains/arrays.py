@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from dllint.flow.copying import replace
+from dllint.flow.evidence import SEEN, Evidence
 from dllint.flow.guards import NEVER, Guard
 from dllint.flow.joins import MAX_GUARD_NODES
 from dllint.flow.knowledge import Behaviour
@@ -36,10 +37,7 @@ class Place(Value):
     made_in_forward: bool = False
     # A move whose result was dropped, which is then the cause of any clash.
     dropped_at: Node | None = None
-    # It rests on a guess about a root's parameters.
-    is_assumed: bool = False
-    # Only its name says that the device may be an accelerator.
-    is_only_named: bool = False
+    evidence: Evidence = SEEN
 
     def likeness(self) -> Hashable:
         return Place
@@ -61,7 +59,7 @@ class Place(Value):
             moved.device,
             made.made_in_forward,
             made.dropped_at,
-            self.is_assumed or other.is_assumed,
+            self.evidence & other.evidence,
         )
 
 
@@ -89,6 +87,13 @@ class Normalization:
     std: Numbers | None
 
 
+@dataclass(frozen=True, eq=False)
+class Alternatives:
+    """The ways in which a loader may have prepared an image."""
+
+    options: tuple[tuple[Guard, Traits], ...]
+
+
 @dataclass(frozen=True)
 class Picture:
     """What has been done to an image since it was read. None is unknown."""
@@ -103,6 +108,8 @@ class Picture:
     order: str | None = None
     # Height and width; or the shorter side alone.
     size: tuple[int, ...] | None = None
+    # For a batch that can be several things: its source is any one of these.
+    loaded_as: Alternatives | None = None
     steps: tuple[tuple[str, Node], ...] = field(default=(), compare=False)
     # The last step that set each aspect.
     set_by: tuple[tuple[str, Node], ...] = field(default=(), compare=False)
@@ -128,6 +135,8 @@ class Traits:
     is_whole_batch: bool = False
     # A model or a loss has computed it from the batch.
     is_output: bool = False
+    # It is noise or a constant, and no data.
+    is_made_up: bool = False
     # It came out of this layer with nothing to keep it positive.
     unbounded_from: Node | None = None
     # It requires a gradient; and it is computed from something that does.
@@ -139,7 +148,7 @@ class Traits:
     @property
     def provenance(self) -> dict[str, Any]:
         """The traits that whatever is computed from it has too."""
-        return {"batch_of": self.batch_of, "is_output": self.is_output}
+        return {"batch_of": self.batch_of, "is_output": self.is_output, "is_made_up": self.is_made_up}
 
 
 # A sample's or batch's structure, as plain data that outlives the worker's heap.

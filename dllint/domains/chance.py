@@ -12,8 +12,8 @@ from dllint.flow import containers
 from dllint.flow.guards import Guard
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, Object, Value, constant
-from dllint.syntax.tree import Call, Node
+from dllint.flow.values import MISSING, Object, Symbol, Value, constant
+from dllint.syntax.tree import Call, Node, last_word
 
 # In a worker, whose draws may then be the same for a sample each time.
 IS_SEEDED = Slot[bool]()
@@ -23,6 +23,7 @@ IS_UNSEEDED = Slot[bool]()
 NO_LITERAL = object()
 
 _MAX_WAYS = 8
+_ONE_NUMBER = ("uniform", "randint", "randrange")
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,15 @@ def _is_drawn(m: Machine, value: object) -> bool:
 def note_augmentation(m: Machine, label: str, node: Node) -> None:
     if isinstance(m.process, WorkerRun) and IS_SEEDED not in m.world.state:
         holder = m.process.running[0] if m.process.running else m.unknown(None)
-        m.process.augmentations.append(Use(holder, node, m.guard, label))
+        m.process.augmentations.append(Use(holder, node, m.guard, label, m.stack[m.process.depth :]))
+
+
+def note_drawn_amount(m: Machine, amount: Value, node: Node) -> None:
+    """One random number is added to a whole picture, or scales it. An array of noise may be the task."""
+    if isinstance(amount, Symbol) and _is_drawn(m, amount) and last_word(amount.origin) in _ONE_NUMBER:
+        assert isinstance(amount.origin, Call)
+        if len(amount.origin.arguments) <= 2:
+            note_augmentation(m, "change of brightness", node)
 
 
 def note_by_hand(m: Machine, label: str, node: Node, amounts: Iterable[Value] = ()) -> None:

@@ -9,7 +9,7 @@ from typing import Literal
 from dllint.domains import indexing, shapes
 from dllint.domains.arrays import VARIES, Array
 from dllint.domains.facts import BadSample, Loader, WorkerRun
-from dllint.domains.survey import project_uses
+from dllint.domains.survey import program_uses
 from dllint.flow import containers, definitions, iteration
 from dllint.flow.guards import RAISES, Atom, Guard, any_of
 from dllint.flow.machine import Machine
@@ -153,7 +153,7 @@ def _rejected(m: Machine, value: Value, depth: int) -> str | None:
         return f"{holds} a `Path`" if value.type_name.startswith("pathlib") else None
     if isinstance(value, Object) and value.cls is not None and len(definitions.lineage(m, value.cls)) == 1:
         is_container = any(definitions.method_of(m, value, name) for name in _CONTAINER_METHODS)
-        is_registered = project_uses(m, Topic.COLLATE_TABLE)
+        is_registered = program_uses(m, Topic.COLLATE_TABLE)
         return None if is_container or is_registered else f"{holds} an instance of `{value.cls.name}`"
     return None
 

@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 from dllint.domains import hints
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
 from dllint.domains.facts import DeviceClash, Use, WorkerRun
-from dllint.domains.loaders import LOADER, MOVES_BATCHES
-from dllint.domains.survey import project_uses
+from dllint.domains.survey import program_uses
 from dllint.flow.conditions import assume_true, equals
+from dllint.flow.evidence import SEEN, Evidence, Precedent, assumed, of_conditions
 from dllint.flow.guards import ALWAYS, NEVER, Atom, Guard
 from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
+from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.slots import Slot
 from dllint.flow.text import fragments
-from dllint.flow.values import Const, External, Object, Symbol, Value, is_none
+from dllint.flow.values import Const, External, Object, Symbol, Value, constant, is_none
 from dllint.index.vocabulary import Topic
-from dllint.syntax.tree import Conditional, If, Node, spelling, walk
+from dllint.syntax.tree import Node, spelling
 
 # On a loader: when parts of its batches are moved.
 _SIBLING_MOVES = Slot[list[Guard]]()
+_MOVED_INPUT = Slot[Precedent]()
 # Of the world.
 IN_FORWARD = Slot[bool]()
 HAS_MOVED_DATA = Slot[bool]()
-MOVE_COUNT = Slot[int]()
-# The operations and calls of models that were reached, with enough known to judge them.
+# How often something has been moved that was not made just before, in `forward`.
+MOVES_OF_DATA = Slot[int]()
+# The operations and calls of models that were reached.
 SETTLED = Slot[set[Node]]()
 # The device of the innermost `with torch.device(...)`.
 CONTEXT = Slot[Place | None]()
@@ -34,6 +39,21 @@ _OUTER_CONTEXT = Slot[Place | None]()
 
 _DEVICE_TEXT = re.compile(r"(?:cpu|cuda|mps|xpu)(?::\d+)?")
 _ACCELERATOR = re.compile(r"cuda|mps|xpu|npu|hpu|xla")
+
+
+@dataclass(frozen=True)
+class Default:
+    """The default device is set."""
+
+    node: Node
+    guard: Guard
+    place: Place
+    loops: tuple[LoopRun, ...]
+    # How many facts there were by then.
+    time: int
+
+
+DEFAULTS = Slot[list[Default]]()
 
 
 class _Device(Behaviour):
@@ -47,7 +67,7 @@ class _Device(Behaviour):
         m.replace(m.world.state, CONTEXT, target.memo.get(_OUTER_CONTEXT))
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        place: Place = target.state[PLACE]
+        place = as_the_program_sees_it(target.state[PLACE])
         if name != "type":
             return None
         kind = assume_true(m.unknown(node, "device"))
@@ -64,6 +84,16 @@ def available(m: Machine) -> Guard:
     return m.question(m.world, "accelerator")
 
 
+def as_the_program_sees_it(place: Place) -> Place:
+    """A guess that still awaits its precedent must not decide a test."""
+    return NOWHERE if place.evidence.precedents else place
+
+
+def moved_input(user: Object) -> Precedent:
+    """That the program moves some input of this model, or some part of this loader's batches."""
+    return user.memo.setdefault(_MOVED_INPUT, Precedent())
+
+
 def device_object(m: Machine, place: Place, node: Node) -> Object:
     made = m.new(Object(), _DEVICE, node)
     made.state[PLACE] = place
@@ -72,7 +102,7 @@ def device_object(m: Machine, place: Place, node: Node) -> Object:
 
 def fresh_cpu(m: Machine, node: Node) -> Place:
     """The place of a tensor that is made without a device."""
-    if project_uses(m, Topic.DEFAULT_DEVICE):
+    if DEFAULTS in m.world.memo or program_uses(m, Topic.DEFAULT_DEVICE):
         return NOWHERE
     return m.world.state.get(CONTEXT) or Place(
         cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get(IN_FORWARD)) and not m.loading
@@ -86,22 +116,20 @@ def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
 def place_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Place | None:
     """Where a device argument points. None if it is no device, such as a dtype."""
     gpu = cpu = NEVER
-    is_assumed = is_only_named = False
+    evidence = SEEN
     for guard, option in m.options(device):
         place = _meaning(m, option, expression)
         if place is None:
             return None
         gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
-        is_assumed |= place.is_assumed
-        is_only_named |= place.is_only_named
+        evidence &= place.evidence
     return Place(
         gpu.given(m.guard),
         cpu.given(m.guard),
         node,
         node,
         spelling(expression),
-        is_assumed=is_assumed,
-        is_only_named=is_only_named,
+        evidence=evidence,
     )
 
 
@@ -134,13 +162,10 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
     )
     if not is_device or is_read_from_something:
         return NOWHERE
-    is_cpu = equals(m, device, "cpu")
-    return Place(
-        available(m) & ~is_cpu & ~_unset(m, device),
-        is_cpu,
-        is_assumed=device.is_assumed,
-        is_only_named=device.default is None,
-    )
+    is_cpu = NEVER if isinstance(constant(device.default), int) else equals(m, device, "cpu")
+    is_stated = device.default is not None and not device.is_assumed
+    evidence = SEEN if is_stated else assumed(f"`{device.label or 'device'}` is an accelerator")
+    return Place(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, evidence=evidence)
 
 
 def _is_tensor_like(owner: Object) -> bool:
@@ -155,13 +180,16 @@ def _unset(m: Machine, device: Symbol) -> Guard:
 
 
 def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
-    if isinstance(target, Array) and target.traits.batch_of is not None:
-        target.traits.batch_of.memo.setdefault(_SIBLING_MOVES, []).append(m.guard & place.gpu)
+    if not (isinstance(target, Array) and (target.place.made_in_forward or target.origin is node)):
+        m.world.memo[MOVES_OF_DATA] = m.world.memo.get(MOVES_OF_DATA, 0) + 1
+    if isinstance(target, Array) and (source := target.traits.batch_of) is not None:
+        source.memo.setdefault(_SIBLING_MOVES, []).append(m.guard & place.gpu)
+        moved_input(source).is_seen |= place.gpu.possible and not target.traits.is_output
     elif m.process is None and place.gpu.possible:
         m.world.memo[HAS_MOVED_DATA] = True
     if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
         run.may_place = True
-        if (m.guard & place.gpu).by_default and not (place.is_assumed or place.is_only_named):
+        if (m.guard & place.gpu).by_default and place.evidence.is_seen:
             run.accelerator_uses.append(Use(target, node, m.guard & place.gpu))
 
 
@@ -169,70 +197,73 @@ def _is_about_devices(atom: Atom) -> bool:
     return isinstance(atom.subject, Symbol) and bool(hints.DEVICE.search(atom.subject.label))
 
 
-def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> Guard:
-    """Where one is on an accelerator, provided that whenever it is, the other is on the CPU.
+def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tuple[Guard, Evidence] | None:
+    """Where one is on an accelerator and the other on the CPU."""
+    if moved.gpu is NEVER or left.cpu is NEVER:
+        return None
+    guard, evidence = m.guard & moved.gpu & within, moved.evidence & left.evidence
+    if not guard.meets(left.cpu):
+        return None
+    # Where nothing ever moves it, there is no second condition to mistake for the first.
+    is_never_moved = left.made_in_forward and left.gpu is NEVER
+    if not is_never_moved and not guard.implies(left.cpu):
+        option = _one_option_for(m, moved, left) if evidence.is_seen else None
+        if option is None:
+            return None
+        evidence = assumed(f"`{option.label}` is set so that only the other side is moved")
+    elif _may_be_ruled_out(guard, moved.gpu & within):
+        return None
+    return guard & left.cpu, evidence & of_conditions(guard, left.cpu)
 
-    Two conditions that only look different may mean the same, so a clash in a corner of them is not enough.
+
+def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
+    """The way here tests another setting of the device than the move did, and the two may mean the same."""
+    deciders = {atom.subject for atom in moved.atoms()}
+    return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
+
+
+def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:
+    """Each side has an option of its own, and one of them is enough to part the two.
+
+    Where one side is moved whatever the options, the program simply needs an accelerator.
     """
-    guard = m.guard & moved.gpu & within
-    if left.made_in_forward and left.gpu is NEVER:
-        # Nothing ever moves it, so there is no second condition to mistake.
-        guard &= left.cpu
-    if guard is NEVER or not guard.implies(left.cpu):
-        return NEVER
-    if not (guard.is_exact and left.cpu.is_exact):
-        return NEVER
-    deciders = {atom.subject for atom in (moved.gpu & within).atoms()}
-    if any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms()):
-        return NEVER
-    return NEVER if moved.is_assumed and _is_chosen_by_device(left.made_at) else guard
+    deciders = {atom.subject for atom in moved.gpu.given(m.guard).atoms()} - {m.world}
+    fault = moved.gpu & left.cpu
+    atoms = [atom for atom in fault.given(m.guard).atoms() if atom.subject is not m.world]
+    if not deciders or any(atom.default is None or not isinstance(atom.subject, Symbol) for atom in atoms):
+        return None
+    for option in dict.fromkeys(atom.subject for atom in atoms if atom.subject not in deciders):
+        # A device that is set to the CPU by hand is no switch.
+        is_a_switch = isinstance(option, Symbol) and isinstance(constant(option.default), int)
+        if is_a_switch and (fault & m.guard).assuming(partial(_default_unless_about, option)).possible:
+            return cast(Symbol, option)
+    return None
 
 
-def _is_chosen_by_device(made_at: Node | None) -> bool:
-    """Under `if config.CUDA: ... else:` a setting has chosen the CPU, which outweighs a guess."""
-    if made_at is None or not isinstance(made_at.piece.parsed, list):
-        return False
-    return any(
-        isinstance(node, If | Conditional)
-        and any(hints.DEVICE.search(spelling(part)) for part in walk([node.test]))
-        and made_at in walk([node.body, node.otherwise])
-        for node in walk(made_at.piece.parsed)
-    )
+def _default_unless_about(option: object, atom: Atom) -> bool | None:
+    return None if atom.subject is option else atom.default
 
 
 def note_settled(m: Machine, node: Node) -> None:
     m.world.memo.setdefault(SETTLED, set()).add(node)
 
 
-def _is_lost(m: Machine, array: Array) -> bool:
-    """Nothing is known of where it is, and no framework or wrapper is in sight that may have placed it."""
-    source = array.traits.batch_of
-    if m.guard.meets(array.place.gpu) or m.guard.meets(array.place.cpu):
-        return False
-    is_a_parameter = isinstance(source, Symbol) and source.is_assumed
-    return (
-        source is None or is_a_parameter or (LOADER in source.state and not source.state.get(MOVES_BATCHES))
-    )
-
-
 def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Place:
     """Checks tensors that one operation combines, and gives the place of its result."""
     tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
+    note_settled(m, node)
     for moved, _ in tensors:
         for left, at in tensors:
             if left is not moved and not left.traits.may_be_scalar:
                 # Where another part of its batch is moved, it should have been too.
                 siblings = left.traits.batch_of.memo.get(_SIBLING_MOVES, []) if left.traits.batch_of else []
-                guards = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
-                guard = next((guard for guard in guards if guard.possible), NEVER)
-                if guard.possible:
+                every = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
+                if found := next(filter(None, every), None):
                     m.facts.append(
-                        DeviceClash(node, guard, False, at, left.place, moved.place, True, m.stack)
+                        DeviceClash(node, *found, False, at, left.place, moved.place, True, m.stack)
                     )
                     return NOWHERE
     placed = [array.place for array, _ in tensors if m.guard.meets(array.place.gpu)]
-    if not any(_is_lost(m, array) for array, _ in tensors):
-        note_settled(m, node)
     on_cpu = [
         array.place for array, _ in tensors if array.place.cpu.possible and not array.traits.may_be_scalar
     ]

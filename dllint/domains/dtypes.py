@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import product
 
 from dllint.domains.arrays import Traits
-from dllint.domains.survey import project_uses
+from dllint.domains.survey import program_uses
 from dllint.flow.machine import Machine
 from dllint.flow.values import External, Value, constant
 from dllint.index.vocabulary import Topic
@@ -49,7 +49,7 @@ def of_number(value: Value | None) -> str | None:
 def default_float(m: Machine, kind: str | None) -> str | None:
     if kind == "numpy":
         return "float64"
-    return "float32" if kind == "tensor" and not project_uses(m, Topic.DEFAULT_DTYPE) else None
+    return "float32" if kind == "tensor" and not program_uses(m, Topic.DEFAULT_DTYPE) else None
 
 
 def floating(m: Machine, kind: str | None, dtype: str | None) -> str | None:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 from dllint.domains.access import AccessPath
 from dllint.domains.start_methods import StartMethods
+from dllint.flow.evidence import Evidence
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.values import Gap, Object, Stack, Value
-from dllint.index.vocabulary import Topic
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
 if TYPE_CHECKING:
-    from dllint.domains.arrays import Layout, Picture, Place
+    from dllint.domains.arrays import Layout, Place
     from dllint.flow.machine import LoopRun
     from dllint.flow.scopes import Scope
 
@@ -59,9 +59,10 @@ class Loader:
     used_role: Role | None = None
     was_sent: bool = False
     was_iterated: bool = False
-    # It, or its batches, went to code that was not read.
+    # It went to code that was not read.
     escaped: bool = False
     batches_are_adjusted: bool = False
+    batches_escaped: bool = False
     layout: Layout = None
     dataset_name: str = "unknown"
     collate_name: str = "default"
@@ -187,6 +188,7 @@ class Use:
     node: Node
     guard: Guard
     description: str = ""
+    stack: Stack = ()
 
 
 @dataclass(frozen=True)
@@ -232,6 +234,8 @@ class WorkerRun:
     guard: Guard
     # How many questions had been asked when it began: later ones may be about one sample.
     earlier_atoms: int = 0
+    # How many calls were in progress.
+    depth: int = 0
     # Of files and random generators that the main process made.
     reads: list[Use] = field(default_factory=list)
     draws: list[Use] = field(default_factory=list)
@@ -264,6 +268,8 @@ class WorkerRun:
     reseeds: list[str] = field(default_factory=list)
     # It picks something with a random number of its own.
     picks_at_random: bool = False
+    # It makes a tensor, and leaves its device to the default.
+    uses_default_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -365,38 +371,6 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Preparation:
-    """What one pipeline or dataset makes of an image, under one guard."""
-
-    role: Role
-    guard: Guard
-    picture: Picture
-    # "pil", "numpy" or "tensor".
-    kind: str | None
-    dtype: str | None
-    node: Node
-    # What identifies the data, where that is known: only like is compared with like.
-    source: str
-    name: str
-    # Later code rescales its batches.
-    is_adjusted: bool = False
-    # The models that it feeds, for comparing across scripts.
-    models: tuple[str, ...] = ()
-    role_is_named: bool = False
-
-
-@dataclass(frozen=True)
-class AugmentedEvaluation:
-    step: Use
-    pipeline: Node | None
-    # The loader's or dataset's call, or the name that gives the pipeline its role.
-    user: Node
-    loader: Loader | None
-    is_shared_with_training: bool
-    role_is_named: bool
-
-
-@dataclass(frozen=True)
 class SharedOverwrite:
     """A transform set through one split of a dataset that other splits share."""
 
@@ -409,6 +383,7 @@ class SharedOverwrite:
 class DeviceClash:
     node: Node
     guard: Guard
+    evidence: Evidence
     is_model_call: bool
     # The expression that is at fault, and the places of it and of what it meets.
     operand: Node
@@ -416,7 +391,8 @@ class DeviceClash:
     other: Place
     operand_is_on_cpu: bool
     stack: Stack
-    is_model_visible: bool = True
+    # The operand is an optimizer's state.
+    is_state: bool = False
 
 
 @dataclass(frozen=True)
@@ -427,41 +403,6 @@ class SampledIteration:
     role: Role | None
     sampler: Node
     shuffles: Guard
-    # `set_epoch` is called on something unknown.
-    may_be_told: bool
-
-
-@dataclass(frozen=True)
-class CallInTrainingMode:
-    """A model in training mode gets batches that it is not trained on."""
-
-    node: Node
-    role: Role | None
-    # For evaluation data: the kind of a layer that depends on the mode, and where it is made.
-    layer: tuple[str, Node | None] | None
-    mode_node: Node | None
-    loader_node: Node | None
-    # Of the model, and of the functions that are running.
-    names: tuple[str, ...]
-    # Another module holds the model.
-    is_part: bool
-    # What the calling function is about, if it is the one that set the mode.
-    chooser: Topic
-    # `eval` is called on something unknown.
-    may_be_evaluating: bool
-    role_is_named: bool
-    # The file that the whole model came from. It is then in whichever mode it was saved in.
-    file: str
-
-
-@dataclass(frozen=True)
-class WholeModel:
-    """Something is saved whole."""
-
-    file: str
-    node: Node
-    # The kind of a layer that it has, if it is a model in training mode.
-    layer: str | None
 
 
 @dataclass(frozen=True)

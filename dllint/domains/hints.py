@@ -14,36 +14,14 @@ _EVALUATION = re.compile(
     rf"(?:val|vali|valid|validation|test|testing|eval|evaluation|inference|infer|dev){_SUFFIX}"
 )
 
-MODEL = re.compile(
-    r"model|(?:^|_)net|net$|network|encoder|decoder|classifier|backbone|generator|discriminator|^net[A-Z]|cnn",
-    re.IGNORECASE,
-)
 DEVICE = re.compile(r"device|gpu|cuda|rank|accel|\bdev\b|mps|xpu", re.IGNORECASE)
 SETTINGS = re.compile(r"arg|opt|cfg|conf|param|setting|flags|accelerator", re.IGNORECASE)
 DTYPE = re.compile(r"dtype|precision|float|format", re.IGNORECASE)
-ADJUSTING = re.compile(r"norm|transform|aug|process|scale|standard", re.IGNORECASE)
 TRANSFORM = re.compile(r"transform|augment|\baug|_aug|preprocess|tfm|pipeline", re.IGNORECASE)
 LOADER_VARIABLE = re.compile(r"loaders?(?:_\w+)?$|^dl$|_dl$|^dl_", re.IGNORECASE)
 LOSS = re.compile(r"^(?:criterion|loss_fn|loss_func|loss_function)$")
-# A loader that came out of such a call may place its own batches.
-PLACING = re.compile(
-    r"prepare|setup|wrap|device|prefetch|cuda|gpu|accelerat|fabric|parallel|xla|dali", re.IGNORECASE
-)
 STREAM = re.compile(r"dataset|source|stream|pipe|iter|^ds$|_ds$|loader|reader|queue|generator", re.IGNORECASE)
-DELIBERATE_AUGMENTATION = re.compile(
-    r"(?<![a-z])tta|test_?time|contrastive|two_?crop|multi_?(?:crop|view)|(?<![a-z])ssl|simclr|unlabel",
-    re.IGNORECASE,
-)
-NOT_FOR_INPUTS = re.compile(
-    r"post|inv|[du][en]norm|target|label|mask|vis|show|plot|display|save", re.IGNORECASE
-)
-# Whole pipelines, predictors and metrics take their inputs from any device.
-WRAPS_A_MODEL = re.compile(r"pipe|predictor|hub|load\(|metric", re.IGNORECASE)
 DATASET_CLASS = re.compile(r"dataset|_cls$|_class$", re.IGNORECASE)
-_LIVE_LAYERS = re.compile(
-    r"(?:^|_)(?:mc|bn)(?:_|$)|monte|dropout|uncertain|adapt|calibrat|bayes|^_?sample|generat|^net_?g$",
-    re.IGNORECASE,
-)
 
 
 def words_in(name: str) -> list[str]:
@@ -72,8 +50,19 @@ def without_role(name: str) -> str:
     return "_".join(word for word in words_in(name) if not _roles_in(word))
 
 
+def stem_of(name: str) -> str:
+    """What tells one pair of pipelines from another: `image` for `train_image_transform`."""
+    return "_".join(word for word in words_in(name) if not _roles_in(word) and not _FILLER.fullmatch(word))
+
+
+def is_test_time_augmentation(names: Iterable[str]) -> bool:
+    return any("tta" in words_in(name) for name in names)
+
+
+_FILLER = re.compile(
+    r"(?:trans|transform|transformation|transformer|tf|tfm|t|aug|augment|augmentation|pipeline|preprocess|step|data|get|build|make|default)s?"
+)
 _ITERATED_LOADER = re.compile(r"[Ll]oader|_dl$|^dl$")
-_FEEDER = re.compile(r"loader|prefetch|dataset|collat", re.IGNORECASE)
 
 
 def is_iterated_loader(name: str) -> bool:
@@ -83,14 +72,6 @@ def is_iterated_loader(name: str) -> bool:
 def iterated_loaders_in(words: str) -> list[str]:
     """Of words that stand between spaces."""
     return list(filter(is_iterated_loader, words.split())) if "oader" in words or "dl " in words else []
-
-
-def is_feeder(class_name: str) -> bool:
-    return _FEEDER.search(class_name) is not None
-
-
-def is_collate(function_name: str) -> bool:
-    return "collat" in function_name.lower()
 
 
 def is_worker_count(parameter: str) -> bool:
@@ -103,11 +84,6 @@ def is_entry_point(function_name: str) -> bool:
 
 def is_worker_identity(attribute: str) -> bool:
     return attribute in ("worker_id", "worker_info", "split_by_worker", "shard")
-
-
-def wants_live_layers(name: str) -> bool:
-    """Whether dropout, or fresh batch statistics, may be the point of a function or model."""
-    return _LIVE_LAYERS.search(name) is not None
 
 
 # The dotted key of a config that picks a kind of data by a bare name.

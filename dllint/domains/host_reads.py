@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dllint.domains import devices, hints
 from dllint.domains.arrays import PLACE, Array, Place
+from dllint.flow.evidence import APPROXIMATE, Evidence
 from dllint.flow.guards import ALWAYS, RAISES, Atom, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import Items, Object, Value
@@ -18,10 +19,10 @@ class HostRead:
     node: Node
     call: Node
     guard: Guard
+    evidence: Evidence
     place: Place
     reader: str
     is_in_a_list: bool
-    is_in_forward: bool
 
 
 _HOST = Place(cpu=ALWAYS)
@@ -45,19 +46,17 @@ def note(
     place = array.place
     if array.traits.kind != "tensor" or m.process is not None:
         return
-    if m.guard.meets(place.gpu) or m.guard.implies(place.cpu):
-        devices.note_settled(m, call)
+    devices.note_settled(m, call)
     is_fetched_sometimes = place.made_at is not place.moved_at and last_word(place.made_at) in ("cpu", "to")
-    if (
-        not place.gpu.possible
-        or is_fetched_sometimes
-        or not (guard := devices.clash(m, place, _HOST)).possible
-    ):
+    if is_fetched_sometimes or not (clash := devices.clash(m, place, _HOST)):
         return
+    guard, evidence = clash
     deciders = set(place.gpu.atoms())
     if not any(_may_rule_out(m, atom, call) for atom in guard.atoms() if atom not in deciders):
-        is_in_forward = bool(m.world.state.get(devices.IN_FORWARD))
-        m.facts.append(HostRead(node, call, guard, place, reader, is_in_a_list, is_in_forward))
+        # That a `forward` is on an accelerator is only a guess, and one that reads so has never been.
+        if m.world.state.get(devices.IN_FORWARD) and not evidence.is_seen:
+            evidence = APPROXIMATE
+        m.facts.append(HostRead(node, call, guard, evidence, place, reader, is_in_a_list))
 
 
 def _may_rule_out(m: Machine, atom: Atom, call: Node) -> bool:

@@ -11,7 +11,7 @@ from dllint.domains.shapes import WITH_DIMENSIONS, Extent
 from dllint.flow import iteration
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, Arguments, Elements, Value
-from dllint.syntax.tree import Binary
+from dllint.syntax.tree import Binary, Node
 
 # Along a new axis; along an old one; copied into an array like the first; or with a shape not worked out.
 Way = Literal["stack", "concatenate", "pad", "other"]
@@ -49,18 +49,23 @@ def _contents(m: Machine, traits: Traits, way: Way, listed: Elements, arguments:
     position = 0 if axis is None else shapes.integer(axis)
     extents = [extent for _, extent in parts]
     extent = _extent(way, extents, position, is_exact=is_exact) if position is not None else WITH_DIMENSIONS
-    is_batch = way == "stack" and position == 0 and traits.kind == "tensor" and not is_exact
+    is_batch = way == "stack" and position == 0
     return replace(
         traits,
         dtype=dtype,
-        picture=_picture(options) if is_batch else None,
+        picture=shared_picture(options, arguments.node) if is_batch else None,
         **shapes.after_step(m, extents[0], extent).traits,
     )
 
 
-def _picture(options: list[Value]) -> Picture | None:
+def shared_picture(options: list[Value], node: Node) -> Picture | None:
     found = [option.traits.picture if isinstance(option, Array) else None for option in options]
-    return found[0] if len(set(found)) == 1 else None
+    if len(set(found)) != 1 or found[0] is None:
+        return None
+    # Random draws that are put side by side may be views of one image.
+    set_by = {**dict(found[0].set_by), "axes": node}
+    set_by.pop("augmentation", None)
+    return replace(found[0], set_by=tuple(set_by.items()))
 
 
 def _extent(way: Way, extents: list[Extent], axis: int, *, is_exact: bool) -> Extent:

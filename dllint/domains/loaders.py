@@ -22,7 +22,6 @@ SHUFFLES = Slot[Guard]()
 WHOLE_IN_ORDER = Slot[bool]()
 # Of the world.
 WORKERS_STARTED = Slot[list[Guard]]()
-SETS_EPOCH = Slot[bool]()
 # What a loader holds is being pickled, which runs the constructors that were put off.
 IS_SENDING = Slot[bool]()
 

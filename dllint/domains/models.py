@@ -1,34 +1,21 @@
-"""What is tracked of a model, whether or not its class is visible: its device and its mode."""
+"""What is tracked of a model, whether or not its class is in sight: its device and its mode."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import inf
-from typing import Literal
 
 from dllint.domains import devices
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
-from dllint.domains.devices import MOVE_COUNT
-from dllint.domains.survey import evaluating_methods
 from dllint.flow import attributes, calls
 from dllint.flow.conditions import truth
 from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
+from dllint.flow.lookups import IS_LOOKED_UP
 from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import (
-    MISSING,
-    TRUE,
-    Arguments,
-    Const,
-    Object,
-    Symbol,
-    Value,
-    constant,
-)
+from dllint.flow.values import FALSE, MISSING, TRUE, Arguments, Const, Object, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
 
@@ -44,22 +31,25 @@ class Saved:
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
-    """Something that is done to a model, or a call of `backward`."""
+class Switch:
+    """A model is given a mode. One without a node may have been, by code that was not followed."""
 
-    kind: Literal["switch", "call", "backward"]
     model: Object
     node: Node | None
     guard: Guard
     loops: tuple[LoopRun, ...]
-    # The one that it is given, or is called in. MISSING is unknown.
-    mode: Value = MISSING
-    has_no_gradients: bool = False
+    mode: Value
+    time: int
 
 
+# Of an unknown: it has been used as only a model is.
+IS_MODEL = Slot[bool](is_telling=True)
+# The same, in a way that tells a `torch.nn.Module` from a predictor that wraps one.
+IS_MODULE = Slot[bool]()
 # The name of the file that an unknown came out of, if that is known.
 LOADED_FROM = Slot[str](is_telling=True)
-# It has been given trained weights.
+# It has been given trained weights: from a checkpoint, or any.
+IS_RESTORED = Slot[bool]()
 IS_LOADED = Slot[bool]()
 # It is a library's, and which layers it has is not known.
 HAS_UNSEEN_LAYERS = Slot[bool]()
@@ -68,8 +58,6 @@ IS_WRAPPER = Slot[bool]()
 # The modules that hold it.
 PARENTS = Slot[list[Object]](is_telling=True)
 TRAINING = Slot[Value]()
-# Grows with time. A holder that is switched later takes its parts with it.
-SWITCHED_AT = Slot[int]()
 HAS_WEIGHTS = Slot[bool]()
 HAS_MOVED_PARTS = Slot[bool]()
 # It moves its own inputs, as `DataParallel` does.
@@ -78,19 +66,18 @@ SCATTERS = Slot[bool]()
 MODE_DEPENDENCE = Slot[str | None]()
 # An optimizer has its parameters.
 IS_OPTIMIZED = Slot[bool]()
-# Of an unknown: the model whose parameters it is.
+# Of an unknown: the model whose parameters it is, or is one of.
 PARAMETERS_OF = Slot[Object]()
-# Of one that stands for many: those. Of each of those: all that stand for it.
+# Of one that stands for many: those.
 MEMBERS = Slot[list[Object]]()
-WIDENED_TO = Slot[list[Object]]()
+# Others that may be this very model, and so lose what is known of them when it changes.
+ALIASES = Slot[list[Object]]()
+_SWITCHED_AT = Slot[int]()
 # Of the world.
-NO_GRAD_DEPTH = Slot[int]()
-EVALUATED_UNKNOWNS = Slot[list[Object]]()
-HAS_OPTIMIZER = Slot[bool]()
-LAST_WAS_EVAL = Slot[bool]()
 HAS_LOADED = Slot[bool]()
-HAS_TRAINED = Slot[bool]()
-_HISTORY = Slot[list[Event]]()
+HAS_OPTIMIZER = Slot[bool]()
+_SWITCHES = Slot[list[Switch]]()
+_WITH_A_MODE = Slot[dict[Object, None]]()
 
 
 class Model(Behaviour):
@@ -98,13 +85,20 @@ class Model(Behaviour):
 
     topic = Topic.MODEL
     is_tracked = True
+    is_whole = True
 
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
         note_copy(m, original, copies)
 
+    def outdate(self, m: Machine, target: Object) -> None:
+        forget(m, target)
 
-def history_of(m: Machine) -> list[Event]:
-    return m.world.memo.setdefault(_HISTORY, [])
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        may_get(m, target, name, arguments)
+
+
+def is_model(value: Value) -> bool:
+    return isinstance(value, Object) and (isinstance(value.behaviour, Model) or IS_MODEL in value.memo)
 
 
 def as_model(value: Value) -> Value:
@@ -116,8 +110,19 @@ def ancestors(model: Object) -> list[Object]:
     """The model and every module that holds it."""
     chain = [model]
     for member in chain:
-        chain += [parent for parent in member.memo.get(PARENTS, ()) if parent not in chain]
+        chain += [holder for holder in _holders_of(member) if holder not in chain]
     return chain
+
+
+def _holders_of(part: Object) -> list[Object]:
+    holders = part.memo.get(PARENTS, [])
+    # An unknown attribute of a model is a part of it.
+    source = part
+    while isinstance(source, Symbol) and source.parent is not None:
+        source = source.parent[0]
+        if isinstance(found := as_model(source), Object) and is_model(found):
+            return [*holders, found]
+    return holders
 
 
 def adopt(m: Machine, parent: Object, part: Value) -> None:
@@ -132,134 +137,6 @@ def adopt(m: Machine, parent: Object, part: Value) -> None:
                 _note_moved_part(parent)
             if child.memo.get(HAS_MOVED_PARTS):
                 _note_moved_part(parent)
-
-
-def _note_moved_part(parent: Object) -> None:
-    for member in ancestors(parent):
-        member.memo[HAS_MOVED_PARTS] = True
-
-
-def _first_place(m: Machine, model: Object) -> Place:
-    is_ours = not isinstance(model, Symbol) and model.origin is not None and not model.partly_known
-    is_ours &= (
-        model.owner is None or model.owner in model.memo.get(PARENTS, ()) or not model.owner.partly_known
-    )
-    if not is_ours or "device" in model.attributes or model.origin is None:
-        return NOWHERE
-    return replace(devices.fresh_cpu(m, model.origin), made_in_forward=False)
-
-
-def note_copy(m: Machine, original: Object, copies: dict[Object, Object]) -> None:
-    """A copy keeps the device and mode that it has, but not the holders that it has them from."""
-    twin, holders = copies[original], original.memo.get(PARENTS)
-    if holders:
-        twin.memo[PARENTS] = [copies[holder] for holder in holders if holder in copies]
-        if not twin.memo[PARENTS]:
-            twin.state[PLACE], twin.state[TRAINING] = place_of(m, original), mode_of(m, original)
-
-
-def place_by_context(m: Machine, model: Object) -> None:
-    if (place := m.world.state.get(devices.CONTEXT)) is not None:
-        move(m, model, place)
-
-
-def note_loaded(m: Machine, model: Object) -> None:
-    m.world.memo[HAS_LOADED] = True
-    for member in ancestors(model):
-        member.memo[IS_LOADED] = True
-
-
-def move(m: Machine, model: Object, place: Place) -> None:
-    m.write(model.state, PLACE, place, model.born, _first_place(m, model))
-    for parent in model.memo.get(PARENTS, ()):
-        _note_moved_part(parent)
-    for shared in model.memo.get(WIDENED_TO, ()):
-        move(m, shared, NOWHERE)
-
-
-def place_of(m: Machine, model: Object) -> Place:
-    chain = ancestors(model)
-    stated = [
-        replace(place, gpu=place.gpu & member.born, cpu=place.cpu | ~member.born)
-        for member in chain
-        if isinstance(place := member.state.get(PLACE), Place) and member.born.meets(m.guard)
-    ]
-    if not stated:
-        return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
-    moved = next((place for place in stated if place.gpu.possible), stated[0])
-    cpu = ALWAYS if PLACE in model.state else _first_place(m, model).cpu
-    for place in stated:
-        cpu &= place.cpu
-    return replace(moved, cpu=cpu)
-
-
-def set_mode(m: Machine, model: Object, training: Value, node: Node) -> None:
-    mode = m.each(training, lambda value: m.either(truth(m, value), Const(True, node), Const(False, node)))
-    model.memo[SWITCHED_AT], m.world.memo[LAST_WAS_EVAL] = m.tick(), constant(mode) is False
-    history_of(m).append(Event("switch", model, node, m.guard, tuple(m.loops), mode))
-    m.write(model.state, TRAINING, mode, model.born, MISSING if isinstance(model, Symbol) else TRUE)
-    for shared in model.memo.get(WIDENED_TO, ()):
-        forget(m, shared)
-
-
-def forget(m: Machine, model: Object) -> None:
-    """Code that was not read may have moved it or switched its mode."""
-    piece = m.skipping.piece if m.skipping else None
-    if piece is None or m.index.reaches(piece, Topic.MOVE | Topic.DEVICE | Topic.TRAINER | Topic.STORE):
-        move(m, model, NOWHERE)
-    if (
-        piece is None
-        or m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.TRAINER)
-        or _hands_on(m, piece)
-    ):
-        model.memo[SWITCHED_AT] = m.tick()
-        history_of(m).append(Event("switch", model, None, m.guard, tuple(m.loops)))
-        m.write(model.state, TRAINING, MISSING, model.born, TRUE)
-
-
-def _hands_on(m: Machine, piece: Piece) -> bool:
-    """Whether it calls a method that the index cannot follow, of a name that switches modes somewhere."""
-    entry = m.index.entry(piece)
-    return "getattr" in entry.calls or not entry.methods.isdisjoint(evaluating_methods(m))
-
-
-def method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
-    node = arguments.node
-    if name in ("train", "eval"):
-        given = arguments.get(0, "mode")
-        if name == "eval" or (not arguments.keywords.keys() - {"mode"} and len(arguments.positional) <= 1):
-            set_mode(m, model, Const(False) if name == "eval" else given or TRUE, node)
-            return model
-    elif (place := destination(m, name, arguments)) is not None:
-        move(m, model, place)
-        return model
-    return None
-
-
-def destination(m: Machine, name: str, arguments: Arguments) -> Place | None:
-    """Where a call such as `.to(device)` sends its receiver, or None if it moves nothing."""
-    node = arguments.node
-    place = None
-    if name in ("cuda", "xpu", "npu"):
-        place = devices.accelerator(m, node, arguments.nodes.get(0))
-    elif name == "cpu":
-        place = Place(cpu=ALWAYS, made_at=node)
-    elif name in ("to", "type", "type_as", "to_empty"):
-        given = arguments.get(0, "device")
-        if given is not None:
-            place = devices.place_named(m, given, node, arguments.node_of(0, "device"))
-        if name != "to" and place is None and not _is_dtype(m, given):
-            place = NOWHERE
-        if arguments.extra is not None or arguments.has_spread:
-            place = NOWHERE
-    if place is not None:
-        m.world.memo[MOVE_COUNT] = m.world.memo.get(MOVE_COUNT, 0) + 1
-    return place
-
-
-def _is_dtype(m: Machine, value: Value | None) -> bool:
-    """`.type(x)` moves if `x` is a tensor class, which an unknown called `dtype` often is."""
-    return value is None or not any(isinstance(option, Symbol) for option in m.alternatives(value))
 
 
 def parts_of(m: Machine, model: Object) -> list[Object]:
@@ -278,30 +155,222 @@ def has_weights(m: Machine, model: Object, depth: int = 0) -> bool:
     return depth < 4 and any(has_weights(m, part, depth + 1) for part in parts_of(m, model))
 
 
-def is_overruled(m: Machine, part: Object) -> bool:
-    """Whether a holder has been given a mode since the part was."""
-    later = (
-        holder
-        for holder in ancestors(part)
-        if holder.memo.get(SWITCHED_AT, -inf) > part.memo.get(SWITCHED_AT, inf)
+def note_copy(m: Machine, original: Object, copies: dict[Object, Object]) -> None:
+    """A copy keeps the device and mode that it has, but not the holders that it has them from."""
+    twin, holders = copies[original], original.memo.get(PARENTS)
+    twin.memo.pop(ALIASES, None)
+    if holders:
+        twin.memo[PARENTS] = [copies[holder] for holder in holders if holder in copies]
+        if not twin.memo[PARENTS]:
+            twin.state[PLACE], twin.state[TRAINING] = place_of(m, original), mode_of(m, original)
+    if TRAINING in twin.state:
+        m.world.memo.setdefault(_WITH_A_MODE, {})[twin] = None
+
+
+def note_loaded(m: Machine, model: Object, *, is_restored: bool) -> None:
+    m.world.memo[HAS_LOADED] = True
+    for member in ancestors(model):
+        member.memo[IS_LOADED] = True
+        if is_restored:
+            member.memo[IS_RESTORED] = True
+
+
+# Devices
+
+
+def _note_moved_part(parent: Object) -> None:
+    for member in ancestors(parent):
+        member.memo[HAS_MOVED_PARTS] = True
+
+
+def _first_place(m: Machine, model: Object) -> Place:
+    is_ours = not isinstance(model, Symbol) and model.origin is not None and not model.partly_known
+    is_ours &= (
+        model.owner is None or model.owner in model.memo.get(PARENTS, ()) or not model.owner.partly_known
     )
-    return any(
-        m.guard.implies(holder.born)
-        and isinstance(mode := m.narrow(holder.state.get(TRAINING, MISSING)), Const)
-        and mode.origin is not None
-        for holder in later
-    )
+    if not is_ours or "device" in model.attributes or model.origin is None:
+        return NOWHERE
+    return replace(devices.fresh_cpu(m, model.origin), made_in_forward=False)
+
+
+def place_by_context(m: Machine, model: Object) -> None:
+    if (place := m.world.state.get(devices.CONTEXT)) is not None:
+        move(m, model, place)
+
+
+def move(m: Machine, model: Object, place: Place) -> None:
+    _write_place(m, model, place)
+    for alias in model.memo.get(ALIASES, ()):
+        may_move(m, alias, place)
+
+
+def _write_place(m: Machine, model: Object, place: Place) -> None:
+    m.write(model.state, PLACE, place, model.born, _first_place(m, model))
+    for parent in _holders_of(model):
+        _note_moved_part(parent)
+
+
+def may_move(m: Machine, model: Object, place: Place) -> None:
+    """What is left is what holds whether or not it was moved."""
+    old = place_of(m, model)
+    if not (old.gpu.implies(place.gpu) and old.cpu.implies(place.cpu)):
+        _write_place(m, model, replace(old, gpu=old.gpu & place.gpu, cpu=old.cpu & place.cpu))
+
+
+def place_of(m: Machine, model: Object) -> Place:
+    chain = ancestors(model)
+    stated = [
+        _where_it_exists(place, member.born.given(model.born))
+        for member in chain
+        if isinstance(place := member.state.get(PLACE), Place) and member.born.meets(m.guard)
+    ]
+    if not stated:
+        return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
+    moved = next((place for place in stated if place.gpu.possible), stated[0])
+    cpu = ALWAYS if PLACE in model.state else _first_place(m, model).cpu
+    for place in stated:
+        cpu &= place.cpu
+    return replace(moved, cpu=cpu)
+
+
+def _where_it_exists(place: Place, born: Guard) -> Place:
+    """That of a holder which only some paths make."""
+    return place if born is ALWAYS else replace(place, gpu=place.gpu & born, cpu=place.cpu | ~born)
+
+
+def destination(m: Machine, name: str, arguments: Arguments) -> Place | None:
+    """Where a call such as `.to(device)` sends its receiver, or None if it moves nothing."""
+    node = arguments.node
+    place = None
+    if name in ("cuda", "xpu", "npu"):
+        place = devices.accelerator(m, node, arguments.nodes.get(0))
+    elif name == "cpu":
+        place = Place(cpu=ALWAYS, made_at=node)
+    elif name in ("to", "type", "type_as", "to_empty"):
+        given = arguments.get(0, "device")
+        if given is not None:
+            place = devices.place_named(m, given, node, arguments.node_of(0, "device"))
+        if name != "to" and place is None and not _is_dtype(m, given):
+            place = NOWHERE
+        if arguments.extra is not None or arguments.has_spread:
+            place = NOWHERE
+    return place
+
+
+def _is_dtype(m: Machine, value: Value | None) -> bool:
+    """`.type(x)` moves if `x` is a tensor class, which an unknown called `dtype` often is."""
+    return value is None or not any(isinstance(option, Symbol) for option in m.alternatives(value))
+
+
+# Modes
+
+
+def switches(m: Machine) -> list[Switch]:
+    return m.world.memo.setdefault(_SWITCHES, [])
+
+
+def _first_mode(model: Object) -> Value:
+    if isinstance(model, Symbol):
+        is_new = _is_constructed(model) and not model.was_lent and IS_MODULE in model.memo
+        return TRUE if is_new else MISSING
+    return MISSING if model.partly_known else TRUE
+
+
+def _is_constructed(unknown: Symbol) -> bool:
+    """By a library's class, or by an architecture that a name picks. Any other function may switch it."""
+    maker = next(iter(unknown.taken_from), None)
+    return unknown.kept is not None or (isinstance(maker, Symbol) and IS_LOOKED_UP in maker.memo)
+
+
+def _mode_everywhere(m: Machine, model: Object) -> Value:
+    """A switch is written to the parts that have a mode of their own, so the latest one in line holds."""
+    chain = ancestors(model)
+    stated = [member for member in chain if TRAINING in member.state]
+    is_unseen_part = isinstance(model, Symbol) and not _is_constructed(model)
+    mode = _first_mode(chain[-1] if is_unseen_part else model)
+    for member in sorted(stated, key=lambda member: member.memo.get(_SWITCHED_AT, 0)):
+        mode = m.either(member.born.given(model.born), member.state[TRAINING], mode)
+    return mode
 
 
 def mode_of(m: Machine, model: Object) -> Value:
     """True in training mode, False in evaluation mode, else MISSING."""
-    chain = [member for member in ancestors(model) if member.born.meets(m.guard)]
-    modes = [
-        m.narrow(member.state[TRAINING])
-        for member in chain
-        if TRAINING in member.state and not is_overruled(m, member)
-    ]
-    if len(modes) > 1 and all(constant(mode) is True for mode in modes):
-        modes = modes[-1:]
-    is_fresh = not modes and not isinstance(model, Symbol) and not model.partly_known
-    return m.narrow(modes[0] if len(modes) == 1 else TRUE if is_fresh else MISSING)
+    return m.narrow(_mode_everywhere(m, model))
+
+
+def parts_with_a_mode(m: Machine, model: Object) -> list[Object]:
+    """Those that have been switched by themselves."""
+    every = m.world.memo.get(_WITH_A_MODE, ())
+    return [part for part in every if part is not model and model in ancestors(part)]
+
+
+def _write_mode(m: Machine, model: Object, mode: Value) -> None:
+    m.write(model.state, TRAINING, mode, model.born, _mode_everywhere(m, model))
+    model.memo[_SWITCHED_AT] = m.tick()
+    m.world.memo.setdefault(_WITH_A_MODE, {})[model] = None
+
+
+def _note_switch(m: Machine, model: Object, node: Node | None, mode: Value) -> None:
+    if m.process is None:
+        switches(m).append(Switch(model, node, m.guard, tuple(m.loops), mode, m.tick()))
+
+
+def set_mode(m: Machine, model: Object, training: Value, node: Node) -> None:
+    mode = m.each(training, lambda value: m.either(truth(m, value), Const(True, node), Const(False, node)))
+    _note_switch(m, model, node, mode)
+    for member in (model, *parts_with_a_mode(m, model)):
+        _write_mode(m, member, mode)
+    for alias in model.memo.get(ALIASES, ()):
+        may_switch(m, alias, mode)
+
+
+def may_switch(m: Machine, model: Object, mode: Value) -> None:
+    """What is left is what holds whether or not it, or any part of it, was switched."""
+    given = constant(mode)
+
+    def kept(old: Value) -> Value:
+        return old if given is not None and constant(old) is given else MISSING
+
+    _note_switch(m, model, None, mode if given else MISSING)
+    members = [model, *parts_with_a_mode(m, model)]
+    for member, old in [(member, mode_of(m, member)) for member in members]:
+        _write_mode(m, member, m.each(old, kept))
+
+
+# What is done to one
+
+
+def method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
+    if (mode := _mode_given(name, arguments)) is not None:
+        set_mode(m, model, mode, arguments.node)
+    elif (place := destination(m, name, arguments)) is not None:
+        move(m, model, place)
+    else:
+        return None
+    return model
+
+
+def _mode_given(name: str, arguments: Arguments) -> Value | None:
+    if name == "eval":
+        return FALSE
+    takes_no_more = not arguments.keywords.keys() - {"mode"} and len(arguments.positional) <= 1
+    return arguments.get(0, "mode") or TRUE if name == "train" and takes_no_more else None
+
+
+def may_get(m: Machine, model: Object, name: str, arguments: Arguments) -> None:
+    if name in ("train", "eval"):
+        may_switch(m, model, _mode_given(name, arguments) or MISSING)
+    elif (place := destination(m, name, arguments)) is not None:
+        may_move(m, model, place)
+
+
+def forget(m: Machine, model: Object) -> None:
+    """Code that was not read has had it. Of the project's own code, the index says what that can do."""
+    piece = m.skipping.piece if m.skipping else None
+    if piece is not None and "getattr" in m.index.entry(piece).calls:
+        piece = None
+    if piece is None or m.index.reaches(piece, Topic.MOVE | Topic.TRAINER):
+        move(m, model, NOWHERE)
+    if piece is None or m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.TRAINER):
+        for member in (model, *model.memo.get(ALIASES, ())):
+            may_switch(m, member, MISSING)

@@ -9,6 +9,7 @@ from typing import Any
 
 from dllint.domains import access, chance, devices, pairing, pictures
 from dllint.domains.arrays import NOWHERE, Array, Numbers, Picture, Traits, changed, new_array
+from dllint.domains.certainty import holds_by_default
 from dllint.domains.facts import Mistake, Use, WorkerRun
 from dllint.domains.loaders import LOADER
 from dllint.flow import calls, containers, iteration
@@ -200,10 +201,12 @@ class Step(Behaviour):
             if self.is_geometric and run is m.process and (chancy := _chance_of(run)):
                 run.geometry.append(Use(target, at, chancy.guard & m.guard, last_word(target.origin)))
             result = self.apply(m, target, image, arguments.node, run)
+            if run is not m.process and run.augmentations and holds_by_default(m, run.augmentations[0].guard):
+                result = m.each(result, lambda option: _marked(m, option, at, "augmentation"))
         finally:
             run.running.pop()
         if not run.running and target.origin is not None and isinstance(self, Sequence):
-            result = m.each(result, lambda option: _marked(m, option, target.origin))
+            result = m.each(result, lambda option: _marked(m, option, target.origin, "pipeline"))
         pairing.note_treatment(m, target, arguments, result, drawn)
         if "image" not in arguments.keywords:
             return result
@@ -433,6 +436,14 @@ def note_adjustment(array: Array) -> None:
         loader.batches_are_adjusted = True
 
 
+def note_escape(array: Array) -> None:
+    """A batch goes to code that is not read, which may give it back on another scale, or to a model."""
+    note_adjustment(array)
+    source = array.traits.batch_of
+    if source is not None and (loader := source.state.get(LOADER)):
+        loader.batches_escaped = True
+
+
 def run_steps(m: Machine, steps: Elements, image: Value, node: Node) -> Value:
     image = m.each(image, lambda option: as_image(m, option, node))
     for present, step in steps.items:
@@ -474,10 +485,10 @@ def _after_unknown_step(
     return new_array(m, node, Traits(None, picture=picture, batch_of=image.traits.batch_of))
 
 
-def _marked(m: Machine, image: Value, pipeline: Node | None) -> Value:
-    if not isinstance(image, Array) or image.traits.picture is None or pipeline is None:
+def _marked(m: Machine, image: Value, node: Node | None, aspect: str) -> Value:
+    if not isinstance(image, Array) or image.traits.picture is None or node is None:
         return image
-    picture = pictures.stepped(image.traits.picture, "", pipeline, "pipeline")
+    picture = pictures.stepped(image.traits.picture, "", node, aspect)
     marked = changed(m, image, image.origin, picture=picture)
     marked.memo[_IS_IN_ORDER] = _is_in_order(image)
     return marked

@@ -23,6 +23,12 @@ def with_dimensions(call: Call) -> Extent:
     return WITH_DIMENSIONS
 
 
+def _expanded_as(call: Call) -> Extent:
+    """It loses no dimension."""
+    extent = like_argument(call)
+    return WITH_DIMENSIONS if extent.may_be_scalar and not call.extent.may_be_scalar else extent
+
+
 def like_argument(call: Call) -> Extent:
     other = call.given(0, "other")
     return shapes.of(other) if isinstance(other, Array) else Extent(may_be_scalar=call.extent.may_be_scalar)
@@ -187,6 +193,6 @@ SWAP = Operation(_swapped, same_type, _turned)
 MOVE_AXIS = Operation(same_rank, same_type, _turned)
 TILE = Operation(_tiled, same_type, _with_copies)
 EXPAND = Operation(_expanded, same_type, _with_copies)
-EXPAND_AS = Operation(like_argument, same_type, _with_copies)
+EXPAND_AS = Operation(_expanded_as, same_type, _with_copies)
 REPEAT_EACH = Operation(with_dimensions, same_type, _with_copies)
 REORDER = Operation(lambda call: call.extent, same_type, _reordered)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from dllint.domains import models
@@ -35,9 +37,8 @@ def array_for(m: Machine, members: Sequence[Option]) -> Array:
 def _shared_place(places: Iterable[Place]) -> Place:
     first, *others = places
     is_same = all(place.gpu is first.gpu and place.cpu is first.cpu for place in others)
-    return (
-        replace(first, is_assumed=any(place.is_assumed for place in (first, *others))) if is_same else NOWHERE
-    )
+    evidence = reduce(and_, (place.evidence for place in others), first.evidence)
+    return replace(first, evidence=evidence) if is_same else NOWHERE
 
 
 def model_for(m: Machine, members: Sequence[Option], behaviour: Behaviour) -> Object:
@@ -58,14 +59,14 @@ def model_for(m: Machine, members: Sequence[Option], behaviour: Behaviour) -> Ob
     shared.state[PLACE] = _shared_place(places) if is_free else NOWHERE
     shared.state[models.TRAINING] = _shared_mode(modes) if is_free else MISSING
     shared.memo[models.MEMBERS] = networks
-    for slot in (models.HAS_WEIGHTS, models.IS_LOADED):
+    for slot in (models.HAS_WEIGHTS, models.IS_LOADED, models.IS_RESTORED):
         shared.memo[slot] = all(network.memo.get(slot) for network in networks)
     shared.memo[models.SCATTERS] = any(_may_move_inputs(m, network) for network in networks)
     shared.memo[models.HAS_MOVED_PARTS] = any(n.memo.get(models.HAS_MOVED_PARTS) for n in networks)
     for network in networks:
         with m.under(network.born):
             models.forget(m, network)
-        network.memo.setdefault(models.WIDENED_TO, []).append(shared)
+        network.memo.setdefault(models.ALIASES, []).append(shared)
     return shared
 
 

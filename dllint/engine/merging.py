@@ -26,6 +26,7 @@ def _as_one(group: list[Finding]) -> Finding:
         key=lambda f: (
             f.severity != "error",
             "variant" in f.detail,
+            len(f.notes),
             not f.places("loader"),
             [place.order for place in f.places("loader")],
             -len(f.related),

@@ -52,7 +52,7 @@ def _harvest(outcomes: list[Outcome]) -> Harvest:
     def combine() -> None:
         for code, rule in RULES.items():
             if collected := [item[0] for outcome in outcomes for item in outcome["collected"].get(code, ())]:
-                proposals.extend((propose(code, draft), []) for draft in rule.combine(collected))
+                proposals.extend((proposal, []) for proposal in propose(code, rule.combine(collected)))
 
     on_deep_stack(combine)
     return Harvest(outcomes, proposals)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from dllint.analysis.survey import survey_of
 from dllint.analysis.triggers import RootKind
-from dllint.domains.survey import EVALUATING, Survey
+from dllint.domains.survey import Survey
 from dllint.engine import scanning
 from dllint.engine.inquiry import Inquiry
 from dllint.engine.scanning import Trait, Trigger
@@ -93,8 +93,7 @@ def make_plan(inquiry: Inquiry) -> Plan:
         [piece.name for piece, trigger in triggers if trigger.get("is_loader")],
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
-    versions[PLAN] = repr(replace(plan.survey, evaluating_methods=()))
-    versions[EVALUATING] = " ".join(plan.survey.evaluating_methods)
+    versions[PLAN] = repr(plan.survey)
     inquiry.memory.forget(inquiry.memory.revise("plan", versions))
     return plan
 

@@ -33,16 +33,21 @@ class Proposal(TypedDict):
     despite: list[str]
 
 
-def propose(code: str, draft: Draft) -> Proposal:
+def propose(code: str, drafts: Iterable[Draft]) -> list[Proposal]:
+    """The one place where evidence is weighed: an error must be seen, and nothing approximate is reported."""
+    return [_proposal(code, draft) for draft in drafts if not draft.evidence.is_approximate]
+
+
+def _proposal(code: str, draft: Draft) -> Proposal:
     marks = ((site_of(mark.node), mark.message, mark.role) for mark in draft.marks if mark.node is not None)
     return {
         "code": code,
-        "severity": draft.severity,
+        "severity": draft.severity if draft.evidence.is_seen else "warning",
         "message": draft.message,
         "help": draft.help,
         "site": site_of(draft.node),
         "marks": list(dict.fromkeys(marks)),
-        "notes": [*draft.notes],
+        "notes": [*draft.notes, *(f"this assumes that {clause}" for clause in draft.evidence.assumptions)],
         "detail": draft.detail,
         "unless": [[*group] for group in draft.unless],
         "despite": [*draft.despite],

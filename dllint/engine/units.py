@@ -162,7 +162,7 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
     proposals = outcome["proposals"]
     for rule in reader.rules if run.facts else ():
         drafts = (_under(run.variant, draft) if is_a_guess else draft for draft in rule.check(run))
-        proposals += (propose(rule.code, draft) for draft in drafts)
+        proposals += propose(rule.code, drafts)
         if not is_a_guess and (collected := list(rule.collect(run))):
             outcome["collected"].setdefault(rule.code, []).extend(collected)
     for piece, problem in run.unreadable.items():
@@ -170,7 +170,7 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
             site = Site(piece.document.path, piece.address, UNPARSED)
             subject = f"`{piece.qualified_name}`" if piece.name else "this statement"
             draft = unreadable_source.draft_for(site, subject, problem.reason)
-            proposals.append(propose(unreadable_source.RULE.code, draft))
+            proposals += propose(unreadable_source.RULE.code, [draft])
     outcome["proposals"] = list({repr(proposal): proposal for proposal in proposals}.values())
     outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
     outcome["limits"] += [limit for limit in limits_of(reader, run) if limit not in outcome["limits"]]

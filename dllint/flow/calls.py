@@ -72,10 +72,10 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
         return m.each(callee, lambda option: call(m, option, arguments))
     if isinstance(callee, Symbol) and callee.gap and callee.gap.is_limit and m.process is None:
         limits.leave_unknown(m, [callee, *arguments.values()], callee.gap)
-    return _call_one(m, callee, arguments) or unfollowed(m, arguments, _gap(m, callee, arguments))
+    return _call_one(m, callee, arguments) or unfollowed(m, arguments, gap_of_result(m, callee, arguments))
 
 
-def _gap(m: Machine, callee: Value, arguments: Arguments) -> Gap | None:
+def gap_of_result(m: Machine, callee: Value, arguments: Arguments) -> Gap | None:
     """Why the result of a call that nothing understood may be more than plain data."""
     if isinstance(callee, External):
         if m.knowledge.gives_data.get(callee.name):
@@ -126,7 +126,7 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
         if result := receiver.behaviour.method(m, receiver, name, arguments):
             return result
         if name.startswith(_QUERY_PREFIXES):
-            return _query(m, callee, name, arguments, _gap(m, callee, arguments))
+            return _query(m, callee, name, arguments, gap_of_result(m, callee, arguments))
     return callee.behaviour.call(m, callee, arguments)
 
 
@@ -146,11 +146,11 @@ def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if result := m.knowledge.unmodelled(m, name, arguments):
         return result
     if is_class:
-        opaque = assume_true(unfollowed(m, arguments, _gap(m, External(name), arguments)))
+        opaque = assume_true(unfollowed(m, arguments, gap_of_result(m, External(name), arguments)))
         opaque.type_name, opaque.kept = name, arguments
         return opaque
     return (
-        _query(m, m.world, name, arguments, _gap(m, External(name), arguments))
+        _query(m, m.world, name, arguments, gap_of_result(m, External(name), arguments))
         if last.startswith(_QUERY_PREFIXES)
         else None
     )
@@ -265,21 +265,39 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
     if function.piece is None or m.index.reaches_on(cls.piece if cls else None, function.piece, Topic.STORE):
         for found in reachable_nearby(m, arguments.values(), 0):
             found.gap = found.gap or (gap if found.cls else None)
+    named = _named_by(function, function.scope.top.variables)
     if cls is not None and isinstance(receiver, Object):
         construction.forget_assigned(m, receiver, function, gap)
         arguments = arguments.shifted([], drop=1)
-        _outdate_named(m, function, receiver.attributes)
-    _outdate_named(m, function, function.scope.top.variables)
+        named += _named_by(function, receiver.attributes)
+        if receiver.behaviour.is_whole:
+            receiver.behaviour.outdate(m, receiver)
+    for value in named:
+        outdate(m, value)
+    if why is not _UNRELATED:
+        _outdate_what_is_held(m, function, arguments)
     construction.forget_given(m, function, arguments, gap)
     result = unfollowed(m, arguments, gap)
+    result.taken_from = (*named, *arguments.values())
     is_query = function.name.startswith(_QUERY_PREFIXES)
     return (is_query and _query(m, function, function.name, arguments, gap)) or result
 
 
-def _outdate_named(m: Machine, function: Function, variables: dict[str, Value]) -> None:
-    """A function that is not read may change the globals and attributes that it names."""
-    for name in sorted(definitions.words_of(function) & variables.keys()):
-        outdate(m, variables[name])
+def _outdate_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
+    """By the instances that it is given. The index cannot see that it calls their methods."""
+    members = sorted(definitions.members_of(m, function))
+    for holder in [found for found in reachable_nearby(m, arguments.values(), 0) if found.cls]:
+        methods = (definitions.method_of(m, holder, name) for name in members)
+        for method in (function, *filter(None, methods)):
+            m.skipping = method
+            for value in [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes):
+                outdate(m, value)
+    m.skipping = function
+
+
+def _named_by(function: Function, variables: dict[str, Value]) -> list[Value]:
+    """A function that is not read may change or return the globals and attributes that it names."""
+    return [variables[name] for name in sorted(definitions.words_of(function) & variables.keys())]
 
 
 def run_function(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> Value:

@@ -219,11 +219,25 @@ def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
             return _fixed(_ORDERINGS[operator](left.value, right.value))
         except TypeError:
             return m.atom()
+    if isinstance(right, Symbol) and right.bounds and not (isinstance(left, Symbol) and left.bounds):
+        return _ordering(m, _MIRRORED[operator], right, left)
+    if isinstance(left, Symbol) and left.bounds:
+        is_below = _is_below(m, left, left.bounds, right)
+        return is_below if operator in ("<", "<=") else ~is_below
     if not (isinstance(right, Const) and isinstance(right.value, int | float) and abs(right.value) < 2**53):
         return _opaque(m, operator, left, right)
     inclusive = operator in (">=", "<") and isinstance(right.value, int)
     greater = above(m, left, right.value - inclusive)
     return greater if operator in (">", ">=") else ~greater
+
+
+def _is_below(m: Machine, draw: Symbol, bounds: tuple[float, float], threshold: Value) -> Guard:
+    low, high = bounds
+    if isinstance(number := constant(threshold), int | float) and not low < number < high:
+        return _fixed(number >= high)
+    is_below = _opaque(m, "<", draw, threshold)
+    # A probability that is not known may be 0.
+    return is_below & truth(m, threshold) if isinstance(threshold, Symbol) and low == 0 else is_below
 
 
 def contains(m: Machine, container: Value, member: Value) -> Guard:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from dllint.flow import attributes, calls, iteration, limits, lookups, registries, statements
+from dllint.flow import aliases, attributes, calls, iteration, limits, lookups, registries, statements
 from dllint.flow.conditions import equals
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.joins import TOO_MANY
@@ -54,6 +54,8 @@ def new_items(m: Machine, kind: str, elements: Elements, node: Node | None) -> I
     is_open = not elements.is_exact or len(elements.items) > MAX_ITEMS
     made.state[ITEMS] = tuple(limits.abridged(m, elements.items, MAX_ITEMS, TOO_LONG))
     made.state[IS_OPEN] = is_open
+    if elements.source is not None:
+        made.taken_from = (elements.source,)
     return made
 
 
@@ -115,7 +117,9 @@ def get_item(m: Machine, container: Value, key: Value, node: Node) -> Value:
             m.knowledge.observer.read(m, option, key.value, found, node)
         return found
 
-    return m.each(container, read)
+    result = m.each(container, read)
+    aliases.note_origin(result, node, [container])
+    return result
 
 
 def _slice_of(key: Value) -> slice | None:
@@ -155,6 +159,8 @@ def extend(m: Machine, target: Items, source: Value, node: Node) -> None:
 
 def _add(m: Machine, target: Items, position: int, elements: Elements, node: Node) -> None:
     target.gap = target.gap or elements.gap
+    if elements.source is not None and not elements.items:
+        target.taken_from += (elements.source,)
     added = tuple((guard & m.guard, item) for guard, item in elements.items)
     items = target.items[:position] + added + target.items[position:]
     m.replace(target.state, ITEMS, tuple(limits.abridged(m, items, MAX_ITEMS, TOO_LONG)))
@@ -164,8 +170,8 @@ def _add(m: Machine, target: Items, position: int, elements: Elements, node: Nod
     for _, item in added:
         attributes.note_store(m, target, None, item, node)
     if target.aliases and not all(limits.is_plain_data(item) for _, item in added):
-        aliases, target.aliases = target.aliases, ()
-        for alias in aliases:
+        others, target.aliases = target.aliases, ()
+        for alias in others:
             alias.aliases = tuple(other for other in alias.aliases if other is not target)
             alias.gap = alias.gap or Gap("it may be a list that is added to under another name", node)
 

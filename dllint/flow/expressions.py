@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from dllint.flow import (
+    aliases,
     attributes,
     calls,
     containers,
@@ -74,6 +75,8 @@ def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> V
     if m.process is not None:
         m.knowledge.observer.called(m, callee, node)
     result = calls.call(m, callee, arguments) if m.guard is not NEVER else NONE
+    if result_is_used:
+        aliases.note_result(result, callee, arguments)
     if m.watcher is not None:
         m.watcher(m, callee, arguments, result)
     return result

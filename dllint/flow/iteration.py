@@ -8,7 +8,7 @@ from dllint.flow import calls, containers
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Choice, Elements, Items, Object, Option, Table, Value, gap_of
+from dllint.flow.values import Arguments, Choice, Elements, Gap, Items, Object, Option, Table, Value, gap_of
 from dllint.syntax.tree import Node
 
 # A loop over up to this many entries of a config runs once for each.
@@ -65,7 +65,10 @@ def iterate(m: Machine, value: Value, node: Node) -> Elements:
     found = []
     for guard, option in options:
         with m.under(guard):
-            found.append((guard, _elements(m, option, node)))
+            elements = _elements(m, option, node)
+        if not elements.is_exact and elements.source is None:
+            elements.source = option
+        found.append((guard, elements))
     if len(found) == 1:
         return found[0][1]
     if all(elements.is_exact for _, elements in found):
@@ -94,12 +97,18 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
 
 def any_element(m: Machine, elements: Elements, node: Node) -> Value:
     if not elements.items:
-        return m.unknown(node, gap=elements.gap)
+        return _unknown_part(m, elements.source, node, elements.gap)
     items = elements.items
     if elements.gap is not None:
-        items = [*items, (ALWAYS, m.unknown(node, gap=elements.gap))]
+        items = [*items, (ALWAYS, _unknown_part(m, elements.source, node, elements.gap))]
     element = m.narrow(m.one_of(items))
     return element if elements.is_exact else as_example(element)
+
+
+def _unknown_part(m: Machine, whole: Value | None, node: Node, gap: Gap | None) -> Value:
+    part = m.unknown(node, gap=gap)
+    part.taken_from = () if whole is None else (whole,)
+    return part
 
 
 def as_example(value: Value) -> Value:
@@ -115,7 +124,9 @@ def unpack(m: Machine, value: Value, count: int, star: int | None, node: Node) -
     for guard, option in m.options(value):
         gap = gap_of(option)
         with m.under(guard):
-            parts = _parts(m, option, count, star, node) or [m.unknown(node, gap=gap) for _ in columns]
+            parts = _parts(m, option, count, star, node) or [
+                _unknown_part(m, option, node, gap) for _ in columns
+            ]
         for column, part in zip(columns, parts, strict=True):
             column.append((guard, part))
     return [m.choice(column, m.guard) for column in columns]

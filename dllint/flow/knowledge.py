@@ -30,6 +30,8 @@ class Behaviour:
     # Worth following into any function that it is handed to.
     is_tracked = False
     compares_by_element = False
+    # What is done to one is done to all that it holds.
+    is_whole = False
     # It stands for its class even where the project holds a copy of the library, which is dear to read.
     replaces_local_copy = False
     # False for a base whose subclasses get `__init__` from the next base in line.
@@ -109,6 +111,9 @@ class Behaviour:
 
     def outdate(self, m: Machine, target: Object) -> None:
         """Code that was not read may have changed it."""
+
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        """A method was called on an unknown that may be it."""
 
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
         """It was handed to a call that is not followed."""

@@ -37,6 +37,8 @@ _MAX_SPELLINGS = 4
 # Why an unknown that is plain data has no known value.
 REASON = Slot[str](is_telling=True, is_minor=True)
 # Of the world: some name that was looked up is not known, so code may have gone unseen.
+# Of an unknown: it is whatever a name stands for.
+IS_LOOKED_UP = Slot[bool]()
 IS_BLOCKED = Slot[bool]()
 
 _MODULE = Slot[Value]()
@@ -75,7 +77,13 @@ def by_name(
 def _untried(m: Machine, node: Node) -> Symbol:
     m.world.memo[IS_BLOCKED] = True
     reason = f"an option chooses it among more definitions than the limit of {MAX_CANDIDATES}"
-    return m.unknown(node, gap=m.give_up(reason, node))
+    return _not_found(m, reason, node)
+
+
+def _not_found(m: Machine, reason: str, node: Node) -> Symbol:
+    found = m.unknown(node, gap=m.give_up(reason, node))
+    found.memo[IS_LOOKED_UP] = True
+    return found
 
 
 def unknown_name(m: Machine, key: Value, node: Node) -> Symbol:
@@ -85,7 +93,7 @@ def unknown_name(m: Machine, key: Value, node: Node) -> Symbol:
         source = source.parent[0]
     reason = source.memo.get(REASON) if isinstance(source, Object) else None
     because = f", as {reason}" if reason else ""
-    return m.unknown(node, gap=m.give_up(f"it is looked up by a name that is not known{because}", node))
+    return _not_found(m, f"it is looked up by a name that is not known{because}", node)
 
 
 def siblings(m: Machine, owner: Value, key: Value, default: str | None) -> list[str]:

@@ -134,6 +134,8 @@ class Object(Value):
     was_lent = False
     # It stands for any item of a container, so two reads that give it may be of different objects.
     is_example = False
+    # Of an unknown: the values that the expression which gave it had at hand.
+    taken_from: tuple[Value, ...] = ()
 
     def __init__(self) -> None:
         self.attributes: dict[Any, Value] = {}
@@ -161,6 +163,8 @@ class Symbol(Object):
     is_assumed = False
     # It differs from one round to the next, as an index or a random number does.
     varies = False
+    # Of a random number: it lies between these.
+    bounds: tuple[float, float] | None = None
 
     @property
     def is_blank(self) -> bool:
@@ -196,6 +200,7 @@ class Symbol(Object):
         )
         both.gap = self.gap or other.gap
         both.varies = self.varies or other.varies
+        both.taken_from = (self, other)
         return both
 
 
@@ -280,6 +285,8 @@ class Elements:
     gap: Gap | None = None
     # They are a config's, and each is worth a round of its own.
     are_configured: bool = False
+    # What was iterated, if not all of its items are known.
+    source: Value | None = None
 
 
 @dataclass

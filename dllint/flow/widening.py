@@ -113,7 +113,7 @@ def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
     gaps = [unknown.gap for unknown in unknowns if unknown.gap]
     labels = {value.label for value in values if isinstance(value, Symbol)}
     shared = m.unknown(values[0].origin, labels.pop() if len(labels) == 1 else "")
-    shared.born = ALWAYS
+    shared.born, shared.taken_from = ALWAYS, tuple(unknowns)
     shared.gap = next((gap for gap in gaps if gap.is_limit), gaps[0] if gaps else None)
     shared.varies = any(isinstance(unknown, Symbol) and unknown.varies for unknown in unknowns)
     stand_ins: list[Value] = [unknown for unknown in unknowns if unknown.gap and unknown.gap.is_limit]

@@ -25,18 +25,19 @@ from dllint.libraries.torch import (
     loaders,
     losses,
     nn,
+    optimizers,
     tensors,
 )
-from dllint.libraries.training import huggingface, lightning, lightning_cli
+from dllint.libraries.training import huggingface, lightning, lightning_cli, observers, pretrained
 from dllint.libraries.training import loaders as other_loaders
 from dllint.libraries.vision import albumentations, by_hand, imaging, monai, presets, timm, torchvision
 
 _LIBRARIES = (
     *(handles, paths, platforms, processes, randomness, records, start_methods),
     *(datasets, devices, functions, loaders, nn, tensors),
-    *(checkpoints, distributed, layers, losses),
+    *(checkpoints, distributed, layers, losses, optimizers),
     *(albumentations, imaging, monai, presets, timm, torchvision),
-    *(huggingface, lightning, lightning_cli, other_loaders),
+    *(huggingface, lightning, lightning_cli, observers, other_loaders, pretrained),
     *(attribute_dicts, files, hydra, omegaconf, options, parsers, registries, targets),
     *(numpy, numpy_random, pandas),
     stores,

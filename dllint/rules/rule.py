@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dllint.analysis.roots import Pass, Run
 from dllint.analysis.triggers import Need
 from dllint.finding import Role, Severity
+from dllint.flow.evidence import SEEN, Evidence
 from dllint.flow.guards import Guard
 from dllint.syntax.tree import Node
 
@@ -48,6 +49,8 @@ class Draft:
     despite: Sequence[str] = ()
     notes: Sequence[str] = ()
     detail: dict[str, str] = field(default_factory=dict)
+    # The engine makes a warning of what is assumed, and drops what is approximate.
+    evidence: Evidence = SEEN
 
 
 class Collected(NamedTuple):

@@ -11,7 +11,6 @@ from dllint.flow.values import Stack, written_calls
 from dllint.rules import witnesses
 from dllint.rules.rule import Mark
 
-ROLE_BY_NAME = "only a name says that this data is for evaluation"
 _MAX_CALLS = 3
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dllint.analysis.roots import Run
 from dllint.domains.facts import HooksRun, Loader, Shipment
+from dllint.flow.evidence import Evidence
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
@@ -53,9 +54,9 @@ def unless_called(run: Run, applies: bool = True) -> list[list[str]]:
     return [[called(run)]] if applies else []
 
 
-def unless_judged(run: Run, node: Node, applies: bool) -> list[list[str]]:
-    """A real call overrules a guess about devices only if it gets this far, and knows them."""
-    return [[called(run), f"settled {_key(node)}"]] if applies else []
+def unless_judged(run: Run, node: Node, evidence: Evidence) -> list[list[str]]:
+    """A real call that gets this far overrules what is assumed without one."""
+    return [] if evidence.is_seen else [[called(run), f"settled {_key(node)}"]]
 
 
 def received(cls: Piece | Node, *, with_workers: bool = False) -> str:

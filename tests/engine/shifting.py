@@ -106,7 +106,7 @@ PARTS = {
     "serve/predict.py": [
         [IMPORTS + PICTURES + "from PIL import Image\nfrom lib.net import Net\ndef main():\n"],
         ["    model = Net().eval()\n    model.load_state_dict(torch.load('w.pt'))\n"],
-        [f"    model({pipeline(mean)}(Image.open('a'))[None])\n" for mean in (0.4, 0.5)],
+        [f"    print(model({pipeline(mean)}(Image.open('a'))[None]))\n" for mean in (0.4, 0.5)],
         [GUARD],
     ],
     "serve/score.py": [
@@ -115,7 +115,7 @@ PARTS = {
         ["    test_loader = DataLoader(torch.ones(4, 2))\n    with torch.no_grad():\n"],
         ["        for x in test_loader:\n            model(x)\n" + GUARD],
     ],
-    "placing.py": [["import torch\n"], ["model = torch.nn.Linear(2, 2).cuda()\nmodel(torch.ones(2))\n", ""]],
+    "placing.py": [["import torch\nimport defaults\n"], ["model = torch.nn.Linear(2, 2).cuda()\nmodel(torch.ones(2))\n", ""]],
     "defaults.py": [["", "import torch\ndef use():\n    torch.set_default_device('cuda')\n"]],
     "trial.ipynb": [
         [

@@ -24,7 +24,7 @@ VERSIONS = {
     "train.py": [TRAIN, TRAIN.replace("=2", "=0"), TRAIN.replace("=2,", "=2,  # noqa"), TRAIN + "main()\n"],
     "maker.py": [MAKER, MAKER.replace("lambda batch: batch", "list")],
     "caller.py": [f"from maker import build\n\ndef run():\n    return build([1], {n})\n" for n in (0, 4)],
-    "model.py": [MODEL, MODEL.replace(".cuda()", "")],
+    "model.py": [MODEL, "import defaults\n" + MODEL, MODEL.replace(".cuda()", "")],
     "defaults.py": ["import torch\ntorch.set_default_device('cuda')\n", ""],
     "trial.ipynb": [notebook(TRAIN), notebook("", LAMBDA), "{"],
     "dllint.toml": ["", 'start-method = "fork"', 'ignore = ["LDR103"]', 'exclude = ["base.py"]'],
@@ -82,8 +82,8 @@ def test_only_files_whose_sources_changed_run_again(root):
     assert was_analysed() == 2
 
 
-def test_a_word_in_a_file_that_nothing_imports_is_noticed(root):
-    write(root, {"model.py": MODEL, "defaults.py": ""})
+def test_a_setting_in_a_file_that_is_only_imported_is_noticed(root):
+    write(root, {"model.py": "import defaults\n" + MODEL, "defaults.py": ""})
     assert brief(cached()) == [("model.py", "LDR401")]
     write(root, {"defaults.py": VERSIONS["defaults.py"][0]})
     assert cached() == []

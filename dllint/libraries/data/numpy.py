@@ -132,7 +132,11 @@ def _converted(m: Machine, data: Value, arguments: Arguments) -> Array:
         made = pandas.values_of(m, data, node)
     else:
         dtype, extent = literals.read(m, data, "numpy")
-        made = new_array(m, node, Traits("numpy", dtype, **extent.traits))
+        items = (
+            [one for _, item in data.items for one in m.alternatives(item)] if isinstance(data, Items) else []
+        )
+        picture = joining.shared_picture(items, node)
+        made = new_array(m, node, Traits("numpy", dtype, picture=picture, **extent.traits))
     made.memo[NUMBERS] = pictures.numbers(m, data)
     return made
 

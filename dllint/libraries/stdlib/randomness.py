@@ -10,7 +10,7 @@ from dllint.flow import iteration
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value, is_none
+from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value, constant, is_none
 from dllint.index.vocabulary import Topic
 
 _IS_RESEEDED = Slot[Value]()
@@ -97,6 +97,9 @@ def _random(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return iteration.any_element(m, iteration.iterate(m, source, arguments.node), arguments.node)
     drawn = m.unknown(arguments.node)
     drawn.varies = True
+    given = [constant(value) for value in arguments.values()]
+    if (last in ("random", "rand", "uniform") and not given) or (last == "uniform" and given == [0, 1]):
+        drawn.bounds = (0, 1)
     return drawn
 
 

@@ -32,6 +32,7 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """What came out of a pickle goes into one again, so it leaves no gap."""
     node, given = arguments.node, arguments.get(1, "map_location")
     loaded = m.unknown(node, "load()")
+    loaded.memo[models.IS_LOADED] = loaded.memo[models.IS_RESTORED] = True
     loaded.memo[LOADED_FROM] = _file_name(arguments.get(0, "f"))
     if given is not None and not isinstance(given, Function):
         place = devices.place_named(m, given, node, arguments.node_of(1, "map_location"))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.domains.arrays import NOWHERE, Place
-from dllint.domains.devices import available, device_object, place_named
+from dllint.domains.devices import DEFAULTS, Default, available, device_object, place_named
 from dllint.flow.conditions import assume_true
 from dllint.flow.guards import NEVER
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import Arguments, Symbol, Value
+from dllint.flow.values import NONE, Arguments, Symbol, Value
 from dllint.index.vocabulary import Topic
 
 _DEVICE_COUNT = Slot[Symbol]()
@@ -40,6 +40,16 @@ def _current_device(m: Machine, name: str, arguments: Arguments) -> Value | None
     return device_object(m, Place(available(m)), arguments.node)
 
 
+def _set_default(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    node = arguments.node
+    place = place_named(m, arguments.get(0, "device", "t") or NONE, node, arguments.node_of(0)) or NOWHERE
+    if m.process is None:
+        m.world.memo.setdefault(DEFAULTS, []).append(
+            Default(node, m.guard, place, tuple(m.loops), len(m.facts))
+        )
+    return NONE
+
+
 def register(knowledge: Knowledge) -> None:
     knowledge.function(_device, "torch.device", topic=Topic.DEVICE)
     knowledge.function(
@@ -58,5 +68,7 @@ def register(knowledge: Knowledge) -> None:
     )
     knowledge.about(Topic.DEVICE, ".device")
     knowledge.about(Topic.MOVE, ".to()", ".cuda()")
-    knowledge.about(Topic.DEFAULT_DEVICE, "torch.set_default_device")
-    knowledge.about(Topic.DEFAULT_DEVICE | Topic.DEFAULT_DTYPE, "torch.set_default_tensor_type")
+    knowledge.function(_set_default, "torch.set_default_device", topic=Topic.DEFAULT_DEVICE)
+    knowledge.function(
+        _set_default, "torch.set_default_tensor_type", topic=Topic.DEFAULT_DEVICE | Topic.DEFAULT_DTYPE
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dllint.domains import devices, dtypes, joining, literals, operations, shapes
 from dllint.domains.arrays import NOWHERE, NUMBERS, Array, Place, Traits, new_array
-from dllint.domains.devices import MOVE_COUNT
+from dllint.domains.facts import WorkerRun
 from dllint.domains.pictures import numbers
 from dllint.flow import containers
 from dllint.flow.knowledge import Knowledge, each
@@ -40,7 +40,6 @@ def _made(m: Machine, arguments: Arguments, traits: Traits, place: Place | None 
         place = NOWHERE
     made = new_array(m, arguments.node, traits, given or place or devices.fresh_cpu(m, arguments.node))
     if given is not None:
-        m.world.memo[MOVE_COUNT] = m.world.memo.get(MOVE_COUNT, 0) + 1
         devices.note_move(m, made, given, arguments.node)
     return made
 
@@ -50,13 +49,15 @@ def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
     randomness.draw(m, arguments.keywords.get("generator"), arguments)
     if last.startswith("rand") and last != "randperm":
         randomness.note_random(m)
+    if isinstance(m.process, WorkerRun) and place_given(m, arguments) is None:
+        m.process.uses_default_device = True
     dtype = "int" if last in ("randint", "randperm") else dtypes.default_float(m, "tensor")
     if last == "full":
         dtype = literals.read(m, arguments.get(1, "fill_value") or NONE, "tensor")[0]
         dtype = None if isinstance(arguments.get(1, "fill_value"), Array) else dtype
     elif last == "arange":
         dtype = range_type(m, "tensor", arguments)
-    return _made(m, arguments, Traits(dtype=dtype, **extent_made(m, last, arguments).traits))
+    return _made(m, arguments, Traits(dtype=dtype, is_made_up=True, **extent_made(m, last, arguments).traits))
 
 
 def range_type(m: Machine, kind: str, arguments: Arguments) -> str | None:
@@ -108,9 +109,11 @@ def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
             traits = replace(traits, dtype=type_given(arguments, traits.dtype, 1))
             source = NOWHERE if len(arguments.positional) > 2 else source
         made = _made(m, arguments, traits, place or source)
+        if isinstance(data, Array) and (place is not None or "device" in arguments.keywords):
+            devices.note_move(m, data, made.place, arguments.node)
         if not (last.endswith("Tensor") and isinstance(data, Const)):
             made.memo[NUMBERS] = numbers(m, data)
-        if place is not None:
+        if place is not None and not isinstance(data, Array):
             devices.note_move(m, made, place, arguments.node)
         return made
 
@@ -126,7 +129,7 @@ def _of_class(m: Machine, name: str, traits: Traits, data: Value, arguments: Arg
         is_tensor = isinstance(data, Array) and data.traits.kind != "numpy"
         dtype = None if is_tensor else dtypes.default_float(m, "tensor")
     if isinstance(data, Const) or len(arguments.positional) > 1:
-        return Traits(dtype=dtype, **extent_made(m, "empty", arguments).traits)
+        return Traits(dtype=dtype, is_made_up=True, **extent_made(m, "empty", arguments).traits)
     # A tuple may be a tensor's `shape`, and a NumPy scalar is a length.
     may_be_sizes = getattr(data, "kind", "") == "tuple" or (isinstance(data, Array) and traits.may_be_scalar)
     return replace(traits, dtype=dtype, shape=None if may_be_sizes else traits.shape)

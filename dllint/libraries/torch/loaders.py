@@ -212,6 +212,9 @@ class DistributedSampler(_Sampler):
     def outdate(self, m: Machine, target: Object) -> None:
         target.memo.pop(SHUFFLES, None)
 
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        self.method(m, target, name, arguments)
+
 
 def _worker_info(m: Machine, name: str, arguments: Arguments) -> Value | None:
     info = m.unknown(arguments.node, "worker")

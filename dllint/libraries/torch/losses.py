@@ -7,6 +7,7 @@ from dataclasses import replace
 from dllint.domains import devices, model_calls
 from dllint.domains.arrays import PLACE, Array, Traits, new_array
 from dllint.domains.models import PARENTS
+from dllint.flow.evidence import SEEN, Evidence
 from dllint.flow.guards import ALWAYS
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
@@ -62,9 +63,9 @@ class _Loss(Module):
 
 
 def loss(
-    m: Machine, arguments: Arguments, weights: list[tuple[Value, Node]], *, is_assumed: bool = False
+    m: Machine, arguments: Arguments, weights: list[tuple[Value, Node]], evidence: Evidence = SEEN
 ) -> Value:
-    """`is_assumed` where only a name says that it is a loss."""
+    """`evidence` is that it is a loss."""
     (first, first_at), (second, second_at) = [
         *model_calls.inputs_of(m, arguments),
         *[(NONE, arguments.node)] * 2,
@@ -80,7 +81,7 @@ def loss(
                     m,
                     at,
                     replace(array.traits, may_be_scalar=False),
-                    replace(array.place, is_assumed=array.place.is_assumed or is_assumed),
+                    replace(array.place, evidence=array.place.evidence & evidence),
                 ),
                 at,
             )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from dllint.domains import access, devices, hints, model_calls, models, pipelines, ranks, sharing
+from dllint.domains import access, devices, model_calls, model_uses, models, pipelines, ranks, sharing
 from dllint.domains.arrays import NOWHERE, Array, Traits, new_array
 from dllint.domains.facts import Mistake
 from dllint.domains.loaders import LOADER
-from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, NO_GRAD_DEPTH, PARENTS, SCATTERS
-from dllint.domains.survey import project_uses
+from dllint.domains.model_uses import NO_GRAD_DEPTH
+from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, PARENTS, SCATTERS
+from dllint.domains.survey import program_uses
 from dllint.flow import attributes, calls, construction, containers, iteration
 from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS
@@ -22,7 +23,9 @@ from dllint.flow.values import (
     Arguments,
     Const,
     Elements,
+    Function,
     Items,
+    Method,
     Object,
     Option,
     Symbol,
@@ -38,9 +41,17 @@ from dllint.syntax.tree import AugmentedAssign, Node
 TAKES_FLOATS = Slot[bool]()
 _CASTS_MODELS = Slot[bool]()
 
-_CHAINING = {"half", "float", "bfloat16", "double", "requires_grad_", "apply", "share_memory", "type"}
-_REACHING_INSIDE = {"children", "modules", "named_children", "named_modules", "_apply"}
-_CHANGING_WORDS = {"eval", "train", "to", "cuda", "training"}
+_CHAINING = {"half", "float", "bfloat16", "double", "requires_grad_", "share_memory", "type"}
+_LISTING_PARTS = {"children", "modules", "named_children", "named_modules"}
+# These leave a module's device and mode alone, and give back neither it nor a part of it.
+LOOKING = frozenset(
+    each(
+        "",
+        """state_dict load_state_dict zero_grad parameters named_parameters buffers named_buffers
+        register_buffer register_parameter register_forward_hook register_forward_pre_hook
+        register_backward_hook register_full_backward_hook save_pretrained""",
+    )
+)
 _REGISTERING = {"add_module", "register_module"}
 
 
@@ -52,10 +63,10 @@ class Module(models.Model):
         models.adopt(m, target, value)
         if name.startswith("weight") and TAKES_FLOATS in target.memo:
             models.move(m, target, NOWHERE)
-        return m.each(value, models.as_model) if hints.MODEL.search(name) else value
+        return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        return devices.device_object(m, NOWHERE, node) if name == "device" else None
+        return devices.device_object(m, models.place_of(m, target), node) if name == "device" else None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name in ("double", "half", "bfloat16", "to", "type"):
@@ -64,24 +75,15 @@ class Module(models.Model):
             )
         if result := models.method(m, target, name, arguments):
             return result
-        if name == "load_state_dict":
-            models.note_loaded(m, target)
-        elif name == "parameters":
-            weights = m.unknown(arguments.node, "parameters()", target.gap)
-            weights.memo[models.PARAMETERS_OF] = target
-            return weights
-        elif name in _REGISTERING and (part := arguments.get(1, "module")):
+        if result := common_method(m, target, name, arguments):
+            return result
+        if name in _REGISTERING and (part := arguments.get(1, "module")):
             slot = f"<{arguments.node.index}>"
             attributes.set_attribute(m, target, slot, part, arguments.node)
             access.spell(target, slot, access.to_name(constant(arguments.get(0, "name"))))
-        elif name in _REACHING_INSIDE and (
-            name == "_apply" or _CHANGING_WORDS & m.index.entry(arguments.node.piece).members
-        ):
-            self.outdate(m, target)
-        elif name == "forward" and target.cls is None:
+            return NONE
+        if name == "forward" and target.cls is None:
             return self.call(m, target, arguments)
-        elif name in _CHAINING or name == "to":
-            return target
         return None
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
@@ -89,9 +91,6 @@ class Module(models.Model):
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         return class_name == "Module" or (None if target.cls is None else False)
-
-    def outdate(self, m: Machine, target: Object) -> None:
-        models.forget(m, target)
 
     def family(self, target: Object) -> Hashable | None:
         """A transform, or what has a framework's hooks, is more than a network."""
@@ -103,6 +102,43 @@ class Module(models.Model):
 
 
 _ANY_MODULE = Module()
+
+
+def common_method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
+    """What every module does, be its class in sight or not."""
+    node = arguments.node
+    if name in LOOKING:
+        if name == "load_state_dict":
+            models.note_loaded(m, model, is_restored=True)
+        result = m.unknown(node, f"{name}()", model.gap if "parameters" in name else None)
+        result.taken_from = (NONE,)
+        if "parameters" in name:
+            result.memo[models.PARAMETERS_OF] = model
+        return result
+    if name in _LISTING_PARTS:
+        parts = m.unknown(node, f"{name}()", model.gap)
+        parts.taken_from = (model,)
+        return parts
+    if name == "apply" and (function := arguments.get(0, "fn")):
+        _apply(m, model, function, node)
+    elif name == "_apply":
+        models.move(m, model, NOWHERE)
+    elif name not in _CHAINING and name != "to":
+        return None
+    return model
+
+
+def _apply(m: Machine, model: Object, function: Value, node: Node) -> None:
+    """Most such functions only set weights, and are not worth a run."""
+    for option in m.alternatives(function):
+        own = option.function if isinstance(option, Method) else option
+        if not isinstance(own, Function):
+            continue
+        piece = own.node.piece if own.node else own.piece
+        if piece is not None and m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.MOVE):
+            part = m.unknown(node)
+            part.taken_from = (model,)
+            calls.call(m, option, Arguments(node, [part], result_is_used=False))
 
 
 def _holds_steps(container: Object) -> bool:
@@ -135,7 +171,7 @@ class Network(Module):
 
 def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> None:
     """Of the input of a layer whose weights are float32, unless something may have cast them."""
-    may_be_cast = m.world.memo.get(_CASTS_MODELS) or project_uses(m, Topic.DEFAULT_DTYPE)
+    may_be_cast = m.world.memo.get(_CASTS_MODELS) or program_uses(m, Topic.DEFAULT_DTYPE)
     if not isinstance(given, Array) or not layer.memo.get(TAKES_FLOATS) or may_be_cast:
         return
     if kind := model_calls.NOT_FLOAT32.get(given.traits.dtype or ""):
@@ -254,6 +290,9 @@ class _Parallel(Module):
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         inner = m.each(arguments.get(0, "module") or m.unknown(arguments.node), models.as_model)
+        for option in m.alternatives(inner):
+            if isinstance(option, Symbol):
+                model_uses.note_model(option)
         attributes.set_attribute(m, target, "module", inner, arguments.node)
         has_ids = (
             arguments.extra or arguments.has_spread or not is_none(arguments.get(1, "device_ids") or NONE)
@@ -279,10 +318,9 @@ class _Parallel(Module):
         options = (option for value in given for option in m.alternatives(value))
         if not all(isinstance(option, Array | Const | Symbol) for option in options):
             return None
+        extra = m.unknown(arguments.node) if arguments.keywords else None
         return calls.call(
-            m,
-            inner,
-            Arguments(arguments.node, given, extra=m.unknown(arguments.node) if arguments.keywords else None),
+            m, inner, Arguments(arguments.node, given, extra=extra, result_is_used=arguments.result_is_used)
         )
 
 
@@ -308,7 +346,7 @@ def _set_gradients(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def library_model(m: Machine, name: str, arguments: Arguments, mode_dependence: str | None) -> Object:
     made = construction.construct_library_object(m, name, _NETWORK, arguments)
     if constant(usual(arguments.get(None, "pretrained", "weights") or NONE), True):
-        models.note_loaded(m, made)
+        models.note_loaded(m, made, is_restored=False)
     made.memo[models.HAS_UNSEEN_LAYERS] = mode_dependence is None
     made.memo[MODE_DEPENDENCE] = None if "norm_layer" in arguments.keywords else mode_dependence
     return made
@@ -327,10 +365,6 @@ def _parameter(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _leaves_in_place(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    m.world.memo[models.HAS_OPTIMIZER] = m.world.memo.get(models.HAS_OPTIMIZER) or ".optim." in name
-    for given in calls.reachable_nearby(m, arguments.values()) if ".optim." in name else ():
-        if model := given.memo.get(models.PARAMETERS_OF):
-            model.memo[models.IS_OPTIMIZED] = True
     return m.unknown(arguments.node)
 
 
@@ -341,7 +375,7 @@ def register(knowledge: Knowledge) -> None:
     knowledge.function(_same_model, "torch.compile", "torch.nn.SyncBatchNorm.convert_sync_batchnorm")
     knowledge.function(_parameter, "torch.nn.*.Parameter", "torch.nn.*.Buffer")
     knowledge.function(
-        _leaves_in_place, "torch.optim.*", "timm.optim.*", "torch.nn.init.*", "torch.nn.utils.clip_grad_norm_"
+        _leaves_in_place, "torch.nn.init.*", *each("torch.nn.utils.clip_grad_", "norm norm_ value_")
     )
     knowledge.function(_no_gradients, "torch.*.no_grad", "torch.*.inference_mode", topic=Topic.NO_GRAD)
     knowledge.function(_set_gradients, "torch.*.set_grad_enabled", topic=Topic.NO_GRAD)

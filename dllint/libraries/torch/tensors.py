@@ -11,10 +11,11 @@ from dllint.domains import (
     dtypes,
     hints,
     indexing,
-    model_calls,
+    model_uses,
     models,
     operations,
     pictures,
+    pipelines,
     shapes,
     sharing,
 )
@@ -58,7 +59,9 @@ NEW_TENSORS = each("", "new_zeros new_ones new_empty new_full new_tensor new")
 QUESTIONS = each("", "size dim numel")
 # Of a batch of graphs.
 _GRAPH_FIELDS = ("x", "y", "pos", "batch", "edge_index", "edge_attr")
-_MODEL_METHODS = each(
+# Of what a tokenizer or a processor gives.
+_TOKEN_FIELDS = ("input_ids", "attention_mask", "pixel_values", "input_values", "input_features")
+_MODEL_MEMBERS = each(
     "",
     """train eval parameters named_parameters state_dict load_state_dict zero_grad module forward
     generate""",
@@ -120,12 +123,21 @@ class _Arrays(Behaviour):
 
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
         assert isinstance(target, Array)
-        arithmetic.note_adjustment_by(target, arguments)
+        if arguments.result_is_used:
+            pipelines.note_escape(target)
         if target.traits.is_whole_batch or target.subject is not None:
             self.outdate(m, target)
 
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        assert isinstance(target, Array)
+        if target.subject is not None:
+            models.may_get(m, target.subject, name, arguments)
+        if target.traits.is_whole_batch:
+            m.write(target.state, PLACE, NOWHERE, target.born)
+
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
-        self.outdate(m, target)
+        if not (isinstance(target, Array) and target.subject and name != "data"):
+            self.outdate(m, target)
         if name == "data":
             m.write(target.state, PLACE, NOWHERE, target.born)
         if name in ("data", "shape", "dtype"):
@@ -143,14 +155,19 @@ class _Arrays(Behaviour):
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         assert isinstance(target, Array)
+        if target.subject is not None and (name in _MODEL_MEMBERS or models.is_model(target.subject)):
+            return attributes.get_attribute(m, target.subject, name, node)
         if name == "device":
             return devices.device_object(m, target.place, node)
         if name == "is_cuda":
-            return m.boolean(target.place.gpu | ~target.place.cpu & m.question(target, name))
+            place = devices.as_the_program_sees_it(target.place)
+            return m.boolean(place.gpu | ~place.cpu & m.question(target, name))
         if name == "T":
             call = operations.Call(m, target, name, Arguments(node), node)
             return METHODS["t"](call) if target.traits.kind != "pil" else None
         if name in _GRAPH_FIELDS and target.traits.batch_of and not target.traits.is_plain:
+            return self._part(m, target, node)
+        if name in _TOKEN_FIELDS and target.traits.is_whole_batch:
             return self._part(m, target, node)
         if name in ("data", "logits") and target.traits.kind == "tensor":
             return changed(m, target, node, wants_gradient=False, has_history=False)
@@ -196,7 +213,10 @@ class _Arrays(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         assert isinstance(target, Array)
-        return target.subject and calls.call(m, target.subject, arguments)
+        if target.subject is None:
+            return None
+        model_uses.note_model(target.subject)
+        return calls.call(m, target.subject, arguments)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         assert isinstance(target, Array)
@@ -206,10 +226,8 @@ class _Arrays(Behaviour):
         if name.endswith("_") and isinstance(whole, Array) and whole.traits.picture is not None:
             # A channel is changed in place, and the picture with it.
             whole.traits = replace(whole.traits, picture=replace(whole.traits.picture, levels=None))
-        if target.subject is not None and name in _MODEL_METHODS:
-            return calls.call_method(m, target.subject, name, arguments)
         if name == "backward":
-            model_calls.note_backward(m, target)
+            model_uses.note_backward(m, target)
             return NONE
         if traits.kind == "pil" or name == "convert":
             return pictures.pil_method(m, target, name, arguments)

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from dllint.domains import model_calls
-from dllint.domains.loaders import LOADER, hand_over
+from functools import partial
+
+from dllint.domains import devices, model_uses, models
+from dllint.domains.arrays import NOWHERE, Place
+from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
 from dllint.domains.sampling import IS_ACCELERATED
 from dllint.flow import calls, containers
+from dllint.flow.copying import replace
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
 from dllint.flow.values import TRUE, Arguments, Object, Value
 from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Node
+
+_DEVICE = Slot[Place]()
+_LEAVES_ALONE = (
+    "accumulate",
+    "no_sync",
+    "no_backward_sync",
+    "print",
+    "save_model",
+    "get_state_dict",
+    "clip_grad_norm_",
+    "clip_gradients",
+)
 
 
 class Preparer(Behaviour):
@@ -19,26 +37,42 @@ class Preparer(Behaviour):
     replaces_local_copy = True
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        return None
+        asked = {"cpu", "device_placement", "accelerator"} & arguments.keywords.keys()
+        is_automatic = not (asked or arguments.positional or arguments.extra)
+        target.memo[_DEVICE] = Place(devices.available(m)) if is_automatic else NOWHERE
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return devices.device_object(m, target.memo.get(_DEVICE, NOWHERE), node) if name == "device" else None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        node = arguments.node
         if name == "backward":
-            model_calls.note_backward(m, arguments.get(0))
+            model_uses.note_backward(m, arguments.get(0))
+        elif name == "unwrap_model":
+            return arguments.get(0, "model")
+        elif name in _LEAVES_ALONE:
+            return m.unknown(node)
         if not name.startswith(("prepare", "setup")) or arguments.has_spread or not arguments.positional:
             return None
+        place = NOWHERE if arguments.keywords else replace(target.memo.get(_DEVICE, NOWHERE), moved_at=node)
+        results = [m.each(value, partial(_prepared, m, name, place, node)) for value in arguments.positional]
+        return results[0] if len(results) == 1 else containers.new_tuple(m, results, node)
 
-        def prepared(value: Value) -> Value:
-            if isinstance(value, Object) and LOADER in value.state:
-                hand_over(m, value)
-                if name.startswith("prepare"):
-                    m.write(value.state, IS_ACCELERATED, TRUE, value.born)
-                return value
-            calls.outdate(m, value)
-            return m.unknown(
-                arguments.node,
-                "prepare()",
-                m.give_up(f"dllint does not know what `{name}` makes of it", arguments.node),
-            )
 
-        results = [m.each(value, prepared) for value in arguments.positional]
-        return results[0] if len(results) == 1 else containers.new_tuple(m, results, arguments.node)
+def _prepared(m: Machine, method: str, place: Place, node: Node, value: Value) -> Value:
+    if isinstance(value, Object) and LOADER in value.state:
+        hand_over(m, value)
+        if method.startswith("prepare"):
+            m.write(value.state, IS_ACCELERATED, TRUE, value.born)
+        return value
+    if isinstance(model := models.as_model(value), Object) and models.is_model(model):
+        models.move(m, model, place)
+        return model
+    calls.outdate(m, value)
+    if isinstance(value, Object) and value.behaviour.is_whole:
+        return value
+    result = m.unknown(
+        node, "prepare()", m.give_up(f"dllint does not know what `{method}` makes of it", node)
+    )
+    result.state[MOVES_BATCHES] = TRUE
+    return result

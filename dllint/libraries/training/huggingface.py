@@ -5,7 +5,7 @@ from __future__ import annotations
 from dllint.domains import access, devices
 from dllint.domains.arrays import Traits, new_array
 from dllint.domains.loaders import LOADER, hand_over
-from dllint.domains.survey import project_uses
+from dllint.domains.survey import program_uses
 from dllint.flow import attributes, calls, construction, iteration, unasked
 from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour, Knowledge, each
@@ -100,7 +100,7 @@ def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:
     """Arguments that are parsed from the command line have no workers until the user asks for some."""
     count = attributes.get_attribute(m, settings, "dataloader_num_workers", arguments.node)
     if isinstance(count, Symbol) and count.parent and count.parent[0] is settings:
-        return count if project_uses(m, Topic.TRAINER_WORKERS) else _UNSTATED
+        return count if program_uses(m, Topic.TRAINER_WORKERS) else _UNSTATED
     return count
 
 

@@ -35,20 +35,17 @@ scores = model(images.to(device)).detach().cpu().numpy()
 
 def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(HostRead):
-        is_assumed = fact.place.is_assumed
-        # That a `forward` is on an accelerator is only a guess, and one that reads so has never been.
-        if is_assumed and fact.is_in_forward:
-            continue
         what = "a list of tensors that are" if fact.is_in_a_list else "a tensor that is"
         holds = "list" if fact.is_in_a_list else "call" if fact.node is fact.call else "tensor"
         yield Draft(
             fact.node,
             f"{fact.reader} gets {what} on an accelerator where there is one, and raises TypeError",
             "call `.cpu()` or `.item()` on each first" if fact.is_in_a_list else "call `.cpu()` on it first",
-            "warning" if is_assumed or fact.place.is_only_named else severity_by_default(fact.guard),
+            severity_by_default(fact.guard),
             [Mark(fact.place.moved_at, "it gets its device here", "input")],
-            witnesses.unless_judged(run, fact.call, is_assumed),
+            witnesses.unless_judged(run, fact.call, fact.evidence),
             detail={"holds": holds, "cause": "input"},
+            evidence=fact.evidence,
         )
 
 

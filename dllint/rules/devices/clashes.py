@@ -3,16 +3,6 @@
 from __future__ import annotations
 
 from dllint.domains.facts import DeviceClash
-from dllint.finding import Severity
-from dllint.rules.rule import severity_by_default
-
-
-def is_assumed(clash: DeviceClash) -> bool:
-    return clash.place.is_assumed or clash.other.is_assumed
-
-
-def severity_of(clash: DeviceClash) -> Severity:
-    return "warning" if is_assumed(clash) or not clash.is_model_visible else severity_by_default(clash.guard)
 
 
 def has_another_cause(clash: DeviceClash) -> bool:

@@ -8,8 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import witnesses
-from dllint.rules.devices.clashes import is_assumed, severity_of, starts_in_forward
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.devices.clashes import starts_in_forward
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
 `torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the
@@ -35,20 +35,22 @@ def forward(self, x):
 def _check(run: Run) -> Iterator[Draft]:
     for clash in run.of(DeviceClash):
         if starts_in_forward(clash) and clash.place.made_at is not None:
+            is_seen = clash.evidence.is_seen
             yield Draft(
                 clash.place.made_at,
                 "this tensor is made on the CPU, so `forward` raises RuntimeError on an accelerator",
                 "pass `device=` from the input, as in `device=x.device`",
-                severity_of(clash),
+                severity_by_default(clash.guard),
                 [
                     Mark(clash.node, "it meets the model's device here", "use"),
                     Mark(
-                        None if is_assumed(clash) else clash.other.moved_at,
+                        clash.other.moved_at if is_seen else None,
                         "the model is moved here",
                         "model",
                     ),
                 ],
-                witnesses.unless_called(run, is_assumed(clash)),
+                witnesses.unless_called(run, not is_seen),
+                evidence=clash.evidence,
             )
 
 

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules.devices.clashes import severity_of
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
 A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where
@@ -33,13 +32,14 @@ def _check(run: Run) -> Iterator[Draft]:
         message = (
             f"`.{mistake.description}()` returns a moved tensor, which is dropped: this one stays on the CPU"
         )
-        clashes = [clash for clash in run.of(DeviceClash) if clash.place.dropped_at is mistake.node][:1]
+        caused = (clash for clash in run.of(DeviceClash) if clash.place.dropped_at is mistake.node)
+        clashes = [clash for clash in caused if clash.evidence.is_seen][:1]
         marks = [Mark(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
         yield Draft(
             mistake.node,
             message,
             "assign the result",
-            severity_of(clashes[0]) if clashes else "warning",
+            severity_by_default(clashes[0].guard) if clashes else "warning",
             marks,
         )
 

@@ -8,11 +8,8 @@ from typing import Any
 from dllint.analysis import modes
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
-from dllint.domains import hints
-from dllint.domains.facts import CallInTrainingMode, WholeModel
-from dllint.index.vocabulary import Topic
+from dllint.flow.evidence import Evidence, assumed
 from dllint.rules.rule import Collected, Draft, Mark, Rule, Site, site_of
-from dllint.rules.trails import ROLE_BY_NAME
 from dllint.syntax.tree import Node
 
 _EXPLANATION = """\
@@ -40,51 +37,35 @@ with torch.no_grad():
 """
 
 
-def _is_meant(call: CallInTrainingMode) -> bool:
-    # A function that only evaluates, and offers both modes, was asked for this one.
-    offers_both = call.chooser & Topic.EVAL and not call.chooser & Topic.BACKWARD
-    return bool(offers_both) or any(map(hints.wants_live_layers, call.names))
-
-
-def _evaluations(run: Run) -> Iterator[CallInTrainingMode]:
-    for call in run.of(CallInTrainingMode):
-        # The mode of a part is set through the whole, which may be out of sight.
-        if call.role == "evaluation" and not (call.is_part or call.may_be_evaluating or _is_meant(call)):
-            yield call
-
-
-def _draft(node: Node | Site, layer: str, marks: list[Mark], notes: list[str]) -> Draft:
+def _draft(node: Node | Site, layer: str, marks: list[Mark], evidence: Evidence) -> Draft:
     return Draft(
         node,
         f"the model is in training mode on evaluation data, so its {layer} makes the results wrong",
         "call `.eval()` on it first, and `.train()` afterwards",
         "warning",
         marks,
-        notes=notes,
         detail={"cause": "model"},
+        evidence=evidence,
     )
 
 
 def _check(run: Run) -> Iterator[Draft]:
-    for call in _evaluations(run):
-        if call.layer is not None:
-            layer, layer_node = call.layer
-            marks = [
-                Mark(call.mode_node, "it is in training mode from here", "model"),
-                Mark(layer_node, f"it has {layer}"),
-                Mark(call.loader_node, "the evaluation data", "loader"),
-            ]
-            yield _draft(call.node, layer, marks, [ROLE_BY_NAME] * call.role_is_named)
+    for fact in run.of(modes.EvaluationInTrainingMode):
+        marks = [
+            Mark(fact.mode_node, "it is in training mode from here", "model"),
+            Mark(fact.layer.node, f"it has {fact.layer.kind}"),
+            Mark(fact.loader_node, "the evaluation data", "loader"),
+        ]
+        yield _draft(fact.node, fact.layer.kind, marks, fact.evidence)
 
 
 def _collect(run: Run) -> Iterator[Collected]:
-    for saved in run.of(WholeModel):
+    for saved in run.of(modes.SavedWhole):
         site = site_of(saved.node)
         yield Collected(["saved", saved.file, site, saved.layer], [site.path], None)
-    for call in _evaluations(run):
-        if call.file:
-            site = site_of(call.node)
-            yield Collected(["used", call.file, site, None], [site.path], None)
+    for use in run.of(modes.EvaluatedAsLoaded):
+        site = site_of(use.node)
+        yield Collected(["used", use.file, site, None], [site.path], None)
 
 
 def _combine(collected: list[Any]) -> Iterator[Draft]:
@@ -93,7 +74,7 @@ def _combine(collected: list[Any]) -> Iterator[Draft]:
         saves = [item for item in collected if kind == "used" and item[:2] == ["saved", file]]
         if saves and all(layer for *_, layer in saves):
             mark = Mark(Site(*saves[0][2]), "it is saved in training mode here", "model")
-            yield _draft(Site(*site), saves[0][3], [mark], [])
+            yield _draft(Site(*site), saves[0][3], [mark], assumed(f"both mean the same `{file}`"))
 
 
 RULE = Rule(
@@ -102,7 +83,7 @@ RULE = Rule(
     "A model with dropout or batch norm is evaluated in training mode",
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
-    passes=(modes.note_calls_in_training_mode,),
+    passes=(modes.note,),
     check=_check,
     collect=_collect,
     combine=_combine,

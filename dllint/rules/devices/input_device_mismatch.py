@@ -8,8 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import witnesses
-from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to, severity_of
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.devices.clashes import has_another_cause, move_to
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
 A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code
@@ -60,10 +60,11 @@ def _check(run: Run) -> Iterator[Draft]:
             clash.operand,
             f"{message}, so the call raises RuntimeError",
             f"move the {left} {move_to(clash)}",
-            severity_of(clash),
+            severity_by_default(clash.guard),
             [*marks, Mark(clash.node, "they meet here", "use")],
-            witnesses.unless_judged(run, clash.node, is_assumed(clash)),
+            witnesses.unless_judged(run, clash.node, clash.evidence),
             detail={"cpu": left, "device": device, "cause": left},
+            evidence=clash.evidence,
         )
 
 

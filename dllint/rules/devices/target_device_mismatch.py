@@ -8,8 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import witnesses
-from dllint.rules.devices.clashes import has_another_cause, is_assumed, move_to, severity_of
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.devices.clashes import has_another_cause, move_to
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
 A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another
@@ -32,24 +32,33 @@ loss = criterion(model(images.to(device)), labels.to(device))
 
 
 def _check(run: Run) -> Iterator[Draft]:
-    reported = {clash.place.made_at for clash in run.of(DeviceClash) if clash.is_model_call}
-    for clash in run.of(DeviceClash):
+    clashes = [clash for clash in run.of(DeviceClash) if not clash.evidence.is_approximate]
+    reported = {clash.place.made_at for clash in clashes if clash.is_model_call}
+    for clash in clashes:
         if clash.is_model_call or has_another_cause(clash) or clash.place.made_at in reported:
             continue
         # One move mends every later use of the same tensor.
         reported.add(clash.place.made_at)
+        message = "this is on the CPU, but meets a tensor on an accelerator, which raises RuntimeError"
+        remedy = f"move it {move_to(clash)}"
+        if clash.is_state:
+            message = (
+                "this state is loaded onto the CPU and stays there, so the next step raises RuntimeError"
+            )
+            remedy = "move the model before the optimizer's state is loaded"
         yield Draft(
             clash.operand,
-            "this is on the CPU, but meets a tensor on an accelerator, which raises RuntimeError",
-            f"move it {move_to(clash)}",
-            severity_of(clash),
+            message,
+            remedy,
+            severity_by_default(clash.guard),
             [
                 Mark(clash.place.made_at, "it comes from here", "input"),
                 Mark(clash.other.moved_at, "the other side is moved here", "model"),
                 Mark(clash.node, "they meet here", "use"),
             ],
-            witnesses.unless_judged(run, clash.node, is_assumed(clash)),
-            detail={"device": clash.other.device, "cause": "input"},
+            witnesses.unless_judged(run, clash.node, clash.evidence),
+            detail={} if clash.is_state else {"device": clash.other.device, "cause": "input"},
+            evidence=clash.evidence,
         )
 
 

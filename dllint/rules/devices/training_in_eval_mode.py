@@ -42,7 +42,7 @@ for epoch in range(epochs):
 
 def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(TrainingInEvaluationMode):
-        layer, layer_node = fact.layer
+        layer, layer_node = fact.layer.kind, fact.layer.node
         yield Draft(
             fact.switch,
             f"nothing switches the model back after this, so it is then trained with its {layer} turned off",
@@ -53,6 +53,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 Mark(fact.call, "the model is trained here", "use"),
                 Mark(layer_node, f"it has {layer}"),
             ],
+            evidence=fact.evidence,
         )
 
 

@@ -10,7 +10,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import ROLE_BY_NAME, calls_in
+from dllint.rules.trails import calls_in
 
 _EXPLANATION = """\
 `drop_last=True` leaves out the last batch unless it is full, so up to a batch of samples is never
@@ -50,7 +50,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 *(Mark(started.node, "it is iterated here", "iteration") for started in fact.iterations[:1]),
             ],
             witnesses.unless_called(run),
-            notes=[ROLE_BY_NAME] * fact.role_is_named,
+            evidence=fact.evidence,
         )
 
 

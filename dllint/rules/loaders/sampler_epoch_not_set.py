@@ -37,7 +37,7 @@ def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(SampledIteration):
         started = fact.iteration
         is_repeated = started.epochs is not None and fact.role == "train"
-        if not is_repeated or not fact.shuffles.possible or fact.may_be_told or started.loader.escaped:
+        if not is_repeated or not fact.shuffles.possible or started.loader.escaped:
             continue
         yield Draft(
             fact.sampler,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import preparations
+from dllint.analysis import augmentations
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
-from dllint.domains.facts import AugmentedEvaluation, SharedOverwrite
+from dllint.domains.facts import SharedOverwrite
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import ROLE_BY_NAME
+from dllint.rules.trails import calls_in
 
 _EXPLANATION = """\
 Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They
@@ -41,22 +41,23 @@ val_set = Subset(ImageFolder("photos", transform=val_transform), val_indices)
 
 def _check(run: Run) -> Iterator[Draft]:
     # An overwritten transform is the cause of whatever reaches evaluation then.
-    for fact in [] if run.of(SharedOverwrite) else run.of(AugmentedEvaluation):
+    for fact in [] if run.of(SharedOverwrite) else run.of(augmentations.AugmentedEvaluation):
         step, is_shared = fact.step, fact.is_shared_with_training
         yield Draft(
-            fact.user if is_shared else step.node,
-            f"the random `{step.description}` is applied to evaluation data, so its scores are noisy",
+            fact.user if is_shared else step,
+            f"the random `{fact.name}` is applied to evaluation data, so its scores are noisy",
             "give evaluation its own dataset, with a pipeline that has no random steps"
             if is_shared
             else "remove it, or use a fixed step such as `CenterCrop`",
             "warning",
             [
-                Mark(step.node, "the random step", "augmentation"),
+                Mark(step, "the random step", "augmentation"),
+                *calls_in(fact.stack[1:], "in this call of `{name}`"),
                 Mark(fact.pipeline, "in this pipeline", "evaluation"),
                 Mark(fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"),
             ],
-            witnesses.unless_called(run, fact.loader is None),
-            notes=[ROLE_BY_NAME] * fact.role_is_named,
+            witnesses.unless_called(run, fact.loader is None and not fact.evidence.is_seen),
+            evidence=fact.evidence,
             detail={"cause": "augmentation"},
         )
 
@@ -67,6 +68,6 @@ RULE = Rule(
     "A random augmentation reaches validation or test data",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
-    passes=(preparations.gather,),
+    passes=(augmentations.note,),
     check=_check,
 )

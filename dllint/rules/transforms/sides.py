@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import cache
 from itertools import zip_longest
 from typing import Any
 
+from dllint.analysis.preparations import Preparation
 from dllint.analysis.roots import Run
-from dllint.domains.facts import Preparation
 from dllint.domains.hints import role_of_names, without_role
-from dllint.flow.guards import ALWAYS, Guard, any_of
+from dllint.flow.evidence import SEEN, Evidence, assumed
+from dllint.flow.guards import ALWAYS
 from dllint.rules.rule import Collected, Draft, Mark, Site, site_of
-from dllint.rules.trails import ROLE_BY_NAME
+
+_BY_NAME = assumed("both pipelines feed the same model")
+_BY_CLASS = assumed("the model is evaluated with the weights that this training gives")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Side:
     set_by: dict[str, Site]
     source: str
     is_adjusted: bool
-    role_is_named: bool
+    assumptions: list[str]
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def side_of(fact: Preparation) -> Side:
         {aspect: site_of(node) for aspect, node in picture.set_by},
         fact.source,
         fact.is_adjusted,
-        fact.role_is_named,
+        [*fact.evidence.assumptions],
     )
 
 
@@ -91,49 +91,88 @@ def _is_comparable(train: Side, evaluation: Side) -> bool:
     return not (train.source and evaluation.source and train.source != evaluation.source)
 
 
-def _against_all(compare: Comparison, trained: list[Side], evaluation: Side) -> Iterator[Draft]:
+def _against_all(
+    compare: Comparison, trained: list[Side], evaluation: Side, pairing: Evidence
+) -> Iterator[Draft]:
     """Evaluation is at fault only if it matches none of the ways in which the model may have been trained."""
     comparable = [train for train in trained if _is_comparable(train, evaluation)]
     difference = compare(comparable[0], evaluation) if comparable else None
     if difference and all(compare(train, evaluation) for train in comparable[1:]):
-        yield _draft(comparable[0], evaluation, difference)
+        yield _draft(comparable[0], evaluation, difference, pairing)
+
+
+def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
+    """That the two feed one model."""
+    if not train.guard.meets(evaluation.guard):
+        return None
+    if not set(train.models).isdisjoint(evaluation.models):
+        return SEEN
+    are_seen_apart = train.wholes and evaluation.wholes and set(train.wholes).isdisjoint(evaluation.wholes)
+    if are_seen_apart or train.stems is None or evaluation.stems is None:
+        return None
+    is_bare = train.is_bare or evaluation.is_bare
+    return _BY_NAME if not is_bare or not train.stems.isdisjoint(evaluation.stems) else None
+
+
+def _against_its_training(
+    compare: Comparison, paired: list[tuple[Preparation, Side, Evidence]], fact: Preparation
+) -> Iterator[Draft]:
+    """Evaluation is at fault where it matches none of the ways in which the model is then trained."""
+    evaluation = side_of(fact)
+    comparable = sorted(
+        (row for row in paired if _is_comparable(row[1], evaluation)), key=lambda row: not row[2].is_seen
+    )
+    differences = [(row, compare(row[1], evaluation)) for row in comparable]
+    matching = [other for (other, _, _), difference in differences if difference is None]
+    for (other, side, pairing), difference in differences:
+        if difference is None or not _go_together(other, fact):
+            continue
+        if all(_is_another_setting(other, match) for match in matching):
+            yield _draft(side, evaluation, difference, pairing & other.evidence)
+            return
+
+
+def _go_together(train: Preparation, evaluation: Preparation) -> bool:
+    """Two options, one for each side, are meant to be set alike."""
+    one, other = train.variant, evaluation.variant
+    return (one & other).by_default or one.implies(other) or other.implies(one)
+
+
+def _is_another_setting(train: Preparation, match: Preparation) -> bool:
+    """An option gives the same loader the one pipeline or the other."""
+    is_set = not (train.variant.rests_on_data or match.variant.rests_on_data)
+    return train.user is match.user and is_set and not train.variant.meets(match.variant)
 
 
 def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
     def check(run: Run) -> Iterator[Draft]:
         facts = run.of(Preparation)
-        evaluations = [(fact, side_of(fact)) for fact in facts if fact.role == "evaluation"]
+        evaluations = [
+            fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate
+        ]
         training = [(fact, side_of(fact)) for fact in facts if fact.role == "train" and evaluations]
-        names = Counter(fact.name for fact, _ in evaluations)
-
-        @cache
-        def when_one_is_right() -> Guard:
-            fed = ((fact.guard, side) for fact, side in evaluations if fact.models)
-            return any_of(g for g, side in fed if any(compare(train, side) is None for _, train in training))
-
-        for fact, side in evaluations:
-            trained = [(other.guard, train) for other, train in training if other.guard.meets(fact.guard)]
-            drafts = list(_against_all(compare, [train for _, train in trained], side))
-            # Of a pipeline's variants, only those that meet with the options at their defaults count.
-            if drafts and (names[fact.name] == 1 or any((g & fact.guard).by_default for g, _ in trained)):
-                # Raw images that reach no model, beside a pipeline that is right, are there to be shown.
-                is_raw = not fact.models and not side.is_normalized
-                yield from () if is_raw and when_one_is_right().meets(fact.guard) else drafts
+        for fact in evaluations:
+            paired = [(other, side, found) for other, side in training if (found := _pairing(other, fact))]
+            yield from _against_its_training(compare, paired, fact)
 
     return check
 
 
 def collect(run: Run) -> Iterator[Collected]:
     """Each pipeline, under the experiments that it belongs to: its models, and its builder's name."""
-    facts = run.of(Preparation)
-    found_roles = {fact.role for fact in facts}
+    facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate]
+    trained = {model for fact in facts if fact.role == "train" for model in fact.models}
+    has_training = any(fact.role == "train" for fact in facts)
     piece = run.root.piece
     for fact in facts:
-        folder = os.path.join(os.path.dirname(run.root.module.path), "")
-        experiments = [model if ":" in model else f"{folder}:{model}" for model in fact.models]
-        if piece is not None and role_of_names([piece.name]) and fact.guard is ALWAYS:
+        is_from_elsewhere = (
+            fact.is_restored and trained.isdisjoint(fact.models) and not (trained and fact.stems)
+        )
+        experiments = [*fact.models] if fact.role == "train" or is_from_elsewhere else []
+        is_alone = fact.role == "train" or not has_training
+        if piece is not None and role_of_names([piece.name]) and fact.guard is ALWAYS and is_alone:
             experiments.append(f"{run.root.module.path}:{without_role(piece.qualified_name)}()")
-        if experiments and (fact.role == "train" or "train" not in found_roles):
+        if experiments:
             side = side_of(fact)
             yield Collected(
                 {"experiments": experiments, "side": asdict(side)},
@@ -148,7 +187,8 @@ def across_roots(compare: Comparison) -> Callable[[list[Any]], Iterator[Draft]]:
         for experiments, evaluation in sides:
             if evaluation.role == "evaluation":
                 trained = [side for shared, side in sides if side.role == "train" and shared & experiments]
-                yield from _against_all(compare, trained, evaluation)
+                guess = _BY_NAME if all(name.endswith("()") for name in experiments) else _BY_CLASS
+                yield from _against_all(compare, trained, evaluation, guess)
 
     return combine
 
@@ -161,7 +201,7 @@ def _side_from(data: dict[str, Any]) -> Side:
     return Side(**{**data, **sites})
 
 
-def _draft(train: Side, evaluation: Side, difference: Difference) -> Draft:
+def _draft(train: Side, evaluation: Side, difference: Difference, pairing: Evidence) -> Draft:
     aspect = difference.aspect
     lacks_the_step = aspect == "normalization" and train.is_normalized and not evaluation.is_normalized
     step = None if lacks_the_step else evaluation.set_by.get(aspect)
@@ -170,7 +210,7 @@ def _draft(train: Side, evaluation: Side, difference: Difference) -> Draft:
         Mark(train.set_by.get(aspect), "training does this"),
         Mark(train.site, "the training pipeline", "train"),
     ]
-    notes = _side_by_side(train.steps, evaluation.steps) + [ROLE_BY_NAME] * evaluation.role_is_named
+    notes = _side_by_side(train.steps, evaluation.steps)
     return Draft(
         step or evaluation.site,
         difference.message,
@@ -179,6 +219,7 @@ def _draft(train: Side, evaluation: Side, difference: Difference) -> Draft:
         marks,
         notes=notes,
         detail={"aspect": aspect},
+        evidence=Evidence(tuple(evaluation.assumptions)) & pairing,
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dllint.analysis import default_devices
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import WorkerRun
@@ -32,6 +33,13 @@ def __getitem__(self, index):
 """
 
 
+_BY_HAND = "uses CUDA", "return CPU tensors, and move each batch in the training loop"
+_BY_DEFAULT = (
+    "makes CUDA the default device",
+    "leave the default on the CPU, and move the model and each batch",
+)
+
+
 def _check(run: Run) -> Iterator[Draft]:
     for worker in run.of(WorkerRun):
         loader = worker.loader
@@ -42,11 +50,12 @@ def _check(run: Run) -> Iterator[Draft]:
             # macOS can fork, but has no CUDA.
             guard = use.guard & loader.workers.some & loader.may_fork & run.platform.linux
             if guard.possible:
+                what, remedy = _BY_DEFAULT if use.description == "default" else _BY_HAND
                 yield Draft(
                     use.node,
-                    "this uses CUDA in a loader's worker, which raises where workers are forked "
+                    f"this {what} in a loader's worker, which raises where workers are forked "
                     f"({run.platform.described(guard)})",
-                    "return CPU tensors, and move each batch in the training loop",
+                    remedy,
                     worker_severity(loader, guard),
                     loader_marks(loader, "it runs in this loader's workers"),
                     unless_spared(run, loader, "fork", guard),
@@ -60,5 +69,6 @@ RULE = Rule(
     "A dataset or collate makes CUDA tensors in workers that may be forked",
     _EXPLANATION,
     needs=Need.LOADERS,
+    passes=(default_devices.note,),
     check=_check,
 )

@@ -1,0 +1,163 @@
+"""What each loader, dataset and pipeline makes of an image, and whether that is for training or evaluation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from dllint.analysis import roles
+from dllint.domains import datasets, model_uses, pairing, scaling
+from dllint.domains.arrays import Array, Traits
+from dllint.domains.datasets import DATASETS, SUBSETS
+from dllint.domains.facts import Role, WorkerRun
+from dllint.domains.loaders import LOADER
+from dllint.domains.model_uses import ModelUse
+from dllint.domains.pipelines import IS_CALLED, IS_INNER, PIPELINES
+from dllint.flow import calls
+from dllint.flow.evidence import SEEN, Evidence
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
+from dllint.flow.values import MISSING, NONE, Arguments, Items, Object, Value
+from dllint.syntax.tree import Node
+
+
+@dataclass
+class Sample:
+    run: WorkerRun
+    # The loader, dataset or pipeline that it came from.
+    user: Object
+    # What its first image can be.
+    images: list[tuple[Guard, Traits]]
+    # It holds no several views of one image.
+    is_single: bool
+    # The steps that any of its images has been through.
+    steps: set[Node]
+    role: Role | None = None
+    evidence: Evidence = SEEN
+    # For one that branches on a flag: when that means its role, and the flags to forget.
+    condition: Guard = ALWAYS
+    flags: set[object] = field(default_factory=set)
+
+
+SAMPLES = Slot[list[Sample]]()
+_WITH_ROLES = Slot[list[Sample]]()
+
+
+def note_sample(m: Machine, run: WorkerRun, user: Object, sample: Value) -> None:
+    images = []
+    is_single = True
+    for guard, option in m.options(sample):
+        with m.under(guard):
+            first = option.items[0][1] if isinstance(option, Items) and option.items else option
+            is_single &= not isinstance(m.narrow(first), Items)
+            parts = (
+                [first]
+                if isinstance(option, Items | Array)
+                else list(getattr(option, "entries", {}).values())
+            )
+            for part in parts:
+                found = [
+                    (g, o.traits) for g, o in m.options(part) if isinstance(o, Array) and o.traits.picture
+                ]
+                # Of a dict's entries, one that is only read may as well be a mask.
+                if any(traits.picture and (traits.picture.steps or part is first) for _, traits in found):
+                    images += found
+                    break
+    is_single &= len(run.pipelines) == len(set(run.pipelines)) and not run.makes_views
+    arrays = [found for found in calls.reachable_nearby(m, [sample]) if isinstance(found, Array)]
+    steps = {node for array in arrays if array.traits.picture for _, node in array.traits.picture.steps}
+    m.world.memo.setdefault(SAMPLES, []).append(Sample(run, user, images, is_single, steps))
+    pairing.conclude(m, run)
+    for guard, traits in images:
+        scaling.note(m, traits.picture, guard, run.earlier_atoms, user.state.get(LOADER))
+
+
+def _try_out(m: Machine, user: Object) -> None:
+    node = user.origin
+    if node is None or m.budget.left < m.reserve // 2 or not user.born.meets(m.alive):
+        return
+    run = WorkerRun(None, user.born & m.alive, m.budget.atoms)
+    with m.sandbox(run.guard, run):
+        is_dataset = datasets.is_dataset(user)
+        sample = (
+            datasets.fetch(m, user, node)
+            if is_dataset
+            else calls.call(m, user, Arguments(node, [m.unknown(node)]))
+        )
+        note_sample(m, run, user, sample)
+
+
+def _role_of(m: Machine, user: Object) -> Role | None:
+    if loader := user.state.get(LOADER):
+        return roles.role_of_loader(m, loader)
+    return roles.role_of_dataset(user)
+
+
+def with_roles(m: Machine) -> list[Sample]:
+    """Those of the loaders, and of what is only named for a role."""
+    if _WITH_ROLES not in m.world.memo:
+        samples = m.world.memo.setdefault(SAMPLES, [])
+        _try_out_datasets(m, samples)
+        used = {
+            pipeline for sample in samples if _role_of(m, sample.user) for pipeline in sample.run.pipelines
+        }
+        for pipeline in list(m.world.memo.get(PIPELINES, ())):
+            if pipeline not in used and not pipeline.memo.get(IS_INNER) and pipeline.process is None:
+                _try_out(m, pipeline)
+        m.world.memo[_WITH_ROLES] = [side for sample in samples for side in _by_role(m, sample)]
+    return m.world.memo[_WITH_ROLES]
+
+
+def _try_out_datasets(m: Machine, samples: list[Sample]) -> None:
+    if not m.world.memo.get(PIPELINES):
+        return
+    is_class_root = m.root_piece is not None and m.root_piece.kind == "class" and m.returned is not NONE
+    held = [sample.user.attributes.get("dataset", MISSING) for sample in samples if _role_of(m, sample.user)]
+    loaded = {member for dataset in held for _, member, _ in datasets.members(m, dataset)}
+    returned = set(calls.reachable_nearby(m, [m.returned]))
+    for dataset in list(m.world.memo.get(DATASETS, ())):
+        is_free = dataset not in loaded and SUBSETS not in dataset.memo and dataset.owner is None
+        if is_free and (_role_of(m, dataset) or is_class_root or dataset in returned):
+            _try_out(m, dataset)
+
+
+def _by_role(m: Machine, sample: Sample) -> list[Sample]:
+    role, loader = _role_of(m, sample.user), sample.user.state.get(LOADER)
+    if role is not None:
+        return [replace(sample, role=role, evidence=roles.evidence_of(loader, role))]
+    guards = [guard for guard, _ in sample.images] + [use.guard for use in sample.run.augmentations]
+    branches = roles.split_by_branch(m, guards)
+    if branches is None:
+        return []
+    training, evaluating, flags = branches
+    sides: list[tuple[Role, Guard]] = [("train", training), ("evaluation", evaluating)]
+    return [
+        replace(sample, role=role, evidence=roles.evidence_of(None, role), condition=when, flags=flags)
+        for role, when in sides
+    ]
+
+
+def uses_of(m: Machine, sample: Sample) -> list[ModelUse]:
+    """Those that get its loader's batches, and not what a model has made of them."""
+    fed = (use for use in model_uses.uses(m) if sample.user in use.sources and model_uses.is_of_a_model(use))
+    return [use for use in fed if not (isinstance(use.input, Array) and use.input.traits.is_output)]
+
+
+def is_only_shown(m: Machine, sample: Sample) -> bool:
+    """What becomes of its images is in sight, and no model gets them."""
+    loader = sample.user.state.get(LOADER)
+    if (
+        loader is None
+        or not loader.was_iterated
+        or loader.escaped
+        or loader.batches_escaped
+        or loader.hook_role
+    ):
+        return False
+    if loader.target in calls.reachable_nearby(m, [m.returned]) or loader.target.owner is not None:
+        return False
+    return not m.ran_out and not any(sample.user in use.sources for use in model_uses.uses(m))
+
+
+def is_called_by_hand(sample: Sample) -> bool:
+    return IS_CALLED in sample.user.memo
