@@ -27,7 +27,9 @@ Found = tuple[Tree, Keys]
 
 
 class _Unresolved(Exception):
-    """Its argument is the reason."""
+    def __init__(self, reason: str, resolver: str = "") -> None:
+        super().__init__(reason)
+        self.resolver = resolver
 
 
 class _Absent(_Unresolved):
@@ -50,7 +52,7 @@ class Resolver:
         try:
             return self._followed(tree, keys)
         except _Unresolved as problem:
-            return Unread(str(problem), tree.at, is_data=True), keys
+            return Unread(str(problem), tree.at, is_data=True, resolver=problem.resolver), keys
 
     def _followed(self, tree: Tree, keys: Keys) -> Found:
         if not isinstance(tree, Leaf) or not isinstance(tree.value, str):
@@ -108,7 +110,7 @@ class Resolver:
             except _Absent:
                 return self._argument(defaults[0] if defaults else "null", leaf, keys)
         if name not in ("oc.decode", "oc.env", "env") or not (defaults or name == "oc.decode"):
-            raise _Unresolved(f"it comes from the resolver `{name}`, which is not run")
+            raise _Unresolved(f"it comes from the resolver `{name}`, which is not run", name)
         given = self._argument(subject if name == "oc.decode" else defaults[0], leaf, keys)[0]
         if isinstance(given, Leaf) and given.value is None:
             return Leaf(None, leaf.at), keys

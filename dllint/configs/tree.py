@@ -65,6 +65,8 @@ class Unread:
     at: Node
     # It is sure to be numbers, text and containers of those.
     is_data: bool = False
+    # The resolver of OmegaConf that must be run to read it.
+    resolver: str = ""
 
 
 Tree = Leaf | Row | Branch | Unread

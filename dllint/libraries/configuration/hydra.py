@@ -119,8 +119,10 @@ class _Search:
                 *((group, f"+{group}") for group in unused),
             ]
         for group, key in groups:
+            # What is mounted at one package, such as the steps for training, is not meant for another.
+            mounted = [chosen for at, chosen in usual.choices.items() if at.partition("@")[0] == group]
             for option in self._options.get(group, ()):
-                if option != usual.choices.get(key):
+                if option not in mounted:
                     yield f"{key}={option}", self._files.get(f"{group}/{option}".lstrip("/"), os.sep)
 
 

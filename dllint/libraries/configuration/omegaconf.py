@@ -22,7 +22,13 @@ from dllint.flow.values import (
 )
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files
-from dllint.libraries.configuration.sections import merge_into, tree_of, unknown_settings, value_of
+from dllint.libraries.configuration.sections import (
+    merge_into,
+    note_resolved,
+    tree_of,
+    unknown_settings,
+    value_of,
+)
 
 
 def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -74,7 +80,10 @@ def _to_container(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def copied(config: Value) -> Value:
         if not isinstance(config, Table | Items):
             return config
-        return value_of(m, tree_of(m, config, arguments.node), interpolates=True)
+        made = value_of(m, tree_of(m, config, arguments.node), interpolates=True, is_builtin=True)
+        if name.endswith("to_object") or constant(arguments.get(1, "resolve") or NONE, True):
+            note_resolved(m, made)
+        return made
 
     return m.each(arguments.get(0, "cfg") or NONE, copied)
 
@@ -112,6 +121,11 @@ def _asks(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return m.each(arguments.get(0) or NONE, answer)
 
 
+def _resolve(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    note_resolved(m, arguments.get(0, "cfg") or NONE)
+    return NONE
+
+
 def _harmless(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return m.unknown(arguments.node)
 
@@ -125,9 +139,8 @@ def register(knowledge: Knowledge) -> None:
     knowledge.function(_from_command_line, *methods("from_cli from_dotlist"))
     knowledge.function(_merge, *methods("merge unsafe_merge"), topic=Topic.OPTION)
     knowledge.function(_to_container, *methods("to_container to_object"))
+    knowledge.function(_resolve, *methods("resolve"), topic=Topic.RELEASE)
     knowledge.function(_select, *methods("select"))
     knowledge.function(_update, *methods("update"))
     knowledge.function(_asks, *methods("is_dict is_list is_config"))
-    knowledge.function(
-        _harmless, *methods("to_yaml save resolve set_struct set_readonly"), "omegaconf.*.open_dict"
-    )
+    knowledge.function(_harmless, *methods("to_yaml save set_struct set_readonly"), "omegaconf.*.open_dict")

@@ -31,6 +31,7 @@ from dllint.flow.values import (
     settled,
     usual,
 )
+from dllint.libraries.configuration import resolvers
 from dllint.syntax.tree import Node
 
 # In one run. References can make a small file stand for any number.
@@ -52,6 +53,10 @@ class _Whole:
     resolver: Resolver | None
     # Code has put no object in it.
     is_plain: bool
+    # Its parts are OmegaConf's own classes, which resolve an entry each time that it is read.
+    is_omegaconf: bool
+    # The parts in which each reference has been replaced by its value.
+    resolved: list[Keys] = field(default_factory=list)
     # What code has assigned, and the entries that refer to each place.
     assigned: dict[Keys, Value] = field(default_factory=dict)
     referrers: dict[Keys, list[tuple[Section, Hashable]]] = field(default_factory=dict)
@@ -73,6 +78,10 @@ class Section(Table):
     @cached_property
     def describes_objects(self) -> bool:
         return _describes_objects(self.tree)
+
+    @property
+    def is_resolved(self) -> bool:
+        return any(self.keys[: len(part)] == part for part in self.whole.resolved)
 
     @cached_property
     def entries(self) -> dict[Any, Value]:  # type: ignore[override]
@@ -97,7 +106,64 @@ class Section(Table):
         return entries
 
 
+def note_resolved(m: Machine, config: Value) -> None:
+    for option in m.alternatives(config):
+        if isinstance(option, Section) and not option.is_resolved:
+            option.whole.resolved.append(option.keys)
+
+
+def is_omegaconf(value: Value) -> bool:
+    if isinstance(value, Section):
+        return value.whole.is_omegaconf
+    return isinstance(value, Items) and value.behaviour is _LIST_CONFIG
+
+
+def _note_read(m: Machine, section: Object, key: object, node: Node) -> None:
+    """In a worker, of a section that it was sent."""
+    assert isinstance(section, Section)
+    if m.process is section.process or not is_omegaconf(section) or section.is_resolved:
+        return
+    tree, resolver = section.tree.entries.get(key), section.whole.resolver
+    if tree is None or resolver is None or not is_interpolated(tree):
+        return
+    is_as_written = section.entries[key] is (section.first or {})[key]
+    found = resolver.resolve(tree, (*section.keys, key))[0]
+    if is_as_written and isinstance(found, Unread) and found.resolver:
+        resolvers.note_read(m, found.resolver, node)
+
+
+class _ListConfig(containers.Sequence):
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        if class_name in ("list", "List"):
+            return False
+        return class_name == "MutableSequence" or super().is_instance(target, class_name)
+
+    def class_name(self, target: Object) -> str | None:
+        return "omegaconf.ListConfig"
+
+
 class _Mapping(containers.Mapping):
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        if class_name in ("dict", "Dict", "DictConfig"):
+            return is_omegaconf(target) == (class_name == "DictConfig")
+        return super().is_instance(target, class_name)
+
+    def class_name(self, target: Object) -> str | None:
+        return "omegaconf.DictConfig" if is_omegaconf(target) else None
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        _note_read(m, target, name, node)
+        return super().attribute(m, target, name, node)
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        _note_read(m, target, constant(key), node)
+        return super().item(m, target, key, node)
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "get":
+            _note_read(m, target, constant(arguments.get(0)), arguments.node)
+        return super().method(m, target, name, arguments)
+
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
         """A reference is resolved when it is read, so it sees what code has assigned since."""
         super().set_item(m, target, key, value, node)
@@ -110,11 +176,14 @@ class _Mapping(containers.Mapping):
 
 
 _MAPPING = _Mapping()
+_LIST_CONFIG = _ListConfig()
 
 
-def value_of(m: Machine, tree: Tree, *, interpolates: bool = False) -> Value:
+def value_of(m: Machine, tree: Tree, *, interpolates: bool = False, is_builtin: bool = False) -> Value:
+    """One that interpolates is OmegaConf's, unless it has been turned into dicts and lists."""
     is_plain = not any(isinstance(leaf.value, Value) for _, leaf in leaves(tree))
-    return _value(m, tree, (), _Whole(Resolver(tree) if interpolates else None, is_plain))
+    resolver = Resolver(tree) if interpolates else None
+    return _value(m, tree, (), _Whole(resolver, is_plain, interpolates and not is_builtin))
 
 
 def unknown_settings(m: Machine, node: Node, reason: str = "") -> Symbol:
@@ -144,7 +213,10 @@ def _value(m: Machine, tree: Tree, keys: Keys, whole: _Whole, depth: int = 0) ->
             is_data = whole.is_plain and not any(map(_describes_objects, others))
             items.append(m.unknown(tree.at, gap=None if is_data else containers.TOO_LONG))
         elements = Elements([(ALWAYS, item) for item in items], is_exact=True, are_configured=True)
-        return containers.new_items(m, "list", elements, tree.at)
+        row = containers.new_items(m, "list", elements, tree.at)
+        if whole.is_omegaconf:
+            row.behaviour = _LIST_CONFIG
+        return row
     section = m.new(Section(m, tree, keys, whole), _MAPPING, tree.at)
     if tree.rest is not None and isinstance(rest := _value(m, tree.rest, keys, whole), Symbol):
         section.source = rest
@@ -209,14 +281,15 @@ def _trees_of(m: Machine, entries: dict[Any, Value], at: Node, keys: Keys) -> di
 def _tree_of_table(m: Machine, table: Table, at: Node, keys: Keys) -> Tree:
     """References stay as they are written, to be resolved after a merge, unless their section has moved."""
     rest = None if table.is_exact else Leaf(table.source or m.unknown(at), at)
-    if not isinstance(table, Section) or (table.keys != keys and table.whole.resolver is not None):
+    if not isinstance(table, Section) or (table.whole.resolver and (table.keys != keys or table.is_resolved)):
         return Branch(_trees_of(m, table.entries, at, keys), at, rest)
-    if table.first is None:
+    if table.first is None and not table.whole.resolved:
         return Branch(table.tree.entries, at, rest)
+    entries = table.entries
     written = {
         key: tree
         for key, tree in table.tree.entries.items()
-        if isinstance(tree, Leaf | Unread) and table.entries.get(key) is table.first[key]
+        if isinstance(tree, Leaf | Unread) and entries.get(key) is (table.first or {})[key]
     }
     trees = (
         _trees_of(m, {key: entry for key, entry in table.entries.items() if key not in written}, at, keys)

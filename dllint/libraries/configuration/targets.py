@@ -25,9 +25,10 @@ from dllint.flow.values import (
     is_none,
     settled,
     usual,
+    usual_text,
 )
 from dllint.index.vocabulary import Topic
-from dllint.libraries.configuration.sections import MAX_DEPTH, tree_of, value_of
+from dllint.libraries.configuration.sections import MAX_DEPTH, is_omegaconf, note_resolved, tree_of, value_of
 from dllint.syntax.tree import Name, Node
 
 _SPECIAL = ("_target_", "_args_", "_partial_", "_recursive_", "_convert_")
@@ -100,24 +101,31 @@ def _is_set(m: Machine, flag: Value | None, *, otherwise: bool) -> bool:
     return otherwise if flag is None else bool(constant(usual(flag), truth(m, flag).possible))
 
 
-def _instantiated(m: Machine, config: Value, call: Arguments, depth: int) -> Value:
-    """At depth 0, `call` has the arguments that the code adds."""
+def _instantiated(m: Machine, config: Value, call: Arguments, depth: int, converts: bool = False) -> Value:
+    """At depth 0, `call` has the arguments that the code adds. `converts` is the `_convert_` in force."""
 
     def inner(value: Value) -> Value:
-        return m.each(value, lambda option: _instantiated(m, option, Arguments(call.node), depth + 1))
+        return m.each(
+            value, lambda option: _instantiated(m, option, Arguments(call.node), depth + 1, converts)
+        )
 
     if isinstance(config, Object) and config.cls and "_target_" in records.field_names(m, config.cls):
         config = value_of(m, tree_of(m, config, call.node), interpolates=True)
     if depth > MAX_DEPTH:
         return m.unknown(call.node, gap=m.give_up("its config is nested too deeply", call.node))
-    given = (entries(m, config) if isinstance(config, Table) else {}) | call.keywords
+    given = _merged(m, entries(m, config) if isinstance(config, Table) else {}, call.keywords)
+    if "_convert_" in given:
+        converts = usual_text(given["_convert_"]) != "none"
     if "_target_" not in given:
         is_unread = isinstance(config, Symbol) or (isinstance(config, Table) and config.source)
         if is_unread and not depth:
             calls.unfollowed(m, call)
             return lookups.unknown_name(m, getattr(config, "source", config), call.node)
-        return within(m, config, inner)
+        made = within(m, config, inner)
+        return _as_builtin(m, made) if converts else made
     convert = inner if _is_set(m, given.get("_recursive_"), otherwise=True) else m.narrow
+    if converts:
+        given = {name: _as_builtin(m, value) for name, value in given.items()}
     written = call.positional or containers.exact_items(m, given.get("_args_")) or []
     arguments = Arguments(
         given["_target_"].origin or call.node,
@@ -134,6 +142,32 @@ def _instantiated(m: Machine, config: Value, call: Arguments, depth: int) -> Val
     )
 
 
+def _merged(m: Machine, base: dict[str, Value], over: dict[str, Value], depth: int = 0) -> dict[str, Value]:
+    """A mapping is merged into the one that it overrides, and anything else replaces."""
+    result = base | over
+    for name in base.keys() & over.keys():
+        old, new = base[name], m.narrow(over[name])
+        if isinstance(old, Table) and isinstance(new, Table) and depth < MAX_DEPTH:
+            both = result[name] = containers.new_table(m, old.origin)
+            both.entries = _merged(m, entries(m, old), entries(m, new), depth + 1)
+            both.source, both.is_configured = new.source or old.source, True
+    return result
+
+
+def _as_builtin(m: Machine, value: Value) -> Value:
+    """With dicts and lists in place of OmegaConf's classes."""
+    if not is_omegaconf(value):
+        return value
+    if isinstance(value, Items):
+        items = [(guard, _as_builtin(m, item)) for guard, item in value.items]
+        return containers.new_items(m, "list", Elements(items, value.is_exact, value.gap, True), value.origin)
+    assert isinstance(value, Table)
+    table = containers.new_table(m, value.origin)
+    table.entries = {key: _as_builtin(m, entry) for key, entry in value.entries.items()}
+    table.source, table.is_configured = value.source, True
+    return table
+
+
 def _is_a_loader(m: Machine, callee: Value) -> bool:
     return isinstance(callee, External) and m.index.topic_of(callee.name) == Topic.LOADER
 
@@ -142,6 +176,9 @@ def _instantiate(m: Machine, name: str, arguments: Arguments) -> Value | None:
     call = arguments.shifted([], drop=1)
     call.keywords = dict(call.keywords)
     config = arguments.get(0) or call.keywords.pop("config", NONE)
+    # The target is given a resolved copy, for which the config itself stands here.
+    for part in (config, *call.values()):
+        note_resolved(m, part)
     return m.each(config, lambda option: option if is_none(option) else _instantiated(m, option, call, 0))
 
 

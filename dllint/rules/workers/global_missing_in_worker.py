@@ -8,6 +8,7 @@ from dllint.analysis import spawned_globals
 from dllint.analysis.roots import Run
 from dllint.analysis.spawned_globals import SpawnedGlobal
 from dllint.analysis.triggers import Need
+from dllint.domains.main_state import MissingState
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in, loader_marks, worker_severity
 from dllint.syntax.tree import spelling
@@ -17,6 +18,10 @@ A spawned worker imports the program afresh, and does not run what is under the 
 that is first bound there is missing, which raises NameError. One that is changed there, or by a
 function that is called from there, silently keeps its value from the import. The same goes for the
 entries of a global dict and the attributes of a class. Forked workers inherit them all.
+
+Nor has a spawned worker Hydra's state, or the OmegaConf resolvers that the main program registers. So
+`HydraConfig.get()`, `get_original_cwd()` and a config entry such as `${hydra:runtime.cwd}` raise there,
+unless the config was resolved first.
 
 It is not reported where the start method is fork, or if `worker_init_fn` or the worker's own code may
 set the global again.
@@ -69,6 +74,18 @@ def _check(run: Run) -> Iterator[Draft]:
                 *loader_marks(fact.loader, "the workers of this loader read it"),
             ],
             detail={"cause": "step"},
+        )
+    for need in run.of(MissingState):
+        yield Draft(
+            need.node,
+            f"this needs {need.what}, which only the main program has, "
+            f"so a worker fails on {run.platform.described(need.guard)}",
+            need.remedy,
+            worker_severity(need.loader, need.guard),
+            [
+                Mark(need.set_at, "it is registered here, which a worker's import does not run"),
+                *loader_marks(need.loader, "the workers of this loader run it"),
+            ],
         )
 
 
