@@ -113,7 +113,7 @@ def _mode(m: Machine, model: Object) -> str:
 
 def about_loader(m: Machine, loader: Loader) -> Iterator[str]:
     yield f"it is {_ROLES[roles.role_of_loader(m, loader)]}"
-    yield f"its number of workers is {'unknown' if loader.unseen_workers else loader.workers.description}"
+    yield f"its number of workers is {loader.workers.description}"
     if (working := loader.guard & loader.workers.some).possible:
         methods = {"spawn": loader.may_spawn, "fork": loader.may_fork}
         possible = [name for name, when in methods.items() if when.meets(working)]

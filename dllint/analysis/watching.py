@@ -53,7 +53,6 @@ class Watcher:
                 if loader := made.state.get(LOADER):
                     sighting.known += about_loader(m, loader)
                     sighting.gaps |= loader.gaps
-                    sighting.gaps |= {loader.unseen_workers: ""} if loader.unseen_workers else {}
                 elif datasets.is_dataset(made):
                     for name, value in held_by(made).items():
                         _note(m, sighting, f"its `{name}`", value)

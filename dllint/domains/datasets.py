@@ -11,7 +11,7 @@ from dllint.domains.facts import DatasetClass, Mistake, Role, SharedOverwrite, W
 from dllint.domains.hints import role_of_names
 from dllint.flow import calls, containers, definitions, iteration, unasked
 from dllint.flow.conditions import truth
-from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
@@ -40,6 +40,8 @@ HAS_ALL_ARGUMENTS = Slot[bool]()
 # What its outermost constructor was given, by name where that is known.
 GIVEN = Slot[dict[str | int, Value]]()
 MAY_HOLD_MOVED_DATA = Slot[bool]()
+# Of a library's dataset that an argument makes a stream: when it is one.
+IS_STREAM = Slot[Guard]()
 # Of the world.
 DATASETS = Slot[dict[Object, None]]()
 
@@ -214,9 +216,17 @@ def is_dataset(value: Object) -> bool:
     return isinstance(value.behaviour, Dataset)
 
 
-def is_strict_stream(m: Machine, value: Object) -> bool:
-    """An `IterableDataset` that is no DataPipe, which torch exempts."""
-    return isinstance(value.behaviour, Stream) and not (value.cls and definitions.unread_base(m, value.cls))
+def when_a_stream(m: Machine, value: Value) -> Guard:
+    """When it is an `IterableDataset` that is no DataPipe, which torch exempts."""
+
+    def streams(option: Object) -> Guard:
+        if isinstance(option.behaviour, Stream) and not (
+            option.cls and definitions.unread_base(m, option.cls)
+        ):
+            return ALWAYS
+        return option.memo.get(IS_STREAM, NEVER)
+
+    return any_of(guard & streams(option) for guard, option in m.options(value) if isinstance(option, Object))
 
 
 def note_split(m: Machine, target: Object, given: dict[str, Value]) -> None:

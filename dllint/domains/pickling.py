@@ -343,6 +343,7 @@ class Pickler:
             self._give_up(
                 way, value.gap or (Gap("its value is not known", value.origin) if is_whole_slot else None)
             )
+            attributes.initialise(value)
             self._contents(value, value, way)
 
     def _iterator(self, value: iteration.Iterator, way: _Way) -> None:

@@ -17,6 +17,7 @@ TORCH_WORDS = (
     "transformers",
     "lightning",
     "hydra",
+    "ultralytics",
     " cuda ",
 )
 

@@ -50,13 +50,14 @@ class Topic(IntFlag):
     START_METHOD = auto()
     SEED = auto()
     WORKER_INFO = auto()
+    # Making an object fit to be pickled.
+    RELEASE = auto()
     # Changing an object or a global.
     STORE = auto()
     # Settings of the whole program.
     DEFAULT_DEVICE = auto()
     DEFAULT_DTYPE = auto()
     COLLATE_TABLE = auto()
-    TRAINER_WORKERS = auto()
 
 
 class Registry(Generic[T]):

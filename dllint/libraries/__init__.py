@@ -11,6 +11,7 @@ from dllint.libraries.configuration import (
     options,
     parsers,
     registries,
+    resolvers,
     targets,
 )
 from dllint.libraries.data import converting, numpy, numpy_random, pandas, stores
@@ -25,19 +26,29 @@ from dllint.libraries.torch import (
     loaders,
     losses,
     nn,
+    schedulers,
     tensors,
+    weight_norm,
 )
-from dllint.libraries.training import huggingface, lightning, lightning_cli
+from dllint.libraries.training import (
+    huggingface,
+    lightning,
+    lightning_cli,
+    lightning_state,
+    training_arguments,
+    ultralytics,
+)
 from dllint.libraries.training import loaders as other_loaders
 from dllint.libraries.vision import albumentations, by_hand, imaging, monai, presets, timm, torchvision
 
 _LIBRARIES = (
     *(handles, paths, platforms, processes, randomness, records, start_methods),
     *(datasets, devices, functions, loaders, nn, tensors),
-    *(checkpoints, distributed, layers, losses),
+    *(checkpoints, distributed, layers, losses, schedulers, weight_norm),
     *(albumentations, imaging, monai, presets, timm, torchvision),
-    *(huggingface, lightning, lightning_cli, other_loaders),
-    *(attribute_dicts, files, hydra, omegaconf, options, parsers, registries, targets),
+    *(huggingface, lightning, lightning_cli, lightning_state, other_loaders),
+    *(training_arguments, ultralytics),
+    *(attribute_dicts, files, hydra, omegaconf, options, parsers, registries, resolvers, targets),
     *(numpy, numpy_random, pandas),
     stores,
     # These watch calls that the others model.

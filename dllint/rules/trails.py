@@ -47,4 +47,7 @@ def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> list
     """A caller may see to it that one of these systems starts no worker so. Its run then says what fails."""
     systems = (name for name, system in run.platform.systems.items() if failing.meets(system))
     spared = [[witnesses.called(run), witnesses.never_starts(loader, method, name)] for name in systems]
+    if run.root.kind == "data-module" and not failing.by_default:
+        # It takes a caller to give this one workers, and a real caller has been run.
+        spared.append([witnesses.set_up(run)])
     return [*spared, *unless_private(run)]

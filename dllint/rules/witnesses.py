@@ -36,9 +36,14 @@ def _root_key(run: Run) -> str:
     return _key(run.root.piece or run.root.module.pieces[0])
 
 
+def set_up(run: Run) -> str:
+    """The claim that this data module was also built by a real call."""
+    return f"set up {_root_key(run)}"
+
+
 def from_a_real_call(run: Run) -> list[str]:
     """The claims of runs that knew this root's arguments."""
-    return [called(run), f"set up {_root_key(run)}"]
+    return [called(run), set_up(run)]
 
 
 def better_informed(run: Run) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.domains.datasets import note_foreign_stream
+from dllint.domains.datasets import IS_STREAM, note_foreign_stream
 from dllint.domains.handles import Handle
 from dllint.flow import attributes, calls, containers
 from dllint.flow.conditions import truth
@@ -15,11 +15,14 @@ from dllint.flow.values import FALSE, MISSING, NONE, Arguments, Object, Symbol, 
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
-# When it is a stream, which keeps the functions that a table runs at once.
-_IS_STREAM = Slot[Guard]()
 # Of a dict of datasets: those that have been asked for.
 _SPLITS = Slot[dict[object, Value]]()
 
+# What a program may ask to tell a table from a stream.
+_OF_TABLES = (
+    ("has", "__len__"),
+    *(("instance", name) for name in ("Sized", "datasets.Dataset", "datasets.arrow_dataset.Dataset")),
+)
 _FORMATTING = ("transform", "format")
 _DERIVING = each(
     "",
@@ -32,13 +35,14 @@ class _Rows(Behaviour):
     """A dataset of `datasets`, or a dict of them. What it holds for pickle is in its attributes."""
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        node, is_stream = arguments.node, target.memo[_IS_STREAM]
+        node, is_stream = arguments.node, target.memo[IS_STREAM]
         verb, _, what = name.partition("_")
         if verb in ("set", "reset", "with") and what in _FORMATTING:
             holder = _derived(m, target, node) if verb == "with" else target
             _format(m, holder, (what == "transform" and arguments.get(0, "transform")) or NONE, node)
             return holder if verb == "with" else NONE
         if name in ("map", "filter"):
+            # A stream keeps the functions that a table runs at once.
             made = _derived(m, target, node)
             given = [arguments.get(0, "function") or NONE, arguments.keywords.get("fn_kwargs", NONE)]
             for key, value in zip(("function", "fn_kwargs"), given, strict=True):
@@ -46,12 +50,12 @@ class _Rows(Behaviour):
                     is_stream, value, MISSING
                 )
             return made
-        if name in (*_DERIVING, "train_test_split", "to_iterable_dataset"):
+        if name == "to_iterable_dataset":
+            return _rows(m, node, ALWAYS, target)
+        if name in (*_DERIVING, "train_test_split"):
             made = _derived(m, target, node)
             if name == "train_test_split":
-                made.memo[_SPLITS] = {}
-            elif name == "to_iterable_dataset":
-                made.memo[_IS_STREAM] = ALWAYS
+                _make_a_dict(made)
             return made
         return calls.unfollowed(
             m, arguments, m.give_up(f"dllint does not know what a dataset's `{name}` gives", node)
@@ -62,7 +66,7 @@ class _Rows(Behaviour):
         if splits is None:
             return None
         if constant(key, key) not in splits:
-            split = splits[constant(key, key)] = _rows(m, node, target.memo[_IS_STREAM], target)
+            split = splits[constant(key, key)] = _rows(m, node, target.memo[IS_STREAM], target)
             split.born, split.process = target.born, target.process
         return splits[constant(key, key)]
 
@@ -81,16 +85,25 @@ _ROWS = _Rows()
 
 def _rows(m: Machine, node: Node, is_stream: Guard, like: Object | None = None) -> Symbol:
     made = m.unknown(node, gap=gap_of(like))
-    made.behaviour, made.type_name, made.memo[_IS_STREAM] = _ROWS, "datasets.Dataset", is_stream
+    made.behaviour, made.type_name, made.memo[IS_STREAM] = _ROWS, "datasets.Dataset", is_stream
+    made.answers["instance", "IterableDataset"] = is_stream
+    for question in _OF_TABLES:
+        made.answers[question] = ~is_stream
     made.attributes.update(like.attributes if like else {})
     access.hide(made, "transform", "generator")
     return made
 
 
+def _make_a_dict(made: Symbol) -> None:
+    """What was taken to be true of one dataset is not known of a dict of them."""
+    made.memo[_SPLITS] = {}
+    made.answers.clear()
+
+
 def _derived(m: Machine, source: Object, node: Node) -> Symbol:
-    made = _rows(m, node, source.memo[_IS_STREAM], source)
+    made = _rows(m, node, source.memo[IS_STREAM], source)
     if (splits := source.memo.get(_SPLITS)) is not None:
-        made.memo[_SPLITS] = {}
+        _make_a_dict(made)
         if any(getattr(split, "attributes", None) != source.attributes for split in splits.values()):
             made.attributes.clear()
             made.gap = m.give_up("its splits were changed one by one", node)
@@ -112,7 +125,7 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     made = _rows(m, arguments.node, is_stream)
     split = arguments.keywords.get("split", NONE)
     if name.endswith("load_from_disk") or (name.endswith("load_dataset") and constant(split, "") is None):
-        made.memo[_SPLITS] = {}
+        _make_a_dict(made)
     if containers.exact_items(m, split) is not None:
         return None
     if name.endswith("from_generator") and is_stream is not NEVER:

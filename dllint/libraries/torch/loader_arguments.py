@@ -126,9 +126,7 @@ def _conflicts(
         given.is_set("sampler"),
         given.is_set("batch_sampler"),
     )
-    streams = given.when(
-        "dataset", lambda value: isinstance(value, Object) and datasets.is_strict_stream(m, value)
-    )
+    streams = datasets.when_a_stream(m, loader.arguments.get("dataset", MISSING))
     unbatched = given.literal("batch_size", lambda value: value is None)
     sized = given.literal("batch_size", lambda value: value != 1) | given.when(
         "batch_size",

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from dllint.domains import access, devices
+from dllint.domains import access, datasets, devices
 from dllint.domains.arrays import Traits, new_array
+from dllint.domains.facts import Role
 from dllint.domains.loaders import LOADER, hand_over
-from dllint.domains.survey import project_uses
-from dllint.flow import attributes, calls, construction, iteration, unasked
-from dllint.flow.conditions import assume_true
+from dllint.flow import attributes, calls, construction, containers, unasked
+from dllint.flow.conditions import assume_true, equals, truth
+from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Symbol, Value, is_none
+from dllint.flow.values import (
+    FALSE,
+    MISSING,
+    NONE,
+    Arguments,
+    External,
+    Object,
+    Symbol,
+    Table,
+    Value,
+    is_none,
+    usual_text,
+)
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.loaders import LoaderKind
-from dllint.libraries.training import frameworks
+from dllint.libraries.training import frameworks, training_arguments
+from dllint.libraries.training.loaders import run_through
+from dllint.syntax.tree import Node
 
-_GIVEN = Slot[dict[str, Value]]()
+# Of a trainer: the call of its constructor, and whether it has been asked for a loader.
+_MADE_AT = Slot[Node]()
+_WAS_USED = Slot[bool]()
+# Of the world.
+_TRAINERS = Slot[list[Object]]()
 
 _POSITIONAL = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
 _PREPROCESSORS = """AutoTokenizer PreTrainedTokenizerFast BertTokenizer BertTokenizerFast RobertaTokenizer
@@ -24,84 +43,152 @@ _PREPROCESSORS = """AutoTokenizer PreTrainedTokenizerFast BertTokenizer BertToke
     ViTImageProcessor CLIPImageProcessor"""
 _COLLATORS = """default_data_collator DefaultDataCollator DataCollatorWithPadding DataCollatorForSeq2Seq
     DataCollatorForLanguageModeling DataCollatorForTokenClassification"""
-_LOADER = LoaderKind()
-_UNSTATED = Const(0)
-_LOADERS = Slot[dict[str, Object]]()
-
-
-class _TrainingArguments(Behaviour):
-    topic = Topic.OPTION
-
-    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        target.attributes.update(arguments.keywords)
-        if arguments.extra is None:
-            target.attributes.setdefault("dataloader_num_workers", Const(0))
+_LOADER = LoaderKind(wraps_torch=True)
+_LOADER_METHODS = ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader")
+# Each `dataloader_NAME` of the training arguments is passed on as `NAME`.
+_PASSED_ON = ("num_workers", "persistent_workers", "prefetch_factor", "multiprocessing_context", "drop_last")
 
 
 class _Trainer(Behaviour):
+    """It builds each loader when it needs one, from its attributes as they are then."""
+
     topic = Topic.LOADER | Topic.TRAINER
     replaces_local_copy = True
+    is_tracked = True
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        given = target.memo[_GIVEN] = (
-            dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords
-        )
+        given = dict(zip(_POSITIONAL, arguments.positional, strict=False)) | arguments.keywords
+        target.memo[_MADE_AT] = arguments.node
+        m.world.memo.setdefault(_TRAINERS, []).append(target)
         for name in _POSITIONAL:
             m.write(target.attributes, name, given.get(name, MISSING), target.born)
-        for method, name in (("train", "train_dataset"), ("evaluate", "eval_dataset")):
-            if name in given and not is_none(given[name]):
-                target.memo.setdefault(_LOADERS, {})[method] = _loader(
-                    m, given, given[name], method, arguments
-                )
         unasked.take_length(m, given.get("train_dataset", NONE), arguments.node)
         if model := given.get("model"):
             calls.outdate(m, model)
 
-    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        if name not in ("train", "evaluate", "predict") or _GIVEN not in target.memo:
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        if name != "accelerator":
             return None
-        loader = target.memo.get(_LOADERS, {}).get(name)
-        if name != "train" and (dataset := arguments.get(0, "eval_dataset", "test_dataset")):
-            loader = _loader(m, target.memo[_GIVEN], dataset, name, arguments)
-        own = (
-            calls.call_special(m, target, "get_train_dataloader", [], arguments.node)
-            if name == "train"
-            else None
-        )
-        for found in calls.reachable_nearby(m, [own or NONE], 0):
-            if LOADER in found.state:
-                hand_over(m, found)
-        if loader is not None:
-            unasked.take_length(m, loader, arguments.node)
-            iteration.iterate(m, loader, arguments.node)
+        return calls.call(m, External("accelerate.Accelerator"), Arguments(node))
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        attributes.initialise(target)
+        if _MADE_AT not in target.memo:
+            return None
+        node, first = arguments.node, arguments.get(0, "eval_dataset", "test_dataset", "dataset") or NONE
+        if name == "train":
+            _train(m, target, node)
+        elif name == "evaluate":
+            _evaluate(m, target, first, node)
+        elif name == "predict":
+            _run(m, target, "get_test_dataloader", [first], node)
+        elif name in ("evaluation_loop", "prediction_loop"):
+            run_through(m, arguments.get(0, "dataloader") or NONE, node)
+        elif name in _LOADER_METHODS:
+            return _default_loader(m, target, name, first, node)
+        elif name == "_get_dataloader":
+            is_training = truth(m, arguments.get(4, "is_training") or FALSE).possible
+            return _loader(m, target, first, "train" if is_training else "evaluation", node)
+        elif name in ("_remove_unused_columns", "_get_collator_with_removed_columns"):
+            return arguments.get(0, "dataset", "data_collator")
         return None
 
 
-def _loader(m: Machine, given: dict[str, Value], dataset: Value, method: str, arguments: Arguments) -> Object:
-    settings = m.present(given.get("args", MISSING), lambda: NONE)
-    count = m.each(
-        settings, lambda option: Const(0) if is_none(option) else _stated_count(m, option, arguments)
-    )
-    keywords = {"num_workers": count, "collate_fn": given.get("data_collator", NONE)}
-    if context := getattr(settings, "attributes", {}).get("dataloader_multiprocessing_context"):
-        keywords["multiprocessing_context"] = context
-    call = Arguments(arguments.node, [dataset], keywords)
+def _held(m: Machine, trainer: Object, name: str) -> Value:
+    return m.present(trainer.attributes.get(name, MISSING), lambda: NONE)
+
+
+def _setting(m: Machine, trainer: Object, field: str) -> Value:
+    return training_arguments.read(m, _held(m, trainer, "args"), field, trainer.memo[_MADE_AT])
+
+
+def _train(m: Machine, trainer: Object, node: Node) -> None:
+    _run(m, trainer, "get_train_dataloader", [], node)
+    has_data = m.when(_held(m, trainer, "eval_dataset"), lambda value: not is_none(value))
+    if (evaluates := has_data & _evaluates_in_training(m, trainer)).possible:
+        with m.under(evaluates):
+            _evaluate(m, trainer, NONE, node)
+
+
+def _evaluates_in_training(m: Machine, trainer: Object) -> Guard:
+    def is_on(strategy: Value) -> Guard:
+        if isinstance(strategy, External):
+            return NEVER if strategy.name.endswith(".NO") else ALWAYS
+        return ~equals(m, strategy, "no")
+
+    strategies = m.options(_setting(m, trainer, "eval_strategy"))
+    at_intervals = any_of(guard & is_on(strategy) for guard, strategy in strategies)
+    return at_intervals | truth(m, _setting(m, trainer, "eval_on_start"))
+
+
+def _evaluate(m: Machine, trainer: Object, given: Value, node: Node) -> None:
+    """A dict holds several datasets, each for a loader of its own."""
+    data = m.each(given, lambda option: _held(m, trainer, "eval_dataset") if is_none(option) else option)
+    if not isinstance(data, Table):
+        _run(m, trainer, "get_eval_dataloader", [data], node)
+        return
+    for guard, _, dataset in containers.entries_of(m, data):
+        with m.under(guard):
+            _run(m, trainer, "get_eval_dataloader", [dataset], node)
+
+
+def _run(m: Machine, trainer: Object, method: str, given: list[Value], node: Node) -> None:
+    run_through(m, _ask_for_loader(m, trainer, method, given, node), node)
+
+
+def _ask_for_loader(m: Machine, trainer: Object, method: str, given: list[Value], node: Node) -> Value:
+    """A subclass, or an assignment, may have replaced the method."""
+    trainer.memo[_WAS_USED] = True
+    made = calls.call_method(m, trainer, method, Arguments(node, given))
+    for found in calls.reachable_nearby(m, [made], 0):
+        if LOADER in found.state:
+            found.state[LOADER].hook_role = _role_of(method)
+            hand_over(m, found)
+    return made
+
+
+def _role_of(method: str) -> Role:
+    return "train" if method == "get_train_dataloader" else "evaluation"
+
+
+def _default_loader(m: Machine, trainer: Object, method: str, given: Value, node: Node) -> Value:
+    """One for the trainer's own data is listed where the trainer is made."""
+    role = _role_of(method)
+    own = _held(m, trainer, "train_dataset" if role == "train" else "eval_dataset")
+    if isinstance(own, Table) and usual_text(given):
+        given = containers.get_item(m, own, given, node)
+    dataset = m.each(given, lambda option: own if is_none(option) else option)
+    if is_none(dataset):
+        dataset = m.unknown(node, gap=m.give_up("it is not known what data the trainer is given", node))
+    is_own = is_none(given) or given is own or given in getattr(own, "entries", {}).values()
+    return _loader(m, trainer, dataset, role, trainer.memo[_MADE_AT] if is_own else node)
+
+
+def _loader(m: Machine, trainer: Object, dataset: Value, role: Role, node: Node) -> Object:
+    trainer.memo[_WAS_USED] = True
+    keywords = {name: _setting(m, trainer, f"dataloader_{name}") for name in _PASSED_ON}
+    keywords["drop_last"] = m.either(datasets.when_a_stream(m, dataset), FALSE, keywords["drop_last"])
+    if role == "evaluation":
+        keywords["batch_size"] = _setting(m, trainer, "per_device_eval_batch_size")
+    call = Arguments(node, [dataset], keywords)
+    call.nodes = {name: value.origin for name, value in keywords.items() if value.origin}
+    keywords["collate_fn"] = _held(m, trainer, "data_collator")
     loader = construction.construct_library_object(m, "transformers.Trainer", _LOADER, call)
-    if _UNSTATED in m.alternatives(count):
-        loader.state[LOADER].unseen_workers = m.give_up(
-            "the command line may give it workers", arguments.node
-        )
-    loader.state[LOADER].hook_role = "train" if method == "train" else "evaluation"
+    loader.state[LOADER].hook_role = role
     hand_over(m, loader)
     return loader
 
 
-def _stated_count(m: Machine, settings: Value, arguments: Arguments) -> Value:
-    """Arguments that are parsed from the command line have no workers until the user asks for some."""
-    count = attributes.get_attribute(m, settings, "dataloader_num_workers", arguments.node)
-    if isinstance(count, Symbol) and count.parent and count.parent[0] is settings:
-        return count if project_uses(m, Topic.TRAINER_WORKERS) else _UNSTATED
-    return count
+def run_remaining_trainers(m: Machine) -> None:
+    """A trainer that was never seen to run has left the analysed code."""
+    for trainer in list(m.world.memo.get(_TRAINERS, ())):
+        if _WAS_USED in trainer.memo:
+            continue
+        for method, name in zip(_LOADER_METHODS, ("train_dataset", "eval_dataset"), strict=False):
+            has_data = trainer.born & m.when(_held(m, trainer, name), lambda value: not is_none(value))
+            if has_data.possible:
+                with m.under(has_data):
+                    _ask_for_loader(m, trainer, method, [], trainer.memo[_MADE_AT])
 
 
 def encoded_batch(m: Machine, arguments: Arguments) -> Value | None:
@@ -133,16 +220,11 @@ def _preprocessor(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def register(knowledge: Knowledge) -> None:
-    knowledge.kind(
-        _TrainingArguments(),
-        *each("transformers.*.", "TrainingArguments Seq2SeqTrainingArguments"),
-        "trl.*.SFTConfig",
-    )
     knowledge.kind(_Trainer(), *each("transformers.*.", "Trainer Seq2SeqTrainer"), "trl.*.SFTTrainer")
     knowledge.kind(frameworks.Preparer(), "accelerate.*.Accelerator")
     knowledge.function(
         _preprocessor, *(f"{name}.from_pretrained" for name in each("transformers.", _PREPROCESSORS))
     )
     knowledge.gives_data.add(True, each("transformers.*.", _COLLATORS))
-    knowledge.about(Topic.TRAINER_WORKERS, ".dataloader_num_workers")
+    knowledge.about(Topic.LOADER | Topic.TRAINER, *(f".{name}()" for name in _LOADER_METHODS))
     knowledge.about(Topic.INPUT, ".return_tensors")

@@ -5,21 +5,22 @@ from __future__ import annotations
 from functools import partial
 
 from dllint.domains.facts import HooksRun, Role
-from dllint.domains.loaders import LOADER, hand_over
-from dllint.flow import attributes, calls, construction, containers, definitions, iteration, unasked
-from dllint.flow.conditions import assume_true
+from dllint.domains.loaders import LOADER
+from dllint.flow import attributes, calls, construction, containers, definitions
 from dllint.flow.construction import IS_ASSUMED
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Function, Method, Object, Table, Value
+from dllint.flow.values import MISSING, NONE, Arguments, Const, Function, Method, Object, Value
 from dllint.flow.wrappers import PARTIAL
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import loaders, nn
-from dllint.libraries.training import frameworks
+from dllint.libraries.training import frameworks, hyperparameters, lightning_state
+from dllint.libraries.training.lightning_state import PACKAGES
+from dllint.libraries.training.loaders import run_through
 from dllint.syntax.tree import Node
 
-_HYPERPARAMETERS = Slot[Value]()
+_HAS_ESCAPED = Slot[bool]()
 _WAS_SET_UP = Slot[bool]()
 _DATA_MODULES = Slot[list[Object]]()
 
@@ -37,24 +38,6 @@ _STAGES = {
     "test": ("test_dataloader",),
     "predict": ("predict_dataloader",),
 }
-_PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")
-
-
-def _save_hyperparameters(m: Machine, target: Object, arguments: Arguments) -> Value:
-    saved = assume_true(m.unknown(arguments.node, "hparams"))
-    saved.is_option = True
-    given = arguments.get(0)
-    if isinstance(given, Object):
-        saved.attributes.update(getattr(given, "entries", given.attributes))
-    else:
-        variables = {name: value for name, value in m.frame.scope.variables.items() if value is not target}
-        node = m.frame.function and m.frame.function.node
-        for parameter in node.parameters if node else ():
-            if parameter.kind == "**" and isinstance(rest := variables.pop(parameter.name.id, None), Table):
-                variables |= rest.entries
-        saved.attributes.update(variables)
-    target.memo[_HYPERPARAMETERS] = saved
-    return NONE
 
 
 def note_data_module(m: Machine, module: Object) -> None:
@@ -70,30 +53,26 @@ class DataModule(Behaviour):
         return None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        return _save_hyperparameters(m, target, arguments) if name == "save_hyperparameters" else None
+        return hyperparameters.save(m, target, arguments) if name == "save_hyperparameters" else None
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name in ("save_hyperparameters", "trainer"):
             return attributes.child(m, target, name, node)
-        return target.memo.get(_HYPERPARAMETERS) if name == "hparams" else None
+        return None
+
+    def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        target.memo[_HAS_ESCAPED] = True
 
 
 class Module(nn.Module):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name == "save_hyperparameters":
-            return _save_hyperparameters(m, target, arguments)
+            return hyperparameters.save(m, target, arguments)
         if name in ("freeze", "unfreeze"):
             return super().method(
                 m, target, "eval" if name == "freeze" else "train", Arguments(arguments.node)
             )
         return super().method(m, target, name, arguments)
-
-    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        return (
-            target.memo.get(_HYPERPARAMETERS)
-            if name == "hparams"
-            else super().attribute(m, target, name, node)
-        )
 
 
 def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], node: Node) -> list[Object]:
@@ -104,6 +83,9 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
         return []
     attributes.initialise(module)
     module.memo[_WAS_SET_UP] = True
+    is_out_of_sight = _HAS_ESCAPED in module.memo or not m.runs_a_program
+    if is_out_of_sight and isinstance(module.behaviour, DataModule) and "trainer" not in module.attributes:
+        lightning_state.attach_unseen(m, module, node)
     if IS_ASSUMED not in module.memo:
         m.facts.append(
             HooksRun(tuple(cls.piece for cls in definitions.own_classes(m, module.cls) if cls.piece))
@@ -158,7 +140,7 @@ class _Trainer(Behaviour):
     replaces_local_copy = True
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        return None
+        lightning_state.keep_arguments(m, target, arguments)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name not in _STAGES:
@@ -166,13 +148,11 @@ class _Trainer(Behaviour):
         node = arguments.node
         for given in list(calls.reachable_nearby(m, arguments.values())):
             with m.under(m.guard & given.born):
+                if isinstance(given.behaviour, DataModule):
+                    lightning_state.attach(m, target, given, arguments.get(0, "model") or NONE, name, node)
                 hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
                 for loader in [given] if LOADER in given.state else hooked:
-                    hand_over(m, loader)
-                    if isinstance(loader.behaviour, loaders.LoaderKind) and m.guard.meets(loader.born):
-                        with m.under(m.guard & loader.born):
-                            unasked.take_length(m, loader, node)
-                            iteration.iterate(m, loader, node)
+                    run_through(m, loader, node)
         return calls.unfollowed(m, arguments)
 
 
@@ -197,14 +177,14 @@ _PLAIN_LOADER = loaders.LoaderKind(has_own_collate=False)
 
 def register(knowledge: Knowledge) -> None:
     knowledge.function(
-        _from_datasets, *(f"{package}.*.from_datasets" for package in _PACKAGES), topic=Topic.LOADER
+        _from_datasets, *(f"{package}.*.from_datasets" for package in PACKAGES), topic=Topic.LOADER
     )
     knowledge.function(
         _trainer_from_arguments,
-        *(f"{package}.Trainer.from_argparse_args" for package in _PACKAGES),
+        *(f"{package}.Trainer.from_argparse_args" for package in PACKAGES),
         topic=Topic.TRAINER,
     )
-    for package in _PACKAGES:
+    for package in PACKAGES:
         knowledge.function(
             lambda m, name, arguments: arguments.get(0, "parent_parser"), f"{package}.*.add_argparse_args"
         )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from dllint.configs.tree import Branch, Tree, child, merged
+from dllint.configs.interpolation import scalar
+from dllint.configs.tree import Branch, Leaf, Tree, child, merged, placed
 from dllint.flow import calls, containers, lookups, scopes
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
@@ -27,11 +28,13 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, targets
 from dllint.libraries.configuration.candidates import Wanted
 from dllint.libraries.configuration.sections import MAX_DEPTH, tree_of, unknown_settings, value_of
-from dllint.libraries.training import lightning
+from dllint.libraries.training import lightning, lightning_state
 from dllint.syntax.tree import Node
 
 # The sections of the config, each with what the program calls the object.
 _PARTS = {"model": "model", "data": "datamodule"}
+_CONFIG_FLAGS = ("config", "c")
+_CLASS_KEYS = ("class_path", "init_args", "dict_kwargs")
 
 
 class _CommandLine(Behaviour):
@@ -42,35 +45,94 @@ class _CommandLine(Behaviour):
         node = arguments.node
         # The config is all that says where the data comes from.
         m.world.memo[lookups.IS_BLOCKED] = True
-        tree: Tree = Branch({}, node)
-        for part in _configs(m, arguments):
-            tree = merged(tree, child(part, "fit") or part)
-        config = value_of(m, tree, interpolates=True)
+        config = value_of(m, _config(m, arguments), interpolates=True, is_builtin=True)
+        given = arguments.get(None, "args")
+        # With `args`, the real command line is not read, so nothing is an option.
+        if isinstance(given, Table) or _words(m, given) is not None:
+            config = _fixed(m, config)
         sections = targets.entries(m, config) if isinstance(config, Table) else {}
-        target.attributes["trainer"] = calls.call(m, External("lightning.Trainer"), Arguments(node))
+        trainer = target.attributes["trainer"] = _trainer(m, sections.get("trainer"), arguments)
         for position, (key, name) in enumerate(_PARTS.items()):
             cls, section = arguments.get(position, f"{name}_class"), sections.get(key)
             if isinstance(section, Table):
                 made = target.attributes[name] = _made(m, section, cls, node, 0)
                 if isinstance(made, Object) and constant(arguments.get(None, "run"), True):
+                    if isinstance(made.behaviour, lightning.DataModule) and isinstance(trainer, Object):
+                        model = target.attributes.get("model") or _unbuilt(m, node)
+                        lightning_state.attach(m, trainer, made, model, "fit", node)
                     lightning.run_hooks(
                         m, made, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node
                     )
 
 
-def _configs(m: Machine, arguments: Arguments) -> Iterator[Tree]:
+def _unbuilt(m: Machine, node: Node) -> Value:
+    return m.unknown(node, gap=m.give_up("no config says how the model is built", node))
+
+
+def _trainer(m: Machine, section: Value | None, arguments: Arguments) -> Value:
+    node, keywords = arguments.node, {}
+    for source in (arguments.get(None, "trainer_defaults"), section):
+        if isinstance(source, Table) and "callbacks" in source.entries:
+            keywords["callbacks"] = _argument(m, source.entries["callbacks"], node, 0)
+    return calls.call(m, External("lightning.Trainer"), Arguments(node, keywords=keywords))
+
+
+def _fixed(m: Machine, value: Value) -> Value:
+    return targets.within(m, settled(value), lambda inner: _fixed(m, inner))
+
+
+def _words(m: Machine, given: Value | None) -> list[str] | None:
+    """A list of arguments, if each is known."""
+    items = containers.exact_items(m, given)
+    if items is None or not all(isinstance(constant(item), str) for item in items):
+        return None
+    return [constant(item) for item in items]
+
+
+def _flags(m: Machine, given: Value | None) -> Iterator[tuple[str, Value]]:
+    """Each name in a list of arguments, with its value."""
+    for word, following in pairwise([*(containers.exact_items(m, given) or ()), NONE]):
+        flag, equals, text = (usual_text(word) or "").partition("=")
+        if flag.startswith("-"):
+            yield flag.lstrip("-"), Const(text, word.origin) if equals else following
+
+
+def _config(m: Machine, arguments: Arguments) -> Tree:
+    """The default files, and then the arguments from left to right."""
     node, given = arguments.node, arguments.get(None, "args")
     parser = arguments.get(None, "parser_kwargs")
     parsers = [parser, parser.entries.get("fit")] if isinstance(parser, Table) else []
     defaults = (table.entries.get("default_config_files") for table in parsers if isinstance(table, Table))
-    paths = [path for listed in defaults for path in containers.exact_items(m, listed) or ()]
-    words = containers.exact_items(m, given) or []
-    paths += [path for flag, path in pairwise(words) if constant(flag) in ("--config", "-c")]
-    paths += [Const(text[9:]) for word in words if (text := usual_text(word) or "").startswith("--config=")]
-    for path in paths or [unknown_settings(m, node)] * (not isinstance(given, Table)):
-        yield from filter(None, [files.tree_at(m, path, node, files.YAML, lambda: _wanted(m, arguments))])
+    flags = [("config", path) for listed in defaults for path in containers.exact_items(m, listed) or ()]
+    flags += _flags(m, given)
+    has_a_file = any(flag in _CONFIG_FLAGS for flag, _ in flags)
+    if not has_a_file and not isinstance(given, Table) and _words(m, given) is None:
+        flags.insert(0, ("config", unknown_settings(m, node)))
+    tree: Tree = Branch({}, node)
+    for flag, value in flags:
+        if flag in _CONFIG_FLAGS:
+            part = files.tree_at(m, value, node, files.YAML, lambda: _wanted(m, arguments))
+            tree = merged(tree, child(part, "fit") or part) if part else tree
+        else:
+            tree = merged(tree, _setting(m, tree, flag, value, node))
     if isinstance(given, Table):
-        yield tree_of(m, given, node)
+        part = tree_of(m, given, node)
+        tree = merged(tree, child(part, "fit") or part)
+    return tree
+
+
+def _setting(m: Machine, tree: Tree, flag: str, value: Value, node: Node) -> Tree:
+    """What one argument, such as `--data.workers 4` or `--data data.yaml`, adds to the config."""
+    section, *keys = flag.split(".")
+    text, at = constant(value), value.origin or node
+    if section in _PARTS and not keys and isinstance(text, str):
+        if text.endswith(files.YAML):
+            return placed(files.tree_at(m, value, node, files.YAML, dict) or Branch({}, at), (section,))
+        keys = ["class_path"]
+    known = child(tree, section)
+    if keys and keys[0] not in _CLASS_KEYS and known is not None and child(known, "class_path"):
+        keys.insert(0, "init_args")
+    return placed(Leaf(scalar(text) if isinstance(text, str) else value, at), (section, *keys))
 
 
 def _wanted(m: Machine, arguments: Arguments) -> Wanted:

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from dllint.domains import access
 from dllint.domains.datasets import Stream, Transforming, note_foreign_stream
-from dllint.domains.loaders import MOVES_BATCHES
+from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
 from dllint.flow import calls, containers, definitions, iteration, unasked
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, TRUE, Arguments, Object, Symbol, Value, is_none
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.syntax.tree import Node
+
+
+def run_through(m: Machine, loaders: Value, node: Node) -> None:
+    """A trainer counts a loader's batches, and then takes them."""
+    for guard, loader in m.options(loaders):
+        if not isinstance(loader, Object) or LOADER not in loader.state:
+            continue
+        hand_over(m, loader)
+        if isinstance(loader.behaviour, LoaderKind) and guard.meets(loader.born):
+            with m.under(guard & loader.born):
+                unasked.take_length(m, loader, node)
+                iteration.iterate(m, loader, node)
 
 
 class _GraphDataset(Transforming):
