@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
+from dllint.engine import idle_workers
 from dllint.engine.inquiry import Inquiry
 from dllint.engine.limits import Unread, not_read
 from dllint.engine.planning import Plan
@@ -114,8 +115,9 @@ def _reasons(seen: list[dict[str, Any]], claims: set[str], missed: dict[str, str
 
 
 def _is_accepted(summary: LoaderSummary, findings: list[Finding], suppressions: Suppressions) -> bool:
-    if summary.status == "fails":
-        return all(map(suppressions.hide, _faults_of(summary.location, findings)))
+    faults = _faults_of(summary.location, findings)
+    if faults and all(map(suppressions.hide, faults)):
+        return True
     return summary.status == "unknown" and suppressions.accept(summary.location)
 
 
@@ -126,7 +128,11 @@ def _faults_of(loader: Location, findings: list[Finding]) -> list[Finding]:
 def _summary(
     location: Location, seen: list[dict[str, Any]], reasons: list[str], findings: list[Finding]
 ) -> LoaderSummary:
-    codes = sorted({finding.code for finding in _faults_of(location, findings)})
+    faults = _faults_of(location, findings)
+    codes = sorted({finding.code for finding in faults if idle_workers.OPTION not in finding.detail})
+    if faults and not codes:
+        waiting = ", ".join(sorted({finding.code for finding in faults}))
+        reasons = [f"it has no workers unless you ask for some, and then {waiting} would apply", *reasons]
     summary = LoaderSummary(
         location, _joined(seen, "workers"), _joined(seen, "dataset"), _joined(seen, "collate"), "ok"
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from dllint.engine import idle_workers
 from dllint.finding import Finding, Location
 
 _MAX_LOADERS = 12
@@ -15,7 +16,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         groups.setdefault((finding.code, finding.location), []).append(finding)
     return sorted(
-        map(_as_one, groups.values()),
+        idle_workers.one_for_each_option(map(_as_one, groups.values())),
         key=lambda finding: (finding.order, finding.location.end_line, finding.location.end_column),
     )
 
@@ -25,6 +26,7 @@ def _as_one(group: list[Finding]) -> Finding:
     group.sort(
         key=lambda f: (
             f.severity != "error",
+            idle_workers.OPTION in f.detail,
             "variant" in f.detail,
             not f.places("loader"),
             [place.order for place in f.places("loader")],

@@ -54,3 +54,14 @@ def test_a_base_that_is_not_read_leaves_it_unknown(tmp_path):
 def test_a_loader_that_no_root_reaches_is_listed(tmp_path):
     (loader,) = loaders(tmp_path, "def build():\n    return None\n    DataLoader(Rows(), num_workers=2)\n")
     assert (loader.status, loader.reasons) == ("unknown", ("the analysis did not reach it",))
+
+
+@pytest.mark.parametrize(("call", "status"), [("build()", "unknown"), ("build(); build(2)", "fails")])
+def test_a_count_of_0_fails_only_if_the_project_raises_it(tmp_path, call, status):
+    code = (
+        "def build(count=int(os.getenv('READERS', '0'))):\n"
+        "    return list(DataLoader(Rows(open('a')), num_workers=count))\n\n"
+        f"if __name__ == '__main__':\n    {call}\n"
+    )
+    (loader,) = loaders(tmp_path, code)
+    assert loader.status == status
