@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dllint.domains.facts import Use, WorkerRun
 from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import Behaviour
+from dllint.flow.knowledge import Behaviour, each
 from dllint.flow.machine import Machine
 from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slot
@@ -16,6 +16,7 @@ from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 _READS = {"read", "readline", "readlines", "readinto", "seek", "open", "extractfile", "extract", "get"}
+_DATA_CLASSES = each("", "str bytes list tuple dict int Path PurePath PathLike ndarray Tensor DataFrame")
 
 
 @dataclass(eq=False)
@@ -51,8 +52,7 @@ class Handle(Behaviour):
         return None
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
-        is_data = class_name in ("str", "bytes", "list", "tuple", "dict", "int", "Path", "ndarray", "Tensor")
-        return class_name in self.classes if self.classes or is_data else None
+        return class_name in self.classes if self.classes or class_name in _DATA_CLASSES else None
 
     def _note_read(self, m: Machine, target: Object, node: Node) -> None:
         if self.shares_offset and isinstance(m.process, WorkerRun) and target.process is not m.process:

@@ -9,6 +9,7 @@ from dllint.domains.facts import Iteration, Loader, Workers
 from dllint.flow.conditions import above
 from dllint.flow.guards import NEVER, Guard, any_of
 from dllint.flow.machine import Machine
+from dllint.flow.python import has_one_round
 from dllint.flow.slots import Slot
 from dllint.flow.values import MISSING, TRUE, Const, Object, Symbol, Value, is_none
 from dllint.syntax.tree import Node
@@ -62,6 +63,7 @@ def _described(count: Value) -> str:
 def start(m: Machine, loader: Loader, node: Node) -> None:
     """The loader is iterated here, which starts its workers."""
     repeats = [loop for loop in m.loops if not loop.is_starting and not loop.sources]
+    repeats = [loop for loop in repeats if not has_one_round(m, loop)]
     is_script = m.script is not None and not m.loading and m.process is None
     started = Iteration(
         loader,

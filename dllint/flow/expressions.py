@@ -35,6 +35,7 @@ from dllint.flow.values import (
     Symbol,
     Table,
     Value,
+    is_none,
     settled,
 )
 from dllint.syntax import tree as s
@@ -63,6 +64,28 @@ def test(m: Machine, node: s.Node) -> Guard:
         return ~test(m, node.value)
     outcome = _comparison(m, node) if isinstance(node, s.Compare) else evaluate(m, node)
     return outcome if isinstance(outcome, Guard) else m.condition(truth(m, outcome))
+
+
+def _operand(m: Machine, node: s.Attribute | s.Subscript) -> Value:
+    """What is indexed, or has an attribute read. A branch that does so with None ends there."""
+    value = evaluate(m, node.value)
+    is_allowed = isinstance(node, s.Attribute) and hasattr(None, node.name)
+    if is_none(value) and not is_allowed and _is_a_parameter(m, node.value) and _is_in_a_branch(m):
+        statements.stop(m, m.guard)
+    return value
+
+
+def _is_a_parameter(m: Machine, operand: s.Node) -> bool:
+    """Code that is not read may have given a value to a global or an attribute, but not to this."""
+    function = m.frame.function and m.frame.function.node
+    if not function or not isinstance(operand, s.Name):
+        return False
+    return any(parameter.name.id == operand.id for parameter in function.parameters)
+
+
+def _is_in_a_branch(m: Machine) -> bool:
+    """Where the whole function would raise, it is likelier that its caller was misread."""
+    return not m.frame.scope.born.implies(m.guard | ~m.alive)
 
 
 def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> Value:
@@ -282,8 +305,8 @@ def _yield(m: Machine, node: s.Yield) -> Symbol:
 _EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {
     s.Name: lambda m, node: scopes.lookup(m, node.id, node),
     s.Constant: lambda m, node: Const(node.value, node),
-    s.Attribute: lambda m, node: attributes.get_attribute(m, evaluate(m, node.value), node.name, node),
-    s.Subscript: lambda m, node: containers.get_item(m, evaluate(m, node.value), evaluate(m, node.key), node),
+    s.Attribute: lambda m, node: attributes.get_attribute(m, _operand(m, node), node.name, node),
+    s.Subscript: lambda m, node: containers.get_item(m, _operand(m, node), evaluate(m, node.key), node),
     s.Binary: lambda m, node: operators.binary(
         m, node.operator, evaluate(m, node.left), evaluate(m, node.right), node
     ),

@@ -33,7 +33,8 @@ def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return None
     value, classes = arguments.positional
     wanted = containers.exact_items(m, classes) or [classes]
-    return m.boolean(holds_for(m, value, lambda one: any_of(_is_instance(m, one, cls) for cls in wanted)))
+    test = _is_subclass if name.endswith("issubclass") else _is_instance
+    return m.boolean(holds_for(m, value, lambda one: any_of(test(m, one, cls) for cls in wanted)))
 
 
 def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
@@ -48,6 +49,9 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
         is_function = isinstance(value, Function) and name in ("FunctionType", "LambdaType")
         known = is_function or name in ("Callable", "type" if isinstance(value, Class) else "")
     elif isinstance(value, Symbol):
+        # A library may have answered for a class whose last name others have too.
+        if isinstance(cls, External) and ("instance", cls.name) in value.answers:
+            return value.answers["instance", cls.name]
         default = None if value.default is None else type(value.default.value).__name__ == name
         return m.question(value, ("instance", name), default)
     elif isinstance(value, Object):
@@ -69,6 +73,32 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
     if known is None:
         return m.question(value, ("instance", name)) if isinstance(value, Object) else m.atom()
     return ALWAYS if known else NEVER
+
+
+def _is_subclass(m: Machine, value: Value, cls: Value) -> Guard:
+    """For what is no class it raises, so the code that it guards does not run either."""
+    if isinstance(value, Function | Method | Const | Items | Table | ProjectModule):
+        return NEVER
+    if not isinstance(value, Class) or not isinstance(cls, Class | External):
+        return m.atom()
+    bases = definitions.lineage(m, value)
+    if isinstance(cls, Class):
+        if cls in bases:
+            return ALWAYS
+        return NEVER if all(isinstance(base, Class | External) for base in bases) else m.atom()
+    name = cls.name.rpartition(".")[2]
+    if any(isinstance(base, External) and base.name.rpartition(".")[2] == name for base in bases):
+        return ALWAYS
+    # Only a modelled class is sure not to be an abstract one, which any class may satisfy.
+    wanted, own = definitions.library_behaviour(m, [cls]), definitions.library_behaviour(m, bases)
+    if wanted is not None and not definitions.unread_base(m, value) and not isinstance(own, type(wanted)):
+        return NEVER
+    return m.question(value, ("subclass", name))
+
+
+def _isclass(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    wanted = External("types.FunctionType" if name.endswith("isfunction") else "builtins.type")
+    return m.boolean(holds_for(m, arguments.get(0) or NONE, lambda one: _is_instance(m, one, wanted)))
 
 
 def _callable(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -155,6 +185,8 @@ def _vars(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
     value = settled(arguments.get(0) or MISSING)
+    if isinstance(value, Table | Items) and value.cls is None and (own := value.behaviour.class_name(value)):
+        return External(own)
     if isinstance(value, Table) and value.is_configured and value.cls is None:
         return External("builtins.dict")
     if isinstance(value, Const) and len(arguments.positional) == 1:
@@ -167,7 +199,8 @@ def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def register(knowledge: Knowledge) -> None:
-    knowledge.function(_isinstance, "builtins.isinstance")
+    knowledge.function(_isinstance, *each("builtins.", "isinstance issubclass"))
+    knowledge.function(_isclass, *each("inspect.", "isclass isfunction"))
     knowledge.function(_callable, "builtins.callable")
     knowledge.function(_getattr, *each("builtins.", "getattr hasattr"))
     knowledge.function(_setattr, *each("builtins.", "setattr delattr"))

@@ -100,6 +100,9 @@ def _extreme(m: Machine, name: str, arguments: Arguments) -> Value | None:
     result.is_option = any(isinstance(value, Symbol) and value.is_option for value in values)
     if len(numbers) == len(values) or (pick is min and 0 in numbers):
         result.default = Const(pick(numbers), arguments.node)
+        if pick is min and isinstance(least := values[defaults.index(min(numbers))], Symbol):
+            # So that all that is worked out from one option leads back to it.
+            result.default = least.default
     if pick is min:
         return assume_true(result, ~any_of(~truth(m, value) for value in values))
     return assume_true(result, any_of(truth(m, value) for value in values))
@@ -183,6 +186,14 @@ def has_second_round(m: Machine, loop: LoopRun) -> Guard:
         return NEVER
     first = constant(bounds[0]) if len(bounds) == 2 else 0
     return above(m, bounds[-1], first + 1) if isinstance(first, int) else NEVER
+
+
+def has_one_round(m: Machine, loop: LoopRun) -> bool:
+    """Whether it counts through one number at most, whatever the options are."""
+    bounds = [constant(bound) for bound in m.world.memo.get(_RANGES, {}).get(loop, [])]
+    if len(bounds) not in (1, 2, 3) or not all(isinstance(bound, int) for bound in bounds) or 0 in bounds[2:]:
+        return False
+    return not range(*bounds)[1:]
 
 
 def _zip(m: Machine, name: str, arguments: Arguments) -> Value | None:

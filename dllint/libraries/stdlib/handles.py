@@ -2,16 +2,56 @@
 
 from __future__ import annotations
 
+import io
+
 from dllint.domains import pictures
 from dllint.domains.arrays import Traits, new_array
 from dllint.domains.handles import Handle
 from dllint.flow import containers
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
 from dllint.flow.text import FRAGMENTS
-from dllint.flow.values import Arguments, Object, Symbol, Value, constant
+from dllint.flow.values import Arguments, Const, Object, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
+
+_MODE = Slot[object]()
+# What these give is a wrapper, and no `IOBase`.
+_WRAPPING = ("codecs.open", "tempfile.NamedTemporaryFile", "tempfile.TemporaryFile")
+_PLAIN_OPENERS = ("builtins.open", "io.open", "os.fdopen")
+
+
+class _File(Handle):
+    def opened(self, m: Machine, name: str, arguments: Arguments) -> Object:
+        made = super().opened(m, name, arguments)
+        if name in _PLAIN_OPENERS and arguments.extra is None and arguments.get(2, "buffering") is None:
+            made.memo[_MODE] = constant(arguments.get(1, "mode") or Const("r"))
+        return made
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        wanted, own = getattr(io, class_name, None), _class_of_file(target)
+        if isinstance(wanted, type) and own is not None:
+            return issubclass(own, wanted)
+        if wanted is io.IOBase and target.type_name not in _WRAPPING:
+            return True
+        return super().is_instance(target, class_name)
+
+    def has_attribute(self, target: Object, name: str) -> bool | None:
+        if hasattr(io.IOBase, name) or name in ("read", "write"):
+            return True
+        return False if name == "__fspath__" else None
+
+
+def _class_of_file(file: Object) -> type | None:
+    mode = file.memo.get(_MODE)
+    if not isinstance(mode, str):
+        return None
+    if "b" not in mode:
+        return io.TextIOWrapper
+    if "+" in mode:
+        return io.BufferedRandom
+    return io.BufferedReader if "r" in mode else io.BufferedWriter
 
 
 class _Hdf5(Handle):
@@ -52,7 +92,7 @@ class _Video(Handle):
 _ATTRIBUTES = {"attrs": Handle("a live view of an HDF5 object's attributes")}
 
 
-FILE = Handle("an open file", shares_offset=True)
+FILE = _File("an open file", shares_offset=True)
 
 
 HDF5_FILE = _Hdf5("an HDF5 file", classes=("File", "Group", "Mapping"), parts=_ATTRIBUTES)
@@ -67,7 +107,7 @@ NPZ = Handle("an open .npz archive", shares_offset=True, picklable_once_closed=T
 _LMDB_TRANSACTION = Handle("an LMDB transaction", children={"cursor": Handle("an LMDB cursor")})
 
 
-LMDB = Handle("an LMDB environment", children={"begin": _LMDB_TRANSACTION})
+LMDB = Handle("an LMDB environment", children={"begin": _LMDB_TRANSACTION}, classes=("Environment",))
 
 
 _CURSOR = Handle("a database cursor")
@@ -84,13 +124,21 @@ _TABLE: list[tuple[Handle, str]] = [
         "builtins.open io.open io.FileIO codecs.open os.fdopen gzip.open gzip.GzipFile bz2.open bz2.BZ2File",
     ),
     (FILE, "lzma.open lzma.LZMAFile tempfile.TemporaryFile tempfile.NamedTemporaryFile"),
-    (_Archive("a zip archive", shares_offset=True), "zipfile.ZipFile"),
-    (_Archive("a tar archive", shares_offset=True), "tarfile.open tarfile.TarFile tarfile.TarFile.open"),
+    (_Archive("a zip archive", shares_offset=True, classes=("ZipFile",)), "zipfile.ZipFile"),
+    (
+        _Archive("a tar archive", shares_offset=True, classes=("TarFile",)),
+        "tarfile.open tarfile.TarFile tarfile.TarFile.open",
+    ),
     (HDF5_FILE, "h5py.File"),
     (Handle("a PyTables file"), "tables.open_file tables.File pandas.HDFStore"),
     (Handle("a netCDF file"), "netCDF4.Dataset"),
     (LMDB, "lmdb.open lmdb.Environment"),
-    (Handle("an SQLite connection", children={"cursor": _CURSOR, "execute": _CURSOR}), "sqlite3.connect"),
+    (
+        Handle(
+            "an SQLite connection", children={"cursor": _CURSOR, "execute": _CURSOR}, classes=("Connection",)
+        ),
+        "sqlite3.connect",
+    ),
     (Handle("a database connection", children={"cursor": _CURSOR}), "psycopg2.connect"),
     (Handle("a database connection"), "duckdb.connect pymongo.MongoClient plyvel.DB"),
     (Handle("a memory map"), "mmap.mmap"),
@@ -141,10 +189,6 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("an open slide"), "openslide.OpenSlide openslide.open_slide"),
     (Handle("an open raster"), "rasterio.open osgeo.gdal.Open"),
     (Handle("an open genomics file"), "pysam.FastaFile pysam.AlignmentFile pyBigWig.open"),
-    (
-        Handle("a module under `weight_norm`"),
-        "torch.nn.utils.weight_norm torch.nn.utils.parametrizations.weight_norm",
-    ),
     (Handle("a TorchScript module"), "torch.jit.load torch.jit.script torch.jit.trace"),
     (Handle("a TensorBoard writer with a lock inside"), "torch.utils.tensorboard.SummaryWriter"),
 ]

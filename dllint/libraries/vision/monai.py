@@ -31,8 +31,9 @@ def _on_images(effect: Effect) -> Effect:
         keys = step.argument("keys")
         names = [constant(key) for key in containers.exact_items(step.m, keys) or [keys or NONE]]
         if all(isinstance(name, str) and _LABEL_KEY.search(name) for name in names):
-            return step.traits
-        return effect(step)
+            return replace(step.traits, is_plain=False)
+        # What it gives is a dict, whatever is known of the image in it.
+        return replace(effect(step), is_plain=False)
 
     return filtered
 

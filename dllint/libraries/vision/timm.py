@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from dllint.domains import chance, pictures
@@ -9,7 +10,7 @@ from dllint.domains.arrays import Normalization, Traits
 from dllint.domains.loaders import MOVES_BATCHES
 from dllint.domains.pipelines import Application, not_understood
 from dllint.flow import construction
-from dllint.flow.knowledge import Knowledge
+from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import TRUE, Arguments, Const, Object, Value, constant
 from dllint.index.vocabulary import Topic
@@ -19,6 +20,16 @@ from dllint.libraries.vision import presets
 
 # With any but these values, it gives something else than one normalized tensor.
 _OTHER_OUTPUTS = {"use_prefetcher": False, "normalize": True, "separate": False, "naflex": False}
+_WITH_BATCH_NORM = tuple(
+    each(
+        "",
+        """resnet resnext resnest seresnet seresnext wide_resnet ecaresnet res2net regnet densenet
+        efficientnet tf_efficientnet mobilenet tf_mobilenet mnasnet mixnet tf_mixnet ghostnet rexnet
+        inception_v inception_resnet xception hrnet dla dpn repvgg""",
+    )
+)
+# Members of those families with group norm, EvoNorm, filter response norm or RMS norm.
+_WITH_ANOTHER_NORM = re.compile(r"_(?:s?gn|evos|frn|bit)(?:_|$)|_bitm|^mobilenetv5")
 
 
 def _whole_pipeline(step: Application) -> Traits:
@@ -61,11 +72,15 @@ def _create_loader(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return loader
 
 
+def has_batch_norm(architecture: str) -> bool:
+    """Whether it is known to. The name may end in the tag of some weights."""
+    name = architecture.partition(".")[0]
+    return name.startswith(_WITH_BATCH_NORM) and not _WITH_ANOTHER_NORM.search(name)
+
+
 def _create_model(m: Machine, name: str, arguments: Arguments) -> Value | None:
     architecture = constant(arguments.get(0, "model_name"))
-    has_norm = isinstance(architecture, str) and architecture.startswith(
-        ("resnet", "efficientnet", "mobilenet", "densenet")
-    )
+    has_norm = isinstance(architecture, str) and has_batch_norm(architecture)
     return nn.library_model(m, f"timm.{architecture}", arguments, "batch norm" if has_norm else None)
 
 

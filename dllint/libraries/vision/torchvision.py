@@ -24,7 +24,7 @@ from dllint.flow import construction
 from dllint.flow.copying import replace
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, External, Object, Value, constant
+from dllint.flow.values import NONE, Arguments, Const, External, Object, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import handles
 from dllint.libraries.torch import nn
@@ -384,10 +384,14 @@ _WITH_DROPOUT = ("vgg", "alexnet", "squeezenet", "googlenet", "inception", "mnas
 
 def _model(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last = name.rpartition(".")[2]
-    if last.startswith(_WITH_BATCH_NORM + _WITH_DROPOUT):
-        return nn.library_model(
-            m, name, arguments, "batch norm" if last.startswith(_WITH_BATCH_NORM) else "dropout"
-        )
+    if ".detection." in name:
+        # Its backbones have frozen batch norm.
+        return None
+    if last.startswith(_WITH_BATCH_NORM):
+        return nn.library_model(m, name, arguments, "batch norm")
+    if last.startswith(_WITH_DROPOUT):
+        drops = constant(arguments.get(None, "dropout") or Const(0.5))
+        return nn.library_model(m, name, arguments, "dropout" if drops else None)
     if last.startswith(("vit_", "swin_", "convnext_", "maxvit")) or name == "torchvision.models.__dict__":
         return nn.library_model(m, name, arguments, None)
     return None
