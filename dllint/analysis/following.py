@@ -19,7 +19,7 @@ from dllint.libraries.training import lightning
 from dllint.syntax.outline import Piece
 
 _USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
-_SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED
+_SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED | Topic.RELEASE
 # Most library code can reach a move, so that alone makes no goal.
 _GOALS = (_USES_MODELS & ~Topic.MOVE) | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD
 _DATA = Topic.LOADER | Topic.PIPELINE | Topic.SPLIT

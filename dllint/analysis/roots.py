@@ -26,7 +26,7 @@ from dllint.flow.values import NONE, Arguments, Class, Const, External, Function
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
-from dllint.libraries.training import lightning
+from dllint.libraries.training import huggingface, lightning
 from dllint.source.decoding import Unreadable
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node, Parameter, spelling
@@ -115,6 +115,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         _run_handlers(m)
         m.guard = m.alive
         lightning.run_remaining_modules(m)
+        huggingface.run_remaining_trainers(m)
         conclusions.send_remaining_loaders(m)
         _send_local_datasets(m, m.returned)
         conclusions.note_roles_from_use(m)

@@ -17,7 +17,7 @@ from dllint.syntax.outline import Piece
 _PLACING = Topic.MOVE | Topic.DEVICE
 _ANYWHERE = (
     *(Topic.COLLATE_TABLE, Topic.PARALLEL),
-    *(Topic.TRAINER_WORKERS, Topic.NO_GRAD, Topic.WORKER_INFO),
+    *(Topic.NO_GRAD, Topic.WORKER_INFO),
 )
 
 

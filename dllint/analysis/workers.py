@@ -65,7 +65,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
     loader.collate_name = _name_of(m, held["collate_fn"], "unknown" if loader.is_open else "default")
     with m.sandbox(m.guard, None):
         pickler = Pickler(m, loader.node)
-        if m.guard.meets(loader.workers.some) or loader.unseen_workers:
+        if m.guard.meets(loader.workers.some):
             m.replace(m.world.memo, IS_SENDING, True)
             for slot, value in held.items():
                 pickler.send(slot, value)

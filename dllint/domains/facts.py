@@ -68,8 +68,6 @@ class Loader:
     # Why its fate under spawn cannot be told, each with the path to what is not known.
     gaps: dict[Gap, str] = field(default_factory=dict)
     hazards: list[Hazard] = field(default_factory=list)
-    # Why it may have workers, though the rules take it to have none.
-    unseen_workers: Gap | None = None
     # The run that gave its layout, if nothing in that is a guess; and where that made the batch.
     sure_run: WorkerRun | None = None
     batch_node: Node | None = None

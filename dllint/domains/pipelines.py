@@ -244,6 +244,8 @@ class Step(Behaviour):
 
         def transformed(array: Value) -> Value:
             if not isinstance(array, Array):
+                # Such as a dict, which the next step will take for an image.
+                run.has_guessed_sample = True
                 return m.unknown(node)
             if _is_among(array, self.ignores):
                 return array

@@ -12,13 +12,13 @@ from dllint.analysis.reaching import open_sinks
 from dllint.analysis.roots import Root, Run, Setting, run_root
 from dllint.domains.facts import Loader
 from dllint.domains.variants import ConfigRead, Variant
+from dllint.engine import idle_workers
 from dllint.engine.inquiry import PARSED_FILES, Inquiry
 from dllint.engine.limits import Limit, is_to_be_named, limits_of, out_of_steps
 from dllint.engine.planning import Plan, PlannedRoot
 from dllint.engine.proposals import UNPARSED, Proposal, propose
 from dllint.engine.reader import Reader, Record
 from dllint.engine.schedule import Schedule, Wave, narrow_down
-from dllint.flow.guards import ALWAYS
 from dllint.index.project import Project
 from dllint.index.reads import PLAN
 from dllint.rules import witnesses
@@ -162,7 +162,7 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
     proposals = outcome["proposals"]
     for rule in reader.rules if run.facts else ():
         drafts = (_under(run.variant, draft) if is_a_guess else draft for draft in rule.check(run))
-        proposals += (propose(rule.code, draft) for draft in drafts)
+        proposals += (propose(rule.code, idle_workers.tagged(run, draft)) for draft in drafts)
         if not is_a_guess and (collected := list(rule.collect(run))):
             outcome["collected"].setdefault(rule.code, []).extend(collected)
     for piece, problem in run.unreadable.items():
@@ -188,23 +188,21 @@ def _under(variant: Variant | None, draft: Draft) -> Draft:
 
 def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     gaps = [f"`{path}` is not known: {gap.reason}" for gap, path in loader.gaps.items()]
-    sent = (ALWAYS if loader.unseen_workers else loader.workers.some) & loader.may_spawn
+    sent = loader.workers.some & loader.may_spawn
     # One that becomes a finding makes the loader fail. One that another run overrules still leaves a doubt.
     gaps += [
         f"`{hazard.path}` may be {hazard.description}"
         for hazard in loader.hazards
         if hazard.guard.meets(sent)
     ]
-    if loader.unseen_workers and gaps:
-        gaps.insert(0, loader.unseen_workers.reason)
     nodes = [loader.node, *loader.target.stack, *(hazard.node for hazard in loader.hazards)]
     nodes += [gap.node for gap in loader.gaps if gap.is_limit and gap.node]
     return {
         "site": site_of(loader.node),
         # The call of a subclass is listed where that builds the loader.
         "made_at": site_of(loader.target.origin or loader.node),
-        "workers": "unknown" if loader.unseen_workers else loader.workers.description,
-        "has_workers": bool(loader.unseen_workers) or (loader.guard & loader.workers.some).possible,
+        "workers": loader.workers.description,
+        "has_workers": (loader.guard & loader.workers.some).possible,
         "may_spawn": (loader.guard & loader.may_spawn).possible,
         "dataset": loader.dataset_name,
         "collate": loader.collate_name,
