@@ -11,13 +11,7 @@ from dllint.index.module import Module
 from dllint.index.project import closure
 from dllint.index.vocabulary import Topic
 
-_SETTINGS = (
-    Topic.DEFAULT_DEVICE,
-    Topic.DEFAULT_DTYPE,
-    Topic.COLLATE_TABLE,
-    Topic.TRAINER_WORKERS,
-    Topic.WORKER_INFO,
-)
+_SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)
 
 
 class Part(TypedDict):
