@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from dllint.analysis import roles, samples
 from dllint.analysis.samples import Sample
-from dllint.domains import hints, model_uses
+from dllint.domains import datasets, hints, model_uses
 from dllint.domains.arrays import Array, Picture
 from dllint.domains.facts import Loader, Use
 from dllint.domains.loaders import LOADER
 from dllint.domains.model_uses import ModelUse
 from dllint.flow.evidence import Evidence, of_conditions
-from dllint.flow.guards import ALWAYS
+from dllint.flow.guards import ALWAYS, Guard, any_of
 from dllint.flow.machine import Machine
-from dllint.flow.values import Stack, Symbol
-from dllint.syntax.tree import Call, Comprehension, Loop, Name, Node, last_word, walk
+from dllint.flow.values import MISSING, Stack, Symbol
+from dllint.syntax.tree import Call, Compare, Comprehension, Loop, Name, Node, last_word, walk
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,16 @@ def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
     # A pipeline that is made for evaluation is at fault on whichever branch makes it.
     variables = [name for name in step.target.names if not name.endswith("()")]
     is_own = hints.role_of_names(variables[:1]) == "evaluation"
-    return step.guard.given(m.alive).by_default and (
-        sample.run.guard & (step.target.born if is_own else ALWAYS)
-    ).implies(free)
+    is_made = sample.run.guard & (step.target.born if is_own else ALWAYS)
+    return step.guard.given(_where_its_data_is_chosen(m, sample, step)).by_default and is_made.implies(free)
+
+
+def _where_its_data_is_chosen(m: Machine, sample: Sample, step: Use) -> Guard:
+    """An option that picks the dataset does not ask for augmentation, as one that picks its steps does."""
+    with m.under(sample.run.guard):
+        members = list(datasets.members(m, sample.user.attributes.get("dataset", MISSING)))
+    made = [member.born for _, member, _ in members if member.born.meets(step.guard)]
+    return m.alive & any_of(made or [ALWAYS])
 
 
 def _is_draw(subject: object) -> bool:
@@ -117,7 +124,7 @@ def _pictures_given(m: Machine, use: ModelUse) -> Iterator[Picture | None]:
 
 
 def _is_repeated(m: Machine, use: ModelUse) -> bool:
-    """The same input is scored several times on purpose: in a loop that counts, and does nothing else."""
+    """The same input is scored several times on purpose: in a loop whose counter picks nothing."""
     if any(model_uses.has_trained(m, loop) for loop in use.loops):
         return False
     return any(_is_in_a_counting_loop(m, call) for call in (*use.stack, use.node))
@@ -133,7 +140,8 @@ def _is_in_a_counting_loop(m: Machine, call: Node) -> bool:
             continue
         counters = [last_word(target) for target, source in clauses if _is_a_range(m, source)]
         inside = list(walk(body)) if counters else []
-        read = {part.id for part in inside if isinstance(part, Name)}
+        tested = set(walk([part for part in inside if isinstance(part, Compare)]))
+        read = {part.id for part in inside if isinstance(part, Name) and part not in tested}
         if call in inside and not read.issuperset(counters):
             return True
     return False

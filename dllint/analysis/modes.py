@@ -12,7 +12,7 @@ from dllint.domains.models import LOADED_FROM, MODE_DEPENDENCE, TRAINING, Saved
 from dllint.flow import attributes, calls, definitions
 from dllint.flow.evidence import SEEN, Evidence, assumed, of_conditions
 from dllint.flow.machine import Machine
-from dllint.flow.values import Object, Symbol, Value, constant
+from dllint.flow.values import Object, Stack, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Call, Node
 
@@ -34,6 +34,8 @@ class EvaluationInTrainingMode:
     layer: Layer
     mode_node: Node | None
     loader_node: Node | None
+    # The calls that lead to it.
+    stack: Stack
     evidence: Evidence
 
 
@@ -93,9 +95,8 @@ def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
     earlier = [switch for switch in models.switches(m) if switch.node is node and switch.time < use.time]
     if node is None or not earlier or earlier[-1].loops != use.loops[: len(earlier[-1].loops)]:
         return False
-    is_the_only_switch = all(
-        switch.node is node for switch in models.switches(m) if switch.model is earlier[-1].model
-    )
+    own = (switch for switch in models.switches(m) if switch.model is earlier[-1].model)
+    is_the_only_switch = all(switch.node in (node, None) for switch in own)
     if not is_the_only_switch and all(call.piece is not node.piece for call in (*use.stack, use.node)):
         return False
     since = next(switch.time for switch in models.switches(m) if switch.node is node)
@@ -117,7 +118,9 @@ def _fact_of(m: Machine, use: ModelUse, role: Evidence) -> EvaluationInTrainingM
         return None
     loader = use.source.origin if use.source else None
     evidence = role & mode & layer.evidence
-    return EvaluationInTrainingMode(_entry_of(m, use), layer, switch or use.model.origin, loader, evidence)
+    entry = _entry_of(m, use)
+    stack = use.stack[: use.stack.index(entry)] if entry in use.stack else use.stack
+    return EvaluationInTrainingMode(entry, layer, switch or use.model.origin, loader, stack, evidence)
 
 
 def _entry_of(m: Machine, use: ModelUse) -> Node:

@@ -193,6 +193,8 @@ def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) 
         return
     for other in list(aliases.candidates(unknown)):
         other.behaviour.may_get(m, other, name, arguments)
+        if other.memo.get(SCATTERS):
+            unknown.memo[SCATTERS] = True
         if models.is_model(other) and unknown not in other.memo.setdefault(ALIASES, []):
             other.memo[ALIASES].append(unknown)
     if name in ("train", "eval"):

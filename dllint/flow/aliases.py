@@ -14,11 +14,16 @@ from dllint.syntax.tree import Node
 
 
 def note_origin(result: Value, node: Node, sources: Iterable[Value]) -> None:
-    """Of what an expression has just given, if that is an unknown, or a sequence of unknown items."""
+    """Of what an expression has just given, if it is not known what that is or holds."""
     for found in [option for _, option in result.options] if type(result) is Choice else (result,):
-        is_unknown = type(found) is Symbol or (type(found) is Items and not found.is_exact)
-        if is_unknown and isinstance(found, Object) and found.origin is node and not found.taken_from:
+        if isinstance(found, Object) and found.origin is node and not found.taken_from and _is_opaque(found):
             found.taken_from = tuple(sources)
+
+
+def _is_opaque(found: Object) -> bool:
+    if type(found) is Items:
+        return not found.is_exact
+    return type(found) is Symbol or (type(found) is Object and found.cls is None)
 
 
 def note_result(result: Value, callee: Value, arguments: Arguments) -> None:

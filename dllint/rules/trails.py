@@ -6,6 +6,7 @@ from dllint.analysis.roots import Run
 from dllint.domains import hints
 from dllint.domains.facts import Iteration, Loader
 from dllint.finding import Severity
+from dllint.flow.evidence import SEEN, Evidence, assumed
 from dllint.flow.guards import Guard
 from dllint.flow.values import Stack, written_calls
 from dllint.rules import witnesses
@@ -32,8 +33,15 @@ def loader_marks(loader: Loader, message: str, iteration: Iteration | None = Non
     return marks
 
 
-def worker_severity(loader: Loader, guard: Guard) -> Severity:
-    return "error" if (guard & loader.workers.is_known).by_default else "warning"
+def severity_under(guard: Guard) -> Severity:
+    """What raises is an error, unless an option must be changed first."""
+    return "error" if guard.by_default else "warning"
+
+
+def has_workers(loader: Loader, guard: Guard) -> Evidence:
+    known = guard & loader.workers.is_known
+    is_seen = known.by_default if guard.by_default else known.possible
+    return SEEN if is_seen else assumed("the loader has workers")
 
 
 def unless_private(run: Run) -> list[list[str]]:

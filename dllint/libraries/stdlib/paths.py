@@ -94,7 +94,9 @@ def _made(m: Machine, type_name: str, parts: list[Value], node: Node, combine: C
 
 
 def _endless(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return iteration.new_iterator(m, name, arguments.node, lambda at: Elements([]))
+    repeated = arguments.get(0, "object") if name.endswith("repeat") else None
+    elements = Elements([(ALWAYS, repeated)] if repeated else [])
+    return iteration.new_iterator(m, name, arguments.node, lambda at: elements)
 
 
 def joined(m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -59,8 +59,11 @@ def _detached(call: Call) -> Value:
 def _numpy(call: Call) -> Value:
     if constant(call.given(None, "force") or FALSE) is False and not call.is_open:
         host_reads.note(call.m, call.array, call.arguments.node, call.arguments.node, "`.numpy()`")
-    changes = {"kind": "numpy", "is_plain": True, "wants_gradient": False, "has_history": False}
-    return changed(call.m, call.array, call.arguments.node, NOWHERE, **changes)
+    # Even of one number, it gives an array.
+    changes = {"kind": "numpy", "is_plain": True, "may_be_scalar": False}
+    return changed(
+        call.m, call.array, call.arguments.node, NOWHERE, wants_gradient=False, has_history=False, **changes
+    )
 
 
 def _view(call: Call) -> Value:

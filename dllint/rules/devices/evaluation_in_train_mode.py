@@ -10,6 +10,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.flow.evidence import Evidence, assumed
 from dllint.rules.rule import Collected, Draft, Mark, Rule, Site, site_of
+from dllint.rules.trails import calls_in
 from dllint.syntax.tree import Node
 
 _EXPLANATION = """\
@@ -55,6 +56,7 @@ def _check(run: Run) -> Iterator[Draft]:
             Mark(fact.mode_node, "it is in training mode from here", "model"),
             Mark(fact.layer.node, f"it has {fact.layer.kind}"),
             Mark(fact.loader_node, "the evaluation data", "loader"),
+            *calls_in(fact.stack, "reached through `{name}`"),
         ]
         yield _draft(fact.node, fact.layer.kind, marks, fact.evidence)
 

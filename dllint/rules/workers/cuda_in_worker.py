@@ -9,7 +9,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import WorkerRun
 from dllint.rules.rule import Draft, Rule
-from dllint.rules.trails import loader_marks, unless_spared, worker_severity
+from dllint.rules.trails import has_workers, loader_marks, severity_under, unless_spared
 
 _EXPLANATION = """\
 CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
@@ -56,9 +56,10 @@ def _check(run: Run) -> Iterator[Draft]:
                     f"this {what} in a loader's worker, which raises where workers are forked "
                     f"({run.platform.described(guard)})",
                     remedy,
-                    worker_severity(loader, guard),
+                    severity_under(guard),
                     loader_marks(loader, "it runs in this loader's workers"),
                     unless_spared(run, loader, "fork", guard),
+                    evidence=has_workers(loader, guard),
                 )
                 break
 

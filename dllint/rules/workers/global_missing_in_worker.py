@@ -10,7 +10,7 @@ from dllint.analysis.spawned_globals import SpawnedGlobal
 from dllint.analysis.triggers import Need
 from dllint.domains.main_state import MissingState
 from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import calls_in, loader_marks, worker_severity
+from dllint.rules.trails import calls_in, has_workers, loader_marks, severity_under
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\
@@ -67,13 +67,14 @@ def _check(run: Run) -> Iterator[Draft]:
             fact.node,
             f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {where}",
             "hand the value to the dataset or the collate function, or set it again in `worker_init_fn`",
-            worker_severity(fact.loader, fact.guard) if fact.is_missing else "warning",
+            severity_under(fact.guard) if fact.is_missing else "warning",
             [
                 Mark(fact.set_at, "it is set here, which a worker's import does not run"),
                 *calls_in(fact.set_in, "in this call of `{name}`", besides=fact.loader.stack),
                 *loader_marks(fact.loader, "the workers of this loader read it"),
             ],
             detail={"cause": "step"},
+            evidence=has_workers(fact.loader, fact.guard),
         )
     for need in run.of(MissingState):
         yield Draft(
@@ -81,11 +82,12 @@ def _check(run: Run) -> Iterator[Draft]:
             f"this needs {need.what}, which only the main program has, "
             f"so a worker fails on {run.platform.described(need.guard)}",
             need.remedy,
-            worker_severity(need.loader, need.guard),
+            severity_under(need.guard),
             [
                 Mark(need.set_at, "it is registered here, which a worker's import does not run"),
                 *loader_marks(need.loader, "the workers of this loader run it"),
             ],
+            evidence=has_workers(need.loader, need.guard),
         )
 
 

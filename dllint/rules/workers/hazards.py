@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator
 from dllint.analysis.roots import Run
 from dllint.domains.facts import Hazard, Shipment
 from dllint.domains.start_methods import forks_by_default
+from dllint.flow.evidence import SEEN
 from dllint.flow.guards import NEVER, Guard
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark
 from dllint.rules.trails import (
     calls_in,
+    has_workers,
     loader_marks,
+    severity_under,
     unless_private,
     unless_spared,
-    worker_severity,
 )
 
 _HOIST = "move it to module level, and bind what it captures with `functools.partial`"
@@ -114,9 +116,10 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
         hazard.node,
         _message(hazard, loader is not None, run.platform.described(guard)),
         _REMEDIES[hazard.kind],
-        worker_severity(loader, guard) if loader and is_error else "warning",
+        severity_under(guard) if is_error else "warning",
         _marks(hazard, shipment),
         unless,
         despite,
         detail={"slot": hazard.slot, "path": hazard.path, "kind": hazard.kind, "type": hazard.type_name},
+        evidence=has_workers(loader, guard) if loader else SEEN,
     )
