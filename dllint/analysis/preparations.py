@@ -46,6 +46,8 @@ class Preparation:
     models: tuple[str, ...] = ()
     wholes: tuple[str, ...] = ()
     is_restored: bool = False
+    # They are seen to be other models than the one that is trained, such as a pretrained judge.
+    is_untrained: bool = False
     # What its pipelines are called, less the role. None if it has no siblings, as one image has none.
     stems: frozenset[str] | None = None
     # It is a pipeline that is in no dataset.
@@ -193,11 +195,17 @@ def _feeding(m: Machine, preparation: Preparation, uses: list[ModelUse]) -> Prep
     holders = [holder for model in fed for holder in models.ancestors(model)]
     are_in_sight = not any(map(_may_be_another, holders))
     every = [*holders, *(use.model for use in uses)]
+    is_restored = any(holder.memo.get(models.IS_RESTORED) for holder in every)
+    if m.world.memo.get(models.HAS_OPTIMIZER):
+        may_be_trained = any(holder.memo.get(models.IS_OPTIMIZED) for holder in every)
+    else:
+        may_be_trained = is_restored or not any(holder.memo.get(models.IS_LOADED) for holder in every)
     return replace(
         preparation,
         models=tuple(dict.fromkeys(key for model in fed if (key := _key_of(m, model)))),
         wholes=tuple(key for holder in holders if are_in_sight and (key := _key_of(m, holder))),
-        is_restored=any(holder.memo.get(models.IS_RESTORED) for holder in every),
+        is_restored=is_restored,
+        is_untrained=bool(holders) and are_in_sight and not may_be_trained,
     )
 
 

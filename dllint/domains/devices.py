@@ -211,7 +211,7 @@ def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tupl
         if option is None:
             return None
         evidence = assumed(f"`{option.label}` is set so that only the other side is moved")
-    elif _may_be_ruled_out(guard, moved.gpu & within):
+    elif _may_be_ruled_out(guard, moved.gpu & within) or _takes_several_options(guard & left.cpu):
         return None
     return guard & left.cpu, evidence & of_conditions(guard, left.cpu)
 
@@ -220,6 +220,13 @@ def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
     """The way here tests another setting of the device than the move did, and the two may mean the same."""
     deciders = {atom.subject for atom in moved.atoms()}
     return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
+
+
+def _takes_several_options(fault: Guard) -> bool:
+    """Nothing says that they are meant to be set together."""
+    options = {atom.subject for atom in fault.atoms() if atom.default is not None}
+    alone = (fault.assuming(partial(_default_unless_about, option)) for option in options)
+    return not fault.by_default and not any(guard.possible for guard in alone)
 
 
 def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:

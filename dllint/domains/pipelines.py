@@ -42,6 +42,8 @@ PIPELINES = Slot[list[Object]]()
 
 # Only steps have touched it since it was a PIL image, so its channels and size are where steps look for them.
 _IS_IN_ORDER = Slot[bool]()
+# Of an unknown: a step has given it.
+_WAS_TRANSFORMED = Slot[bool]()
 
 _KINDS = {
     "pil": "a PIL image",
@@ -249,7 +251,7 @@ class Step(Behaviour):
             if not isinstance(array, Array):
                 # Such as a dict, which the next step will take for an image.
                 run.has_guessed_sample = True
-                return m.unknown(node)
+                return _after_unknown_step(m, array, "...", node)
             if _is_among(array, self.ignores):
                 return array
             note_adjustment(array)
@@ -426,9 +428,11 @@ def _any_one(m: Machine, results: list[Value], node: Node) -> Value:
 
 
 def as_image(m: Machine, value: Value, node: Node) -> Value:
-    if isinstance(value, Symbol):
-        return new_array(m, node, Traits(None, picture=pictures.UNKNOWN_SOURCE))
-    return value
+    if not isinstance(value, Symbol):
+        return value
+    source = pictures.UNKNOWN_SOURCE
+    picture = pictures.obscured(source, "...", node) if _WAS_TRANSFORMED in value.memo else source
+    return new_array(m, node, Traits(None, picture=picture))
 
 
 def note_adjustment(array: Array) -> None:
@@ -480,7 +484,9 @@ def _after_unknown_step(
     m: Machine, image: Value, label: str, node: Node, *, may_normalize: bool = False
 ) -> Value:
     if not isinstance(image, Array):
-        return m.unknown(node)
+        lost = m.unknown(node)
+        lost.memo[_WAS_TRANSFORMED] = True
+        return lost
     picture = pictures.obscured(image.traits.picture or pictures.UNKNOWN_SOURCE, label, node)
     if may_normalize:
         picture = replace(picture, normalization=None)

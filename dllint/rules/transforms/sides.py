@@ -108,7 +108,7 @@ def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
     if not set(train.models).isdisjoint(evaluation.models):
         return SEEN
     are_seen_apart = train.wholes and evaluation.wholes and set(train.wholes).isdisjoint(evaluation.wholes)
-    if are_seen_apart or train.stems is None or evaluation.stems is None:
+    if are_seen_apart or evaluation.is_untrained or train.stems is None or evaluation.stems is None:
         return None
     is_bare = train.is_bare or evaluation.is_bare
     return _BY_NAME if not is_bare or not train.stems.isdisjoint(evaluation.stems) else None
