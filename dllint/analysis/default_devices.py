@@ -11,7 +11,8 @@ from dllint.flow.values import MISSING, constant
 
 def note(m: Machine) -> None:
     changes = m.world.memo.get(devices.DEFAULTS, [])
-    makers = {run.loader: run for run in m.facts if isinstance(run, WorkerRun) and run.uses_default_device}
+    runs = [run for run in m.facts if isinstance(run, WorkerRun)]
+    makers = {run.loader: run for run in runs if run.uses_default_device and not run.sets_default_device}
     for time, started in enumerate(m.facts if changes else ()):
         if not isinstance(started, Iteration) or started.loader not in makers:
             continue

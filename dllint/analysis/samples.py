@@ -1,4 +1,4 @@
-"""What each loader, dataset and pipeline makes of an image, and whether that is for training or evaluation."""
+"""What each loader, dataset and pipeline makes of an image, and whether it is for training or evaluation."""
 
 from __future__ import annotations
 

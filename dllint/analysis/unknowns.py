@@ -75,6 +75,10 @@ class _Unknown(Behaviour):
         if name == "data" and holder is not None and isinstance(holder.behaviour, nn.Module):
             # A layer goes where the weights that it is given are.
             models.move(m, holder, NOWHERE)
+        elif name == "data" and isinstance(value, Array) and value.place.moved_at is not None:
+            for found in (target, *aliases.candidates(target)):
+                if PARAMETERS_OF in found.memo:
+                    models.may_move(m, found.memo[PARAMETERS_OF], value.place)
         elif name in _SETS_A_MODE:
             for model in filter(models.is_model, aliases.candidates(target)):
                 models.may_switch(m, model, MISSING)
@@ -146,7 +150,8 @@ class _Unknown(Behaviour):
             return result
         if name in _LOG_LEVELS or name in observers.METHODS:
             return m.unknown(node)
-        if name == "backward":
+        # An optimizer that is given the loss differentiates it.
+        if name == "backward" or (name == "step" and _is_a_batch_loss(m, arguments.get(0))):
             model_uses.note_backward(m, arguments.get(0))
         elif name in ("lower", "upper", "strip"):
             return target
@@ -181,6 +186,11 @@ class _Unknown(Behaviour):
             return result
         _outdate_kept_models(m, target)
         return _dataset_from(m, last_word(arguments.node), arguments)
+
+
+def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
+    source = value.traits.batch_of if isinstance(value, Array) else None
+    return source is not None and any(source in loop.sources for loop in m.loops)
 
 
 def _has_model_state(unknown: Object) -> bool:
@@ -250,6 +260,9 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
     if holders and isinstance(holders[0], Symbol):
         # A method that only its own class has, and that takes no tensor, may be a switch.
         models.may_switch(m, holders[0], MISSING)
+    elif holders and holders[0].cls is None and not arguments.positional and not arguments.result_is_used:
+        # So may one of a library's network, or a move.
+        models.forget(m, holders[0])
     is_a_method = callee.parent is not None and isinstance(callee.parent[0], Array | Items | Table)
     if m.process is not None or is_a_method or not arguments.result_is_used:
         return None

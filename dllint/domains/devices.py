@@ -211,7 +211,7 @@ def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tupl
         if option is None:
             return None
         evidence = assumed(f"`{option.label}` is set so that only the other side is moved")
-    elif _may_be_ruled_out(guard, moved.gpu & within) or _takes_several_options(guard & left.cpu):
+    elif _may_be_ruled_out(guard, moved.gpu & within) or _takes_several_options(guard & left.cpu, moved):
         return None
     return guard & left.cpu, evidence & of_conditions(guard, left.cpu)
 
@@ -222,11 +222,17 @@ def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
     return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
 
 
-def _takes_several_options(fault: Guard) -> bool:
-    """Nothing says that they are meant to be set together."""
+def _takes_several_options(fault: Guard, moved: Place) -> bool:
+    """Nothing says that they are meant to be set together. A flag that turns the accelerator on is free."""
+    flags = {atom.subject for atom in moved.gpu.atoms() if _is_a_flag(atom.subject)}
+    fault = fault.forgetting(lambda atom: atom.subject in flags)
     options = {atom.subject for atom in fault.atoms() if atom.default is not None}
     alone = (fault.assuming(partial(_default_unless_about, option)) for option in options)
     return not fault.by_default and not any(guard.possible for guard in alone)
+
+
+def _is_a_flag(subject: object) -> bool:
+    return isinstance(subject, Symbol) and constant(subject.default) is False
 
 
 def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:

@@ -268,6 +268,7 @@ class WorkerRun:
     picks_at_random: bool = False
     # It makes a tensor, and leaves its device to the default.
     uses_default_device: bool = False
+    sets_default_device: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,21 @@ from dllint.domains import devices, model_uses, scaling
 from dllint.domains.arrays import NOWHERE, Array, Place, Traits, new_array
 from dllint.domains.devices import IN_FORWARD
 from dllint.domains.facts import DeviceClash, Mistake
-from dllint.domains.models import HAS_MOVED_PARTS, IS_MODULE, SCATTERS, ancestors, has_weights, place_of
+from dllint.domains.models import (
+    HAS_MOVED_PARTS,
+    HAS_WEIGHTS,
+    IS_MODULE,
+    SCATTERS,
+    ancestors,
+    has_weights,
+    place_of,
+)
 from dllint.flow import attributes, calls, containers, definitions
 from dllint.flow.copying import replace
 from dllint.flow.evidence import SEEN, Evidence, assumed
 from dllint.flow.guards import ALWAYS, NEVER
 from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
 from dllint.flow.values import MISSING, Arguments, External, Function, Items, Object, Symbol, Table, Value
 from dllint.index.vocabulary import Topic
 from dllint.source.discovery import is_inside
@@ -22,6 +31,9 @@ from dllint.syntax.tree import Node
 NOT_FLOAT32 = {"int": "an integer", "uint8": "an integer", "float64": "a float64"}
 _COPIES_TO_THE_HOST = {"cpu", "numpy", "item", "tolist"}
 _KEEPS_INPUTS = "the model does not move its inputs"
+
+# Of the world: the running `forward` is that of a model that may have been left on the CPU.
+_IS_SUSPECTED = Slot[bool]()
 
 # By the position of the input.
 _Suspects = list[tuple[int, DeviceClash]]
@@ -58,6 +70,9 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     """Calls a model. Where `forward` is not in sight, the first `checked` inputs must be on its device."""
     inputs, node = inputs_of(m, arguments), arguments.node
     given, main = model_uses.main_input(m, [value for value, _ in inputs])
+    if not model.born.meets(m.guard):
+        # The path that made it does not lead here, though a simplified condition has let it through.
+        return _output(m, node, main, NOWHERE)
     for value, _ in inputs:
         if isinstance(value, Table):
             # Some models write their results into the batch.
@@ -117,6 +132,9 @@ def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
     whole = next(member for member in reversed(ancestors(model)) if isinstance(member, Symbol))
     is_a_parameter = whole.is_assumed and not m.runs_a_program
     is_a_library_module = IS_MODULE in whole.memo and isinstance(next(iter(whole.taken_from), None), External)
+    is_a_library_module |= any(
+        holder.cls is None and holder.memo.get(HAS_WEIGHTS) for holder in ancestors(model)[1:]
+    )
     if is_a_parameter or is_a_library_module or m.world.state.get(IN_FORWARD):
         return assumed(_KEEPS_INPUTS)
     return assumed(_KEEPS_INPUTS, devices.moved_input(model))
@@ -189,7 +207,7 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
         given = place_of_value(m, value.items[0][1] if isinstance(value, Items) and value.items else value)
         if clash := devices.clash(m, own, given):
             found.append((position, DeviceClash(node, *clash, True, at, given, own, True, m.stack)))
-        elif position == 0 and not m.world.state.get(IN_FORWARD) and devices.clash(m, given, own):
+        elif position == 0 and _may_be_left_behind(m) and devices.clash(m, given, own):
             # Its constructor may move it.
             for member in ancestors(model):
                 attributes.initialise(member)
@@ -198,6 +216,11 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
             if clash and has_weights(m, model) and not model.memo.get(HAS_MOVED_PARTS):
                 found.append((position, DeviceClash(node, *clash, True, at, given, own, False, m.stack)))
     return found
+
+
+def _may_be_left_behind(m: Machine) -> bool:
+    """A part is judged only where its whole is suspected."""
+    return not m.world.state.get(IN_FORWARD) or bool(m.world.state.get(_IS_SUSPECTED))
 
 
 def run_as_forward(m: Machine, forward: Function, arguments: Arguments) -> Value:
@@ -215,7 +238,12 @@ def _run_forward(
     """Runs `forward`, which may move its inputs. A fault in it that an argument causes is the call's."""
     known, moves = len(m.facts), m.world.memo.get(devices.MOVES_OF_DATA, 0)
     place, was_followed = place_of(m, model), forward.piece in m.followed
-    result = run_as_forward(m, forward, arguments.shifted([model]))
+    outer = m.world.state.get(_IS_SUSPECTED, False)
+    m.world.state[_IS_SUSPECTED] = any(not clash.operand_is_on_cpu for _, clash in suspects)
+    try:
+        result = run_as_forward(m, forward, arguments.shifted([model]))
+    finally:
+        m.world.state[_IS_SUSPECTED] = outer
     if forward.piece is not None and not was_followed and not _settles(m, forward.piece, place):
         m.followed.discard(forward.piece)
     is_blamed = False

@@ -73,6 +73,7 @@ MEMBERS = Slot[list[Object]]()
 # Others that may be this very model, and so lose what is known of them when it changes.
 ALIASES = Slot[list[Object]]()
 _SWITCHED_AT = Slot[int]()
+_MOVED_AT = Slot[int]()
 # Of the world.
 HAS_LOADED = Slot[bool]()
 HAS_OPTIMIZER = Slot[bool]()
@@ -205,7 +206,11 @@ def move(m: Machine, model: Object, place: Place) -> None:
 
 
 def _write_place(m: Machine, model: Object, place: Place) -> None:
+    if any(PLACE in holder.state for holder in ancestors(model)[1:]):
+        # From here on, it is no longer where its holders are.
+        m.replace(model.state, PLACE, place_of(m, model))
     m.write(model.state, PLACE, place, model.born, _first_place(m, model))
+    model.memo[_MOVED_AT] = m.tick()
     for parent in _holders_of(model):
         _note_moved_part(parent)
 
@@ -219,11 +224,12 @@ def may_move(m: Machine, model: Object, place: Place) -> None:
 
 def place_of(m: Machine, model: Object) -> Place:
     chain = ancestors(model)
-    stated = [
-        _where_it_exists(place, member.born.given(model.born))
-        for member in chain
-        if isinstance(place := member.state.get(PLACE), Place) and member.born.meets(m.guard)
-    ]
+    stated, latest = [], 0
+    for member in chain:
+        place, time = member.state.get(PLACE), member.memo.get(_MOVED_AT, latest)
+        if isinstance(place, Place) and member.born.meets(m.guard) and time >= latest:
+            stated.append(_where_it_exists(place, member.born.given(model.born)))
+            latest = time
     if not stated:
         return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
     moved = next((place for place in stated if place.gpu.possible), stated[0])

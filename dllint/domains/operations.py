@@ -182,7 +182,8 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
         has_history=before.has_history and result.traits.has_history,
         **extent.traits,
     )
-    return result
+    # What is chained to it changes the same array.
+    return result if call.name in _RESHAPES_IN_PLACE else array
 
 
 def forget_contents(array: Value) -> None:

@@ -192,7 +192,20 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
     """The result of a call that is not read."""
     for found in reachable_nearby(m, arguments.values()):
         found.behaviour.escape(m, found, arguments)
+        if isinstance(found, Function):
+            _may_be_called_back(m, found)
     return m.unknown(arguments.node, f"{last_word(arguments.node)}()", gap)
+
+
+def _may_be_called_back(m: Machine, function: Function) -> None:
+    outer, m.skipping = m.skipping, function
+    scope: scopes.Scope | None = function.scope
+    while scope is not None:
+        for found in reachable_nearby(m, _named_by(function, scope.variables)):
+            if found.behaviour.is_whole or isinstance(found, Symbol):
+                found.behaviour.outdate(m, found)
+        scope = scope.parent
+    m.skipping = outer
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:

@@ -115,7 +115,10 @@ PARTS = {
         ["    test_loader = DataLoader(torch.ones(4, 2))\n    with torch.no_grad():\n"],
         ["        for x in test_loader:\n            model(x)\n" + GUARD],
     ],
-    "placing.py": [["import torch\nimport defaults\n"], ["model = torch.nn.Linear(2, 2).cuda()\nmodel(torch.ones(2))\n", ""]],
+    "placing.py": [
+        ["import torch\nimport defaults\n"],
+        ["model = torch.nn.Linear(2, 2).cuda()\nmodel(torch.ones(2))\n", ""],
+    ],
     "defaults.py": [["", "import torch\ndef use():\n    torch.set_default_device('cuda')\n"]],
     "trial.ipynb": [
         [

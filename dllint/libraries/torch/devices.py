@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dllint.domains.arrays import NOWHERE, Place
 from dllint.domains.devices import DEFAULTS, Default, available, device_object, place_named
+from dllint.domains.facts import WorkerRun
 from dllint.flow.conditions import assume_true
 from dllint.flow.guards import NEVER
 from dllint.flow.knowledge import Knowledge
@@ -47,6 +48,8 @@ def _set_default(m: Machine, name: str, arguments: Arguments) -> Value | None:
         m.world.memo.setdefault(DEFAULTS, []).append(
             Default(node, m.guard, place, tuple(m.loops), len(m.facts))
         )
+    elif isinstance(m.process, WorkerRun):
+        m.process.sets_default_device = True
     return NONE
 
 

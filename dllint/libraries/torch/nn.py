@@ -18,6 +18,7 @@ from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import (
+    FALSE,
     IS_OPEN,
     NONE,
     Arguments,
@@ -49,7 +50,8 @@ LOOKING = frozenset(
         "",
         """state_dict load_state_dict zero_grad parameters named_parameters buffers named_buffers
         register_buffer register_parameter register_forward_hook register_forward_pre_hook
-        register_backward_hook register_full_backward_hook save_pretrained""",
+        register_backward_hook register_full_backward_hook save_pretrained num_parameters tie_weights
+        gradient_checkpointing_enable gradient_checkpointing_disable set_grad_checkpointing""",
     )
 )
 _REGISTERING = {"add_module", "register_module"}
@@ -110,6 +112,11 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
     if name in LOOKING:
         if name == "load_state_dict":
             models.note_loaded(m, model, is_restored=True)
+            if constant(arguments.get(2, "assign") or FALSE) is not False:
+                # It takes the tensors themselves, wherever they are.
+                models.move(m, model, NOWHERE)
+        elif name == "register_forward_pre_hook":
+            model.memo[SCATTERS] = True
         result = m.unknown(node, f"{name}()", model.gap if "parameters" in name else None)
         result.taken_from = (NONE,)
         if "parameters" in name:

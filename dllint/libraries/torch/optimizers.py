@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import devices, model_uses, models
-from dllint.domains.arrays import NOWHERE, Place
+from dllint.domains.arrays import NOWHERE, Array, Place
 from dllint.domains.facts import DeviceClash
 from dllint.flow import calls, construction
 from dllint.flow.copying import replace
@@ -11,6 +11,7 @@ from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import NONE, Arguments, Object, Value
+from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 _MODELS = Slot[list[Object]]()
@@ -45,6 +46,8 @@ class _Optimizer(Behaviour):
                 calls.call(m, closure, Arguments(node))
             model_uses.note_backward(m, None)
             _check_state(m, target, trained, node)
+        elif name == "state_dict":
+            self.outdate(m, target)
         return NONE if name in ("load_state_dict", "zero_grad") else None
 
     def outdate(self, m: Machine, target: Object) -> None:
@@ -76,8 +79,17 @@ def _make(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return construction.construct_library_object(m, name, _OPTIMIZER, arguments)
 
 
+def _gradients(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """Those of an input are for an attack or a saliency map. Any others are for training."""
+    wanted = calls.reachable_nearby(m, [arguments.get(1, "inputs") or NONE])
+    if name.endswith("backward") or not any(isinstance(found, Array) for found in wanted):
+        model_uses.note_backward(m, model_uses.main_input(m, [*arguments.values()])[1])
+    return m.unknown(arguments.node)
+
+
 _OPTIMIZER = _Optimizer()
 
 
 def register(knowledge: Knowledge) -> None:
     knowledge.function(_make, "torch.optim.*", "timm.optim.*")
+    knowledge.function(_gradients, "torch.autograd.grad", "torch.autograd.backward", topic=Topic.BACKWARD)
