@@ -26,19 +26,6 @@ SEED = os.environ.get("DLLINT_TEST_SEED", "0")
 # These are about comments and broken syntax, which a tree does not keep.
 PAGES = sorted(set(CASES) - {"LDR001", "LDR002"})
 
-_MOVING_FORWARD = "a `forward` that moves its input, in any file, excuses a model whose class is not in sight"
-_MOVING_COLLATE = "a collate function that moves, in any file, excuses the batches of a loader not in sight"
-_BOTH = f"{_MOVING_FORWARD}; and {_MOVING_COLLATE}"
-# The cases whose findings the unrelated file silences, through what analysis/survey.py concludes from it.
-VETOED = {
-    ("LDR401", "Neither the model's class nor the loader is visible"): _BOTH,
-    ("LDR401", "A dict batch with the wrong field moved"): _BOTH,
-    ("LDR401", "DDP without `device_ids` moves no input"): _MOVING_COLLATE,
-    ("LDR401", "The only caller does not take the faulty branch"): _MOVING_FORWARD,
-    ("shapes", "Exclusive branches move either the inputs or the targets"): _MOVING_COLLATE,
-    ("shapes", "One image or one text is given to a moved model"): _MOVING_FORWARD,
-}
-
 
 def trees_of(case):
     """Of the files that mean the same when they are written out again."""
@@ -110,22 +97,11 @@ def test_a_restructuring_changes_many_cases(restructure):
     assert sum(restructured(case, restructure).files != case.files for case in cases) > len(cases) / 3
 
 
-def every_burial():
-    for page in PAGES:
-        for case in CASES[page]:
-            name = f"{page}-{case.title}"
-            veto = VETOED.get((page, case.title))
-            marks = [pytest.mark.xfail(reason=veto, strict=True)] if veto else []
-            yield pytest.param(case, True, id=name, marks=marks)
-            if veto:
-                # An expected failure must not hide one that has another cause.
-                yield pytest.param(case, False, id=f"{name}, without the unrelated file")
-
-
-@pytest.mark.parametrize(("case", "has_unrelated_file"), list(every_burial()))
-def test_the_findings_stay_the_same_when_buried(case, has_unrelated_file, tmp_path):
-    changed = with_an_unrelated_file(buried(case)) if has_unrelated_file else buried(case)
-    assert changes_in_findings(changed, tmp_path) == []
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, id=f"{page}-{case.title}") for page in PAGES for case in CASES[page]]
+)
+def test_the_findings_stay_the_same_when_buried(case, tmp_path):
+    assert changes_in_findings(with_an_unrelated_file(buried(case)), tmp_path) == []
 
 
 def test_a_buried_program_does_what_it_did(tmp_path):
