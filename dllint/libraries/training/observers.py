@@ -8,13 +8,14 @@ from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.values import NONE, Arguments, Object, Value
 
-# Those that switch to evaluation mode switch back.
+# Those that switch to evaluation mode switch back. None of them calls a function that it is given.
 _FUNCTIONS = [
     *each("wandb.", "watch unwatch log Image Histogram"),
-    *each("mlflow.pytorch.", "log_model save_model"),
-    *("torchsummary.summary", "thop.profile", "torchviz.make_dot", "torch.onnx.export"),
-    *("rich.print", "loguru.logger.*", "tqdm.*.write", "safetensors.torch.save_model"),
-    *("matplotlib.*", "torchvision.utils.save_image", "torchvision.utils.make_grid"),
+    *each("loguru.logger.", "trace debug info success warning error critical exception log"),
+    *each("matplotlib.", "pyplot.* pylab.* image.* cm.* colors.* patches.*"),
+    *("thop.profile", "torchviz.make_dot", "torch.onnx.export"),
+    *("rich.print", "tqdm.*.write", "safetensors.torch.save_model"),
+    *("torchvision.utils.save_image", "torchvision.utils.make_grid"),
 ]
 # Of TensorBoard's writers, and of a run of Weights & Biases or Comet.
 METHODS = frozenset(each("", "add_graph add_text watch set_model_graph"))
@@ -29,15 +30,29 @@ def _look(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _summarize(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """torchinfo moves the model to the device that it is told, or else to any accelerator."""
-    told = arguments.get(None, "device")
-    place = devices.place_named(m, told, arguments.node, None) if told else None
-    for found in calls.reachable_nearby(m, [*arguments.values()][:1], 0):
-        if isinstance(model := models.as_model(found), Object):
-            models.may_move(m, model, place or devices.accelerator(m, arguments.node))
+    """To run a model on an input, torchinfo moves it to the device that it is told, or to any accelerator.
+
+    So does its forerunner torch-summary, which is imported under the same name as torchsummary.
+    """
+    given = arguments.get(0, "model")
+    has_input = arguments.get(1, "input_size", "input_data") is not None or arguments.extra is not None
+    if given is not None and has_input:
+        told = arguments.get(None, "device")
+        place = devices.place_named(m, told, arguments.node, None) if told else None
+        for found in calls.reachable_nearby(m, [given], 0):
+            if isinstance(model := models.as_model(found), Object):
+                models.may_move(m, model, place or devices.accelerator(m, arguments.node))
+    return _look(m, name, arguments)
+
+
+def _store(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """MLflow tries the model on an example. Version 2.9 then leaves it moved, and in evaluation mode."""
+    if "input_example" in arguments.keywords or arguments.extra is not None:
+        return calls.unfollowed(m, arguments)
     return _look(m, name, arguments)
 
 
 def register(knowledge: Knowledge) -> None:
     knowledge.function(_look, *_FUNCTIONS)
-    knowledge.function(_summarize, "torchinfo.summary")
+    knowledge.function(_summarize, "torchinfo.summary", "torchsummary.summary")
+    knowledge.function(_store, *each("mlflow.pytorch.", "log_model save_model"))
