@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from dllint.analysis import roles, samples
 from dllint.analysis.samples import Sample
@@ -50,24 +51,27 @@ class Preparation:
     is_untrained: bool = False
     # What its pipelines are called, less the role. None if it has no siblings, as one image has none.
     stems: frozenset[str] | None = None
-    # It is a pipeline that is in no dataset.
-    is_bare: bool = False
+    # The outermost thing that it is seen in.
+    holder: Literal["loader", "dataset", "pipeline"] = "loader"
 
 
 def gather(m: Machine) -> None:
     for sample in samples.with_roles(m):
-        if not (samples.is_only_shown(m, sample) and _has_a_rival(m, sample)):
+        if not _is_idle(m, sample):
             m.facts += _of_a_sample(m, sample)
     for use in model_uses.uses(m):
         if use.source is None and model_uses.is_of_a_model(use):
             m.facts += _of_one_image(m, use)
 
 
-def _has_a_rival(m: Machine, sample: Sample) -> bool:
-    """Where nothing else has its role, it is the pipeline that the program has for that."""
-    others = (other for other in samples.with_roles(m) if other.role == sample.role)
+def _is_idle(m: Machine, sample: Sample) -> bool:
+    """No model is seen to get it, and the program has something else for its role."""
+    others = [other for other in samples.with_roles(m) if other.role == sample.role]
+    if LOADER not in sample.user.state:
+        return any(LOADER in other.user.state for other in others)
     is_evaluation = sample.role == "evaluation" and bool(model_uses.outermost_uses(m))
-    return is_evaluation or any(not samples.is_only_shown(m, other) for other in others)
+    has_a_rival = is_evaluation or any(not samples.is_only_shown(m, other) for other in others)
+    return has_a_rival and samples.is_only_shown(m, sample)
 
 
 def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
@@ -144,7 +148,6 @@ def _preparation(
         return None
     # Under a condition that was dropped, it may seem to lack a step that goes with another.
     evidence = sample.evidence & of_conditions(variant)
-    is_bare = loader is None and not datasets.is_dataset(sample.user)
     return Preparation(
         sample.role,
         when,
@@ -157,7 +160,7 @@ def _preparation(
         variant,
         _source_of(m, sample.user),
         stems=_stems_of(sample, picture),
-        is_bare=is_bare,
+        holder="loader" if loader else "dataset" if datasets.is_dataset(sample.user) else "pipeline",
     )
 
 

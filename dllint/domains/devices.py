@@ -199,7 +199,8 @@ def _is_about_devices(atom: Atom) -> bool:
 
 def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tuple[Guard, Evidence] | None:
     """Where one is on an accelerator and the other on the CPU."""
-    if moved.gpu is NEVER or left.cpu is NEVER:
+    # A global is loaded by running only its own statements, so others that move something are missing.
+    if moved.gpu is NEVER or left.cpu is NEVER or m.loading:
         return None
     guard, evidence = m.guard & moved.gpu & within, moved.evidence & left.evidence
     if not guard.meets(left.cpu):

@@ -112,7 +112,7 @@ def _sources_of(m: Machine, given: Value) -> tuple[Object, ...]:
 
 def note_use(m: Machine, model: Object, given: Value, array: Array | None, arguments: Arguments) -> None:
     is_outermost = not m.world.state.get(IN_FORWARD)
-    if m.process is not None or not (is_outermost or (array and array.traits.picture)):
+    if m.process is not None or m.loading or not (is_outermost or (array and array.traits.picture)):
         return
     use = ModelUse(
         model,

@@ -474,10 +474,23 @@ def _run_step(m: Machine, step: Value, image: Value, node: Node) -> Value:
     label = step.name if isinstance(step, Function) else last_word(at) or "..."
 
     def understood(option: Value) -> Value:
-        is_lost = isinstance(option, Symbol) or (isinstance(option, Array) and option.traits.picture is None)
+        is_lost = isinstance(option, Symbol) or (
+            isinstance(option, Array) and not _continues(m, option, image)
+        )
         return m.each(image, lambda before: _after_unknown_step(m, before, label, at)) if is_lost else option
 
     return m.each(result, understood)
+
+
+def _continues(m: Machine, result: Array, image: Value) -> bool:
+    """Where the trail is lost inside a step, what follows takes the image for a new one."""
+    if result.traits.picture is None:
+        return False
+    done = {node for _, node in result.traits.picture.steps}
+    given = [found.traits.picture for found in m.alternatives(image) if isinstance(found, Array)]
+    return not given or any(
+        not before or done.issuperset(node for _, node in before.steps) for before in given
+    )
 
 
 def _after_unknown_step(

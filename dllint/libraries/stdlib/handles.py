@@ -12,7 +12,7 @@ from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.text import FRAGMENTS
-from dllint.flow.values import Arguments, Const, Object, Symbol, Value, constant
+from dllint.flow.values import NONE, Arguments, Const, Object, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
@@ -52,6 +52,12 @@ def _class_of_file(file: Object) -> type | None:
     if "+" in mode:
         return io.BufferedRandom
     return io.BufferedReader if "r" in mode else io.BufferedWriter
+
+
+class _Writer(Handle):
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        # It only reads the model or tensors that it is given.
+        return NONE if name.startswith("add_") else super().method(m, target, name, arguments)
 
 
 class _Hdf5(Handle):
@@ -190,7 +196,7 @@ _TABLE: list[tuple[Handle, str]] = [
     (Handle("an open raster"), "rasterio.open osgeo.gdal.Open"),
     (Handle("an open genomics file"), "pysam.FastaFile pysam.AlignmentFile pyBigWig.open"),
     (Handle("a TorchScript module"), "torch.jit.load torch.jit.script torch.jit.trace"),
-    (Handle("a TensorBoard writer with a lock inside"), "torch.utils.tensorboard.SummaryWriter"),
+    (_Writer("a TensorBoard writer with a lock inside"), "torch.utils.tensorboard.SummaryWriter"),
 ]
 
 

@@ -111,7 +111,9 @@ def _demanding_a_tensor(step: Application, picture: Picture) -> Traits:
 def _normalize(step: Application) -> Traits:
     mean, std = step.numbers("mean"), step.numbers("std")
     label = f"Normalize({pictures.shown(mean)}, {pictures.shown(std)})"
-    picture = pictures.normalized(step.picture, mean, std, label, step.node)
+    # It takes the channels first.
+    picture = pictures.stepped(step.picture, "", step.node, "axes")
+    picture = pictures.normalized(picture, mean, std, label, step.node)
     if picture.channels == 1 and (mean is None or len(mean) > 1) and _V2 in step.step.type_name:
         # It broadcasts one channel to as many as it has means.
         picture = replace(picture, channels=(mean and len(mean)) or None)

@@ -110,8 +110,8 @@ def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
     are_seen_apart = train.wholes and evaluation.wholes and set(train.wholes).isdisjoint(evaluation.wholes)
     if are_seen_apart or evaluation.is_untrained or train.stems is None or evaluation.stems is None:
         return None
-    is_bare = train.is_bare or evaluation.is_bare
-    return _BY_NAME if not is_bare or not train.stems.isdisjoint(evaluation.stems) else None
+    are_alike = train.holder == evaluation.holder != "pipeline"
+    return _BY_NAME if are_alike or not train.stems.isdisjoint(evaluation.stems) else None
 
 
 def _against_its_training(
@@ -165,9 +165,8 @@ def collect(run: Run) -> Iterator[Collected]:
     has_training = any(fact.role == "train" for fact in facts)
     piece = run.root.piece
     for fact in facts:
-        is_from_elsewhere = (
-            fact.is_restored and trained.isdisjoint(fact.models) and not (trained and fact.stems)
-        )
+        has_a_sibling = has_training and fact.stems is not None
+        is_from_elsewhere = fact.is_restored and trained.isdisjoint(fact.models) and not has_a_sibling
         experiments = [*fact.models] if fact.role == "train" or is_from_elsewhere else []
         is_alone = fact.role == "train" or not has_training
         if piece is not None and role_of_names([piece.name]) and fact.guard is ALWAYS and is_alone:
