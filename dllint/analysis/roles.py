@@ -62,7 +62,7 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
     if named == "train":
         return None
     loader = source.state.get(LOADER) if source else None
-    is_trained = _is_trained(m, use.model)
+    is_trained = _is_trained(m, use.model) or _was_fitted_before(use)
     is_fitted = is_trained or any(held.memo.get(models.IS_LOADED) for held in models.ancestors(use.model))
     # A `backward` in code that was not read needs gradients, and weights that an optimizer has.
     cannot_train = use.has_no_gradients or constant(use.mode) is False
@@ -88,6 +88,10 @@ def _is_trained(m: Machine, model: Object) -> bool:
     family = set(models.ancestors(model))
     trained = (use.model for use in model_uses.uses(m) if use.trains.possible and not use.has_no_gradients)
     return any(not family.isdisjoint(models.ancestors(other)) for other in trained)
+
+
+def _was_fitted_before(use: ModelUse) -> bool:
+    return any(held.memo.get(models.FITTED_AT, use.time) < use.time for held in models.ancestors(use.model))
 
 
 def _is_data(m: Machine, use: ModelUse) -> bool:

@@ -75,6 +75,8 @@ class _Unknown(Behaviour):
         if name == "data" and holder is not None and isinstance(holder.behaviour, nn.Module):
             # A layer goes where the weights that it is given are.
             models.move(m, holder, NOWHERE)
+        elif name == "requires_grad":
+            models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
             for model in filter(models.is_model, aliases.candidates(target)):
                 models.may_switch(m, model, MISSING)
@@ -140,6 +142,8 @@ class _Unknown(Behaviour):
             return result
         if result := attribute_dicts.namespace_method(m, target, name, arguments):
             return result
+        if name == "requires_grad_":
+            models.note_chosen_weights(target)
         if name in _ACTS_ON_ALIASES:
             _tell_aliases(m, target, name, arguments)
         if result := _model_method(m, target, name, arguments):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dllint.domains import devices
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
-from dllint.flow import attributes, calls
+from dllint.flow import aliases, attributes, calls
 from dllint.flow.conditions import truth
 from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard
@@ -66,6 +66,10 @@ SCATTERS = Slot[bool]()
 MODE_DEPENDENCE = Slot[str | None]()
 # An optimizer has its parameters.
 IS_OPTIMIZED = Slot[bool]()
+# When a framework first trained it.
+FITTED_AT = Slot[int]()
+# The program says which of its weights learn.
+HAS_CHOSEN_WEIGHTS = Slot[bool]()
 # Of an unknown: the model whose parameters it is, or is one of.
 PARAMETERS_OF = Slot[Object]()
 # Of one that stands for many: those.
@@ -173,6 +177,13 @@ def note_loaded(m: Machine, model: Object, *, is_restored: bool) -> None:
         member.memo[IS_LOADED] = True
         if is_restored:
             member.memo[IS_RESTORED] = True
+
+
+def note_chosen_weights(target: Object) -> None:
+    """`requires_grad` is set on a module, or on what may be one's parameters."""
+    for found in (target, *aliases.candidates(target)) if isinstance(target, Symbol) else (target,):
+        for member in ancestors(found.memo.get(PARAMETERS_OF, found)):
+            member.memo[HAS_CHOSEN_WEIGHTS] = True
 
 
 # Devices

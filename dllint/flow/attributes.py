@@ -143,6 +143,8 @@ def _class_attribute(m: Machine, cls: Class, name: str, node: Node) -> Value:
     member = definitions.class_member(m, cls, name)
     if isinstance(member, Function) and member.binding == "class":
         return Method(member, cls, node)
+    if member is MISSING and (inherited := definitions.library_behaviour(m, definitions.lineage(m, cls))):
+        return inherited.class_attribute(m, cls, name, node) or MISSING
     return member
 
 

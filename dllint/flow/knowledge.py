@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dllint.flow.guards import Guard
 from dllint.flow.platforms import Platform
 from dllint.flow.slots import Slots
-from dllint.flow.values import Arguments, Elements, Function, Object, Option, Value
+from dllint.flow.values import Arguments, Class, Elements, Function, Object, Option, Value
 from dllint.index.vocabulary import Registry, Topic, Vocabulary
 from dllint.syntax.tree import Node
 
@@ -44,6 +44,10 @@ class Behaviour:
         target.kept = arguments
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return None
+
+    def class_attribute(self, m: Machine, cls: Class, name: str, node: Node) -> Value | None:
+        """One that a project's class inherits from this kind."""
         return None
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:

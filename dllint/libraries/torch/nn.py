@@ -73,6 +73,8 @@ class Module(models.Model):
             m.world.memo[_CASTS_MODELS] = (
                 m.world.memo.get(_CASTS_MODELS) or name != "to" or _may_cast(m, arguments)
             )
+        if name == "requires_grad_":
+            models.note_chosen_weights(target)
         if result := models.method(m, target, name, arguments):
             return result
         if result := common_method(m, target, name, arguments):

@@ -8,14 +8,21 @@ from dllint.domains.facts import HooksRun, Role
 from dllint.domains.loaders import LOADER
 from dllint.flow import attributes, calls, construction, containers, definitions
 from dllint.flow.construction import IS_ASSUMED
+from dllint.flow.copying import replace
 from dllint.flow.knowledge import Behaviour, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Function, Method, Object, Value
+from dllint.flow.values import MISSING, NONE, Arguments, Class, Const, Function, Method, Object, Value
 from dllint.flow.wrappers import PARTIAL
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import loaders, nn
-from dllint.libraries.training import frameworks, hyperparameters, lightning_state
+from dllint.libraries.training import (
+    frameworks,
+    hyperparameters,
+    lightning_checkpoints,
+    lightning_models,
+    lightning_state,
+)
 from dllint.libraries.training.lightning_state import PACKAGES
 from dllint.libraries.training.loaders import run_through
 from dllint.syntax.tree import Node
@@ -65,6 +72,11 @@ class DataModule(Behaviour):
 
 
 class Module(nn.Module):
+    def class_attribute(self, m: Machine, cls: Class, name: str, node: Node) -> Value | None:
+        if name != "load_from_checkpoint":
+            return None
+        return m.new(Object(), lightning_checkpoints.Restorer(cls), node)
+
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name == "save_hyperparameters":
             return hyperparameters.save(m, target, arguments)
@@ -141,6 +153,13 @@ class _Trainer(Behaviour):
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         lightning_state.keep_arguments(m, target, arguments)
+        lightning_models.note_arguments(target, arguments)
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        return lightning_models.model_of(target) if name in ("model", "lightning_module") else None
+
+    def outdate(self, m: Machine, target: Object) -> None:
+        calls.outdate(m, lightning_models.model_of(target) or NONE)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name not in _STAGES:
@@ -153,7 +172,11 @@ class _Trainer(Behaviour):
                 hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
                 for loader in [given] if LOADER in given.state else hooked:
                     run_through(m, loader, node)
-        return calls.unfollowed(m, arguments)
+        lightning_models.run_stage(m, target, name, arguments.get(0, "model"), node)
+        if name == "fit":
+            lightning_checkpoints.note_saving(m, target, node)
+        others = {key: value for key, value in arguments.keywords.items() if key != "model"}
+        return calls.unfollowed(m, replace(arguments, positional=arguments.positional[1:], keywords=others))
 
 
 def _from_datasets(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -193,3 +216,6 @@ def register(knowledge: Knowledge) -> None:
         knowledge.kind(_Trainer(), f"{package}.*.Trainer")
         knowledge.kind(frameworks.Preparer(), f"{package}.*.Fabric")
     knowledge.about(Topic.TRAINER, ".fit()")
+    knowledge.about(Topic.WEIGHTS, ".load_from_checkpoint()")
+    knowledge.about(Topic.EVAL, ".freeze()")
+    knowledge.about(Topic.TRAIN, ".unfreeze()")

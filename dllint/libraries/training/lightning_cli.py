@@ -70,11 +70,12 @@ def _unbuilt(m: Machine, node: Node) -> Value:
 
 
 def _trainer(m: Machine, section: Value | None, arguments: Arguments) -> Value:
+    """Of its arguments, only the callbacks are read."""
     node, keywords = arguments.node, {}
     for source in (arguments.get(None, "trainer_defaults"), section):
         if isinstance(source, Table) and "callbacks" in source.entries:
             keywords["callbacks"] = _argument(m, source.entries["callbacks"], node, 0)
-    return calls.call(m, External("lightning.Trainer"), Arguments(node, keywords=keywords))
+    return calls.call(m, External("lightning.Trainer"), Arguments(node, keywords=keywords, has_spread=True))
 
 
 def _fixed(m: Machine, value: Value) -> Value:

@@ -30,6 +30,12 @@ class _Base(Behaviour):
         return None
 
 
+def is_an_observer(callback: Object) -> bool:
+    """It is one of Lightning's own that leave the model as it is."""
+    path = callback.type_name.split(".")
+    return callback.cls is None and path[0] in PACKAGES and path[-1] in _PICKLABLE.split()
+
+
 def keep_arguments(m: Machine, trainer: Object, arguments: Arguments) -> None:
     # It comes first in a walk, so that the callbacks are seen as their hooks leave them.
     trainer.attributes[_STRATEGY] = MISSING
@@ -63,15 +69,15 @@ def attach(m: Machine, trainer: Object, module: Object, model: Value, stage: str
     def set_up() -> None:
         with m.back_at(strategy.born, strategy.stack, None), m.inside(frame):
             callbacks = trainer.attributes.get("callbacks", NONE)
-            _run_hook(m, callbacks, "setup", [trainer, model, Const(stage)], node)
+            run_hook(m, callbacks, "setup", [trainer, model, Const(stage)], node)
             if stage == "fit":
-                strategy.attributes["schedulers"] = _run_hook(m, model, "configure_optimizers", [], node)
-                _run_hook(m, callbacks, "on_fit_start", [trainer, model], node)
+                strategy.attributes["schedulers"] = run_hook(m, model, "configure_optimizers", [], node)
+                run_hook(m, callbacks, "on_fit_start", [trainer, model], node)
 
     strategy.pending = set_up
 
 
-def _run_hook(m: Machine, owners: Value, name: str, given: list[Value], node: Node) -> Value:
+def run_hook(m: Machine, owners: Value, name: str, given: list[Value], node: Node) -> Value:
     def run(owner: Value) -> Value:
         if not isinstance(owner, Object):
             return NONE

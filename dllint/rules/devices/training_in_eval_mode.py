@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import lasting_modes
+from dllint.analysis import fitted_modes, lasting_modes
 from dllint.analysis.lasting_modes import TrainingInEvaluationMode
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
@@ -15,8 +15,11 @@ _EXPLANATION = """\
 training runs without dropout, and batch norm stops updating its statistics. The first epoch is right,
 so the loss gives no sign of it.
 
+Since Lightning 2.2, `fit` does not switch back either: a whole model that goes to it after `.eval()` or
+`.freeze()` is trained in that mode.
+
 The model must be known to have such layers, or be unseen and have had `.train()` called. Frozen parts,
-and models that a framework or unread code may switch, are not reported.
+feature extractors, and models that a hook, a callback or unread code may switch, are not reported.
 
 Faulty:
 
@@ -60,9 +63,9 @@ def _check(run: Run) -> Iterator[Draft]:
 RULE = Rule(
     "LDR410",
     "training-in-eval-mode",
-    "After validation, a model goes on training in evaluation mode",
+    "A model is trained in the evaluation mode that it was left in",
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
-    passes=(lasting_modes.note,),
+    passes=(lasting_modes.note, fitted_modes.note),
     check=_check,
 )

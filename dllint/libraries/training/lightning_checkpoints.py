@@ -1,0 +1,76 @@
+"""`load_from_checkpoint`: a new model, in training mode, on the device that its weights are loaded to."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from dllint.domains import devices, models
+from dllint.domains.arrays import NOWHERE, Place
+from dllint.flow import attributes, construction
+from dllint.flow.copying import replace
+from dllint.flow.guards import NEVER
+from dllint.flow.knowledge import Behaviour
+from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
+from dllint.flow.values import MISSING, NONE, Arguments, Class, Object, Symbol, Value, constant, is_none
+from dllint.index.vocabulary import Topic
+from dllint.libraries.training import lightning_models
+from dllint.syntax.tree import Node
+
+_OWN_KEYWORDS = ("checkpoint_path", "map_location", "hparams_file", "strict", "weights_only")
+_HOOK = re.compile(r"configure_model|on_load_checkpoint|load_state_dict")
+_PATHS = ("best_model_path", "last_model_path", "kth_best_model_path")
+_ACCELERATORS = ("auto", "gpu", "cuda", "mps")
+
+# Of a `ModelCheckpoint`: where the model was while it was saved.
+_SAVED_ON = Slot[Place]()
+
+
+def note_saving(m: Machine, trainer: Object, node: Node) -> None:
+    """Of a `fit`, which saves the model from the device that it trains on."""
+    arguments = lightning_models.plain_arguments(m, trainer)
+    gpu = cpu = NEVER
+    for guard, name in m.options(arguments.keywords.get("accelerator", MISSING)) if arguments else ():
+        if constant(name) in _ACCELERATORS:
+            gpu |= guard & devices.available(m)
+        elif constant(name) == "cpu":
+            cpu |= guard
+    place = Place(gpu.given(m.guard), cpu.given(m.guard), node, node)
+    default = attributes.child(m, trainer, "checkpoint_callback", node)
+    for saver in (default, *lightning_models.callbacks_of(m, trainer)):
+        if saver is default or (isinstance(saver, Symbol) and saver.type_name.endswith(".ModelCheckpoint")):
+            m.write(saver.state, _SAVED_ON, place, saver.born, NOWHERE)
+
+
+@dataclass(eq=False)
+class Restorer(Behaviour):
+    """The method, bound to a class."""
+
+    cls: Class
+
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        node = arguments.node
+        # The checkpoint has the arguments that the call leaves out.
+        saved = construction.unknown_arguments(m, node)
+        saved.keywords = {key: value for key, value in arguments.keywords.items() if key not in _OWN_KEYWORDS}
+        model = construction.instantiate(m, self.cls, saved)
+        model.memo[construction.IS_ASSUMED] = True
+        attributes.initialise(model)
+        models.note_loaded(m, model, is_restored=True)
+        hooks = lightning_models.hooks_of(m, model, _HOOK)
+        if any(lightning_models.may_reach(m, model, hook, Topic.TRAIN | Topic.EVAL) for hook in hooks):
+            models.may_switch(m, model, MISSING)
+        models.move(m, model, _place_of_weights(m, arguments))
+        return model
+
+
+def _place_of_weights(m: Machine, arguments: Arguments) -> Place:
+    node, location = arguments.node, m.narrow(arguments.get(1, "map_location") or NONE)
+    if not is_none(location):
+        return devices.place_named(m, location, node, arguments.node_of(1, "map_location")) or NOWHERE
+    path = m.narrow(arguments.get(0, "checkpoint_path") or NONE)
+    if arguments.extra or arguments.has_spread or not isinstance(path, Symbol) or path.parent is None:
+        return NOWHERE
+    saver, name = path.parent
+    return replace(saver.state.get(_SAVED_ON, NOWHERE), made_at=node) if name in _PATHS else NOWHERE

@@ -1,0 +1,171 @@
+"""What a Lightning trainer does to a model: it keeps each module's mode, and leaves the model on the CPU."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from dllint.domains import models
+from dllint.domains.arrays import NOWHERE, Place
+from dllint.flow import attributes, calls, definitions
+from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.knowledge import each
+from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
+from dllint.flow.values import (
+    FALSE,
+    MISSING,
+    NONE,
+    Arguments,
+    Function,
+    Items,
+    Object,
+    Value,
+    constant,
+    is_none,
+)
+from dllint.index.vocabulary import Topic
+from dllint.libraries.training import lightning_state
+from dllint.syntax.tree import Node
+
+# Those of Lightning 2. Any other means an older one, which treats modes and devices differently.
+TRAINER_KEYWORDS = frozenset(
+    each(
+        "",
+        """accelerator strategy devices num_nodes precision logger callbacks fast_dev_run max_epochs
+        min_epochs max_steps min_steps max_time limit_train_batches limit_val_batches limit_test_batches
+        limit_predict_batches overfit_batches val_check_interval check_val_every_n_epoch
+        num_sanity_val_steps log_every_n_steps enable_checkpointing enable_progress_bar
+        enable_model_summary accumulate_grad_batches gradient_clip_val gradient_clip_algorithm
+        deterministic benchmark inference_mode use_distributed_sampler profiler detect_anomaly barebones
+        plugins sync_batchnorm reload_dataloaders_every_n_epochs default_root_dir enable_autolog_hparams
+        model_registry""",
+    )
+)
+# The others shard the model, or train a copy of it in another process.
+_PLAIN_STRATEGY = re.compile(r"auto|ddp(_find_unused_parameters_(true|false))?")
+# The methods of a model or a callback that Lightning calls.
+_HOOK = re.compile(
+    r"on_\w+|configure_\w+|\w+_(step|dataloader)|forward|backward|setup|teardown|prepare_data"
+    r"|optimizer_zero_grad|transfer_batch_to_device"
+)
+# Only these come after the model is back on the CPU.
+_LAST_HOOK = re.compile(r"on_fit_end|teardown")
+
+# Of a trainer: its arguments, if they are all in sight and are today's; and the model that it last ran.
+_ARGUMENTS = Slot[Arguments]()
+_MODEL = Slot[Value]()
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model goes to `fit`, and no hook of its own or of a callback switches it to training."""
+
+    model: Object
+    mode: Value
+    # The parts that have been switched by themselves, and are not in evaluation mode.
+    training_parts: tuple[Object, ...]
+    node: Node
+    guard: Guard
+
+
+def note_arguments(trainer: Object, arguments: Arguments) -> None:
+    is_in_sight = not (arguments.positional or arguments.has_spread or arguments.extra)
+    if is_in_sight and arguments.keywords.keys() <= TRAINER_KEYWORDS:
+        trainer.memo[_ARGUMENTS] = arguments
+
+
+def plain_arguments(m: Machine, trainer: Object) -> Arguments | None:
+    """Those of a trainer that is known to run the model itself, whole."""
+    arguments = trainer.memo.get(_ARGUMENTS)
+    if arguments is None or "plugins" in arguments.keywords:
+        return None
+    strategies = m.alternatives(arguments.keywords.get("strategy", MISSING))
+    names = (str(constant(strategy)) for strategy in strategies if strategy is not MISSING)
+    return arguments if all(map(_PLAIN_STRATEGY.fullmatch, names)) else None
+
+
+def model_of(trainer: Object) -> Value | None:
+    return trainer.state.get(_MODEL)
+
+
+def callbacks_of(m: Machine, trainer: Object) -> list[Value]:
+    """A list whose items are not all known stands for itself."""
+    found: list[Value] = []
+    for given in m.alternatives(trainer.attributes.get("callbacks", MISSING)):
+        if isinstance(given, Items) and given.is_exact:
+            found += [option for _, item in given.items for option in m.alternatives(item)]
+        elif given is not MISSING and not is_none(given):
+            found.append(given)
+    return found
+
+
+def run_stage(m: Machine, trainer: Object, stage: str, given: Value | None, node: Node) -> None:
+    """With no model, a trainer runs the one that it last ran."""
+    model = model_of(trainer) if given is None or is_none(given) else m.each(given, models.as_model)
+    if model is None:
+        return
+    m.write(trainer.state, _MODEL, model, trainer.born, NONE)
+    if stage == "fit":
+        m.world.memo[models.HAS_OPTIMIZER] = True
+    for guard, option in m.options(model):
+        with m.under(guard):
+            if isinstance(option, Object) and option.cls and isinstance(option.behaviour, models.Model):
+                _run_model(m, trainer, stage, option, node)
+            else:
+                calls.outdate(m, option)
+
+
+def _run_model(m: Machine, trainer: Object, stage: str, model: Object, node: Node) -> None:
+    owners = _owners_of_hooks(m, trainer, model)
+    if stage == "fit":
+        model.memo.setdefault(models.FITTED_AT, m.tick())
+    if owners is None:
+        models.forget(m, model)
+        return
+    has_own_switch = any(definitions.method_of(m, model, name) for name in ("train", "eval"))
+    hooks = [(owner, hook) for owner in owners for hook in hooks_of(m, owner)]
+    if has_own_switch or any(may_reach(m, owner, hook, Topic.TRAIN) for owner, hook in hooks):
+        models.may_switch(m, model, MISSING)
+    elif stage == "fit":
+        parts = models.parts_with_a_mode(m, model)
+        training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
+        m.facts.append(Fit(model, models.mode_of(m, model), training, node, m.guard))
+    if any(may_reach(m, owner, hook, Topic.EVAL) for owner, hook in hooks):
+        models.may_switch(m, model, FALSE)
+    last = [(owner, hook) for owner, hook in hooks if _LAST_HOOK.fullmatch(hook.name)]
+    may_be_moved = any(may_reach(m, owner, hook, Topic.MOVE) for owner, hook in last)
+    is_on_cpu = plain_arguments(m, trainer) is not None and not may_be_moved
+    # A constructor that was put off must not move it afterwards.
+    constructor = definitions.method_of(m, model, "__init__")
+    if constructor is not None and may_reach(m, model, constructor, Topic.MOVE):
+        attributes.initialise(model)
+    models.move(m, model, Place(cpu=ALWAYS, made_at=node) if is_on_cpu else NOWHERE)
+
+
+def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object] | None:
+    """The model and the project's callbacks. None if code that cannot be read may have hooks too."""
+    if _ARGUMENTS not in trainer.memo or definitions.method_of(m, model, "configure_callbacks"):
+        return None
+    owners = []
+    for owner in (model, *callbacks_of(m, trainer)):
+        if not isinstance(owner, Object):
+            return None
+        if owner.cls is not None and not definitions.unread_base(m, owner.cls):
+            owners.append(owner)
+        elif not lightning_state.is_an_observer(owner):
+            return None
+    return owners
+
+
+def hooks_of(m: Machine, owner: Object, pattern: re.Pattern[str] = _HOOK) -> list[Function]:
+    names = {name for cls in definitions.own_classes(m, owner.cls) for name in definitions.member_names(cls)}
+    methods = (definitions.method_of(m, owner, name) for name in sorted(filter(pattern.fullmatch, names)))
+    return [method for method in methods if method is not None]
+
+
+def may_reach(m: Machine, owner: Object, method: Function, topics: Topic) -> bool:
+    """The method of a local class may do whatever the code round it does."""
+    if method.piece is None:
+        return bool(method.node and m.index.reaches(method.node.piece, topics))
+    return m.index.reaches_on(owner.cls.piece if owner.cls else None, method.piece, topics)
