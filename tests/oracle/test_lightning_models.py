@@ -58,7 +58,13 @@ def test_a_restored_model_is_in_training_mode(program):
 
 
 def test_a_restored_model_is_where_it_is_mapped(program):
-    assert program["Tagger"].load_from_checkpoint("tagger.ckpt", "meta").device.type == "meta"
+    """Only the meta device is at hand, and no weights can be copied from it."""
+
+    class Empty(program["Tagger"]):
+        def load_state_dict(self, weights, strict):
+            return super().load_state_dict(self.state_dict(), strict)
+
+    assert Empty.load_from_checkpoint("tagger.ckpt", "meta").device.type == "meta"
 
 
 @pytest.mark.parametrize("stage", ["fit", "validate", "test", "predict"])
