@@ -1,20 +1,41 @@
-"""Ultralytics, whose models build and run their own loaders."""
+"""Ultralytics, whose models build and run their own loaders, and prepare their own pictures."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from dllint.domains import devices
+from dllint.domains.arrays import Array
+from dllint.domains.certainty import holds_by_default
 from dllint.flow import attributes, construction, containers
 from dllint.flow.conditions import equals
+from dllint.flow.evidence import Evidence, of_conditions
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Symbol, Value, constant, usual
+from dllint.flow.values import MISSING, NONE, Arguments, Const, Items, Object, Symbol, Value, constant, usual
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.libraries.training.loaders import run_through
+from dllint.syntax.tree import Node
 
 _DEFAULT_WORKERS = 8
 _LOADER = LoaderKind()
+# The order of channels that it takes each kind of picture to have.
+_ORDERS = {"numpy": "BGR", "pil": "RGB"}
+
+
+@dataclass(frozen=True)
+class ReversedChannels:
+    """A picture is read in another order of channels than it has."""
+
+    node: Node
+    # "numpy" or "pil".
+    kind: str
+    order: str
+    expected: str
+    ordered_at: Node | None
+    evidence: Evidence
 
 
 class _Model(Behaviour):
@@ -29,7 +50,32 @@ class _Model(Behaviour):
         if name in ("train", "val"):
             _run_loader(m, name, arguments)
             return m.unknown(arguments.node)
+        if name in ("predict", "track", "embed"):
+            return self.call(m, target, arguments)
         return target if name in ("load", "to", "cuda", "cpu", "eval", "reset_weights") else None
+
+    def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
+        source = m.narrow(arguments.get(0, "source") or NONE)
+        for picture in [item for _, item in source.items] if isinstance(source, Items) else [source]:
+            _check_order(m, picture, arguments.node_of(0, "source"))
+        return None
+
+
+def _is_reversed(picture: Value) -> bool:
+    if not isinstance(picture, Array) or picture.traits.picture is None or picture.traits.kind not in _ORDERS:
+        return False
+    return picture.traits.picture.order == _ORDERS[picture.traits.kind][::-1]
+
+
+def _check_order(m: Machine, given: Value, node: Node) -> None:
+    when = m.when(given, _is_reversed)
+    if not holds_by_default(m, when):
+        return
+    found = next(filter(_is_reversed, m.alternatives(given)))
+    assert isinstance(found, Array) and found.traits.picture and found.traits.kind
+    expected, ordered_at = _ORDERS[found.traits.kind], found.traits.picture.setter("order")
+    evidence = of_conditions(when.given(m.guard))
+    m.facts.append(ReversedChannels(node, found.traits.kind, expected[::-1], expected, ordered_at, evidence))
 
 
 def _run_loader(m: Machine, method: str, arguments: Arguments) -> None:

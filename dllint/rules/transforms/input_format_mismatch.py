@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dllint.analysis import preparations
+from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
-from dllint.rules.rule import Rule
+from dllint.libraries.training.ultralytics import ReversedChannels
+from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\
 The evaluation pipeline gives the model another number or order of channels than training does,
 leaves out the conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads
 RGB. Evaluating at a larger size than training is a known recipe, and is not reported.
+
+A model of Ultralytics reads a NumPy array as BGR and a PIL image as RGB. A picture that was followed
+to it in the other order is reported too.
 
 Faulty:
 
@@ -73,6 +80,21 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
     return None
 
 
+def _check(run: Run) -> Iterator[Draft]:
+    yield from within_a_root(_compare)(run)
+    for fact in run.of(ReversedChannels):
+        kind = "a NumPy array" if fact.kind == "numpy" else "a PIL image"
+        yield Draft(
+            fact.node,
+            f"Ultralytics reads {kind} as {fact.expected}, but this one is {fact.order}",
+            f"give it the picture in {fact.expected} order",
+            "warning",
+            [Mark(fact.ordered_at, f"it is {fact.order} from here")],
+            detail={"aspect": "order"},
+            evidence=fact.evidence,
+        )
+
+
 RULE = Rule(
     "LDR302",
     "input-format-mismatch",
@@ -80,7 +102,7 @@ RULE = Rule(
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
     passes=(preparations.gather,),
-    check=within_a_root(_compare),
+    check=_check,
     collect=collect,
     combine=across_roots(_compare),
 )
