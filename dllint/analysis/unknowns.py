@@ -27,7 +27,7 @@ from dllint.flow.values import (
     usual_text,
 )
 from dllint.libraries.configuration import attribute_dicts
-from dllint.libraries.data import converting
+from dllint.libraries.data import converting, scikit_learn
 from dllint.libraries.data.numpy import MAY_BE_ARCHIVE
 from dllint.libraries.stdlib import handles, paths, start_methods
 from dllint.libraries.torch import losses, nn
@@ -134,6 +134,8 @@ class _Unknown(Behaviour):
             return None
         node = arguments.node
         converting.note_estimator(m, target, name, arguments)
+        if result := scikit_learn.scaler_method(m, target, name, arguments):
+            return result
         if (
             not target.type_name
             and usual_text(target)

@@ -11,6 +11,7 @@ from dllint.domains import (
     model_uses,
     pictures,
     pipelines,
+    rows,
     shapes,
 )
 from dllint.domains.arrays import NUMBERS, Array, Normalization, Picture, Traits, changed, new_array
@@ -79,11 +80,13 @@ def combine(
         # It happens in place, unless the left side is a NumPy scalar.
         is_in_place = left.traits.kind == "tensor" or not left.traits.may_be_scalar
         dtype = left.traits.dtype if is_in_place else None
+        rows.lose(left.traits.rows)
     source = next((array.traits.batch_of for array, _ in operands if array.traits.batch_of), None)
     traits = Traits(
         kind,
         dtype,
         picture=picture,
+        rows=main.traits.rows if is_plain_number and rows.is_being_drawn(main.traits.rows, node) else None,
         batch_of=source,
         is_output=any(array.traits.is_output for array, _ in operands),
         **extent.traits,

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from dllint.domains.rows import Rows
 from dllint.flow.copying import replace
 from dllint.flow.evidence import SEEN, Evidence
 from dllint.flow.guards import NEVER, Guard
@@ -144,6 +145,8 @@ class Traits:
     has_history: bool = False
     # The shape is that of the leading dimensions only.
     may_have_more_dimensions: bool = False
+    # Its values are these, as they were read or scaled.
+    rows: Rows | None = None
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -202,4 +205,7 @@ def new_array(m: Machine, node: Node | None, traits: Traits, place: Place = NOWH
 def changed(m: Machine, array: Array, node: Node | None, place: Place | None = None, **traits: Any) -> Array:
     """A new array like this one, but for the given traits."""
     updated = replace(array.traits, **{"is_whole_batch": False, **traits})
+    if updated.rows and (updated.picture or array.traits.picture):
+        # Transforms change the values, and say so only in the picture.
+        updated = replace(updated, rows=None)
     return new_array(m, node, updated, place or array.place)

@@ -89,7 +89,12 @@ def _layout_of(m: Machine, batch: Value, loader: Loader, is_on_cpu: bool, depth:
                 return Traits(None, is_plain=False), NOWHERE
             # Where a collate function keeps one sample's number apart, it has no dimensions.
             is_scalar = only.traits.shape == () and not is_stacked
-            traits = Traits(dtype=only.traits.dtype, picture=only.traits.picture, may_be_scalar=is_scalar)
+            traits = Traits(
+                dtype=only.traits.dtype,
+                picture=only.traits.picture,
+                rows=only.traits.rows,
+                may_be_scalar=is_scalar,
+            )
             if only.traits.kind != "tensor" and "collate_fn" in loader.arguments:
                 # Only the default collate makes tensors of arrays.
                 return replace(traits, kind=only.traits.kind), NOWHERE

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from dllint.domains import arithmetic, devices, dtypes, shapes
+from dllint.domains import arithmetic, devices, dtypes, rows, shapes
 from dllint.domains.arrays import Array, Picture, Traits, changed, new_array
 from dllint.domains.shapes import ANY, Extent
 from dllint.flow.copying import replace
@@ -166,6 +166,7 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
         return result
     array = call.array
     before = array.traits
+    rows.lose(before.rows)
     if not isinstance(result, Array):
         array.traits = replace(before, picture=None, unbounded_from=None, **ANY.traits)
         return result
@@ -187,4 +188,5 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
 
 def forget_contents(array: Value) -> None:
     if isinstance(array, Array):
+        rows.lose(array.traits.rows)
         array.traits = replace(array.traits, dtype=None, picture=None, unbounded_from=None, **ANY.traits)

@@ -14,7 +14,7 @@ from dllint.libraries.configuration import (
     resolvers,
     targets,
 )
-from dllint.libraries.data import converting, numpy, numpy_random, pandas, stores
+from dllint.libraries.data import converting, numpy, numpy_random, pandas, scikit_learn, stores
 from dllint.libraries.stdlib import handles, paths, platforms, processes, randomness, records, start_methods
 from dllint.libraries.torch import (
     checkpoints,
@@ -52,7 +52,7 @@ _LIBRARIES = (
     *(huggingface, lightning, lightning_cli, lightning_state, other_loaders),
     *(observers, pretrained, training_arguments, ultralytics),
     *(attribute_dicts, files, hydra, omegaconf, options, parsers, registries, resolvers, targets),
-    *(numpy, numpy_random, pandas),
+    *(numpy, numpy_random, pandas, scikit_learn),
     stores,
     # These watch calls that the others model.
     *(by_hand, converting),

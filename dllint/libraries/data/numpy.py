@@ -18,6 +18,7 @@ from dllint.domains.operations import (
     same_type,
 )
 from dllint.domains.reshaping import reduced, same_rank, with_dimensions
+from dllint.domains.rows import Rows
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
@@ -207,7 +208,8 @@ def _join(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _read_text(m: Machine, name: str, arguments: Arguments) -> Value | None:
     is_plain = not arguments.keywords.keys() & {"unpack", "names", "converters"}
     dtype = dtypes.named(given) if (given := arguments.get(1, "dtype")) else type_given(arguments, "float64")
-    return new_array(m, arguments.node, Traits("numpy", dtype, may_be_scalar=True)) if is_plain else None
+    traits = Traits("numpy", dtype, rows=Rows(arguments.node), may_be_scalar=True)
+    return new_array(m, arguments.node, traits) if is_plain else None
 
 
 def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from dllint.domains import shapes
 from dllint.domains.arrays import Traits, new_array
+from dllint.domains.rows import Rows
 from dllint.flow.knowledge import Behaviour, Handler, Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Object, Value, is_none
@@ -48,9 +49,9 @@ def _drawn(m: Machine, distribution: tuple[str, int | None], arguments: Argument
         return None
     extent = shapes.WITH_DIMENSIONS if arguments.has_spread else shapes.written(m, sizes)
     dtype_at = None if position is None else position + 1
-    return new_array(
-        m, arguments.node, Traits("numpy", type_given(arguments, dtype, dtype_at), **extent.traits)
-    )
+    rows = Rows(arguments.node, is_drawn=True)
+    traits = Traits("numpy", type_given(arguments, dtype, dtype_at), rows=rows, **extent.traits)
+    return new_array(m, arguments.node, traits)
 
 
 def _global(drawing: Handler, m: Machine, name: str, arguments: Arguments) -> Value | None:

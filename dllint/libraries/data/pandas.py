@@ -10,13 +10,14 @@ from dllint.domains import dtypes, indexing, literals
 from dllint.domains.arithmetic import COMPARISONS
 from dllint.domains.arrays import Array, Traits, new_array
 from dllint.domains.collation import UNCOLLATABLE
+from dllint.domains.rows import Rows, lose
 from dllint.flow import containers
 from dllint.flow.knowledge import Behaviour, Handler, Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import Arguments, Items, Object, Symbol, Table, Value, constant, is_none
 from dllint.libraries.torch.tensors import type_given
-from dllint.syntax.tree import Node
+from dllint.syntax.tree import AugmentedAssign, Node
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class _Contents:
 
 
 _CONTENTS = Slot[_Contents]()
+ROWS = Slot[Rows | None]()
 _NAMES = {1: "Series", 2: "DataFrame", None: "Series or DataFrame"}
 # These choose rows, and keep the columns as they are.
 KEEPING = each("", "copy head tail sample sort_values sort_index drop_duplicates")
@@ -52,16 +54,21 @@ def is_table(value: Value) -> TypeGuard[Object]:
     return isinstance(value, Object) and _CONTENTS in value.memo
 
 
-def _new(m: Machine, node: Node, contents: _Contents) -> Object:
+def _new(m: Machine, node: Node, contents: _Contents, cut_from: Object | None = None) -> Object:
     made = m.new(Object(), _TABLE, node)
+    made.memo[ROWS] = cut_from.memo[ROWS] if cut_from else None
     made.memo[_CONTENTS], made.memo[UNCOLLATABLE] = contents, f"a pandas {_NAMES[contents.rank]}"
     return made
+
+
+def some_rows(m: Machine, table: Object, node: Node) -> Object:
+    return _new(m, node, table.memo[_CONTENTS], table)
 
 
 def values_of(m: Machine, table: Object, node: Node) -> Array:
     contents = table.memo[_CONTENTS]
     shape = None if contents.rank is None else (None,) * contents.rank
-    return new_array(m, node, Traits("numpy", contents.joined, shape))
+    return new_array(m, node, Traits("numpy", contents.joined, shape, rows=table.memo[ROWS]))
 
 
 def _selected(m: Machine, contents: _Contents, key: Value) -> _Contents:
@@ -87,6 +94,7 @@ class _Table(Behaviour):
 
     def outdate(self, m: Machine, target: Object) -> None:
         target.memo[_CONTENTS] = _Contents(target.memo[_CONTENTS].rank)
+        lose(target.memo[ROWS])
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         if name != "index":
@@ -108,11 +116,13 @@ class _Table(Behaviour):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         contents = target.memo[_CONTENTS]
         if indexing.is_slice(key) or (is_table(key) and key.memo[_CONTENTS] == _Contents(1, "bool")):
-            return _new(m, node, contents)
-        return _new(m, node, _selected(m, contents, key)) if contents.rank == 2 else None
+            return some_rows(m, target, node)
+        return _new(m, node, _selected(m, contents, key), target) if contents.rank == 2 else None
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
         tables = [side.memo[_CONTENTS] for side in (left, right) if is_table(side)]
+        if isinstance(node, AugmentedAssign) and is_table(left):
+            lose(left.memo[ROWS])
         if operator == "@" or any(isinstance(side, Array) for side in (left, right)):
             return m.unknown(node)
         ranks = {table.rank for table in tables}
@@ -135,7 +145,7 @@ class _Table(Behaviour):
             return array
         drops_index = constant(arguments.keywords.get("drop")) is True
         if (name in KEEPING and "axis" not in arguments.keywords) or (name == "reset_index" and drops_index):
-            return _new(m, node, contents)
+            return some_rows(m, target, node)
         if name == "reset_index":
             return _new(m, node, _Contents(2 if contents.rank == 2 else None))
         dtype = contents.dtype
@@ -143,7 +153,7 @@ class _Table(Behaviour):
             dtype = _numeric(dtypes.named(arguments.get(0, "dtype")))
         elif name == "fillna" and not dtypes.of_number(arguments.get(0, "value")):
             dtype = None
-        return _new(m, node, _Contents(contents.rank, dtype))
+        return _new(m, node, _Contents(contents.rank, dtype), target)
 
 
 _TABLE = _Table()
@@ -179,7 +189,7 @@ class _Indexer(Behaviour):
             is_named = self.name == "loc"
             contents = _selected(m, contents, keys[1]) if is_named else _Contents(2, contents.dtype)
         if rank == 2:
-            return _new(m, node, replace(contents, rank=2))
+            return _new(m, node, replace(contents, rank=2), self.table)
         return _new(m, node, _Contents(1, contents.joined) if is_sure else _Contents(None, contents.dtype))
 
 
@@ -219,7 +229,9 @@ def _read(earlier: Handler | None, m: Machine, name: str, arguments: Arguments) 
     if arguments.extra or arguments.keywords.keys() & {"chunksize", "iterator", "squeeze"}:
         return earlier(m, name, arguments) if earlier else None
     dtype = None if "parse_dates" in arguments.keywords else dtypes.named(arguments.keywords.get("dtype"))
-    return _new(m, arguments.node, _Contents(2, _numeric(dtype)))
+    table = _new(m, arguments.node, _Contents(2, _numeric(dtype)))
+    table.memo[ROWS] = None if "converters" in arguments.keywords else Rows(arguments.node)
+    return table
 
 
 def register(knowledge: Knowledge) -> None:

@@ -16,6 +16,7 @@ from dllint.domains import (
     operations,
     pictures,
     pipelines,
+    rows,
     shapes,
     sharing,
 )
@@ -115,6 +116,7 @@ class _Arrays(Behaviour):
     def outdate(self, m: Machine, target: Object) -> None:
         """A tensor cannot be moved in place, but a batch that is a dict can."""
         assert isinstance(target, Array)
+        rows.lose(target.traits.rows)
         if target.subject is not None:
             models.forget(m, target.subject)
         while isinstance(target, Array) and not target.traits.is_plain:
@@ -125,6 +127,8 @@ class _Arrays(Behaviour):
         assert isinstance(target, Array)
         if arguments.result_is_used:
             pipelines.note_escape(target)
+        if m.skipping or not arguments.result_is_used or arguments.keywords.keys() & {"copy", "out"}:
+            rows.lose(target.traits.rows)
         if target.traits.is_whole_batch or target.subject is not None:
             self.outdate(m, target)
 

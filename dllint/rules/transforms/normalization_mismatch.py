@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TypeVar
 
-from dllint.analysis import preparations
+from dllint.analysis import preparations, scaled_rows
+from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
-from dllint.rules.rule import Rule
+from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\
@@ -16,6 +18,9 @@ A model expects its inputs on the scale that it was trained on. If evaluation le
 dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and
 steps such as `/ 255` can meet. It pairs the pipelines of one builder, script or model. Constants
 that differ only by rounding, and steps that it does not understand, are not reported.
+
+The same holds of a table: one model gets rows from a scikit-learn scaler on one side, and on the other
+rows that were followed from their source with no scaler and no arithmetic.
 
 Faulty:
 
@@ -91,14 +96,33 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
     return None
 
 
+def _check(run: Run) -> Iterator[Draft]:
+    yield from within_a_root(_compare)(run)
+    for fact in run.of(scaled_rows.ScaledOnOneSide):
+        scaled, raw = ("training", "evaluation") if fact.is_training_scaled else ("evaluation", "training")
+        yield Draft(
+            fact.scaler,
+            f"the {scaled} rows go through this scaler, but the {raw} rows do not",
+            "fit the scaler on the training rows, and `transform` both with it",
+            "warning",
+            [
+                Mark(fact.source, f"the {raw} rows come from here"),
+                Mark(fact.training, "the model is trained here"),
+                Mark(fact.evaluation, "it is evaluated here", "use"),
+            ],
+            detail={"aspect": "normalization"},
+            evidence=fact.evidence,
+        )
+
+
 RULE = Rule(
     "LDR301",
     "normalization-mismatch",
     "Training and evaluation scale or normalize differently",
     _EXPLANATION,
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
-    passes=(preparations.gather,),
-    check=within_a_root(_compare),
+    passes=(preparations.gather, scaled_rows.note),
+    check=_check,
     collect=collect,
     combine=across_roots(_compare),
 )
