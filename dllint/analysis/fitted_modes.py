@@ -32,11 +32,12 @@ def _note_fit(m: Machine, fit: Fit) -> None:
     modules = _modules_of(m, fit.model)
     if switch is None or switch.piece.name == "__init__" or _may_be_meant(m, fit.model, modules):
         return
-    lightning_state.run_hook(m, fit.model, "configure_optimizers", [], fit.node)
+    lightning_state.run_hook(m, fit.model, "configure_optimizers", [], fit.arguments.node)
     trained = (module for module in modules if module.memo.get(models.IS_OPTIMIZED))
     if layer := next(filter(None, (modes.seen_layer(m, module, ()) for module in trained)), None):
         evidence = _KEEPS_MODES & of_conditions(when)
-        m.facts.append(TrainingInEvaluationMode(switch, fit.node, None, layer, evidence))
+        call, given = fit.arguments.node, fit.arguments.node_of(0, "model")
+        m.facts.append(TrainingInEvaluationMode(switch, call, None, layer, evidence, given))
 
 
 def _modules_of(m: Machine, model: Object) -> list[Object]:

@@ -26,6 +26,8 @@ class TrainingInEvaluationMode:
     loop: Node | None
     layer: modes.Layer
     evidence: Evidence
+    # The model's expression, where that call is a trainer's.
+    argument: Node | None = None
 
 
 def note(m: Machine) -> None:

@@ -16,9 +16,13 @@ def switch_back(finding: Finding, codebase: Codebase) -> Fix:
     place = finding.places("use")[0]
     module = codebase.module(place.path)
     call = module.at(place, ast.Call)
-    model = (dotted(call.func) or "").removesuffix(".forward")
+    # A trainer is given the model, which any other call calls.
+    given = finding.places("model")
+    expression = module.at(given[0], ast.expr) if given else call.func
+    method = finding.detail.get("method", "train")
+    model = (dotted(expression) or "").removesuffix(".forward")
     statement = module.statement(call)
-    binders = [binder for name in nodes(call.func, ast.Name) for binder in module.binders_of(name)]
+    binders = [binder for name in nodes(expression, ast.Name) for binder in module.binders_of(name)]
     if not model or any(
         module.scope[binder] is not module.scope[statement] and module.inside(binder, statement)
         for binder in binders
@@ -36,6 +40,6 @@ def switch_back(finding: Finding, codebase: Codebase) -> Fix:
         if isinstance(outer, ast.For | ast.While):
             statement = outer
     patch = Patch(module, codebase)
-    patch.insert_before(statement, f"{model}.train()")
+    patch.insert_before(statement, f"{model}.{method}()")
     patch.risk("any part of it that is frozen on purpose is switched too")
-    return patch.fix(f"Call `{model}.train()` before training")
+    return patch.fix(f"Call `{model}.{method}()` before training")

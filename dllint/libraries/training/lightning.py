@@ -172,7 +172,7 @@ class _Trainer(Behaviour):
                 hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
                 for loader in [given] if LOADER in given.state else hooked:
                     run_through(m, loader, node)
-        lightning_models.run_stage(m, target, name, arguments.get(0, "model"), node)
+        lightning_models.run_stage(m, target, name, arguments)
         if name == "fit":
             lightning_checkpoints.note_saving(m, target, node)
         others = {key: value for key, value in arguments.keywords.items() if key != "model"}

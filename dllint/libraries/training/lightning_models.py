@@ -26,7 +26,6 @@ from dllint.flow.values import (
 )
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning_state
-from dllint.syntax.tree import Node
 
 # Those of Lightning 2. Any other means an older one, which treats modes and devices differently.
 TRAINER_KEYWORDS = frozenset(
@@ -65,7 +64,7 @@ class Fit:
     mode: Value
     # The parts that have been switched by themselves, and are not in evaluation mode.
     training_parts: tuple[Object, ...]
-    node: Node
+    arguments: Arguments
     guard: Guard
 
 
@@ -100,8 +99,9 @@ def callbacks_of(m: Machine, trainer: Object) -> list[Value]:
     return found
 
 
-def run_stage(m: Machine, trainer: Object, stage: str, given: Value | None, node: Node) -> None:
+def run_stage(m: Machine, trainer: Object, stage: str, arguments: Arguments) -> None:
     """With no model, a trainer runs the one that it last ran."""
+    given = arguments.get(0, "model")
     model = model_of(trainer) if given is None or is_none(given) else m.each(given, models.as_model)
     if model is None:
         return
@@ -111,12 +111,12 @@ def run_stage(m: Machine, trainer: Object, stage: str, given: Value | None, node
     for guard, option in m.options(model):
         with m.under(guard):
             if isinstance(option, Object) and option.cls and isinstance(option.behaviour, models.Model):
-                _run_model(m, trainer, stage, option, node)
+                _run_model(m, trainer, stage, option, arguments)
             else:
                 calls.outdate(m, option)
 
 
-def _run_model(m: Machine, trainer: Object, stage: str, model: Object, node: Node) -> None:
+def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments: Arguments) -> None:
     owners = _owners_of_hooks(m, trainer, model)
     if stage == "fit":
         model.memo.setdefault(models.FITTED_AT, m.tick())
@@ -130,7 +130,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, node: Nod
     elif stage == "fit":
         parts = models.parts_with_a_mode(m, model)
         training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
-        m.facts.append(Fit(model, models.mode_of(m, model), training, node, m.guard))
+        m.facts.append(Fit(model, models.mode_of(m, model), training, arguments, m.guard))
     if any(may_reach(m, owner, hook, Topic.EVAL) for owner, hook in hooks):
         models.may_switch(m, model, FALSE)
     last = [(owner, hook) for owner, hook in hooks if _LAST_HOOK.fullmatch(hook.name)]
@@ -140,7 +140,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, node: Nod
     constructor = definitions.method_of(m, model, "__init__")
     if constructor is not None and may_reach(m, model, constructor, Topic.MOVE):
         attributes.initialise(model)
-    models.move(m, model, Place(cpu=ALWAYS, made_at=node) if is_on_cpu else NOWHERE)
+    models.move(m, model, Place(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else NOWHERE)
 
 
 def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object] | None:

@@ -9,6 +9,7 @@ from dllint.analysis.lasting_modes import TrainingInEvaluationMode
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.syntax.tree import last_word
 
 _EXPLANATION = """\
 `.eval()` lasts until the next `.train()`. If validation calls it and nothing switches back, all later
@@ -46,16 +47,19 @@ for epoch in range(epochs):
 def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(TrainingInEvaluationMode):
         layer, layer_node = fact.layer.kind, fact.layer.node
+        method = "unfreeze" if last_word(fact.switch) == "freeze" else "train"
         yield Draft(
             fact.switch,
             f"nothing switches the model back after this, so it is then trained with its {layer} turned off",
-            "call `.train()` on it before training goes on",
+            f"call `.{method}()` on it before training goes on",
             "warning",
             [
                 Mark(fact.loop, "this loop repeats both", "iteration"),
                 Mark(fact.call, "the model is trained here", "use"),
+                Mark(fact.argument, "this is the model", "model"),
                 Mark(layer_node, f"it has {layer}"),
             ],
+            detail={"method": method},
             evidence=fact.evidence,
         )
 
