@@ -27,7 +27,7 @@ from dllint.flow.values import (
     usual_text,
 )
 from dllint.libraries.configuration import attribute_dicts
-from dllint.libraries.data import converting
+from dllint.libraries.data import converting, scikit_learn
 from dllint.libraries.data.numpy import MAY_BE_ARCHIVE
 from dllint.libraries.stdlib import handles, paths, start_methods
 from dllint.libraries.torch import losses, nn
@@ -79,6 +79,8 @@ class _Unknown(Behaviour):
             for found in (target, *aliases.candidates(target)):
                 if PARAMETERS_OF in found.memo:
                     models.may_move(m, found.memo[PARAMETERS_OF], value.place)
+        elif name == "requires_grad":
+            models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
             for model in filter(models.is_model, aliases.candidates(target)):
                 models.may_switch(m, model, MISSING)
@@ -136,6 +138,8 @@ class _Unknown(Behaviour):
             return None
         node = arguments.node
         converting.note_estimator(m, target, name, arguments)
+        if result := scikit_learn.scaler_method(m, target, name, arguments):
+            return result
         if (
             not target.type_name
             and usual_text(target)
@@ -144,6 +148,8 @@ class _Unknown(Behaviour):
             return result
         if result := attribute_dicts.namespace_method(m, target, name, arguments):
             return result
+        if name == "requires_grad_":
+            models.note_chosen_weights(target)
         if name in _ACTS_ON_ALIASES:
             _tell_aliases(m, target, name, arguments)
         if result := _model_method(m, target, name, arguments):

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import lasting_modes
+from dllint.analysis import fitted_modes, lasting_modes
 from dllint.analysis.lasting_modes import TrainingInEvaluationMode
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.syntax.tree import last_word
 
 _EXPLANATION = """\
 `.eval()` lasts until the next `.train()`. If validation calls it and nothing switches back, all later
 training runs without dropout, and batch norm stops updating its statistics. The first epoch is right,
 so the loss gives no sign of it.
 
+Since Lightning 2.2, `fit` does not switch back either: a whole model that goes to it after `.eval()` or
+`.freeze()` is trained in that mode.
+
 The model must be known to have such layers, or be unseen and have had `.train()` called. Frozen parts,
-and models that a framework or unread code may switch, are not reported.
+feature extractors, and models that a hook, a callback or unread code may switch, are not reported.
 
 Faulty:
 
@@ -43,16 +47,19 @@ for epoch in range(epochs):
 def _check(run: Run) -> Iterator[Draft]:
     for fact in run.of(TrainingInEvaluationMode):
         layer, layer_node = fact.layer.kind, fact.layer.node
+        method = "unfreeze" if last_word(fact.switch) == "freeze" else "train"
         yield Draft(
             fact.switch,
             f"nothing switches the model back after this, so it is then trained with its {layer} turned off",
-            "call `.train()` on it before training goes on",
+            f"call `.{method}()` on it before training goes on",
             "warning",
             [
                 Mark(fact.loop, "this loop repeats both", "iteration"),
                 Mark(fact.call, "the model is trained here", "use"),
+                Mark(fact.argument, "this is the model", "model"),
                 Mark(layer_node, f"it has {layer}"),
             ],
+            detail={"method": method},
             evidence=fact.evidence,
         )
 
@@ -60,9 +67,9 @@ def _check(run: Run) -> Iterator[Draft]:
 RULE = Rule(
     "LDR410",
     "training-in-eval-mode",
-    "After validation, a model goes on training in evaluation mode",
+    "A model is trained in the evaluation mode that it was left in",
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
-    passes=(lasting_modes.note,),
+    passes=(lasting_modes.note, fitted_modes.note),
     check=_check,
 )
