@@ -5,7 +5,6 @@ from __future__ import annotations
 from dllint.analysis.roots import Run
 from dllint.domains import hints
 from dllint.domains.facts import Iteration, Loader
-from dllint.finding import Severity
 from dllint.flow.evidence import SEEN, Evidence, assumed
 from dllint.flow.guards import Guard
 from dllint.flow.values import Stack, written_calls
@@ -31,11 +30,6 @@ def loader_marks(loader: Loader, message: str, iteration: Iteration | None = Non
         if iteration is not None:
             marks.append(Mark(iteration.node, "its workers start here", "iteration"))
     return marks
-
-
-def severity_under(guard: Guard) -> Severity:
-    """What raises is an error, unless an option must be changed first."""
-    return "error" if guard.by_default else "warning"
 
 
 def has_workers(loader: Loader, guard: Guard) -> Evidence:

@@ -15,9 +15,12 @@ from dllint.syntax.tree import Node
 
 _EXPLANATION = """\
 In training mode dropout is active, and batch norm uses each batch's statistics and learns from the
-test data. `torch.no_grad()` changes neither. It is reported when a model is called on evaluation
-data, with no `backward`, before `.eval()`; or on a picture, in a program that loads its weights and
-trains nothing. The model must be known to have such layers, or be unseen and have had `.train()` called.
+test data. `torch.no_grad()` changes neither. It is reported when data goes to a trained or restored
+model in training mode, and its output reaches no `backward`, with or without a loader. Where that
+is not in sight, a name such as `val_loader` makes it an assumption.
+
+The model must be seen to have such layers. If its layers are not in sight, the warning says so. A
+`.train()` that serves no training, as in Monte Carlo dropout, is not reported.
 
 Faulty:
 

@@ -16,8 +16,10 @@ A model on a GPU raises `RuntimeError` when its input is on the CPU, and the oth
 like this runs on a machine without a GPU, and fails on the first that has one.
 
 It is reported only if the input is on the CPU whenever the model is on an accelerator, or the
-reverse. Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are
-understood.
+reverse, with at most one option changed. A call of a part or of a method of the model counts too.
+Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are understood.
+
+A model whose `forward` is not in sight may move its input, so it gets a warning that says so.
 
 Faulty:
 

@@ -17,6 +17,9 @@ on the CPU. Usually the images were moved and the labels were not. A loss's clas
 and so does a CPU tensor that is indexed by a GPU one. CPU tensors of no dimensions, and CPU indices,
 mix freely and are not reported.
 
+An optimizer's state is loaded onto the device that the weights have at that time. If the model moves
+later, the next step raises.
+
 Faulty:
 
 ```python

@@ -18,10 +18,12 @@ usually get there through one pipeline that both splits use, or through `random_
 over one augmented dataset. Build the dataset twice, once with each pipeline, and split both by the
 same indices.
 
-Flips and crops that are drawn by hand count too.
+It counts when it reaches a model that is evaluated, with or without a loader. Where its use is not in
+sight, a name such as `val_transform` makes that an assumption. Flips, crops and noise that are drawn
+by hand count too.
 
-Patch sampling in volumes, pipelines named as test-time augmentation, and two views of one image are
-not reported.
+Not reported are images that no model gets, patch sampling in volumes, two views of one image, and
+test-time augmentation: an input that is scored several times, or a pipeline named `tta`.
 
 Faulty:
 

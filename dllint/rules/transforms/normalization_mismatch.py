@@ -16,8 +16,12 @@ A model expects its inputs on the scale that it was trained on. If evaluation le
 `Normalize`, or uses other constants, nothing raises and the scores are just worse.
 
 dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and
-steps such as `/ 255` can meet. It pairs the pipelines of one builder, script or model. Constants
-that differ only by rounding, and steps that it does not understand, are not reported.
+steps such as `/ 255` can meet. Constants that differ only by rounding, and steps that it does not
+understand, are not reported.
+
+Two pipelines are compared when they feed one model: the same object, or the same class in a program
+that restores its weights. Where their use is not in sight, two that are named for training and
+evaluation are assumed to.
 
 The same holds of a table: one model gets rows from a scikit-learn scaler on one side, and on the other
 rows that were followed from their source with no scaler and no arithmetic.
@@ -67,7 +71,7 @@ def _agree(train: list[tuple[float, float]], evaluation: list[tuple[float, float
 
 
 def _compare(train: Side, evaluation: Side) -> Difference | None:
-    # Nobody inverts an image by oversight.
+    # An image is inverted because its source is, as dark ink is for MNIST. Such sources are not comparable.
     if any(gain < 0 for side in (train, evaluation) for gain in side.gain or ()):
         return None
     if train.is_normalized != evaluation.is_normalized:

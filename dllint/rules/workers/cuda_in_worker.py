@@ -8,14 +8,17 @@ from dllint.analysis import default_devices
 from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import WorkerRun
-from dllint.rules.rule import Draft, Rule
-from dllint.rules.trails import has_workers, loader_marks, severity_under, unless_spared
+from dllint.rules.rule import Draft, Rule, severity_by_default
+from dllint.rules.trails import has_workers, loader_marks, unless_spared
 
 _EXPLANATION = """\
 CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
 "Cannot re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and
 move each batch in the training loop. A loader that uses spawn or forkserver on Linux is not
 reported.
+
+A forked worker also inherits `torch.set_default_device("cuda")`, or a default CUDA tensor type, and then
+makes its tensors there.
 
 Faulty:
 
@@ -56,7 +59,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     f"this {what} in a loader's worker, which raises where workers are forked "
                     f"({run.platform.described(guard)})",
                     remedy,
-                    severity_under(guard),
+                    severity_by_default(guard),
                     loader_marks(loader, "it runs in this loader's workers"),
                     unless_spared(run, loader, "fork", guard),
                     evidence=has_workers(loader, guard),

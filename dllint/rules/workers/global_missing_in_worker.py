@@ -9,8 +9,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.spawned_globals import SpawnedGlobal
 from dllint.analysis.triggers import Need
 from dllint.domains.main_state import MissingState
-from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import calls_in, has_workers, loader_marks, severity_under
+from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.trails import calls_in, has_workers, loader_marks
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\
@@ -67,7 +67,7 @@ def _check(run: Run) -> Iterator[Draft]:
             fact.node,
             f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {where}",
             "hand the value to the dataset or the collate function, or set it again in `worker_init_fn`",
-            severity_under(fact.guard) if fact.is_missing else "warning",
+            severity_by_default(fact.guard) if fact.is_missing else "warning",
             [
                 Mark(fact.set_at, "it is set here, which a worker's import does not run"),
                 *calls_in(fact.set_in, "in this call of `{name}`", besides=fact.loader.stack),
@@ -82,7 +82,7 @@ def _check(run: Run) -> Iterator[Draft]:
             f"this needs {need.what}, which only the main program has, "
             f"so a worker fails on {run.platform.described(need.guard)}",
             need.remedy,
-            severity_under(need.guard),
+            severity_by_default(need.guard),
             [
                 Mark(need.set_at, "it is registered here, which a worker's import does not run"),
                 *loader_marks(need.loader, "the workers of this loader run it"),

@@ -10,12 +10,11 @@ from dllint.domains.start_methods import forks_by_default
 from dllint.flow.evidence import SEEN
 from dllint.flow.guards import NEVER, Guard
 from dllint.rules import witnesses
-from dllint.rules.rule import Draft, Mark
+from dllint.rules.rule import Draft, Mark, severity_by_default
 from dllint.rules.trails import (
     calls_in,
     has_workers,
     loader_marks,
-    severity_under,
     unless_private,
     unless_spared,
 )
@@ -116,7 +115,7 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
         hazard.node,
         _message(hazard, loader is not None, run.platform.described(guard)),
         _REMEDIES[hazard.kind],
-        severity_under(guard) if is_error else "warning",
+        severity_by_default(guard) if is_error else "warning",
         _marks(hazard, shipment),
         unless,
         despite,

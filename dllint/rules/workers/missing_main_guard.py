@@ -9,8 +9,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.triggers import Need
 from dllint.domains.facts import Iteration
 from dllint.flow.guards import any_of
-from dllint.rules.rule import Draft, Rule
-from dllint.rules.trails import calls_in, has_workers, loader_marks, severity_under
+from dllint.rules.rule import Draft, Rule, severity_by_default
+from dllint.rules.trails import calls_in, has_workers, loader_marks
 
 _EXPLANATION = """\
 Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
@@ -57,7 +57,7 @@ def _check(run: Run) -> Iterator[Draft]:
             "this starts a loader's workers whenever the script is imported, "
             f"as each worker does on {run.platform.described(anywhere)}",
             "put the script's work under `if __name__ == '__main__':`",
-            severity_under(guard),
+            severity_by_default(guard),
             loader_marks(started.loader, "this loader has workers", started)
             + calls_in(started.stack, "reached through `{name}`"),
             evidence=has_workers(started.loader, guard),
