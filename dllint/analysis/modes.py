@@ -110,7 +110,8 @@ def _is_set_by(m: Machine, use: ModelUse, switch: Node) -> bool:
 
 def _fact_of(m: Machine, use: ModelUse, role: Evidence) -> EvaluationInTrainingMode | None:
     switch = _switch_of(m, use)
-    is_new = use.model.cls is None and bool(use.model.memo.get(models.IS_LOADED) or role.is_seen)
+    is_fed = use.source is not None and models.IS_LOADED in use.model.memo
+    is_new = use.model.cls is None and (role.is_seen or is_fed)
     # Whoever switches a model takes it to have such layers, and most networks of a library do.
     layer = layer_of(m, use, may_assume=switch is not None or is_new)
     mode = _is_in_training(m, use.mode)

@@ -51,14 +51,17 @@ class Preparation:
     is_untrained: bool = False
     # What its pipelines are called, less the role. None if it has no siblings, as one image has none.
     stems: frozenset[str] | None = None
+    # No model gets it. It can still show that an evaluation pipeline has its like in training.
+    is_idle: bool = False
     # The outermost thing that it is seen in.
     holder: Literal["loader", "dataset", "pipeline"] = "loader"
 
 
 def gather(m: Machine) -> None:
     for sample in samples.with_roles(m):
-        if not _is_idle(m, sample):
-            m.facts += _of_a_sample(m, sample)
+        is_idle = _is_idle(m, sample)
+        if not is_idle or sample.role == "train":
+            m.facts += (replace(found, is_idle=is_idle) for found in _of_a_sample(m, sample))
     for use in model_uses.uses(m):
         if use.source is None and model_uses.is_of_a_model(use):
             m.facts += _of_one_image(m, use)

@@ -59,7 +59,7 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
     if use.trains.possible or (source and model_uses.trains(source).possible):
         return None
     named = _named_role(m, source) if source else None
-    if named == "train":
+    if named == "train" or _is_a_preview(m, use):
         return None
     loader = source.state.get(LOADER) if source else None
     is_trained = _is_trained(m, use.model) or _was_fitted_before(use)
@@ -76,12 +76,20 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
     if is_a_prediction and _is_data(m, use) and (cannot_train or is_inference or (is_trained and source)):
         return SEEN
     is_amid_training = any(model_uses.has_trained(m, loop) for loop in use.loops)
-    if is_a_prediction and (cannot_train or is_inference) and not is_amid_training:
+    # A constructor calls its parts to find out their shapes.
+    is_amid_other_work = is_amid_training or "__init__" in use.callers
+    if is_a_prediction and (cannot_train or is_inference) and not is_amid_other_work:
         return assumed("its input is real data")
     by_caller = role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
     if named == "evaluation" or (by_caller and use.result_is_used and not _is_made_up(m, use)):
         return _BY_NAME["evaluation"]
     return None
+
+
+def _is_a_preview(m: Machine, use: ModelUse) -> bool:
+    """One batch of other data between two steps of training, as a GAN draws its samples."""
+    innermost = use.loops[-1] if use.loops else None
+    return innermost is not None and any(model_uses.trains(source).possible for source in innermost.sources)
 
 
 def _is_trained(m: Machine, model: Object) -> bool:

@@ -318,6 +318,7 @@ def _run_nested_definitions(m: Machine) -> None:
             and not made.was_called
             and definitions.topics_of(m, made) & (Topic.LOADER | Topic.PIPELINE)
         ):
+            calls.outdate_named_models(m, made)
             _call_from_outside(m, made)
         elif isinstance(made, Class):
             behaviour = definitions.library_behaviour(m, definitions.lineage(m, made))

@@ -90,7 +90,9 @@ class _Unknown(Behaviour):
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "device" and (PLACE in target.state or PARAMETERS_OF in target.memo):
-            return devices.device_object(m, models.place_of(m, target.memo.get(PARAMETERS_OF, target)), node)
+            return devices.device_object(m, models.place_of_weights(m, _owner_of(target)), node)
+        if name == "is_cuda" and models.is_model(owner := _owner_of(target)):
+            return devices.is_cuda(m, models.place_of_weights(m, owner), owner)
         if name == "files":
             _settle_archive(target)
         return paths.part_of(m, target, name, node) if target.type_name.startswith("pathlib") else None
@@ -199,6 +201,13 @@ def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
     return source is not None and any(source in loop.sources for loop in m.loops)
 
 
+def _owner_of(weights: Object) -> Object:
+    """The model that they are of, if that is known."""
+    if PLACE in weights.state:
+        return weights
+    return weights.memo.get(PARAMETERS_OF) or next(iter(models.ancestors(weights)[1:]), weights)
+
+
 def _has_model_state(unknown: Object) -> bool:
     return PLACE in unknown.state or TRAINING in unknown.state
 
@@ -266,13 +275,18 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
     if holders and isinstance(holders[0], Symbol):
         # A method that only its own class has, and that takes no tensor, may be a switch.
         models.may_switch(m, holders[0], MISSING)
-    elif holders and holders[0].cls is None and not arguments.positional and not arguments.result_is_used:
+    elif holders and _is_a_bare_command(holders[0], callee, arguments):
         # So may one of a library's network, or a move.
         models.forget(m, holders[0])
     is_a_method = callee.parent is not None and isinstance(callee.parent[0], Array | Items | Table)
     if m.process is not None or is_a_method or not arguments.result_is_used:
         return None
     return model_calls.call_unknown(m, callee, arguments)
+
+
+def _is_a_bare_command(model: Object, callee: Symbol, arguments: Arguments) -> bool:
+    is_its_method = model.cls is None and callee.parent is not None and callee.parent[0] is model
+    return is_its_method and not arguments.positional and not arguments.result_is_used
 
 
 def _outdate_kept_models(m: Machine, callee: Symbol) -> None:

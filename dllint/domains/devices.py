@@ -89,6 +89,11 @@ def as_the_program_sees_it(place: Place) -> Place:
     return NOWHERE if place.evidence.precedents else place
 
 
+def is_cuda(m: Machine, place: Place, subject: Object) -> Value:
+    place = as_the_program_sees_it(place)
+    return m.boolean(place.gpu | ~place.cpu & m.question(subject, "is_cuda"))
+
+
 def moved_input(user: Object) -> Precedent:
     """That the program moves some input of this model, or some part of this loader's batches."""
     return user.memo.setdefault(_MOVED_INPUT, Precedent())
@@ -201,6 +206,9 @@ def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tupl
     """Where one is on an accelerator and the other on the CPU."""
     # A global is loaded by running only its own statements, so others that move something are missing.
     if moved.gpu is NEVER or left.cpu is NEVER or m.loading:
+        return None
+    if any(atom.subject is None for atom in left.gpu.given(m.guard).atoms()):
+        # It may be the item that a loop has moved.
         return None
     guard, evidence = m.guard & moved.gpu & within, moved.evidence & left.evidence
     if not guard.meets(left.cpu):

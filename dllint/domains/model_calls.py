@@ -135,6 +135,7 @@ def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
     is_a_library_module |= any(
         holder.cls is None and holder.memo.get(HAS_WEIGHTS) for holder in ancestors(model)[1:]
     )
+    is_a_library_module &= not model.label.startswith("_")
     if is_a_parameter or is_a_library_module or m.world.state.get(IN_FORWARD):
         return assumed(_KEEPS_INPUTS)
     return assumed(_KEEPS_INPUTS, devices.moved_input(model))
@@ -206,7 +207,8 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
     for position, (value, at) in enumerate(inputs):
         given = place_of_value(m, value.items[0][1] if isinstance(value, Items) and value.items else value)
         if clash := devices.clash(m, own, given):
-            found.append((position, DeviceClash(node, *clash, True, at, given, own, True, m.stack)))
+            guard, evidence = clash[0], clash[1] & _is_unwrapped(model)
+            found.append((position, DeviceClash(node, guard, evidence, True, at, given, own, True, m.stack)))
         elif position == 0 and _may_be_left_behind(m) and devices.clash(m, given, own):
             # Its constructor may move it.
             for member in ancestors(model):
@@ -216,6 +218,12 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
             if clash and has_weights(m, model) and not model.memo.get(HAS_MOVED_PARTS):
                 found.append((position, DeviceClash(node, *clash, True, at, given, own, False, m.stack)))
     return found
+
+
+def _is_unwrapped(model: Object) -> Evidence:
+    """Another path has put it in a wrapper that moves its inputs, as for several GPUs."""
+    wrappers = (holder for holder in ancestors(model)[1:] if holder.memo.get(SCATTERS))
+    return assumed("it is run on one GPU") if any(wrapper.born.by_default for wrapper in wrappers) else SEEN
 
 
 def _may_be_left_behind(m: Machine) -> bool:
@@ -267,7 +275,7 @@ def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: 
         return
     # Any other tensor may be only an index, which is welcome on the CPU.
     is_data = main.traits.batch_of or main.traits.picture or "float" in (main.traits.dtype or "")
-    if is_data or m.guard.meets(main.place.gpu):
+    if (is_data or m.guard.meets(main.place.gpu)) and has_weights(m, model):
         is_plain = main.traits.is_plain or not main.traits.is_whole_batch
         guess = assumed(_KEEPS_INPUTS) if is_plain else assumed(_KEEPS_INPUTS, devices.moved_input(model))
         first = [clash for position, clash in suspects if position == 0]

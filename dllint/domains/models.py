@@ -9,7 +9,7 @@ from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
 from dllint.flow import aliases, attributes, calls
 from dllint.flow.conditions import truth
 from dllint.flow.copying import replace
-from dllint.flow.guards import ALWAYS, Guard
+from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.lookups import IS_LOOKED_UP
 from dllint.flow.machine import LoopRun, Machine
@@ -248,6 +248,12 @@ def place_of(m: Machine, model: Object) -> Place:
     for place in stated:
         cpu &= place.cpu
     return replace(moved, cpu=cpu)
+
+
+def place_of_weights(m: Machine, model: Object) -> Place:
+    """Of any one of them. A model that was never moved may hold parts that were."""
+    place = place_of(m, model)
+    return replace(place, cpu=NEVER) if model.memo.get(HAS_MOVED_PARTS) else place
 
 
 def _where_it_exists(place: Place, born: Guard) -> Place:

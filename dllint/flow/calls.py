@@ -193,11 +193,12 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
     for found in reachable_nearby(m, arguments.values()):
         found.behaviour.escape(m, found, arguments)
         if isinstance(found, Function):
-            _may_be_called_back(m, found)
+            outdate_named_models(m, found)
     return m.unknown(arguments.node, f"{last_word(arguments.node)}()", gap)
 
 
-def _may_be_called_back(m: Machine, function: Function) -> None:
+def outdate_named_models(m: Machine, function: Function) -> None:
+    """Of a callback, which is called at a time that is not known."""
     outer, m.skipping = m.skipping, function
     scope: scopes.Scope | None = function.scope
     while scope is not None:

@@ -10,6 +10,7 @@ from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.joins import MAX_GUARD_NODES
 from dllint.flow.limits import MAX_OPTIONS
 from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
 from dllint.flow.values import (
     MISSING,
     Choice,
@@ -32,6 +33,9 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operators.ge,
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+# Of an unknown: the object whose class it is.
+TYPE_OF = Slot[Object]()
+
 _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
 
 # Whether something is among more items than this is a question of its own.
@@ -185,6 +189,9 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
     if isinstance(right, External):
         if isinstance(left, External):
             return _fixed(left.name.rpartition(".")[2] == right.name.rpartition(".")[2])
+        instance = left.memo.get(TYPE_OF) if isinstance(left, Symbol) else None
+        if instance and instance.behaviour.is_instance(instance, right.name.rpartition(".")[2]) is False:
+            return NEVER
         return equals(m, left, right.name)
     return ALWAYS if left is right else _opaque(m, "==", left, right)
 

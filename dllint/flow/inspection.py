@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.flow import attributes, containers, definitions, lookups, scopes
-from dllint.flow.conditions import holds_for
+from dllint.flow.conditions import TYPE_OF, holds_for
 from dllint.flow.containers import IS_PRUNED
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.knowledge import Knowledge, each
@@ -195,7 +195,12 @@ def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return External(f"builtins.{value.kind}")
     if isinstance(value, Object) and value.cls is None and (known := value.behaviour.class_name(value)):
         return External(known)
-    return getattr(value, "cls", None) or m.unknown(arguments.node)
+    if isinstance(value, Object) and value.cls is not None:
+        return value.cls
+    unknown = m.unknown(arguments.node)
+    if isinstance(value, Object):
+        unknown.memo[TYPE_OF] = value
+    return unknown
 
 
 def register(knowledge: Knowledge) -> None:

@@ -9,7 +9,7 @@ from dllint.domains.arrays import NOWHERE, Array, Traits, new_array
 from dllint.domains.facts import Mistake
 from dllint.domains.loaders import LOADER
 from dllint.domains.model_uses import NO_GRAD_DEPTH
-from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, PARENTS, SCATTERS
+from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, PARENTS, SCATTERS, TRAINING
 from dllint.domains.survey import program_uses
 from dllint.flow import attributes, calls, construction, containers, iteration
 from dllint.flow.copying import replace
@@ -68,7 +68,11 @@ class Module(models.Model):
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        return devices.device_object(m, models.place_of(m, target), node) if name == "device" else None
+        if name == "training" and any(TRAINING in holder.state for holder in models.ancestors(target)):
+            return m.present(models.mode_of(m, target), lambda: m.unknown(node, name))
+        if name == "device":
+            return devices.device_object(m, models.place_of_weights(m, target), node)
+        return None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name in ("double", "half", "bfloat16", "to", "type"):

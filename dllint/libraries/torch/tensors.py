@@ -164,8 +164,7 @@ class _Arrays(Behaviour):
         if name == "device":
             return devices.device_object(m, target.place, node)
         if name == "is_cuda":
-            place = devices.as_the_program_sees_it(target.place)
-            return m.boolean(place.gpu | ~place.cpu & m.question(target, name))
+            return devices.is_cuda(m, target.place, target)
         if name == "T":
             call = operations.Call(m, target, name, Arguments(node), node)
             return METHODS["t"](call) if target.traits.kind != "pil" else None

@@ -125,7 +125,7 @@ def _against_its_training(
     differences = [(row, compare(row[1], evaluation)) for row in comparable]
     matching = [other for (other, _, _), difference in differences if difference is None]
     for (other, side, pairing), difference in differences:
-        if difference is None or not _go_together(other, fact):
+        if difference is None or other.is_idle or not _go_together(other, fact):
             continue
         if all(_is_another_setting(other, match) for match in matching):
             yield _draft(side, evaluation, difference, pairing & other.evidence)
@@ -160,15 +160,15 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
 
 def collect(run: Run) -> Iterator[Collected]:
     """Each pipeline, under the experiments that it belongs to: its models, and its builder's name."""
-    facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate]
-    trained = {model for fact in facts if fact.role == "train" for model in fact.models}
-    has_training = any(fact.role == "train" for fact in facts)
+    facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate and not fact.is_idle]
+    training = [fact for fact in facts if fact.role == "train"]
+    trained = {model for fact in training for model in fact.models}
     piece = run.root.piece
     for fact in facts:
-        has_a_sibling = has_training and fact.stems is not None
+        has_a_sibling = fact.stems is not None and any(fact.guard.meets(other.guard) for other in training)
         is_from_elsewhere = fact.is_restored and trained.isdisjoint(fact.models) and not has_a_sibling
         experiments = [*fact.models] if fact.role == "train" or is_from_elsewhere else []
-        is_alone = fact.role == "train" or not has_training
+        is_alone = fact.role == "train" or not training
         if piece is not None and role_of_names([piece.name]) and fact.guard is ALWAYS and is_alone:
             experiments.append(f"{run.root.module.path}:{without_role(piece.qualified_name)}()")
         if experiments:
