@@ -52,6 +52,7 @@ _PROTOCOL = frozenset(
         "__iter__",
         "__next__",
         "__enter__",
+        "__exit__",
         "__len__",
         "__bool__",
         "__str__",

@@ -87,7 +87,9 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
 
 
 def _is_a_preview(m: Machine, use: ModelUse) -> bool:
-    """One batch of other data between two steps of training, as a GAN draws its samples."""
+    """One batch that gives no score, between two steps of training, as a GAN draws its samples."""
+    if use.source is not None and model_uses.IS_SCORED in use.source.memo:
+        return False
     innermost = use.loops[-1] if use.loops else None
     return innermost is not None and any(model_uses.trains(source).possible for source in innermost.sources)
 

@@ -53,6 +53,7 @@ class Root:
 @dataclass
 class Run:
     root: Root
+    is_in_a_package: bool
     facts: list[object]
     # The project's functions that were run from a real call.
     followed: set[Piece]
@@ -134,6 +135,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
     variants = offered(m)
     return Run(
         root,
+        m.project.imports.top_package(root.module.path) is not None,
         m.facts,
         m.followed,
         m.unreadable,

@@ -146,13 +146,10 @@ def uses_of(m: Machine, sample: Sample) -> list[ModelUse]:
 def is_only_shown(m: Machine, sample: Sample) -> bool:
     """What becomes of its images is in sight, and no model gets them."""
     loader = sample.user.state.get(LOADER)
-    if (
-        loader is None
-        or not loader.was_iterated
-        or loader.escaped
-        or loader.batches_escaped
-        or loader.hook_role
-    ):
+    if loader is None or loader.escaped or loader.batches_escaped or loader.hook_role:
+        return False
+    # A program that runs models shows what it does with each loader. Other code leaves that to its user.
+    if not loader.was_iterated and not (m.runs_a_program and model_uses.has_trained(m)):
         return False
     if loader.target in calls.reachable_nearby(m, [m.returned]) or loader.target.owner is not None:
         return False

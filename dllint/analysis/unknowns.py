@@ -220,7 +220,8 @@ def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) 
         other.behaviour.may_get(m, other, name, arguments)
         if other.memo.get(SCATTERS):
             unknown.memo[SCATTERS] = True
-        if models.is_model(other) and unknown not in other.memo.setdefault(ALIASES, []):
+        may_be_a_model = models.is_model(other) or isinstance(other, Symbol)
+        if may_be_a_model and unknown not in other.memo.setdefault(ALIASES, []):
             other.memo[ALIASES].append(unknown)
     if name in ("train", "eval"):
         # Which of a model's layers it is, is not known.

@@ -63,6 +63,8 @@ def combine(
         pipelines.note_adjustment(main)
     if operator in _SCALING and main.traits.picture:
         chance.note_drawn_amount(m, other, node)
+    if operator in COMPARISONS:
+        model_uses.note_comparison([array for array, _ in operands])
     place = devices.meet(m, operands, node)
     picture = main.traits.picture and _on_picture(
         m, main.traits.picture, operator, other, main is left, node, sides

@@ -241,7 +241,8 @@ def _takes_several_options(fault: Guard, moved: Place) -> bool:
 
 
 def _is_a_flag(subject: object) -> bool:
-    return isinstance(subject, Symbol) and constant(subject.default) is False
+    """Or a parameter, which every caller on an accelerator gives."""
+    return isinstance(subject, Symbol) and (constant(subject.default) is False or subject.is_assumed)
 
 
 def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:

@@ -13,6 +13,7 @@ from dllint.domains.models import (
     SCATTERS,
     ancestors,
     has_weights,
+    may_have_weights,
     place_of,
 )
 from dllint.flow import attributes, calls, containers, definitions
@@ -34,6 +35,8 @@ _KEEPS_INPUTS = "the model does not move its inputs"
 
 # Of the world: the running `forward` is that of a model that may have been left on the CPU.
 _IS_SUSPECTED = Slot[bool]()
+# Of the world: how many calls there have been of models and layers.
+_CALLS = Slot[int]()
 
 # By the position of the input.
 _Suspects = list[tuple[int, DeviceClash]]
@@ -79,8 +82,9 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
             value.was_lent = True
     model_uses.note_use(m, model, given, main, arguments)
     devices.note_settled(m, node)
+    m.world.memo[_CALLS] = m.world.memo.get(_CALLS, 0) + 1
     first = place_of_value(m, inputs[0][0]) if inputs else NOWHERE
-    if m.guard.meets(first.gpu):
+    if any(m.guard.meets(place_of_value(m, value).gpu) for value, _ in inputs):
         devices.moved_input(model).is_seen = True
     suspects = _suspects(m, model, inputs, node)
     forward = definitions.method_of(m, model, "forward") if not isinstance(model, Symbol) else None
@@ -88,6 +92,10 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
         scaling.note_input(m, inputs[0][0] if inputs else MISSING, node)
     if forward is None:
         evidence = keeps_its_inputs(m, model)
+        are_both_unseen = not evidence.is_seen and not first.evidence.is_seen
+        if are_both_unseen and main and main.traits.batch_of and not _is_moved_here(m, model, node):
+            # With neither the loader nor the model in sight, either may do the moving.
+            evidence &= assumed(_KEEPS_INPUTS, devices.moved_input(main.traits.batch_of))
         sure = [clash for position, clash in suspects if position < checked and not model.cls]
         m.facts += [replace(clash, evidence=clash.evidence & evidence) for clash in sure[:1]]
     elif suspects or _is_worth_running(m, model, forward, inputs, main):
@@ -96,6 +104,11 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
             return result
     place = NOWHERE if suspects else _place_of_result(m, model, forward, first, main)
     return _output(m, node, main, place)
+
+
+def _is_moved_here(m: Machine, model: Object, use: Node) -> bool:
+    moved_at = place_of(m, model).moved_at
+    return moved_at is not None and moved_at.piece is use.piece
 
 
 def call_unknown(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
@@ -245,6 +258,7 @@ def _run_forward(
 ) -> Value:
     """Runs `forward`, which may move its inputs. A fault in it that an argument causes is the call's."""
     known, moves = len(m.facts), m.world.memo.get(devices.MOVES_OF_DATA, 0)
+    earlier_calls, skipped = m.world.memo.get(_CALLS, 0), m.skipped_calls
     place, was_followed = place_of(m, model), forward.piece in m.followed
     outer = m.world.state.get(_IS_SUSPECTED, False)
     m.world.state[_IS_SUSPECTED] = any(not clash.operand_is_on_cpu for _, clash in suspects)
@@ -263,7 +277,9 @@ def _run_forward(
             if causes:
                 m.facts[index] = replace(causes[0], evidence=causes[0].evidence & fact.evidence)
                 is_blamed |= not fact.evidence.is_approximate
-    if not is_blamed and m.world.memo.get(devices.MOVES_OF_DATA, 0) == moves:
+    calls_a_layer = m.world.memo.get(_CALLS, 0) > earlier_calls
+    may_move = m.world.memo.get(devices.MOVES_OF_DATA, 0) > moves or m.skipped_calls > skipped
+    if calls_a_layer and not is_blamed and not may_move:
         _note_lost_input(m, model, arguments, suspects)
     return result
 
@@ -271,11 +287,12 @@ def _run_forward(
 def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: _Suspects) -> None:
     """The trail ended before a layer, but nothing on the way was moved."""
     _, main = model_uses.main_input(m, arguments.positional[:1])
-    if main is None:
+    # The moves of what an outer `forward` has made are not counted.
+    if main is None or main.place.made_in_forward:
         return
     # Any other tensor may be only an index, which is welcome on the CPU.
     is_data = main.traits.batch_of or main.traits.picture or "float" in (main.traits.dtype or "")
-    if (is_data or m.guard.meets(main.place.gpu)) and has_weights(m, model):
+    if (is_data or m.guard.meets(main.place.gpu)) and may_have_weights(m, model):
         is_plain = main.traits.is_plain or not main.traits.is_whole_batch
         guess = assumed(_KEEPS_INPUTS) if is_plain else assumed(_KEEPS_INPUTS, devices.moved_input(model))
         first = [clash for position, clash in suspects if position == 0]

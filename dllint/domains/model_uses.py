@@ -51,6 +51,8 @@ class ModelUse:
 
 # Of a loader: where a loop over it calls `backward`.
 _TRAINS = Slot[Guard]()
+# Of a loader: what a model makes of its batches is compared with another part of them.
+IS_SCORED = Slot[bool]()
 # Of an unknown that is called.
 _PROVES_A_MODEL = Slot[Precedent]()
 # Of the world.
@@ -161,6 +163,14 @@ def _is_in_the_round(use: ModelUse, running: tuple[LoopRun, ...], sources: list[
     is_below = running == use.loops[: len(running)]
     has_other_data = any(loop.sources for loop in use.loops[len(running) :]) and use.source not in sources
     return is_below and not use.has_no_gradients and not has_other_data
+
+
+def note_comparison(arrays: list[Array]) -> None:
+    """By a loss, or by an operator such as `==`."""
+    if any(array.traits.is_output for array in arrays):
+        for array in arrays:
+            if array.traits.batch_of and not array.traits.is_output:
+                array.traits.batch_of.memo[IS_SCORED] = True
 
 
 def note_adjusted_batches(m: Machine) -> None:

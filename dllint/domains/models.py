@@ -160,6 +160,18 @@ def has_weights(m: Machine, model: Object, depth: int = 0) -> bool:
     return depth < 4 and any(has_weights(m, part, depth + 1) for part in parts_of(m, model))
 
 
+def may_have_weights(m: Machine, model: Object, depth: int = 0) -> bool:
+    """It has some, or holds layers that were taken out of a network that has."""
+    if has_weights(m, model):
+        return True
+    held = calls.reachable_nearby(m, list(model.attributes.values()))
+    layers = [part for part in held if isinstance(part, Symbol) and model in part.memo.get(PARENTS, ())]
+    sources = [source for layer in layers for source in aliases.candidates(layer)]
+    if any(whole.memo.get(HAS_WEIGHTS) for source in sources for whole in ancestors(source)):
+        return True
+    return depth < 4 and any(may_have_weights(m, part, depth + 1) for part in parts_of(m, model))
+
+
 def note_copy(m: Machine, original: Object, copies: dict[Object, Object]) -> None:
     """A copy keeps the device and mode that it has, but not the holders that it has them from."""
     twin, holders = copies[original], original.memo.get(PARENTS)

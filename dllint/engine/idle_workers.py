@@ -23,9 +23,19 @@ def tagged(run: Run, draft: Draft) -> Draft:
     loaders = [loader for loader in run.of(Loader) if loader.workers.origin is origin] if origin else []
     if draft.severity == "error" or not loaders or not all(map(_is_idle, loaders)):
         return draft
+    if _is_for_its_users(run, loaders[0]):
+        return draft
     written = loaders[0].workers.origin
     assert written is not None
     return replace(draft, detail={**draft.detail, OPTION: f"{written.index}:{written.piece.key}"})
+
+
+def _is_for_its_users(run: Run, loader: Loader) -> bool:
+    """A parameter of a package's function is set by code that is not in the project."""
+    count = loader.target.attributes.get("num_workers", MISSING)
+    values = [value for _, value in count.options] if isinstance(count, Choice) else [count]
+    is_a_parameter = any(isinstance(value, Symbol) and value.is_assumed for value in values)
+    return is_a_parameter and run.is_in_a_package
 
 
 def _is_idle(loader: Loader) -> bool:

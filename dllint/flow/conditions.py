@@ -234,8 +234,17 @@ def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
     if not (isinstance(right, Const) and isinstance(right.value, int | float) and abs(right.value) < 2**53):
         return _opaque(m, operator, left, right)
     inclusive = operator in (">=", "<") and isinstance(right.value, int)
-    greater = above(m, left, right.value - inclusive)
+    if isinstance(left, Symbol) and type(constant(usual(left))) is float and right.value > 0:
+        greater = _fraction_exceeds(m, left, ">=" if operator in (">=", "<") else ">", right.value)
+    else:
+        greater = above(m, left, right.value - inclusive)
     return greater if operator in (">", ">=") else ~greater
+
+
+def _fraction_exceeds(m: Machine, fraction: Symbol, operator: str, bound: float) -> Guard:
+    """Unlike a count, it can lie between 0 and 1."""
+    by_default = _by_default(fraction, lambda default: _ORDERINGS[operator](default, bound))
+    return m.question(fraction, (operator, bound), by_default) & above(m, fraction, 0)
 
 
 def _is_below(m: Machine, draw: Symbol, bounds: tuple[float, float], threshold: Value) -> Guard:

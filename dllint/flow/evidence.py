@@ -52,4 +52,12 @@ def assumed(clause: str, *precedents: Precedent) -> Evidence:
 
 
 def of_conditions(*guards: Guard) -> Evidence:
-    return SEEN if all(guard.is_exact for guard in guards) else APPROXIMATE
+    return SEEN if all(map(_is_exact_by_default, guards)) else APPROXIMATE
+
+
+def _is_exact_by_default(guard: Guard) -> bool:
+    """What was dropped under another option takes nothing from the usual run."""
+    if guard.is_exact:
+        return True
+    usual = guard.assuming(lambda atom: atom.default)
+    return usual.possible and usual.is_exact

@@ -8,7 +8,19 @@ from dllint.flow import calls, containers
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Choice, Elements, Gap, Items, Object, Option, Table, Value, gap_of
+from dllint.flow.values import (
+    NONE,
+    Arguments,
+    Choice,
+    Elements,
+    Gap,
+    Items,
+    Object,
+    Option,
+    Table,
+    Value,
+    gap_of,
+)
 from dllint.syntax.tree import Node
 
 # A loop over up to this many entries of a config runs once for each.
@@ -174,6 +186,12 @@ def run_around(m: Machine, generator: Iterator, body: Callable[[Value], None], n
         m.guard = after[0]
     else:
         body(any_element(m, elements, node))
+
+
+def leave(m: Machine, manager: Object, node: Node) -> None:
+    manager.behaviour.exit(m, manager)
+    if m.guard.possible:
+        calls.call_special(m, manager, "__exit__", [NONE, NONE, NONE], node)
 
 
 def enter(m: Machine, manager: Value, node: Node) -> Value:

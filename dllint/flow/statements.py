@@ -244,10 +244,13 @@ def _with(m: Machine, node: s.With, position: int = 0) -> None:
         m.guard |= catcher.caught
         return
     run_body(m.each(manager, lambda option: iteration.enter(m, option, expression)))
+    # It is left on every path, those that return or break too.
+    after, m.guard = m.guard, entry & m.alive
     for guard, option in m.options(manager, entry):
         if isinstance(option, Object):
             with m.under(guard):
-                option.behaviour.exit(m, option)
+                iteration.leave(m, option, expression)
+    m.guard = after
 
 
 def _loop(m: Machine, node: s.Loop) -> None:

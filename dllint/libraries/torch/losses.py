@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import devices, model_calls
+from dllint.domains import devices, model_calls, model_uses
 from dllint.domains.arrays import PLACE, Array, Traits, new_array
 from dllint.domains.models import PARENTS
 from dllint.flow.evidence import SEEN, Evidence
@@ -88,6 +88,7 @@ def loss(
             for array, at in given
         ]
         operands += [(array, at) for value, at in weights if isinstance(array := m.narrow(value), Array)]
+        model_uses.note_comparison([array for array, _ in given])
         place = devices.meet(m, operands, arguments.node)
         source = next((array.traits.batch_of for array, _ in given if array.traits.batch_of), None)
         return new_array(

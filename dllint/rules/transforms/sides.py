@@ -119,9 +119,9 @@ def _against_its_training(
 ) -> Iterator[Draft]:
     """Evaluation is at fault where it matches none of the ways in which the model is then trained."""
     evaluation = side_of(fact)
-    comparable = sorted(
-        (row for row in paired if _is_comparable(row[1], evaluation)), key=lambda row: not row[2].is_seen
-    )
+    comparable = [row for row in paired if _is_comparable(row[1], evaluation)]
+    # The best known comes first.
+    comparable.sort(key=lambda row: (row[0].evidence.is_approximate, not row[2].is_seen))
     differences = [(row, compare(row[1], evaluation)) for row in comparable]
     matching = [other for (other, _, _), difference in differences if difference is None]
     for (other, side, pairing), difference in differences:
