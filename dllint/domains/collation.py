@@ -11,6 +11,7 @@ from dllint.domains.arrays import VARIES, Array
 from dllint.domains.facts import BadSample, Loader, WorkerRun
 from dllint.domains.survey import program_uses
 from dllint.flow import containers, definitions, iteration
+from dllint.flow.evidence import APPROXIMATE, Evidence, of_conditions
 from dllint.flow.guards import RAISES, Atom, Guard, any_of
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
@@ -53,9 +54,18 @@ def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
                     cls.origin if cls else None,
                     other,
                     _return_of(m, dataset),
+                    _evidence_of(m, guard),
                 )
             )
             return
+
+
+def _evidence_of(m: Machine, guard: Guard) -> Evidence:
+    """Some sample meets a test of the sample. A lost test, or one from before the fetch, may never be met."""
+    fetched_at = m.process.earlier_atoms if isinstance(m.process, WorkerRun) else 0
+    tests = [atom for atom in guard.given(m.guard).atoms() if atom.is_about_data]
+    is_in_doubt = any(atom.subject is None or atom.order <= fetched_at for atom in tests)
+    return APPROXIMATE if is_in_doubt else of_conditions(guard.given(m.guard))
 
 
 def _return_of(m: Machine, dataset: Value) -> Node | None:

@@ -309,6 +309,7 @@ class BadSample:
     class_name: Node | None
     other: Node | None
     returned_at: Node | None
+    evidence: Evidence
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from dllint.flow.machine import LoopRun, Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import FALSE, MISSING, TRUE, Arguments, Const, Object, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
-from dllint.syntax.tree import Node
+from dllint.syntax.tree import Call, Node
 
 
 @dataclass(frozen=True)
@@ -321,7 +321,9 @@ def _mode_everywhere(m: Machine, model: Object) -> Value:
     """A switch is written to the parts that have a mode of their own, so the latest one in line holds."""
     chain = ancestors(model)
     stated = [member for member in chain if TRAINING in member.state]
-    is_unseen_part = isinstance(model, Symbol) and not _is_constructed(model)
+    # What a call gave comes with a mode of its own, whichever model then takes it in.
+    is_given = isinstance(model.origin, Call) and PARENTS in model.memo
+    is_unseen_part = isinstance(model, Symbol) and not _is_constructed(model) and not is_given
     mode = _first_mode(chain[-1] if is_unseen_part else model)
     for member in sorted(stated, key=lambda member: member.memo.get(_SWITCHED_AT, 0)):
         mode = m.either(member.born.given(model.born), member.state[TRAINING], mode)

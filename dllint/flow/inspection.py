@@ -32,7 +32,8 @@ def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if len(arguments.positional) != 2:
         return None
     value, classes = arguments.positional
-    wanted = containers.exact_items(m, classes) or [classes]
+    listed = containers.exact_items(m, classes)
+    wanted = [classes] if listed is None else listed
     test = _is_subclass if name.endswith("issubclass") else _is_instance
     return m.boolean(holds_for(m, value, lambda one: any_of(test(m, one, cls) for cls in wanted)))
 

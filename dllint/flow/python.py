@@ -174,7 +174,9 @@ def _range(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def produce(at: Node) -> Elements:
         if m.loops and m.loops[-1].is_starting:
             m.world.memo.setdefault(_RANGES, {})[m.loops[-1]] = arguments.positional
-        return Elements([])
+        number = m.unknown(at)
+        number.answers["equals", None] = NEVER
+        return Elements([(ALWAYS, number)])
 
     return iteration.new_iterator(m, "range", arguments.node, produce)
 

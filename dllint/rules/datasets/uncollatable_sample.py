@@ -48,6 +48,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     Mark(sample.loader.node, "this loader collates it", "loader"),
                 ],
                 witnesses.unless_called(run),
+                evidence=sample.evidence,
             )
 
 

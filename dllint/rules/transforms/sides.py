@@ -151,9 +151,15 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
             fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate
         ]
         training = [(fact, side_of(fact)) for fact in facts if fact.role == "train" and evaluations]
+        drafts = []
         for fact in evaluations:
             paired = [(other, side, found) for other, side in training if (found := _pairing(other, fact))]
-            yield from _against_its_training(compare, paired, fact)
+            drafts.append(list(_against_its_training(compare, paired, fact)))
+        sound = [fact for fact, found in zip(evaluations, drafts, strict=True) if not found]
+        for fact, found in zip(evaluations, drafts, strict=True):
+            # Only unknown data tells it from a way through the same code that is right.
+            if not (fact.variant.rests_on_data and any(other.user is fact.user for other in sound)):
+                yield from found
 
     return check
 
