@@ -32,6 +32,9 @@ _CONTAINER_METHODS = ("__getitem__", "__iter__", "keys")
 
 
 def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
+    # Nothing imports a notebook, so a loader that it leaves unread only holds a dataset.
+    if m.root.module.document.is_notebook and not (loader.was_iterated or loader.escaped):
+        return
     cls = dataset.cls if isinstance(dataset, Object) else None
     size = loader.arguments.get("batch_size", Const(1))
     is_single = "batch_sampler" not in loader.arguments and m.guard.implies(

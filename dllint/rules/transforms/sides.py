@@ -153,7 +153,7 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
         training = [(fact, side_of(fact)) for fact in facts if fact.role == "train" and evaluations]
         drafts = []
         for fact in evaluations:
-            paired = [(other, side, found) for other, side in training if (found := _pairing(other, fact))]
+            paired = [(other, side, how) for other, side in training if (how := _pairing(other, fact))]
             drafts.append(list(_against_its_training(compare, paired, fact)))
         sound = [fact for fact, found in zip(evaluations, drafts, strict=True) if not found]
         for fact, found in zip(evaluations, drafts, strict=True):
