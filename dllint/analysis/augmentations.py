@@ -56,10 +56,9 @@ def _note_sample(m: Machine, sample: Sample, training: list[Sample]) -> None:
             or _is_left_unused(m, sample, step, uses)
         ):
             continue
-        if (
-            hints.is_test_time_augmentation([*sample.user.names, *step.target.names])
-            or not sample.user.origin
-        ):
+        options = [atom.subject.label for atom in step.guard.atoms() if isinstance(atom.subject, Symbol)]
+        names = [*sample.user.names, *step.target.names, *options]
+        if hints.is_test_time_augmentation(names) or not sample.user.origin:
             continue
         is_shared = any(
             other.node is step.node and other.guard.meets(trained.condition)

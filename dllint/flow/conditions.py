@@ -130,6 +130,8 @@ def _symbol_equals(m: Machine, symbol: Symbol, wanted: Any) -> Guard:
         left = symbol.answers.get(unclaimed) or (truth(m, symbol) if wanted else ~truth(m, symbol))
         chosen = m.atom(_by_default(symbol, lambda default: default == wanted), symbol)
         chosen.atom.may_limit = True
+        for part, holds in _text_tests(symbol, "in") if isinstance(wanted, str) else ():
+            chosen &= holds if part in wanted else ~holds
         symbol.answers[key], symbol.answers[unclaimed] = left & chosen, left & ~chosen
     return symbol.answers[key]
 
@@ -278,9 +280,25 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
     if isinstance(container, Object) and (held := container.behaviour.contains(m, container, member)):
         return held
     if isinstance(container, Symbol) and isinstance(member, Const):
-        default = _by_default(container, lambda text: member.value in text)
-        return m.question(container, ("in", member.value), default)
+        return _symbol_contains(m, container, member.value)
     return _opaque(m, "in", container, member)
+
+
+def _symbol_contains(m: Machine, symbol: Symbol, part: object) -> Guard:
+    """Where it is known to equal some text, that decides."""
+    if ("in", part) not in symbol.answers:
+        holds = m.question(symbol, ("in", part), _by_default(symbol, lambda text: part in text))
+        for text, is_equal in _text_tests(symbol, "equals") if isinstance(part, str) else ():
+            holds = holds | is_equal if str(part) in text else holds & ~is_equal
+        symbol.answers["in", part] = holds
+    return symbol.answers["in", part]
+
+
+def _text_tests(symbol: Symbol, kind: str) -> list[tuple[str, Guard]]:
+    pairs = [
+        (key, guard) for key, guard in symbol.answers.items() if isinstance(key, tuple) and key[0] == kind
+    ]
+    return [(key[1], guard) for key, guard in pairs if isinstance(key[1], str)]
 
 
 def _opaque(m: Machine, operator: str, subject: Value, other: Value) -> Guard:

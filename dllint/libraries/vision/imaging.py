@@ -32,8 +32,9 @@ def _pil_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
             )
             return new_array(m, node, traits)
         if isinstance(source, Array) and name.endswith("fromarray"):
-            picture = source.traits.picture or picture
             dtype = "float32" if source.traits.dtype in ("float32", "float64") else dtype
+            # Only bytes have a known range.
+            picture = source.traits.picture or (picture if dtype == "uint8" else Picture(levels=None))
         return new_array(m, node, Traits("pil", dtype, picture=picture))
 
     return m.each(arguments.get(0, "mode" if name.endswith("new") else "obj") or NONE, one)
