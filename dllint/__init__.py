@@ -8,10 +8,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dllint.config import Options, UsageError
-from dllint.finding import Finding, LoaderError, NotTriedWarning
+from dllint.finding import Check, Finding, LoaderError, NotTriedWarning
 from dllint.version import __version__
 
-__all__ = ["Finding", "LoaderError", "NotTriedWarning", "UsageError", "__version__", "check", "check_loader"]
+__all__ = [
+    "Check",
+    "Finding",
+    "LoaderError",
+    "NotTriedWarning",
+    "UsageError",
+    "__version__",
+    "check",
+    "check_loader",
+    "check_loaders",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -43,8 +53,8 @@ def check_loader(
     """Takes a few batches from a live loader or dataset through real workers, within `timeout` seconds.
 
     Raises `LoaderError` if they do not come, with the object at fault, the line that defined it and the
-    remedy. Nothing that the program computes or writes is changed. Where that rules out a trial, it warns
-    with `NotTriedWarning`.
+    remedy; or if several workers give the same items. Nothing that the program computes or writes is
+    changed. Where that rules out a trial, it warns with `NotTriedWarning`.
     """
     import warnings
 
@@ -53,8 +63,39 @@ def check_loader(
     __tracebackhide__ = True  # For pytest.
     frame = sys._getframe(1)
     caller = frame.f_code.co_filename, frame.f_lineno
-    for checked in check_each(loader, start_method, batches, timeout, caller):
+    for checked in check_each(loader, start_method, batches, timeout, caller, with_duplicates=True):
         if checked.error:
             raise LoaderError(checked.error, checked.findings)
         if checked.not_tried:
             warnings.warn(f"the loader was not tried, as {checked.not_tried}", NotTriedWarning, stacklevel=2)
+
+
+def check_loaders(
+    train: object,
+    evaluation: object,
+    *,
+    batches: int | None = None,
+    timeout: float = 60,
+    ignore: Iterable[str] = (),
+) -> list[Check]:
+    """Reads copies of two live loaders, and compares what they give, within `timeout` seconds.
+
+    Raises `LoaderError` for inputs that are scaled differently or not finite, evaluation samples that vary
+    or are training samples, classes that are numbered differently, training batches in the order of their
+    labels, and workers that repeat each other. Otherwise it returns what was and was not checked.
+    `batches` limits each pass, and `ignore` names rules to leave out.
+    """
+    import warnings
+
+    from dllint.runtime import check_data
+
+    __tracebackhide__ = True  # For pytest.
+    frame = sys._getframe(1)
+    checked = check_data(
+        train, evaluation, batches, timeout, ignore, (frame.f_code.co_filename, frame.f_lineno)
+    )
+    if checked.error:
+        raise LoaderError(checked.error, checked.findings)
+    if checked.not_tried:
+        warnings.warn(f"the loaders were not checked, as {checked.not_tried}", NotTriedWarning, stacklevel=2)
+    return list(checked.checks)

@@ -124,7 +124,7 @@ class Finding:
 
 
 class LoaderError(RuntimeError):
-    """A live loader's batches did not come through its workers."""
+    """A live loader's batches did not come through its workers, or are at fault."""
 
     def __init__(self, message: str, findings: tuple[Finding, ...] = ()) -> None:
         super().__init__(message)
@@ -193,6 +193,30 @@ class LoaderSummary:
     @property
     def passes_gate(self) -> bool:
         return self.status == "ok" or self.accepted
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One question that is asked of a run, or of live loaders."""
+
+    codes: tuple[str, ...]
+    question: str
+    result: Literal["found", "passed", "suppressed", "not made"]
+    # Why it was not made.
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """What a run of the program has put to the test."""
+
+    # Those of the source and those of the run, joined.
+    loaders: list[LoaderSummary]
+    checks: list[Check]
+
+    @property
+    def built(self) -> list[BuiltLoader]:
+        return [built for loader in self.loaders for built in loader.built or ()]
 
 
 def finding_from_data(data: Mapping[str, Any]) -> Finding:

@@ -50,6 +50,8 @@ def become(folder, environment, streams):
     sys.stdout = os.fdopen(1, "w", 1, encoding, closefd=False)
     sys.stderr = os.fdopen(2, "w", 1, encoding, "backslashreplace", closefd=False)
     atexit._clear()
+    if "multiprocessing.util" in sys.modules:
+        atexit.register(sys.modules["multiprocessing.util"]._exit_function)
     added = [
         path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path not in ("", *sys.path)
     ]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
 from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import NORMAL, QUIET, VERBOSE, Terminal
 from dllint.config import Settings
 from dllint.engine import Result, Session, baseline
-from dllint.finding import BuiltLoader
+from dllint.finding import Coverage
 from dllint.report import HUMAN_FORMATS, Report, render, statistics
+from dllint.report.checks import as_table as table_of_checks
+from dllint.report.loaders import as_table, gate
 from dllint.report.model import Sources, is_refuted
 from dllint.report.summary import loader_count, stale_entries, summary
 
@@ -52,17 +53,22 @@ def conclude(
     arguments: Namespace,
     terminal: Terminal,
     fixed: int = 0,
-    built: Sequence[BuiltLoader] | None = None,
+    coverage: Coverage | None = None,
 ) -> int:
-    """Prints the report and returns the exit status. `built` is the loaders of a program that was run."""
+    """Prints the report and returns the exit status. `coverage` is that of a program that was run."""
     settings = inputs.settings
     file = arguments.output_file
     # Fixing standard input leaves standard output to the fixed source.
     on_stderr = file is None and inputs.stdin is not None and settings.fix
     style = terminal.style(None if file else sys.stderr if on_stderr else sys.stdout)
     verbose = terminal.verbosity == VERBOSE
-    report = Report(result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose, built)
+    report = Report(
+        result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose, coverage
+    )
     text = _body(report, settings, terminal)
+    if wants_summary(settings, terminal) and coverage is not None:
+        tables = (as_table(coverage.loaders, style, verbose=verbose), table_of_checks(coverage.checks, style))
+        text += "".join(f"{table}\n" for table in tables if table)
     if wants_summary(settings, terminal) and result.files:
         known = session.known if isinstance(session, baseline.BaselineSession) else 0
         text += summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
@@ -70,12 +76,15 @@ def conclude(
             text += stale_entries(session.stale)
         if arguments.name == "check" and not result.errors:
             text += loader_count(result.loaders)
+        if coverage is not None and arguments.strict:
+            text += gate(coverage.loaders)
     if on_stderr:
         terminal.tell(text, QUIET)
     else:
         terminal.deliver(text, file)
     tell_troubles(result, terminal)
-    return _status(result, settings)
+    fails_the_gate = coverage and arguments.strict and not all(own.passes_gate for own in coverage.loaders)
+    return _status(result, settings) or (FINDINGS if fails_the_gate and not settings.exit_zero else CLEAN)
 
 
 def _body(report: Report, settings: Settings, terminal: Terminal) -> str:

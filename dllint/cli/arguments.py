@@ -16,7 +16,7 @@ from dllint.version import __version__
 
 COMMANDS = {
     "check": "Lint Python files and notebooks (the default command)",
-    "verify": "Lint, then run code to confirm or refute each finding",
+    "verify": "Lint, then run code to confirm each finding and to find more",
     "loaders": "List every loader, with what is known of it under spawn",
     "explain": "Say what is known of the calls on one line, and where the trail is lost",
     "rule": "Explain a rule, or list them all",
@@ -190,16 +190,28 @@ def _fixes(parser: _Parser) -> None:
 def _running(flags: _Section) -> None:
     flags.add("--python", metavar="PATH", help="the interpreter that has torch and your project's packages")
     flags.add("--timeout", metavar="SECONDS", type=_seconds, help="the time limit of each run")
+    flags.add(
+        "--batches",
+        metavar="N",
+        type=_batches,
+        help="end each pass over a loader after N batches; the program then saves an untrained model",
+    )
+    flags.add("--simulate-gpu", action="store_true", help="pretend a GPU, on a machine that has none")
 
 
 def _verification(parser: _Parser) -> None:
     flags = parser.section("verification (this runs your code; COMMAND is your real training command)")
     _running(flags)
     flags.add("--keep", metavar="FOLDER", help="save the reproducers here")
+    _gate(parser)
 
 
 def _watching(parser: _Parser) -> None:
     _running(parser.section("with a COMMAND (this runs your code, and tries each loader that it starts)"))
+    _gate(parser)
+
+
+def _gate(parser: _Parser) -> None:
     parser.section("gate").add(
         "--strict", action="store_true", help="exit 1 if any loader fails or is unknown"
     )
@@ -274,6 +286,12 @@ _FLAGS: dict[str, tuple[Callable[[_Parser], None], ...]] = {
     "rule": (_rule, _listing),
     "server": (_transport, _selection, _files, _analysis),
 }
+
+
+def _batches(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not `{text}`")
+    return int(text)
 
 
 def _items(text: str) -> list[str]:

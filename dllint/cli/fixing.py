@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import replace
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
@@ -13,7 +12,7 @@ from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import Terminal
 from dllint.engine import Session
 from dllint.engine.fixing import FixOutcome, Join, fix_paths
-from dllint.finding import BuiltLoader
+from dllint.finding import Coverage
 from dllint.report.style import Style
 from dllint.report.text import counted, place, printable, printable_lines
 
@@ -33,10 +32,10 @@ def fix_verified(
     arguments: Namespace,
     terminal: Terminal,
     join: Join,
-    built: Sequence[BuiltLoader] | None,
+    coverage: Coverage | None,
 ) -> int:
     outcome = _fixed(session, inputs, arguments, join=join)
-    status = _report(outcome, session, inputs, arguments, terminal, built)
+    status = _report(outcome, session, inputs, arguments, terminal, coverage)
     if outcome.fixed and not arguments.diff:
         terminal.tell("The fixed code has not been run; verify again to test it.\n")
     return status
@@ -63,7 +62,7 @@ def _report(
     inputs: Inputs,
     arguments: Namespace,
     terminal: Terminal,
-    built: Sequence[BuiltLoader] | None = None,
+    coverage: Coverage | None = None,
 ) -> int:
     for problem in outcome.problems:
         terminal.warn(problem)
@@ -76,7 +75,7 @@ def _report(
         terminal.write(_fixed_input(outcome, inputs.paths[0], inputs.stdin))
         fixed_texts = {path: after for path, (_, after) in outcome.changes.items()}
         inputs = replace(inputs, overlays=inputs.overlays | fixed_texts)
-    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed, built)
+    status = conclude(outcome.result, session, inputs, arguments, terminal, outcome.fixed, coverage)
     if outcome.fixed and arguments.exit_non_zero_on_fix and not inputs.settings.exit_zero:
         return max(status, FINDINGS)
     return status

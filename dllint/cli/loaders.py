@@ -11,9 +11,9 @@ from dllint.cli.inputs import gather
 from dllint.cli.terminal import NORMAL, VERBOSE, Terminal
 from dllint.config import UsageError
 from dllint.engine import Session
-from dllint.finding import LoaderSummary
+from dllint.finding import Coverage, LoaderSummary
 from dllint.report.loaders import as_json, as_table, gate, totals
-from dllint.verify import Watched, watch
+from dllint.verify import Verified, verify
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
@@ -21,23 +21,34 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         raise UsageError(
             "--python and --timeout are for a command, as in `dllint loaders -- python train.py`"
         )
+    if arguments.command is None and (arguments.batches or arguments.simulate_gpu):
+        raise UsageError(
+            "--batches and --simulate-gpu are for a command, as in `dllint loaders -- python train.py`"
+        )
     if arguments.command and (arguments.stdin_filename or "-" in arguments.paths):
         raise UsageError("a command runs the files on disk, so it cannot go with standard input")
     inputs = gather(arguments)
     result = analyse(Session(inputs.options), inputs, terminal, loaders=True)
-    watched = Watched(result.loaders, None, None)
+    watched = Verified([], Coverage(result.loaders, []))
     if arguments.command:
-        timeout = inputs.settings.timeout
-        terminal.tell(f"Running the command, for at most {timeout:g} s.\n")
-        watched = watch(
-            result.loaders,
-            arguments.command,
-            python=inputs.settings.python,
-            timeout=timeout,
-            settings=inputs.settings,
-            tell=terminal.tell_of_run,
-        )
-    loaders = sorted(watched.loaders, key=lambda loader: loader.location.order)
+        terminal.tell(f"Running the command, for at most {inputs.settings.timeout:g} s.\n")
+        with terminal.progress("Running") as progress:
+            watched = verify(
+                [],
+                command=arguments.command,
+                python=inputs.settings.python,
+                timeout=inputs.settings.timeout,
+                keep=None,
+                settings=inputs.settings,
+                listed=result.loaders,
+                simulate_gpu=arguments.simulate_gpu,
+                batches=arguments.batches,
+                lend_worker=True,
+                progress=progress,
+                tell=terminal.tell_of_run,
+            )
+    loaders = watched.coverage.loaders if watched.coverage else []
+    loaders.sort(key=lambda loader: loader.location.order)
     terminal.deliver(_listing(loaders, result.files, arguments, terminal), arguments.output_file)
     tell_troubles(result, terminal)
     if watched.trouble:

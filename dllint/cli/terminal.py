@@ -116,19 +116,19 @@ class Terminal:
         self.tell(f"{self.style(sys.stderr).paint(label, look)}: {printable(message)}\n", level)
 
     @contextmanager
-    def progress(self, activity: str) -> Iterator[Callable[[int, int], None] | None]:
+    def progress(self, activity: str) -> Iterator[Callable[..., None] | None]:
         """A bar that appears once the work has taken a while, and is wiped when it ends."""
         if self.verbosity < NORMAL or sys.stderr is None or not _understands_escapes(sys.stderr):
             yield None
             return
         first_due = due = time.monotonic() + _PROGRESS_DELAY
 
-        def show(done: int, total: int) -> None:
+        def show(done: int, total: int, note: str = "") -> None:
             nonlocal due
             if time.monotonic() >= due:
                 due = time.monotonic() + _PROGRESS_INTERVAL
                 bar = "=" * (_BAR_WIDTH * min(done, total) // max(total, 1))
-                self.tell(f"{_CLEAR_LINE}{activity} [{bar:<{_BAR_WIDTH}}] {done}/{total}")
+                self.tell(f"{_CLEAR_LINE}{activity} [{bar:<{_BAR_WIDTH}}] {done}/{total}{printable(note)}")
 
         try:
             yield show

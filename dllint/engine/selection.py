@@ -21,12 +21,12 @@ def _named(selector: str) -> dict[str, int]:
     return {find_rule(selector).code: len("LDR000")}
 
 
-def _strongest(selectors: Iterable[str], *, turning_on: bool) -> dict[str, int]:
+def _strongest(selectors: Iterable[str], *, skips_opt_in: bool) -> dict[str, int]:
     """To be turned on, an opt-in rule needs its own code or name, or ALL."""
     strength: dict[str, int] = {}
     for selector in selectors:
         for code, exactness in _named(selector).items():
-            if not (turning_on and RULES[code].opt_in and 0 < exactness < len(code)):
+            if not (skips_opt_in and RULES[code].opt_in and 0 < exactness < len(code)):
                 strength[code] = max(exactness, strength.get(code, 0))
     return strength
 
@@ -34,18 +34,19 @@ def _strongest(selectors: Iterable[str], *, turning_on: bool) -> dict[str, int]:
 class Selection:
     """The more exact selector wins; in a tie, `ignore`. Raises `UsageError` for one that names no rule."""
 
-    def __init__(self, settings: Settings) -> None:
-        chosen = _strongest(settings.extend_select, turning_on=True)
+    def __init__(self, settings: Settings, *, is_observed: bool = False) -> None:
+        """A rule is opt-in for its guesses, so none is for what a run has observed."""
+        chosen = _strongest(settings.extend_select, skips_opt_in=not is_observed)
         if settings.select is None:
-            base = {code: 0 for code, rule in RULES.items() if not rule.opt_in}
+            base = {code: 0 for code, rule in RULES.items() if is_observed or not rule.opt_in}
         else:
-            base = _strongest(settings.select, turning_on=True)
-        ignored = _strongest(settings.ignore, turning_on=False)
+            base = _strongest(settings.select, skips_opt_in=not is_observed)
+        ignored = _strongest(settings.ignore, skips_opt_in=False)
         strength = {code: max(base.get(code, -1), chosen.get(code, -1)) for code in RULES}
         self.codes = frozenset(code for code in RULES if strength[code] > ignored.get(code, -1))
         self._base = settings.base
         self._per_file = [
-            (pattern, _strongest(rules, turning_on=False))
+            (pattern, _strongest(rules, skips_opt_in=False))
             for pattern, rules in settings.per_file_ignores.items()
         ]
         for pattern, _ in self._per_file:

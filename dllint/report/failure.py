@@ -11,12 +11,11 @@ from dllint.finding import Finding
 from dllint.report.text import printable, printable_lines, relative_path
 
 
-def failure_text(method: str, findings: Sequence[Finding], remarks: Sequence[str]) -> str:
-    parts = [*map(_described, findings), *map(printable, remarks)]
-    return f"the loader fails under {method}\n\n" + "\n\n".join(parts)
+def failure_text(heading: str, findings: Sequence[Finding], remarks: Sequence[str] = ()) -> str:
+    return "\n\n".join([heading, *map(described, findings), *map(printable, remarks)])
 
 
-def _described(finding: Finding) -> str:
+def described(finding: Finding) -> str:
     on_disk = os.path.exists(finding.path)
     # IPython's name for a cell is no path.
     name = os.path.basename(finding.path)

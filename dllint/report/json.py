@@ -16,8 +16,9 @@ VERSION = 1
 def render(report: Report) -> str:
     findings = sorted(report.findings, key=lambda item: (relative_path(item.path), item.order))
     data = {"version": VERSION, "findings": [_finding(finding) for finding in findings]}
-    if report.built is not None:
+    if report.coverage is not None:
         data["loaders_tested"] = report.loaders_tested
+        data["checks"] = [asdict(check) for check in report.coverage.checks]
     return dumps(data)
 
 

@@ -90,6 +90,9 @@ def _rows(loader: LoaderSummary) -> Iterator[_Row]:
         is_decided_by_run = loader.status == "fails" and loader.result == "failed"
         if built.result == "not tried":
             row = row._replace(notes=tuple(f"not tried, as {reason}" for reason in built.reasons))
+        if built.result == "inconclusive" and not built.workers and loader.status == "ok":
+            yield row._replace(status="ran without workers", notes=())
+            continue
         if built.result == "failed":
             row = row._replace(status=f"failed{_listed(built.codes)}")
         elif is_decided_by_run or (built.result == "passed" and loader.status == "ok"):

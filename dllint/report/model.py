@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dllint.finding import BuiltLoader, Finding, Location
+from dllint.finding import Coverage, Finding, Location
 from dllint.report.style import Style
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document, read_document
@@ -46,12 +46,14 @@ class Report:
     style: Style = field(default_factory=Style)
     unsafe_fixes: bool = False
     verbose: bool = False
-    # The loaders of the program that was run, if one was.
-    built: Sequence[BuiltLoader] | None = None
+    # That of the program that was run, if one was.
+    coverage: Coverage | None = None
 
     @property
     def loaders_tested(self) -> int:
-        return sum(loader.count for loader in self.built or () if loader.was_tested)
+        return sum(
+            loader.count for loader in (self.coverage.built if self.coverage else ()) if loader.was_tested
+        )
 
     def is_fixable(self, finding: Finding) -> bool:
         """Whether adding `--fix` to this run would fix it."""

@@ -77,14 +77,16 @@ def _fixes(report: Report) -> list[str]:
 
 def _coverage(report: Report) -> list[str]:
     """What the run of a program put to the test."""
-    if report.built is None:
+    if report.coverage is None:
         return []
     untested: Counter[str] = Counter()
-    for loader in (loader for loader in report.built if not loader.was_tested):
+    for loader in (loader for loader in report.coverage.built if not loader.was_tested):
         lacked_workers = loader.result == "inconclusive" and not loader.workers
         untested["ran without workers" if lacked_workers else loader.result] += loader.count
     line = f"Tested {counted(report.loaders_tested, 'loader')} with workers"
-    if not untested:
-        return [f"{line}."]
     rest = ", ".join(f"{number} {word}" for word, number in untested.items())
-    return [f"{line}; {rest}. `dllint loaders -- COMMAND` lists them."]
+    lines = [f"{line}; {rest}." if rest else f"{line}."]
+    if checks := report.coverage.checks:
+        made = sum(check.result != "not made" for check in checks)
+        lines.append(f"Made {made} of {counted(len(checks), 'check')} on the data and the models.")
+    return lines

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
 
-from dllint.config import Settings, UsageError
-from dllint.finding import BuiltLoader, Finding, LoaderSummary
+from dllint.config import Settings
+from dllint.finding import Coverage, Finding, LoaderSummary
 
-__all__ = ["NothingTested", "Verified", "Watched", "verify", "watch"]
+if TYPE_CHECKING:
+    from dllint.verify.events import Run
+
+__all__ = ["Verified", "verify"]
+
+_GPU_ADVICE = (
+    "the program needs a GPU; `dllint verify --simulate-gpu` pretends one, and reports each device fault"
+)
 
 
-class NothingTested(UsageError):
-    """The run proves nothing. The message may hold the program's error, with its line breaks."""
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, note: str = "") -> None: ...
 
 
 @dataclass
@@ -20,16 +29,11 @@ class Verified:
     # With their verdicts, then those that only running the command shows.
     findings: list[Finding]
     # None without a command.
-    loaders: list[BuiltLoader] | None = None
-
-
-@dataclass
-class Watched:
-    loaders: list[LoaderSummary]
-    # Why the run proves nothing.
-    trouble: str | None
+    coverage: Coverage | None = None
+    # Why the run proves nothing. It may hold the program's error, with its line breaks.
+    trouble: str | None = None
     # How the program ended, if not by itself and well.
-    ending: str | None
+    ending: str | None = None
 
 
 def verify(
@@ -40,17 +44,23 @@ def verify(
     timeout: float,
     keep: str | None,
     settings: Settings,
-    progress: Callable[[int, int], None] | None = None,
+    listed: Sequence[LoaderSummary] = (),
+    simulate_gpu: bool = False,
+    batches: int | None = None,
+    lend_worker: bool = False,
+    progress: Progress | None = None,
     tell: Callable[[str], None] = lambda remark: None,
 ) -> Verified:
-    """`tell` gets remarks on how the program was run. Raises `UsageError`."""
-    from dllint.verify.census import census_of
+    """`listed` is the loaders of the source, and `tell` gets remarks on the run. Raises `UsageError`."""
+    from dllint.verify.census import census_of, joined
+    from dllint.verify.discovered import discovered_findings
     from dllint.verify.interpreter import command_with, interpreter_with_torch
-    from dllint.verify.program import trouble_with, verify_program
+    from dllint.verify.observed import observed_codes, with_observations
+    from dllint.verify.program import Asked, lacked_a_gpu, trouble_with, verify_program
     from dllint.verify.slices import Keeper, verify_slices
     from dllint.verify.workspace import Workspace
 
-    progress = progress or (lambda done, total: None)
+    progress = progress or (lambda done, total, note="": None)
     command = command_with(command, python) if command else None
     interpreter = interpreter_with_torch(python, command)
     keeper = Keeper(keep) if keep else None
@@ -59,12 +69,15 @@ def verify(
             verdicts = verify_slices(findings, workspace, interpreter, keeper, progress)
             pairs = zip(findings, verdicts, strict=True)
             return Verified([replace(found, verdict=verdict) for found, verdict in pairs])
-        judged, run = verify_program(findings, workspace, command, interpreter if python else None, progress)
-        census = census_of(run)
-        if not judged and (trouble := trouble_with(run, census)):
-            raise NothingTested(trouble)
-        if run.hides_a_crash():
-            tell(f"the command exited with 0, but {run.ending('a program of it')}")
+        asked = Asked(simulate_gpu, batches, lend_worker, bool(observed_codes(settings)))
+        follow = _following(progress, timeout)
+        judged, run = verify_program(
+            findings, workspace, command, interpreter if python else None, asked, follow
+        )
+        judged, checks = with_observations(run, judged, settings)
+        judged += discovered_findings(run, judged, settings)
+        if lacked_a_gpu(run):
+            tell(_GPU_ADVICE)
         if keeper is not None:
             confirmed = [
                 found
@@ -72,28 +85,16 @@ def verify(
                 if found.verdict and found.verdict.status == "confirmed"
             ]
             verify_slices(confirmed, workspace, interpreter, keeper, progress)
-        return Verified(judged, [loader for built in census.values() for loader in built])
-
-
-def watch(
-    listed: Sequence[LoaderSummary],
-    command: Sequence[str],
-    *,
-    python: str | None,
-    timeout: float,
-    settings: Settings,
-    tell: Callable[[str], None],
-) -> Watched:
-    """The loaders of the source, joined with those of a run. Raises `UsageError`."""
-    from dllint.verify.census import census_of, joined
-    from dllint.verify.interpreter import command_with, interpreter_with_torch
-    from dllint.verify.program import trouble_with, watch_loaders
-    from dllint.verify.workspace import Workspace
-
-    command = command_with(command, python)
-    interpreter = interpreter_with_torch(python, command, "trying the loaders")
-    with Workspace(timeout, settings, tell) as workspace:
-        run = watch_loaders(workspace, command, interpreter if python else None)
-    ending = run.ending("the program") if run.status or run.timed_out or run.all("crash") else None
     census = census_of(run)
-    return Watched(joined(listed, census), trouble_with(run, census), ending)
+    has_ended_badly = run.status or run.timed_out or run.all("crash")
+    ending = run.ending("the program") if has_ended_badly else None
+    return Verified(judged, Coverage(joined(listed, census), checks), trouble_with(run, census), ending)
+
+
+def _following(progress: Progress, timeout: float) -> Callable[[Run], None]:
+    started = time.monotonic()
+
+    def follow(run: Run) -> None:
+        progress(int(time.monotonic() - started), int(timeout), f" s; {run.news}" if run.news else " s")
+
+    return follow

@@ -82,7 +82,9 @@ def _site_of(event: Event) -> Site:
 def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: Run) -> BuiltLoader:
     result: RunResult = "failed" if faults else test["result"] if test else "inconclusive"
     reasons = list(dict.fromkeys(fault["reason"] for fault in faults))
-    if test is None:
+    if test is None and not loader.workers:
+        reasons = reasons or ["it ran without workers; `--strict` tries it with one"]
+    elif test is None:
         trouble = run.all("trouble")
         reasons = reasons or [trouble[-1]["detail"] if trouble else "no trial of it came to an end"]
     elif result == "inconclusive":
@@ -113,6 +115,7 @@ def joined(listed: Sequence[LoaderSummary], census: Census) -> list[LoaderSummar
     for site, loaders in census.items():
         built.setdefault(_place_of(site, known), []).extend(loaders)
     summaries = [*listed, *(_unlisted(place, built[place]) for place in built.keys() - set(known))]
+    summaries.sort(key=lambda summary: summary.location.order)
     return [_with_run(summary, tuple(built[summary.location])) for summary in summaries]
 
 

@@ -13,7 +13,7 @@ from dllint.verify.syntax import CannotRebuild, Source
 
 # These are about a GPU. Without one they run under a simulation.
 DEVICE_CODES = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")
-NOTHING_TO_RUN = "this rule has no experiment, so there is nothing to run"
+NOTHING_TO_RUN = "this rule has no experiment of its own"
 
 Place = dict[str, Any]
 

@@ -42,7 +42,9 @@ _WORKER_HELP = {
 
 
 def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) -> list[Finding]:
-    events = run.all("found")
+    # A loader that has no workers is lent one only for the table of loaders.
+    has_workers = {event["serial"]: event["workers"] > 0 for event in run.all("iterated")}
+    events = [event for event in run.all("found") if has_workers.get(event["serial"], True)]
     if not events:
         return []
     selection = Selection(settings)

@@ -25,6 +25,8 @@ class Run:
     output: str = ""
     # The harshest step that it took to end it, or what it left running.
     force: Literal["", "interrupted", "killed"] = ""
+    # What it is doing, for a progress bar.
+    news: str = ""
 
     def all(self, name: str) -> list[Event]:
         return [event for event in self.events if event["event"] == name]
@@ -89,17 +91,26 @@ class EventReader:
         self._offsets: dict[str, int] = {}
         # The processes that are in the middle of an experiment.
         self.busy: set[int] = set()
+        # A record is sent again whenever it has changed.
+        self._positions: dict[str, int] = {}
 
     def read(self) -> bool:
         """Whether there was anything new."""
         names = [name for name in os.listdir(self._folder) if name.endswith(EVENTS_SUFFIX)]
         events = [event for name in names for event in self._new_in(os.path.join(self._folder, name))]
-        for event in sorted(events, key=lambda event: event["time"]):
+        for event in sorted(events, key=lambda event: event["sent"]):
+            if event["event"] == "loader" and event["site"]:
+                file, line, _ = event["site"]
+                self._run.news = f"batch {event['latest_batch']} of {os.path.basename(file)}:{line}"
             if event["event"] == "busy":
                 self.busy.add(event["pid"])
             elif event["event"] == "idle":
                 self.busy.discard(event["pid"])
+            elif event.get("key") in self._positions:
+                self._run.events[self._positions[event["key"]]] = event
             else:
+                if "key" in event:
+                    self._positions[event["key"]] = len(self._run.events)
                 self._run.events.append(event)
         return bool(events)
 

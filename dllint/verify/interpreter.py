@@ -35,7 +35,7 @@ def command_with(command: Sequence[str], python: str | None) -> list[str]:
     return list(command)
 
 
-def interpreter_with_torch(python: str | None, command: Sequence[str] | None, asker: str = "verify") -> str:
+def interpreter_with_torch(python: str | None, command: Sequence[str] | None) -> str:
     """Raises `UsageError`. A launcher such as `torchrun` brings its own Python, which is not checked."""
     if command and _PYTHON.fullmatch(os.path.basename(command[0])):
         if shutil.which(command[0]) is None:
@@ -47,7 +47,7 @@ def interpreter_with_torch(python: str | None, command: Sequence[str] | None, as
             return candidates[0]
     problems = []
     for candidate in candidates:
-        problems.append(_problem_with(candidate, asker))
+        problems.append(_problem_with(candidate))
         if problems[-1] is None:
             return candidate
     raise UsageError(f"{problems[0]}. Activate the project's environment, or name its Python with --python")
@@ -74,7 +74,7 @@ def _located(python: str) -> str:
     return os.path.abspath(found)
 
 
-def _problem_with(python: str, asker: str) -> str | None:
+def _problem_with(python: str) -> str | None:
     try:
         run = subprocess.run(
             [python, "-B", "-c", _CHECK],
@@ -88,7 +88,7 @@ def _problem_with(python: str, asker: str) -> str | None:
         return f"{python} did not answer in {_CHECK_SECONDS} s"
     answers = {
         b"ready": None,
-        b"no torch": f"{asker} needs torch, and {python} does not have it",
-        b"old": f"{asker} needs Python 3.9 or newer, and {python} is older",
+        b"no torch": f"running your code needs torch, and {python} does not have it",
+        b"old": f"running your code needs Python 3.9 or newer, and {python} is older",
     }
     return answers.get(run.stdout.strip().rpartition(b"\n")[2], f"{python} is not a working Python")

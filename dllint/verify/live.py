@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dllint.finding import Finding
 from dllint.paths import stored_path
@@ -18,6 +20,9 @@ from dllint.verify.probe.live import try_loader
 from dllint.verify.probe.plan import NotTried, OutOfTime, Plan
 from dllint.verify.probe.worker import LOG_SUFFIX
 from dllint.verify.workspace import new_scratch_folder, remove, remove_shared_memory
+
+if TYPE_CHECKING:
+    from dllint.verify.places import Places
 
 # Of the time limit, this much is kept for asking a hung worker where it is, and for ending it.
 _ENDING_SECONDS = 2.0
@@ -34,25 +39,31 @@ class Failed:
     is_general: bool = False
 
 
+@contextlib.contextmanager
+def live_plan(method: str, timeout: float) -> Iterator[Plan]:
+    deadline = time.time() + timeout - min(_ENDING_SECONDS, timeout / 3)
+    scratch = new_scratch_folder()
+    try:
+        yield Plan([], scratch, scratch, deadline, timeout, False, False, True, method)
+    finally:
+        remove_shared_memory({log.stem for log in Path(scratch).glob(f"*/*{LOG_SUFFIX}")})
+        remove(scratch)
+
+
 def failure_of_loader(
     loader: Any, method: str, batches: int, timeout: float, caller: tuple[str, int]
 ) -> Failed | None:
     """A failure with no place of its own is put at `caller`. Raises `NotTried`."""
-    deadline = time.time() + timeout - min(_ENDING_SECONDS, timeout / 3)
     running = None if method == "fork" else scripts.unguarded_line()
-    run, scratch = Run(), new_scratch_folder()
-    try:
-        plan = Plan([], scratch, scratch, deadline, timeout, False, False, True, method)
+    run = Run()
+    with live_plan(method, timeout) as plan:
         try:
-            try_loader(plan, loader, batches, running)
+            try_loader(plan, loader, batches)
         except OutOfTime:
             pass
         except ExperimentFailed as error:
             plan.emit("trouble", detail=str(error))
-        EventReader(scratch, run).read()
-    finally:
-        remove_shared_memory({log.stem for log in Path(scratch).glob(f"*/*{LOG_SUFFIX}")})
-        remove(scratch)
+        EventReader(plan.folder, run).read()
     failed = _judged(run, timeout, caller)
     if (
         failed
@@ -96,10 +107,13 @@ def _judged(run: Run, timeout: float, caller: tuple[str, int]) -> Failed | None:
 def _finding(event: Event, caller: tuple[str, int]) -> Finding:
     # The rules take a while to import, and a loader that passes needs none.
     from dllint.verify.discovered import finding_of
-    from dllint.verify.places import Places
 
     event = {**event, "loader": None if event.get("at") else caller}
-    file = (event.get("at") or caller)[0]
+    return finding_of(event, places_of((event.get("at") or caller)[0]))
+
+
+def places_of(file: str) -> Places:
+    from dllint.verify.places import Places
+
     # A notebook's cell is known to linecache alone.
-    overlays = {} if os.path.exists(file) else {stored_path(file): "".join(linecache.getlines(file))}
-    return finding_of(event, Places(overlays))
+    return Places({} if os.path.exists(file) else {stored_path(file): "".join(linecache.getlines(file))})

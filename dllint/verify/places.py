@@ -43,11 +43,39 @@ class Places:
 
     def loader(self, site: Sequence[Any]) -> Found:
         calls = self._on_line(site, ast.Call)
+        calls = [call for call in calls if (call.end_lineno, call.end_col_offset) == tuple(site[1:])] or calls
         named = [call for call in calls if "Loader" in ast.unparse(call.func)]
         given_workers = [
             call for call in calls if any(key.arg in ("num_workers", None) for key in call.keywords)
         ]
         return self._first(site, [*named, *given_workers, *calls, *self._on_line(site, ast.stmt)])
+
+    def call(self, site: Sequence[Any]) -> Found:
+        """The call or operation that ends at the site's column, or else the line's first."""
+        expressions = self._on_line(site, ast.expr)
+        exact = [node for node in expressions if (node.end_lineno, node.end_col_offset) == tuple(site[1:])]
+        calls = [node for node in exact if isinstance(node, ast.Call)][-1:]
+        others = [node for node in expressions if isinstance(node, ast.Call)]
+        return self._first(site, [*calls, *exact, *others, *self._on_line(site, ast.stmt)])
+
+    def is_dropped(self, site: Sequence[Any]) -> bool:
+        """Whether nothing is done with the result of the call there."""
+        found = self.call(site)
+        parent = found.module.parent[found.node] if found.module and found.node else None
+        is_discarded = isinstance(parent, ast.Assign) and ast.unparse(parent.targets[0]) == "_"
+        return is_discarded or (isinstance(parent, ast.Expr) and site[2] == parent.end_col_offset)
+
+    def names_at(self, site: Sequence[Any]) -> list[str]:
+        """What the loader there is assigned to, or else what its dataset is called."""
+        found = self.loader(site)
+        if found.module is None or not isinstance(found.node, ast.Call):
+            return []
+        if "Loader" not in ast.unparse(found.node.func):
+            return []
+        return _targets_of(found) or [ast.unparse(node) for node in found.node.args[:1]]
+
+    def names_for_result(self, site: Sequence[Any]) -> list[str]:
+        return _targets_of(self.call(site))
 
     def definition(self, told: Event) -> Found:
         module, (_, line) = self._module(told["at"][0]), told["at"]
@@ -131,6 +159,18 @@ def _found(module: Module, node: ast.AST) -> Found:
     if isinstance(node, ast.stmt):
         end = min(end, module.line_end(start) - 1)
     return Found(module.locate(start, end), module, node)
+
+
+def _targets_of(found: Found) -> list[str]:
+    """The names that a value is assigned to, by itself."""
+    if found.module is None or found.node is None:
+        return []
+    holder = found.module.parent[found.node]
+    targets = getattr(holder, "targets", [])
+    if isinstance(holder, ast.Tuple):
+        unpacked = getattr(getattr(found.module.parent[holder], "targets", [None])[0], "elts", [])
+        targets = [name for name, value in zip(unpacked, holder.elts, strict=False) if value is found.node]
+    return [ast.unparse(node) for node in targets if not isinstance(node, ast.Tuple)]
 
 
 def _maker(stored: Found | None, view: str | None) -> Found | None:

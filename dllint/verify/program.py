@@ -5,19 +5,39 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dllint.finding import Finding, Verdict
 from dllint.verify.census import Census
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
-from dllint.verify.discovered import discovered_findings
 from dllint.verify.events import Run
 from dllint.verify.running import Launch, launcher, run_under_probe
 from dllint.verify.syntax import CannotRebuild, Source
 from dllint.verify.workspace import Workspace
 
 _NOT_HOOKED = "the probe never saw torch imported; it needs a Python that reads PYTHONPATH (no -I, -E or -S)"
+_NO_GPU_SIGNS = (
+    "no NVIDIA driver",
+    "not compiled with CUDA",
+    "No CUDA GPUs",
+    "deserialize object on a CUDA device",
+    "No supported gpu backend",
+    "CUDA driver",
+    "CUDAAccelerator",
+)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """How the program is to be run."""
+
+    simulate_gpu: bool = False
+    # Each pass over a loader ends after this many batches.
+    batches: int | None = None
+    # Whether a loader that has no workers is tried with one.
+    lend_worker: bool = False
+    observe: bool = True
 
 
 def verify_program(
@@ -25,9 +45,10 @@ def verify_program(
     workspace: Workspace,
     command: Sequence[str],
     python: str | None,
-    progress: Callable[[int, int], None],
+    asked: Asked,
+    progress: Callable[[Run], None],
 ) -> tuple[list[Finding], Run]:
-    """With the run that tested the loaders."""
+    """The findings with their verdicts, and the run."""
     verdicts: dict[int, Verdict] = {}
     claims: list[dict[str, Any]] = []
     sources: dict[str, Source] = {}
@@ -38,37 +59,26 @@ def verify_program(
             claims.append(claim_of(number, finding, places_in_sources(finding, sources)))
         except CannotRebuild as reason:
             verdicts[number] = Verdict("inconclusive", "program", str(reason))
-    progress(len(verdicts), len(findings))
     run = run_under_probe(
         workspace,
         _launcher(workspace, command, python),
         claims,
         workspace.timeout,
-        lambda settled: progress(len(verdicts) + settled, len(findings)),
+        progress,
         is_slice=False,
-        simulate=any(claim["code"] in DEVICE_CODES for claim in claims),
+        simulate=asked.simulate_gpu or any(claim["code"] in DEVICE_CODES for claim in claims),
         discover=True,
+        lend_worker=asked.lend_worker,
+        observe=asked.observe,
+        batches=asked.batches,
     )
     verdicts.update({claim["number"]: _verdict(run, claim["number"]) for claim in claims})
-    _tell_of_device_fault(run, workspace)
-    progress(len(findings), len(findings))
-    judged = [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)]
-    return judged + discovered_findings(run, judged, workspace.settings), run
+    return [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)], run
 
 
-def _tell_of_device_fault(run: Run, workspace: Workspace) -> None:
-    """Only of the run's first: the later ones may follow from it."""
-    for fault in run.all("device fault")[:1]:
-        if not fault["is_flagged"]:
-            place = f"{os.path.basename(fault['file'])}:{fault['line']}"
-            workspace.tell(f"on a GPU, {place} would raise {fault['error']} (simulated; the program went on)")
-
-
-def watch_loaders(workspace: Workspace, command: Sequence[str], python: str | None) -> Run:
-    """Runs it to its end, and tries every loader that it starts."""
-    launch = _launcher(workspace, command, python)
-    switches = {"is_slice": False, "simulate": False, "discover": True, "lend_worker": True}
-    return run_under_probe(workspace, launch, [], workspace.timeout, lambda settled: None, **switches)
+def lacked_a_gpu(run: Run) -> bool:
+    errors = [event["error"] for event in run.all("crash")] + [run.output] * bool(run.status)
+    return not run.all("simulating") and any(sign in error for error in errors for sign in _NO_GPU_SIGNS)
 
 
 def _launcher(workspace: Workspace, command: Sequence[str], python: str | None) -> Launch:
@@ -111,6 +121,9 @@ def trouble_with(run: Run, census: Census) -> str | None:
     if trouble := run.all("trouble"):
         return str(trouble[-1]["detail"])
     if run.all("found"):
+        return None
+    # A program may train on whole tensors.
+    if run.all("calls") and not census and not (run.status or run.all("crash")):
         return None
     # A loader that ran without workers has been seen to work as it is.
     loaders = [loader for built in census.values() for loader in built]

@@ -73,10 +73,10 @@ def run_under_probe(
     launch: Launch,
     claims: list[dict[str, Any]],
     seconds: float,
-    on_progress: Callable[[int], None] = lambda settled: None,
-    **switches: bool,
+    on_progress: Callable[[Run], None] = lambda run: None,
+    **switches: bool | int | None,
 ) -> Run:
-    """Stops the program once every claim is settled, if there is any."""
+    """Unless it is observed, the program is stopped once every claim is settled, if there is any."""
     folder = workspace.new_folder()
     plan, log = os.path.join(folder, "plan.json"), os.path.join(folder, "output")
     deadline = time.time() + seconds
@@ -89,8 +89,8 @@ def run_under_probe(
     reader = EventReader(folder, run)
 
     def follow() -> bool:
-        if reader.read():
-            on_progress(run.settled())
+        reader.read()
+        on_progress(run)
         logs.trim(log)
         return bool(reader.busy)
 
@@ -102,7 +102,7 @@ def run_under_probe(
         # A slice is dllint's own, and writes nothing that is kept.
         stopping = None if switches["is_slice"] else Stopping(run, folder, family, follow)
         try:
-            _await_verdicts(child, run, len(claims), deadline, follow)
+            _await_verdicts(child, run, 0 if switches.get("observe") else len(claims), deadline, follow)
             run.output = tail_of(log)
             if stopping is not None:
                 _stop(stopping, run, deadline)

@@ -29,7 +29,7 @@ from dllint.verify.workspace import Workspace, remove
 
 _PROGRAM_MODE = "`dllint verify -- COMMAND` would settle it with the real program"
 # What goes wrong depends on the order of everything that the program does.
-_WHOLE_PROGRAM = ("LDR405", "LDR406", "LDR503", "LDR504")
+_WHOLE_PROGRAM = ("LDR306", "LDR405", "LDR406", "LDR409", "LDR410", "LDR503", "LDR504")
 # What goes wrong depends on the samples, so made-up ones prove nothing.
 _REAL_DATA = ("LDR108", "LDR203", "LDR204", "LDR207", "LDR208", "LDR408", "LDR505")
 # Statements that a slice leaves out could bring these about.
@@ -131,10 +131,10 @@ class _Slices:
         self._seconds_left = workspace.timeout
 
     def best(self, to_keep: bool) -> _Attempt:
-        if not is_testable(self.finding):
-            return _Attempt(Verdict("inconclusive", "slice", NOTHING_TO_RUN))
         if self.finding.code in _WHOLE_PROGRAM:
             return _Attempt(_unsettled("this depends on all that the program does, which a slice leaves out"))
+        if not is_testable(self.finding):
+            return _Attempt(Verdict("inconclusive", "slice", NOTHING_TO_RUN))
         try:
             scripts = scripts_for(self.finding, self.workspace.settings)
         except CannotRebuild as reason:

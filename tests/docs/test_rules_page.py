@@ -10,8 +10,8 @@ from dllint.rules import RULES
 
 from .pages import PAGES, ROOT, code_blocks
 
-# These are about source text or come only from `verify`, and have no example.
-WITHOUT_EXAMPLES = {"LDR001", "LDR002", "LDR003"}
+# These are about source text or come only from `verify`, so the static pass finds nothing in an example.
+WITHOUT_EXAMPLES = {"LDR001", "LDR002", "LDR003", "LDR210", "LDR309", "LDR509"}
 
 
 def test_the_page_is_up_to_date():

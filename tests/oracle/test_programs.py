@@ -21,7 +21,7 @@ BY_COST = [
 ]
 NEEDS_FORK = ("LDR108", "LDR109")
 # These are about source text, or come only from `verify`.
-WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003"}
+WITHOUT_A_PROGRAM = {"LDR001", "LDR002", "LDR003", "LDR210", "LDR309", "LDR509"}
 
 
 def findings_in(program, folder):

@@ -53,8 +53,8 @@ def test_case(case, tmp_path):
 
 
 def test_every_rule_has_a_hit_and_a_near_miss():
-    # LDR003 comes only from running code.
-    for code in sorted(set(RULES) - {"LDR003"}):
+    # These come only from running code.
+    for code in sorted(set(RULES) - {"LDR003", "LDR210", "LDR309", "LDR509"}):
         hits = [any(wanted.code == code for wanted in case.expectations) for case in CASES.get(code, [])]
         assert set(hits) == {True, False}, (
             f"cases/{code}.md needs a case that expects {code}, and one that does not"

@@ -12,7 +12,8 @@ from tests.verify.tools import FIXTURES, PYTHON, in_program, in_slices, lint, ve
 
 EVERY_NAME = sorted(folder.name for folder in (FIXTURES / "oracle").glob("LDR*"))
 NAMES = [name for name in EVERY_NAME if name[:6] in WITNESSES]
-NEED_THE_PROGRAM = ("LDR405", "LDR406", "LDR503", "LDR504")
+NEED_THE_PROGRAM = ("LDR405", "LDR503", "LDR504")
+ONLY_OBSERVED = ("LDR306", "LDR406", "LDR409", "LDR410")
 ON_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")
 # The others' programs fail later than the fault, or by an assertion of their own.
 RAISE_AT_THE_FAULT = re.compile(r"LDR(10[1-7]|20[1-5]|305|40[1247]|50[126])")
@@ -75,8 +76,10 @@ def test_a_rule_without_an_experiment_says_so(tmp_path_factory):
         program = copy_of(name, tmp_path_factory.mktemp(name))
         (finding,) = dllint.check(program, config={"no_cache": True, "select": [name[:6]]})
         findings.append(finding)
-    verdicts = {(finding.verdict.status, finding.verdict.detail) for finding in in_slices(findings)}
-    assert verdicts == {("inconclusive", "this rule has no experiment, so there is nothing to run")}
+    for finding in in_slices(findings):
+        reason = "which a slice leaves out" if finding.code in ONLY_OBSERVED else "no experiment of its own"
+        assert finding.verdict.status == "inconclusive"
+        assert reason in finding.verdict.detail
 
 
 def test_a_kept_reproducer_fails_in_the_worker_without_dllint(sliced, tmp_path):

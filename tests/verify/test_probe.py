@@ -102,5 +102,7 @@ def test_the_probe_is_python_3_9_and_needs_only_torch(path):
 def test_a_rule_has_a_witness_unless_it_is_listed_here():
     from dllint.rules import RULES
 
-    without = {f"LDR{number}" for number in (110, 111, 209, 306, 307, 308, 409, 410, 507, 508)}
+    without = {
+        f"LDR{number}" for number in (110, 111, 209, 210, 306, 307, 308, 309, 406, 409, 410, 507, 508, 509)
+    }
     assert set(WITNESSES) == {code for code in RULES if not code.startswith("LDR0")} - without

@@ -52,7 +52,8 @@ def project(folder, body, members=""):
 
 
 def verify(folder, *flags, command=(PYTHON, "main.py")):
-    words = command_line(*flags, "--", *command)
+    # With a rule that needs the whole run, no verdict would stop it.
+    words = command_line("--select", "LDR0,LDR1", *flags, "--", *command)
     return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=300)
 
 

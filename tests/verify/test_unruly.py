@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from dllint.config import UsageError
 from tests.verify.tools import (
     PYTHON,
     command_line,
@@ -24,6 +23,7 @@ from tests.verify.tools import (
     run_cli,
     snapshot,
     verdicts_by_name,
+    watched,
     write,
 )
 
@@ -212,7 +212,7 @@ def test_an_interpreter_without_torch_is_a_usage_error(tmp_path):
     program(tmp_path / "project", "pass")
     run, _ = run_cli(tmp_path / "project", ".", "--python", tmp_path / "bare")
     assert run.returncode == 2
-    assert "verify needs torch" in run.stderr
+    assert "running your code needs torch" in run.stderr
     environment = {**os.environ, "VIRTUAL_ENV": str(tmp_path / "bare")}
     run, _ = run_cli(tmp_path / "project", ".", env=environment)
     assert run.returncode == 2
@@ -230,13 +230,13 @@ def test_a_missing_program_is_a_usage_error(tmp_path):
 @pytest.mark.core
 def test_a_crash_is_no_success_when_there_are_no_findings(tmp_path):
     write(tmp_path, {"program.py": "raise KeyError('learning_rate')"})
-    with pytest.raises(UsageError, match=r"no loader was tested.*KeyError: 'learning_rate'"):
-        in_program([], tmp_path / "program.py")
+    trouble = watched(tmp_path / "program.py").trouble
+    assert trouble.startswith("no loader was tested")
+    assert "KeyError: 'learning_rate'" in trouble
 
 
 def test_the_users_sitecustomize_still_runs(tmp_path, monkeypatch):
     write(tmp_path, {"site/sitecustomize.py": "import sys; sys.greeting = 'hello'"})
     write(tmp_path, {"program.py": "import sys; sys.exit(sys.greeting)"})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    with pytest.raises(UsageError, match="its last output: hello"):
-        in_program([], tmp_path / "program.py")
+    assert "its last output: hello" in watched(tmp_path / "program.py").trouble

@@ -32,15 +32,18 @@ def in_slices(findings, timeout=TIMEOUT, keep=None):
 
 
 def in_program(findings, script, *arguments, timeout=TIMEOUT):
+    return watched(script, *arguments, findings=findings, timeout=timeout).findings
+
+
+def watched(script, *arguments, findings=(), timeout=TIMEOUT, **options):
     """The program starts with torch imported. Its spawned workers do not."""
     command = [PYTHON, str(script), *arguments]
     with pytest.MonkeyPatch.context() as patch:
         if warm.CAN_FORK and sys.executable == PYTHON:
             patch.setattr(program, "launcher", warm_launcher)
-        verified = verify(
-            findings, command=command, python=None, timeout=timeout, keep=None, settings=Settings()
+        return verify(
+            findings, command=command, python=None, timeout=timeout, keep=None, settings=Settings(), **options
         )
-    return verified.findings
 
 
 def warm_launcher(command, environment):

@@ -20,6 +20,7 @@ from .isolation import copies
 from .measure import patched, weakly
 from .outcomes import Outcome, variant
 from .plan import FINISH, STOP, Plan, is_users
+from .recording.recorder import Recorder
 from .starting import Unsendable, examine
 from .stopping import Stopper
 from .trial import HANG_SECONDS
@@ -58,6 +59,10 @@ class Hooks:
         self._script: str | None = None
         # By their place and the classes and functions that they are made of.
         self._tested: dict[tuple[Any, ...], list[_Test]] = {}
+        self.recorder = Recorder(plan, self._is_the_program)
+
+    def _is_the_program(self) -> bool:
+        return self.plan.observe and not self._experimenting and not copies.is_copy()
 
     def install(self) -> None:
         module = sys.modules["torch.utils.data.dataloader"]
@@ -67,6 +72,10 @@ class Hooks:
         self._wrap(module._BaseDataLoaderIter, "__next__", self._next)
         if not self.plan.is_slice:
             module.DataLoader.__del__ = lambda loader: self._drop(loader)
+        if self.plan.observe:
+            self.recorder.install()
+        if self.plan.batches:
+            self._wrap(module.DataLoader, "__len__", self._length)
         self.plan.emit("torch")
         if self._stopper is not None and not is_child():
             self._stopper.watch()
@@ -105,6 +114,10 @@ class Hooks:
         census.note_built(self.plan, loader, model)
         self.tell("loader_built", loader, named)
 
+    def _length(self, original: Any, loader: Any) -> int:
+        """A framework validates when it comes to the last batch, and a schedule is planned for that many."""
+        return int(min(original(loader), self.plan.batches or sys.maxsize))
+
     def _start(self, original: Any, loader: Any) -> Any:
         if self._stopper is not None:
             self._stopper.between_batches()
@@ -124,6 +137,8 @@ class Hooks:
             setattr(iterator, _PASS, _Pass(held, is_first and loader.num_workers > 0))
         if self._stopper is not None:
             self._stopper.loader_started(iterator)
+        if self._is_the_program():
+            self.recorder.pass_starts(loader, iterator)
         return iterator
 
     def _senders(self) -> list[Unsendable]:
@@ -204,11 +219,17 @@ class Hooks:
         if self._stopper is not None:
             self._stopper.between_batches()
         loader = own.loader
+        if own.batches == self.plan.batches:
+            self._end_pass(loader, iterator, is_complete=False)
+            raise StopIteration
         self._waiting = (loader, time.time())
         try:
-            batch = original(iterator)
+            with self.recorder.fetching():
+                batch = original(iterator)
         except StopIteration:
+            self._waiting = None
             self._note_batches(own)
+            self._end_pass(loader, iterator, is_complete=True)
             raise
         except Exception as error:
             self._waiting = None
@@ -221,7 +242,14 @@ class Hooks:
         own.batches += 1
         if own.batches == 1:
             self._note_batches(own)
+        if self._is_the_program():
+            self.recorder.batch_given(iterator, batch)
         return batch
+
+    def _end_pass(self, loader: Any, iterator: Any, is_complete: bool) -> None:
+        if self._is_the_program():
+            with untraced():
+                self.recorder.pass_ends(loader, iterator, is_complete)
 
     def _note_batches(self, own: _Pass) -> None:
         """The program's own workers show what a trial would, if they start as a trial's do."""

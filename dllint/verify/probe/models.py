@@ -1,22 +1,18 @@
-"""LDR405, LDR406 and LDR408: harm in a model that raises nothing."""
+"""LDR405 and LDR408: harm in a model that raises nothing."""
 
 from __future__ import annotations
 
 import ast
-import copy
-import functools
 import gc
 import re
 import sys
 from types import FrameType
 from typing import Any
 
-from .forking import is_gpu_lost
 from .graph import class_at, reachable
 from .imports import after_import
-from .measure import fingerprint, random_state_kept, seed_all
-from .plan import NotTried
-from .tracer import evaluate, expression_of, only_reads, peek, variables_of
+from .measure import random_state_kept
+from .tracer import evaluate, expression_of, only_reads, variables_of
 from .witness import Witness, counted
 
 _MAX_LOOKS = 200
@@ -63,80 +59,6 @@ class Unregistered(Witness):
         classes = self.claim.places("class")
         for model in [item for item in gc.get_objects() if class_at(item, classes)] if self.cause.ran else ():
             self._called(model)
-
-
-class TrainingMode(Witness):
-    def begin(self) -> None:
-        self._hooks: list[Any] = []
-        self.watch(self.claim.place, before=self._before, after=self._unhook, raised=self._unhook)
-
-    def _before(self, frame: FrameType) -> None:
-        call = expression_of(self.claim.place)
-        if not isinstance(call, ast.Call):
-            return
-        function = peek(call.func, frame)
-        model = getattr(function, "__self__", function)
-        if not any(layer.training for layer in model.modules()):
-            self.refute("the model was in evaluation mode each time that this line ran")
-            return
-        try:
-            self.harmlessly(lambda: self._replay(call, variables_of(frame), model, function))
-        except NotTried as reason:
-            self.doubt(f"not tried, as {reason}")
-            self._observe(model)
-
-    def _observe(self, model: Any) -> None:
-        """Without a copy of the program to experiment in, the program's own call has to show it."""
-        nn = sys.modules["torch"].nn
-        for name, layer in model.named_modules():
-            drops = isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0
-            learns = isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.track_running_stats
-            if layer.training and (drops or learns):
-                self._hooks.append(layer.register_forward_hook(functools.partial(self._layer_ran, name)))
-
-    def _layer_ran(self, name: str, layer: Any, inputs: Any, output: Any) -> None:
-        effect = "dropped values at random" if hasattr(layer, "p") else "learnt from the batch"
-        self.confirm(
-            f"the model is in training mode here, and its `{type(layer).__name__}` layer `{name}` {effect}",
-            "none was run, but that layer does not do so after `eval()`",
-        )
-        self._unhook()
-
-    def _unhook(self, *arguments: Any) -> None:
-        while self._hooks:
-            self._hooks.pop().remove()
-
-    def _replay(self, call: ast.Call, variables: dict[str, Any], model: Any, function: Any) -> None:
-        if is_gpu_lost():
-            raise NotTried("a copy of the program cannot use its GPU")
-        replay = ast.Call(ast.Name("dllint_model", ast.Load()), call.args, call.keywords)
-
-        def results(evaluating: bool) -> list[str]:
-            outputs = []
-            for seed in range(2):
-                # A copy, as batch norm learns from each call.
-                own = copy.deepcopy(model).eval() if evaluating else copy.deepcopy(model)
-                seed_all(seed)
-                callee = own if function is model else getattr(own, function.__name__)
-                outputs.append(fingerprint(evaluate(replay, variables, dllint_model=callee)))
-            return outputs
-
-        with random_state_kept(), sys.modules["torch"].no_grad():
-            now, control = results(False), results(True)
-        if control[0] != control[1]:
-            self.doubt("the model is in training mode here, but its output varies after `eval()` too", True)
-        elif now[0] != now[1]:
-            self.confirm(
-                "the model is in training mode here, and gave two outputs for one input",
-                "after `eval()` it gives the same output twice",
-            )
-        elif now[0] != control[0]:
-            self.confirm(
-                "the model is in training mode here, and its output differs from that after `eval()`",
-                "after `eval()` it gives the same output twice",
-            )
-        else:
-            self.refute("the model gives the same output as it does after `eval()`", final=True)
 
 
 class NegativeArgument(Witness):

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Optional
 
 PLAN_VARIABLE = "DLLINT_PROBE_PLAN"
 # Set for the workers of a trial: the folder that takes their output.
@@ -35,7 +35,14 @@ INTERRUPT = "interrupt"
 HOLD = "hold"
 _HOLD_SECONDS = 2.0
 
+# A file, a line, and the column where the call ends, if Python tells it.
+Site = tuple[str, int, Optional[int]]
+
 PROBE_FOLDER = os.path.dirname(os.path.realpath(__file__))
+# The probe runs alone, or as a part of dllint, which may be a checkout.
+_OWN_FOLDER = (
+    os.path.dirname(os.path.dirname(PROBE_FOLDER)) if __name__.startswith("dllint.") else PROBE_FOLDER
+)
 
 
 class NotTried(Exception):
@@ -63,10 +70,10 @@ def real_path(path: str) -> str:
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """False for the standard library, installed packages and the probe."""
+    """False for the standard library, installed packages and dllint."""
     if file.startswith("<"):
         return file.startswith("<ipython")
-    others = tuple(real_path(folder) + os.sep for folder in (PROBE_FOLDER, sysconfig.get_path("stdlib")))
+    others = tuple(real_path(folder) + os.sep for folder in (_OWN_FOLDER, sysconfig.get_path("stdlib")))
     return not is_installed(file) and not real_path(file).startswith(others)
 
 
@@ -142,6 +149,10 @@ class Plan:
     start_method: str
     # Whether a loader that has no workers is tried with one.
     lend_worker: bool = False
+    # Whether to record what loaders give and models get.
+    observe: bool = False
+    # Each pass over a loader ends after this many batches.
+    batches: int | None = None
 
     def time_left(self) -> float:
         return self.deadline - time.time()
@@ -153,7 +164,7 @@ class Plan:
         return os.path.exists(os.path.join(self.folder, request))
 
     def emit(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, "pid": os.getpid(), "time": time.time(), **fields}) + "\n"
+        line = json.dumps({"event": event, "pid": os.getpid(), "sent": time.time(), **fields}) + "\n"
         # A file for each thread, as appending is not atomic on Windows.
         name = f"{os.getpid()}-{threading.get_ident()}{EVENTS_SUFFIX}"
         with contextlib.suppress(OSError), open(os.path.join(self.folder, name), "ab") as stream:

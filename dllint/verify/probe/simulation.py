@@ -75,12 +75,14 @@ class _State(threading.local):
 _state = _State()
 
 
-def _raise(error: Exception) -> None:
+def _raise(error: Exception, operands: list[Any]) -> None:
     raise error
 
 
-# Gets each error that CUDA would raise. If it returns, the operation is done all the same.
-_on_fault: Callable[[Exception], None] = _raise
+# Gets each error that CUDA would raise, with the operands that are on the wrong device. If it returns, the
+# operation is done all the same.
+_on_fault: Callable[[Exception, list[Any]], None] = _raise
+_on_first_use: Callable[[], None] | None = None
 
 
 @contextlib.contextmanager
@@ -101,7 +103,7 @@ def _storage(tensor: Any) -> Any:
             return None
 
 
-def _is_marked(tensor: Any) -> bool:
+def is_marked(tensor: Any) -> bool:
     with _setting("unchecked", True):
         return bool(getattr(_storage(tensor), _MARK, False))
 
@@ -118,10 +120,14 @@ def _mark(value: Any, on_device: bool = True) -> Any:
 
 
 def _use_device() -> None:
+    global _on_first_use
+    if _on_first_use is not None:
+        _on_first_use()
+        _on_first_use = None
     if torch.utils.data.get_worker_info() is None:
         _state.initialised_in = os.getpid()
     elif _state.initialised_in not in (0, os.getpid()):
-        _on_fault(RuntimeError(_BAD_FORK))
+        _on_fault(RuntimeError(_BAD_FORK), [])
 
 
 def _wants_device(device: Any) -> bool:
@@ -133,7 +139,7 @@ def _moved(tensor: Any, on_device: bool, dtype: Any = None) -> Any:
         _use_device()
     with _setting("unchecked", True):
         converted = tensor if dtype is None else tensor.to(dtype)
-        return converted if _is_marked(tensor) == on_device else _mark(converted.clone(), on_device)
+        return converted if is_marked(tensor) == on_device else _mark(converted.clone(), on_device)
 
 
 def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -141,7 +147,7 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
         (item for item in (*arguments, keywords.get("other")) if isinstance(item, torch.Tensor)), None
     )
     if model is not None:
-        return _moved(tensor, _is_marked(model), model.dtype)
+        return _moved(tensor, is_marked(model), model.dtype)
     given = [keywords.get("device"), keywords.get("dtype"), *arguments]
     devices = [item for item in given if type(item) in (str, int, torch.device)]
     if not devices or (
@@ -153,7 +159,7 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _type(tensor: Any, dtype: Any = None, *rest: Any, **keywords: Any) -> Any:
-    if dtype is None and _is_marked(tensor):
+    if dtype is None and is_marked(tensor):
         return tensor.type().replace("torch.", "torch.cuda.")
     if dtype is None or isinstance(dtype, torch.dtype):
         return NotImplemented
@@ -162,37 +168,41 @@ def _type(tensor: Any, dtype: Any = None, *rest: Any, **keywords: Any) -> Any:
 
 
 def _numpy(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
-    if _is_marked(tensor) and not keywords.get("force"):
-        _on_fault(TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first."))
+    if is_marked(tensor) and not keywords.get("force"):
+        _on_fault(
+            TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first."), [tensor]
+        )
     return NotImplemented
 
 
 def _pinned(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
-    if _is_marked(tensor):
-        _on_fault(RuntimeError(f"cannot pin '{_type(tensor)}' only dense CPU tensors can be pinned"))
+    if is_marked(tensor):
+        _on_fault(
+            RuntimeError(f"cannot pin '{_type(tensor)}' only dense CPU tensors can be pinned"), [tensor]
+        )
     return tensor
 
 
 def _gradient(tensor: Any) -> Any:
-    return _mark(tensor.grad, _is_marked(tensor))
+    return _mark(tensor.grad, is_marked(tensor))
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "to": _to,
     "cuda": lambda tensor, *rest, **keywords: _moved(tensor, True),
     "cpu": lambda tensor, *rest, **keywords: _moved(tensor, False),
-    "type_as": lambda tensor, other: _moved(tensor, _is_marked(other), other.dtype),
+    "type_as": lambda tensor, other: _moved(tensor, is_marked(other), other.dtype),
     "type": _type,
     "numpy": _numpy,
     "__array__": _numpy,
     "pin_memory": _pinned,
     "record_stream": lambda tensor, stream: None,
-    "get_device": lambda tensor: 0 if _is_marked(tensor) else -1,
+    "get_device": lambda tensor: 0 if is_marked(tensor) else -1,
 }
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
-    "device": lambda tensor: _CUDA if _is_marked(tensor) else tensor.device,
-    "is_cuda": _is_marked,
-    "is_cpu": lambda tensor: not _is_marked(tensor),
+    "device": lambda tensor: _CUDA if is_marked(tensor) else tensor.device,
+    "is_cuda": is_marked,
+    "is_cpu": lambda tensor: not is_marked(tensor),
     "grad": _gradient,
 }
 
@@ -213,9 +223,9 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
             return self._placed(made, _wants_device(device), _tensors(arguments))
         if name in _FACTORIES and "out" not in keywords:
             return _mark(function(*arguments, **keywords), False)
-        if name == "_pack_padded_sequence" and _is_marked(arguments[1]):
-            _on_fault(RuntimeError(_LENGTHS))
-        marked = any(map(_is_marked, _tensors((arguments, keywords))))
+        if name == "_pack_padded_sequence" and is_marked(arguments[1]):
+            _on_fault(RuntimeError(_LENGTHS), [arguments[1]])
+        marked = any(map(is_marked, _tensors((arguments, keywords))))
         with (
             _setting("on_device", marked),
             _setting("unchecked", _state.unchecked or name in _UNCHECKED_CALLS),
@@ -226,7 +236,7 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
         if name in ("_pack_padded_sequence", "_pad_packed_sequence"):
             _mark(result[1], False)
         if name in ("ctc_loss", "pad_sequence"):
-            _mark(result, _is_marked(_tensors((arguments, keywords))[0]))
+            _mark(result, is_marked(_tensors((arguments, keywords))[0]))
         return result
 
     def _placed(self, made: Any, on_device: bool, inputs: list[Any]) -> Any:
@@ -251,7 +261,7 @@ class _Checks(TorchDispatchMode):  # type: ignore[misc]
         with torch._C.DisableTorchFunction():
             keywords = keywords or {}
             inputs = _tensors((arguments, keywords))
-            marks = [_is_marked(tensor) for tensor in inputs]
+            marks = [is_marked(tensor) for tensor in inputs]
             name = operation.overloadpacket.__name__
             if any(marks) and not _state.unchecked and not name.startswith(_MIXING):
                 _check(name, inputs, marks)
@@ -276,7 +286,7 @@ def _check(name: str, inputs: list[Any], marks: list[bool]) -> None:
             not mark and (tensor.dim() > 0 or name in _STRICT) for tensor, mark in zip(inputs, marks)
         )
     if is_fault:
-        _on_fault(RuntimeError(_MISMATCH))
+        _on_fault(RuntimeError(_MISMATCH), [tensor for tensor, mark in zip(inputs, marks) if not mark])
 
 
 class _Parallel(torch.nn.Module):  # type: ignore[misc]
@@ -302,9 +312,11 @@ def _is_available() -> bool:
     return True
 
 
-def simulate(on_fault: Callable[[Exception], None] = _raise) -> None:
-    global _on_fault
-    _on_fault = on_fault
+def simulate(
+    on_fault: Callable[[Exception, list[Any]], None] = _raise, on_first_use: Callable[[], None] | None = None
+) -> None:
+    global _on_fault, _on_first_use
+    _on_fault, _on_first_use = on_fault, on_first_use
     cuda_api.pretend()
     torch.cuda.is_available = _is_available
     torch.nn.DataParallel = torch.nn.parallel.DataParallel = _Parallel

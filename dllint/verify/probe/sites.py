@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import multiprocessing
 import multiprocessing.context
+import os
 import sys
 import traceback
 import weakref
+from types import FrameType
 from typing import Any
 
-from .failures import Frame
+from .failures import Frame, instruction_span
 from .imports import precede
-from .plan import is_users
+from .plan import Site, is_users
 
 _SITE = "_dllint_site"
+_CALL = "_dllint_call"
+_CALLER = "_dllint_caller"
 _STARTS = "_dllint_starts"
 _IDLE = "_dllint_idle"
 _EXPLAINED = "_dllint_explained"
@@ -61,12 +65,37 @@ def current_site() -> Frame | None:
     return None
 
 
+def _users_frame(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+def _current_caller() -> Site | None:
+    """The call that led to the user's innermost function."""
+    frame = _users_frame(sys._getframe(1))
+    return current_call(frame.f_back) if frame and frame.f_back else None
+
+
+def current_call(frame: FrameType | None = None) -> Site | None:
+    """The innermost call of the user's that is running."""
+    frame = _users_frame(frame or sys._getframe(1))
+    if frame is None:
+        return None
+    span = instruction_span(frame.f_code, frame.f_lasti)
+    is_on_one_line = span is not None and span[0] == span[1]
+    end_column = span[3] if span and is_on_one_line else None
+    return os.path.abspath(frame.f_code.co_filename), frame.f_lineno, end_column
+
+
 def note_built(loader: Any, by_library: bool) -> Any | None:
     """Gives the loader that this one stands in for, if any."""
     # Accelerate and Lightning build a new loader from the parts of the user's.
     models = [other for other in built() if by_library and other.dataset is loader.dataset]
     site = site_of(models[-1]) if models else current_site()
     vars(loader)[_SITE] = site and tuple(site)
+    vars(loader)[_CALL] = call_of(models[-1]) if models else current_call()
+    vars(loader)[_CALLER] = caller_of(models[-1]) if models else _current_caller()
     _built[:] = [*(reference for reference in _built if reference() is not None), weakref.ref(loader)]
     if not models:
         return None
@@ -81,6 +110,16 @@ def built() -> list[Any]:
 def site_of(loader: Any) -> Frame | None:
     site = vars(loader).get(_SITE)
     return Frame(*site) if site else None
+
+
+def call_of(loader: Any) -> Site | None:
+    call: Site | None = vars(loader).get(_CALL)
+    return call
+
+
+def caller_of(loader: Any) -> Site | None:
+    caller: Site | None = vars(loader).get(_CALLER)
+    return caller
 
 
 def note_start(loader: Any) -> None:

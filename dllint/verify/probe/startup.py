@@ -21,6 +21,7 @@ from .imports import after_import
 from .isolation import copies
 from .loaders import Hooks, is_child
 from .plan import PLAN_VARIABLE, TRIAL_VARIABLE, Plan, read_plan
+from .recording.recorder import Recorder
 from .witness import Witness
 
 WITNESSES = {
@@ -46,7 +47,6 @@ WITNESSES = {
     "LDR403": "devices.DroppedMove",
     "LDR404": "devices.MixedDevices",
     "LDR405": "models.Unregistered",
-    "LDR406": "models.TrainingMode",
     "LDR407": "devices.MixedTypes",
     "LDR408": "models.NegativeArgument",
     "LDR501": "arguments.Rejected",
@@ -58,7 +58,7 @@ WITNESSES = {
 }
 # The experiments that wait for the program's end get this long, even past the time limit.
 _LAST_CALL_SECONDS = 5.0
-_faulty_sites: set[Frame] = set()
+_faulty_sites: set[Frame | None] = set()
 
 
 def install() -> None:
@@ -76,13 +76,15 @@ def install() -> None:
 
         confine_slice(plan)
         report_absences(plan)
-    if plan.simulate:
-        after_import("torch", lambda: _simulate(plan))
     if TRIAL_VARIABLE in os.environ:
+        if plan.simulate:
+            after_import("torch", lambda: _simulate(plan, None))
         worker.capture_output(worker.Files(os.environ[TRIAL_VARIABLE]))
         return
     faulthandler.enable(2, all_threads=False)
     hooks = Hooks(plan, [_witness_class(claim.code)(claim, plan) for claim in plan.claims])
+    if plan.simulate:
+        after_import("torch", lambda: _simulate(plan, hooks.recorder))
     after_import("torch", hooks.install)
     after_import("torch", lambda: _arrange_last_call(plan, hooks))
     for heavy in ("torchvision", "torch._dynamo"):
@@ -90,26 +92,30 @@ def install() -> None:
     _report_crashes(plan, hooks)
 
 
-def _simulate(plan: Plan) -> None:
+def _simulate(plan: Plan, recorder: Recorder | None) -> None:
     # `is_available` would start the driver, which the program's forked workers could then not use.
     if not sys.modules["torch"].cuda.device_count():
         from .simulation import simulate
 
-        simulate(functools.partial(_meet_device_fault, plan))
+        plan.emit("simulating")
+        simulate(functools.partial(_meet_device_fault, plan, recorder), lambda: plan.emit("gpu used"))
 
 
-def _meet_device_fault(plan: Plan, error: Exception) -> None:
+def _meet_device_fault(plan: Plan, recorder: Recorder | None, error: Exception, operands: list[Any]) -> None:
     """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
+    from . import device_faults
+
     if copies.is_disposable(plan):
         raise error
-    if TRIAL_VARIABLE in os.environ:
-        # A spawned worker may be running the script's own fault again.
+    if recorder is None:
+        # A trial's worker may be running the script's own fault again.
         return
-    is_flagged = tracer.note_fault(error)
-    if (site := sites.current_site()) and site not in _faulty_sites:
+    tracer.note_fault(error)
+    if (site := sites.current_site()) not in _faulty_sites:
         _faulty_sites.add(site)
-        place = {"file": site.file, "line": site.line}
-        plan.emit("device fault", error=str(failure_of(error)), is_flagged=is_flagged, **place)
+        latest = recorder.passes.latest
+        if fault := device_faults.describe(error, operands, latest.loader.site if latest else None):
+            plan.emit("device fault", **vars(fault))
 
 
 def _witness_class(code: str) -> type[Witness]:

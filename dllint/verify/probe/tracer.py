@@ -102,16 +102,13 @@ def _leave(frame: FrameType, watch: Watch) -> None:
         watch.tell(watch.after, frame)
 
 
-def note_fault(error: Exception) -> bool:
-    """Whether it lies in a statement that is watched for faults."""
-    is_watched = False
+def note_fault(error: Exception) -> None:
+    """For the statements that are watched for faults, if it lies in one."""
     for frame, line in traceback.walk_stack(sys._getframe()):
         for watch in _by_file.get(frame.f_code.co_filename, ()):
-            if watch.faulted and watch.place.first <= line <= watch.place.last:
-                is_watched = True
-                if watch.active and (frame, watch) not in _faults:
-                    _faults[frame, watch] = variables_of(frame), error
-    return is_watched
+            is_inside = watch.place.first <= line <= watch.place.last
+            if watch.faulted and is_inside and watch.active and (frame, watch) not in _faults:
+                _faults[frame, watch] = variables_of(frame), error
 
 
 def _tell_fault(frame: FrameType, watch: Watch) -> bool:

@@ -1,0 +1,1 @@
+"""What the pytest flags do."""

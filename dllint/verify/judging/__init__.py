@@ -1,0 +1,27 @@
+"""Judges what the probe has recorded of a run. Where the evidence is thin, a check is not made."""
+
+from __future__ import annotations
+
+from dllint.verify.judging import devices, inputs, modes, splits, workers
+from dllint.verify.judging.observation import Judged
+from dllint.verify.judging.recorded import Recorded
+
+# In the order in which they are listed.
+_JUDGES = (
+    inputs.non_finite,
+    inputs.scale,
+    inputs.form,
+    splits.varying_samples,
+    splits.overlap,
+    splits.class_numbers,
+    splits.label_order,
+    workers.duplicates,
+    workers.draws,
+    modes.evaluation_mode,
+    modes.training_mode,
+    devices.faults,
+)
+
+
+def judge(recorded: Recorded) -> list[Judged]:
+    return [judge_one(recorded) for judge_one in _JUDGES]

@@ -1,0 +1,90 @@
+"""LDR406 and LDR410: a model in the wrong mode."""
+
+from __future__ import annotations
+
+from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of
+from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.values import Values
+from dllint.verify.probe.recording.records import Calls, Loader
+
+_MIN_STEPS = 3
+
+
+def evaluation_mode(recorded: Recorded) -> Judged:
+    scoring = [calls for calls in recorded.evaluation if _is_for_a_result(recorded, calls)]
+    lacking = None if scoring else "no model was evaluated"
+    judged = Judged(("LDR406",), "Evaluation with dropout or batch norm in training mode", lacking)
+    for calls in scoring:
+        if calls.live_layers and not _is_live_on_purpose(recorded, calls):
+            loader, layers = recorded.loader_of(calls), " and ".join(calls.live_layers)
+            judged.observations.append(
+                Observation(
+                    "LDR406",
+                    "the model is in training mode on evaluation data, "
+                    f"so its {layers} makes the results wrong",
+                    "call `.eval()` on it first, and `.train()` before it is trained again",
+                    f"its {layers} ran in training mode in {calls.count} calls that no gradient came through",
+                    [
+                        Mark(calls.site, "the model is evaluated here", "use"),
+                        *marks_of(loader, "the evaluation data"),
+                    ],
+                )
+            )
+    return judged
+
+
+def _is_for_a_result(recorded: Recorded, calls: Calls) -> bool:
+    """And not to find out a shape, to renew batch norm, or to feed a step of training."""
+    if calls.site is None or recorded.places.is_dropped(calls.site):
+        return False
+    training = recorded.training_of(calls)
+    is_fitted = calls.is_restored or any(other.time < calls.last_time for other in training)
+    if loader := recorded.loader_of(calls):
+        is_a_pass = loader.most_batches > 1 or any(one.is_complete for one in loader.passes)
+        is_named = recorded.role_of(loader) == "evaluation"
+        return is_a_pass and (is_fitted or is_named) and not _gives_training_data(recorded, loader)
+    is_amid_training = any(other.last_time > calls.time for other in training)
+    looks = recorded.inputs.get(calls.key)
+    values = Values(looks) if looks else None
+    return is_fitted and not is_amid_training and bool(values and values.all and not values.is_made_up)
+
+
+def _gives_training_data(recorded: Recorded, loader: Loader) -> bool:
+    own = {sample.number for one in loader.passes for sample in recorded.samples_of(one)}
+    twins = [other for other in recorded.training_loaders if other.dataset == loader.dataset]
+    trained = {sample.number for twin in twins for one in twin.passes for sample in recorded.samples_of(one)}
+    return len(own & trained) > len(own) / 2
+
+
+def _is_live_on_purpose(recorded: Recorded, calls: Calls) -> bool:
+    # Monte Carlo dropout switches on some layers alone, or gives one input several times.
+    is_sampled = not calls.is_in_training_mode or bool(calls.idle_layers) or calls.repeats > calls.count / 3
+    loader = recorded.loader_of(calls)
+    if loader is not None and len(loader.passes) > 2 and len({one.steps for one in loader.passes}) == 1:
+        is_sampled = True
+    return is_sampled or calls.gives_losses or calls.is_by_library
+
+
+def training_mode(recorded: Recorded) -> Judged:
+    stepped = [calls for calls in recorded.training if calls.steps]
+    lacking = None if stepped else "no optimizer trained a model"
+    judged = Judged(("LDR410",), "Training in evaluation mode", lacking)
+    for calls in stepped:
+        if calls.idle_steps >= _MIN_STEPS:
+            loader, layers = recorded.loader_of(calls), " and ".join(calls.idle_layers)
+            total = sum(
+                other.steps for other in stepped if (other.model, other.site) == (calls.model, calls.site)
+            )
+            judged.observations.append(
+                Observation(
+                    "LDR410",
+                    f"the model is trained in evaluation mode, with its {layers} turned off",
+                    "call `.train()` on it at the start of each epoch",
+                    f"in {calls.idle_steps} of {total} steps, all weights that learnt were in that mode",
+                    [
+                        Mark(calls.site, "the model is trained here", "use"),
+                        *marks_of(loader, "the training data"),
+                    ],
+                )
+            )
+    return judged

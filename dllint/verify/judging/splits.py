@@ -1,0 +1,271 @@
+"""LDR303, LDR306, LDR309 and LDR509: which samples the loaders give, and with which labels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of, site_of
+from dllint.verify.judging.recorded import NO_EVALUATION, NO_TRAINING, Recorded
+from dllint.verify.probe.recording.records import Calls, Loader, Sample
+
+_MIN_COMPARED = 8
+_SHARE_VARYING = 0.2
+_MIN_SHARED, _SHARE_SHARED = 3, 0.02
+_NEARLY_ALL = 0.95
+_MIN_BATCHES = 4
+_MIN_SAMPLES_OF_A_LABEL = 8
+_MIN_SAMPLES_OF_ONE_LABEL = 64
+
+
+def _marks(recorded: Recorded, loader: Loader, training: Loader | None = None) -> list[Mark]:
+    calls = next((own for own in recorded.calls if own.loader == loader.key), None)
+    is_trained_on = loader in recorded.training_loaders
+    return [
+        *marks_of(loader, "this loader"),
+        Mark(site_of(calls), f"the model is {'trained' if is_trained_on else 'evaluated'} here", "use"),
+        *marks_of(training, "the training data", "train"),
+    ]
+
+
+# Samples that vary
+
+
+def varying_samples(recorded: Recorded) -> Judged:
+    lacking = (
+        "no evaluation sample could be compared with itself" if recorded.evaluation_loaders else NO_EVALUATION
+    )
+    judged = Judged(("LDR303",), "Evaluation samples that vary", lacking)
+    for loader in recorded.evaluation_loaders:
+        compared, varying = _between_passes(recorded, loader) or loader.refetched or (0, 0)
+        if (
+            compared < _MIN_COMPARED
+            or _is_scored_repeatedly(recorded, loader)
+            or _is_for_training(recorded, loader)
+        ):
+            continue
+        judged.lacking = None
+        if varying >= _SHARE_VARYING * compared:
+            judged.observations.append(
+                Observation(
+                    "LDR303",
+                    f"{loader.subject}'s samples vary at random, so the scores on them are noisy",
+                    "give evaluation data a pipeline without random steps",
+                    f"{varying} of {compared} evaluation samples came out differently the second time",
+                    _marks(recorded, loader),
+                )
+            )
+    return judged
+
+
+def _between_passes(recorded: Recorded, loader: Loader) -> tuple[int, int] | None:
+    if loader.is_stream or len(loader.passes) < 2:
+        return None
+    first, second = (
+        {own.number: own for own in recorded.samples_of(one) if own.is_single and own.number is not None}
+        for one in loader.passes[-2:]
+    )
+    pairs = [(own, second[at]) for at, own in first.items() if at in second and own.label == second[at].label]
+    varying = sum(one.content != other.content for one, other in pairs)
+    return (len(pairs), varying) if len(pairs) >= _MIN_COMPARED else None
+
+
+def _is_scored_repeatedly(recorded: Recorded, loader: Loader) -> bool:
+    """One model makes several whole passes with no training between, as in test-time augmentation."""
+    callers = {(calls.model, calls.site) for calls in recorded.evaluation if calls.loader == loader.key}
+    passes = [
+        one
+        for other in recorded.evaluation_loaders
+        if (other.dataset, other.site) == (loader.dataset, loader.site)
+        for one in other.passes
+    ]
+    steps = [one.steps for one in passes if one.batches == loader.most_batches]
+    # A last validation may be followed by one more, for the report.
+    return len(steps) > 1 and max(Counter(steps).values()) >= min(len(steps), 3) and len(callers) == 1
+
+
+def _is_for_training(recorded: Recorded, loader: Loader) -> bool:
+    """It gives the training samples once more, for their accuracy or their features."""
+    own = _numbers(recorded, loader)
+    twins = [other for other in recorded.training_loaders if other.dataset == loader.dataset]
+    return recorded.role_of(loader) == "train" or any(
+        len(own & _numbers(recorded, twin)) > len(own) / 2 for twin in twins
+    )
+
+
+def _numbers(recorded: Recorded, loader: Loader) -> set[int | None]:
+    return {sample.number for one in loader.passes for sample in recorded.samples_of(one)}
+
+
+# Overlap
+
+
+class _Overlap(NamedTuple):
+    shared: int
+    evaluated: int
+    trained: int
+    example: tuple[Sample, Sample] | None
+    training: Loader
+
+
+def overlap(recorded: Recorded) -> Judged:
+    judged = Judged(("LDR306",), "Evaluation samples that were trained on", recorded.lack_of_a_pair)
+    found: list[tuple[Calls, Loader, _Overlap]] = []
+    for calls, loader, candidates in recorded.pairs():
+        each = [_largest_overlap(recorded, loader, training) for training in candidates]
+        if each and None not in each:
+            judged.lacking = None
+            found.append((calls, loader, min(filter(None, each), key=lambda own: own.shared)))
+    if not found and judged.lacking and any(recorded.pairs()):
+        judged.lacking = "their samples could not be told apart"
+    held_out = {calls.shape for calls, _, own in found if not own.shared}
+    for calls, loader, own in found:
+        if own.example and not _is_on_purpose(recorded, loader, own, calls.shape in held_out):
+            judged.observations.append(
+                Observation(
+                    "LDR306",
+                    "the model is evaluated on samples that it was trained on",
+                    "split the data so that no sample is on both sides",
+                    f"{own.shared} of {own.evaluated} evaluation samples are among "
+                    f"{own.trained} training samples" + _example(*own.example),
+                    _marks(recorded, loader, own.training),
+                )
+            )
+    return judged
+
+
+def _example(evaluated: Sample, trained: Sample) -> str:
+    if evaluated.number is None or trained.number is None:
+        return ""
+    return f"\nevaluation's `dataset[{evaluated.number}]` is training's `dataset[{trained.number}]`"
+
+
+def _is_on_purpose(recorded: Recorded, loader: Loader, own: _Overlap, has_held_out_data: bool) -> bool:
+    """As for training accuracy, or for the features of all the data. A name breaks the tie."""
+    if role := recorded.role_of(loader):
+        return role == "train"
+    is_a_part_of_training = own.shared >= _NEARLY_ALL * own.evaluated
+    is_its_dataset = loader.dataset == own.training.dataset and is_a_part_of_training
+    return (
+        own.shared >= _NEARLY_ALL * own.trained
+        or is_its_dataset
+        or (is_a_part_of_training and has_held_out_data)
+    )
+
+
+def _largest_overlap(recorded: Recorded, loader: Loader, training: list[Loader]) -> _Overlap | None:
+    identities: list[Callable[[Sample], int | None]] = [lambda own: own.content, lambda own: own.origin]
+    every = [_overlap_by(recorded, loader, other, identity) for other in training for identity in identities]
+    return max(filter(None, every), key=lambda own: own.shared, default=None)
+
+
+def _overlap_by(
+    recorded: Recorded, loader: Loader, training: Loader, identity: Callable[[Sample], int | None]
+) -> _Overlap | None:
+    evaluated, trained = (
+        [own for own in _distinct(recorded, side) if identity(own) is not None] for side in (loader, training)
+    )
+    if not evaluated or not trained:
+        return None
+    counts, examples = Counter(map(identity, trained)), {identity(own): own for own in trained}
+    shared = [own for own in evaluated if identity(own) in counts]
+    # As often as a training sample has a twin, a new one will have one too. Rich content has none by chance.
+    by_chance = sum(count for count in counts.values() if count > 1) / len(trained)
+    if all(own.is_rich and identity(own) == own.content for own in shared):
+        by_chance = 0
+    if len(shared) < max(_MIN_SHARED, (2 * by_chance + _SHARE_SHARED) * len(evaluated)):
+        shared = []
+    example = (shared[0], examples[identity(shared[0])]) if shared else None
+    return _Overlap(len(shared), len(evaluated), len(trained), example, training)
+
+
+def _distinct(recorded: Recorded, loader: Loader) -> list[Sample]:
+    """Each place of the dataset once, though a sampler may repeat it."""
+    samples = [sample for one in loader.passes for sample in recorded.samples_of(one)]
+    if all(sample.number is not None for sample in samples):
+        return list({sample.number: sample for sample in samples}.values())
+    return max(map(recorded.samples_of, loader.passes), key=len)
+
+
+# Class numbers
+
+
+def class_numbers(recorded: Recorded) -> Judged:
+    judged = Judged(("LDR309",), "The numbers of the classes in each split", recorded.lack_of_a_pair)
+    for _, loader, candidates in recorded.pairs():
+        training = [
+            own for loaders in candidates for own in loaders if own.classes.keys() & loader.classes.keys()
+        ]
+        if not training:
+            judged.lacking = judged.lacking and "the datasets keep no tables of the same classes"
+            continue
+        judged.lacking = None
+        if all(_renumbered(own, loader) for own in training):
+            judged.observations.append(
+                _of_class_numbers(training[0], loader, _marks(recorded, loader, training[0]))
+            )
+    return judged
+
+
+def _renumbered(training: Loader, loader: Loader) -> list[str]:
+    return [name for name, number in loader.classes.items() if training.classes.get(name, number) != number]
+
+
+def _of_class_numbers(training: Loader, loader: Loader, marks: list[Mark]) -> Observation:
+    names = _renumbered(training, loader)
+    first, absent = names[0], sorted(training.classes.keys() - loader.classes.keys())
+    measurement = (
+        f"{len(names)} of {len(loader.classes)} classes have another number: "
+        f"{first!r} is {training.classes[first]} in training and {loader.classes[first]} in evaluation"
+    )
+    return Observation(
+        "LDR309",
+        "training and evaluation give the same class different numbers",
+        "make one table of classes, from the training data, and use it for every split",
+        measurement + (f"\nevaluation has no {absent[0]!r}" if absent else ""),
+        marks,
+    )
+
+
+# The order of labels
+
+
+def label_order(recorded: Recorded) -> Judged:
+    lacking = "too few training batches had class labels" if recorded.training_loaders else NO_TRAINING
+    judged = Judged(("LDR509",), "Training batches in the order of their labels", lacking)
+    for loader in recorded.training_loaders:
+        batches = max(map(recorded.batches_of, loader.passes), key=len, default=[])
+        labels = [[sample.label for sample in batch.samples] for batch in batches]
+        every = [label for batch in labels for label in batch]
+        kinds = len(set(every))
+        if len(labels) < _MIN_BATCHES or None in every or len(every) < _MIN_SAMPLES_OF_A_LABEL * kinds:
+            continue
+        # A pass that was cut short may not have got past the first folder.
+        is_first_folder = loader.is_by_folder and loader.is_sequential and len(loader.classes) > 1
+        if kinds == 1 and not (is_first_folder and len(every) >= _MIN_SAMPLES_OF_ONE_LABEL):
+            continue
+        judged.lacking = None
+        stretches = len(list(groupby(every)))
+        # A sampler that draws a few samples of each class gives stretches too, but several in each batch.
+        changes = sum(one != other for batch in labels for one, other in pairwise(batch))
+        if stretches <= 2 * kinds and changes <= len(labels):
+            single = sum(len(set(batch)) == 1 for batch in labels)
+            judged.observations.append(
+                Observation(
+                    "LDR509",
+                    "training batches come in the order of their labels, one class after another",
+                    "shuffle the stream"
+                    if loader.is_stream
+                    else "pass `shuffle=True`, or a sampler that shuffles",
+                    f"{single} of {len(labels)} batches hold a single label; "
+                    f"over {len(every)} samples the label changes {_times(stretches - 1)}",
+                    _marks(recorded, loader),
+                )
+            )
+    return judged
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count} times"

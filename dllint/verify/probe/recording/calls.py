@@ -1,0 +1,289 @@
+"""Records the outermost calls of models, and which of them are trained."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..plan import Site, is_users
+from ..sites import current_call
+from . import tensors
+from .journal import ByIdentity, Journal
+from .passes import Passes, Running
+from .records import Calls, Input
+
+_MAX_RECORDS = 1_000
+_MAX_AWAITING_A_STEP = 256
+# The first calls of each kind are all looked at. After those, each is this much later than the one before.
+_FIRST_LOOKS, _LOOK_SPACING = 8, 1.25
+_VALUES_OF_FIRST_LOOK, _VALUES_OF_A_LOOK = 1_024, 256
+_WRAPPED = ("module", "_orig_mod", "_forward_module")
+
+
+class _Model(NamedTuple):
+    key: str
+    shape: str
+    name: str
+
+
+@dataclass
+class Call:
+    """One that is running."""
+
+    model: Any
+    inputs: list[Any]
+    site: Site | None
+    is_by_library: bool
+    has_nested_calls: bool = False
+    live_layers: set[str] = field(default_factory=set)
+    idle_layers: set[str] = field(default_factory=set)
+
+
+class _Thread(threading.local):
+    call: Call | None = None
+    # What a dataset calls is no use of a model by the program.
+    is_fetching = False
+
+
+def kind_of_layer(layer: Any) -> str | None:
+    """Of one that works differently in training."""
+    nn = sys.modules["torch"].nn
+    if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+        return "batch norm" if layer.track_running_stats else None
+    if isinstance(layer, nn.modules.dropout._DropoutNd):
+        return "dropout" if layer.p > 0 else None
+    is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
+    return (
+        "dropout" if (is_stacked or isinstance(layer, nn.MultiheadAttention)) and layer.dropout > 0 else None
+    )
+
+
+class ModelCalls:
+    def __init__(self, journal: Journal, passes: Passes, is_recording: Callable[[], bool]) -> None:
+        self._journal, self._passes, self._is_recording = journal, passes, is_recording
+        self.thread = _Thread()
+        self._models = ByIdentity[_Model]()
+        self._restored = ByIdentity[bool]()
+        self._records: dict[tuple[Any, ...], Calls] = {}
+        self._next_looks: dict[str, float] = {}
+        self._loaders_of_sites: dict[Site | None, str] = {}
+        # What a `backward` has come through since the last step of its optimizer.
+        self._awaiting: dict[str, tuple[Calls, weakref.ref[Any]]] = {}
+        # The first input since the latest batch, and the latest call's input and outputs.
+        self._first_input: Callable[[], Any] = lambda: None
+        self._last_input: Callable[[], Any] = lambda: None
+        self._outputs: list[weakref.ref[Any]] = []
+        self._batches = -1
+
+    def install(self) -> None:
+        torch = sys.modules["torch"]
+        module, thread, outermost = torch.nn.Module, self.thread, self._call
+        original, restore = module.__call__, module.load_state_dict
+        is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
+
+        @functools.wraps(original)
+        def call(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            if is_compiling() or thread.is_fetching:
+                return original(model, *arguments, **keywords)
+            if thread.call is None:
+                return outermost(original, model, arguments, keywords)
+            _note_layer(thread.call, model)
+            return original(model, *arguments, **keywords)
+
+        @functools.wraps(restore)
+        def load_state_dict(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            for part in model.modules():
+                self._restored.put(part, True)
+            return restore(model, *arguments, **keywords)
+
+        module.__call__, module.load_state_dict = call, load_state_dict
+        self.hooks: tuple[Any, ...] = (call, _note_layer, kind_of_layer)
+        sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(self._stepped)
+
+    def _call(self, original: Any, model: Any, arguments: Any, keywords: Any) -> Any:
+        call = self._shielded(self._begin, model, (arguments, keywords), sys._getframe(2))
+        if call is None:
+            return original(model, *arguments, **keywords)
+        self.thread.call = call
+        try:
+            result = original(model, *arguments, **keywords)
+        finally:
+            self.thread.call = None
+        self._shielded(self._finish, call, result)
+        return result
+
+    def _shielded(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        """Whatever cannot be read is left out, and the program goes on."""
+        try:
+            return action(*arguments)
+        except Exception:
+            return None
+
+    def _begin(self, model: Any, given: Any, caller: FrameType) -> Call | None:
+        torch = sys.modules["torch"]
+        if not self._is_recording() or torch.jit.is_tracing() or torch.utils.data.get_worker_info():
+            return None
+        # Losses, metrics and transforms have no weights.
+        if next(model.parameters(), None) is None and not kind_of_layer(model):
+            return None
+        is_by_library = not is_users(caller.f_code.co_filename)
+        return Call(model, tensors.tensors_in(given), current_call(caller), is_by_library)
+
+    def _finish(self, call: Call, result: Any) -> None:
+        # A compiled or scripted model does not show which of its layers run.
+        for layer in () if call.has_nested_calls else call.model.modules():
+            _note_layer(call, layer)
+        outputs = tensors.tensors_in(result)
+        running = self._pass_of(call)
+        gets_data = self._gets_data(call, running)
+        record = self._record_of(call, result, running, gets_data)
+        self._outputs = [weakref.ref(output) for output in outputs]
+        if record is None:
+            return
+        record.count, record.last_time = record.count + 1, time.time()
+        with tensors.quietly():
+            node = next((output.grad_fn for output in outputs if output.grad_fn is not None), None)
+            if node is not None:
+                node.register_hook(functools.partial(self._came_back, record, weakref.ref(call.model)))
+            if call.inputs:
+                record.repeats += self._last_input() is call.inputs[0]
+                self._last_input = weakref.ref(call.inputs[0])
+            if gets_data:
+                self._look_for_non_finite(record, call.inputs, outputs, running)
+                self._look_at_input(record, call.inputs[0])
+        self._journal.touch(record)
+        self._journal.send_if_due()
+
+    def _pass_of(self, call: Call) -> Running | None:
+        """That of the latest batch. A framework that fetches ahead uses one after its pass is over."""
+        latest = self._passes.latest
+        if latest is None:
+            return None
+        if latest.is_over and latest.was_used and self._loaders_of_sites.get(call.site) != latest.loader.key:
+            return None
+        latest.was_used = True
+        self._loaders_of_sites[call.site] = latest.loader.key
+        return latest
+
+    def _gets_data(self, call: Call, running: Running | None) -> bool:
+        if not call.inputs:
+            return False
+        given = call.inputs[0]
+        is_first = self._batches != self._passes.batches
+        if is_first:
+            self._batches, self._first_input = self._passes.batches, weakref.ref(given)
+        with tensors.quietly():
+            if given.grad_fn is not None or any(output() is given for output in self._outputs):
+                return False
+        if running is None:
+            return True
+        return is_first or self._first_input() is given or self._passes.is_of_latest_batch(given)
+
+    def _record_of(self, call: Call, result: Any, running: Running | None, gets_data: bool) -> Calls | None:
+        inner = _unwrapped(call.model)
+        model = self._models.get(inner) or self._models.put(inner, self._describe(inner))
+        loader, has_gradients = running and running.loader.key, sys.modules["torch"].is_grad_enabled()
+        live, idle = sorted(call.live_layers), sorted(call.idle_layers)
+        state = (has_gradients, inner.training, gets_data, len(live), len(idle))
+        key = (model.key, call.site, loader, *state)
+        if key not in self._records and len(self._records) < _MAX_RECORDS:
+            self._records[key] = Calls(
+                self._journal.new_key(),
+                call.site,
+                *model,
+                loader=running.loader.key if running else None,
+                time=time.time(),
+                is_by_library=call.is_by_library,
+                has_gradients=has_gradients,
+                is_in_training_mode=inner.training,
+                gets_data=gets_data,
+                live_layers=live,
+                idle_layers=idle,
+                gives_losses=isinstance(result, Mapping) and all("loss" in str(name) for name in result),
+                is_restored=bool(self._restored.get(inner)),
+            )
+        return self._records.get(key)
+
+    def _describe(self, model: Any) -> _Model:
+        shapes = repr([tuple(weights.shape) for weights in model.parameters()])
+        shape = hashlib.sha256(shapes.encode()).hexdigest()[:12]
+        return _Model(self._journal.new_key(), shape, type(model).__name__)
+
+    def _look_for_non_finite(
+        self, record: Calls, inputs: list[Any], outputs: list[Any], running: Running | None
+    ) -> None:
+        """A model that masks them itself gives a finite output."""
+        if all(tensors.is_finite(output) for output in outputs[:2] if tensors.is_readable(output)):
+            return
+        if tensors.is_readable(inputs[0]) and not tensors.is_finite(inputs[0]):
+            record.non_finite += 1
+            place = (running.batches - 1 if running else 0, tensors.first_non_finite_row(inputs[0]))
+            record.first_non_finite = record.first_non_finite or place
+
+    def _look_at_input(self, record: Calls, given: Any) -> None:
+        if record.count < self._next_looks.get(record.key, 0) or not (
+            tensors.is_readable(given) and given.dim()
+        ):
+            return
+        self._next_looks[record.key] = record.count * _LOOK_SPACING if record.count >= _FIRST_LOOKS else 0
+        values, means = tensors.summary(
+            given, _VALUES_OF_A_LOOK if record.count > 1 else _VALUES_OF_FIRST_LOOK
+        )
+        is_from_batch = self._passes.is_of_latest_batch(given)
+        look = Input(record.key, tensors.type_of(given), list(given.shape), values, means, is_from_batch)
+        self._journal.plan.emit("input", **vars(look))
+
+    def _came_back(self, record: Calls, model: weakref.ref[Any], *gradients: Any) -> None:
+        if not self._is_recording():
+            return
+        record.backwards += 1
+        # A program may change its weights by hand, with no optimizer.
+        self._journal.steps += record.is_in_training_mode
+        if len(self._awaiting) < _MAX_AWAITING_A_STEP:
+            self._awaiting[record.key] = (record, model)
+        self._journal.touch(record)
+
+    def _stepped(self, optimizer: Any, *arguments: Any) -> None:
+        if self._is_recording():
+            self._journal.steps += 1
+            self._shielded(self._note_step, optimizer)
+
+    def _note_step(self, optimizer: Any) -> None:
+        awaiting, self._awaiting = self._awaiting.values(), {}
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        stepped = set(map(id, weights))
+        own = [(record, model) for record, held in awaiting if (model := held()) is not None]
+        own = [pair for pair in own if any(id(weight) in stepped for weight in pair[1].parameters())]
+        for record, _ in own:
+            record.steps += 1
+            self._journal.touch(record)
+        if any(record.live_layers for record, _ in own) or not any(record.idle_layers for record, _ in own):
+            return
+        switched_off = [layer for _, model in own for layer in model.modules() if not layer.training]
+        idle = {id(weight) for layer in switched_off for weight in layer.parameters(recurse=False)}
+        with tensors.quietly():
+            learning = {id(weight) for weight in weights if weight.grad is not None}
+        if learning and learning <= idle:
+            for record, _ in own:
+                record.idle_steps += bool(record.idle_layers)
+
+
+def _note_layer(call: Call, layer: Any) -> None:
+    call.has_nested_calls = True
+    if kind := kind_of_layer(layer):
+        (call.live_layers if layer.training else call.idle_layers).add(kind)
+
+
+def _unwrapped(model: Any) -> Any:
+    """Without what only compiles, averages or distributes it."""
+    while len(model._modules) == 1 and next(iter(model._modules)) in _WRAPPED:
+        (model,) = model._modules.values()
+    return model

@@ -1,0 +1,137 @@
+"""Looks at the samples of each batch before they are collated, in whichever process fetches them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from ..plan import Plan
+from . import generators, samples, tensors
+from .records import Draws, Fetch
+
+# Of one pass, all its workers together.
+MAX_SAMPLES = 65_536
+_STREAM = "_dllint_stream"
+_BATCHES_WITH_DRAWS = 2
+
+
+class Stream:
+    """What one process fetches in one pass."""
+
+    def __init__(self, plan: Plan, name: str, worker: int = 0, workers: int = 1) -> None:
+        self._plan, self._name, self._worker = plan, name, worker
+        self._samples_left = MAX_SAMPLES // workers
+        self._turn = 0
+        self._generators: dict[str, Any] = {}
+        self._states: dict[str, list[str]] = {}
+
+    def is_wanted(self) -> bool:
+        if self._samples_left > 0 and self._plan.is_asked(_unwanted(self._name)):
+            self._samples_left = 0
+            with contextlib.suppress(OSError):
+                os.remove(os.path.join(self._plan.folder, _unwanted(self._name)))
+        return self._samples_left > 0
+
+    def watch_generators(self, dataset: Any) -> None:
+        with tensors.quietly():
+            self._generators = generators.generators_of(dataset)
+        self._note_states()
+
+    def _note_states(self) -> None:
+        with tensors.quietly():
+            for name, generator in self._generators.items():
+                self._states.setdefault(name, []).append(generators.state_of(generator) or "")
+
+    def fetch(self, original: Any, fetcher: Any, index: Any) -> Any:
+        """As the fetcher's `original` method does, with a look at the samples on their way."""
+        collate = fetcher.collate_fn
+
+        def note_and_collate(data: Any) -> Any:
+            try:
+                self._note(fetcher, index, data)
+            except Exception:
+                self._samples_left = 0
+            return collate(data)
+
+        fetcher.collate_fn = note_and_collate if self.is_wanted() else collate
+        try:
+            return original(fetcher, index)
+        finally:
+            fetcher.collate_fn = collate
+
+    def _note(self, fetcher: Any, index: Any, data: Any) -> None:
+        batch, indices = (data, index) if fetcher.auto_collation else ([data], [index])
+        # A dataset's `__getitems__` may give a whole batch.
+        if isinstance(batch, list):
+            described = [samples.describe(sample, fetcher.dataset, at) for sample, at in zip(batch, indices)]
+            self._plan.emit("fetch", **vars(Fetch(self._name, self._worker, self._turn, described)))
+        self._samples_left -= len(indices)
+        self._turn += 1
+        if self._generators and self._turn <= _BATCHES_WITH_DRAWS:
+            self._note_states()
+            self._plan.emit("draws", **asdict(Draws(self._name, self._worker, self._states)))
+
+
+def _unwanted(stream: str) -> str:
+    return f"{stream}.unwanted"
+
+
+def turn_off(plan: Plan, stream: str) -> None:
+    """Tells a worker that this pass is not recorded."""
+    with contextlib.suppress(OSError), open(os.path.join(plan.folder, _unwanted(stream)), "w"):
+        pass
+
+
+def attach(fetcher: Any, stream: Stream) -> None:
+    vars(fetcher)[_STREAM] = stream
+
+
+def name_of_stream(pid: int, passes_before: int) -> str:
+    return f"{pid}-{passes_before}"
+
+
+class Fetching:
+    def __init__(self, plan: Plan, is_recording: Any) -> None:
+        self._plan, self._is_recording = plan, is_recording
+        # Of this worker.
+        self._passes = 0
+
+    def install(self) -> None:
+        module = sys.modules["torch.utils.data._utils.fetch"]
+        for cls in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
+            cls.fetch = self._wrapped(cls.fetch)
+        original = module._BaseDatasetFetcher.__init__
+
+        @functools.wraps(original)
+        def start(fetcher: Any, *arguments: Any, **keywords: Any) -> None:
+            original(fetcher, *arguments, **keywords)
+            with contextlib.suppress(Exception):
+                self._start_in_a_worker(fetcher)
+
+        module._BaseDatasetFetcher.__init__ = start
+
+    def _start_in_a_worker(self, fetcher: Any) -> None:
+        data = sys.modules["torch.utils.data"]
+        worker = data.get_worker_info()
+        if worker is None or worker.dataset is not fetcher.dataset or not self._is_recording():
+            return
+        stream = Stream(self._plan, name_of_stream(os.getpid(), self._passes), worker.id, worker.num_workers)
+        self._passes += 1
+        attach(fetcher, stream)
+        # The workers of a stream may rightly share a seed, to shuffle alike and then take their shares.
+        if not isinstance(fetcher.dataset, data.IterableDataset) and stream.is_wanted():
+            stream.watch_generators(fetcher.dataset)
+
+    def _wrapped(self, original: Any) -> Any:
+        @functools.wraps(original)
+        def fetch(fetcher: Any, index: Any) -> Any:
+            stream = vars(fetcher).get(_STREAM)
+            if stream is None or not self._is_recording():
+                return original(fetcher, index)
+            return stream.fetch(original, fetcher, index)
+
+        return fetch
