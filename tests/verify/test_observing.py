@@ -16,10 +16,13 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, get_w
 
 torch.manual_seed(0)
 
+def scaled(image):
+    return image / 255
+
 class Photos(Dataset):
     """Reddish, so that the order of the channels shows."""
 
-    def __init__(self, seed, count=64, prepare=lambda image: image / 255, classes=("cat", "dog")):
+    def __init__(self, seed, count=64, prepare=scaled, classes=("cat", "dog")):
         noise = torch.Generator().manual_seed(seed)
         self.images = torch.randint(0, 256, (count, 3, 12, 12), generator=noise).float()
         self.images[:, 0, :6], self.images[:, 2, :6] = 255, 0

@@ -62,6 +62,21 @@ if __name__ == "__main__":
     except dllint.LoaderError as error:
         print(*(finding.code for finding in error.findings))
 """
+OVERLAPPING = """
+import sys
+import dllint
+import torch
+from torch.utils.data import DataLoader
+
+if __name__ == "__main__":
+    rows, model = torch.rand(100, 32), torch.nn.Linear(32, 1)
+    train_loader, val_loader = DataLoader(rows[:80], 8, num_workers=1), DataLoader(rows[16:], 8)
+    if "check" in sys.argv:
+        dllint.check_loaders(train_loader, val_loader, timeout=300)
+    for batch in train_loader:
+        model(batch).sum().backward()
+    print([model(batch).sum() for batch in val_loader])
+"""
 
 
 @pytest.fixture
@@ -96,6 +111,16 @@ def test_check_loader(run):
     assert (done.returncode, done.stdout, done.stderr) == (0, "LDR101\n", "")
 
 
+def test_a_run_is_watched_in_its_workers_too(run):
+    found, _ = verdicts(run, OVERLAPPING, "--batches=4", "--", "python", "main.py")
+    assert found == [("LDR306", "confirmed", "program")]
+
+
+def test_check_loaders(run):
+    done = run(OVERLAPPING, "-W", "error::RuntimeWarning", "main.py", "check")
+    assert "LDR306 the model is evaluated on samples that it was trained on" in done.stderr
+
+
 def test_a_slice(run):
     assert verdicts(run, FAULTY)[0] == [("LDR101", "confirmed", "slice")]
 
@@ -111,7 +136,7 @@ def test_a_program_runs_in_the_active_environment_and_its_orphan_is_no_finding(c
     [("while True: list(DataLoader(data))", "between two batches"), ("time.sleep(600)", "was interrupted")],
 )
 def test_a_program_is_stopped_gently(wait, remark, run):
-    found, done = verdicts(run, ENDLESS.format(wait=wait), "--", "python", "main.py")
+    found, done = verdicts(run, ENDLESS.format(wait=wait), "--select=LDR0,LDR501", "--", "python", "main.py")
     assert found == [("LDR501", "confirmed", "program")] and remark in done.stderr
     assert json.loads(done.stdout)["loaders_tested"] == 1
     assert (run.project / "finally.txt").read_text() == "ran"

@@ -35,7 +35,11 @@ def evaluation_mode(recorded: Recorded) -> Judged:
 
 def _is_for_a_result(recorded: Recorded, calls: Calls) -> bool:
     """And not to find out a shape, to renew batch norm, or to feed a step of training."""
-    if calls.site is None or recorded.places.is_dropped(calls.site):
+    if calls.site is None:
+        return False
+    # A library that runs a model in training mode, as `update_bn` does, means to.
+    is_for_its_effect = calls.live_layers if calls.is_by_library else recorded.places.is_dropped(calls.site)
+    if is_for_its_effect:
         return False
     training = recorded.training_of(calls)
     is_fitted = calls.is_restored or any(other.time < calls.last_time for other in training)
@@ -62,7 +66,7 @@ def _is_live_on_purpose(recorded: Recorded, calls: Calls) -> bool:
     loader = recorded.loader_of(calls)
     if loader is not None and len(loader.passes) > 2 and len({one.steps for one in loader.passes}) == 1:
         is_sampled = True
-    return is_sampled or calls.gives_losses or calls.is_by_library
+    return is_sampled or calls.gives_losses
 
 
 def training_mode(recorded: Recorded) -> Judged:
