@@ -41,6 +41,7 @@ class Settings:
     loader_classes: tuple[str, ...] = ()
     unpicklable_types: tuple[str, ...] = ()
     config_files: tuple[str, ...] = ()
+    read_packages: bool = True
     output_format: str = "full"
     fix: bool = False
     unsafe_fixes: bool = False

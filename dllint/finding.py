@@ -23,6 +23,7 @@ Role = Literal[
     "model",  # where a model is made, or moved
     "input",  # where a tensor is made, or moved
     "use",  # the call or operation that goes wrong
+    "package",  # any place in an installed package
     "reader",  # the code that reads the config which the finding is in
 ]
 
@@ -137,6 +138,8 @@ class NotTriedWarning(RuntimeWarning):
 
 # The reason of a loader that fails for something other than its start method.
 ANY_START_METHOD = "it raises under any start method"
+# In a finding's detail: its cause lies in an installed package.
+IN_A_PACKAGE = "in a package"
 NO_WORKERS = "it has no workers"
 # What a suppression comment names to accept a loader that is unknown.
 UNKNOWN_LOADER = "unknown-loader"

@@ -9,7 +9,7 @@ from dllint.domains.arrays import PLACE, Array
 from dllint.domains.handles import Handle
 from dllint.domains.models import Model
 from dllint.domains.variants import VARIANT
-from dllint.flow import calls, definitions
+from dllint.flow import calls, deferred, definitions
 from dllint.flow.knowledge import Knowledge
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Class, Function, Object, Symbol, Table
@@ -142,6 +142,8 @@ class _Call:
             return is_used or found.piece is None or found.piece in self._m.relevant
         if isinstance(found, Class) or (isinstance(found, Table) and found.may_be_registry):
             return is_used
+        if self._owner is not None and datasets.is_dataset(self._owner) and deferred.is_from_a_package(found):
+            return True
         return found.behaviour.is_tracked or self._leads_on_through(found)
 
     def _leads_on_through(self, first: Object) -> bool:
@@ -228,7 +230,7 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
             target, arguments, m.index.entry(method.piece).parameters[1:] if method and method.piece else ()
         )
         return True
-    if m.world.state.get(devices.CONTEXT) is not None:
+    if m.is_reading or m.world.state.get(devices.CONTEXT) is not None:
         return True
     constructor = definitions.method_of(m, target, "__init__")
     if constructor is None or constructor.piece is None or constructor.piece in m.relevant:
@@ -242,7 +244,15 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
     return any(found.behaviour.is_tracked or PLACE in found.state for found in given)
 
 
+def should_read(m: Machine, name: str) -> bool:
+    """At once, if it builds a loader or is one, or if a package that is being read calls it."""
+    if m.is_reading or m.frame.scope.module.document.is_installed:
+        return m.is_reading or not m.index.topic_of(name) & Topic.MODEL
+    return bool(m.index.topic_of(name) & (Topic.LOADER | Topic.TRAINER | Topic.DATA_MODULE))
+
+
 def register(knowledge: Knowledge) -> None:
+    knowledge.should_read = should_read
     knowledge.should_follow = should_follow
     knowledge.is_a_goal = is_a_goal
     knowledge.should_construct = should_construct

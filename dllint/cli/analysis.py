@@ -38,6 +38,10 @@ def wants_summary(settings: Settings, terminal: Terminal) -> bool:
 
 
 def tell_troubles(result: Result, terminal: Terminal) -> None:
+    for environment in {str(own): own for own in result.environments}.values():
+        if environment.is_a_mistake:
+            terminal.warn(f"no installed packages are read, as none were found for `{environment.name}`")
+        terminal.remark(f"environment: {environment}")
     for remark in result.remarks:
         terminal.remark(remark)
     if not result.files:

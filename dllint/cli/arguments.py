@@ -174,6 +174,10 @@ def _analysis(parser: _Parser) -> None:
     flags.items("--loader-classes", "NAMES", "dotted names of classes that are called like DataLoader")
     flags.items("--unpicklable-types", "NAMES", "dotted names of more types that cannot be pickled")
     flags.items("--config-files", "PATTERNS", "the configs that the programs are run with")
+    flags.add(
+        "--python", metavar="PATH", help="the interpreter or environment that has your project's packages"
+    )
+    flags.switch("--read-packages", "read the source of installed packages (on unless --no-read-packages)")
     flags.add("-j", "--jobs", metavar="N", type=_count, help="processes to use (default: 0, which chooses)")
     flags.add("-n", "--no-cache", action="store_true", default=None, help="neither read nor write the cache")
     flags.add("--cache-dir", metavar="FOLDER", help="where the cache is kept")
@@ -188,7 +192,6 @@ def _fixes(parser: _Parser) -> None:
 
 
 def _running(flags: _Section) -> None:
-    flags.add("--python", metavar="PATH", help="the interpreter that has torch and your project's packages")
     flags.add("--timeout", metavar="SECONDS", type=_seconds, help="the time limit of each run")
     flags.add(
         "--batches",

@@ -17,13 +17,10 @@ from dllint.verify import Verified, verify
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    if arguments.command is None and (arguments.python or arguments.timeout):
+    if arguments.command is None and (arguments.timeout or arguments.batches or arguments.simulate_gpu):
         raise UsageError(
-            "--python and --timeout are for a command, as in `dllint loaders -- python train.py`"
-        )
-    if arguments.command is None and (arguments.batches or arguments.simulate_gpu):
-        raise UsageError(
-            "--batches and --simulate-gpu are for a command, as in `dllint loaders -- python train.py`"
+            "--timeout, --batches and --simulate-gpu are for a command, "
+            "as in `dllint loaders -- python train.py`"
         )
     if arguments.command and (arguments.stdin_filename or "-" in arguments.paths):
         raise UsageError("a command runs the files on disk, so it cannot go with standard input")

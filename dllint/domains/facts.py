@@ -154,6 +154,11 @@ class Hazard:
     fails_everywhere: bool = True
 
     @property
+    def is_hosted(self) -> bool:
+        """It is defined in a notebook for Colab or Kaggle."""
+        return self.kind == "notebook" and self.node.piece.document.is_hosted
+
+    @property
     def can_be_pickled(self) -> bool:
         """Then it is the worker that fails, as it loads it."""
         return self.kind in ("main-guard", "notebook", "private-method", "recursive-getattr")

@@ -17,8 +17,11 @@ from dllint.flow import (
     attributes,
     calls,
     decorating,
+    deferred,
     definitions,
+    installed,
     iteration,
+    limits,
     scopes,
     wrappers,
 )
@@ -114,6 +117,10 @@ class Pickler:
         self.gaps: dict[Gap, str] = {}
         self._slot: Cargo = "dataset"
         self._seen: dict[Value, list[Guard]] = {}
+        self._reading = deferred.Reading(m)
+        self._start = m.guard
+        # What has been looked into for the sake of a gap, and whether that settled it.
+        self._sources: dict[Value, bool] = {}
 
     def send(self, slot: Cargo, value: Value) -> None:
         self._slot, self._seen = slot, {}
@@ -129,7 +136,7 @@ class Pickler:
 
     def _note_class(self, value: Object) -> None:
         for cls in definitions.own_classes(self.m, value.cls):
-            if definition := cls.piece or cls.node:
+            if (definition := cls.piece or cls.node) and not installed.defines(cls):
                 self.classes[definition] = None
 
     def _walk(self, value: Value, way: _Way) -> None:
@@ -144,7 +151,10 @@ class Pickler:
             if any(guard.implies(earlier) for earlier in visits):
                 continue
             if len(visits) == _MAX_VISITS:
-                self._give_up(way, Gap(f"it is reached in more ways than the limit of {_MAX_VISITS}", None))
+                if option in self._sources or not self._is_sound_everywhere(option, way):
+                    self._give_up(
+                        way, Gap(f"it is reached in more ways than the limit of {_MAX_VISITS}", None)
+                    )
                 continue
             visits.append(guard)
             with m.under(guard):
@@ -161,8 +171,36 @@ class Pickler:
         return None
 
     def _give_up(self, way: _Way, gap: Gap | None) -> None:
-        if gap is not None:
-            self.gaps.setdefault(gap, way.access.text)
+        for own in (gap, *gap.others) if gap else ():
+            if own.source is None or not self._gives_only_what_pickles(own.source, way):
+                self.gaps.setdefault(own, way.access.text)
+
+    def _gives_only_what_pickles(self, source: Value, way: _Way) -> bool:
+        """A list whose items all do; or the result of a call that turns out to be plain data."""
+        if source not in self._sources:
+            self._sources[source] = False
+            if isinstance(source, Items):
+                self._sources[source] = self._is_sound(source, way)
+            elif isinstance(source, Object) and (read := self._reading.value_of(source)):
+                self._sources[source] = limits.is_plain_data(read)
+        return self._sources[source]
+
+    def _is_sound_everywhere(self, value: Value, way: _Way) -> bool:
+        self._sources[value] = False
+        if is_sound := self._is_sound(value, way):
+            self._seen[value] = [ALWAYS]
+        return is_sound
+
+    def _is_sound(self, value: Value, way: _Way) -> bool:
+        """Whether all that it holds is known to pickle, under any condition. Nothing is reported."""
+        before = self.hazards, self.gaps, self._seen
+        self.hazards, self.gaps, self._seen = [], {}, {}
+        try:
+            with self.m.under(self._start & getattr(value, "born", ALWAYS)):
+                self._walk(value, way)
+            return not self.hazards and not self.gaps
+        finally:
+            self.hazards, self.gaps, self._seen = before
 
     def _report(
         self,
@@ -173,6 +211,11 @@ class Pickler:
         way: _Way,
         is_dataset_class: bool = False,
     ) -> None:
+        if installed.is_installed(node) and self._rests_on_a_guess(value):
+            self._give_up(
+                way, Gap(f"it may be {description}, by a test in its package that is not known", node)
+            )
+            return
         stored = next((h.stored_at or h.made_at for h in reversed(way.holders)), None)
         self.hazards.append(
             Hazard(
@@ -194,6 +237,10 @@ class Pickler:
             )
         )
 
+    def _rests_on_a_guess(self, made: Value) -> bool:
+        """A package serves many kinds of argument, and most of its branches are for others than these."""
+        return (self.m.guard & getattr(made, "born", ALWAYS)).given(self._start).rests_on_data
+
     def _visit(self, value: Value, way: _Way) -> None:
         if isinstance(value, Function):
             self._function(value, way)
@@ -211,14 +258,21 @@ class Pickler:
         elif isinstance(value, External) and value.name in _STREAMS:
             self._report("handle", value, None, f"the open file `{value.name}`", way)
         elif isinstance(value, External) and not self._is_known(value.name):
-            self._give_up(way, Gap(f"dllint does not know whether `{value.name}` can be pickled", None))
+            self._library_name(value.name, way)
+
+    def _library_name(self, name: str, way: _Way) -> None:
+        source = installed.source_of(self.m, name, self.node)
+        if source is None:
+            self._give_up(way, Gap(f"dllint does not know whether `{name}` can be pickled", None))
+        else:
+            self._walk(source, way)
 
     def _is_known(self, name: str) -> bool:
         knowledge = self.m.knowledge
         return name.startswith("builtins.") or bool(
             knowledge.callables.get(name)
             or knowledge.gives_data.get(name)
-            or name.startswith(("torch.", "cv2."))
+            or name.startswith(("torch.", "cv2.", "sys.maxsize", "sys.float_info"))
         )
 
     def _function(self, function: Function, way: _Way) -> None:
@@ -334,6 +388,8 @@ class Pickler:
             self._iterator(value, way)
         elif value.behaviour is wrappers.WRAPPER and WRAPPED in value.state:
             self._cached(value, way)
+        elif (read := self._reading.value_of(value)) is not None:
+            self._walk(read, way)
         elif value.cls is not None:
             self._instance(value, value.cls, replace(way, only_callables=False))
         else:
@@ -380,6 +436,9 @@ class Pickler:
         m = self.m
         self._note_class(value)
         # A dict with attribute access has a `__setattr__` for that alone.
+        if installed.defines(cls) and definitions.method_of(m, value, "__new__"):
+            self._give_up(way, Gap("its class decides what to make", cls.origin))
+            return
         if any(
             definitions.method_of(m, value, name)
             for name in _CUSTOM_REDUCTION[: 2 if isinstance(value, Table) else 3]

@@ -96,9 +96,17 @@ def opened(job: Job, files: Files, overlays: Mapping[str, str], content: dict[st
     """`content` is what an earlier inquiry left there, if there was one."""
     # Any import may mean something else once a folder or a package has come or gone.
     layout = sorted({path if path.endswith("__init__.py") else os.path.dirname(path) for path in files})
-    memory = Memory(content, digest(layout, job.links, job.codes, job.settings.for_roots()), files)
+    memory = Memory(
+        content, digest(layout, job.links, job.codes, job.settings.for_roots(), files.environment), files
+    )
     reader = Reader(job, files)
-    recipe = Recipe(job, {path: file.digest for path, file in files.items()}, dict(overlays), files.configs)
+    recipe = Recipe(
+        job,
+        {path: file.digest for path, file in files.items()},
+        dict(overlays),
+        files.configs,
+        files.environment,
+    )
     pool = Pool(reader, recipe, job.settings.jobs)
     try:
         yield Inquiry(reader, memory, pool)

@@ -118,7 +118,7 @@ def _is_accepted(summary: LoaderSummary, findings: list[Finding], suppressions: 
     faults = _faults_of(summary.location, findings)
     if faults and all(map(suppressions.hide, faults)):
         return True
-    return summary.status == "unknown" and suppressions.accept(summary.location)
+    return summary.status != "ok" and not summary.codes and suppressions.accept(summary.location)
 
 
 def _faults_of(loader: Location, findings: list[Finding]) -> list[Finding]:
@@ -139,6 +139,11 @@ def _summary(
     if codes:
         is_general = set(codes) <= set(_FAILING_ANYWHERE)
         return replace(summary, status="fails", codes=(*codes,), reasons=(ANY_START_METHOD,) * is_general)
+    if hosted := [cause for note in _started(seen) for cause in note["hosted"]]:
+        reason = (
+            f"{hosted[0]}, defined in a notebook; no finding says so, as Colab and Kaggle fork their workers"
+        )
+        return replace(summary, status="fails", reasons=(reason,))
     if reasons:
         rest = [f"{len(reasons) - _MAX_REASONS} more things are not known"] * (len(reasons) > _MAX_REASONS)
         return replace(summary, status="unknown", reasons=(*reasons[:_MAX_REASONS], *rest))

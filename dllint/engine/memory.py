@@ -40,7 +40,7 @@ class Memory:
 
     @property
     def configs(self) -> list[str]:
-        """The configs and folders of configs that any answer has read."""
+        """What any answer has read besides the project's sources: configs, and what is installed."""
         return sorted(self._configs)
 
     def edited(self) -> list[str]:
@@ -123,4 +123,4 @@ class Memory:
                 del self._answers[path]
 
     def _version_of(self, read: str) -> str:
-        return digest(self._files.configs.version(read))
+        return digest(self._files.version(read))

@@ -26,11 +26,11 @@ class Harvest:
 
 def harvest_for(scope: Scope, inquiry: Inquiry, plan: Plan, units: Units) -> Harvest:
     if scope.is_whole:
-        return _harvest(units.outcomes(plan.roots))
+        return _harvest(units.outcomes(plan.roots), inquiry)
     reach = Reach(inquiry, plan.roots)
     needed = {*scope.named, *_named_configs(scope, inquiry)}
     while True:
-        harvest = _harvest(units.outcomes(reach.of(needed)))
+        harvest = _harvest(units.outcomes(reach.of(needed)), inquiry)
         is_named = _with_configs_read(scope, harvest)
         # Findings of one rule at one place are merged, so all of those count if one does.
         spots = {
@@ -46,13 +46,15 @@ def harvest_for(scope: Scope, inquiry: Inquiry, plan: Plan, units: Units) -> Har
         needed |= more
 
 
-def _harvest(outcomes: list[Outcome]) -> Harvest:
+def _harvest(outcomes: list[Outcome], inquiry: Inquiry) -> Harvest:
     proposals = [(found, [*outcome["readers"]]) for outcome in outcomes for found in outcome["proposals"]]
 
     def combine() -> None:
         for code, rule in RULES.items():
             if collected := [item[0] for outcome in outcomes for item in outcome["collected"].get(code, ())]:
-                proposals.extend((proposal, []) for proposal in propose(code, rule.combine(collected)))
+                proposals.extend(
+                    (proposal, []) for proposal in propose(code, rule.combine(collected), inquiry.project)
+                )
 
     on_deep_stack(combine)
     return Harvest(outcomes, proposals)

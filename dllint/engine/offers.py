@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from dllint.engine.inquiry import PARSED_FILES, Inquiry
 from dllint.engine.reader import Reader
 from dllint.engine.units import described
-from dllint.finding import Finding, fix_from_data
+from dllint.finding import IN_A_PACKAGE, Finding, fix_from_data
 from dllint.fixes import FIXABLE, propose
 from dllint.index.project import Project
 from dllint.source.decoding import is_config
@@ -58,8 +58,13 @@ def _offer_in(project: Project, finding: Finding) -> Offer:
     from dllint.fixes.codebase import Codebase
     from dllint.fixes.module import NoFix
 
+    if IN_A_PACKAGE in finding.detail:
+        return {"withheld": "its cause is in an installed package"}
     in_code = replace(
-        finding, related=tuple(item for item in finding.related if not is_config(item.location.path))
+        finding,
+        related=tuple(
+            item for item in finding.related if item.role != "package" and not is_config(item.location.path)
+        ),
     )
     try:
         return _proposed(in_code, Codebase(project, in_code))

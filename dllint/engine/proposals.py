@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any, TypedDict
 
 from dllint.engine.inquiry import PARSED_FILES, Inquiry
 from dllint.engine.reader import Reader
-from dllint.finding import Finding, Location, Related, Role, Severity
+from dllint.finding import IN_A_PACKAGE, Finding, Location, Related, Role, Severity
 from dllint.index.project import Project
 from dllint.rules import RULES
-from dllint.rules.rule import Draft, Site, site_of
+from dllint.rules.rule import Draft, Mark, Site, site_of
 from dllint.source.decoding import Unreadable, is_config
 from dllint.syntax.outline import Piece
 from dllint.syntax.parsing import locate, statements_of
+from dllint.syntax.tree import Node
 
 # Positions in a piece that does not parse: the line at fault, and the piece's start.
 UNPARSED, START = -1, -2
@@ -33,9 +34,32 @@ class Proposal(TypedDict):
     despite: list[str]
 
 
-def propose(code: str, drafts: Iterable[Draft]) -> list[Proposal]:
+def propose(code: str, drafts: Iterable[Draft], project: Project) -> list[Proposal]:
     """The one place where evidence is weighed: an error must be seen, and nothing approximate is reported."""
-    return [_proposal(code, draft) for draft in drafts if not draft.evidence.is_approximate]
+    placed = (_in_the_project(draft, project) for draft in drafts if not draft.evidence.is_approximate)
+    return [_proposal(code, draft) for draft in placed if draft is not None]
+
+
+def _in_the_project(draft: Draft, project: Project) -> Draft | None:
+    """A finding points at what the user can change. Its trail may go on in a package."""
+
+    def is_installed(node: Node | Site | None) -> bool:
+        path = node and site_of(node).path
+        return bool(path and path not in project.files and not is_config(path))
+
+    marks = [mark._replace(role="package") if is_installed(mark.node) else mark for mark in draft.marks]
+    if not is_installed(draft.node):
+        return replace(draft, marks=marks)
+    if draft.entry is None or is_installed(draft.entry):
+        return None
+    others = (mark for mark in marks if mark.node is not draft.entry or mark.role != "step")
+    return replace(
+        draft,
+        node=draft.entry,
+        marks=[Mark(draft.node, "the package makes it here", "package"), *others],
+        help=draft.help_outside or draft.help,
+        detail={**draft.detail, IN_A_PACKAGE: "yes"},
+    )
 
 
 def _proposal(code: str, draft: Draft) -> Proposal:
@@ -90,7 +114,7 @@ def span(reader: Reader, path: str, piece_and_position: tuple[Any, ...]) -> tupl
 def location_of(project: Project, site: Site) -> Location:
     if is_config(site.path) and (config := project.config(site.path)):
         return config.locate(site.position)
-    module = project.module(site.path)
+    module = project.module(site.path) or project.packages.read(site.path)
     assert module is not None
     piece = module.piece(site.address)
     if site.position == START:

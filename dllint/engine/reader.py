@@ -19,6 +19,7 @@ from dllint.index.module import Module
 from dllint.index.project import Project
 from dllint.index.store import Files, Store
 from dllint.rules import RULES
+from dllint.source.environment import Environment
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Record(NamedTuple):
 
     answer: Any
     reads: list[int]
-    # Those of the reads that are searches or configs, in full: nothing else says when they change.
+    # Those of the reads that are searches, configs or installed, in full: nothing else says when they change.
     watched: list[str]
 
 
@@ -46,7 +47,9 @@ class Reader:
     def __init__(self, job: Job, files: Files) -> None:
         self.job = job
         self.knowledge = knowledge_for(job.settings)
-        self.project = Project(job.root, files, job.settings.src, self.knowledge.callables, job.links)
+        self.project = Project(
+            job.root, files, job.settings.src, self.knowledge.callables, job.links, self.knowledge.has_table
+        )
         self.index = Index(self.project, self.knowledge.vocabulary)
         self.rules = [RULES[code] for code in job.codes]
         self.triggers = Triggers(self.index, reduce(or_, (rule.needs for rule in self.rules), Need.NOTHING))
@@ -66,7 +69,9 @@ class Reader:
         self.project.reads = set()
         answer = work()
         read = reads.flattened(self.project.reads)
-        watched = [item for item in read if item[0] == reads.SEARCH or reads.is_of_configs(item)]
+        watched = [
+            item for item in read if item[0] in (reads.SEARCH, reads.INSTALLED) or reads.is_of_configs(item)
+        ]
         return Record(answer, [*map(reads.number, read)], watched)
 
 
@@ -78,10 +83,15 @@ class Recipe:
     digests: dict[str, str]
     overlays: Mapping[str, str]
     configs: Configs
+    environment: Environment
 
     def __call__(self) -> Reader | None:
         """None if a file has changed since the analysis began."""
         store = Store()
-        files = Files({path: store.current(path, self.overlays) for path in self.digests}, self.configs)
+        files = Files(
+            {path: store.current(path, self.overlays) for path in self.digests},
+            self.configs,
+            self.environment,
+        )
         is_same = all(file.digest == self.digests[path] for path, file in files.items())
         return Reader(self.job, files) if is_same else None

@@ -13,6 +13,7 @@ from dllint.paths import Speller
 from dllint.source.decoding import SUFFIXES, Unreadable, is_config
 from dllint.source.discovery import has_suffix, is_excluded, is_inside, list_files, matches
 from dllint.source.document import read_document
+from dllint.source.environment import Environment, environment_for
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Scope:
     is_lone_file: bool = False
     # What was passed over when the files were listed, each with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
 
     @property
     def size(self) -> int:
@@ -74,7 +76,7 @@ def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, st
         is_lone_file = root is None
         root = root or os.path.dirname(path)
         if root not in scopes:
-            scopes[root] = _open(root, options, overlays, is_lone_file)
+            scopes[root] = _with_environment(_open(root, options, overlays, is_lone_file))
         scope = scopes[root]
         if scope.settings.force_exclude and is_excluded(path, scope.settings):
             continue
@@ -139,6 +141,22 @@ def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file
     inner = [folder for folder in listing.subprojects if reads_settings and _has_settings(folder)]
     files = {*listing.files, *unsaved}
     return Scope(root, settings, files, inner=inner, links=listing.links, left_out=listing.left_out)
+
+
+def _with_environment(scope: Scope) -> Scope:
+    """An editable install of the project's own code tells where its imports resolve from."""
+    found = environment_for(scope.settings, scope.root)
+
+    def is_own(place: str) -> bool:
+        return is_inside(place, scope.root) and bool(_files_in([place], scope.files))
+
+    others = tuple(folder for folder in found.folders if not is_own(folder))
+    mapped = {name: place for name, place in found.mapped.items() if not is_own(place)}
+    homes = [folder for folder in found.folders if folder not in others]
+    homes += [os.path.dirname(place) for name, place in found.mapped.items() if name not in mapped]
+    scope.settings = replace(scope.settings, src=(*scope.settings.src, *homes))
+    scope.environment = replace(found, folders=others, mapped=mapped)
+    return scope
 
 
 def _has_settings(folder: str) -> bool:

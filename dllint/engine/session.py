@@ -14,9 +14,11 @@ from dllint.configs.files import Configs
 from dllint.engine.cache import Cache, digest
 from dllint.engine.scope import Scope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, Location, finding_from_data, loader_from_data
-from dllint.index.screening import is_unrelated
+from dllint.index.reads import INSTALLED
+from dllint.index.screening import imports_a_package, is_unrelated
 from dllint.index.store import Files, Store
 from dllint.paths import stored_path
+from dllint.source.environment import Environment
 
 _Placed = TypeVar("_Placed", Finding, LoaderSummary)
 
@@ -30,6 +32,8 @@ class Result:
     # Internal errors. The findings of other files still stand.
     errors: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    # That of each project.
+    environments: list[Environment] = field(default_factory=list)
 
 
 class Session:
@@ -37,7 +41,7 @@ class Session:
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
-        self._store = Store()
+        self._store, self._installed = Store(), Store()
         self._caches: dict[tuple[str, bool, str | None], Cache] = {}
 
     def project_folder(self, path: str) -> str:
@@ -81,18 +85,21 @@ class Session:
         progress: Callable[[int, int], None] | None,
     ) -> None:
         settings = scope.settings
-        files = files_of(scope, self._store, overlays)
+        files = files_of(scope, self._store, overlays, self._installed)
         cache = self._caches.setdefault(
             (scope.root, settings.no_cache, settings.cache_dir), Cache(scope.root, settings)
         )
         versions = [(path, file.digest) for path, file in files.items()]
         named = () if scope.is_whole else (sorted(scope.named), sorted(scope.places))
         left_out = scope.left_out if with_loaders else None
-        key = digest(versions, scope.links, scope.inner, named, settings.for_analysis(), left_out)
+        key = digest(
+            versions, scope.links, scope.inner, named, settings.for_analysis(), left_out, scope.environment
+        )
         # A hook that names files and a check of everything take turns, so each keeps its own.
         section = "project" if scope.is_whole else "named"
         last = cache.load(section)
         result.files += scope.size
+        result.environments.append(scope.environment)
         if last.get("key") != key or last["others_key"] != self._others_key(files, last["others"]):
             if _has_default_rules(settings) and _is_unrelated(scope, files):
                 return
@@ -110,15 +117,20 @@ class Session:
         result.remarks += last["remarks"]
 
     def _others_key(self, files: Files, paths: list[str]) -> str:
-        sources = [self._store.current(path, {}).digest for path in paths if path.endswith(".py")]
-        return digest(sources, [files.configs.version(path) for path in paths])
+        left_out = [path for path in paths if path.endswith(".py") and not path.startswith(INSTALLED)]
+        sources = [self._store.current(path, {}).digest for path in left_out]
+        return digest(sources, [files.version(path) for path in paths])
 
 
-def files_of(scope: Scope, store: Store, overlays: Mapping[str, str]) -> Files:
+def files_of(
+    scope: Scope, store: Store, overlays: Mapping[str, str], installed: Store | None = None
+) -> Files:
     """Saved reproducers are left out, and are no longer named."""
     read = (store.current(path, overlays) for path in sorted(scope.files))
     configs = Configs(scope.root, scope.settings, overlays, is_a_project=not scope.is_lone_file)
-    files = Files({file.path: file for file in read if not file.is_reproducer}, configs)
+    files = Files(
+        {file.path: file for file in read if not file.is_reproducer}, configs, scope.environment, installed
+    )
     scope.files.intersection_update(files)
     scope.named.intersection_update(files)
     return files
@@ -145,7 +157,12 @@ def _has_default_rules(settings: Settings) -> bool:
 def _is_unrelated(scope: Scope, files: Files) -> bool:
     """What was left out may be about loaders, if any file imports it."""
     names = scope.names_left_out
-    return all(is_unrelated(file) and not file.imports_naming(names) for file in files.values())
+    if not all(is_unrelated(file) and not file.imports_naming(names) for file in files.values()):
+        return False
+    # So may a package that is installed beside torch.
+    if not any(os.path.isdir(os.path.join(folder, "torch")) for folder in scope.environment.folders):
+        return True
+    return not any(map(imports_a_package, files.values()))
 
 
 @contextmanager

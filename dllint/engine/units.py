@@ -19,6 +19,7 @@ from dllint.engine.planning import Plan, PlannedRoot
 from dllint.engine.proposals import UNPARSED, Proposal, propose
 from dllint.engine.reader import Reader, Record
 from dllint.engine.schedule import Schedule, Wave, narrow_down
+from dllint.flow.installed import in_the_project, is_installed
 from dllint.index.project import Project
 from dllint.index.reads import PLAN
 from dllint.rules import witnesses
@@ -162,7 +163,7 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
     proposals = outcome["proposals"]
     for rule in reader.rules if run.facts else ():
         drafts = (_under(run.variant, draft) if is_a_guess else draft for draft in rule.check(run))
-        proposals += propose(rule.code, (idle_workers.tagged(run, draft) for draft in drafts))
+        proposals += propose(rule.code, (idle_workers.tagged(run, draft) for draft in drafts), reader.project)
         if not is_a_guess and (collected := list(rule.collect(run))):
             outcome["collected"].setdefault(rule.code, []).extend(collected)
     for piece, problem in run.unreadable.items():
@@ -170,9 +171,11 @@ def _judge(reader: Reader, run: Run, outcome: Outcome) -> None:
             site = Site(piece.document.path, piece.address, UNPARSED)
             subject = f"`{piece.qualified_name}`" if piece.name else "this statement"
             draft = unreadable_source.draft_for(site, subject, problem.reason)
-            proposals += propose(unreadable_source.RULE.code, [draft])
+            proposals += propose(unreadable_source.RULE.code, [draft], reader.project)
     outcome["proposals"] = list({repr(proposal): proposal for proposal in proposals}.values())
-    outcome["loaders"] += [_loader_note(run, loader) for loader in run.of(Loader)]
+    outcome["loaders"] += [
+        _loader_note(run, loader) for loader in run.of(Loader) if not is_installed(loader.node)
+    ]
     outcome["limits"] += [limit for limit in limits_of(reader, run) if limit not in outcome["limits"]]
     outcome["passed_over"] |= {piece.key: reason for piece, reason in run.passed_over.items()}
     if not is_a_guess:
@@ -189,27 +192,31 @@ def _under(variant: Variant | None, draft: Draft) -> Draft:
 def _loader_note(run: Run, loader: Loader) -> dict[str, Any]:
     gaps = [f"`{path}` is not known: {gap.reason}" for gap, path in loader.gaps.items()]
     sent = loader.workers.some & loader.may_spawn
+    hosted = [hazard for hazard in loader.hazards if hazard.is_hosted and hazard.guard.meets(sent)]
     # One that becomes a finding makes the loader fail. One that another run overrules still leaves a doubt.
     gaps += [
         f"`{hazard.path}` may be {hazard.description}"
         for hazard in loader.hazards
-        if hazard.guard.meets(sent)
+        if hazard.guard.meets(sent) and hazard not in hosted
     ]
     nodes = [loader.node, *loader.target.stack, *(hazard.node for hazard in loader.hazards)]
     nodes += [gap.node for gap in loader.gaps if gap.is_limit and gap.node]
     return {
         "site": site_of(loader.node),
         # The call of a subclass is listed where that builds the loader.
-        "made_at": site_of(loader.target.origin or loader.node),
+        "made_at": site_of(in_the_project(loader.target.origin or loader.node, loader.target.stack)),
         "workers": loader.workers.description,
         "has_workers": (loader.guard & loader.workers.some).possible,
         "may_spawn": (loader.guard & loader.may_spawn).possible,
         "dataset": loader.dataset_name,
         "collate": loader.collate_name,
         "gaps": gaps,
+        "hosted": [f"`{hazard.path}` is {hazard.description}" for hazard in hosted],
         "better": witnesses.better_informed(run),
         # Those of the program that builds it, of what it cannot send, and of what is past a limit.
-        "files": sorted({run.root.module.path, *(node.piece.document.path for node in nodes)}),
+        "files": sorted(
+            {run.root.module.path, *(node.piece.document.path for node in nodes if not is_installed(node))}
+        ),
         "root": _keys([run.root.piece] if run.root.piece else []),
         # The definitions that were running when it was built.
         "through": _keys(node.piece for node in (*loader.target.stack, loader.node)),

@@ -81,7 +81,7 @@ def get_attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
     if name == "__dict__" and isinstance(value, External | ProjectModule):
         return lookups.namespace_of(m, value, node)
     if isinstance(value, External):
-        return scopes.library_value(m, f"{value.name}.{name}", node)
+        return scopes.library_value(m, f"{value.name}.{name}", node, m.frame.scope.module)
     if isinstance(value, ProjectModule):
         found = scopes.module_member(m, value.path, name)
         if (m.process is not None or m.is_observed) and value.path in m.modules:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from dllint.flow import (
@@ -10,7 +11,9 @@ from dllint.flow import (
     attributes,
     construction,
     containers,
+    deferred,
     definitions,
+    installed,
     iteration,
     limits,
     scopes,
@@ -38,6 +41,7 @@ from dllint.flow.values import (
     Table,
     Value,
     gap_of,
+    joined_gap,
 )
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, walk
@@ -63,6 +67,8 @@ _NO_STEPS = _Refusal("is not followed, as the steps for it are used up")
 _CUT_SHORT = _Refusal("is not followed to its end, as the steps are used up")
 _TOO_DEEP = _Refusal("is not followed, as the calls are nested too deeply", is_limit=True)
 _PAST_ALLOWANCE = _Refusal("is not followed, as the call that it is in is past its limit of steps")
+_PAST_PACKAGE_STEPS = _Refusal("is not read, as the steps for installed packages are used up", is_limit=True)
+_MISREAD = _Refusal("could not be followed to its end", is_limit=True)
 _THE_SAME = _Refusal(f"is not followed again, as it is past the limit of {allowances.DEAR_STEPS} steps")
 _TOO_OFTEN = _Refusal("is not followed again, as it is past its limit of runs")
 
@@ -72,7 +78,10 @@ def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
         return m.each(callee, lambda option: call(m, option, arguments))
     if isinstance(callee, Symbol) and callee.gap and callee.gap.is_limit and m.process is None:
         limits.leave_unknown(m, [callee, *arguments.values()], callee.gap)
-    return _call_one(m, callee, arguments) or unfollowed(m, arguments, gap_of_result(m, callee, arguments))
+    result = _call_one(m, callee, arguments) or unfollowed(m, arguments, gap_of_result(m, callee, arguments))
+    if type(callee) is External or (isinstance(callee, Object) and callee.gap):
+        deferred.note(m, callee, arguments, result)
+    return result
 
 
 def gap_of_result(m: Machine, callee: Value, arguments: Arguments) -> Gap | None:
@@ -86,7 +95,11 @@ def gap_of_result(m: Machine, callee: Value, arguments: Arguments) -> Gap | None
         return owner.gap
     if isinstance(callee, Symbol) and not (callee.parent or callee.gap or callee.type_name):
         return m.give_up("what is called here is not known", arguments.node)
-    return gap_of(callee)
+    gap = gap_of(callee)
+    if gap is not None and any(isinstance(own.source, Items) for own in (gap, *gap.others)):
+        # That a list's items pickle says nothing of what they give.
+        return replace(gap, source=None, others=())
+    return gap
 
 
 def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
@@ -123,6 +136,9 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
         if name == "__init__":
             construction.construct_by_bases(m, receiver, arguments)
             return NONE
+        if name == "__getstate__" and receiver.cls and not definitions.unread_base(m, receiver.cls):
+            state = containers.view_of_attributes(m, receiver, arguments.node)
+            return call(m, External("builtins.dict"), Arguments(arguments.node, [state]))
         if result := receiver.behaviour.method(m, receiver, name, arguments):
             return result
         if name.startswith(_QUERY_PREFIXES):
@@ -143,6 +159,9 @@ def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:
             return construction.construct_library_object(m, name, known, arguments)
     elif known is not None and (result := known(m, name, arguments)):
         return result
+    if m.project.may_be_installed(name) and m.knowledge.should_read(m, name):  # noqa: SIM102
+        if installed.has_steps(m) and (source := installed.source_of(m, name, arguments.node)):
+            return call(m, source, arguments)
     if result := m.knowledge.unmodelled(m, name, arguments):
         return result
     if is_class:
@@ -210,9 +229,12 @@ def outdate_named_models(m: Machine, function: Function) -> None:
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
+    if installed.defines(function):
+        with installed.reading(m):
+            return _call_installed(m, function, arguments)
     piece = function.piece
-    is_wanted = m.is_registering or m.knowledge.should_follow(m, function, arguments)
-    is_aside = is_wanted and not m.is_registering and not m.knowledge.is_a_goal(m, function)
+    is_wanted = m.is_registering or m.is_reading or m.knowledge.should_follow(m, function, arguments)
+    is_aside = is_wanted and not (m.is_registering or m.is_reading) and not m.knowledge.is_a_goal(m, function)
     refusal = _limit_met(m, function, arguments, is_aside) if is_wanted else _UNRELATED
     node = None if refusal else definitions.function_node(m, function)
     if refusal and refusal is not _THE_SAME and piece is not None and piece in m.relevant:
@@ -237,9 +259,34 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
         allowances.charge(m, function, left - m.budget.left)
 
 
+def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Value:
+    """Little of a package is ever entered, so from there on every call is followed while its steps last."""
+    if not installed.has_steps(m):
+        return _skip(m, function, arguments, _PAST_PACKAGE_STEPS)
+    if len(m.running) >= _MAX_DEPTH or m.running.count(function) >= _MAX_REENTRIES:
+        return _skip(m, function, arguments, _TOO_DEEP)
+    node = definitions.function_node(m, function)
+    if node is None:
+        return _skip(m, function, arguments, _UNPARSED._replace(is_limit=True))
+    function.was_called = True
+    guard, alive, m.returned_on = m.guard, m.alive, m.guard
+    try:
+        result = run_function(m, function, node, arguments)
+    except OutOfSteps:
+        # Not every step is a call that can be refused.
+        m.guard, m.alive = guard, alive
+        return _skip(m, function, arguments, _PAST_PACKAGE_STEPS)
+    is_needed = function.name == "__init__" or not installed.is_installed(arguments.node)
+    if is_needed and guard.by_default and not m.returned_on.by_default:
+        # The program is taken to run, so a check that it seems to fail has been misread.
+        m.guard, m.alive = guard, alive
+        return _skip(m, function, arguments, _MISREAD)
+    return result
+
+
 def _note_followed(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> None:
     gets_anything = arguments.extra and arguments.extra.is_assumed and len(node.parameters) > 1
-    if function.piece is None or gets_anything:
+    if function.piece is None or gets_anything or m.is_reading:
         return
     m.followed.add(function.piece)
     if m.runs_a_program and any(type(given) is Symbol and given.is_assumed for given in arguments.values()):
@@ -247,7 +294,7 @@ def _note_followed(m: Machine, function: Function, node: FunctionDef, arguments:
 
 
 def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
-    if m.budget.left <= m.reserve // 5:
+    if m.budget.left <= m.reserve // 5 or (m.is_reading and not installed.has_steps(m)):
         return _NO_STEPS
     # Recursion over a config ends where the config does.
     is_reentered = m.running.count(function) >= _MAX_REENTRIES
@@ -257,7 +304,7 @@ def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: b
         return _TOO_DEEP
     if is_aside and allowances.is_spent(m, function, arguments) and not allowances.has_grace(m, function):
         return _NO_STEPS if m.is_on_reserve else _PAST_ALLOWANCE
-    is_the_same = allowances.as_a_repeat(m, function, arguments)
+    is_the_same = None if m.is_reading else allowances.as_a_repeat(m, function, arguments)
     return None if is_the_same is None else _THE_SAME if is_the_same else _TOO_OFTEN
 
 
@@ -278,7 +325,7 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
     cls = receiver.cls if function.defined_in and isinstance(receiver, Object) else None
     if function.piece is None or m.index.reaches_on(cls.piece if cls else None, function.piece, Topic.STORE):
         for found in reachable_nearby(m, arguments.values(), 0):
-            found.gap = found.gap or (gap if found.cls else None)
+            found.gap = joined_gap(found.gap, gap if found.cls else None)
     named = _named_by(function, function.scope.top.variables)
     if cls is not None and isinstance(receiver, Object):
         construction.forget_assigned(m, receiver, function, gap)
@@ -293,6 +340,8 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
     construction.forget_given(m, function, arguments, gap)
     result = unfollowed(m, arguments, gap)
     result.taken_from = (*named, *arguments.values())
+    if why is _UNRELATED and arguments.result_is_used:
+        deferred.note(m, function, arguments, result)
     is_query = function.name.startswith(_QUERY_PREFIXES)
     return (is_query and _query(m, function, function.name, arguments, gap)) or result
 
@@ -346,7 +395,7 @@ def _run_body(m: Machine, node: FunctionDef, frame: Frame, site: Node) -> Value:
         m.running.pop()
         m.stack = stack
     results = [*frame.returns, (m.guard, Const(None, node.name or node))]
-    returned = entry & m.alive
+    returned = m.returned_on = entry & m.alive
     if m.alive is not alive and _is_worth_keeping(m, entry, returned):
         m.guard = returned
     else:

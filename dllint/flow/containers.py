@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dllint.flow import aliases, attributes, calls, iteration, limits, lookups, registries, statements
@@ -34,6 +35,7 @@ from dllint.flow.values import (
     constant,
     gap_of,
     is_none,
+    joined_gap,
     settled,
     usual_text,
 )
@@ -158,7 +160,7 @@ def extend(m: Machine, target: Items, source: Value, node: Node) -> None:
 
 
 def _add(m: Machine, target: Items, position: int, elements: Elements, node: Node) -> None:
-    target.gap = target.gap or elements.gap
+    target.gap = joined_gap(target.gap, elements.gap)
     if elements.source is not None and not elements.items:
         target.taken_from += (elements.source,)
     added = tuple((guard & m.guard, item) for guard, item in elements.items)
@@ -173,7 +175,9 @@ def _add(m: Machine, target: Items, position: int, elements: Elements, node: Nod
         others, target.aliases = target.aliases, ()
         for alias in others:
             alias.aliases = tuple(other for other in alias.aliases if other is not target)
-            alias.gap = alias.gap or Gap("it may be a list that is added to under another name", node)
+            alias.gap = joined_gap(
+                alias.gap, Gap("it may be a list that is added to under another name", node)
+            )
 
 
 def _add_loose(m: Machine, target: Table, added: tuple[Option, ...]) -> None:
@@ -207,7 +211,7 @@ def update(m: Machine, target: Table, source: Value, node: Node) -> None:
 
     m.each(source, merge)
     if target.source is not None and (owner := target.state.get(VIEW_OF)):
-        owner.partly_known, owner.gap = True, owner.gap or target.source.gap
+        owner.partly_known, owner.gap = True, joined_gap(owner.gap, target.source.gap)
 
 
 def _gap_within(m: Machine, whole: Items) -> Gap | None:
@@ -215,7 +219,8 @@ def _gap_within(m: Machine, whole: Items) -> Gap | None:
     if limits.is_plain_data(whole):
         return None
     gaps = (found.gap for found in calls.reachable_nearby(m, [whole]))
-    return next(filter(None, gaps), Gap("it is not known which items a slice keeps", whole.origin))
+    gap = next(filter(None, gaps), Gap("it is not known which items a slice keeps", whole.origin))
+    return replace(gap, source=whole, others=())
 
 
 class Sequence(Behaviour):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow import decorating, expressions, scopes, statements
+from dllint.flow import decorating, expressions, installed, scopes, statements
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Frame, Machine
 from dllint.flow.values import MISSING, Class, External, Function, Object, Value
@@ -139,7 +139,8 @@ def _base(m: Machine, cls: Class, expression: Node) -> Value:
         options = m.options(expressions.evaluate(m, expression))
     # Of `try: import ... except: Base = object`, the real base.
     usual = [value for guard, value in options if guard.by_default]
-    return next(iter(usual or [value for _, value in options]), MISSING)
+    base = next(iter(usual or [value for _, value in options]), MISSING)
+    return installed.base_class(m, base, expression) if isinstance(base, External) else base
 
 
 def library_behaviour(m: Machine, bases: list[Value]) -> Behaviour | None:

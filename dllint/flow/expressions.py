@@ -37,6 +37,7 @@ from dllint.flow.values import (
     Table,
     Value,
     is_none,
+    joined_gap,
     settled,
 )
 from dllint.syntax import tree as s
@@ -155,7 +156,7 @@ def _display(m: Machine, node: s.Display) -> Value:
         if isinstance(item, s.Starred):
             elements = iteration.iterate(m, evaluate(m, item.value), item)
             items += elements.items
-            is_exact, gap = is_exact and elements.is_exact, gap or elements.gap
+            is_exact, gap = is_exact and elements.is_exact, joined_gap(gap, elements.gap)
         else:
             items.append((ALWAYS, evaluate(m, item)))
     if rest := node.items[containers.MAX_ITEMS :]:

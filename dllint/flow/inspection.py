@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow import attributes, containers, definitions, lookups, scopes
+from dllint.flow import attributes, containers, definitions, installed, lookups, scopes
 from dllint.flow.conditions import TYPE_OF, holds_for
 from dllint.flow.containers import IS_PRUNED
 from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
@@ -26,6 +26,10 @@ from dllint.flow.values import (
     constant,
     settled,
 )
+from dllint.index.vocabulary import Topic
+
+# No library's object of these kinds is a list, a dict or the like.
+_OWN_KINDS = Topic.DATASET | Topic.PIPELINE | Topic.TRANSFORM | Topic.MODEL | Topic.LOADER
 
 
 def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -43,6 +47,8 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
     known, value = None, value if getattr(value, "type_name", "") else settled(value)
     if name is None:
         return m.atom()
+    if isinstance(cls, External) and isinstance(value, Object) and value.cls is not None:
+        cls = installed.source_of(m, cls.name, None) or cls
     if isinstance(value, Const):
         known = name in {base.__name__ for base in type(value.value).__mro__}
         known = None if name in ("Number", "Real", "Integral", "Sequence", "Iterable") else known
@@ -64,7 +70,7 @@ def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
         elif (isinstance(cls, Class) and not (value.cls is None and value.gap)) or (
             isinstance(cls, External)
             and cls.name.startswith("builtins.")
-            and value.cls
+            and (value.cls or value.behaviour.topic & _OWN_KINDS)
             and not value.partly_known
             and not isinstance(value, Items | Table)
         ):

@@ -152,6 +152,8 @@ class Knowledge:
     observer: Observer = field(default_factory=Observer)
     # Whether a call into the project is worth parsing and running.
     should_follow: Callable[[Machine, Function, Arguments], bool] = lambda m, function, arguments: True
+    # The same for a call into an installed package, by its dotted name. Otherwise it is put off.
+    should_read: Callable[[Machine, str], bool] = lambda m, name: False
     # Whether a function leads to a sink, so that it has no allowance to keep to.
     is_a_goal: Callable[[Machine, Function], bool] = lambda m, function: True
     # Whether an instance's constructor must run now, and not when first needed.
@@ -169,6 +171,11 @@ class Knowledge:
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     # What a lower layer needs of a higher one.
     parts: Slots = field(default_factory=Slots)
+
+    def has_table(self, name: str) -> bool:
+        """Then its source is not read."""
+        tables = (self.callables, self.gives_data, self.records, self.dicts)
+        return name in self.values or any(table.get(name) is not None for table in tables)
 
     def function(self, handler: Handler, *names: str, topic: Topic = Topic.NONE) -> None:
         self.callables.add(handler, names)

@@ -22,6 +22,7 @@ from dllint.flow.values import (
     Table,
     Value,
     gap_of,
+    joined_gap,
 )
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
@@ -92,7 +93,7 @@ def leave_unknown(m: Machine, values: Iterable[Value], gap: Gap) -> None:
         for found in m.alternatives(value):
             note_change(m, found)
             if isinstance(found, Object) and (found.cls or _is_mutable_container(found)):
-                found.gap = found.gap or gap
+                found.gap = joined_gap(found.gap, gap)
 
 
 def _is_mutable_container(value: Object) -> bool:

@@ -50,6 +50,7 @@ Watch = Callable[["Machine", Value, Arguments, Value], None]
 
 MAX_PATH_NODES = 40
 OPERATIONS_PER_STEP, _FREE_OPERATIONS_PER_STEP = 20, 6
+_PACKAGE_STEPS = 6_000
 _ABSENT = object()
 
 
@@ -105,9 +106,16 @@ class Machine:
             self.budget.operations_left - (steps - reserve) * _FREE_OPERATIONS_PER_STEP
         )
         self.ran_out = False
+        # The steps that are left for installed packages. While one runs: where in `budget` it must stop.
+        self.package_steps = _PACKAGE_STEPS
+        self.reading_until: int | None = None
+        # A call into a package that was put off is being made, so all that this calls is read.
+        self.is_reading = False
         # When the current statement runs; and when the program has not raised so far.
         self.guard = ALWAYS
         self.alive = ALWAYS
+        # When the function that has just ended did not raise.
+        self.returned_on = ALWAYS
         self.stack: Stack = ()
         self.running: list[Function] = []
         self.loops: list[LoopRun] = []
@@ -208,6 +216,7 @@ class Machine:
 
     def stop_looking(self, reason: str, node: Node | None) -> None:
         """For a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
+        node = None if node and node.piece.document.is_installed else node
         if (gap := self.give_up(reason, node)) not in self.limits:
             self.limits.append(gap)
 
@@ -234,7 +243,8 @@ class Machine:
         try:
             return statements_of(piece)
         except Unreadable as problem:
-            self.unreadable[piece] = problem
+            if not piece.document.is_installed:
+                self.unreadable[piece] = problem
             return []
 
     # Choices

@@ -25,6 +25,7 @@ from dllint.flow.values import (
     Table,
     Value,
     constant,
+    joined_gap,
 )
 from dllint.syntax.tree import Comprehension, Node
 
@@ -253,7 +254,7 @@ def _iter(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
     def produce(at: Node) -> Elements:
         parts = [iteration.iterate(m, source, at) for source in sources]
-        gap = next((part.gap for part in parts if part.gap), None)
+        gap = joined_gap(*(part.gap for part in parts))
         return Elements([item for part in parts for item in part.items], gap=gap)
 
     return iteration.new_iterator(m, name, arguments.node, produce, *sources)

@@ -27,6 +27,10 @@ def leave_open(m: Machine, table: Table) -> None:
 def fill(m: Machine, table: Table, key: Value) -> None:
     if not table.may_be_registry or m.loading or table.origin is None:
         return
+    if table.origin.piece.document.is_installed:
+        # No package is searched for what fills it.
+        leave_open(m, table)
+        return
     name, is_fixed = usual_text(key), isinstance(key, Const)
     asked = table.memo.setdefault(_ASKED, set())
     holder = (table.stack[0] if table.stack else table.origin).piece

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Literal
 
-from dllint.flow import decorating, definitions, statements
+from dllint.flow import decorating, definitions, installed, statements
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.machine import Frame, Machine
 from dllint.flow.values import (
@@ -24,6 +24,7 @@ from dllint.flow.values import (
     Value,
 )
 from dllint.index.module import Body, Module, imports_in, is_plain_import
+from dllint.index.packages import absolute_name
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Binding, Node
 
@@ -178,6 +179,8 @@ def may_load(m: Machine, module: Module) -> bool:
 
 
 def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
+    if module.document.is_installed:
+        return library_value(m, absolute_name(module, binding), None, module)
     known = None if binding.level else m.knowledge.callables.get(f"{binding.module}.{binding.member}")
     if getattr(known, "replaces_local_copy", False):
         return External(f"{binding.module}.{binding.member}")
@@ -194,8 +197,16 @@ def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
     return library_value(m, ".".join(filter(None, (binding.module, binding.member))), None)
 
 
-def library_value(m: Machine, name: str, node: Node | None) -> Value:
-    """What a dotted name from outside the project stands for."""
+def library_value(m: Machine, name: str, node: Node | None, user: Module | None = None) -> Value:
+    """What a dotted name from outside the project stands for, in the module that uses it."""
+    if not m.project.may_be_installed(name):
+        return known_value(m, name, node)
+    is_at_home = user is not None and user.name.partition(".")[0] == name.partition(".")[0]
+    read = installed.source_of(m, name, node) if is_at_home else installed.constant_of(m, name, node)
+    return read or External(name)
+
+
+def known_value(m: Machine, name: str, node: Node | None) -> Value:
     known = m.knowledge.values.get(name)
     return External(name) if known is None else known(m, node)
 
@@ -203,7 +214,7 @@ def library_value(m: Machine, name: str, node: Node | None) -> Value:
 def _starred(m: Machine, module: Module, name: str, seen: set[str]) -> Value:
     """Star imports form a graph with many ways to each module, so `seen` holds those already searched."""
     seen.add(module.path)
-    for star in () if name.startswith("_") else module.stars:
+    for star in () if name.startswith("_") or module.document.is_installed else module.stars:
         path = m.project.imports.resolve(module.path, star.module, star.level)
         if path and path not in seen and (value := module_member(m, path, name, seen)) is not MISSING:
             return value
@@ -212,7 +223,7 @@ def _starred(m: Machine, module: Module, name: str, seen: set[str]) -> Value:
 
 def _from_library_star(m: Machine, module: Module, name: str) -> Value:
     dotted = m.project.from_library_star(module, name)
-    return External(dotted) if dotted else MISSING
+    return library_value(m, dotted, None, module) if dotted else MISSING
 
 
 def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
@@ -286,8 +297,14 @@ def _forget_what_may_change(m: Machine, value: Value) -> None:
             option.behaviour.outdate(m, option)
 
 
+def _has_a_table(m: Machine, module: Module, name: str) -> bool:
+    return module.document.is_installed and m.knowledge.has_table(f"{module.name}.{name}")
+
+
 def _run_piece(m: Machine, scope: Scope, piece: Piece) -> None:
-    if piece.kind == "def":
+    if piece.name and scope.kind == "module" and _has_a_table(m, scope.module, piece.name):
+        scope.variables[piece.name] = External(f"{scope.module.name}.{piece.name}")
+    elif piece.kind == "def":
         decorating.define(m, definitions.function_from(m, piece))
     elif piece.kind == "class":
         decorating.define(m, definitions.class_from(m, piece))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from dllint.flow.guards import ALWAYS, Guard
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The calls in progress, outermost first.
 Stack = tuple[Node, ...]
+_MAX_JOINED_GAPS = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,22 @@ class Gap:
     node: Node | None
     # It is the project's own code or data that was passed over, so that may have changed what it was given.
     is_limit: bool = False
+    # What has this gap is a part of this value, or was worked out from it. That may yet be looked into.
+    source: Value | None = field(default=None, compare=False)
+    # It stands for these too.
+    others: tuple[Gap, ...] = field(default=(), compare=False)
+
+
+def joined_gap(*gaps: Gap | None) -> Gap | None:
+    """One for a value that may come from any of several unknowns. It gives the first reason."""
+    first = next(filter(None, gaps), None)
+    if first is None or first.source is None:
+        return first
+    known = (first, *first.others)
+    more = [gap for gap in gaps if gap and not any(gap is other for other in known)]
+    if len(known) + len(more) > _MAX_JOINED_GAPS:
+        return replace(first, source=None, others=())
+    return replace(first, others=(*first.others, *more)) if more else first
 
 
 class Value:
@@ -198,7 +215,7 @@ class Symbol(Object):
             self.is_option and other.is_option,
             self.is_assumed and other.is_assumed,
         )
-        both.gap = self.gap or other.gap
+        both.gap = joined_gap(self.gap, other.gap)
         both.varies = self.varies or other.varies
         both.taken_from = (self, other)
         return both

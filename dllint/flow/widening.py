@@ -17,6 +17,7 @@ from dllint.flow.values import (
     Option,
     Symbol,
     Value,
+    joined_gap,
 )
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def widened(m: Machine, members: Sequence[Option]) -> Value:
     lists = [value for value in values if isinstance(value, Items)]
     held = [item for found in lists for _, item in found.items]
     shared = m.new(Items(), first.behaviour, first.origin)
-    shared.born, shared.gap = ALWAYS, next((found.gap for found in lists if found.gap), None)
+    shared.born, shared.gap = ALWAYS, joined_gap(*(found.gap for found in lists))
     shared.state[ITEMS] = ((ALWAYS, _unknown_for(m, held)),) if held else ()
     shared.state[IS_OPEN] = True
     shared.aliases = tuple(lists)
@@ -114,7 +115,7 @@ def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
     labels = {value.label for value in values if isinstance(value, Symbol)}
     shared = m.unknown(values[0].origin, labels.pop() if len(labels) == 1 else "")
     shared.born, shared.taken_from = ALWAYS, tuple(unknowns)
-    shared.gap = next((gap for gap in gaps if gap.is_limit), gaps[0] if gaps else None)
+    shared.gap = joined_gap(*sorted(gaps, key=lambda gap: not gap.is_limit))
     shared.varies = any(isinstance(unknown, Symbol) and unknown.varies for unknown in unknowns)
     stand_ins: list[Value] = [unknown for unknown in unknowns if unknown.gap and unknown.gap.is_limit]
     if stand_ins:

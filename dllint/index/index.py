@@ -11,6 +11,7 @@ from operator import or_
 
 from dllint.index.entries import LOCAL, Entry, entry_of
 from dllint.index.module import Module, is_plain_import
+from dllint.index.package_topics import topic_of_installed
 from dllint.index.project import Project, Target, closure
 from dllint.index.reads import TEXT
 from dllint.index.vocabulary import Topic, Vocabulary
@@ -71,7 +72,10 @@ class Index:
     def topic_of(self, target: Target | None) -> Topic:
         """What calling a library's name, or one of the project's classes, is about."""
         if isinstance(target, str):
-            return self.vocabulary.names.get(target) or Topic.NONE
+            known = self.vocabulary.names.get(target)
+            if known is None and self.project.may_be_installed(target):
+                return self._remembered(("topic", target), lambda: topic_of_installed(self, target))
+            return known or Topic.NONE
         if not isinstance(target, Piece):
             return Topic.NONE
         return self._remembered(("topic", target), lambda: self._topic_of_definition(target))

@@ -64,6 +64,8 @@ class Module:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.path = document.path
+        # The dotted name of one that is installed.
+        self.name = ""
         self._class_bodies: dict[Piece, Body] = {}
         # `Index.entry` fills it, and notes the read.
         self.entries: dict[Piece, Entry] = {}

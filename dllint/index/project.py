@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from dllint.configs.files import ConfigFile
 from dllint.index.imports import ImportResolver
 from dllint.index.module import Module
+from dllint.index.packages import Packages, Source, absolute_name
 from dllint.index.reads import IMPORTS, LISTING, NAMESAKES, SEARCH, Read, Remembered
 from dllint.index.store import Files
 from dllint.index.vocabulary import Registry
@@ -44,7 +45,9 @@ class Project:
         extra_roots: Sequence[str],
         libraries: Registry[Any] | None = None,
         links: Mapping[str, str] | None = None,
+        has_table: Callable[[str], bool] = lambda name: False,
     ) -> None:
+        """`has_table` tells the names from outside whose source is not to be read."""
         self.root = root
         self.files = files
         self.links = dict(links or {})
@@ -53,6 +56,8 @@ class Project:
         self.imports = ImportResolver(
             root, files, extra_roots, packages, self._edits_path, self.links, self.note
         )
+        self._has_table = has_table
+        self.packages = Packages(files.environment, files.installed, has_table, self.note)
         self._remembered: dict[Hashable, Remembered] = {}
         # What has been read since this was last cleared.
         self.reads: set[Read] = set()
@@ -98,9 +103,20 @@ class Project:
     def _module(self, path: str, read: str) -> Module | None:
         file = self.files.get(path)
         if file is None:
-            return None
+            return self.packages.module(path)
         self.reads.add(read)
         return file.module if isinstance(file.module, Module) else None
+
+    def may_be_installed(self, dotted: str) -> bool:
+        """It reads nothing."""
+        return self.packages.may_hold(dotted) and not self._has_table(dotted)
+
+    def installed(self, dotted: str) -> Source | str | None:
+        """As `Packages.find` has it. A package is not read where it has files of the project's."""
+        if not self.may_be_installed(dotted):
+            return dotted
+        found = self.remembered(("installed", dotted), lambda: self.packages.find(dotted))
+        return None if isinstance(found, Source) and found.module.path in self.files else found
 
     def problem_in(self, path: str) -> str | None:
         """Why some of a file is not read."""
@@ -199,7 +215,7 @@ class Project:
 
         A package's library code does not run a standalone program that lies outside that package.
         """
-        if start.is_program or not module.is_program:
+        if start.is_program or module.document.is_installed or not module.is_program:
             return True
         package = self.imports.top_package(start.path)
         return package is None or is_inside(module.path, package) or not self.is_standalone(module)
@@ -209,6 +225,8 @@ class Project:
 
     def from_library_star(self, module: Module, name: str) -> str | None:
         """The dotted name of what `from library import *` is known to bring under this name."""
+        if module.document.is_installed and (dotted := self.packages.starred(module, name)):
+            return dotted
         for star in module.stars:
             is_outside = not star.level and self.imports.resolve(module.path, star.module) is None
             if is_outside and self._libraries.exports(star.module, name):
@@ -245,7 +263,7 @@ class Project:
             return found
         if name in module.body.binders:
             return module.body.binders[name][0]
-        for star in module.stars:
+        for star in () if module.document.is_installed else module.stars:
             path = self.imports.resolve(module.path, star.module, star.level)
             source = self.module(path) if path else None
             if source and (found := self._name_in(source, name, seen, depth + 1)):
@@ -253,6 +271,8 @@ class Project:
         return self.from_library_star(module, name)
 
     def _bound(self, module: Module, binding: Binding, seen: _Seen, depth: int = 0) -> Target | None:
+        if module.document.is_installed:
+            return absolute_name(module, binding)
         path = self.imports.resolve(module.path, binding.module, binding.level)
         outside = None if binding.level else ".".join(filter(None, (binding.module, binding.member)))
         if path is None:

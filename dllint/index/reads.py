@@ -25,6 +25,8 @@ TEXT = "*"
 IMPORTS = "<"
 # Before anything that the plan says.
 PLAN = "!"
+# Before the path of an installed file or folder: its size and time.
+INSTALLED = "&"
 # Which files there are.
 LISTING = "+"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from dllint.index.module import Module
 from dllint.index.store import File
 from dllint.syntax.outline import WORD
@@ -26,6 +28,14 @@ def is_unrelated(file: File) -> bool:
     """It is readable too."""
     words = file.words
     return isinstance(words, str) and not any(word in words for word in TORCH_WORDS)
+
+
+def imports_a_package(file: File) -> bool:
+    """Any but the standard library's."""
+    bindings = file.module.imports if isinstance(file.module, Module) else ()
+    return any(
+        not own.level and own.module.partition(".")[0] not in sys.stdlib_module_names for own in bindings
+    )
 
 
 def defines_code(module: Module) -> bool:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from dllint.configs.files import Configs
 from dllint.index.module import Module
+from dllint.index.reads import INSTALLED
 from dllint.source.decoding import Unreadable, decode, is_notebook, read_bytes
 from dllint.source.document import Document
+from dllint.source.environment import Environment
 from dllint.syntax.tree import Binding
 
 # A file this young may change again without its time stamp moving.
@@ -122,12 +124,31 @@ class File:
 class Files(dict[str, File]):
     """One version of a project's scripts and notebooks, by path and in order."""
 
-    def __init__(self, files: Mapping[str, File], configs: Configs) -> None:
+    def __init__(
+        self,
+        files: Mapping[str, File],
+        configs: Configs,
+        environment: Environment | None = None,
+        installed: Store | None = None,
+    ) -> None:
+        """`installed` keeps the files of the environment's packages."""
         super().__init__(files)
         self.configs = configs
+        self.environment = environment or Environment()
+        self.installed = installed or Store()
         # The files that hold each word that has been looked for.
         self.holders: dict[str, list[str]] = {}
         self._scans = 0
+
+    def version(self, read: str) -> object:
+        """Of something besides these files: a config, a folder of them, or what is installed."""
+        if not read.startswith(INSTALLED):
+            return self.configs.version(read)
+        try:
+            status = os.stat(read.removeprefix(INSTALLED))
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
     def holding(self, word: str) -> list[str]:
         if word not in self.holders:

@@ -15,7 +15,16 @@ from dllint.libraries.configuration import (
     targets,
 )
 from dllint.libraries.data import converting, numpy, numpy_random, pandas, scikit_learn, stores
-from dllint.libraries.stdlib import handles, paths, platforms, processes, randomness, records, start_methods
+from dllint.libraries.stdlib import (
+    handles,
+    loading,
+    paths,
+    platforms,
+    processes,
+    randomness,
+    records,
+    start_methods,
+)
 from dllint.libraries.torch import (
     checkpoints,
     datasets,
@@ -45,7 +54,7 @@ from dllint.libraries.training import loaders as other_loaders
 from dllint.libraries.vision import albumentations, by_hand, imaging, monai, presets, timm, torchvision
 
 _LIBRARIES = (
-    *(handles, paths, platforms, processes, randomness, records, start_methods),
+    *(handles, loading, paths, platforms, processes, randomness, records, start_methods),
     *(datasets, devices, functions, loaders, nn, tensors),
     *(checkpoints, distributed, layers, losses, optimizers, schedulers, weight_norm),
     *(albumentations, imaging, monai, presets, timm, torchvision),

@@ -51,6 +51,10 @@ class Draft:
     detail: dict[str, str] = field(default_factory=dict)
     # The engine makes a warning of what is assumed, and drops what is approximate.
     evidence: Evidence = SEEN
+    # Where `node` lies in a package: the project's code that led there. Without one it is not reported.
+    entry: Node | None = None
+    # The remedy for someone who cannot edit `node`.
+    help_outside: str = ""
 
 
 class Collected(NamedTuple):

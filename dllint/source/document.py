@@ -34,6 +34,8 @@ class Document:
         self.is_notebook = is_notebook(path)
         # It is a notebook for Colab or Kaggle, where workers are forked.
         self.is_hosted = False
+        # It is a package's, and no part of the project.
+        self.is_installed = False
         sources: list[tuple[int | None, str]]
         if self.is_notebook:
             encoded = data.encode("utf-8", "replace") if isinstance(data, str) else data

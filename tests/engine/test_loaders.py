@@ -1,5 +1,7 @@
 """The list of loaders says "ok" only of what was read."""
 
+import json
+
 import pytest
 
 from dllint.config import Options
@@ -65,3 +67,49 @@ def test_a_count_of_0_fails_only_if_the_project_raises_it(tmp_path, call, status
     )
     (loader,) = loaders(tmp_path, code)
     assert loader.status == status
+
+
+LONG_WORK = "    names = sorted(names)\n" * 30
+PARTS = f"""
+import os, vendor
+class Part:
+    def __init__(self, opens=False):
+        self.stream = open("rows") if opens else None
+    def opened(self):
+        return open("rows")
+def listed(folder):
+    names = os.listdir(folder)
+{LONG_WORK}    return names, len(names)
+def fetched(folder):
+    names = vendor.streams(folder)
+{LONG_WORK}    return names
+count = int(input())
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [
+        ("[Part(), Part()][:count]", "ok"),
+        ("[Part(), Part(True)][:count]", "unknown"),
+        ("[[Part(), Part()][:count][0].opened()]", "unknown"),
+        ("[*[Part(), Part()][:count], *vendor.streams()]", "unknown"),
+        ("[listed('rows')[0]]", "ok"),
+        ("[name.lower() for name in listed('rows')[0]]", "ok"),
+        ("[fetched('rows')]", "unknown"),
+        ("[*listed('rows')[0], *fetched('rows')]", "unknown"),
+    ],
+)
+def test_an_unknown_is_settled_by_what_it_was_taken_from(value, status, tmp_path):
+    (loader,) = loaders(tmp_path, f"{PARTS}DataLoader({value}, num_workers=2)\n")
+    assert loader.status == status
+
+
+def test_a_class_of_a_hosted_notebook_fails_under_spawn_though_it_is_no_finding(tmp_path):
+    source = "import torch\nclass Rows(list): ...\ntorch.utils.data.DataLoader(Rows(), num_workers=2)"
+    notebook = {"nbformat": 4, "metadata": {"colab": {}}, "cells": [{"cell_type": "code", "source": source}]}
+    (tmp_path / "main.ipynb").write_text(json.dumps(notebook))
+    result = Session(Options({"no_cache": True})).analyse([str(tmp_path)], loaders=True)
+    assert result.findings == []
+    assert [loader.status for loader in result.loaders] == ["fails"]
+    assert "Colab" in result.loaders[0].reasons[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dllint.domains import batches, sampling
 from dllint.domains.facts import Loader, Mistake, WorkerRun
 from dllint.domains.loaders import LOADER, SHUFFLES, WHOLE_IN_ORDER, count_of
-from dllint.flow import attributes, iteration, unasked
+from dllint.flow import attributes, installed, iteration, unasked
 from dllint.flow.conditions import assume_true, truth
 from dllint.flow.guards import ALWAYS, NEVER, Guard
 from dllint.flow.knowledge import Knowledge, each
@@ -66,7 +66,7 @@ class LoaderKind(unasked.Forwarding):
         count = _inherited_count(m, count, given.get("dataset", NONE))
         loader = Loader(
             target,
-            arguments.node,
+            installed.in_the_project(arguments.node, m.stack),
             m.stack,
             m.guard,
             given,

@@ -10,6 +10,7 @@ from dllint.analysis.triggers import Need
 from dllint.domains.facts import Shipment, WorkerRun
 from dllint.domains.start_methods import forks_by_default
 from dllint.flow.guards import NEVER
+from dllint.flow.installed import in_the_project
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in, loader_marks, unless_spared
 from dllint.rules.workers.hazards import failing_guard
@@ -86,6 +87,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     ],
                     unless_spared(run, loader, "fork", guard),
                     detail={"method": "fork" if forked.possible else "forkserver"},
+                    entry=in_the_project(opened, read.target.stack),
                 )
 
 

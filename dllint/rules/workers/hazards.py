@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from dllint.analysis.roots import Run
-from dllint.domains.facts import Hazard, Shipment
+from dllint.domains.facts import Hazard, Loader, Shipment
 from dllint.domains.start_methods import forks_by_default
 from dllint.flow.evidence import SEEN
 from dllint.flow.guards import NEVER, Guard
+from dllint.flow.installed import is_installed
 from dllint.rules import witnesses
 from dllint.rules.rule import Draft, Mark, severity_by_default
 from dllint.rules.trails import (
@@ -18,8 +19,10 @@ from dllint.rules.trails import (
     unless_private,
     unless_spared,
 )
+from dllint.syntax.tree import Node
 
 _HOIST = "move it to module level, and bind what it captures with `functools.partial`"
+_OUTSIDE = "make the package's object on first use in each worker, or run the loader without workers"
 _REMEDIES = {
     "lambda": "replace it with a module-level function, and bind what it captures with `functools.partial`",
     "local-function": _HOIST,
@@ -41,9 +44,8 @@ def failing_guard(run: Run, shipment: Shipment, hazard: Hazard) -> Guard:
     if loader is None:
         return hazard.guard & shipment.may_spawn
     guard = hazard.guard & loader.workers.some & loader.may_spawn
-    is_hosted = hazard.kind == "notebook" and hazard.node.piece.document.is_hosted
     # Colab and Kaggle run where fork is the default.
-    return NEVER if is_hosted and not guard.meets(forks_by_default(run.platform)) else guard
+    return NEVER if hazard.is_hosted and not guard.meets(forks_by_default(run.platform)) else guard
 
 
 def check_for(
@@ -101,6 +103,13 @@ def _marks(hazard: Hazard, shipment: Shipment) -> list[Mark]:
     return marks
 
 
+def _entry_of(hazard: Hazard, loader: Loader | None) -> Node | None:
+    """The project's call that makes it; or else the innermost that makes or stores what holds it."""
+    holding = (node for holder in reversed(hazard.holders) for node in (holder.made_at, holder.stored_at))
+    every = (*reversed(hazard.stack), *holding, loader and loader.node)
+    return next((node for node in every if node and not is_installed(node)), None)
+
+
 def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
     loader = shipment.loader
     despite = []
@@ -121,4 +130,6 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
         despite,
         detail={"slot": hazard.slot, "path": hazard.path, "kind": hazard.kind, "type": hazard.type_name},
         evidence=has_workers(loader, guard) if loader else SEEN,
+        entry=_entry_of(hazard, loader),
+        help_outside=_REMEDIES["handle"] if hazard.kind == "handle" else _OUTSIDE,
     )

@@ -28,7 +28,7 @@ export class Client extends LanguageClient {
       {
         command: program.command,
         args: [...program.args, "server"],
-        options: { cwd: workingFolder(), env: environment() },
+        options: { cwd: workingFolder(), env: environment(program) },
       },
       {
         documentSelector: DOCUMENTS,

@@ -7,6 +7,8 @@ export interface Program {
   command: string;
   /** Those that come before dllint's own. */
   args: string[];
+  /** The selected interpreter, whose packages it reads. */
+  python?: string | undefined;
 }
 
 export interface Exit {
@@ -25,9 +27,10 @@ export function absoluteEntries(list: string | undefined): string[] {
   return (list ?? "").split(delimiter).filter((entry) => isAbsolute(entry));
 }
 
-export function environment(): NodeJS.ProcessEnv {
+export function environment(program: Program): NodeJS.ProcessEnv {
   return {
     ...process.env,
+    ...(program.python ? { DLLINT_PYTHON: program.python } : {}),
     // Like `-P`, for wrapper scripts and for the processes that dllint spawns.
     PYTHONSAFEPATH: "1",
     PYTHONPATH: absoluteEntries(process.env.PYTHONPATH).join(delimiter),
@@ -36,7 +39,8 @@ export function environment(): NodeJS.ProcessEnv {
 }
 
 export function run(program: Program, args: string[], cwd: string, signal: AbortSignal): Promise<Exit> {
-  const options = { cwd, env: environment(), signal, maxBuffer: Number.POSITIVE_INFINITY, windowsHide: true };
+  const env = environment(program);
+  const options = { cwd, env, signal, maxBuffer: Number.POSITIVE_INFINITY, windowsHide: true };
   return new Promise<Exit>((resolve) => {
     const child = execFile(program.command, [...program.args, ...args], options, (error, stdout, stderr) =>
       resolve({ stdout, failure: error ? stderr.trim() || error.message.trim() : undefined }),

@@ -20,6 +20,11 @@ export function workingFolder(): string {
 
 /** What it throws says what to do. */
 export async function findProgram(python: SelectedPython, log: LogOutputChannel): Promise<Program> {
+  const interpreter = await python.executable(firstFolder());
+  return { ...(await firstThatRuns(interpreter, log)), python: interpreter };
+}
+
+async function firstThatRuns(interpreter: string | undefined, log: LogOutputChannel): Promise<Program> {
   const setting = workspace.getConfiguration("dllint", firstFolder()).get<unknown>("path") ?? "";
   if (typeof setting !== "string") {
     throw new Error("The setting dllint.path must be a string: the path of the dllint program.");
@@ -35,7 +40,6 @@ export async function findProgram(python: SelectedPython, log: LogOutputChannel)
     return program;
   }
 
-  const interpreter = await python.executable(firstFolder());
   const installed = onPath("dllint");
   for (const program of interpreter ? [inInterpreter(interpreter), ...installed] : installed) {
     if (!(await faultOf(program, log))) {

@@ -1,0 +1,83 @@
+"""What a name of an installed package is about. Little of the package is read for this."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dllint.index.packages import Source
+from dllint.index.vocabulary import Topic
+from dllint.syntax.outline import Piece
+
+if TYPE_CHECKING:
+    from dllint.index.index import Index
+
+_KINDS = Topic.MODEL | Topic.DATASET | Topic.LOADER | Topic.DATA_MODULE
+_MAX_PIECES = 60
+# Code on the way to a loader has that word in it, so no other is parsed.
+_LOADER = "oader"
+
+
+def topic_of_installed(index: Index, name: str) -> Topic:
+    """That of a class's bases; or `TRAINER` for whatever else may build a loader."""
+    found = _definition(index, name)
+    if not isinstance(found, Piece):
+        return _listed(index, found)
+    kind = _kind_of(index, found)
+    return kind | Topic.TRAINER if not kind & _KINDS and _builds_a_loader(index, found) else kind
+
+
+def _definition(index: Index, target: object) -> Piece | str | None:
+    if not isinstance(target, str):
+        return target if isinstance(target, Piece) else None
+    found = index.project.installed(target)
+    return found.module.definitions.get(found.name) if isinstance(found, Source) else found
+
+
+def _listed(index: Index, name: str | None) -> Topic:
+    return (index.vocabulary.names.get(name) if name else None) or Topic.NONE
+
+
+def _lineage(index: Index, cls: Piece) -> list[Piece | str]:
+    every: list[Piece | str] = [cls]
+    for member in every:
+        if isinstance(member, Piece):
+            bases = (_definition(index, base) for base in index.ancestry(member)[1:])
+            every += [base for base in bases if base is not None and base not in every]
+    return every
+
+
+def _kind_of(index: Index, definition: Piece) -> Topic:
+    kind = Topic.NONE
+    for base in _lineage(index, definition) if definition.kind == "class" else ():
+        kind |= _listed(index, base) if isinstance(base, str) else Topic.NONE
+    return kind
+
+
+def _builds_a_loader(index: Index, definition: Piece) -> bool:
+    if _LOADER not in definition.document.masked:
+        return False
+    pending = [definition]
+    for piece in pending:
+        if len(pending) > _MAX_PIECES:
+            break
+        if piece.kind == "class":
+            if _kind_of(index, piece) & Topic.LOADER:
+                return True
+            classes = (base for base in _lineage(index, piece) if isinstance(base, Piece))
+            onward = [method for base in classes for method in base.members if _LOADER in method.masked]
+        else:
+            called = _called_by(index, piece)
+            if any(isinstance(name, str) and _listed(index, name) & Topic.LOADER for name in called):
+                return True
+            onward = [found for found in called if isinstance(found, Piece) and _LOADER in found.masked]
+        pending += [found for found in onward if found.name and found not in pending]
+    return False
+
+
+def _called_by(index: Index, function: Piece) -> list[Piece | str | None]:
+    """One that does not have the word is followed within its own module."""
+    module = index.project.module_of(function)
+    targets = [index.resolve(module, chain) for chain in sorted(index.entry(function).calls)]
+    if _LOADER not in function.masked:
+        return [target for target in targets if isinstance(target, Piece)]
+    return [_definition(index, target) for target in targets]
