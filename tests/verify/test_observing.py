@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from tests import warm
-from tests.verify.tools import PYTHON, run_cli, watched, write
+from tests.verify.tools import PYTHON, lint, run_cli, watched, write
 
 PARTS = '''
 import numpy as np
@@ -87,6 +87,31 @@ def reseed(worker):
     Noisy.noise = np.random.default_rng(get_worker_info().seed)
 fit(network(), batches(Noisy(0), shuffle=True, num_workers=2, multiprocessing_context="fork", {option}))
 """
+FILES = """
+import pathlib
+class Files(Dataset):
+    def __init__(self, name, numbers, noise):
+        folder = pathlib.Path(__file__).with_name(name)
+        folder.mkdir()
+        self.paths, self.noise = [folder / f"{{name}}{{at}}.npy" for at in numbers], noise
+        for at, path in zip(numbers, self.paths):
+            np.save(path, np.random.default_rng(at).random((3, 12, 12), dtype="float32"))
+    def __len__(self):
+        return len(self.paths)
+    def __getitem__(self, index):
+        return torch.from_numpy(np.load(self.paths[index])) + self.noise * torch.rand(()), index % 2
+run(Files("a", range(64), 0.01), Files("b", range({first}, {first} + 32), 0))
+"""
+COMPILED = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = network()
+    def forward(self, images):
+        return self.layers(images)
+model = torch.compile(Net(), backend="eager")
+fit(model, batches(Photos(0), shuffle=True))
+"""
 TRAINED = "model = run(Photos(0), Photos(1))\n"
 # For each: the program, the code that it must get, and a part of the measurement.
 FAULTY = {
@@ -112,6 +137,17 @@ FAULTY = {
         "data = Photos(0, 112)\nrun(Subset(data, range(64)), Subset(data, range(48, 112)))",
         "LDR306",
         "16 of 64 evaluation samples",
+    ),
+    "copied files, augmented": (FILES.format(first=0), "LDR306", "32 of 32 evaluation samples"),
+    "a compiled model in training mode": (
+        COMPILED + "print(score(model, batches(Photos(1)), nn.Module.train))",
+        "LDR406",
+        "batch norm and dropout",
+    ),
+    "a compiled part in training mode": (
+        COMPILED + "print(score(nn.Sequential(model, nn.Identity()), batches(Photos(1)), nn.Module.train))",
+        "LDR406",
+        "batch norm and dropout",
     ),
     "a class is absent": (
         "run(Photos(0, classes=('ant', 'bee', 'cat')), Photos(1, classes=('ant', 'cat')))",
@@ -167,6 +203,8 @@ SOUND = {
         first, second = Subset(data, range(64)), Subset(data, range(64, 128))
         run(first, second), run(second, first)
     """,
+    "other files": FILES.format(first=64),
+    "a compiled model": COMPILED + "print(score(model, batches(Photos(1))))",
     "a last class is absent": "run(Photos(0, classes='abc'), Photos(1, classes='ab'))",
     "a NaN that the model fills": """
         data, model = Photos(0), network()
@@ -263,6 +301,11 @@ def test_a_check_without_evidence_is_not_made(tmp_path):
     assert all(check.reason for check in verified.coverage.checks if check.result == "not made")
 
 
+def test_overlap_that_augmentation_would_hide_is_not_passed(tmp_path):
+    body = "run(Photos(0, prepare=lambda image: image / 255 + torch.rand(()) / 100), Photos(0, 32), epochs=2)"
+    assert results(observed(tmp_path, body))["LDR306"] == "not made"
+
+
 def test_a_comment_hides_an_observation(tmp_path):
     body = "data = Photos(0)\ndata.labels.sort()\nfit(network(), DataLoader(data, 8))  # noqa: LDR509"
     verified = observed(tmp_path, body)
@@ -274,6 +317,18 @@ def test_each_device_fault_is_found_in_one_run(tmp_path):
     assert [found.code for found in findings] == ["LDR401", "LDR402", "LDR409", "LDR404"]
     assert all(line_of(found.location).endswith(found.code) for found in findings)
     assert {found.verdict.evidence for found in findings} == {"simulated"}
+
+
+def test_the_pretended_gpu_is_the_accelerator(tmp_path):
+    body = """
+        device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
+        model = network().to(device)
+        for images, labels in batches(Photos(0), pin_memory=True):
+            model(images.to(device)).sum().backward()
+            torch.optim.Adam(model.parameters()).step()
+            model(images)
+    """
+    assert [found.code for found in observed(tmp_path, body, simulate_gpu=True).findings] == ["LDR401"]
 
 
 def test_a_program_that_lacks_a_gpu_is_told_of_the_flag(tmp_path):
@@ -329,3 +384,46 @@ def test_the_program_computes_what_it_would_without_dllint(tmp_path):
     (tmp_path / "result").unlink()
     observed(tmp_path, body)
     assert (tmp_path / "result").read_text() == alone
+
+
+@needs_fork
+@pytest.mark.long
+@pytest.mark.parametrize("simulate_gpu", [False, True])
+def test_a_generator_fails_in_a_trial_as_in_a_real_start(simulate_gpu, tmp_path):
+    body = """
+        class Noisy(Photos):
+            def __init__(self):
+                super().__init__(0)
+                self.noise = torch.Generator()
+        if __name__ == "__main__":
+            print(len(list(batches(Noisy(), num_workers=1))))
+    """
+    findings = lint(program(tmp_path, body), "LDR103")
+    (found,) = observed(tmp_path, body, findings=findings, simulate_gpu=simulate_gpu).findings
+    assert found.verdict.status == "confirmed"
+    assert "PicklingError" not in found.verdict.detail
+
+
+@pytest.mark.long
+def test_a_hugging_face_dataset_shows_its_images_and_classes(tmp_path):
+    pytest.importorskip("datasets")
+    body = """
+        import datasets, PIL.Image
+
+        def pictures(seeds, names, noise):
+            arrays = [np.random.default_rng(seed).integers(0, 256, (12, 12, 3), "uint8") for seed in seeds]
+            rows = {"image": list(map(PIL.Image.fromarray, arrays)), "label": [seed % 2 for seed in seeds]}
+            features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=names))
+            def prepare(rows):
+                images = [torch.tensor(np.array(image)).permute(2, 0, 1) / 255 for image in rows["image"]]
+                return {"image": [own + noise * torch.rand(()) for own in images], "label": rows["label"]}
+            data = datasets.Dataset.from_dict(rows, features).shuffle(0).with_transform(prepare)
+            return batches(data, collate_fn=lambda rows: torch.utils.data.default_collate(rows).values())
+
+        model = network()
+        fit(model, pictures(range(64), ["cat", "dog"], 0.01))
+        print(score(model, pictures(range(48, 80), ["dog", "cat"], 0)))
+    """
+    overlap, classes = observed(tmp_path, body).findings
+    assert (overlap.code, classes.code) == ("LDR306", "LDR309")
+    assert "16 of 32" in overlap.verdict.detail

@@ -29,6 +29,8 @@ def faults(recorded: Recorded) -> Judged:
         lacking = "no GPU was pretended; on a machine with none, `--simulate-gpu` does that"
     elif not recorded.has_used_the_gpu:
         lacking = "the program moved nothing to the pretended GPU"
+    elif recorded.has_crashed:
+        lacking = "the program failed before its end"
     observations = [observation_of(fault) for fault in recorded.device_faults]
     return Judged(CODES, "Tensors on different devices", lacking, observations)
 
@@ -39,7 +41,7 @@ def observation_of(fault: DeviceFault) -> Observation:
         message = "this input is on a GPU, but the model is on the CPU, so the call raises RuntimeError"
         remedy = "move the model to the input's device"
     measurement = f"on a GPU it raises {fault.error}"
-    if fault.shape is not None and not fault.is_model_on_cpu:
+    if fault.shape is not None and not fault.is_model_on_cpu and fault.code != "LDR409":
         measurement += f"\nthe tensor on the CPU has shape {tuple(fault.shape)}"
     marks = [
         Mark(fault.site, "it raises here", "use"),

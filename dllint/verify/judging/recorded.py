@@ -48,6 +48,7 @@ class Recorded:
         self.places = places
         self.is_simulated = bool(run.all("simulating"))
         self.has_used_the_gpu = bool(run.all("gpu used"))
+        self.has_crashed = bool(run.all("crash"))
         self.loaders = {event["key"]: _rebuilt(Loader, event) for event in run.all("loader")}
         for loader in self.loaders.values():
             loader.passes = [Pass(**own) for own in loader.passes]  # type: ignore[arg-type]

@@ -39,7 +39,7 @@ def varying_samples(recorded: Recorded) -> Judged:
     )
     judged = Judged(("LDR303",), "Evaluation samples that vary", lacking)
     for loader in recorded.evaluation_loaders:
-        compared, varying = _between_passes(recorded, loader) or loader.refetched or (0, 0)
+        compared, varying = _variation(recorded, loader)
         if (
             compared < _MIN_COMPARED
             or _is_scored_repeatedly(recorded, loader)
@@ -58,6 +58,11 @@ def varying_samples(recorded: Recorded) -> Judged:
                 )
             )
     return judged
+
+
+def _variation(recorded: Recorded, loader: Loader) -> tuple[int, int]:
+    """How many samples were read twice, and how many of those differed."""
+    return _between_passes(recorded, loader) or loader.refetched or (0, 0)
 
 
 def _between_passes(recorded: Recorded, loader: Loader) -> tuple[int, int] | None:
@@ -119,7 +124,7 @@ def overlap(recorded: Recorded) -> Judged:
             judged.lacking = None
             found.append((calls, loader, min(filter(None, each), key=lambda own: own.shared)))
     if not found and judged.lacking and any(recorded.pairs()):
-        judged.lacking = "their samples could not be told apart"
+        judged.lacking = "their samples are augmented or opaque, and name no file to know them by"
     held_out = {calls.shape for calls, _, own in found if not own.shared}
     for calls, loader, own in found:
         if own.example and not _is_on_purpose(recorded, loader, own, calls.shape in held_out):
@@ -156,9 +161,18 @@ def _is_on_purpose(recorded: Recorded, loader: Loader, own: _Overlap, has_held_o
 
 
 def _largest_overlap(recorded: Recorded, loader: Loader, training: list[Loader]) -> _Overlap | None:
-    identities: list[Callable[[Sample], int | None]] = [lambda own: own.content, lambda own: own.origin]
-    every = [_overlap_by(recorded, loader, other, identity) for other in training for identity in identities]
+    every = [_overlap_by(recorded, loader, other, lambda own: own.origin) for other in training]
+    for other in training:
+        by_content = _overlap_by(recorded, loader, other, lambda own: own.content)
+        # That augmented samples have no twins shows nothing.
+        if by_content and (by_content.shared or not _varies(recorded, other)):
+            every.append(by_content)
     return max(filter(None, every), key=lambda own: own.shared, default=None)
+
+
+def _varies(recorded: Recorded, loader: Loader) -> bool:
+    compared, varying = _variation(recorded, loader)
+    return varying > _NEARLY_ALL * compared
 
 
 def _overlap_by(
@@ -233,7 +247,9 @@ def _of_class_numbers(training: Loader, loader: Loader, marks: list[Mark]) -> Ob
 
 
 def label_order(recorded: Recorded) -> Judged:
-    lacking = "too few training batches had class labels" if recorded.training_loaders else NO_TRAINING
+    lacking = NO_TRAINING
+    if recorded.training_loaders:
+        lacking = f"no pass gave {_MIN_BATCHES} batches and {_MIN_SAMPLES_OF_A_LABEL} samples of each label"
     judged = Judged(("LDR509",), "Training batches in the order of their labels", lacking)
     for loader in recorded.training_loaders:
         batches = max(map(recorded.batches_of, loader.passes), key=len, default=[])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 import types
 from collections.abc import Callable
@@ -30,12 +31,33 @@ _ANSWERS = {
     **dict.fromkeys(("synchronize", "set_device", "empty_cache", "reset_peak_memory_stats"), None),
     **dict.fromkeys(("set_rng_state", "set_rng_state_all"), None),
 }
+_ACCELERATOR_ANSWERS = {
+    "is_available": True,
+    "device_count": 1,
+    "current_accelerator": torch.device("cuda"),
+    "current_device_index": 0,
+    "get_memory_info": (_MEMORY, _MEMORY),
+    **dict.fromkeys(
+        ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0
+    ),
+    **dict.fromkeys(("synchronize", "set_device_index", "empty_cache", "reset_peak_memory_stats"), None),
+}
 _TENSOR_TYPES = ("Bool", "Byte", "Double", "Float", "Half", "Int", "Long")
 
 
 def giving(value: Any) -> Callable[..., Any]:
     # A function each: the compiler asserts that no two of torch's names share one.
     return lambda *arguments, **keywords: value
+
+
+def _outside_torch(answer: Any, original: Callable[..., Any]) -> Callable[..., Any]:
+    """Told of an accelerator, torch itself would pin memory and open streams on it."""
+
+    def ask(*arguments: Any, **keywords: Any) -> Any:
+        is_torch = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+        return original(*arguments, **keywords) if is_torch else answer
+
+    return ask
 
 
 class _Queue:
@@ -64,7 +86,10 @@ class _Event(_Queue):
 
 
 def _replace(module: Any, name: str, make: Callable[..., Any]) -> None:
-    setattr(module, name, stand_in(getattr(module, name), make))
+    replacement = stand_in(getattr(module, name), make)
+    # Where pickle will look for it.
+    replacement.__module__ = module.__name__
+    setattr(module, name, replacement)
 
 
 def _on_device(cpu_type: Any) -> Callable[..., Any]:
@@ -99,4 +124,7 @@ def pretend() -> None:
     torch.backends.cudnn.version = giving(None)
     if hasattr(torch, "accelerator"):
         torch.accelerator.is_available = giving(False)
+        for name, answer in _ACCELERATOR_ANSWERS.items():
+            if hasattr(torch.accelerator, name):
+                setattr(torch.accelerator, name, _outside_torch(answer, getattr(torch.accelerator, name)))
     torch.nn.RNNBase.flatten_parameters = giving(None)

@@ -20,6 +20,8 @@ from .trial import Trial
 from .witness import Witness, conduct, counted
 
 _BOOTSTRAP = "An attempt has been made to start a new process"
+# An object has pickled as a tensor that it did not keep.
+_CLOSED_DESCRIPTOR = "bad value(s) in fds_to_keep"
 _MISSING_NAME = re.compile(r"(?:Can't get attribute|has no attribute|No module named) '([^']+)'")
 _DEFINITIONS = ("Lambda", "FunctionDef", "AsyncFunctionDef", "ClassDef")
 _MAX_CONTROLS = 6
@@ -61,7 +63,7 @@ class Unsendable(Witness):
         )
 
     def suspects(self, loader: Any) -> list[Trail]:
-        """The flagged objects, for a worker that died loading something that its error does not name."""
+        """The flagged objects, for a start that failed on something that its error does not name."""
         place, names = self.claim.place, re.findall(r"\.\w+", self.claim.detail.get("path", ""))[-1:]
         recurses = self.claim.detail.get("kind") == "recursive-getattr"
         if self.settled or (place.kind in _DEFINITIONS and not recurses):
@@ -253,9 +255,10 @@ def _take_apart(
                 cause.failure = alone.failure or cause.failure
         else:
             new = _unloadable(plan, loader, outcome.failure)
-            if not new and outcome.death and not any(cause.suspected for cause in causes):
-                trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
-                new = [Cause(outcome.failure, True, trails, suspected=True)] if trails else []
+        is_unnamed = outcome.death or _CLOSED_DESCRIPTOR in outcome.failure.message
+        if not new and is_unnamed and not any(cause.suspected for cause in causes):
+            trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
+            new = [Cause(outcome.failure, bool(outcome.death), trails, suspected=True)] if trails else []
         if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
             break
         causes += new

@@ -35,6 +35,8 @@ class StandIns:
         # By id: the stand-ins, and what the trial has made for itself. These travel as they are.
         self._own: dict[int, Any] = {}
         self._storages: dict[int, Any] = {}
+        # Those that are made while pickling. How they fare in a real start is what the trial is to show.
+        self._temporary: set[int] = set()
 
     def own(self, value: Any) -> Any:
         self._own[id(value)] = value
@@ -54,10 +56,11 @@ class StandIns:
         }
         usual = {kind: table[kind] for kind in makers if kind in table}
         table.update({kind: self._reducer(make, usual.get(kind)) for kind, make in makers.items()})
+        table[torch.default_generator.__class__] = self._reduce_generator
         try:
             yield
         finally:
-            for kind in makers:
+            for kind in (*makers, torch.default_generator.__class__):
                 del table[kind]
             table.update(usual)
 
@@ -73,8 +76,16 @@ class StandIns:
 
         return reduce
 
+    def _reduce_generator(self, generator: Any) -> Any:
+        reduced = generator.__reduce_ex__(2)
+        self._temporary.update(part.untyped_storage()._cdata for part in reduced[2] if hasattr(part, "dtype"))
+        return reduced
+
     def _copied_storage(self, storage: Any) -> Any:
         """One for all the views of a tensor."""
+        if storage._cdata in self._temporary:
+            self._temporary.remove(storage._cdata)
+            return storage
         if storage._cdata not in self._storages:
             self._storages[storage._cdata] = storage.clone()
         return self._storages[storage._cdata]

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
@@ -95,7 +95,7 @@ class ModelCalls:
                 return original(model, *arguments, **keywords)
             if thread.call is None:
                 return outermost(original, model, arguments, keywords)
-            _note_layer(thread.call, model)
+            _note_nested_call(thread.call, model)
             return original(model, *arguments, **keywords)
 
         @functools.wraps(restore)
@@ -105,7 +105,7 @@ class ModelCalls:
             return restore(model, *arguments, **keywords)
 
         module.__call__, module.load_state_dict = call, load_state_dict
-        self.hooks: tuple[Any, ...] = (call, _note_layer, kind_of_layer)
+        self.hooks: tuple[Any, ...] = (call, _note_nested_call, _note_layers, _is_compiled, kind_of_layer)
         sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(self._stepped)
 
     def _call(self, original: Any, model: Any, arguments: Any, keywords: Any) -> Any:
@@ -134,13 +134,15 @@ class ModelCalls:
         # Losses, metrics and transforms have no weights.
         if next(model.parameters(), None) is None and not kind_of_layer(model):
             return None
+        # The compiler's wrapper stands between a model and its caller.
+        while caller.f_back and caller.f_globals.get("__name__") == "torch._dynamo.eval_frame":
+            caller = caller.f_back
         is_by_library = not is_users(caller.f_code.co_filename)
         return Call(model, tensors.tensors_in(given), current_call(caller), is_by_library)
 
     def _finish(self, call: Call, result: Any) -> None:
-        # A compiled or scripted model does not show which of its layers run.
-        for layer in () if call.has_nested_calls else call.model.modules():
-            _note_layer(call, layer)
+        if _is_compiled(call.model) or not call.has_nested_calls:
+            _note_layers(call, call.model.modules())
         outputs = tensors.tensors_in(result)
         running = self._pass_of(call)
         gets_data = self._gets_data(call, running)
@@ -276,10 +278,20 @@ class ModelCalls:
                 record.idle_steps += bool(record.idle_layers)
 
 
-def _note_layer(call: Call, layer: Any) -> None:
+def _note_nested_call(call: Call, part: Any) -> None:
     call.has_nested_calls = True
-    if kind := kind_of_layer(layer):
-        (call.live_layers if layer.training else call.idle_layers).add(kind)
+    _note_layers(call, part.modules() if _is_compiled(part) else [part])
+
+
+def _note_layers(call: Call, layers: Iterable[Any]) -> None:
+    for layer in layers:
+        if kind := kind_of_layer(layer):
+            (call.live_layers if layer.training else call.idle_layers).add(kind)
+
+
+def _is_compiled(model: Any) -> bool:
+    """Such a model does not show which of its layers run."""
+    return "_orig_mod" in model._modules or vars(model).get("_compiled_call_impl") is not None
 
 
 def _unwrapped(model: Any) -> Any:

@@ -130,8 +130,7 @@ class Passes:
         if running.record is not None:
             running.record.is_complete = is_complete
         self._journal.touch(record)
-        may_be_evaluation = running.was_used and not record.trains and not record.is_stream
-        if may_be_evaluation and len(record.passes) == 1 and record.refetched is None:
+        if running.was_used and not record.is_stream and len(record.passes) == 1 and record.refetched is None:
             self._refetch(record, loader.dataset)
         self._journal.send()
 

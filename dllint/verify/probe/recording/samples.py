@@ -14,6 +14,7 @@ from . import tensors
 from .records import Sample
 
 _MAX_DIGESTED = 16_384
+_READ_OF_A_FILE = 4_096
 _MAX_CLASSES = 2_000
 _MAX_WRAPPING = 8
 # Of this many values, a rich array has at least the second number of different ones.
@@ -95,16 +96,51 @@ def _innermost(dataset: Any, number: int) -> tuple[Any, int]:
 
 
 def _origin(dataset: Any, number: int) -> int | None:
-    """What augmentation leaves alone: the sample's file, or its row of torchvision's `data`."""
+    """What augmentation leaves alone: the sample's file, or its row of the dataset's own store."""
     members = getattr(dataset, "__dict__", {})
     if type(dataset).__module__.startswith("torchvision.") and hasattr(members.get("data"), "shape"):
         stored = _as_array(members["data"][number])
         return None if stored is None else _digest([_bytes_of(stored)])
-    for listing in members.values():
+    if _is_arrow(dataset):
+        return _origin_in_arrow(dataset, number)
+    for listing in (value for holder in _holders(dataset) for value in holder.values()):
         if type(listing) is list and number < len(listing) and (path := _path_in(listing[number])):  # noqa: SIM102
             if len(listing) == len(dataset):
-                return _digest([os.fsencode(os.path.abspath(path))])
+                return _digest_of_file(path)
     return None
+
+
+def _holders(dataset: Any) -> list[dict[str, Any]]:
+    """Its attributes, and those of an object that lists the samples for it, as timm's do."""
+    members = getattr(dataset, "__dict__", {})
+    return [members, *(getattr(members.get(name), "__dict__", {}) for name in ("reader", "parser"))]
+
+
+def _is_arrow(dataset: Any) -> bool:
+    return type(dataset).__module__ == "datasets.arrow_dataset"
+
+
+def _origin_in_arrow(dataset: Any, number: int) -> int | None:
+    """Hugging Face stores an image or a sound as its bytes, or else its path."""
+    if dataset._indices is not None:
+        number = dataset._indices.column(0)[number].as_py()
+    for name, feature in dataset._info.features.items():
+        if type(feature).__name__ in ("Image", "Audio") and (
+            stored := dataset.data.column(name)[number].as_py()
+        ):
+            return _digest([stored["bytes"]]) if stored["bytes"] else _digest_of_file(stored["path"])
+    return None
+
+
+def _digest_of_file(path: str) -> int | None:
+    """A copy under another name has the same. Its middle is read, since headers are alike."""
+    try:
+        size = os.path.getsize(path)
+        with open(path, "rb") as file:
+            file.seek(max(size - _READ_OF_A_FILE, 0) // 2)
+            return _digest([b"%d " % size, file.read(_READ_OF_A_FILE)])
+    except OSError:
+        return None
 
 
 def _path_in(entry: Any) -> str | None:
@@ -118,9 +154,15 @@ def classes_of(dataset: Any) -> dict[str, int]:
     """The number that it gives each class, if it keeps a table of them."""
     for _ in range(_MAX_WRAPPING):
         dataset = getattr(dataset, "__dict__", {}).get("dataset", dataset)
-    members = getattr(dataset, "__dict__", {})
-    if members.get("target_transform") is not None:
+    if getattr(dataset, "__dict__", {}).get("target_transform") is not None:
         return {}
+    if _is_arrow(dataset):
+        tables = [own.names for own in dataset._info.features.values() if type(own).__name__ == "ClassLabel"]
+        return {name: number for names in tables[:1] for number, name in enumerate(names[:_MAX_CLASSES])}
+    return next(filter(None, map(_classes_among, _holders(dataset))), {})
+
+
+def _classes_among(members: dict[str, Any]) -> dict[str, int]:
     for name, table in members.items():
         if type(table).__name__ == "LabelEncoder" and hasattr(table, "classes_"):
             return {str(own): number for number, own in enumerate(table.classes_[:_MAX_CLASSES])}
