@@ -191,11 +191,14 @@ def _one_for(m: Machine, members: list[Option]) -> Option:
 
 
 def _picks(m: Machine, options: Sequence[Option], subject: object) -> list[Option]:
-    *earlier, last = options
+    present = [guard.given(m.guard) for guard, _ in options]
+    present = [ALWAYS if guard.paths > _MAX_DATA_TESTS else guard for guard in present]
     picks, untaken = [], ALWAYS
-    for guard, value in earlier:
-        guard = guard.given(m.guard)
-        taken = untaken & m.atom(subject=subject) & (ALWAYS if guard.paths > _MAX_DATA_TESTS else guard)
+    for position, (_, value) in enumerate(options[:-1]):
+        taken = untaken & present[position]
+        # There is nothing to choose where no later one is there.
+        if any(present[position].meets(later) for later in present[position + 1 :]):
+            taken &= m.atom(subject=subject)
         picks.append((taken, value))
         untaken &= ~taken
-    return [*picks, (untaken, last[1])]
+    return [*picks, (untaken, options[-1][1])]

@@ -123,6 +123,9 @@ def lookup(m: Machine, name: str, node: Node) -> Value:
         return External(f"builtins.{name}")
     if value is MISSING:
         value = _from_library_star(m, top.module, name)
+    # Importing a package's module also binds it in that package's `__init__.py`.
+    if value is MISSING and (inner := m.project.imports.submodule(top.module.path, name)):
+        value = ProjectModule(inner)
     if value is MISSING:
         value = symbol = m.unknown(node, name, m.give_up(f"no value of `{name}` is in sight", node))
         symbol.is_assumed, symbol.born = True, ALWAYS

@@ -165,10 +165,11 @@ def register(knowledge: Knowledge) -> None:
         _parser(YAML),
         *each("yaml.", loads),
         *each("ruamel.yaml.", loads),
+        *each("ruamel_yaml.", loads),
         *each("oyaml.", loads),
         topic=Topic.CONFIG,
     )
-    knowledge.kind(_Ruamel(), "ruamel.yaml.YAML")
+    knowledge.kind(_Ruamel(), "ruamel.yaml.YAML", "ruamel_yaml.YAML")
     knowledge.function(_parser(JSON), *each("json.", "load loads"))
     toml = [f"{package}.{name}" for package in ("tomllib", "tomli", "toml") for name in ("load", "loads")]
     knowledge.function(_parser((".toml",)), *toml, topic=Topic.CONFIG)

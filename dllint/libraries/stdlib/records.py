@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dllint.domains.handles import HANDLE, Handle
-from dllint.flow import calls, containers, records
+from dllint.flow import attributes, calls, containers, records
 from dllint.flow.conditions import assume_true
 from dllint.flow.knowledge import Behaviour, Knowledge, each
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, Arguments, Object, Value, constant
+from dllint.flow.values import MISSING, Arguments, Const, Object, Value, constant
 
 _FIELDS = Slot[list[str]]()
 _TYPE_NAME = Slot[object]()
@@ -47,9 +47,24 @@ def _field(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return arguments.get(0, "default") or m.option(arguments.node, "", None)
 
 
+def _as_dict(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    record = arguments.get(0)
+    if not isinstance(record, Object) or record.cls is None:
+        return None
+    made = containers.new_table(m, arguments.node)
+    for field in records.field_names(m, record.cls):
+        value = attributes.get_attribute(m, record, field, arguments.node)
+        # A record within becomes a dict too.
+        if isinstance(value, Object) and value.cls is not None and records.is_record(m, value.cls):
+            return None
+        containers.set_item(m, made, Const(field), value, arguments.node)
+    return made
+
+
 def register(knowledge: Knowledge) -> None:
     knowledge.function(_named_tuple, "collections.namedtuple")
     knowledge.function(_field, "dataclasses.field", "attr.ib", "attr.field", "attrs.field", "pydantic.Field")
+    knowledge.function(_as_dict, "dataclasses.asdict")
     marks = [*each("attr.", "s attrs define frozen dataclass"), *each("attrs.", "define frozen")]
     marks += [*each("pydantic.*.", "BaseModel BaseSettings dataclass"), "pydantic_settings.BaseSettings"]
     knowledge.records.add(True, ["dataclasses.dataclass", *marks])
