@@ -19,7 +19,7 @@ from dllint.flow import aliases
 from dllint.flow.evidence import SEEN, Evidence, of_conditions
 from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.machine import Machine
-from dllint.flow.values import External, Object, Symbol
+from dllint.flow.values import External, Object, Symbol, Value
 from dllint.syntax.tree import Call, Node
 
 
@@ -43,6 +43,8 @@ class Preparation:
     source: str = ""
     # Later code may rescale its batches.
     is_adjusted: bool = False
+    # So may the function that collates them, if it has one of its own.
+    collate: Value | None = None
     # What it feeds, by keys that hold across programs; and the whole models of those, if all are in sight.
     models: tuple[str, ...] = ()
     wholes: tuple[str, ...] = ()
@@ -94,12 +96,13 @@ def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
                 yield _feeding(m, found, [use])
     if done:
         return
-    is_adjusted = loader is not None and (loader.batches_are_adjusted or "collate_fn" in loader.arguments)
+    is_adjusted = loader is not None and loader.batches_are_adjusted
+    collate = loader.arguments.get("collate_fn") if loader else None
     for guard, traits in sample.images:
         if lost and traits.picture is not None:
             traits = replace(traits, picture=replace(traits.picture, size=None, channels=None, order=None))
         if found := _preparation(m, sample, guard, guard.given(sample.run.guard), traits):
-            yield _feeding(m, replace(found, is_adjusted=is_adjusted), lost)
+            yield _feeding(m, replace(found, is_adjusted=is_adjusted, collate=collate), lost)
 
 
 def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> Iterator[tuple[Guard, Traits]]:

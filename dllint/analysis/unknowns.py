@@ -286,7 +286,8 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
 
 
 def _is_a_bare_command(model: Object, callee: Symbol, arguments: Arguments) -> bool:
-    is_its_method = model.cls is None and callee.parent is not None and callee.parent[0] is model
+    is_a_librarys = model.cls is None or model.partly_known
+    is_its_method = is_a_librarys and callee.parent is not None and callee.parent[0] is model
     return is_its_method and not arguments.positional and not arguments.result_is_used
 
 

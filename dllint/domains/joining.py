@@ -35,7 +35,11 @@ def join(m: Machine, kind: str, way: Way, arguments: Arguments) -> Value:
     if is_whole and listed.items and not arguments.extra and not arguments.keywords.keys() & {"out", "dtype"}:
         traits = _contents(m, traits, way, listed, arguments)
     # Padding copies each into its place, from any device.
-    return new_array(m, node, traits, devices.meet(m, known[:1] if way == "pad" else known, node))
+    place = devices.meet(m, known[:1] if way == "pad" else known, node)
+    if way == "concatenate" and len(known) == 1 and isinstance(given, Array) and known[0][0].traits.batch_of:
+        # The views of a batch. None is a bare number, which would go with any device.
+        place = known[0][0].place
+    return new_array(m, node, traits, place)
 
 
 def _contents(m: Machine, traits: Traits, way: Way, listed: Elements, arguments: Arguments) -> Traits:

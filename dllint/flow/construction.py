@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow import attributes, calls, containers, definitions, expressions, records
+from dllint.flow import attributes, calls, containers, definitions, expressions, installed, records
 from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import Frame, Machine
 from dllint.flow.slots import Slot
@@ -116,7 +116,7 @@ def construct_by_bases(
             getattr(base, "name", "") for base in foreign if definitions.library_behaviour(m, [base])
         )
         behaviour.construct(m, made, arguments)
-    elif foreign:
+    if foreign and (behaviour is None or installed.is_a_network(m, foreign[0])):
         made.kept = arguments
         calls.unfollowed(m, arguments)
 

@@ -124,6 +124,8 @@ def lineage(m: Machine, cls: Class) -> list[Value]:
             base = _base(m, cls, expression)
             if not (isinstance(base, External) and base.name.rpartition(".")[2] in _EMPTY_BASES):
                 order += lineage(m, base) if isinstance(base, Class) else [base]
+            if installed.is_a_network(m, base):
+                order.append(External(m.knowledge.network_base))
         # A shared ancestor comes after all that inherit from it.
         distinct = dict.fromkeys(reversed(order))
         distinct.pop(cls, None)

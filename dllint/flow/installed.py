@@ -62,6 +62,13 @@ def _is_constant(value: Value) -> bool:
     return isinstance(value, Const) and value.value is not None
 
 
+def is_a_network(m: Machine, base: Value) -> bool:
+    """A package's class that has no table, and derives from the base of all networks."""
+    if not isinstance(base, External) or m.knowledge.has_table(base.name):
+        return False
+    return bool(m.index.topic_of(base.name) & Topic.MODEL)
+
+
 def base_class(m: Machine, base: External, node: Node) -> Value:
     """Its source, unless it is a network: those are dear to read, and are seldom sent to workers."""
     if m.index.topic_of(base.name) & Topic.MODEL and not m.is_reading:

@@ -141,6 +141,8 @@ class Observer:
 class Knowledge:
     # Functions, and classes that can be subclassed.
     callables: Registry[Handler | Behaviour] = field(default_factory=Registry)
+    # The class that every network derives from.
+    network_base: str = ""
     # Variables, such as `sys.platform`.
     values: dict[str, Callable[[Machine, Node | None], Value]] = field(default_factory=dict)
     # Names that only some platforms have.

@@ -383,3 +383,25 @@ def test_the_command_names_the_environment_and_warns_of_a_wrong_one(machine):
     assert f"environment: {machine.environment} (the `python` setting)" in said(machine.environment)
     assert "no installed packages are read" not in said(machine.environment)
     assert "no installed packages are read, as none were found for `absent`" in said("absent")
+
+
+@pytest.mark.parametrize(
+    ("switch", "codes"), [("pass", ["LDR406"]), ("model.eval()", []), ("model.rest()", [])]
+)
+def test_a_subclass_of_a_packages_network_is_a_model(machine, switch, codes):
+    machine.install("import torch\nclass Network(torch.nn.Module):\n    pass\n")
+    script = f"""
+        import shelf, torch
+
+        class Wider(shelf.Network):
+            pass
+
+        model = Wider()
+        model.train()
+        for rows in torch.utils.data.DataLoader(torch.load("a")):
+            model(rows).sum().backward()
+        {switch}
+        for rows in torch.utils.data.DataLoader(torch.load("b")):
+            print(model(rows))
+    """
+    assert [found.code for found in machine.lint(script).findings] == codes

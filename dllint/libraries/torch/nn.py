@@ -383,6 +383,7 @@ def _leaves_in_place(m: Machine, name: str, arguments: Arguments) -> Value | Non
 
 def register(knowledge: Knowledge) -> None:
     knowledge.kind(Module(), "torch.nn.*.Module")
+    knowledge.network_base = "torch.nn.Module"
     knowledge.kind(_Container(), *each("torch.nn.*.", "Sequential ModuleList ModuleDict"))
     knowledge.kind(_Parallel(), *each("torch.nn.*.", "DataParallel DistributedDataParallel"))
     knowledge.function(_same_model, "torch.compile", "torch.nn.SyncBatchNorm.convert_sync_batchnorm")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -12,6 +12,7 @@ from dllint.analysis.roots import Run
 from dllint.domains.hints import role_of_names, without_role
 from dllint.flow.evidence import SEEN, Evidence, assumed
 from dllint.flow.guards import ALWAYS
+from dllint.flow.values import Function
 from dllint.rules.rule import Collected, Draft, Mark, Site, site_of
 
 _BY_NAME = assumed("both pipelines feed the same model")
@@ -82,7 +83,7 @@ def side_of(fact: Preparation) -> Side:
         site_of(fact.node),
         {aspect: site_of(node) for aspect, node in picture.set_by},
         fact.source,
-        fact.is_adjusted,
+        fact.is_adjusted or fact.collate is not None,
         [*fact.evidence.assumptions],
     )
 
@@ -144,9 +145,17 @@ def _is_another_setting(train: Preparation, match: Preparation) -> bool:
     return train.user is match.user and is_set and not train.variant.meets(match.variant)
 
 
+def _without_a_shared_collate(facts: Sequence[Preparation]) -> Sequence[Preparation]:
+    """One function that collates for every loader cannot make up for a difference between them."""
+    collates = {fact.collate for fact in facts if fact.holder == "loader"}
+    if len(collates) == 1 and isinstance(collates.pop(), Function):
+        return [replace(fact, collate=None) for fact in facts]
+    return facts
+
+
 def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
     def check(run: Run) -> Iterator[Draft]:
-        facts = run.of(Preparation)
+        facts = _without_a_shared_collate(run.of(Preparation))
         evaluations = [
             fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate
         ]
