@@ -77,7 +77,19 @@ def _is_attribute_dict(m: Machine, cls: Class) -> bool:
         return False
     own = definitions.own_classes(m, cls)
     has_hook = definitions.class_member(m, cls, "__getattr__") is not MISSING
-    return any(bases) or has_hook or any("__dict__" in definitions.members_of(m, base) for base in own)
+    if any(bases) or has_hook or any("__dict__" in definitions.members_of(m, base) for base in own):
+        return True
+    return all(_only_adds_methods(m, base) for base in own)
+
+
+def _only_adds_methods(m: Machine, cls: Class) -> bool:
+    """It keeps no attributes, and leaves the ways of its base alone."""
+    if cls.piece is None:
+        return False
+    changes_a_way = any(name != "__init__" and hasattr(dict, name) for name in definitions.member_names(cls))
+    has_a_hook = "__missing__" in definitions.member_names(cls)
+    stores = any(m.index.entry(member).assigned for member in cls.piece.members)
+    return not (changes_a_way or has_a_hook or stores)
 
 
 def _attribute_dict(m: Machine, cls: Class, arguments: Arguments) -> Table:

@@ -10,6 +10,8 @@ from functools import cached_property
 from dllint.index.reads import LISTING, NAMESAKES
 
 _INIT = "__init__.py"
+# Projects often have a folder of this name, and the library's own modules are seldom imported.
+_COMMON_FOLDER = "datasets"
 
 
 def _stem(path: str) -> str:
@@ -141,7 +143,8 @@ class ImportResolver:
             found = self._under(home, dotted)
             if found is None or (found == importer and "." not in dotted and not found.endswith(_INIT)):
                 continue
-            if is_library and not (self._under(home, top) or "").endswith(".py"):
+            is_own = (top == _COMMON_FOLDER and found.endswith(".py")) or not is_library
+            if not is_own and not (self._under(home, top) or "").endswith(".py"):
                 continue
             if found.endswith(".py"):
                 return found

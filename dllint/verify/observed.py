@@ -113,6 +113,9 @@ def _predicts(static: Finding, observed: Finding) -> bool:
     if static.code != observed.code and not any({static.code, observed.code} <= codes for codes in _ALIKE):
         return False
     theirs = [static.location, *static.places("loader"), *static.places("use")]
+    if static.code in _ALIKE[0] and len(theirs) == 1:
+        # It names the two pipelines, which a run does not see.
+        return _is_confirmed(static)
     # The faults of one loader's batches may be many, so those are told apart by their calls.
     is_about_a_call = observed.code.startswith("LDR4")
     ours = [observed.location] if is_about_a_call else [observed.location, *observed.places("use")]

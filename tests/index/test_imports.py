@@ -39,6 +39,7 @@ def resolved(files, name="A", src=()):
         ("main.py", "from pkg.data import A", "src/pkg/data.py", {}),
         ("main.py", "from data import A", "data/__init__.py", {"data.py": DEFINED}),
         ("main.py", "from datasets import A", "datasets.py", {}),
+        ("main.py", "from datasets.birds import A", "datasets/birds.py", {}),
         ("pkg/a/main.py", "from ..data import A", "pkg/data.py", {}),
         ("pkg/main.py", "from .import A", "pkg/__init__.py", {}),
         ("pkg/main.py", "from data import A", "data.py", {"pkg/__init__.py": "", "pkg/data.py": DEFINED}),

@@ -100,7 +100,7 @@ class Files(Dataset):
         return len(self.paths)
     def __getitem__(self, index):
         return torch.from_numpy(np.load(self.paths[index])) + self.noise * torch.rand(()), index % 2
-run(Files("a", range(64), 0.01), Files("b", range({first}, {first} + 32), 0))
+run(Files("a", [*range(64)] * {repeats}, 0.01), Files("b", range({first}, {first} + 32), 0))
 """
 COMPILED = """
 class Net(nn.Module):
@@ -138,7 +138,8 @@ FAULTY = {
         "LDR306",
         "16 of 64 evaluation samples",
     ),
-    "copied files, augmented": (FILES.format(first=0), "LDR306", "32 of 32 evaluation samples"),
+    "copied files, augmented": (FILES.format(first=0, repeats=1), "LDR306", "32 of 32 evaluation samples"),
+    "oversampled files": (FILES.format(first=48, repeats=2), "LDR306", "16 of 32 evaluation samples"),
     "a compiled model in training mode": (
         COMPILED + "print(score(model, batches(Photos(1)), nn.Module.train))",
         "LDR406",
@@ -203,7 +204,7 @@ SOUND = {
         first, second = Subset(data, range(64)), Subset(data, range(64, 128))
         run(first, second), run(second, first)
     """,
-    "other files": FILES.format(first=64),
+    "other files": FILES.format(first=64, repeats=2),
     "a compiled model": COMPILED + "print(score(model, batches(Photos(1))))",
     "a last class is absent": "run(Photos(0, classes='abc'), Photos(1, classes='ab'))",
     "a NaN that the model fills": """
@@ -304,6 +305,20 @@ def test_a_check_without_evidence_is_not_made(tmp_path):
 def test_overlap_that_augmentation_would_hide_is_not_passed(tmp_path):
     body = "run(Photos(0, prepare=lambda image: image / 255 + torch.rand(()) / 100), Photos(0, 32), epochs=2)"
     assert results(observed(tmp_path, body))["LDR306"] == "not made"
+
+
+def test_training_mode_on_batches_made_by_hand_is_not_passed(tmp_path):
+    body = """
+        model, data = network(), Photos(0)
+        by_hand = [(data.images[at : at + 8] / 255, torch.tensor(data.labels[at : at + 8])) for at in (0, 8)]
+        for _ in range(2):
+            fit(model, by_hand)
+            print(score(model, by_hand, lambda model: None))
+        fit(model, by_hand)
+        model.eval()
+        print(model(data.images[:8] / 255))
+    """
+    assert results(observed(tmp_path, body))["LDR406"] == "not made"
 
 
 def test_a_comment_hides_an_observation(tmp_path):

@@ -12,7 +12,10 @@ _MIN_STEPS = 3
 
 def evaluation_mode(recorded: Recorded) -> Judged:
     scoring = [calls for calls in recorded.evaluation if _is_for_a_result(recorded, calls)]
-    lacking = None if scoring else "no model was evaluated"
+    is_made = scoring or any(calls.gets_data and calls.idle_layers for calls in recorded.evaluation)
+    lacking = None if is_made else "no model was evaluated"
+    if any(calls not in scoring and _may_be_a_score(recorded, calls) for calls in recorded.evaluation):
+        lacking = "a trained model ran in training mode on data from no loader, which may be on purpose"
     judged = Judged(("LDR406",), "Evaluation with dropout or batch norm in training mode", lacking)
     for calls in scoring:
         if calls.live_layers and not _is_live_on_purpose(recorded, calls):
@@ -51,6 +54,11 @@ def _is_for_a_result(recorded: Recorded, calls: Calls) -> bool:
     looks = recorded.inputs.get(calls.key)
     values = Values(looks) if looks else None
     return is_fitted and not is_amid_training and bool(values and values.all and not values.is_made_up)
+
+
+def _may_be_a_score(recorded: Recorded, calls: Calls) -> bool:
+    is_live = calls.gets_data and bool(calls.live_layers) and not calls.is_by_library
+    return is_live and calls.loader is None and calls.count > 1 and bool(recorded.training_of(calls))
 
 
 def _gives_training_data(recorded: Recorded, loader: Loader) -> bool:

@@ -187,12 +187,18 @@ def _overlap_by(
     shared = [own for own in evaluated if identity(own) in counts]
     # As often as a training sample has a twin, a new one will have one too. Rich content has none by chance.
     by_chance = sum(count for count in counts.values() if count > 1) / len(trained)
-    if all(own.is_rich and identity(own) == own.content for own in shared):
+    if all(_is_the_same_example(own, examples[identity(own)]) for own in shared):
         by_chance = 0
     if len(shared) < max(_MIN_SHARED, (2 * by_chance + _SHARE_SHARED) * len(evaluated)):
         shared = []
     example = (shared[0], examples[identity(shared[0])]) if shared else None
     return _Overlap(len(shared), len(evaluated), len(trained), example, training)
+
+
+def _is_the_same_example(one: Sample, other: Sample) -> bool:
+    """One file may also be cut into many samples, or be asked many questions."""
+    has_its_label = one.label is not None and one.label == other.label
+    return one.is_rich and (one.content == other.content or has_its_label)
 
 
 def _distinct(recorded: Recorded, loader: Loader) -> list[Sample]:
