@@ -89,7 +89,9 @@ class _Unknown(Behaviour):
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        if name == "device" and (PLACE in target.state or PARAMETERS_OF in target.memo):
+        # Only a model is moved in place. `labels.cpu()` leaves `labels` where it was.
+        is_a_moved_model = PLACE in target.state and models.is_model(target)
+        if name == "device" and (is_a_moved_model or PARAMETERS_OF in target.memo):
             return devices.device_object(m, models.place_of_weights(m, _owner_of(target)), node)
         if name == "is_cuda" and models.is_model(owner := _owner_of(target)):
             return devices.is_cuda(m, models.place_of_weights(m, owner), owner)

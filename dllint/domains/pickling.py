@@ -211,6 +211,9 @@ class Pickler:
         way: _Way,
         is_dataset_class: bool = False,
     ) -> None:
+        if not self.m.guard.meets(getattr(value, "born", ALWAYS)):
+            # Only a simplified condition leads to it: it is made on another path than this one.
+            return
         if installed.is_installed(node) and self._rests_on_a_guess(value):
             self._give_up(
                 way, Gap(f"it may be {description}, by a test in its package that is not known", node)

@@ -12,7 +12,7 @@ from dllint.domains.arrays import NOWHERE, Array, Numbers, Picture, Traits, chan
 from dllint.domains.certainty import holds_by_default
 from dllint.domains.facts import Mistake, Use, WorkerRun
 from dllint.domains.loaders import LOADER
-from dllint.flow import calls, containers, iteration
+from dllint.flow import calls, containers, exceptions, iteration
 from dllint.flow.copying import replace
 from dllint.flow.guards import ALWAYS, Guard, any_of
 from dllint.flow.knowledge import Behaviour
@@ -197,7 +197,8 @@ class Step(Behaviour):
         run.running.append(target)
         try:
             if self.takes_keywords and not is_by_keyword and _all_are(m, image, tuple(_KINDS)):
-                return _reject(m, at, f"`{last_word(at)}` gets its image without `image=`, and raises", run)
+                problem = f"`{last_word(at)}` gets its image without `image=`, and raises"
+                return _reject(m, at, problem, run, KeyError)
             if not _is_passed_over(m, target, image) and (random := self.augments(m, target)).possible:
                 run.augmentations.append(Use(run.running[0], at, random, last_word(target.origin)))
             if self.is_geometric and run is m.process and (chancy := _chance_of(run)):
@@ -406,8 +407,11 @@ def _is_passed_over(m: Machine, step: Value, image: Value) -> bool:
     )
 
 
-def _reject(m: Machine, culprit: Node, problem: str, run: WorkerRun) -> Value:
-    m.facts.append(Mistake("rejected-input", culprit, m.guard, problem, (run.running[0].origin,)))
+def _reject(
+    m: Machine, culprit: Node, problem: str, run: WorkerRun, error: type[Exception] = TypeError
+) -> Value:
+    if not exceptions.is_expected(m, error):
+        m.facts.append(Mistake("rejected-input", culprit, m.guard, problem, (run.running[0].origin,)))
     return m.unknown(culprit)
 
 

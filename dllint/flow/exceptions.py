@@ -28,6 +28,11 @@ def throw(m: Machine, guard: Guard, error: type[Exception]) -> None:
             return
 
 
+def is_expected(m: Machine, error: type[Exception]) -> bool:
+    """Running code catches it by its own name, and so has a plan for it."""
+    return any(error.__name__ in catcher.names for catcher in m.catchers)
+
+
 @contextmanager
 def catching(m: Machine, clauses: Sequence[tuple[str, ...]]) -> Iterator[list[Catcher]]:
     """Of several clauses, the first that fits gets the exception."""

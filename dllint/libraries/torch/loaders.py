@@ -105,7 +105,8 @@ class LoaderKind(unasked.Forwarding):
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         if loader := target.state.get(LOADER):
-            if self.is_torch:
+            # `del` stores MISSING, and torch does not guard against that.
+            if self.is_torch and value is not MISSING:
                 loader_arguments.check_assignment(m, loader, name, node)
             if name == "num_workers":
                 count = m.either(m.guard, value, target.attributes[name])

@@ -47,6 +47,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     Mark(sample.loader.node, "this loader collates them", "loader"),
                 ],
                 witnesses.unless_called(run),
+                evidence=sample.evidence,
             )
 
 
