@@ -65,7 +65,7 @@ def main() -> None:
     )
     parser.add_argument("--samples", type=int, default=2048)
     parser.add_argument("--workers", type=int, default=0)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     program = [sys.executable, "train.py", *map(str, (arguments.size, arguments.samples, arguments.workers))]
     watching = [sys.executable, "-m", "dllint", "verify", "--no-cache", "--timeout", "3600", "--", *program]

@@ -10,6 +10,7 @@ from dllint.libraries.configuration import (
     omegaconf,
     options,
     parsers,
+    python_files,
     registries,
     resolvers,
     targets,
@@ -17,7 +18,6 @@ from dllint.libraries.configuration import (
 from dllint.libraries.data import converting, numpy, numpy_random, pandas, scikit_learn, stores
 from dllint.libraries.stdlib import (
     handles,
-    loading,
     paths,
     platforms,
     processes,
@@ -54,13 +54,14 @@ from dllint.libraries.training import loaders as other_loaders
 from dllint.libraries.vision import albumentations, by_hand, imaging, monai, presets, timm, torchvision
 
 _LIBRARIES = (
-    *(handles, loading, paths, platforms, processes, randomness, records, start_methods),
+    *(handles, paths, platforms, processes, randomness, records, start_methods),
     *(datasets, devices, functions, loaders, nn, tensors),
     *(checkpoints, distributed, layers, losses, optimizers, schedulers, weight_norm),
     *(albumentations, imaging, monai, presets, timm, torchvision),
     *(huggingface, lightning, lightning_cli, lightning_state, other_loaders),
     *(observers, pretrained, training_arguments, ultralytics),
-    *(attribute_dicts, files, hydra, omegaconf, options, parsers, registries, resolvers, targets),
+    *(attribute_dicts, files, hydra, omegaconf, options, parsers),
+    *(python_files, registries, resolvers, targets),
     *(numpy, numpy_random, pandas, scikit_learn),
     stores,
     # These watch calls that the others model.
