@@ -106,7 +106,9 @@ def _is_draw(subject: object) -> bool:
 
 
 def _is_left_unused(m: Machine, sample: Sample, step: Use, uses: list[ModelUse]) -> bool:
-    """It is in one image of the sample, and the models get only others."""
+    """It is in one image of the sample, and the models get only others; or it cuts out a part to test it."""
+    if step.description == "crop" and sample.steps and step.node not in sample.steps:
+        return True
     given = [picture for use in uses for picture in _pictures_given(m, use)]
     if not given or step.node not in sample.steps:
         return False

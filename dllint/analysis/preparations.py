@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Literal
 
 from dllint.analysis import roles, samples
@@ -21,6 +22,14 @@ from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import External, Object, Symbol, Value
 from dllint.syntax.tree import Call, Node
+
+
+class Stage(IntEnum):
+    """The places where an image can be changed on its way to a model, from the innermost."""
+
+    PIPELINE = 0
+    DATASET = 1
+    LOOP = 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,9 @@ class Preparation:
     is_idle: bool = False
     # The outermost thing that it is seen in.
     holder: Literal["loader", "dataset", "pipeline"] = "loader"
+    # How far it was followed, and the outermost stage that changes its values or their type.
+    followed_to: Stage = Stage.LOOP
+    changed_in: Stage = Stage.PIPELINE
 
 
 def gather(m: Machine) -> None:
@@ -93,7 +105,8 @@ def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
                 found := _preparation(m, sample, guard, guard.given(use.guard & sample.user.born), traits)
             ):
                 done.add(key)
-                yield _feeding(m, found, [use])
+                stage = Stage.LOOP if _is_cast_in_the_loop(sample, traits) else found.changed_in
+                yield _feeding(m, replace(found, followed_to=Stage.LOOP, changed_in=stage), [use])
     if done:
         return
     is_adjusted = loader is not None and loader.batches_are_adjusted
@@ -103,6 +116,11 @@ def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
             traits = replace(traits, picture=replace(traits.picture, size=None, channels=None, order=None))
         if found := _preparation(m, sample, guard, guard.given(sample.run.guard), traits):
             yield _feeding(m, replace(found, is_adjusted=is_adjusted, collate=collate), lost)
+
+
+def _is_cast_in_the_loop(sample: Sample, given: Traits) -> bool:
+    loaded = {traits.dtype for _, traits in sample.images}
+    return None not in loaded and given.dtype not in loaded
 
 
 def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> Iterator[tuple[Guard, Traits]]:
@@ -154,6 +172,7 @@ def _preparation(
         return None
     # Under a condition that was dropped, it may seem to lack a step that goes with another.
     evidence = sample.evidence & of_conditions(variant)
+    is_bare = loader is None and not datasets.is_dataset(sample.user)
     return Preparation(
         sample.role,
         when,
@@ -166,7 +185,9 @@ def _preparation(
         variant,
         _source_of(m, sample.user),
         stems=_stems_of(sample, picture),
-        holder="loader" if loader else "dataset" if datasets.is_dataset(sample.user) else "pipeline",
+        holder="loader" if loader else "pipeline" if is_bare else "dataset",
+        followed_to=Stage.PIPELINE if is_bare else Stage.DATASET,
+        changed_in=Stage.DATASET if sample.run.rescales_by_hand and not is_bare else Stage.PIPELINE,
     )
 
 

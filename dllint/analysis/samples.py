@@ -18,6 +18,7 @@ from dllint.flow.guards import ALWAYS, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.slots import Slot
 from dllint.flow.values import MISSING, NONE, Arguments, Items, Object, Value
+from dllint.libraries.training import observers
 from dllint.syntax.tree import Node
 
 
@@ -152,6 +153,9 @@ def is_only_shown(m: Machine, sample: Sample) -> bool:
     if not loader.was_iterated and not (m.runs_a_program and model_uses.has_trained(m)):
         return False
     if loader.target in calls.reachable_nearby(m, [m.returned]) or loader.target.owner is not None:
+        return False
+    if loader.batches_are_measured and not model_uses.uses(m) and not m.world.memo.get(observers.HAS_DRAWN):
+        # With no model and no plot, that number is the score.
         return False
     return not m.ran_out and not any(sample.user in use.sources for use in model_uses.uses(m))
 

@@ -15,6 +15,7 @@ from dllint.domains import (
     shapes,
 )
 from dllint.domains.arrays import NUMBERS, Array, Normalization, Picture, Traits, changed, new_array
+from dllint.domains.facts import WorkerRun
 from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
 from dllint.flow.values import Arguments, Const, Items, Value, constant, is_none
@@ -63,6 +64,8 @@ def combine(
         pipelines.note_adjustment(main)
     if operator in _SCALING and main.traits.picture:
         chance.note_drawn_amount(m, other, node)
+        if isinstance(m.process, WorkerRun) and not m.process.running:
+            m.process.rescales_by_hand = True
     if operator in COMPARISONS:
         model_uses.note_comparison([array for array, _ in operands])
     place = devices.meet(m, operands, node)

@@ -126,10 +126,10 @@ def note_drawn_amount(m: Machine, amount: Value, node: Node) -> None:
             note_augmentation(m, "change of brightness", node)
 
 
-def note_by_hand(m: Machine, label: str, node: Node, amounts: Iterable[Value] = ()) -> None:
-    """A fixed operation, such as a flip, augments if a draw decides on it or gives its amount."""
+def note_by_hand(m: Machine, label: str, node: Node, amounts: Iterable[Value] = ()) -> bool:
+    """Whether a fixed operation, such as a flip, augments: a draw decides on it or gives its amount."""
     if m.process is None:
-        return
+        return False
     parts = [part for amount in amounts for part in containers.exact_items(m, amount) or [amount]]
     draws = frozenset(
         found for found in (*parts, *(atom.subject for atom in m.guard.atoms())) if _is_drawn(m, found)
@@ -138,3 +138,4 @@ def note_by_hand(m: Machine, label: str, node: Node, amounts: Iterable[Value] = 
         note_augmentation(m, label, node)
         if not label.startswith("adjust_"):
             pairing.note_by_hand(m, label, node, draws)
+    return bool(draws)

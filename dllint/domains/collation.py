@@ -82,20 +82,21 @@ def _is_drawn(atom: Atom) -> bool:
     return getattr(atom.subject, "varies", False)
 
 
-def _for_some_sample(m: Machine, guard: Guard) -> Guard:
-    """The guard without the questions whose answers differ between samples of one run."""
-    assert isinstance(m.process, WorkerRun)
-    earlier = m.process.earlier_atoms
-
-    def varies(atom: Atom) -> bool:
-        return atom.order > earlier if atom.subject in (None, RAISES) else _is_drawn(atom)
-
-    return guard.forgetting(varies)
+def _for_some_sample(guard: Guard) -> Guard:
+    """The guard without the questions whose answers are seen to differ between samples of one run."""
+    return guard.forgetting(_is_drawn)
 
 
 def _happens(m: Machine, guard: Guard) -> bool:
     """For some sample, whatever the options are."""
-    return m.guard.implies(_for_some_sample(m, guard))
+    return m.guard.implies(_for_some_sample(guard))
+
+
+def _happens_or_is_caught(m: Machine, guard: Guard) -> bool:
+    """A handler in the dataset is there for the samples that raise."""
+    assert isinstance(m.process, WorkerRun)
+    earlier = m.process.earlier_atoms
+    return _happens(m, guard.forgetting(lambda atom: atom.subject is RAISES and atom.order > earlier))
 
 
 def _is_there_sometimes(m: Machine, container: Object, present: Guard) -> bool:
@@ -115,7 +116,7 @@ def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) ->
         if (
             rejected
             and not _is_placeholder(m, value)
-            and (is_sure or (is_written and (depth == 0 or _happens(m, guard))))
+            and (is_sure or (is_written and (depth == 0 or _happens_or_is_caught(m, guard))))
         ):
             yield "type", rejected, value.origin, guard, None
     if not is_single:
@@ -194,7 +195,7 @@ def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
                         node = stored[0][1] if stored else entry.origin
                         yield "ragged", f"have the key {key!r} only sometimes", node, present, None
     for (first_guard, first), (second_guard, second) in combinations(options, 2):
-        both = _for_some_sample(m, first_guard) & _for_some_sample(m, second_guard) & m.guard
+        both = _for_some_sample(first_guard) & _for_some_sample(second_guard) & m.guard
         if (
             both.possible
             and (first_guard | second_guard).given(m.guard).is_exact

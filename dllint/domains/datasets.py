@@ -206,6 +206,7 @@ def note_given(dataset: Object, arguments: Arguments, names: Sequence[str] = ())
 def index_symbol(m: Machine, node: Node) -> Value:
     index = m.unknown(node, "index")
     index.varies = True
+    index.answers["equals", None] = ~ALWAYS
     index.answers["instance", "int"] = ALWAYS
     for other in ("slice", "list", "tuple", "str", "Tensor"):
         index.answers["instance", other] = ~ALWAYS

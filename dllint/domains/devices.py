@@ -10,6 +10,7 @@ from typing import cast
 
 from dllint.domains import hints
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
+from dllint.domains.certainty import is_usual
 from dllint.domains.facts import DeviceClash, Use, WorkerRun
 from dllint.domains.survey import program_uses
 from dllint.flow.conditions import assume_true, equals
@@ -194,8 +195,10 @@ def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
         m.world.memo[HAS_MOVED_DATA] = True
     if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
         run.may_place = True
-        if (m.guard & place.gpu).by_default and place.evidence.is_seen:
-            run.accelerator_uses.append(Use(target, node, m.guard & place.gpu))
+        when = m.guard & place.gpu
+        is_sure = place.evidence.is_seen and is_usual(m, when.given(run.guard), run.earlier_atoms)
+        if when.by_default and is_sure:
+            run.accelerator_uses.append(Use(target, node, when))
 
 
 def _is_about_devices(atom: Atom) -> bool:
@@ -280,6 +283,9 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
             if left is not moved and not left.traits.may_be_scalar:
                 # Where another part of its batch is moved, it should have been too.
                 siblings = left.traits.batch_of.memo.get(_SIBLING_MOVES, []) if left.traits.batch_of else []
+                if siblings and not any(map(m.guard.meets, siblings)):
+                    # A switch has left the whole batch on the CPU, and is not meant to be set like that.
+                    continue
                 every = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
                 if found := next(filter(None, every), None):
                     m.facts.append(

@@ -63,6 +63,8 @@ class Loader:
     escaped: bool = False
     batches_are_adjusted: bool = False
     batches_escaped: bool = False
+    # A number is computed from the values of its images.
+    batches_are_measured: bool = False
     layout: Layout = None
     dataset_name: str = "unknown"
     collate_name: str = "default"
@@ -257,6 +259,8 @@ class WorkerRun:
     may_place: bool = False
     has_foreign_stream: bool = False
     makes_views: bool = False
+    # It does arithmetic on an image outside any pipeline.
+    rescales_by_hand: bool = False
     # The worker initialiser, or some of what it calls, was not read.
     has_unread_start: bool = False
     # What it did with the main process's state, and the definitions that it ran.

@@ -159,6 +159,9 @@ def _place_of_result(
 ) -> Place:
     if forward is not None and _COPIES_TO_THE_HOST & definitions.members_of(m, forward):
         return NOWHERE
+    if forward is not None and forward.piece is not None and m.index.gives(forward.piece, Topic.TENSOR):
+        # A buffer that it makes and fills stays where it was made.
+        return NOWHERE
     place = place_of(m, model)
     if m.guard.meets(place.gpu):
         return place

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dllint.domains import arithmetic, devices, dtypes, rows, shapes
 from dllint.domains.arrays import Array, Picture, Traits, changed, new_array
+from dllint.domains.loaders import LOADER
 from dllint.domains.shapes import ANY, Extent
 from dllint.flow.copying import replace
 from dllint.flow.machine import Machine
@@ -52,6 +53,7 @@ class Call:
 Entry = Callable[[Call], Value]
 # The methods of NumPy's arrays, which that library says.
 NUMPY_METHODS = Slot[Mapping[str, Entry]]()
+_MEASURES = ("sum", "mean", "std", "var", "norm", "equal", "allclose")
 _RESHAPES_IN_PLACE = ("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_")
 
 
@@ -151,6 +153,12 @@ def clip(call: Call) -> Value:
     return arithmetic.clipped(call.m, call.array, call.arguments)
 
 
+def _note_measure(array: Array) -> None:
+    source = array.traits.batch_of if array.traits.picture else None
+    if source is not None and (loader := source.state.get(LOADER)):
+        loader.batches_are_measured = True
+
+
 def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
     """None if the table does not have the operation."""
     is_in_place = call.name.endswith("_") and not call.name.endswith("__")
@@ -161,6 +169,8 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
         for option in call.m.alternatives(output):
             forget_contents(option)
         return call.m.unknown(call.arguments.node)
+    if call.name in _MEASURES:
+        _note_measure(call.array)
     result = entry(call) if entry else None
     if not is_in_place:
         return result

@@ -236,8 +236,8 @@ def after_indexing(m: Machine, picture: Picture | None, keys: list[Value], node:
         # At most it adds axes, as for a batch of one.
         return stepped(picture, "", node, "axes")
     starts = [start for start, *_ in slices if not is_none(start)]
-    if len(starts) == 2:
-        chance.note_by_hand(m, "crop", node, starts)
+    if len(starts) == 2 and chance.note_by_hand(m, "crop", node, starts):
+        picture = stepped(picture, "crop", node)
     last = keys[-1]
     is_channel_axis = len(keys) == 3 or (len(keys) == 2 and constant(keys[0]) is ...)
     listed = [constant(item, "?") for item in containers.exact_items(m, last) or ()]

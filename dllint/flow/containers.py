@@ -252,7 +252,9 @@ class Sequence(Behaviour):
             return new_items(m, target.kind, Elements([(ALWAYS, v) for v in items[part]], True), node)
         if isinstance(index := constant(key), int) and target.is_exact:
             return None if items is None or not -len(items) <= index < len(items) else items[index]
-        return iteration.any_element(m, iteration.iterate(m, target, node), node)
+        # A sample's index comes to each of the items.
+        picks_each = isinstance(key, Symbol) and key.varies
+        return iteration.any_element(m, iteration.iterate(m, target, node), node, key if picks_each else None)
 
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
         assert isinstance(target, Items)

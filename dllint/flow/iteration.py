@@ -107,13 +107,13 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
     return iterate(m, source, node)
 
 
-def any_element(m: Machine, elements: Elements, node: Node) -> Value:
+def any_element(m: Machine, elements: Elements, node: Node, picked_by: Value | None = None) -> Value:
     if not elements.items:
         return _unknown_part(m, elements.source, node, elements.gap)
     items = elements.items
     if elements.gap is not None:
         items = [*items, (ALWAYS, _unknown_part(m, elements.source, node, elements.gap))]
-    element = m.narrow(m.one_of(items))
+    element = m.narrow(m.one_of(items, picked_by))
     return element if elements.is_exact else as_example(element)
 
 

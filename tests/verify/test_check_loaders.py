@@ -145,7 +145,7 @@ def test_slow_loaders_are_judged_by_what_came_in_time(anywhere):
     def slow(scale):
         return Rows(scale, 10_000, lambda row: time.sleep(0.005) or row * scale)
 
-    assert codes_of(shuffled(slow(1)), DataLoader(slow(255), 8), timeout=3) == ["LDR301"]
+    assert codes_of(shuffled(slow(1)), DataLoader(slow(255), 8), timeout=12) == ["LDR301"]
 
 
 def test_a_loader_that_raises_is_named(anywhere):

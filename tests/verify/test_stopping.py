@@ -53,7 +53,7 @@ def project(folder, body, members=""):
 
 def verify(folder, *flags, command=(PYTHON, "main.py")):
     # With a rule that needs the whole run, no verdict would stop it.
-    words = command_line("--select", "LDR0,LDR1", *flags, "--", *command)
+    words = command_line("--select", "LDR0,LDR1,LDR501", *flags, "--", *command)
     return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=300)
 
 

@@ -6,17 +6,22 @@ from dllint.domains import devices, models
 from dllint.flow import calls
 from dllint.flow.knowledge import Knowledge, each
 from dllint.flow.machine import Machine
+from dllint.flow.slots import Slot
 from dllint.flow.values import NONE, Arguments, Object, Value
 
 # Those that switch to evaluation mode switch back. None of them calls a function that it is given.
 _FUNCTIONS = [
     *each("wandb.", "watch unwatch log Image Histogram"),
     *each("loguru.logger.", "trace debug info success warning error critical exception log"),
-    *each("matplotlib.", "pyplot.* pylab.* image.* cm.* colors.* patches.*"),
     *("thop.profile", "torchviz.make_dot", "torch.onnx.export"),
     *("rich.print", "tqdm.*.write", "safetensors.torch.save_model"),
+]
+_DRAWING = [
+    *each("matplotlib.", "pyplot.* pylab.* image.* cm.* colors.* patches.*"),
     *("torchvision.utils.save_image", "torchvision.utils.make_grid"),
 ]
+# Of the world.
+HAS_DRAWN = Slot[bool]()
 # Of TensorBoard's writers, and of a run of Weights & Biases or Comet.
 METHODS = frozenset(each("", "add_graph add_text watch set_model_graph"))
 
@@ -27,6 +32,11 @@ def _look(m: Machine, name: str, arguments: Arguments) -> Value | None:
     result = m.unknown(arguments.node, gap=gap)
     result.taken_from = (NONE,)
     return result
+
+
+def _draw(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    m.world.memo[HAS_DRAWN] = True
+    return _look(m, name, arguments)
 
 
 def _summarize(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -54,5 +64,6 @@ def _store(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def register(knowledge: Knowledge) -> None:
     knowledge.function(_look, *_FUNCTIONS)
+    knowledge.function(_draw, *_DRAWING)
     knowledge.function(_summarize, "torchinfo.summary", "torchsummary.summary")
     knowledge.function(_store, *each("mlflow.pytorch.", "log_model save_model"))

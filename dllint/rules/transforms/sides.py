@@ -106,6 +106,9 @@ def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
     """That the two feed one model."""
     if not train.guard.meets(evaluation.guard):
         return None
+    if train.followed_to < evaluation.changed_in or evaluation.followed_to < train.changed_in:
+        # The other may get the same step where it was not followed.
+        return None
     if not set(train.models).isdisjoint(evaluation.models):
         return SEEN
     are_seen_apart = train.wholes and evaluation.wholes and set(train.wholes).isdisjoint(evaluation.wholes)
