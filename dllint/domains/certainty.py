@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.domains import hints
-from dllint.flow.guards import RAISES, Atom, Guard
+from dllint.flow.guards import ALWAYS, RAISES, Atom, Guard
 from dllint.flow.machine import Machine
-from dllint.flow.values import Symbol
+from dllint.flow.values import Object, Symbol
 
 
 def is_usual(m: Machine, guard: Guard, since: int) -> bool:
@@ -23,6 +23,18 @@ def _is_open(m: Machine, atom: Atom) -> bool:
         return True
     is_harmless = isinstance(subject, Symbol) and (subject.varies or hints.DEVICE.search(subject.label))
     return atom.default is None and subject is not m.world and not is_harmless
+
+
+def needs_a_type(guard: Guard) -> bool:
+    """It holds only if an unknown is of some class. A helper has such branches for its other callers."""
+    tests = (
+        answer
+        for atom in guard.atoms()
+        if isinstance(atom.subject, Object) and atom.default is None
+        for key, answer in atom.subject.answers.items()
+        if isinstance(key, tuple) and key[0] == "instance" and answer is not ALWAYS
+    )
+    return any(map(guard.implies, tests))
 
 
 def holds_by_default(m: Machine, guard: Guard) -> bool:

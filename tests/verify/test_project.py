@@ -85,7 +85,10 @@ def test_reproducers_are_no_part_of_the_project(verified, tmp_path):
 def test_a_word_in_a_reproducer_spares_no_finding(verified, tmp_path):
     faulty = without_cure((FIXTURES / "verify" / "cured" / "LDR401_moved_by_a_hook.py").read_text())
     stale = "import torch\ntorch.set_default_device('cuda')\n"
-    write(tmp_path, {"train.py": faulty, "old.py": next(verified.kept.iterdir()).read_text() + stale})
+    write(
+        tmp_path,
+        {"train.py": f"import old\n{faulty}", "old.py": next(verified.kept.iterdir()).read_text() + stale},
+    )
     assert [finding.code for finding in lint(tmp_path)] == ["LDR401"]
     write(tmp_path, {"old.py": stale})
     assert lint(tmp_path) == []

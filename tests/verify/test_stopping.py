@@ -242,7 +242,7 @@ def test_device_and_worker_findings_take_one_run(tmp_path):
         if __name__ == "__main__":
             main()
     """
-    run = verify(write(tmp_path, {"main.py": text}))
+    run = verify(write(tmp_path, {"main.py": text}), "--extend-select=LDR4")
     verdicts = {item["code"]: item["verdict"]["status"] for item in json.loads(run.stdout)["findings"]}
     assert verdicts == dict.fromkeys(("LDR401", "LDR402", "LDR101"), "confirmed")
     assert written(tmp_path) == {"runs.txt": "run"}

@@ -59,6 +59,12 @@ class Preparer(Behaviour):
         return results[0] if len(results) == 1 else containers.new_tuple(m, results, node)
 
 
+def rebuilt_loader(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """Accelerate makes a loader anew from the parts of the given one, and the two count as one."""
+    given = arguments.get(0, "dataloader")
+    return given and m.each(given, partial(_prepared, m, name.rpartition(".")[2], NOWHERE, arguments.node))
+
+
 def _prepared(m: Machine, method: str, place: Place, node: Node, value: Value) -> Value:
     if isinstance(value, Object) and LOADER in value.state:
         hand_over(m, value)

@@ -223,6 +223,9 @@ def register(knowledge: Knowledge) -> None:
     knowledge.kind(_Trainer(), *each("transformers.*.", "Trainer Seq2SeqTrainer"), "trl.*.SFTTrainer")
     knowledge.kind(frameworks.Preparer(), "accelerate.*.Accelerator")
     knowledge.function(
+        frameworks.rebuilt_loader, *each("accelerate.*.", "prepare_data_loader skip_first_batches")
+    )
+    knowledge.function(
         _preprocessor, *(f"{name}.from_pretrained" for name in each("transformers.", _PREPROCESSORS))
     )
     knowledge.gives_data.add(True, each("transformers.*.", _COLLATORS))
