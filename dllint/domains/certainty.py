@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import hints
-from dllint.flow.guards import ALWAYS, RAISES, Atom, Guard
+from dllint.flow.guards import RAISES, Atom, Guard
 from dllint.flow.machine import Machine
 from dllint.flow.values import Object, Symbol
 
@@ -25,16 +25,14 @@ def _is_open(m: Machine, atom: Atom) -> bool:
     return atom.default is None and subject is not m.world and not is_harmless
 
 
-def needs_a_type(guard: Guard) -> bool:
-    """It holds only if an unknown is of some class. A helper has such branches for its other callers."""
-    tests = (
-        answer
+def rests_on_a_type_test(guard: Guard) -> bool:
+    """The class of an unknown decides it. A helper has such branches for its other callers."""
+    return any(
+        isinstance(key, tuple) and key[0] == "instance" and atom in answer.atoms()
         for atom in guard.atoms()
         if isinstance(atom.subject, Object) and atom.default is None
         for key, answer in atom.subject.answers.items()
-        if isinstance(key, tuple) and key[0] == "instance" and answer is not ALWAYS
     )
-    return any(map(guard.implies, tests))
 
 
 def holds_by_default(m: Machine, guard: Guard) -> bool:

@@ -10,7 +10,7 @@ from typing import cast
 
 from dllint.domains import hints
 from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
-from dllint.domains.certainty import needs_a_type
+from dllint.domains.certainty import rests_on_a_type_test
 from dllint.domains.facts import DeviceClash, Use, WorkerRun
 from dllint.domains.survey import program_uses
 from dllint.flow.conditions import assume_true, equals
@@ -196,7 +196,7 @@ def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
     if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
         run.may_place = True
         when = m.guard & place.gpu
-        if when.by_default and place.evidence.is_seen and not needs_a_type(when.given(run.guard)):
+        if when.by_default and place.evidence.is_seen and not rests_on_a_type_test(when.given(run.guard)):
             run.accelerator_uses.append(Use(target, node, when))
 
 
