@@ -8,7 +8,7 @@ from dllint.finding import Check
 from dllint.report.style import Style
 from dllint.report.text import aligned
 
-_HEADINGS = ("Check", "Rules", "Result")
+_HEADINGS = ("Check", "Result")
 _LOOKS = {"found": "error", "passed": "success", "suppressed": "dim", "not made": "warning"}
 _REASON_INDENT = 4
 
@@ -16,7 +16,8 @@ _REASON_INDENT = 4
 def as_table(checks: Sequence[Check], style: Style) -> str:
     if not checks:
         return ""
-    rows = [(check.question, ", ".join(check.codes), check.result) for check in checks]
+    # A rule's code is printed only with a finding, since scripts search the output for codes.
+    rows = [(check.question, check.result) for check in checks]
     headings, *body = aligned([_HEADINGS, *rows])
     lines = [style.paint("  ".join(headings).rstrip(), "bold")]
     for check, (*facts, result) in zip(checks, body, strict=True):

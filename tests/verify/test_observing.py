@@ -321,6 +321,18 @@ def test_training_mode_on_batches_made_by_hand_is_not_passed(tmp_path):
     assert results(observed(tmp_path, body))["LDR406"] == "not made"
 
 
+@pytest.mark.parametrize(
+    ("model", "result"), [("run(Photos(0), Photos(1))", "not made"), ("network()", "found")]
+)
+def test_only_a_fitted_model_may_be_sampled_in_training_mode(model, result, tmp_path):
+    body = f"""
+        model = {model}
+        test_loader = DataLoader(Photos(2), 8)
+        print([score(model, test_loader, nn.Module.train) for _ in range(4)])
+    """
+    assert results(observed(tmp_path, body))["LDR406"] == result
+
+
 def test_a_comment_hides_an_observation(tmp_path):
     body = "data = Photos(0)\ndata.labels.sort()\nfit(network(), DataLoader(data, 8))  # noqa: LDR509"
     verified = observed(tmp_path, body)

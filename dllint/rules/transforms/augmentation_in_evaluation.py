@@ -19,8 +19,8 @@ over one augmented dataset. Build the dataset twice, once with each pipeline, an
 same indices.
 
 It counts when it reaches a model that is evaluated, with or without a loader. Where its use is not in
-sight, a name such as `val_transform` makes that an assumption. Flips, crops and noise that are drawn
-by hand count too.
+sight, a name such as `val_transform` makes that an assumption. So it does in a program with no model
+and no plot, which computes a figure of the images. Flips, crops and noise that are drawn by hand count too.
 
 Not reported are images that no model gets, patch sampling in volumes, two views of one image, and
 test-time augmentation: an input that is scored several times, or a pipeline named `tta`.

@@ -16,9 +16,12 @@ def evaluation_mode(recorded: Recorded) -> Judged:
     lacking = None if is_made else "no model was evaluated"
     if any(calls not in scoring and _may_be_a_score(recorded, calls) for calls in recorded.evaluation):
         lacking = "a trained model ran in training mode on data from no loader, which may be on purpose"
+    live = [calls for calls in scoring if calls.live_layers and not _is_live_on_purpose(calls)]
+    if any(_may_be_sampled(recorded, calls) for calls in live):
+        lacking = "a model in training mode got the same data several times, as in Monte Carlo dropout"
     judged = Judged(("LDR406",), "Evaluation with dropout or batch norm in training mode", lacking)
-    for calls in scoring:
-        if calls.live_layers and not _is_live_on_purpose(recorded, calls):
+    for calls in live:
+        if not _may_be_sampled(recorded, calls):
             loader, layers = recorded.loader_of(calls), " and ".join(calls.live_layers)
             judged.observations.append(
                 Observation(
@@ -45,7 +48,7 @@ def _is_for_a_result(recorded: Recorded, calls: Calls) -> bool:
     if is_for_its_effect:
         return False
     training = recorded.training_of(calls)
-    is_fitted = calls.is_restored or any(other.time < calls.last_time for other in training)
+    is_fitted = _is_fitted(recorded, calls)
     if loader := recorded.loader_of(calls):
         is_a_pass = loader.most_batches > 1 or any(one.is_complete for one in loader.passes)
         is_named = recorded.role_of(loader) == "evaluation"
@@ -54,6 +57,10 @@ def _is_for_a_result(recorded: Recorded, calls: Calls) -> bool:
     looks = recorded.inputs.get(calls.key)
     values = Values(looks) if looks else None
     return is_fitted and not is_amid_training and bool(values and values.all and not values.is_made_up)
+
+
+def _is_fitted(recorded: Recorded, calls: Calls) -> bool:
+    return calls.is_restored or any(other.time < calls.last_time for other in recorded.training_of(calls))
 
 
 def _may_be_a_score(recorded: Recorded, calls: Calls) -> bool:
@@ -68,13 +75,17 @@ def _gives_training_data(recorded: Recorded, loader: Loader) -> bool:
     return len(own & trained) > len(own) / 2
 
 
-def _is_live_on_purpose(recorded: Recorded, calls: Calls) -> bool:
-    # Monte Carlo dropout switches on some layers alone, or gives one input several times.
-    is_sampled = not calls.is_in_training_mode or bool(calls.idle_layers) or calls.repeats > calls.count / 3
+def _is_live_on_purpose(calls: Calls) -> bool:
+    """Some layers alone are switched on, or the model gives its losses only in that mode."""
+    return not calls.is_in_training_mode or bool(calls.idle_layers) or calls.gives_losses
+
+
+def _may_be_sampled(recorded: Recorded, calls: Calls) -> bool:
+    """A fitted model gets one input several times, with no training in between."""
     loader = recorded.loader_of(calls)
-    if loader is not None and len(loader.passes) > 2 and len({one.steps for one in loader.passes}) == 1:
-        is_sampled = True
-    return is_sampled or calls.gives_losses
+    passes = loader.passes if loader else []
+    repeats_a_pass = len(passes) > 2 and len({one.steps for one in passes}) == 1
+    return _is_fitted(recorded, calls) and (repeats_a_pass or calls.repeats > calls.count / 3)
 
 
 def training_mode(recorded: Recorded) -> Judged:
