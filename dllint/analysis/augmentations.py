@@ -90,7 +90,11 @@ def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
     variables = [name for name in step.target.names if not name.endswith("()")]
     is_own = hints.role_of_names(variables[:1]) == "evaluation"
     is_made = sample.run.guard & (step.target.born if is_own else ALWAYS)
-    return step.guard.given(_where_its_data_is_chosen(m, sample, step)).by_default and is_made.implies(free)
+    chosen = _where_its_data_is_chosen(m, sample, step)
+    if step.step is not None and (sample.user.born & step.step.born & chosen).by_default:
+        # Nor does an option such as `--evaluate`, which only has the loader read.
+        chosen &= sample.run.guard
+    return step.guard.given(chosen).by_default and is_made.implies(free)
 
 
 def _where_its_data_is_chosen(m: Machine, sample: Sample, step: Use) -> Guard:

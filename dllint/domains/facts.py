@@ -194,6 +194,8 @@ class Use:
     guard: Guard
     description: str = ""
     stack: Stack = ()
+    # Of a pipeline: the step of it that acts.
+    step: Object | None = None
 
 
 @dataclass(frozen=True)

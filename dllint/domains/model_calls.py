@@ -106,6 +106,11 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     return _output(m, node, main, place)
 
 
+def is_on_another_device(m: Machine, model: Object, arguments: Arguments) -> bool:
+    """Than one of its inputs."""
+    return bool(_suspects(m, model, inputs_of(m, arguments), arguments.node))
+
+
 def _is_moved_here(m: Machine, model: Object, use: Node) -> bool:
     moved_at = place_of(m, model).moved_at
     return moved_at is not None and moved_at.piece is use.piece

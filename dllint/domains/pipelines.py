@@ -200,7 +200,9 @@ class Step(Behaviour):
                 problem = f"`{last_word(at)}` gets its image without `image=`, and raises"
                 return _reject(m, at, problem, run, KeyError)
             if not _is_passed_over(m, target, image) and (random := self.augments(m, target)).possible:
-                run.augmentations.append(Use(run.running[0], at, random, last_word(target.origin)))
+                run.augmentations.append(
+                    Use(run.running[0], at, random, last_word(target.origin), step=target)
+                )
             if self.is_geometric and run is m.process and (chancy := _chance_of(run)):
                 run.geometry.append(Use(target, at, chancy.guard & m.guard, last_word(target.origin)))
             result = self.apply(m, target, image, arguments.node, run)

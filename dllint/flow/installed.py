@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dllint.flow import attributes, scopes
+from dllint.flow.knowledge import Behaviour
 from dllint.flow.machine import OPERATIONS_PER_STEP, Machine
 from dllint.flow.values import MISSING, Choice, Class, Const, External, Function, Items, Stack, Value
 from dllint.index.packages import Source
@@ -63,8 +64,8 @@ def _is_constant(value: Value) -> bool:
 
 
 def is_a_network(m: Machine, base: Value) -> bool:
-    """A package's class that has no table, and derives from the base of all networks."""
-    if not isinstance(base, External) or m.knowledge.has_table(base.name):
+    """A package's class that has no behaviour of its own, and derives from the base of all networks."""
+    if not isinstance(base, External) or isinstance(m.knowledge.callables.get(base.name), Behaviour):
         return False
     return bool(m.index.topic_of(base.name) & Topic.MODEL)
 

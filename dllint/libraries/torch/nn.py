@@ -267,6 +267,9 @@ class _Container(Module):
             for _, held in parts.items[:2]
             for part in m.alternatives(held)
         )
+        if not is_plain and _leads(m, parts) and model_calls.is_on_another_device(m, target, arguments):
+            # Its own `forward` says whether it moves the input.
+            calls.call(m, parts.items[0][1], arguments)
         output = model_calls.call(m, target, arguments, checked=int(is_plain and bool(parts.items)))
         if isinstance(given, Array) and parts.is_exact and isinstance(output, Array) and first is not None:
             self._check_types(m, parts, given, output, arguments)
@@ -288,6 +291,12 @@ class _Container(Module):
             output.traits = replace(
                 output.traits, unbounded_from=layers[-1].origin, is_plain=True, may_be_scalar=False
             )
+
+
+def _leads(m: Machine, parts: Elements) -> bool:
+    """The first of them is surely there, and has weights."""
+    guard, first = parts.items[0]
+    return m.guard.implies(guard) and isinstance(first, Object) and models.has_weights(m, first)
 
 
 def _part_of(m: Machine, container: Object, node: Node) -> Value:
