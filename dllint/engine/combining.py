@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from dllint.finding import Edit, Finding, Location
-from dllint.fixes.naming import variants
+from dllint.fixes.editing.names import variants
 
 _DEFINED = re.compile(r"^[ \t]*(?:def|class|import|from) (?!__init__|__call__)(\w+)", re.MULTILINE)
 _NUMBER = re.compile(r"_?\d+$")

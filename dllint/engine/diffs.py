@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from dllint.fixes.apply import split_lines
+from dllint.fixes.applying.edits import split_lines
 from dllint.source.decoding import is_notebook
 from dllint.source.document import Document
 

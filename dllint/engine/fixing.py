@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from dllint.engine.combining import compatible
 from dllint.engine.diffs import exact_diff, readable_diff, shown
 from dllint.finding import Finding, Fix
-from dllint.fixes.apply import apply_edits
-from dllint.fixes.files import LeftAlone, Original, read_original, replace_file
-from dllint.fixes.parsing import faults
-from dllint.fixes.tracking import Revision
+from dllint.fixes.applying.edits import apply_edits
+from dllint.fixes.applying.files import LeftAlone, Original, read_original, replace_file
+from dllint.fixes.applying.tracking import Revision
+from dllint.fixes.applying.validity import faults
 from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
 from dllint.source.document import Document

@@ -15,7 +15,7 @@ from dllint.index.project import Project
 from dllint.source.decoding import is_config
 
 if TYPE_CHECKING:
-    from dllint.fixes.codebase import Codebase
+    from dllint.fixes.analysis.codebase import Codebase
 
 
 class Offer(TypedDict, total=False):
@@ -55,8 +55,8 @@ def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object])
 
 
 def _offer_in(project: Project, finding: Finding) -> Offer:
-    from dllint.fixes.codebase import Codebase
-    from dllint.fixes.module import NoFix
+    from dllint.fixes.analysis.codebase import Codebase
+    from dllint.fixes.errors import NoFix
 
     if IN_A_PACKAGE in finding.detail:
         return {"withheld": "its cause is in an installed package"}

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from dllint.finding import Finding, Fix
 
 if TYPE_CHECKING:
-    from dllint.fixes.codebase import Codebase
+    from dllint.fixes.analysis.codebase import Codebase
 
 # The module of this package, and its function, that mends each code. It is imported at first need.
 _FIXERS = {
     **dict.fromkeys(("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106", "LDR108"), "workers.fix"),
     "LDR107": "main_guard.arranging.fix",
-    "LDR201": "protocol.add_index",
-    "LDR202": "protocol.respell_method",
+    "LDR201": "dataset_methods.add_index",
+    "LDR202": "dataset_methods.respell_method",
     "LDR401": "devices.move_operand",
     "LDR402": "devices.move_operand",
     "LDR403": "devices.keep_result",

@@ -6,11 +6,12 @@ import ast
 import re
 
 from dllint.finding import Finding, Fix, Role
-from dllint.fixes import layout
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.module import Module, NoFix
-from dllint.fixes.patch import Patch
-from dllint.fixes.timing import timing
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.timing import timing
+from dllint.fixes.editing import layout
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
 from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import dotted, last_name, nodes
 from dllint.syntax.standard import try_parse
@@ -99,7 +100,7 @@ def bring_back(finding: Finding, codebase: Codebase) -> Fix:
     return patch.fix("Copy it back with `.cpu()`")
 
 
-def _check_is_a_batch(module: Module, operand: ast.expr) -> None:
+def _check_is_a_batch(module: ParsedModule, operand: ast.expr) -> None:
     if any(last_name(call) in ("to", "cuda", "cpu") for call in nodes(operand, ast.Call)):
         raise NoFix("it has been moved on purpose")
     classes = [outer for outer in module.ancestors(operand) if isinstance(outer, ast.ClassDef)]
@@ -122,7 +123,7 @@ def _move_model(finding: Finding, codebase: Codebase) -> Fix:
     return patch.fix(f"Move the model with `{move}`")
 
 
-def _moved(module: Module, move: ast.AST | None, statement: ast.stmt) -> ast.expr:
+def _moved(module: ParsedModule, move: ast.AST | None, statement: ast.stmt) -> ast.expr:
     """What to assign the result of `x.float().to(d)` to."""
     target = move
     while (
@@ -152,7 +153,7 @@ def _moved(module: Module, move: ast.AST | None, statement: ast.stmt) -> ast.exp
     return target
 
 
-def _is_trained(module: Module, tensor: ast.expr) -> bool:
+def _is_trained(module: ParsedModule, tensor: ast.expr) -> bool:
     """Whether the code reads its gradient, or made it a leaf that has one."""
     text = module.text(tensor)
     uses = [
@@ -166,7 +167,7 @@ def _is_trained(module: Module, tensor: ast.expr) -> bool:
     return any(_MAKES_A_LEAF.search(module.text(value)) for value in values)
 
 
-def _move_like(module: Module, finding: Finding, at: ast.expr, role: Role) -> str | None:
+def _move_like(module: ParsedModule, finding: Finding, at: ast.expr, role: Role) -> str | None:
     """The other side's move, if it means the same at this node."""
     device = finding.detail.get("device")
     other = next((found[0] for place in finding.places(role) if (found := module.covering(place))), None)
@@ -181,7 +182,7 @@ def _move_like(module: Module, finding: Finding, at: ast.expr, role: Role) -> st
     return f".to({device})" if shared else None
 
 
-def _means_the_same(module: Module, name: str, at: ast.AST, other: ast.AST | None) -> bool:
+def _means_the_same(module: ParsedModule, name: str, at: ast.AST, other: ast.AST | None) -> bool:
     owner = module.owner(name, module.scope[at])
     binders = module.binders(name, owner)
     if not binders or (owner is module.scope[at] and not timing(module, name, owner, at).bound):
@@ -193,12 +194,12 @@ def _means_the_same(module: Module, name: str, at: ast.AST, other: ast.AST | Non
     return theirs is owner or isinstance(binders[0], ast.arg)
 
 
-def _conditions(module: Module, node: ast.AST) -> set[ast.AST]:
+def _conditions(module: ParsedModule, node: ast.AST) -> set[ast.AST]:
     outer = (found for found in module.ancestors(node) if isinstance(found, ast.If | ast.IfExp))
     return {found for found in outer if "__name__" not in module.text(found.test)}
 
 
-def _device_of_other(module: Module, finding: Finding, operand: ast.expr) -> str:
+def _device_of_other(module: ParsedModule, finding: Finding, operand: ast.expr) -> str:
     """An expression that asks the model, or the other operand, where it is."""
     use = module.at(finding.places("use")[0], ast.AST)
     if finding.code == "LDR401":
@@ -217,7 +218,7 @@ def _device_of_other(module: Module, finding: Finding, operand: ast.expr) -> str
     return f"{dotted(others[0])}.device"
 
 
-def _is_better_rebound(module: Module, name: ast.Name, statement: ast.stmt) -> bool:
+def _is_better_rebound(module: ParsedModule, name: ast.Name, statement: ast.stmt) -> bool:
     """Whether the variable is used again, as a tensor that would have to move as well."""
     owner = module.owner_of(name)
     simple = not hasattr(statement, "body") and layout.alone_on_its_lines(module, statement)

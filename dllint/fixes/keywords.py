@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 
 from dllint.finding import Finding, Fix
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.module import NoFix
-from dllint.fixes.patch import Patch
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
 
 _POSITIONAL = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn")
 

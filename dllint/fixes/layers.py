@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 
 from dllint.finding import Finding, Fix
-from dllint.fixes import imports
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.effects import changes
-from dllint.fixes.module import Module, NoFix
-from dllint.fixes.patch import Patch
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.mutations import changes
+from dllint.fixes.editing import imports
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
 from dllint.syntax.nodes import dotted, last_name, nodes
 
 # A key of a `ModuleDict` cannot be the name of one of its attributes.
@@ -40,7 +41,7 @@ def register(finding: Finding, codebase: Codebase) -> Fix:
     if cls is None or finding.detail.get("holds") != "layers":
         raise NoFix("it may hold more than layers")
     family = codebase.ancestry(module, cls)[0] + codebase.descendants(module, cls)
-    uses: list[tuple[Module, ast.expr]] = [
+    uses: list[tuple[ParsedModule, ast.expr]] = [
         (user, use)
         for user, use in codebase.attributes(target.attr)
         if not user.is_self(use.value) or any(home is user and user.inside(use, kin) for home, kin in family)
@@ -80,14 +81,14 @@ def register(finding: Finding, codebase: Codebase) -> Fix:
     return patch.fix(f"Keep the layers in a `{kind}`")
 
 
-def _is_whole(module: Module, value: ast.expr, made: ast.expr) -> bool:
+def _is_whole(module: ParsedModule, value: ast.expr, made: ast.expr) -> bool:
     """Whether the stored variable or call gives the container itself."""
     if isinstance(value, ast.Name):
         return any(module.value_of(binder) is made for binder in module.binders_of(value))
     return made not in module.parent or module.scope[made] is not module.scope[value]
 
 
-def _suits(module: Module, use: ast.expr) -> bool:
+def _suits(module: ParsedModule, use: ast.expr) -> bool:
     """Whether a module container does the same as a plain one here."""
     parent = module.parent[use]
     if isinstance(parent, ast.Attribute):
@@ -102,16 +103,16 @@ def _suits(module: Module, use: ast.expr) -> bool:
     return is_read or (isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple))
 
 
-def _is_keyed(module: Module, use: ast.expr) -> bool:
+def _is_keyed(module: ParsedModule, use: ast.expr) -> bool:
     parent = module.parent[use]
     return isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
 
 
-def _is_filled(module: Module, use: ast.expr) -> bool:
+def _is_filled(module: ParsedModule, use: ast.expr) -> bool:
     return _is_keyed(module, use) or last_name(module.parent[use]) in ("append", "insert")
 
 
-def _keys(module: Module, made: ast.expr) -> list[tuple[Module, ast.expr | None]]:
+def _keys(module: ParsedModule, made: ast.expr) -> list[tuple[ParsedModule, ast.expr | None]]:
     """None stands for keys that cannot be seen."""
     if isinstance(made, ast.Call):
         named = [keyword.arg and ast.Constant(keyword.arg) for keyword in made.keywords]
@@ -121,7 +122,7 @@ def _keys(module: Module, made: ast.expr) -> list[tuple[Module, ast.expr | None]
     ]
 
 
-def _is_name(module: Module, key: ast.AST | None, depth: int) -> bool:
+def _is_name(module: ParsedModule, key: ast.AST | None, depth: int) -> bool:
     """Whether it is surely a string with no dot, and no attribute of a module."""
     if isinstance(key, ast.Constant):
         text = key.value
@@ -138,7 +139,7 @@ def _is_name(module: Module, key: ast.AST | None, depth: int) -> bool:
     return bool(values) and all(_is_name(module, value, depth + 1) for value in values)
 
 
-def _values(module: Module, binder: ast.AST) -> list[ast.expr | None]:
+def _values(module: ParsedModule, binder: ast.AST) -> list[ast.expr | None]:
     """What a variable is given by an assignment, or by a loop over a literal or a constant."""
     source = getattr(module.parent[binder], "iter", None)
     if isinstance(source, ast.Name) and len(binders := module.binders_of(source)) == 1:
@@ -146,7 +147,7 @@ def _values(module: Module, binder: ast.AST) -> list[ast.expr | None]:
     return [*source.elts] if isinstance(source, ast.Tuple | ast.List) else [module.value_of(binder)]
 
 
-def _is_counter(module: Module, node: ast.AST) -> bool:
+def _is_counter(module: ParsedModule, node: ast.AST) -> bool:
     binders = module.binders_of(node) if isinstance(node, ast.Name) else []
     loops = [getattr(module.parent[binder], "iter", binder) for binder in binders]
     return bool(loops) and all(last_name(loop) == "range" for loop in loops)

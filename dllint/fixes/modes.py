@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from dllint.finding import Finding, Fix
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.module import NoFix
-from dllint.fixes.patch import Patch
-from dllint.syntax.nodes import Definition, dotted, nodes
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
+from dllint.syntax.nodes import DefinitionNode, dotted, nodes
 
 
 def switch_back(finding: Finding, codebase: Codebase) -> Fix:
@@ -35,7 +35,7 @@ def switch_back(finding: Finding, codebase: Codebase) -> Fix:
     ]
     earlier += [module.at(finding.location, ast.Call)] if finding.path == place.path else []
     for outer in module.ancestors(statement):
-        if isinstance(outer, Definition) or any(module.inside(node, outer) for node in earlier):
+        if isinstance(outer, DefinitionNode) or any(module.inside(node, outer) for node in earlier):
             break
         if isinstance(outer, ast.For | ast.While):
             statement = outer

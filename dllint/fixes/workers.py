@@ -5,15 +5,15 @@ from __future__ import annotations
 import ast
 
 from dllint.finding import Finding, Fix
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.handles import find_handle
-from dllint.fixes.hoisting import hoist
-from dllint.fixes.lazy import open_lazily
-from dllint.fixes.module import NoFix
-from dllint.fixes.observed import check_opener
-from dllint.fixes.patch import Patch
-from dllint.fixes.views import to_list
-from dllint.syntax.nodes import Definition
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.dict_views import to_list
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
+from dllint.fixes.handles.lazy import open_lazily
+from dllint.fixes.handles.observed import check_opener
+from dllint.fixes.handles.stored import find_handle
+from dllint.fixes.hoist.hoisting import hoist
+from dllint.syntax.nodes import DefinitionNode
 
 MOVABLE = ("lambda", "local-function", "local-class", "main-guard")
 
@@ -34,6 +34,6 @@ def fix(finding: Finding, codebase: Codebase) -> Fix | None:
             check_opener(patch, finding, handle)
         return open_lazily(patch, finding, handle)
     found = module.covering(finding.location)
-    if not found or not isinstance(found[0], ast.Lambda | Definition):
+    if not found or not isinstance(found[0], ast.Lambda | DefinitionNode):
         raise NoFix("no definition is there")
     return hoist(Patch(module, codebase), finding, found[0])

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Function = Def | ast.Lambda
-Definition = Def | ast.ClassDef
+DefinitionNode = Def | ast.ClassDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Import = ast.Import | ast.ImportFrom
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -81,7 +81,7 @@ def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
 
 def header_of(statement: ast.stmt) -> list[ast.AST]:
     """A statement without the statements in it. A definition is all one piece."""
-    if isinstance(statement, Definition) or next(blocks_of(statement), None) is None:
+    if isinstance(statement, DefinitionNode) or next(blocks_of(statement), None) is None:
         return [statement]
     parts: list[ast.AST] = []
     for child in ast.iter_child_nodes(statement):
@@ -96,7 +96,7 @@ def statements_in(block: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """All statements of one scope, in order."""
     for statement in block:
         yield statement
-        if not isinstance(statement, Definition):
+        if not isinstance(statement, DefinitionNode):
             for inner in blocks_of(statement):
                 yield from statements_in(inner)
 
@@ -169,3 +169,20 @@ def is_main_guard(node: ast.AST) -> bool:
             if sides == {"__name__", "__main__"}:
                 return True
     return False
+
+
+def is_constant(node: ast.AST) -> bool:
+    """Whether it is a literal that cannot be changed, and that cannot fail."""
+    if isinstance(node, ast.Tuple):
+        return all(map(is_constant, node.elts))
+    return isinstance(node, ast.Constant) or _is_number(node)
+
+
+def _is_number(node: ast.AST) -> bool:
+    if isinstance(node, ast.UnaryOp):
+        return isinstance(node.op, ast.UAdd | ast.USub) and _is_number(node.operand)
+    if isinstance(node, ast.BinOp):
+        divides = isinstance(node.op, ast.Div | ast.Pow) and isinstance(node.right, ast.Constant)
+        succeeds = isinstance(node.op, ast.Add | ast.Sub | ast.Mult) or (divides and node.right.value)  # type: ignore[attr-defined]
+        return bool(succeeds) and _is_number(node.left) and _is_number(node.right)
+    return isinstance(node, ast.Constant) and isinstance(node.value, int | float)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dllint.finding import Finding, Location
-from dllint.syntax.nodes import Definition, Parents, ancestors, blocks_of, last_name, statement_of
+from dllint.syntax.nodes import DefinitionNode, Parents, ancestors, blocks_of, last_name, statement_of
 from dllint.verify.probe.startup import WITNESSES
-from dllint.verify.syntax import CannotRebuild, Source
+from dllint.verify.syntax import CannotRebuild, EditableModule
 
 # These are about a GPU. Without one they run under a simulation.
 DEVICE_CODES = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")
@@ -33,12 +33,12 @@ def claim_of(number: int, finding: Finding, places: Mapping[int, Place]) -> dict
     return {"number": number, "place": places[0], "related": related, **fields}
 
 
-def places_in_sources(finding: Finding, sources: dict[str, Source]) -> dict[int, Place]:
+def places_in_sources(finding: Finding, sources: dict[str, EditableModule]) -> dict[int, Place]:
     places = {}
     for key, location in enumerate(locations_of(finding)):
         try:
             if location.path not in sources:
-                sources[location.path] = Source(location.path)
+                sources[location.path] = EditableModule(location.path)
             source = sources[location.path]
             node = source.node_at(location)
         except CannotRebuild:
@@ -57,7 +57,7 @@ def place_of(node: Any, parents: Parents, path: str, shift: int = 0) -> Place:
     last = max(own.lineno, _first_line(body[0]) - 1) if body else own.end_lineno
     parent = parents.get(node)
     calls = [outer for outer in ancestors(node, parents) if isinstance(outer, ast.Call)]
-    if isinstance(node, Definition):
+    if isinstance(node, DefinitionNode):
         name = node.name
     elif isinstance(node, ast.keyword) or (
         isinstance(parent, ast.keyword) and not isinstance(node, ast.Call)

@@ -14,7 +14,7 @@ from dllint.engine.scope import scopes_for
 from dllint.engine.session import files_of
 from dllint.finding import Finding, Location
 from dllint.fixes import FIXABLE
-from dllint.fixes.tracking import Revision
+from dllint.fixes.applying.tracking import Revision
 from dllint.fixes.workers import MOVABLE
 from dllint.index.project import Project
 from dllint.index.store import Store

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dllint.finding import Location
-from dllint.fixes.module import Module
-from dllint.fixes.pickling import parts_of
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.pickling import parts_of
 from dllint.paths import stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
-from dllint.syntax.nodes import Def, Definition, last_name, nodes
+from dllint.syntax.nodes import Def, DefinitionNode, last_name, nodes
 from dllint.verify.events import Event
 
 _ITERATING = ("iter", "list", "tuple", "enumerate", "zip", "sum", "tqdm")
@@ -22,7 +22,7 @@ _ITERATING = ("iter", "list", "tuple", "enumerate", "zip", "sum", "tqdm")
 @dataclass(frozen=True)
 class Found:
     location: Location
-    module: Module | None = None
+    module: ParsedModule | None = None
     # None unless it is surely the one that is meant.
     node: ast.AST | None = None
 
@@ -30,7 +30,7 @@ class Found:
 class Places:
     def __init__(self, overlays: Mapping[str, str] | None = None) -> None:
         self._overlays = overlays
-        self._modules: dict[str, Module | None] = {}
+        self._modules: dict[str, ParsedModule | None] = {}
 
     def cause(self, event: Event) -> Found:
         """The definition, the expression that makes a stored value, or else the statement."""
@@ -131,10 +131,10 @@ class Places:
             return [_found(module, use).location for use in uses]
         return []
 
-    def _module(self, file: str) -> Module | None:
+    def _module(self, file: str) -> ParsedModule | None:
         if file not in self._modules:
             try:
-                self._modules[file] = Module(read_document(stored_path(file), self._overlays))
+                self._modules[file] = ParsedModule(read_document(stored_path(file), self._overlays))
             except Unreadable:
                 self._modules[file] = None
         return self._modules[file]
@@ -152,9 +152,9 @@ class Places:
         return Found(Location(stored_path(at[0]), None, line, 1, line, 1))
 
 
-def _found(module: Module, node: ast.AST) -> Found:
+def _found(module: ParsedModule, node: ast.AST) -> Found:
     start, end = (
-        module.name_span(node) if isinstance(node, Definition) else (module.start(node), module.end(node))
+        module.name_span(node) if isinstance(node, DefinitionNode) else (module.start(node), module.end(node))
     )
     if isinstance(node, ast.stmt):
         end = min(end, module.line_end(start) - 1)
@@ -204,16 +204,16 @@ def _holds(node: ast.expr, span: Sequence[int]) -> bool:
     return (node.lineno, node.col_offset) <= (line, column) and (end_line, end_column) <= end
 
 
-def _qualified_name(module: Module, node: Definition) -> str:
-    outer = [parent.name for parent in module.ancestors(node) if isinstance(parent, Definition)]
+def _qualified_name(module: ParsedModule, node: DefinitionNode) -> str:
+    outer = [parent.name for parent in module.ancestors(node) if isinstance(parent, DefinitionNode)]
     return ".".join([*reversed(outer), node.name])
 
 
-def _only_asks(module: Module, use: ast.AST) -> bool:
+def _only_asks(module: ParsedModule, use: ast.AST) -> bool:
     return last_name(module.parent[use]) in ("len", "dataset", "sampler", "batch_size")
 
 
-def _is_iterated(module: Module, use: ast.AST) -> bool:
+def _is_iterated(module: ParsedModule, use: ast.AST) -> bool:
     parent = module.parent[use]
     return getattr(parent, "iter", None) is use or (
         isinstance(parent, ast.Call) and last_name(parent) in _ITERATING

@@ -13,7 +13,7 @@ from dllint.verify.census import Census
 from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
 from dllint.verify.events import Run
 from dllint.verify.running import Launch, launcher, run_under_probe
-from dllint.verify.syntax import CannotRebuild, Source
+from dllint.verify.syntax import CannotRebuild, EditableModule
 from dllint.verify.workspace import Workspace
 
 _NOT_HOOKED = "the probe never saw torch imported; it needs a Python that reads PYTHONPATH (no -I, -E or -S)"
@@ -51,7 +51,7 @@ def verify_program(
     """The findings with their verdicts, and the run."""
     verdicts: dict[int, Verdict] = {}
     claims: list[dict[str, Any]] = []
-    sources: dict[str, Source] = {}
+    sources: dict[str, EditableModule] = {}
     for number, finding in enumerate(findings):
         try:
             if not is_testable(finding):

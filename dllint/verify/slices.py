@@ -23,7 +23,7 @@ from dllint.verify.running import run_under_probe
 from dllint.verify.slicing.building import scripts_for
 from dllint.verify.slicing.options import command_lines, set_command_line
 from dllint.verify.slicing.repairs import Repair
-from dllint.verify.slicing.script import MAX_LEVELS_UP, Script
+from dllint.verify.slicing.reproducer import MAX_LEVELS_UP, Reproducer
 from dllint.verify.syntax import CannotRebuild
 from dllint.verify.workspace import Workspace, remove
 
@@ -160,7 +160,7 @@ class _Slices:
         # A refutation must hold for each command line that got there.
         return max(attempts, key=lambda attempt: (attempt.reached, attempt.verdict.status != "refuted"))
 
-    def _standalone(self, attempt: _Attempt, script: Script, words: list[str]) -> _Attempt:
+    def _standalone(self, attempt: _Attempt, script: Reproducer, words: list[str]) -> _Attempt:
         """A reproducer should not need the project's files, if the fault does not."""
         if attempt.borrowed:
             alone = self._attempt(replace(script.copy(), sources=[]), words)
@@ -168,7 +168,7 @@ class _Slices:
                 return _Attempt(attempt.verdict, alone.text)
         return attempt
 
-    def _attempt(self, script: Script, words: list[str]) -> _Attempt:
+    def _attempt(self, script: Reproducer, words: list[str]) -> _Attempt:
         set_command_line(script.tree, words)
         text = ""
         try:
@@ -202,7 +202,7 @@ class _Slices:
         reached = bool(event and event["reached"]) or run.timed_out
         return _Attempt(self._judge(script, run, path, words), text, list(script.borrowed), reached)
 
-    def _run(self, script: Script, text: str) -> tuple[Run, str]:
+    def _run(self, script: Reproducer, text: str) -> tuple[Run, str]:
         if self.finding.detail.get("kind") == "dict-view":
             self.server.preload([])
         else:
@@ -231,7 +231,7 @@ class _Slices:
         self._seconds_left -= time.monotonic() - started
         return run, path
 
-    def _judge(self, script: Script, run: Run, path: str, words: list[str]) -> Verdict:
+    def _judge(self, script: Reproducer, run: Run, path: str, words: list[str]) -> Verdict:
         event, code = run.verdict(0), self.finding.code
         if event is None:
             reasons = [item["detail"] for item in run.all("trouble")]
@@ -273,7 +273,7 @@ def _shared_imports(text: str) -> list[str]:
     return names + ["torch._dynamo"] * ("optim" in text)
 
 
-def _lend_files(script: Script, folder: str) -> None:
+def _lend_files(script: Reproducer, folder: str) -> None:
     """Copies the settings files that the script names, or has been seen to miss."""
     for node in ast.walk(script.tree):
         name = node.value if isinstance(node, ast.Constant) else None

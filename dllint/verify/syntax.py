@@ -17,7 +17,7 @@ class CannotRebuild(Exception):
     """Why a finding cannot be put to the test."""
 
 
-class Source:
+class EditableModule:
     def __init__(self, path: str, overlays: Mapping[str, str] | None = None) -> None:
         self.path = path
         try:

@@ -6,9 +6,9 @@ import ast
 from dataclasses import replace
 
 from dllint.finding import Finding, Related
-from dllint.fixes.module import Module
+from dllint.fixes.analysis.module import ParsedModule
 from dllint.paths import stored_path
-from dllint.syntax.nodes import Definition, Function
+from dllint.syntax.nodes import DefinitionNode, Function
 from dllint.verify.events import Event
 from dllint.verify.places import Found, Places
 
@@ -54,11 +54,11 @@ def merged(first: Finding, other: Finding) -> Finding:
     return replace(first, related=tuple(dict.fromkeys(related)), detail=detail)
 
 
-def kind_of(module: Module, node: ast.AST) -> str:
+def kind_of(module: ParsedModule, node: ast.AST) -> str:
     """Of a definition that a worker cannot import. Empty for any other."""
     if isinstance(node, ast.Lambda):
         return "lambda"
-    if not isinstance(node, Definition):
+    if not isinstance(node, DefinitionNode):
         return ""
     if isinstance(module.scope[node], Function):
         return "local-class" if isinstance(node, ast.ClassDef) else "local-function"

@@ -7,8 +7,8 @@ import pytest
 from dllint.cli import main
 from dllint.fixes import workers
 
-from .test_diffs import dllint
-from .test_fixing import SOURCE
+from .applying.test_diffs import dllint
+from .applying.test_fixing import SOURCE
 from .tools import save
 
 CHANGED_LATER = SOURCE.replace("    return DataLoader", "    k = 1\n    loader = DataLoader").replace(

@@ -4,7 +4,7 @@ from dllint.config import Options, Settings
 from dllint.configs.files import Configs
 from dllint.engine import Session
 from dllint.engine.fixing import fix_paths
-from dllint.fixes.codebase import Codebase
+from dllint.fixes.analysis.codebase import Codebase
 from dllint.index.project import Project
 from dllint.index.store import Files, Store
 

@@ -6,7 +6,7 @@ import pytest
 
 from dllint.index.disk import DiskResolver
 from dllint.syntax.scopes import read_by
-from dllint.verify.syntax import Source
+from dllint.verify.syntax import EditableModule
 from tests.verify.tools import write
 
 
@@ -47,5 +47,5 @@ def test_imports_are_found_as_the_program_finds_them(importer, dotted, found, tm
 
 def test_what_does_not_parse_is_left_out_and_never_respelt(tmp_path):
     text = "class A:\n    def old(self, x):\n        x.cuda(async=True)\n    def new(self): pass\n"
-    (cls,) = Source(str(write(tmp_path, {"a.py": text}) / "a.py")).tree.body
+    (cls,) = EditableModule(str(write(tmp_path, {"a.py": text}) / "a.py")).tree.body
     assert [(type(own), own.lineno) for own in cls.body] == [(ast.Pass, 2), (ast.FunctionDef, 4)]

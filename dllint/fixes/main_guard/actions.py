@@ -6,16 +6,16 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.main_guard.libraries import (
     DRAWS_IN_USE,
     OWN_GENERATORS,
-    Kind,
+    ActionKind,
     argument,
     kind_of_function,
     kind_of_method,
 )
-from dllint.fixes.main_guard.sources import Site, Sources
-from dllint.fixes.module import Module
+from dllint.fixes.main_guard.provenance import NodeRef, Provenance
 from dllint.syntax.effects import CHANGING, is_store
 from dllint.syntax.nodes import dotted, last_name
 
@@ -27,10 +27,10 @@ _EXISTS = ("exists", "isdir", "is_dir")
 
 @dataclass(frozen=True)
 class Action:
-    kind: Kind
+    kind: ActionKind
     # A library's dotted name, or a method's bare one.
     name: str
-    site: Site
+    site: NodeRef
 
     def __str__(self) -> str:
         node = self.site.node
@@ -38,48 +38,48 @@ class Action:
         return f"`{written}` ({self.site})"
 
 
-def actions_at(sources: Sources, site: Site) -> list[Action]:
+def actions_at(sources: Provenance, site: NodeRef) -> list[Action]:
     module, node = site
     if isinstance(node, ast.Call):
         found = [
             replace(action, kind=_kind_in_context(sources, action, node))
             for action in _of_call(sources, module, node)
         ]
-        return [action for action in found if action.kind is not Kind.PURE]
+        return [action for action in found if action.kind is not ActionKind.PURE]
     if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         return []
     name = sources.codebase.library_name(module, node.value if isinstance(node, ast.Subscript) else node)
     if name and is_store(node):
-        return [Action(Kind.SETS, name, site)]
+        return [Action(ActionKind.SETS, name, site)]
     if name == "sys.argv" and last_name(module.parent[node]) in CHANGING:
-        return [Action(Kind.SETS, name, site)]
+        return [Action(ActionKind.SETS, name, site)]
     if name == "sys.stdin":
-        return [Action(Kind.VARIES, name, site)]
+        return [Action(ActionKind.VARIES, name, site)]
     if name == "sys.stdout":
-        return [Action(Kind.PRINTS, name, site)]
+        return [Action(ActionKind.PRINTS, name, site)]
     if name in INHERITED and isinstance(node, ast.Subscript):
-        return [Action(Kind.READS, name, site)]
+        return [Action(ActionKind.READS, name, site)]
     return []
 
 
-def actions_applied(sources: Sources, site: Site) -> list[Action]:
+def actions_applied(sources: Provenance, site: NodeRef) -> list[Action]:
     """For a library's name that went into something which is called."""
     name = sources.codebase.library_name(*site)
     if DRAWS_IN_USE.match(name):
-        return [Action(Kind.DRAWS, name, site)]
+        return [Action(ActionKind.DRAWS, name, site)]
     kind = kind_of_function(name, _NO_ARGUMENTS)
     is_function = site.module.call_of(site.node) is None and not isinstance(
         site.module.parent[site.node], ast.Attribute
     )
     # Most names that no table knows are constants.
-    if is_function and kind in (Kind.DRAWS, Kind.VARIES, Kind.PRINTS, Kind.WRITES):
+    if is_function and kind in (ActionKind.DRAWS, ActionKind.VARIES, ActionKind.PRINTS, ActionKind.WRITES):
         return [Action(kind, name, site)]
     return []
 
 
-def _of_call(sources: Sources, module: Module, call: ast.Call) -> Iterator[Action]:
-    codebase, site = sources.codebase, Site(module, call)
-    for home, callee in sources.of(Site(module, call.func)):
+def _of_call(sources: Provenance, module: ParsedModule, call: ast.Call) -> Iterator[Action]:
+    codebase, site = sources.codebase, NodeRef(module, call)
+    for home, callee in sources.of(NodeRef(module, call.func)):
         names = {codebase.library_name(home, callee)}
         if isinstance(callee, ast.ClassDef):
             names = codebase.ancestry(home, callee)[1]
@@ -93,37 +93,41 @@ def _of_call(sources: Sources, module: Module, call: ast.Call) -> Iterator[Actio
         yield from (Action(kind_of_function(name, call), name, site) for name in sorted(names) if name)
 
 
-def _kind_in_context(sources: Sources, action: Action, call: ast.Call) -> Kind:
+def _kind_in_context(sources: Provenance, action: Action, call: ast.Call) -> ActionKind:
     """With what the call alone does not show."""
     module, kind = action.site.module, action.kind
     statement = module.statement(call)
-    if kind is Kind.PRINTS and _ends_the_program(module.block(statement)[-1]):
-        return Kind.PURE
+    if kind is ActionKind.PRINTS and _ends_the_program(module.block(statement)[-1]):
+        return ActionKind.PURE
     if last_name(call) in ("mkdir", "makedirs") and _makes_if_absent(module.parent[statement]):
-        return Kind.MAKES_FOLDER
+        return ActionKind.MAKES_FOLDER
     if last_name(call) in _EXISTS and _makes_if_absent(statement):
-        return Kind.PURE
+        return ActionKind.PURE
     if action.name in ("os.environ.get", "os.getenv") and _gives_a_default(statement, call):
-        return Kind.PURE
+        return ActionKind.PURE
     if action.name.startswith("sys.argv.") and last_name(call) in CHANGING:
         # A worker is handed the arguments as they are afterwards.
-        return Kind.VARIES
-    if kind is Kind.SEEDS or OWN_GENERATORS.fullmatch(action.name):
+        return ActionKind.VARIES
+    if kind is ActionKind.SEEDS or OWN_GENERATORS.fullmatch(action.name):
         is_seeded = not _may_be_none(sources, module, argument(call, 0, "seed"))
-        if kind is Kind.SEEDS:
-            return kind if is_seeded else Kind.DRAWS
-        return Kind.PURE if is_seeded else kind
-    return Kind.PURE if kind is Kind.DRAWS and _has_its_own_generator(sources, module, call) else kind
+        if kind is ActionKind.SEEDS:
+            return kind if is_seeded else ActionKind.DRAWS
+        return ActionKind.PURE if is_seeded else kind
+    return (
+        ActionKind.PURE
+        if kind is ActionKind.DRAWS and _has_its_own_generator(sources, module, call)
+        else kind
+    )
 
 
-def _has_its_own_generator(sources: Sources, module: Module, call: ast.Call) -> bool:
+def _has_its_own_generator(sources: Provenance, module: ParsedModule, call: ast.Call) -> bool:
     """Whether that one is seeded is judged where it is made."""
     given = (argument(call, None, keyword) for keyword in ("random_state", "generator"))
     if not all(_may_be_none(sources, module, seed) for seed in given):
         return True
     if not isinstance(call.func, ast.Attribute):
         return False
-    makers = sources.of(Site(module, call.func.value))
+    makers = sources.of(NodeRef(module, call.func.value))
     names = [sources.codebase.library_name(home, getattr(node, "func", node)) for home, node in makers]
     return bool(names) and all(map(OWN_GENERATORS.fullmatch, names))
 
@@ -135,10 +139,10 @@ def _gives_a_default(statement: ast.stmt, call: ast.Call) -> bool:
     return ast.unparse(statement.targets[0]) == f"os.environ[{ast.unparse(call.args[0])}]"
 
 
-def _may_be_none(sources: Sources, module: Module, seed: ast.expr | None) -> bool:
+def _may_be_none(sources: Provenance, module: ParsedModule, seed: ast.expr | None) -> bool:
     if seed is None:
         return True
-    for source in sources.of(Site(module, seed)):
+    for source in sources.of(NodeRef(module, seed)):
         options = sources.option_defaults(source)
         values = [source] if options is None else options
         if not values or any(ast.unparse(value.node) == "None" for value in values):

@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dllint.finding import Finding, Fix
-from dllint.fixes import imports, layout
-from dllint.fixes.codebase import Codebase, Global
-from dllint.fixes.main_guard.libraries import Kind
-from dllint.fixes.main_guard.needs import Needs
+from dllint.fixes.analysis.codebase import Codebase, Global
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.editing import imports, layout
+from dllint.fixes.editing.patch import Patch
+from dllint.fixes.errors import NoFix
+from dllint.fixes.main_guard.libraries import ActionKind
+from dllint.fixes.main_guard.needs import WorkerNeeds
 from dllint.fixes.main_guard.repeating import check_imports, check_repeatable, reads_files
-from dllint.fixes.main_guard.script import Script
-from dllint.fixes.module import Module, NoFix
-from dllint.fixes.patch import Patch
-from dllint.syntax.nodes import Definition, Import, dotted, is_main_guard, last_name, nodes, walk
+from dllint.fixes.main_guard.script import ScriptAnalysis
+from dllint.syntax.nodes import DefinitionNode, Import, dotted, is_main_guard, last_name, nodes, walk
 from dllint.syntax.scopes import bound_by
 
 # These make no constants, and belong with the work that uses them.
@@ -47,13 +48,13 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     loaders = [found[0] for place in finding.places("loader") if (found := module.covering(place))]
     loaders += [call for call in nodes(module.tree, ast.Call) if last_name(call).endswith("Loader")]
     patch = Patch(module, codebase)
-    script = Script(module, codebase)
+    script = ScriptAnalysis(module, codebase)
     loaders = loaders or [module.at(finding.location, ast.AST)]
     with codebase.limited():
         # This comes first since it is cheap: `Needs` follows all of the script's work through the project.
         imported = check_imports(script)
         exported = _imported_elsewhere(module, codebase)
-        needs = Needs(script, flagged, loaders, exported, _sent(finding, codebase))
+        needs = WorkerNeeds(script, flagged, loaders, exported, _sent(finding, codebase))
     blocks = _blocks(module)
     for block in blocks:
         block.stays = block.statements[0] in needs.statements
@@ -75,7 +76,7 @@ def _sent(finding: Finding, codebase: Codebase) -> list[Global]:
     return [Global(codebase.module(path), name) for name, path in pairs if name.isidentifier()]
 
 
-def _blocks(module: Module) -> list[_Block]:
+def _blocks(module: ParsedModule) -> list[_Block]:
     blocks: list[_Block] = []
     for statement in module.tree.body:
         start, end = layout.lines_of(module, statement, comments=True)
@@ -88,13 +89,13 @@ def _blocks(module: Module) -> list[_Block]:
 
 
 def _check_no_iteration_stays(
-    module: Module, blocks: list[_Block], flagged: ast.stmt, loaders: list[ast.AST]
+    module: ParsedModule, blocks: list[_Block], flagged: ast.stmt, loaders: list[ast.AST]
 ) -> None:
     names = {dotted(target) for call in loaders for target in getattr(module.parent[call], "targets", ())}
     for statement in (found for block in blocks if block.stays for found in block.statements):
         if statement is flagged:
             raise NoFix("workers read what the statement that starts them computes")
-        if not isinstance(statement, Definition) and not is_main_guard(statement):
+        if not isinstance(statement, DefinitionNode) and not is_main_guard(statement):
             reads = [name for name in nodes(statement, ast.Name) if isinstance(name.ctx, ast.Load)]
             if any(
                 name.id in names and last_name(module.parent[name]) not in ("len", "dataset")
@@ -103,7 +104,7 @@ def _check_no_iteration_stays(
                 raise NoFix("workers need something that comes from a loader")
 
 
-def _leave_constants(script: Script, blocks: list[_Block], flagged: ast.stmt) -> None:
+def _leave_constants(script: ScriptAnalysis, blocks: list[_Block], flagged: ast.stmt) -> None:
     """Settings at the top of the script, and constants in capitals, read better where they are."""
     leading = True
     kept: set[ast.stmt] = set()
@@ -116,7 +117,7 @@ def _leave_constants(script: Script, blocks: list[_Block], flagged: ast.stmt) ->
         kept.update(block.statements if block.stays else ())
 
 
-def _constant(script: Script, statement: ast.stmt, kept: set[ast.stmt]) -> str:
+def _constant(script: ScriptAnalysis, statement: ast.stmt, kept: set[ast.stmt]) -> str:
     """The name that the statement gives its only value, from nothing but what stays."""
     module = script.module
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
@@ -133,7 +134,7 @@ def _constant(script: Script, statement: ast.stmt, kept: set[ast.stmt]) -> str:
     return name if kept.issuperset(changers) else ""
 
 
-def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
+def _can_go_first(script: ScriptAnalysis, block: _Block, waiting: list[_Block]) -> bool:
     """Whether a block that stays can be put above the work that now precedes it."""
     module = script.module
     work = [statement for found in waiting for statement in found.statements]
@@ -141,7 +142,9 @@ def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
     may_stop = any(
         isinstance(part, ast.Raise | ast.Assert) or last_name(part) == "exit" for part in walk(work)
     )
-    sets_up = any(action.kind is Kind.SETS for found in work for action in script.in_main(found).actions)
+    sets_up = any(
+        action.kind is ActionKind.SETS for found in work for action in script.in_main(found).actions
+    )
     for statement in block.statements:
         step = script.on_import(module, statement)
         if any(not _HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
@@ -150,7 +153,7 @@ def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
         if not all(_is_importable_early(module, found) for found in imported):
             return False
         # The work may check what it relies on, or set a library up for it.
-        computes = not isinstance(statement, Definition) and (step.actions or nodes(statement, ast.Call))
+        computes = not isinstance(statement, DefinitionNode) and (step.actions or nodes(statement, ast.Call))
         if computes and (may_stop or sets_up):
             return False
         # The work would see the new value, or would overwrite it.
@@ -162,14 +165,14 @@ def _can_go_first(script: Script, block: _Block, waiting: list[_Block]) -> bool:
     return True
 
 
-def _is_importable_early(module: Module, statement: Import) -> bool:
+def _is_importable_early(module: ParsedModule, statement: Import) -> bool:
     """The work may be what makes a module importable."""
     sources = [getattr(statement, "module", alias.name) or "" for alias in statement.names]
     known = sys.stdlib_module_names | imports.packages_above(module, module.top(statement))
     return statement.names[0].name != "*" and all(source.partition(".")[0] in known for source in sources)
 
 
-def _arranged(script: Script, blocks: list[_Block]) -> str:
+def _arranged(script: ScriptAnalysis, blocks: list[_Block]) -> str:
     """The script from its first work on, in its own order as far as that matters."""
     module = script.module
     sections: list[str] = []
@@ -192,11 +195,11 @@ def _arranged(script: Script, blocks: list[_Block]) -> str:
     previous = _previous(module, blocks[0])
     opens_block = text.startswith(("if __name__", "def ", "class ", "@", "#"))
     return (
-        "" if previous is None else "\n\n" if opens_block or isinstance(previous, Definition) else "\n"
+        "" if previous is None else "\n\n" if opens_block or isinstance(previous, DefinitionNode) else "\n"
     ) + text
 
 
-def _guarded(module: Module, work: list[_Block], existing: _Block | None = None) -> str:
+def _guarded(module: ParsedModule, work: list[_Block], existing: _Block | None = None) -> str:
     """The work under a new guard, or at the start of one that is there."""
     if existing is None or not isinstance(guard := existing.statements[0], ast.If):
         line = f"if __name__ == {module.quote}__main__{module.quote}:\n"
@@ -207,7 +210,7 @@ def _guarded(module: Module, work: list[_Block], existing: _Block | None = None)
     return f"{head}{text}\n{module.code[body : existing.end]}"
 
 
-def _previous(module: Module, block: _Block) -> ast.stmt | None:
+def _previous(module: ParsedModule, block: _Block) -> ast.stmt | None:
     index = module.tree.body.index(block.statements[0])
     return module.tree.body[index - 1] if index else None
 
@@ -221,7 +224,7 @@ def _is_plain_guard(block: _Block) -> bool:
     )
 
 
-def _joined(module: Module, blocks: list[_Block]) -> str:
+def _joined(module: ParsedModule, blocks: list[_Block]) -> str:
     """The blocks' text. Where others were between two of them, blank lines take their place."""
     parts = []
     for index, block in enumerate(blocks):
@@ -230,12 +233,14 @@ def _joined(module: Module, blocks: list[_Block]) -> str:
             start = layout.after_blank_lines(module, start)
             if index:
                 neighbours = (blocks[index - 1].statements[-1], block.statements[0])
-                parts.append("\n\n" if any(isinstance(found, Definition) for found in neighbours) else "\n")
+                parts.append(
+                    "\n\n" if any(isinstance(found, DefinitionNode) for found in neighbours) else "\n"
+                )
         parts.append(module.code[start : block.end])
     return "".join(parts)
 
 
-def _imported_elsewhere(module: Module, codebase: Codebase) -> Iterator[str]:
+def _imported_elsewhere(module: ParsedModule, codebase: Codebase) -> Iterator[str]:
     """The script's names that other files use."""
     for other in codebase.users(module):
         uses = (use for use in other.scope if isinstance(use, ast.Name | ast.Attribute))

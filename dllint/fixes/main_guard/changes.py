@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dllint.fixes.codebase import Codebase, Global
-from dllint.fixes.conditions import is_constant
-from dllint.fixes.escapes import Escapes, Place
-from dllint.fixes.module import Module
+from dllint.fixes.analysis.codebase import Codebase, Global
+from dllint.fixes.analysis.escapes import Escapes, Occurrence
+from dllint.fixes.analysis.module import ParsedModule
 from dllint.syntax.effects import CHANGING, is_store
-from dllint.syntax.nodes import last_name, parameters
+from dllint.syntax.nodes import is_constant, last_name, parameters
 
 _CHANGING = re.compile(
     "|".join(CHANGING)
@@ -45,11 +44,11 @@ def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
     if values and all(value and is_constant(value) for value in values):
         return stores
     is_touchy = any(value and _CHANGED_BY_USE.fullmatch(last_name(value)) for value in values)
-    reads = [Place(user, use) for user, use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
+    reads = [Occurrence(user, use) for user, use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
     return stores | _changes(codebase, reads, is_touchy=is_touchy)
 
 
-def _changes(codebase: Codebase, reads: list[Place], *, is_touchy: bool) -> set[ast.AST]:
+def _changes(codebase: Codebase, reads: list[Occurrence], *, is_touchy: bool) -> set[ast.AST]:
     aliases = _Aliases(codebase)
     places = aliases.follow(reads)
     found = {place.node for place in places if _is_changed(codebase, place.module, place.node)}
@@ -59,13 +58,13 @@ def _changes(codebase: Codebase, reads: list[Place], *, is_touchy: bool) -> set[
     return found | aliases.augmented
 
 
-def _shared_attributes(codebase: Codebase, module: Module, cls: ast.ClassDef) -> list[Place]:
+def _shared_attributes(codebase: Codebase, module: ParsedModule, cls: ast.ClassDef) -> list[Occurrence]:
     """The reads of containers that all instances share, and that a pickled instance therefore lacks."""
     own = {store.attr for store in module.own_stores(cls)}
     assignments = (member for member in cls.body if isinstance(member, ast.Assign))
     names = {last_name(found.targets[0]) for found in assignments if not is_constant(found.value)}
     uses = (use for name in sorted(names - own - {""}) for use in codebase.attributes(name))
-    return [Place(user, use) for user, use in uses if not is_store(use)]
+    return [Occurrence(user, use) for user, use in uses if not is_store(use)]
 
 
 @dataclass
@@ -75,7 +74,7 @@ class _Aliases(Escapes):
     # The `+=` on another name for the whole.
     augmented: set[ast.AST] = field(default_factory=set)
 
-    def onward(self, place: Place) -> Iterator[Place]:
+    def onward(self, place: Occurrence) -> Iterator[Occurrence]:
         module, node = place.module, place.node
         parent = module.parent[node]
         call = module.parent[parent] if isinstance(parent, ast.keyword) else parent
@@ -97,7 +96,7 @@ class _Aliases(Escapes):
         else:
             yield from super().onward(place)
 
-    def bound(self, place: Place, binder: ast.AST) -> Iterator[Place]:
+    def bound(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
         module = place.module
         is_assigned = isinstance(binder, ast.Name) and module.value_of(binder) is place.node
         if isinstance(binder, ast.Name) and is_assigned and place.node not in self.parts:
@@ -107,12 +106,12 @@ class _Aliases(Escapes):
             )
         return super().bound(place, binder)
 
-    def _as_parts(self, places: Iterator[Place]) -> Iterator[Place]:
+    def _as_parts(self, places: Iterator[Occurrence]) -> Iterator[Occurrence]:
         for place in places:
             self.parts.add(place.node)
             yield place
 
-    def _through_attribute(self, place: Place, attribute: ast.Attribute) -> Iterator[Place]:
+    def _through_attribute(self, place: Occurrence, attribute: ast.Attribute) -> Iterator[Occurrence]:
         call = place.module.call_of(attribute)
         if call is None:
             yield from self._as_parts(iter([place.at(attribute)] if not is_store(attribute) else []))
@@ -121,10 +120,10 @@ class _Aliases(Escapes):
             yield from self._as_parts(iter([place.at(call)]))
         for home, method in self.codebase.methods(attribute.attr):
             if home.class_of(method):
-                yield from self.bound(Place(home, method), parameters(method)[0])
+                yield from self.bound(Occurrence(home, method), parameters(method)[0])
 
 
-def _is_changed(codebase: Codebase, module: Module, node: ast.AST) -> bool:
+def _is_changed(codebase: Codebase, module: ParsedModule, node: ast.AST) -> bool:
     parent = module.parent[node]
     if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node and is_store(parent):
         return True
@@ -146,7 +145,7 @@ def _is_changed(codebase: Codebase, module: Module, node: ast.AST) -> bool:
     return False
 
 
-def _is_drawn_on(module: Module, node: ast.AST) -> bool:
+def _is_drawn_on(module: ParsedModule, node: ast.AST) -> bool:
     parent = module.parent[node]
     if isinstance(parent, ast.Attribute):
         return parent.attr not in ("keys", "values", "items", "get")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from dllint.syntax.nodes import last_name
 
 
-class Kind(Enum):
+class ActionKind(Enum):
     # The same arguments give the same result, and nothing outside the values changes.
     PURE = auto()
     READS = auto()
@@ -30,39 +30,45 @@ _LOGGING = "debug|info|warning|warn|error|exception|critical"
 _TRACKERS = r"(mlflow|wandb|neptune|comet_ml|clearml|aim|ray|atexit|signal|multiprocessing)\."
 # The first match counts, so a library's exceptions come before the library.
 _FUNCTIONS = [
-    (Kind.SEEDS, r"(numpy\.)?random\.seed$|torch\.(random\.)?manual_seed$|.*\.(seed_everything|set_seed)$"),
     (
-        Kind.VARIES,
+        ActionKind.SEEDS,
+        r"(numpy\.)?random\.seed$|torch\.(random\.)?manual_seed$|.*\.(seed_everything|set_seed)$",
+    ),
+    (
+        ActionKind.VARIES,
         r"builtins\.(id|hash|input|breakpoint)$|time\.(?!sleep|strptime|mktime)|.*\.(now|utcnow|today)$|uuid\.uuid[14]"
         r"|secrets\.|sys\.stdin|getpass\.getpass|os\.(urandom|getp?pid|times)|threading\.(get_|current_)"
         r"|multiprocessing\.(current|parent)_process|random\.SystemRandom|torch\.(random\.)?(initial_)?seed$"
         r"|.*\.get_(rng_)?state$|random\.getstate|torch\.cuda\.(mem|max_mem)|tempfile\.mktemp",
     ),
     (
-        Kind.WRITES,
+        ActionKind.WRITES,
         r"os\.(remove|unlink|rmdir|rename|replace|truncate|link|symlink|mkdir|makedirs|chdir)|shutil\.(?!which|get_)"
         r"|tempfile\.(?!gettempdir)|logging\.(handlers\.)?\w*FileHandler|.*\.(SummaryWriter|urlretrieve)$"
         r"|(torch|numpy|scipy|joblib|safetensors|torchvision|torchaudio|matplotlib|omegaconf)\.(.*\.)?(save\w*|dump)$"
         r"|(cv2|imageio|skimage|tifffile|soundfile|scipy|torchvision)\.(.*\.)?(imwrite|imsave|write\w*)$"
         r"|pandas\.(to_pickle|ExcelWriter|HDFStore)",
     ),
-    (Kind.PRINTS, r"builtins\.(print|help)$|pprint\.pp|sys\.stdout|rich\.print|tqdm\..*write$"),
-    (Kind.LOGS, rf"logging\.({_LOGGING}|log)$|warnings\.warn|sys\.stderr\.|loguru\.logger\.({_LOGGING})$"),
+    (ActionKind.PRINTS, r"builtins\.(print|help)$|pprint\.pp|sys\.stdout|rich\.print|tqdm\..*write$"),
     (
-        Kind.SETS,
+        ActionKind.LOGS,
+        rf"logging\.({_LOGGING}|log)$|warnings\.warn|sys\.stderr\.|loguru\.logger\.({_LOGGING})$",
+    ),
+    (
+        ActionKind.SETS,
         r"sys\.(path\.|setrecursionlimit)|os\.(environ\.(setdefault|update|pop)|putenv)|warnings\.|site\.|dotenv\."
         r"|matplotlib\.(use|pyplot\.(switch|ion|rc)|rc|style)|torch\.set_|torch\.multiprocessing\.set_sharing|copyreg\."
         r"|cv2\.ocl|csv\.field_size_limit|logging\.(basicConfig|disable)|torch\.(cuda\.manual_seed|use_deterministic)"
         rf"|(?!builtins\.|torch\.|{_TRACKERS})[\w.]+\.(register|set(?!up|diff|\w*(log|file|dir|out)))",
     ),
     (
-        Kind.DRAWS,
+        ActionKind.DRAWS,
         r"(numpy\.)?random\.(?!Random|default_rng|Generator|PCG64|MT19937|SeedSequence)|sklearn\..*(split|shuffle)$"
         r"|torch\.(rand|normal|bernoulli|multinomial|poisson|utils\.data\..*random_split)|torchvision\.models\.[a-z]"
         r"|torch\.nn\.(init\.|Linear|Bilinear|Conv|Embedding|RNN|LSTM|GRU|Transformer|Multihead|functional\.dropout)",
     ),
     (
-        Kind.READS,
+        ActionKind.READS,
         r"os\.(listdir|scandir|walk|stat|access|getcwd|getenv|environ\.|path\.(exists|is[dfl]|get))|glob\.i?glob"
         r"|pathlib\.Path\.cwd|numpy\.(load|genfromtxt|fromfile)|pandas\.read_(?!sql)|torch(audio)?\.load$|joblib\.load"
         r"|(PIL\.Image|omegaconf\.OmegaConf|nibabel|librosa|toml)\.(open|load)$|torchvision\.(datasets\.|io\.read)"
@@ -70,11 +76,11 @@ _FUNCTIONS = [
         r"|(transformers|tokenizers)\.\w*(Tokenizer|Processor|Extractor|Config)\w*\.from_|sentencepiece\.\w+Processor",
     ),
     (
-        Kind.UNKNOWN,
+        ActionKind.UNKNOWN,
         r"builtins\.(eval|exec|globals|locals|__import__)$|numpy\.(lib|ctypeslib)|logging\.config",
     ),
     (
-        Kind.PURE,
+        ActionKind.PURE,
         r"(builtins|abc|argparse|ast|base64|bisect|collections|configparser|contextlib|copy|csv|dataclasses|datetime"
         r"|decimal|enum|fnmatch|fractions|functools|hashlib|heapq|inspect|itertools|json|math|numbers|operator|pathlib"
         r"|pickle|platform|random|re|statistics|string|struct|textwrap|time|types|typing|typing_extensions|unicodedata"
@@ -91,19 +97,19 @@ _FUNCTIONS = [
 # Any object that stays outside was made by one of the calls above, so these are the methods of their types.
 _METHODS = [
     (
-        Kind.WRITES,
+        ActionKind.WRITES,
         r"write_(text|bytes)|unlink|rmdir|touch|mkdir|chmod|(sym|hard)link_to|extract(all)?|tofile|save\w*|export"
         r"|to_(csv|pickle|parquet|json|hdf|excel|feather|sql|stata|orc|xml|html|latex|filename)|push_to_hub",
     ),
     (
-        Kind.READS,
+        ActionKind.READS,
         r"parse_\w*args|read(_text|_bytes)?|exists|is_(file|dir)|stat|iterdir|r?glob|walk|merge_from_file",
     ),
-    (Kind.PRINTS, r"print_\w+"),
-    (Kind.LOGS, _LOGGING),
-    (Kind.DRAWS, r"sample|(uniform|normal|random|bernoulli|exponential|cauchy|geometric)_"),
-    (Kind.VARIES, r"data_ptr|__hash__|now|today"),
-    (Kind.UNKNOWN, r"share_memory_?|show|plot"),
+    (ActionKind.PRINTS, r"print_\w+"),
+    (ActionKind.LOGS, _LOGGING),
+    (ActionKind.DRAWS, r"sample|(uniform|normal|random|bernoulli|exponential|cauchy|geometric)_"),
+    (ActionKind.VARIES, r"data_ptr|__hash__|now|today"),
+    (ActionKind.UNKNOWN, r"share_memory_?|show|plot"),
 ]
 # These take the mode second.
 _OPENERS = re.compile(
@@ -116,7 +122,7 @@ DRAWS_IN_USE = re.compile(
 )
 
 
-def kind_of_function(name: str, call: ast.Call) -> Kind:
+def kind_of_function(name: str, call: ast.Call) -> ActionKind:
     """`name` is dotted, and starts with its library."""
     if _OPENERS.fullmatch(name):
         return _opening(argument(call, 1, "mode"))
@@ -127,44 +133,44 @@ def kind_of_function(name: str, call: ast.Call) -> Kind:
     if name == "numpy.load":
         return _opening(argument(call, 1, "mmap_mode"))
     if name == "lmdb.open":
-        return Kind.READS if _is_true(argument(call, None, "readonly")) else Kind.WRITES
+        return ActionKind.READS if _is_true(argument(call, None, "readonly")) else ActionKind.WRITES
     if name == "logging.basicConfig" and argument(call, None, "filename"):
-        return Kind.WRITES
+        return ActionKind.WRITES
     if name == "os.makedirs" and _is_true(argument(call, 2, "exist_ok")):
-        return Kind.MAKES_FOLDER
+        return ActionKind.MAKES_FOLDER
     if OWN_GENERATORS.fullmatch(name):
-        return Kind.VARIES
+        return ActionKind.VARIES
     if any(getattr(value, "value", None) in ("now", "today") for value in call.args):
-        return Kind.VARIES
+        return ActionKind.VARIES
     kind = _listed_function(name)
     # A method may be called through its class, as `Path.unlink(path)`.
-    is_method = kind is Kind.PURE and name.rpartition(".")[0].rpartition(".")[2][:1].isupper()
+    is_method = kind is ActionKind.PURE and name.rpartition(".")[0].rpartition(".")[2][:1].isupper()
     return kind_of_method(name.rpartition(".")[2], call) if is_method else kind
 
 
-def kind_of_method(name: str, call: ast.Call) -> Kind:
+def kind_of_method(name: str, call: ast.Call) -> ActionKind:
     """For a method of some value."""
     if last_name(getattr(call.func, "value", call)) == "str":
-        return Kind.PURE
+        return ActionKind.PURE
     if name == "open":
         return _opening(argument(call, 0, "mode"))
     if name == "mkdir" and _is_true(argument(call, 2, "exist_ok")):
-        return Kind.MAKES_FOLDER
+        return ActionKind.MAKES_FOLDER
     if name in ("rename", "replace"):
         # Those of a path take one argument, and those of a string or a table more, or a dict.
         is_of_path = len(call.args) == 1 and not call.keywords and not isinstance(call.args[0], ast.Dict)
-        return Kind.WRITES if is_of_path else Kind.PURE
+        return ActionKind.WRITES if is_of_path else ActionKind.PURE
     return _listed_method(name)
 
 
 @lru_cache(maxsize=4096)
-def _listed_function(name: str) -> Kind:
-    return next((kind for kind, names in _FUNCTIONS if re.match(names, name)), Kind.UNKNOWN)
+def _listed_function(name: str) -> ActionKind:
+    return next((kind for kind, names in _FUNCTIONS if re.match(names, name)), ActionKind.UNKNOWN)
 
 
 @lru_cache(maxsize=4096)
-def _listed_method(name: str) -> Kind:
-    return next((kind for kind, names in _METHODS if re.fullmatch(names, name)), Kind.PURE)
+def _listed_method(name: str) -> ActionKind:
+    return next((kind for kind, names in _METHODS if re.fullmatch(names, name)), ActionKind.PURE)
 
 
 def generators_of(name: str) -> frozenset[str]:
@@ -184,9 +190,9 @@ def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | N
     return next((given.value for given in call.keywords if given.arg == keyword), None)
 
 
-def _opening(mode: ast.expr | None) -> Kind:
+def _opening(mode: ast.expr | None) -> ActionKind:
     letters = mode.value if isinstance(mode, ast.Constant) else "w" if mode else None
-    return Kind.WRITES if set(str(letters or "r").partition(":")[0]) & set("wxa+") else Kind.READS
+    return ActionKind.WRITES if set(str(letters or "r").partition(":")[0]) & set("wxa+") else ActionKind.READS
 
 
 def _is_true(value: ast.expr | None) -> bool:

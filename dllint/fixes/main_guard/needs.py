@@ -7,15 +7,16 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from dllint.fixes.codebase import Global
+from dllint.fixes.analysis.codebase import Global
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.errors import NoFix
 from dllint.fixes.main_guard.actions import Action, actions_at
-from dllint.fixes.main_guard.libraries import Kind, generators_of
+from dllint.fixes.main_guard.libraries import ActionKind, generators_of
 from dllint.fixes.main_guard.processes import handovers, starts_processes
-from dllint.fixes.main_guard.script import Script
-from dllint.fixes.main_guard.sources import Site
+from dllint.fixes.main_guard.provenance import NodeRef
+from dllint.fixes.main_guard.script import ScriptAnalysis
 from dllint.fixes.main_guard.worker_code import feeders, worker_code
-from dllint.fixes.module import Module, NoFix
-from dllint.syntax.nodes import Def, Definition, Import, dotted, is_main_guard, last_name
+from dllint.syntax.nodes import Def, DefinitionNode, Import, dotted, is_main_guard, last_name
 
 # Settings that matter to the main process alone.
 _OF_THE_MAIN_PROCESS = re.compile(
@@ -31,10 +32,10 @@ _MAKES_A_CLASS = re.compile(
 )
 
 
-def is_declaration(script: Script, statement: ast.stmt) -> bool:
+def is_declaration(script: ScriptAnalysis, statement: ast.stmt) -> bool:
     """Whether it only imports, defines or sets up the process."""
     module = script.module
-    if isinstance(statement, Import | Definition | ast.Pass) or is_main_guard(statement):
+    if isinstance(statement, Import | DefinitionNode | ast.Pass) or is_main_guard(statement):
         return True
     if isinstance(statement, ast.If | ast.Try):
         handlers = getattr(statement, "handlers", ())
@@ -59,18 +60,18 @@ def is_declaration(script: Script, statement: ast.stmt) -> bool:
 def is_sure_seed(action: Action) -> bool:
     module, node = action.site
     conditions = (outer for outer in module.ancestors(node) if isinstance(outer, ast.If | ast.IfExp))
-    return action.kind is Kind.SEEDS and not any(conditions)
+    return action.kind is ActionKind.SEEDS and not any(conditions)
 
 
 def _is_setting(action: Action) -> bool:
     """Whether a worker needs it as much as its parent does."""
-    return action.kind is Kind.SETS and not _OF_THE_MAIN_PROCESS.match(action.name)
+    return action.kind is ActionKind.SETS and not _OF_THE_MAIN_PROCESS.match(action.name)
 
 
-class Needs:
+class WorkerNeeds:
     def __init__(
         self,
-        script: Script,
+        script: ScriptAnalysis,
         flagged: ast.stmt,
         loaders: list[ast.AST],
         exported: Iterable[str],
@@ -97,13 +98,13 @@ class Needs:
             if statement in self.statements and not is_main_guard(statement):
                 self._need_what_runs(statement)
         for definition in self._worker_code:
-            if isinstance(definition, Definition | ast.Lambda):
+            if isinstance(definition, DefinitionNode | ast.Lambda):
                 self._run_definition(definition)
         for name in exported:
             self._need(name)
         _, code = self._reached(self._worker_code)
         # Each node of the code that may run in a worker, in any module.
-        self.worker_sites = [Site(home, part) for home, node in code for part in home.nodes(node, ast.AST)]
+        self.worker_sites = [NodeRef(home, part) for home, node in code for part in home.nodes(node, ast.AST)]
         self._keep_settings()
         # The globals, of any module, that a worker must find as the main process has them.
         self.variables: set[Global] = set()
@@ -114,7 +115,7 @@ class Needs:
             self._keep_random_state()
             self._keep_lines_whole()
 
-    def _reached(self, code: Iterable[ast.AST]) -> tuple[set[Global], list[tuple[Module, ast.AST]]]:
+    def _reached(self, code: Iterable[ast.AST]) -> tuple[set[Global], list[tuple[ParsedModule, ast.AST]]]:
         """From that code of the script's, and from what other modules send."""
         codebase = self._script.codebase
         named, reached = codebase.reached(self.module, code)
@@ -149,7 +150,7 @@ class Needs:
         module = self.module
         if not isinstance(cls, ast.ClassDef) or getattr(module.scope[name], "name", "") != "__init__":
             return False
-        if any(isinstance(binder, Definition) for binder in module.binders_of(name)):
+        if any(isinstance(binder, DefinitionNode) for binder in module.binders_of(name)):
             return False
         uses = [use for use in module.uses(cls.name, module.tree) if last_name(module.parent[use]) != "super"]
         in_work = [use for use in uses if module.scope[use] is module.tree]
@@ -159,7 +160,7 @@ class Needs:
         module = self.module
         self._names.add(name)
         for binder in module.binders(name, module.tree) if runs else ():
-            if isinstance(binder, Definition) and module.importable(binder):
+            if isinstance(binder, DefinitionNode) and module.importable(binder):
                 self._run_definition(binder)
 
     def _keep(self, statement: ast.stmt) -> None:
@@ -176,14 +177,16 @@ class Needs:
         work = [
             found
             for found in self.statements
-            if not isinstance(found, Definition) and not is_main_guard(found)
+            if not isinstance(found, DefinitionNode) and not is_main_guard(found)
         ]
         read, _ = self._reached([*self._run, *self._worker_code, *work])
         self.variables |= {
             variable for variable in read if variable.module is not module or variable.definition
         }
         self.variables |= {Global(module, name) for name in self._names if module.binders(name, module.tree)}
-        self.variables |= {Global(module, found.name) for found in self._run if isinstance(found, Definition)}
+        self.variables |= {
+            Global(module, found.name) for found in self._run if isinstance(found, DefinitionNode)
+        }
         for variable in sorted(self.variables, key=lambda found: (found.name, found.module.name)):
             for statement in script.changers(variable):
                 if is_main_guard(statement):
@@ -202,7 +205,7 @@ class Needs:
         """Keeps the work that sets up a library, and the log if workers write to it."""
         script = self._script
         in_workers = (action for site in self.worker_sites for action in actions_at(script.sources, site))
-        workers_log = any(action.kind is Kind.LOGS for action in in_workers)
+        workers_log = any(action.kind is ActionKind.LOGS for action in in_workers)
         for statement in self.module.tree.body:
             for action in script.on_import(self.module, statement).actions:
                 is_missed = _is_setting(action) and _WORKERS_SETTINGS.match(action.name)
@@ -215,11 +218,15 @@ class Needs:
         wanted: set[str] = set()
         for statement in reversed(self.module.tree.body):
             actions = script.on_import(self.module, statement).actions
-            movers = [action for action in actions if action.kind in (Kind.SEEDS, Kind.DRAWS, Kind.UNKNOWN)]
+            movers = [
+                action
+                for action in actions
+                if action.kind in (ActionKind.SEEDS, ActionKind.DRAWS, ActionKind.UNKNOWN)
+            ]
             if any(wanted & generators_of(action.name) for action in movers) and self._is_seeded(statement):
                 self._keep(statement)
             for action in reversed(actions) if statement in self.statements else ():
-                if action.kind is Kind.DRAWS:
+                if action.kind is ActionKind.DRAWS:
                     wanted |= generators_of(action.name)
                 elif is_sure_seed(action):
                     wanted -= generators_of(action.name)

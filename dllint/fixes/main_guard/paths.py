@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import product, takewhile
 
+from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.main_guard.actions import Action
-from dllint.fixes.main_guard.libraries import Kind
-from dllint.fixes.main_guard.sources import Site, Sources
-from dllint.fixes.module import Module
+from dllint.fixes.main_guard.libraries import ActionKind
+from dllint.fixes.main_guard.provenance import NodeRef, Provenance
 from dllint.syntax.nodes import last_name
 
 _ANY = "*"
@@ -34,14 +34,14 @@ _SAME_PLACE = re.compile(
 _PLACEHOLDER = re.compile(r"%[-+ #0-9.]*[a-z]|\{[^{}]*\}")
 
 
-def paths_of(sources: Sources, action: Action) -> set[str]:
+def paths_of(sources: Provenance, action: Action) -> set[str]:
     module, node = action.site
     if action.name.startswith(("os.environ", "os.getenv", "os.putenv")):
         key = node.slice if isinstance(node, ast.Subscript) else next(iter(getattr(node, "args", ())), None)
         return {f"${key.value!s}" if isinstance(key, ast.Constant) else "$*"}
     if action.name.startswith(("sys.argv", "parse_")):
         return {"<sys.argv>"}
-    if action.kind is Kind.SETS or not isinstance(node, ast.Call):
+    if action.kind is ActionKind.SETS or not isinstance(node, ast.Call):
         return set()
     if action.name == "os.chdir":
         return {_ANY}
@@ -58,7 +58,7 @@ def paths_of(sources: Sources, action: Action) -> set[str]:
         given += [keyword.value for keyword in node.keywords if _PATH_KEYWORD.fullmatch(keyword.arg or "")]
     if not given and action.name in ("os.listdir", "os.scandir"):
         return {"."}
-    paths = {path for value in given for path in spelling.of(Site(module, value), 0)}
+    paths = {path for value in given for path in spelling.of(NodeRef(module, value), 0)}
     # NumPy adds a suffix to a name that lacks it.
     return paths | {f"{path}.np*" for path in paths if action.name.startswith("numpy.save")}
 
@@ -84,11 +84,11 @@ def _may_be_equal(one: str, other: str) -> bool:
 
 
 class _Spelling:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Provenance) -> None:
         self._sources = sources
-        self._known: dict[Site, set[str]] = {}
+        self._known: dict[NodeRef, set[str]] = {}
 
-    def of(self, site: Site, depth: int) -> set[str]:
+    def of(self, site: NodeRef, depth: int) -> set[str]:
         if site not in self._known:
             # A path that is made from itself, as in `path = join(path, name)`, adds nothing to its start.
             self._known[site] = set()
@@ -97,16 +97,20 @@ class _Spelling:
             self._known[site] = found if leaves and len(found) <= _MAX_PATTERNS else {_ANY}
         return self._known[site]
 
-    def joined(self, module: Module, parts: Sequence[ast.expr | str], separator: str, depth: int) -> set[str]:
+    def joined(
+        self, module: ParsedModule, parts: Sequence[ast.expr | str], separator: str, depth: int
+    ) -> set[str]:
         parts = [part for part in parts if part != ""]
-        choices = [{part} if isinstance(part, str) else self.of(Site(module, part), depth) for part in parts]
+        choices = [
+            {part} if isinstance(part, str) else self.of(NodeRef(module, part), depth) for part in parts
+        ]
         # Only the start tells one place from another by its name.
         for index, choice in enumerate(choices[1:], 1):
             is_plain = len(choice) == 1 and "<" not in next(iter(choice))
             choices[index] = choice if is_plain else {_ANY}
         return {re.sub(r"\*+", _ANY, separator.join(chosen)) or "." for chosen in product(*choices)}
 
-    def _written(self, site: Site, depth: int) -> set[str]:
+    def _written(self, site: NodeRef, depth: int) -> set[str]:
         module, node = site
         if isinstance(node, ast.Constant):
             return set() if node.value is None else {str(node.value)}
@@ -120,11 +124,11 @@ class _Spelling:
                 module, [node.left, node.right], "/" if isinstance(node.op, ast.Div) else "", depth
             )
         if isinstance(node, ast.List | ast.Tuple):
-            return {path for item in node.elts for path in self.of(Site(module, item), depth)}
+            return {path for item in node.elts for path in self.of(NodeRef(module, item), depth)}
         if isinstance(node, ast.Call):
             return self._returned(module, node, depth)
         if isinstance(node, ast.Attribute) and node.attr == "parent":
-            return self._folders(Site(module, node.value), depth)
+            return self._folders(NodeRef(module, node.value), depth)
         if last_name(node) == "__file__":
             return {module.file_name}
         key = node.slice if isinstance(node, ast.Subscript) else node
@@ -132,7 +136,7 @@ class _Spelling:
         name = key.value if isinstance(key, ast.Constant) else last_name(node)
         return {f"<{name!s}>", *(path for default in defaults for path in self.of(default, depth))}
 
-    def _returned(self, module: Module, call: ast.Call, depth: int) -> set[str]:
+    def _returned(self, module: ParsedModule, call: ast.Call, depth: int) -> set[str]:
         name = last_name(call)
         is_method = isinstance(call.func, ast.Attribute) and not module.qualified(call.func)
         subject = [getattr(call.func, "value", call)] if is_method else []
@@ -142,17 +146,19 @@ class _Spelling:
             return self.joined(module, [*subject, *call.args], "/", depth)
         given = [*subject, *call.args]
         if given and _SAME_PLACE.fullmatch(name):
-            return self.of(Site(module, given[0]), depth)
+            return self.of(NodeRef(module, given[0]), depth)
         if given and name in ("dirname", "with_name", "with_suffix"):
-            return self._folders(Site(module, given[0]), depth)
+            return self._folders(NodeRef(module, given[0]), depth)
         return {f"<{name}>"}
 
-    def _folders(self, site: Site, depth: int) -> set[str]:
+    def _folders(self, site: NodeRef, depth: int) -> set[str]:
         return {posixpath.dirname(path) or (path if "<" in path else ".") for path in self.of(site, depth)}
 
-    def _filled(self, module: Module, template: ast.expr, values: Sequence[ast.expr], depth: int) -> set[str]:
+    def _filled(
+        self, module: ParsedModule, template: ast.expr, values: Sequence[ast.expr], depth: int
+    ) -> set[str]:
         found: set[str] = set()
-        for text in self.of(Site(module, template), depth):
+        for text in self.of(NodeRef(module, template), depth):
             first, *pieces = _PLACEHOLDER.split(text)
             parts: list[ast.expr | str] = [first]
             for index, piece in enumerate(pieces):

@@ -6,9 +6,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from dllint.fixes.main_guard.libraries import Kind, kind_of_function
-from dllint.fixes.main_guard.script import Script
-from dllint.fixes.main_guard.sources import Site
+from dllint.fixes.main_guard.libraries import ActionKind, kind_of_function
+from dllint.fixes.main_guard.provenance import NodeRef
+from dllint.fixes.main_guard.script import ScriptAnalysis
 from dllint.syntax.nodes import Function, is_main_guard, last_name, nodes
 
 _STARTS = re.compile(
@@ -18,14 +18,14 @@ _ASKS_FOR_PROCESSES = ("num_proc", "n_jobs", "processes", "nprocs")
 _SUBMITS = re.compile(r"\w*map\w*|\w*apply\w*|submit|filter|run_in_executor|delayed")
 
 
-def handovers(script: Script) -> Iterator[ast.AST]:
+def handovers(script: ScriptAnalysis) -> Iterator[ast.AST]:
     """The calls whose arguments may run in another process, and the classes that are one."""
     module, codebase = script.module, script.codebase
     has_processes = any(map(_is_start, _calls_behind(script, script.site(module.tree))))
     for call in nodes(module.tree, ast.Call):
         library = codebase.library_name(module, call.func)
         callee = codebase.definition(module, call.func)
-        if library and kind_of_function(library, call) is not Kind.UNKNOWN:
+        if library and kind_of_function(library, call) is not ActionKind.UNKNOWN:
             continue
         if _STARTS.fullmatch(last_name(call)) or (
             has_processes and not callee and _SUBMITS.fullmatch(last_name(call))
@@ -34,7 +34,7 @@ def handovers(script: Script) -> Iterator[ast.AST]:
         elif library:
             yield from _functions_given(script, call)
         elif callee and callee[0] is not module:
-            calls = _calls_behind(script, Site(*callee))
+            calls = _calls_behind(script, NodeRef(*callee))
             if any(_is_start(found) or last_name(found).endswith("Loader") for found in calls):
                 yield call
     for cls in module.classes:
@@ -42,12 +42,12 @@ def handovers(script: Script) -> Iterator[ast.AST]:
             yield cls
 
 
-def starts_processes(script: Script, senders: list[ast.AST], flagged: ast.stmt) -> Iterator[ast.stmt]:
+def starts_processes(script: ScriptAnalysis, senders: list[ast.AST], flagged: ast.stmt) -> Iterator[ast.stmt]:
     """The other statements of the script that may start a pool, or a loader's workers."""
     module = script.module
     for statement in module.tree.body:
         step = script.in_main(statement)
-        calls = [Site(home, node) for home, node in step.reach.sites if isinstance(node, ast.Call)]
+        calls = [NodeRef(home, node) for home, node in step.reach.sites if isinstance(node, ast.Call)]
         if any(_is_start(call.node) for call in calls):
             yield statement
         elif module.start(statement) > module.start(flagged) and (calls or isinstance(statement, ast.For)):
@@ -59,14 +59,14 @@ def starts_processes(script: Script, senders: list[ast.AST], flagged: ast.stmt) 
                 yield statement
 
 
-def _functions_given(script: Script, call: ast.Call) -> Iterator[ast.expr]:
+def _functions_given(script: ScriptAnalysis, call: ast.Call) -> Iterator[ast.expr]:
     for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
         sources = script.sources.of(script.site(argument))
         if any(isinstance(node, Function) or last_name(node) == "partial" for _, node in sources):
             yield argument
 
 
-def _calls_behind(script: Script, site: Site) -> list[ast.Call]:
+def _calls_behind(script: ScriptAnalysis, site: NodeRef) -> list[ast.Call]:
     return [call for home, code in script.sources.behind([site]) for call in home.nodes(code, ast.Call)]
 
 

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from dllint.fixes.codebase import Global
+from dllint.fixes.analysis.codebase import Global
+from dllint.fixes.errors import NoFix
 from dllint.fixes.main_guard.actions import INHERITED, Action, actions_at
-from dllint.fixes.main_guard.libraries import Kind, generators_of
-from dllint.fixes.main_guard.needs import Needs, is_sure_seed
+from dllint.fixes.main_guard.libraries import ActionKind, generators_of
+from dllint.fixes.main_guard.needs import WorkerNeeds, is_sure_seed
 from dllint.fixes.main_guard.paths import overlap, paths_of
-from dllint.fixes.main_guard.script import Script, Step
+from dllint.fixes.main_guard.script import ScriptAnalysis, StatementSummary
 from dllint.fixes.main_guard.set_order import order_shown
-from dllint.fixes.module import NoFix
 from dllint.syntax.nodes import Import
 
 _EFFECTS = {
-    Kind.WRITES: "each worker would run {} again, which changes files",
-    Kind.PRINTS: "each worker would repeat the output of {}",
-    Kind.UNKNOWN: "each worker would run {} again, and its effects are not known",
+    ActionKind.WRITES: "each worker would run {} again, which changes files",
+    ActionKind.PRINTS: "each worker would repeat the output of {}",
+    ActionKind.UNKNOWN: "each worker would run {} again, and its effects are not known",
 }
 _TOO_EARLY = "workers that start before {} would see it too"
-_CHANGING = (Kind.WRITES, Kind.MAKES_FOLDER, Kind.SETS)
+_CHANGING = (ActionKind.WRITES, ActionKind.MAKES_FOLDER, ActionKind.SETS)
 
 
-def check_imports(script: Script) -> list[list[Step]]:
+def check_imports(script: ScriptAnalysis) -> list[list[StatementSummary]]:
     """The result is the steps of each of the project's modules that a worker imports."""
     modules = []
     for home in script.codebase.imported_with(script.module):
@@ -32,7 +32,9 @@ def check_imports(script: Script) -> list[list[Step]]:
     return modules
 
 
-def check_repeatable(script: Script, needs: Needs, imported: list[list[Step]]) -> list[Action]:
+def check_repeatable(
+    script: ScriptAnalysis, needs: WorkerNeeds, imported: list[list[StatementSummary]]
+) -> list[Action]:
     """`imported` is from `check_imports`. The result is the reads that each worker repeats."""
     module = script.module
     kept = [statement for statement in module.tree.body if statement in needs.statements]
@@ -46,19 +48,19 @@ def check_repeatable(script: Script, needs: Needs, imported: list[list[Step]]) -
     reads = [(0, action) for step in needed for action in step.actions]
     for statement, step in own.items():
         reads += [(module.tree.body.index(statement), action) for action in step.actions]
-    reads = [(position, action) for position, action in reads if action.kind is Kind.READS]
+    reads = [(position, action) for position, action in reads if action.kind is ActionKind.READS]
     _check_reads(script, needs, reads)
     return [action for _, action in reads]
 
 
-def _check_effects(steps: Iterable[Step]) -> None:
+def _check_effects(steps: Iterable[StatementSummary]) -> None:
     actions = [action for step in steps for action in step.actions]
     for kind, reason in _EFFECTS.items():
         if found := next((action for action in actions if action.kind is kind), None):
             raise NoFix(reason.format(found))
 
 
-def _check_values(steps: Iterable[Step], needed: Iterable[Step]) -> None:
+def _check_values(steps: Iterable[StatementSummary], needed: Iterable[StatementSummary]) -> None:
     """`steps` are in the order of running. Only the values of `needed` matter."""
     seeded: set[str] = set()
     needed = set(needed)
@@ -67,17 +69,19 @@ def _check_values(steps: Iterable[Step], needed: Iterable[Step]) -> None:
             generators = generators_of(action.name)
             if is_sure_seed(action):
                 seeded |= generators
-            elif step in needed and action.kind is Kind.VARIES:
+            elif step in needed and action.kind is ActionKind.VARIES:
                 raise NoFix(f"{action} would give each worker another value")
-            elif step in needed and action.kind is Kind.DRAWS and not generators <= seeded:
+            elif step in needed and action.kind is ActionKind.DRAWS and not generators <= seeded:
                 raise NoFix(f"{action} has no sure seed, so each worker would draw other values")
 
 
-def _needed_on_import(modules: list[list[Step]], needs: Needs, own: Iterable[Step]) -> list[Step]:
+def _needed_on_import(
+    modules: list[list[StatementSummary]], needs: WorkerNeeds, own: Iterable[StatementSummary]
+) -> list[StatementSummary]:
     """The steps of the imported modules that make values for a worker. Those must be the same each time."""
     wanted = needs.variables.union(*(step.named for step in own))
     steps = [step for found in modules for step in found]
-    needed: list[Step] = []
+    needed: list[StatementSummary] = []
     while new := [step for step in steps if step not in needed and _makes(step, wanted)]:
         needed += new
         wanted = wanted.union(*(step.named for step in new))
@@ -86,11 +90,11 @@ def _needed_on_import(modules: list[list[Step]], needs: Needs, own: Iterable[Ste
     return needed
 
 
-def _makes(step: Step, variables: set[Global]) -> bool:
+def _makes(step: StatementSummary, variables: set[Global]) -> bool:
     return bool(step.changed & variables) or any(found.definition in step.reach.nodes for found in variables)
 
 
-def _check_sets(script: Script, needs: Needs, steps: list[Step]) -> None:
+def _check_sets(script: ScriptAnalysis, needs: WorkerNeeds, steps: list[StatementSummary]) -> None:
     code = [site for step in steps for site in step.reach.sites]
     repeated = {node for _, node in (*code, *needs.worker_sites)}
     for site in order_shown(script.codebase, code):
@@ -98,7 +102,7 @@ def _check_sets(script: Script, needs: Needs, steps: list[Step]) -> None:
             raise NoFix(f"a set ({site}) may have another order in each worker")
 
 
-def _check_workers(script: Script, needs: Needs) -> None:
+def _check_workers(script: ScriptAnalysis, needs: WorkerNeeds) -> None:
     for action in _of_workers(script, needs):
         home, node = action.site
         if action.name == "builtins.hash" and getattr(home.scope[node], "name", "") != "__hash__":
@@ -109,11 +113,11 @@ def _check_workers(script: Script, needs: Needs) -> None:
         raise NoFix("a worker may read any of the script's globals, through `__main__`")
 
 
-def _of_workers(script: Script, needs: Needs) -> Iterator[Action]:
+def _of_workers(script: ScriptAnalysis, needs: WorkerNeeds) -> Iterator[Action]:
     return (action for site in needs.worker_sites for action in actions_at(script.sources, site))
 
 
-def _check_timing(script: Script, needs: Needs) -> None:
+def _check_timing(script: ScriptAnalysis, needs: WorkerNeeds) -> None:
     """A worker runs all that is outside before it starts, even what the main process has yet to reach."""
     body = script.module.tree.body
     starts = [body.index(statement) for statement in needs.starters]
@@ -125,11 +129,13 @@ def _check_timing(script: Script, needs: Needs) -> None:
             raise NoFix(_TOO_EARLY.format(f"the change to `{variable.name}` ({script.site(changers[-1])})"))
     late = [statement for statement in body[min(starts) + 1 :] if statement in needs.statements]
     for action in (action for found in late for action in script.on_import(script.module, found).actions):
-        if action.kind is Kind.SETS and action.name.startswith(("os.environ", "torch.set_default", "PIL.")):
+        if action.kind is ActionKind.SETS and action.name.startswith(
+            ("os.environ", "torch.set_default", "PIL.")
+        ):
             raise NoFix(_TOO_EARLY.format(action))
 
 
-def _check_reads(script: Script, needs: Needs, reads: list[tuple[int, Action]]) -> None:
+def _check_reads(script: ScriptAnalysis, needs: WorkerNeeds, reads: list[tuple[int, Action]]) -> None:
     """Nothing may change what was read, between the main process's reading and a worker's."""
     if not reads:
         return

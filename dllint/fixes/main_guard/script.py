@@ -5,22 +5,22 @@ from __future__ import annotations
 import ast
 from functools import cache, cached_property
 
-from dllint.fixes.codebase import Codebase, Global
-from dllint.fixes.effects import changed_global
+from dllint.fixes.analysis.codebase import Codebase, Global
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.mutations import changed_global
 from dllint.fixes.main_guard.actions import Action, actions_applied, actions_at
 from dllint.fixes.main_guard.changes import changes_in_place
-from dllint.fixes.main_guard.reach import Reach
-from dllint.fixes.main_guard.sources import Site, Sources
-from dllint.fixes.module import Module
+from dllint.fixes.main_guard.provenance import NodeRef, Provenance
+from dllint.fixes.main_guard.reachable import ReachableCode
 from dllint.syntax.nodes import is_main_guard
 
 
-class Step:
+class StatementSummary:
     """Some statements of one module, with the project's code that they may run."""
 
-    def __init__(self, sources: Sources, module: Module, statements: list[ast.stmt]) -> None:
+    def __init__(self, sources: Provenance, module: ParsedModule, statements: list[ast.stmt]) -> None:
         self._sources = sources
-        self.reach = Reach(sources, module, statements)
+        self.reach = ReachableCode(sources, module, statements)
 
     @cached_property
     def actions(self) -> list[Action]:
@@ -42,26 +42,26 @@ class Step:
         return {origin for origin in origins if isinstance(origin, Global)}
 
     @cached_property
-    def _uses(self) -> list[tuple[Module, ast.expr]]:
+    def _uses(self) -> list[tuple[ParsedModule, ast.expr]]:
         return [(home, node) for home, node in self.reach.sites if isinstance(node, ast.Name | ast.Attribute)]
 
 
-class Script:
-    def __init__(self, module: Module, codebase: Codebase) -> None:
+class ScriptAnalysis:
+    def __init__(self, module: ParsedModule, codebase: Codebase) -> None:
         self.module = module
         self.codebase = codebase
-        self.sources = Sources(codebase)
+        self.sources = Provenance(codebase)
         self.on_import = cache(self._on_import)
         self.in_main = cache(self._in_main)
         self.changers = cache(self._changers)
 
-    def _on_import(self, module: Module, statement: ast.stmt) -> Step:
-        return Step(self.sources, module, [statement])
+    def _on_import(self, module: ParsedModule, statement: ast.stmt) -> StatementSummary:
+        return StatementSummary(self.sources, module, [statement])
 
-    def _in_main(self, statement: ast.stmt) -> Step:
+    def _in_main(self, statement: ast.stmt) -> StatementSummary:
         """A statement of the script, as the main process runs it."""
         if isinstance(statement, ast.If) and is_main_guard(statement):
-            return Step(self.sources, self.module, statement.body)
+            return StatementSummary(self.sources, self.module, statement.body)
         return self.on_import(self.module, statement)
 
     def _changers(self, variable: Global) -> list[ast.stmt]:
@@ -77,5 +77,5 @@ class Script:
             found |= {statement for statement in body if variable in self.in_main(statement).changed}
         return [statement for statement in body if statement in found]
 
-    def site(self, statement: ast.AST) -> Site:
-        return Site(self.module, statement)
+    def site(self, statement: ast.AST) -> NodeRef:
+        return NodeRef(self.module, statement)

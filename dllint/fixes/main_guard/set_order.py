@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from dllint.fixes.codebase import Codebase
-from dllint.fixes.escapes import Escapes, Place
-from dllint.fixes.main_guard.sources import Site
-from dllint.fixes.module import Module
+from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.analysis.escapes import Escapes, Occurrence
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.main_guard.provenance import NodeRef
 from dllint.syntax.nodes import last_name
 
 _BLIND_TO_ORDER = re.compile(
@@ -20,18 +20,18 @@ _COMBINING = ("union", "intersection", "difference", "symmetric_difference", "co
 _OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
 
 
-def order_shown(codebase: Codebase, code: Iterable[Site]) -> Iterator[Site]:
+def order_shown(codebase: Codebase, code: Iterable[NodeRef]) -> Iterator[NodeRef]:
     """The expressions, anywhere, that take the items of a set of this code in its order."""
     starts = [place for module, node in code if (place := _set_made_by(module, node))]
     for place in _Sets(codebase).follow(starts):
         if _shows_order(codebase, place.module, place.node):
-            yield Site(place.module, place.node)
+            yield NodeRef(place.module, place.node)
 
 
 class _Sets(Escapes):
     """Follows a set and the sets that are made from it, but not its items."""
 
-    def onward(self, place: Place) -> Iterator[Place]:
+    def onward(self, place: Occurrence) -> Iterator[Occurrence]:
         module, parent = place.module, place.module.parent[place.node]
         call = module.call_of(parent)
         if place.is_boxed or place.calls:
@@ -46,25 +46,25 @@ class _Sets(Escapes):
             yield from super().onward(place)
 
 
-def _set_made_by(module: Module, node: ast.AST) -> Place | None:
+def _set_made_by(module: ParsedModule, node: ast.AST) -> Occurrence | None:
     if isinstance(node, ast.Set):
         has_only_numbers = all(isinstance(getattr(item, "value", None), int) for item in node.elts)
-        return None if has_only_numbers else Place(module, node)
+        return None if has_only_numbers else Occurrence(module, node)
     if isinstance(node, ast.BinOp) and isinstance(node.op, _OPERATORS):
         is_of_views = any(last_name(side) in ("keys", "items") for side in (node.left, node.right))
-        return Place(module, node) if is_of_views else None
+        return Occurrence(module, node) if is_of_views else None
     if isinstance(node, ast.Call):
         first = last_name(node.args[0]) if node.args else ""
         if module.qualified(node.func).startswith(("builtins.set.", "builtins.frozenset.")):
-            return Place(module, node)
+            return Occurrence(module, node)
         if module.qualified(node.func) in ("builtins.set", "builtins.frozenset") and first != "range":
-            return Place(module, node)
+            return Occurrence(module, node)
         if last_name(node) in ("defaultdict", "map") and first in ("set", "frozenset"):
-            return Place(module, node, is_boxed=True)
-    return Place(module, node) if isinstance(node, ast.SetComp) else None
+            return Occurrence(module, node, is_boxed=True)
+    return Occurrence(module, node) if isinstance(node, ast.SetComp) else None
 
 
-def _shows_order(codebase: Codebase, module: Module, node: ast.AST) -> bool:
+def _shows_order(codebase: Codebase, module: ParsedModule, node: ast.AST) -> bool:
     parent = module.parent[node]
     if isinstance(parent, ast.comprehension):
         whole = module.parent[parent]
@@ -87,7 +87,7 @@ def _shows_order(codebase: Codebase, module: Module, node: ast.AST) -> bool:
     return isinstance(parent, ast.For | ast.Starred | ast.YieldFrom | ast.FormattedValue)
 
 
-def _is_sorted(module: Module, node: ast.AST) -> bool:
+def _is_sorted(module: ParsedModule, node: ast.AST) -> bool:
     """Whether it goes straight to a call whose result is the same for any order."""
     parent = module.parent[node]
     call = module.parent[parent] if isinstance(parent, ast.keyword) else parent
@@ -99,7 +99,7 @@ def _is_sorted(module: Module, node: ast.AST) -> bool:
     return bool(_BLIND_TO_ORDER.fullmatch(last_name(call))) and all(k.arg != "key" for k in call.keywords)
 
 
-def _is_sorted_next(module: Module, value: ast.expr) -> bool:
+def _is_sorted_next(module: ParsedModule, value: ast.expr) -> bool:
     statement = module.parent[value]
     if not isinstance(statement, ast.Assign):
         return False
@@ -108,7 +108,7 @@ def _is_sorted_next(module: Module, value: ast.expr) -> bool:
     return [*map(ast.unparse, following)] == [f"{ast.unparse(statement.targets[0])}.sort()"]
 
 
-def _is_a_set(module: Module, node: ast.expr) -> bool:
+def _is_a_set(module: ParsedModule, node: ast.expr) -> bool:
     values = (
         [module.value_of(binder) for binder in module.binders_of(node)] if isinstance(node, ast.Name) else []
     )

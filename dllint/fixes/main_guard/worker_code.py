@@ -5,20 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from dllint.fixes.effects import changes
-from dllint.fixes.module import Module
-from dllint.syntax.nodes import Def, Definition, Function
+from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.mutations import changes
+from dllint.syntax.nodes import Def, DefinitionNode, Function
 
 _DATASET_METHODS = {"__getitem__", "__iter__", "get"}
 
 
-def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
+def worker_code(module: ParsedModule, loaders: list[ast.AST]) -> Iterator[ast.AST]:
     """`loaders` are the expressions that build them, lead to where they are built, or feed a pool."""
     feeding = _feeding(module, loaders)
     for definition, scope in module.scope.items():
         if (
             scope is not module.tree
-            or not isinstance(definition, Definition)
+            or not isinstance(definition, DefinitionNode)
             or module.under_guard(definition)
         ):
             continue
@@ -37,7 +37,7 @@ def worker_code(module: Module, loaders: list[ast.AST]) -> Iterator[ast.AST]:
             yield from (found for found in inner if isinstance(found, Function | ast.ClassDef))
 
 
-def feeders(module: Module, loaders: list[ast.AST]) -> list[ast.expr]:
+def feeders(module: ParsedModule, loaders: list[ast.AST]) -> list[ast.expr]:
     """The expressions that name what other modules contribute to the loaders."""
     imported = [name for name in _feeding(module, loaders) if _is_imported(module, name)]
     uses: list[ast.expr] = [use for name in imported for use in module.names[name]]
@@ -47,15 +47,15 @@ def feeders(module: Module, loaders: list[ast.AST]) -> list[ast.expr]:
     return uses
 
 
-def _is_imported(module: Module, name: str) -> bool:
+def _is_imported(module: ParsedModule, name: str) -> bool:
     return all(isinstance(binder, ast.alias) for binder in module.binders(name, module.tree))
 
 
-def _is_callback(module: Module, use: ast.Name) -> bool:
+def _is_callback(module: ParsedModule, use: ast.Name) -> bool:
     return module.call_of(use) is None or isinstance(module.scope[use], ast.Lambda)
 
 
-def _feeding(module: Module, loaders: list[ast.AST]) -> set[str]:
+def _feeding(module: ParsedModule, loaders: list[ast.AST]) -> set[str]:
     """The names that the loaders' arguments may be computed from."""
     names: set[str] = set()
     variables: set[tuple[str, ast.AST]] = set()
@@ -72,9 +72,9 @@ def _feeding(module: Module, loaders: list[ast.AST]) -> set[str]:
     return names
 
 
-def _sources(module: Module, binder: ast.AST) -> list[ast.AST]:
+def _sources(module: ParsedModule, binder: ast.AST) -> list[ast.AST]:
     """The code that the binder's value comes from."""
-    if isinstance(binder, Definition):
+    if isinstance(binder, DefinitionNode):
         return [binder]
     if not isinstance(binder, ast.arg):
         statement = module.statement(binder)

@@ -10,7 +10,7 @@ from dllint.config import Settings
 from dllint.finding import Finding
 from dllint.syntax.nodes import (
     Def,
-    Definition,
+    DefinitionNode,
     ancestors,
     calls_to,
     header_of,
@@ -22,9 +22,9 @@ from dllint.syntax.nodes import (
 from dllint.verify.slicing.calls import main_guard
 from dllint.verify.slicing.effects import may_cure
 from dllint.verify.slicing.linking import Linker
-from dllint.verify.slicing.project import Project
+from dllint.verify.slicing.project import EditableProject
+from dllint.verify.slicing.reproducer import LEFT_OUT, Reproducer
 from dllint.verify.slicing.routes import OPERATIONS, PICKLING, PIPELINES, NoSuchRoute, Route, drop_workers
-from dllint.verify.slicing.script import LEFT_OUT, Script
 from dllint.verify.syntax import CannotRebuild, replace_node, statement
 
 _FORKED = ("LDR108", "LDR109")
@@ -38,15 +38,15 @@ _MAX_SCRIPTS = 3
 _WORTH_SHORTENING_LINES = 15
 
 
-def scripts_for(finding: Finding, settings: Settings) -> list[Script]:
+def scripts_for(finding: Finding, settings: Settings) -> list[Reproducer]:
     """Those first that hold all of the finding's trail, and reach it by the user's own calls."""
     scripts = _search(finding, settings, 0)
     short = _shortened(scripts[0], settings) if finding.code in PICKLING else None
     return [short, *scripts] if short else scripts
 
 
-def _search(finding: Finding, settings: Settings, first_way: int) -> list[Script]:
-    scripts: dict[str, Script] = {}
+def _search(finding: Finding, settings: Settings, first_way: int) -> list[Reproducer]:
+    scripts: dict[str, Reproducer] = {}
     reason = CannotRebuild("no chain of calls leads from a module's top level to the flagged code")
     pending: list[tuple[int, ...]] = [(first_way,)]
     for _ in range(_MAX_ROUTES):
@@ -54,7 +54,7 @@ def _search(finding: Finding, settings: Settings, first_way: int) -> list[Script
             break
         choices = pending.pop(0)
         try:
-            route = Route(Project(finding, settings), choices)
+            route = Route(EditableProject(finding, settings), choices)
             script = _script(route)
             scripts.setdefault(script.render(), script)
         except NoSuchRoute:
@@ -74,7 +74,7 @@ def _search(finding: Finding, settings: Settings, first_way: int) -> list[Script
     return sorted(usable, key=lambda script: (script.invented, script.missing()))[:_MAX_SCRIPTS]
 
 
-def _shortened(whole: Script, settings: Settings) -> Script | None:
+def _shortened(whole: Reproducer, settings: Settings) -> Reproducer | None:
     """Starts the loader where it is built, and so skips the model, and leaves out what only workers run."""
     finding, short = whole.finding, whole.copy()
     if finding.places("iteration") and finding.places("loader") and finding.code != "LDR107":
@@ -101,11 +101,11 @@ def _shortened(whole: Script, settings: Settings) -> Script | None:
     return short if short.stand_ins or saved >= _WORTH_SHORTENING_LINES else None
 
 
-def _leave_out_models(script: Script, attributes: set[str]) -> None:
+def _leave_out_models(script: Reproducer, attributes: set[str]) -> None:
     """They are slow to build, and most of a project's code. One that the dataset holds is on the trail."""
     parents = parents_in(script.tree)
     on_trail = {outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, parents))}
-    definitions = [node for node in ast.walk(script.tree) if isinstance(node, Definition)]
+    definitions = [node for node in ast.walk(script.tree) if isinstance(node, DefinitionNode)]
     needed = {node.name for node in definitions if node in on_trail or node.name.startswith("__")}
     models: set[str] = set()
     for _ in range(_MAX_NESTING):
@@ -127,19 +127,19 @@ def _leave_out_models(script: Script, attributes: set[str]) -> None:
                 replace_node(call, ast.Name("ABSENT", ast.Load()), parents)
 
 
-def _possible_cures(script: Script) -> Iterator[str]:
+def _possible_cures(script: Reproducer) -> Iterator[str]:
     """Outside the classes that have nothing to do with the finding."""
     attributes = script.attributes()
     on_trail = {outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, script.parents))}
     for top in script.tree.body:
         for own in () if isinstance(top, ast.ClassDef) and top not in on_trail else ast.walk(top):
-            if isinstance(own, ast.stmt) and not isinstance(own, Definition):
+            if isinstance(own, ast.stmt) and not isinstance(own, DefinitionNode):
                 parts = header_of(own)
                 if may_cure(parts, attributes):
                     yield " ".join(map(ast.unparse, parts))
 
 
-def _script(route: Route) -> Script:
+def _script(route: Route) -> Reproducer:
     project, finding = route.project, route.project.finding
     linker = Linker(route)
     tree = linker.link()
@@ -153,7 +153,7 @@ def _script(route: Route) -> Script:
             if path not in sources:
                 name = os.path.basename(path)
                 raise CannotRebuild(f"no caller is in sight, and {name} may change how things are pickled")
-    script = Script(
+    script = Reproducer(
         finding, tree, dict(project.marks), sources, route.invented, cures=frozenset(project.cures)
     )
     script.stand_ins, script.assumptions = linker.stand_ins, linker.assumptions

@@ -19,21 +19,23 @@ from dllint.syntax.nodes import (
     statements_in,
 )
 from dllint.syntax.scopes import read_by
-from dllint.verify.slicing.project import Project
-from dllint.verify.syntax import Source, replace_node, statement
+from dllint.verify.slicing.project import EditableProject
+from dllint.verify.syntax import EditableModule, replace_node, statement
 
 WORKER_COUNT = re.compile(r"worker|n_?cpu|n_?jobs|threads|n_?procs?$", re.IGNORECASE)
 _LIGHTNING_STAGES = {"test_dataloader": "test", "predict_dataloader": "predict"}
 
 
-def callers_of(function: Def | ast.ClassDef, project: Project) -> list[ast.Call]:
+def callers_of(function: Def | ast.ClassDef, project: EditableProject) -> list[ast.Call]:
     """The likeliest first. Other files are searched only if those of the finding's trail have none."""
     return _callers_in(project.trail_sources, function, project) or _callers_in(
         project.importers_of(function), function, project
     )
 
 
-def _callers_in(sources: list[Source], function: Def | ast.ClassDef, project: Project) -> list[ast.Call]:
+def _callers_in(
+    sources: list[EditableModule], function: Def | ast.ClassDef, project: EditableProject
+) -> list[ast.Call]:
     owner = project.parents[function]
     marks = set(project.marks.values())
     found = []
@@ -129,7 +131,9 @@ def _passes_on_to_loader(function: Def, keywords: str) -> bool:
     )
 
 
-def construction_of(cls: ast.ClassDef, project: Project, given: dict[str, object] | None = None) -> str:
+def construction_of(
+    cls: ast.ClassDef, project: EditableProject, given: dict[str, object] | None = None
+) -> str:
     init = _method(cls, "__init__", project)
     if init is None:
         fields = [own for own in cls.body if isinstance(own, ast.AnnAssign) and own.value is None]
@@ -137,14 +141,14 @@ def construction_of(cls: ast.ClassDef, project: Project, given: dict[str, object
     return f"{cls.name}({arguments_for(init, True, given)})"
 
 
-def _method(cls: ast.ClassDef, name: str, project: Project, depth: int = 0) -> Def | None:
+def _method(cls: ast.ClassDef, name: str, project: EditableProject, depth: int = 0) -> Def | None:
     own = next((node for node in cls.body if isinstance(node, Def) and node.name == name), None)
     bases = [base for node in cls.bases for base in project.definitions(last_name(node)) if base is not cls]
     inherited = (_method(base, name, project, depth + 1) for base in bases if isinstance(base, ast.ClassDef))
     return own or (next(filter(None, inherited), None) if depth < 8 else None)
 
 
-def write_call(function: Def, project: Project, given: dict[str, object] | None = None) -> ast.Call:
+def write_call(function: Def, project: EditableProject, given: dict[str, object] | None = None) -> ast.Call:
     """Adds a call of a function that nothing in sight calls."""
     owner = project.parents[function]
     if not isinstance(owner, ast.ClassDef):
@@ -171,7 +175,7 @@ def _last_call(statements: list[ast.stmt]) -> ast.Call:
     return last.value
 
 
-def insert_after(definition: ast.stmt, lines: list[str], project: Project) -> list[ast.stmt]:
+def insert_after(definition: ast.stmt, lines: list[str], project: EditableProject) -> list[ast.stmt]:
     """At module level they go last, under a main guard of their own."""
     new = [statement(line) for line in lines]
     scope = project.scope_of(definition)

@@ -5,22 +5,22 @@ from __future__ import annotations
 import ast
 
 from dllint.syntax.effects import holder_of
-from dllint.syntax.nodes import Definition, Import, header_of, last_name, parameters
+from dllint.syntax.nodes import DefinitionNode, Import, header_of, last_name, parameters
 from dllint.syntax.scopes import bound_by, read_by
-from dllint.verify.slicing.reach import Reach
-from dllint.verify.slicing.selection import Selection
+from dllint.verify.slicing.selection import StatementSelection
+from dllint.verify.slicing.summaries import EffectSummaries
 
 
-def lessons(selection: Selection, reach: Reach) -> list[ast.stmt]:
+def lessons(selection: StatementSelection, reach: EffectSummaries) -> list[ast.stmt]:
     """Those that change how things are pickled."""
     if not reach.teaching.is_in_reach_of(selection.effects.project.source_of(selection.scope).path):
         return []
     return [own for own in selection.statements if reach.of(own).teaches]
 
 
-def handlers(selection: Selection, reach: Reach) -> list[ast.stmt]:
+def handlers(selection: StatementSelection, reach: EffectSummaries) -> list[ast.stmt]:
     """Those that can get at the flagged object or what holds it, and run code that rewrites objects."""
-    deeds = {own: reach.of(own) for own in selection.statements if not isinstance(own, Definition)}
+    deeds = {own: reach.of(own) for own in selection.statements if not isinstance(own, DefinitionNode)}
     scope = selection.scope
     arguments = set() if isinstance(scope, ast.Module) else {own.arg for own in parameters(scope)}
     makers = [own for own in deeds if deeds[own].makes]
@@ -51,11 +51,11 @@ def _made_by(makers: list[ast.stmt]) -> set[str]:
     return names
 
 
-def _is_computed(function: ast.expr, selection: Selection, arguments: set[str]) -> bool:
+def _is_computed(function: ast.expr, selection: StatementSelection, arguments: set[str]) -> bool:
     """Whether only running the code tells what is called, as in `hook(data)` or `hooks[0](data)`."""
     if not isinstance(function, ast.Name):
         return not isinstance(function, ast.Attribute)
-    named = Definition | Import
+    named = DefinitionNode | Import
     return function.id in arguments or any(
         not isinstance(own, named) for own in selection.binders(function.id)
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from dllint.syntax.effects import CHANGING, holder_of, is_store, is_write
 from dllint.syntax.nodes import Def, Import, Parents, ancestors, last_name, parameters, statement_of, walk
-from dllint.verify.slicing.project import Project
+from dllint.verify.slicing.project import EditableProject
 
 # These change how things are pickled, found or placed, without touching the things.
 _GLOBAL_EFFECTS = frozenset(
@@ -98,7 +98,7 @@ def _has_global_effect(node: ast.AST) -> bool:
 
 
 class Effects:
-    def __init__(self, project: Project, moves_matter: bool) -> None:
+    def __init__(self, project: EditableProject, moves_matter: bool) -> None:
         self.project = project
         marks = list(project.marks.values())
         self.attributes = attributes_of_interest(

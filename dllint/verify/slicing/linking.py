@@ -8,13 +8,21 @@ import os
 from collections.abc import Iterator
 
 from dllint.index.project import Package
-from dllint.syntax.nodes import Definition, Import, alias_name, header_of, statement_of, statements_in, walk
+from dllint.syntax.nodes import (
+    DefinitionNode,
+    Import,
+    alias_name,
+    header_of,
+    statement_of,
+    statements_in,
+    walk,
+)
 from dllint.syntax.scopes import bound_by, outer_names
 from dllint.verify.slicing.project import package_of
 from dllint.verify.slicing.routes import Route
-from dllint.verify.slicing.selection import Selection, run_on_import
+from dllint.verify.slicing.selection import StatementSelection, run_on_import
 from dllint.verify.slicing.standins import HELPERS
-from dllint.verify.syntax import CannotRebuild, Source, expression, replace_node
+from dllint.verify.syntax import CannotRebuild, EditableModule, expression, replace_node
 
 _LIBRARY = "<library>"
 _BUILTINS = {*dir(builtins), "__file__"}
@@ -27,7 +35,7 @@ _Symbol = tuple[str, str]
 class Linker:
     def __init__(self, route: Route) -> None:
         self.route, self.project = route, route.project
-        self.selections: dict[str, Selection] = {}
+        self.selections: dict[str, StatementSelection] = {}
         # Each use of a global: the expression, what it means, and the local names in sight.
         self._uses: dict[ast.expr, tuple[_Symbol, set[str]]] = {}
         self._unbound: set[str] = set()
@@ -69,7 +77,7 @@ class Linker:
                 if path not in certain:
                     self.assumptions.append(f"{os.path.basename(path)} is imported")
 
-    def _selection(self, source: Source) -> Selection:
+    def _selection(self, source: EditableModule) -> StatementSelection:
         if source.path not in self.selections:
             goals = self.route.goals.get(source.tree, [])
             selection = self.selections[source.path] = self.route.select(source.tree, goals, bool(goals))
@@ -81,7 +89,7 @@ class Linker:
                     selection.needed |= bound_by([own])
         return self.selections[source.path]
 
-    def _may_register_views(self, source: Source, own: ast.stmt) -> bool:
+    def _may_register_views(self, source: EditableModule, own: ast.stmt) -> bool:
         """Dict views pickle once `multiprocessing.managers` is imported, which any library may do."""
         if not isinstance(own, Import) or self.project.finding.detail.get("kind") != "dict-view":
             return False
@@ -98,7 +106,7 @@ class Linker:
                 self._resolve_uses(self.project.source(path), own)
         return size != (len(self._read), sum(len(selection.needed) for selection in self.selections.values()))
 
-    def _resolve_uses(self, source: Source, own: ast.stmt) -> None:
+    def _resolve_uses(self, source: EditableModule, own: ast.stmt) -> None:
         inner = list(walk(header_of(own)))
         local = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         local |= {node.arg for node in inner if isinstance(node, ast.arg)}
@@ -110,7 +118,7 @@ class Linker:
             ):
                 node, meaning = outer, self._member(meaning.path, outer.attr)
             if isinstance(meaning, tuple):
-                self._uses[node] = (meaning, local if isinstance(own, Definition) else set())
+                self._uses[node] = (meaning, local if isinstance(own, DefinitionNode) else set())
             elif meaning is None:
                 self._unbound.add(name.id)
             else:
@@ -175,7 +183,9 @@ class Linker:
             module = package_of(module)
         return Package(module)
 
-    def _from_stars(self, source: Source, name: str, seen: frozenset[_Symbol]) -> _Symbol | Package | None:
+    def _from_stars(
+        self, source: EditableModule, name: str, seen: frozenset[_Symbol]
+    ) -> _Symbol | Package | None:
         selection = self._selection(source)
         stars = [own for own in selection.binders("*") if isinstance(own, ast.ImportFrom)]
         modules = [self.project.imported_module(source.path, own, own.names[0]) for own in stars]
@@ -188,12 +198,12 @@ class Linker:
                     selection.keep(own)
         return None
 
-    def _order(self, roots: list[Source]) -> list[Source]:
+    def _order(self, roots: list[EditableModule]) -> list[EditableModule]:
         """Each module after those that it imports."""
-        order: list[Source] = []
+        order: list[EditableModule] = []
         seen = {root.path for root in roots}
 
-        def visit(source: Source) -> None:
+        def visit(source: EditableModule) -> None:
             for path in self._loaded_by(source):
                 if path in self.selections and path not in seen:
                     seen.add(path)
@@ -210,14 +220,14 @@ class Linker:
                 visit(self.project.source(path))
         return [*order, roots[-1]]
 
-    def _loaded_by(self, source: Source) -> Iterator[str]:
+    def _loaded_by(self, source: EditableModule) -> Iterator[str]:
         for own in statements_in(source.tree.body):
             for alias in own.names if isinstance(own, Import) and own not in self.project.hoisted else ():
                 if module := self.project.imported_module(source.path, own, alias):  # type: ignore[arg-type]
                     yield module
                     yield self.project.imports.submodule(module, alias.name) or module
 
-    def _names(self, order: list[Source]) -> dict[_Symbol, str]:
+    def _names(self, order: list[EditableModule]) -> dict[_Symbol, str]:
         """One name for each global, its own where that is free."""
         wishes: dict[_Symbol, str] = {}
         for source in reversed(order):
@@ -243,7 +253,7 @@ class Linker:
             names[symbol] = name
         return names
 
-    def _rewrite(self, source: Source, names: dict[_Symbol, str]) -> None:
+    def _rewrite(self, source: EditableModule, names: dict[_Symbol, str]) -> None:
         selection, parents = self.selections[source.path], self.project.parents
 
         def final(name: str) -> str:
@@ -260,7 +270,7 @@ class Linker:
                 plain = ast.Name(names.get(self._uses[node][0], node.attr), node.ctx)
                 self.project.replace(node, plain)
         for own in list(statements_in(source.tree.body)):
-            if isinstance(own, Definition):
+            if isinstance(own, DefinitionNode):
                 own.name = final(own.name)
             elif isinstance(own, Import) and getattr(own, "module", "") != "__future__":
                 new: list[ast.stmt] = []
@@ -285,7 +295,7 @@ class Linker:
             self.route.guard(source.tree)
 
 
-def _is_used(alias: ast.alias, selection: Selection) -> bool:
+def _is_used(alias: ast.alias, selection: StatementSelection) -> bool:
     return alias.name == "*" or "managers" in alias.name or alias_name(alias) in selection.needed
 
 

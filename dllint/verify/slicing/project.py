@@ -14,19 +14,19 @@ from dllint.index.disk import DiskResolver
 from dllint.index.store import is_reproducer
 from dllint.source.decoding import Unreadable, read_bytes
 from dllint.source.discovery import list_files
-from dllint.syntax.nodes import Def, Definition, Import, Parents, ancestors
+from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors
 from dllint.verify.claims import locations_of
-from dllint.verify.syntax import CannotRebuild, Source, replace_node
+from dllint.verify.syntax import CannotRebuild, EditableModule, replace_node
 
 _MAX_IMPORTERS = 6
 
 
-class Project:
+class EditableProject:
     def __init__(self, finding: Finding, settings: Settings) -> None:
         self.finding = finding
         self._settings = settings
         self.parents: Parents = {}
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, EditableModule] = {}
         # Imports that were inside a function, and so say nothing of the order in which modules load.
         self.hoisted: set[ast.stmt] = set()
         # Statements that were written for the slice, and that it must keep.
@@ -54,18 +54,18 @@ class Project:
                     with contextlib.suppress(CannotRebuild):
                         self.source(module)
 
-    def source(self, path: str) -> Source:
+    def source(self, path: str) -> EditableModule:
         if path not in self.sources:
-            source = self.sources[path] = Source(path)
+            source = self.sources[path] = EditableModule(path)
             self.parents.update(source.parents)
             for node in list(ast.walk(source.tree)):
-                if isinstance(node, Definition):
+                if isinstance(node, DefinitionNode):
                     self._definitions.setdefault(node.name, []).append(node)
                 elif isinstance(node, Import):
                     self._hoist(source, node)
         return self.sources[path]
 
-    def _hoist(self, source: Source, node: Import) -> None:
+    def _hoist(self, source: EditableModule, node: Import) -> None:
         in_function = any(isinstance(outer, Def) for outer in ancestors(node, self.parents))
         if in_function and all(self.imported_module(source.path, node, alias) for alias in node.names):
             replace_node(node, [], self.parents)
@@ -73,7 +73,7 @@ class Project:
             self.parents[node] = source.tree
             self.hoisted.add(node)
 
-    def _imported_by(self, source: Source) -> Iterator[str]:
+    def _imported_by(self, source: EditableModule) -> Iterator[str]:
         for node in ast.walk(source.tree):
             if isinstance(node, Import):
                 yield from filter(None, (self._innermost(source.path, node, alias) for alias in node.names))
@@ -116,11 +116,11 @@ class Project:
                 if any(text.encode() in data for text in texts) and not is_reproducer(data):
                     yield path
 
-    def importers_of(self, definition: ast.stmt) -> list[Source]:
+    def importers_of(self, definition: ast.stmt) -> list[EditableModule]:
         """Files that name a top-level function or class, and import its module or a package above it."""
         top = [definition, *ancestors(definition, self.parents)][-2]
         name = getattr(definition, "name", "")
-        if not isinstance(top, Definition) or (top is not definition and name != "__init__"):
+        if not isinstance(top, DefinitionNode) or (top is not definition and name != "__init__"):
             return []
         home, found = self.source_of(definition).path, []
         for path in itertools.islice(self.files_with(f"{top.name}("), _MAX_IMPORTERS):
@@ -145,7 +145,7 @@ class Project:
     def definitions(self, name: str) -> list[ast.stmt]:
         return self._definitions.get(name, [])
 
-    def source_of(self, node: ast.AST) -> Source:
+    def source_of(self, node: ast.AST) -> EditableModule:
         top = [node, *ancestors(node, self.parents)][-1]
         return next(source for source in self.sources.values() if source.tree is top)
 

@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from dllint.syntax.nodes import (
-    Definition,
+    DefinitionNode,
     ancestors,
     blocks_of,
     calls_to,
@@ -22,9 +22,9 @@ from dllint.syntax.nodes import (
 from dllint.syntax.scopes import bound_by
 from dllint.verify.events import Event
 from dllint.verify.slicing.openers import stand_in_for_key, stand_in_for_path
+from dllint.verify.slicing.pickling import PICKLING_HOOKS, overrides_pickling
+from dllint.verify.slicing.reproducer import LEFT_OUT, Reproducer
 from dllint.verify.slicing.routes import OPERATIONS
-from dllint.verify.slicing.script import LEFT_OUT, Script
-from dllint.verify.slicing.teaching import PICKLING_HOOKS, teaches
 from dllint.verify.syntax import CannotRebuild, expression, replace_node, statement
 
 _ABSENCE_KINDS = re.compile(r"OSError|lmdb\.|sqlite3\.|URLError|EOFError")
@@ -46,7 +46,7 @@ def _absent() -> ast.expr:
 class Repair:
     """Raises `CannotRebuild` where the failure is not for want of data, or no edit is safe."""
 
-    def __init__(self, script: Script, path: str, crash: Event) -> None:
+    def __init__(self, script: Reproducer, path: str, crash: Event) -> None:
         self.script, self.path, self.crash = script, path, crash
         self.error: str = crash["error"]
 
@@ -57,7 +57,7 @@ class Repair:
         in_hook = any(
             getattr(outer, "name", "") in PICKLING_HOOKS for outer in ancestors(own, self.script.parents)
         )
-        is_lesson = teaches((walk(header_of(own))), self.script.tree)
+        is_lesson = overrides_pickling((walk(header_of(own))), self.script.tree)
         if in_hook or is_lesson or LEFT_OUT in self.error or not self._is_for_want_of_data(own):
             raise CannotRebuild(f"the slice failed for another reason, with {self.error}")
         if not (self._next_shape() or (node is not None and self._expression(node)) or self._statement(own)):
@@ -185,7 +185,7 @@ class Repair:
             self._note(own)
             own.targets, own.value = _flattened(own.targets[0]), _absent()
             return True
-        if self._holds_essentials(own) or isinstance(own, Definition):
+        if self._holds_essentials(own) or isinstance(own, DefinitionNode):
             return False
         # An object of the trail cannot be inside one that is absent.
         beside_the_point = "'Absent' object" in self.error and not self._is_on_trail(own)
@@ -220,7 +220,7 @@ class Repair:
         owners = [
             outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, script.parents))
         ]
-        names = {owner.name for owner in owners if isinstance(owner, Definition)} - {"__init__"}
+        names = {owner.name for owner in owners if isinstance(owner, DefinitionNode)} - {"__init__"}
         return self._is_on_trail(node) or any(last_name(inner) in names for inner in ast.walk(node))
 
     def _loop(self, loop: ast.For) -> bool:

@@ -20,9 +20,9 @@ from dllint.syntax.nodes import (
 from dllint.syntax.scopes import bound_by, read_by
 from dllint.verify.slicing import calls, cures
 from dllint.verify.slicing.effects import Effects
-from dllint.verify.slicing.project import Project
-from dllint.verify.slicing.reach import Reach
-from dllint.verify.slicing.selection import Selection
+from dllint.verify.slicing.project import EditableProject
+from dllint.verify.slicing.selection import StatementSelection
+from dllint.verify.slicing.summaries import EffectSummaries
 from dllint.verify.syntax import CannotRebuild, expression, replace_node, statement
 
 PICKLING = ("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106", "LDR107")
@@ -48,10 +48,10 @@ class NoSuchRoute(Exception):
 class Route:
     """`choices` picks among the ways: first the goal, then the caller at each level. The default is 0."""
 
-    def __init__(self, project: Project, choices: Sequence[int]) -> None:
+    def __init__(self, project: EditableProject, choices: Sequence[int]) -> None:
         self.project, self.code = project, project.finding.code
         self.effects = Effects(project, moves_matter=self.code in OPERATIONS)
-        self.reach = Reach(project, self.effects.attributes)
+        self.reach = EffectSummaries(project, self.effects.attributes)
         self._choices = list(choices)
         # How many choices it has made.
         self.levels = 0
@@ -280,9 +280,11 @@ class Route:
         self.leave_loops_early(selection, goals)
         return selection.needed_parameters()
 
-    def select(self, scope: Def | ast.Module, goals: list[ast.stmt], guarded: bool = True) -> Selection:
+    def select(
+        self, scope: Def | ast.Module, goals: list[ast.stmt], guarded: bool = True
+    ) -> StatementSelection:
         until = goals[-1] if goals and self.ends_at_goal else None
-        selection = Selection(scope, self.effects, until, guarded)
+        selection = StatementSelection(scope, self.effects, until, guarded)
         for own in [*goals, *self._marked_statements(scope)]:
             if own in selection.statements:
                 selection.keep(own)
@@ -298,7 +300,7 @@ class Route:
             self._follow_results(selection, goals)
         return selection
 
-    def _follow_results(self, selection: Selection, goals: list[ast.stmt]) -> None:
+    def _follow_results(self, selection: StatementSelection, goals: list[ast.stmt]) -> None:
         """A pipeline may be changed or replaced after it is built, through the dataset that gets it."""
         made = selection.aliases(bound_by(goals), through_calls=True)
         changers = [own for own in selection.changers(made) if self.effects.may_cure(header_of(own))]
@@ -311,7 +313,7 @@ class Route:
             elif changers and uses_them and builds:
                 selection.keep(own if is_simple or not isinstance(own, ast.For) else self._cut_loop(own.iter))
 
-    def leave_loops_early(self, selection: Selection, goals: list[ast.stmt]) -> None:
+    def leave_loops_early(self, selection: StatementSelection, goals: list[ast.stmt]) -> None:
         """One epoch is enough."""
         for goal in goals[-1:] if self.ends_at_goal else ():
             for outer in ancestors(goal, self.project.parents):
@@ -393,7 +395,7 @@ def _sides(function: Def, where: ast.AST) -> list[dict[str, object] | None]:
     return [None]
 
 
-def drop_keywords(call: ast.AST, names: Sequence[str], project: Project | None = None) -> None:
+def drop_keywords(call: ast.AST, names: Sequence[str], project: EditableProject | None = None) -> None:
     is_projects = project is not None and bool(project.definitions(last_name(call)))
     if isinstance(call, ast.Call) and last_name(call) == "DataLoader" and not is_projects:
         call.keywords = [keyword for keyword in call.keywords if keyword.arg not in names]

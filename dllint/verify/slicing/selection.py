@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dllint.syntax.effects import holder_of
 from dllint.syntax.nodes import (
     Def,
-    Definition,
+    DefinitionNode,
     Import,
     Loop,
     ancestors,
@@ -26,7 +26,7 @@ from dllint.verify.slicing.effects import Effects
 _PARSER_CALLS = ("add_argument", "set_defaults", "add_subparsers", "add_parser")
 
 
-class Selection:
+class StatementSelection:
     def __init__(
         self,
         scope: Def | ast.Module,
@@ -57,14 +57,14 @@ class Selection:
         )
         self._changed = {own: self._changed_by(own) for own in self.statements}
         for own in self.statements:
-            if not isinstance(own, Definition) and effects.is_global(header_of(own)):
+            if not isinstance(own, DefinitionNode) and effects.is_global(header_of(own)):
                 self.keep(own)
             elif isinstance(own, ast.Return):
                 # It may be the way round the fault.
                 self._keep_way_to(own)
 
     def _changed_by(self, own: ast.stmt) -> set[str]:
-        if isinstance(own, Definition):
+        if isinstance(own, DefinitionNode):
             return {
                 name for decorator in own.decorator_list if (name := _registry_in(decorator))
             } - self._libraries
@@ -147,7 +147,7 @@ class Selection:
     def _filter(self, block: list[ast.stmt]) -> None:
         block[:] = [own for own in block if own in self.kept]
         for own in block:
-            for inner in () if isinstance(own, Definition) else list(blocks_of(own)):
+            for inner in () if isinstance(own, DefinitionNode) else list(blocks_of(own)):
                 was_empty = not inner
                 self._filter(inner)
                 if not inner and not was_empty and inner is not getattr(own, "orelse", None):
@@ -170,7 +170,7 @@ def _is_new(value: ast.expr) -> bool:
 
 
 def _calls_in(own: ast.stmt) -> list[ast.Call]:
-    parts = [] if isinstance(own, Definition) else header_of(own)
+    parts = [] if isinstance(own, DefinitionNode) else header_of(own)
     return [node for node in walk(parts) if isinstance(node, ast.Call)]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from dllint.syntax.nodes import (
     Def,
-    Definition,
+    DefinitionNode,
     Import,
     alias_name,
     blocks_of,
@@ -34,7 +34,7 @@ _PLAIN_DECORATORS = ("staticmethod", "classmethod", "property", "no_grad", "data
 
 def tidy(tree: ast.Module, marks: Collection[ast.AST], keep_imports: bool) -> None:
     for node in ast.walk(tree):
-        if isinstance(node, Definition | ast.Module) and ast.get_docstring(node) is not None:
+        if isinstance(node, DefinitionNode | ast.Module) and ast.get_docstring(node) is not None:
             node.body[:1] = [ast.Pass()]
         if isinstance(node, Def) and _has_plain_decorators(node):
             node.returns = None
@@ -50,7 +50,7 @@ def tidy(tree: ast.Module, marks: Collection[ast.AST], keep_imports: bool) -> No
     _gather_imports(tree)
 
 
-def _has_plain_decorators(node: Definition) -> bool:
+def _has_plain_decorators(node: DefinitionNode) -> bool:
     return all(last_name(decorator) in _PLAIN_DECORATORS for decorator in node.decorator_list)
 
 
@@ -81,7 +81,7 @@ def _drop_unused_definitions(tree: ast.Module, marks: set[ast.AST]) -> None:
     open_classes: set[ast.ClassDef] = set()
 
     def is_live(own: ast.stmt, cls: ast.ClassDef | None) -> bool:
-        if not isinstance(own, Definition) or own.name in words or not _has_plain_decorators(own):
+        if not isinstance(own, DefinitionNode) or own.name in words or not _has_plain_decorators(own):
             return True
         if cls is None:
             return "globals" in words or not marks.isdisjoint(ast.walk(own))

@@ -1,0 +1,1 @@
+"""What fixes know of the code that they edit: names, uses, and where values go."""

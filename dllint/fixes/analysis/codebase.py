@@ -1,0 +1,351 @@
+"""The project as a fix sees it. A fix edits one file, but any file may use what it changes."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from dllint.finding import Finding
+from dllint.fixes.analysis import lookups, reflection
+from dllint.fixes.analysis.module import ModuleCache, ParsedModule
+from dllint.fixes.errors import NoFix
+from dllint.index.module import Module
+from dllint.index.project import Package, Project, closure
+from dllint.index.reads import TEXT
+from dllint.syntax.effects import is_store
+from dllint.syntax.nodes import Def, DefinitionNode, dotted, imported_name, root_name
+
+# A fix whose proof would take more code than this, besides its own files, is withheld.
+_MAX_CHARACTERS = 750_000
+# There is room for a whole proof, or each fix would parse again what the one before it had.
+_PARSED = ModuleCache(_MAX_CHARACTERS * 4 // 3)
+
+
+class Global(NamedTuple):
+    """A variable of one of the project's modules."""
+
+    module: ParsedModule
+    name: str
+
+    @property
+    def binders(self) -> list[ast.AST]:
+        return self.module.binders(self.name, self.module.tree)
+
+    @property
+    def definition(self) -> DefinitionNode | None:
+        binders = self.binders
+        return binders[0] if len(binders) == 1 and isinstance(binders[0], DefinitionNode) else None
+
+
+# The text is the dotted name of something outside the project.
+Origin = Global | Package | str
+
+
+class Codebase:
+    """The files that can be in one program with those of a finding, going by their imports and by its run."""
+
+    def __init__(self, project: Project, finding: Finding) -> None:
+        self._project = project
+        self._own = list(dict.fromkeys([finding.path, *(item.location.path for item in finding.related)]))
+        self.is_of_a_run = "loaded" in finding.detail
+        self._loaded = [
+            path for path in finding.detail.get("loaded", "").splitlines() if path in project.files
+        ]
+        self._modules: dict[str, ParsedModule] = {}
+        # Of those that are not the finding's own.
+        self._characters = 0
+        self._is_limited = False
+        self._search = cache(self._searched)
+        self._global = cache(lambda module, name: self._resolved(module, name, set()))
+        self.origin = cache(self._origin)
+        self.references = cache(self._references)
+
+    @cached_property
+    def _program(self) -> set[str]:
+        def paths() -> set[str]:
+            importers = closure(self._own, self._importers_of)
+            return set(closure([*importers, *self._loaded], self._project.imported_by))
+
+        return self._project.remembered(("program", frozenset(self._own), tuple(self._loaded)), paths)
+
+    def _importers_of(self, path: str) -> list[str]:
+        return self._project.remembered(("importers", path), lambda: self._project.importers_of(path))
+
+    @cached_property
+    def lookups(self) -> list[tuple[ParsedModule, ast.expr]]:
+        """What may fetch any module or definition. What only a run could follow came by such a way."""
+        if not self.is_of_a_run:
+            return []
+        # `model.eval()` loads nothing.
+        loading = [found for word in lookups.LOADING for found in self.mentioning(word, after=r"\b(?!\(\))")]
+        modules = dict.fromkeys([*map(self.module, self._own), *loading])
+        return [(module, found) for module in modules for found in lookups.lookups_in(module)]
+
+    def _source_of(self, path: str) -> Module | None:
+        self._project.note(TEXT + path)
+        return self._project.module(path)
+
+    def module(self, path: str) -> ParsedModule:
+        if path not in self._modules:
+            source = self._source_of(path)
+            if source is None:
+                raise NoFix("a file cannot be read")
+            if path not in self._own:
+                self._characters += len(source.document.code)
+            if self._is_limited and self._characters > _MAX_CHARACTERS:
+                raise NoFix("the proof would read too much of the project")
+            self._modules[path] = _PARSED.module_of(source.document)
+        return self._modules[path]
+
+    @contextmanager
+    def limited(self) -> Iterator[None]:
+        """Gives up at the file that passes the limit. For work before a search, which would give up too."""
+        self._is_limited = True
+        try:
+            yield
+        finally:
+            self._is_limited = False
+
+    def mentioning(self, word: str, before: str = "", after: str = r"\b") -> list[ParsedModule]:
+        """The modules whose code has the word, between the patterns `before` and `after`."""
+        return self._search(word, before, after)
+
+    def _searched(self, word: str, before: str, after: str) -> list[ParsedModule]:
+        # A search that starts with a literal is many times faster than one that starts with `\b`.
+        pattern = rf"{before}{re.escape(word)}(?<!\w{re.escape(word)}){after}"
+        holders = (path for path in self._project.search(word) if path in self._program)
+        paths = [path for path in holders if self._has(path, pattern)]
+        return self._within_limit(paths, f"too much code uses `{word}`")
+
+    def _has(self, path: str, pattern: str) -> bool:
+        def is_found() -> bool:
+            source = self._source_of(path)
+            return source is not None and re.search(pattern, source.document.code) is not None
+
+        return self._project.remembered(("has", path, pattern), is_found)
+
+    def imported_with(self, module: ParsedModule) -> list[ParsedModule]:
+        """The other modules that importing it may run."""
+        paths = closure([module.document.path], self._project.imported_by)[1:]
+        readable = [path for path in paths if path.endswith(".py")]
+        return self._within_limit(readable, "it imports too much of the project to check")
+
+    def _within_limit(self, paths: list[str], reason: str) -> list[ParsedModule]:
+        unread = filter(None, map(self._source_of, set(paths).difference(self._modules, self._own)))
+        if self._characters + sum(len(source.document.code) for source in unread) > _MAX_CHARACTERS:
+            raise NoFix(reason)
+        return [self.module(path) for path in paths]
+
+    def attributes(self, name: str) -> list[tuple[ParsedModule, ast.Attribute]]:
+        """Every `x.name` of the project, whatever `x` is."""
+        modules = self.mentioning(name, r"\.\s*")
+        return [(module, use) for module in modules for use in module.attributes.get(name, ())]
+
+    def spellings(self, name: str) -> list[tuple[ParsedModule, ast.expr]]:
+        """The calls and subscripts that reach an attribute or global by a string, as `getattr(x, "name")`."""
+        modules = self.mentioning(name, "[\"'.:]", "[\"']")
+        texts = [(module, text) for module in modules for text in module.strings.get(name, ())]
+        return [(module, use) for module, text in texts if (use := reflection.lookup_by(module, text))]
+
+    def accesses(self, name: str) -> list[tuple[ParsedModule, ast.expr]]:
+        """`attributes`, and the `spellings` that give the attribute's value."""
+        spelt = [(module, use) for module, use in self.spellings(name) if reflection.gives_value(use)]
+        return [*self.attributes(name), *spelt]
+
+    def is_assigned_by_string(self, name: str) -> bool:
+        return any(reflection.assigns(use) for _, use in self.spellings(name))
+
+    def is_assigned(self, name: str) -> bool:
+        """Whether any object may be given an attribute of this name."""
+        return self.is_assigned_by_string(name) or any(is_store(use) for _, use in self.attributes(name))
+
+    def is_rebound(self, target: Global) -> bool:
+        """Whether anything but the module's own plain assignments may give the global a value."""
+        return any(is_store(use) for _, use in self.references(target)) or bool(self.rebindings(target))
+
+    def rebindings(self, target: Global) -> list[tuple[ParsedModule, ast.expr]]:
+        """What may give a global another value without naming it in code, as `mock.patch` does."""
+        found = [(module, use) for module, use in self.spellings(target.name) if reflection.assigns(use)]
+        home = target.module
+        namespaces: list[tuple[ParsedModule, ast.expr]] = [(home, use) for use in home.own_namespaces]
+        namespaces += [(home, call) for use in home.names.get("globals", ()) if (call := home.call_of(use))]
+        for user, alias in self.importers(home, reflection.FILLS_A_MODULE):
+            name = alias.asname or alias.name.rpartition(".")[2]
+            uses = [*user.names.get(name, ()), *user.attributes.get(name, ())]
+            namespaces += [
+                (user, use) for use in uses if self.origin(user, use) == Package(home.document.path)
+            ]
+        # Such as `patch.multiple("module", name=...)`.
+        for user in self.mentioning("multiple", r"patch\."):
+            namespaces += [(user, text) for text in user.strings.get(home.name, ())]
+        return found + [pair for pair in namespaces if reflection.may_fill(*pair, target.name)]
+
+    def methods(self, name: str) -> list[tuple[ParsedModule, Def]]:
+        return [
+            (module, found)
+            for module in self.mentioning(name, r"def\s+")
+            for cls in module.classes
+            for found in module.binders(name, cls)
+            if isinstance(found, Def)
+        ]
+
+    def _references(self, target: Global) -> Sequence[tuple[ParsedModule, ast.expr]]:
+        """Every expression that names the variable, under any alias."""
+        found: list[tuple[ParsedModule, ast.expr]] = []
+        for module in self.mentioning(target.name):
+            aliases = {alias.asname for alias in module.aliases if alias.name == target.name}
+            uses: list[ast.expr] = [*module.attributes.get(target.name, ())]
+            uses += [use for name in {target.name, *aliases} for use in module.names.get(name or "", ())]
+            found += [(module, use) for use in uses if self.origin(module, use) == target]
+            members = [
+                use for use in module.attributes.get(target.name, ()) if self.is_of_a_run or is_store(use)
+            ]
+            if members and any(lookups.lookups_in(module)):
+                found += [(module, use) for use in members if self._may_be_fetched(module, use.value)]
+        return found
+
+    def _may_be_fetched(self, module: ParsedModule, node: ast.expr) -> bool:
+        """Whether it may be a module that was loaded by name."""
+        return not module.is_self(node) and not isinstance(self.origin(module, node), str | Package)
+
+    def _origin(self, module: ParsedModule, node: ast.AST) -> Origin | None:
+        """What a dotted name means. None for a local variable, or an attribute of a variable."""
+        root = root_name(node)
+        if root is None or not dotted(node):
+            return None
+        if module.owner_of(root) is module.tree:
+            found = self._global(module, root.id)
+            found = found or (f"builtins.{root.id}" if hasattr(builtins, root.id) else None)
+        else:
+            found = self._imported(module, module.binders_of(root), set())
+        for name in dotted(node).split(".")[1:]:
+            if isinstance(found, Package):
+                found = self._member(found.path, name, set())
+            else:
+                found = f"{found}.{name}" if isinstance(found, str) else None
+        return found
+
+    def library_name(self, module: ParsedModule, node: ast.AST) -> str:
+        origin = self.origin(module, node)
+        return origin if isinstance(origin, str) else ""
+
+    def definition(self, module: ParsedModule, node: ast.AST) -> tuple[ParsedModule, DefinitionNode] | None:
+        """The one function or class, local or not, that a dotted name means."""
+        origin = self.origin(module, node)
+        if isinstance(origin, Global):
+            return (origin.module, origin.definition) if origin.definition else None
+        binders = module.binders_of(node) if isinstance(node, ast.Name) else []
+        return (module, binders[0]) if len(binders) == 1 and isinstance(binders[0], DefinitionNode) else None
+
+    def ancestry(
+        self, module: ParsedModule, cls: ast.ClassDef
+    ) -> tuple[list[tuple[ParsedModule, ast.ClassDef]], set[str]]:
+        """The class with its bases in the project; and the names of the others, empty where not known."""
+        own, foreign = [(module, cls)], set()
+        for home, member in own:
+            for written in member.bases:
+                base = written.value if isinstance(written, ast.Subscript) else written
+                found = self.definition(home, base)
+                if found is None or not isinstance(found[1], ast.ClassDef):
+                    foreign.add(self.library_name(home, base))
+                elif found not in own:
+                    own.append((found[0], found[1]))
+        return own, foreign
+
+    def descendants(self, module: ParsedModule, cls: ast.ClassDef) -> list[tuple[ParsedModule, ast.ClassDef]]:
+        """The class and its subclasses."""
+        family = [(module, cls)]
+        for home, member in family:
+            for user, use in self.uses_of(home, member):
+                heir = user.parent[use]
+                heir = user.parent[heir] if isinstance(heir, ast.Subscript) else heir
+                if isinstance(heir, ast.ClassDef) and (user, heir) not in family:
+                    family.append((user, heir))
+        return family
+
+    def uses_of(
+        self, module: ParsedModule, binder: ast.AST, name: str = ""
+    ) -> list[tuple[ParsedModule, ast.expr]]:
+        """Every expression that names the variable which a definition or assignment binds."""
+        name = name or getattr(binder, "name", "")
+        owner = module.owner(name, module.scope[binder])
+        if owner is module.tree:
+            return list(self.references(Global(module, name)))
+        local: list[tuple[ParsedModule, ast.expr]] = [(module, use) for use in module.uses(name, owner)]
+        return [*local, *self.attributes(name)] if isinstance(owner, ast.ClassDef) else local
+
+    def users(self, module: ParsedModule, pattern: str = "") -> list[ParsedModule]:
+        """The modules that import it. Only those whose code has the pattern are parsed."""
+        paths = self._importers_of(module.document.path)
+        return [self.module(path) for path in paths if self._has(path, pattern)]
+
+    def importers(self, module: ParsedModule, pattern: str = "") -> Iterator[tuple[ParsedModule, ast.alias]]:
+        """The imports of the module itself, and of all its names with `*`."""
+        path = module.document.path
+        for other in self.users(module, pattern):
+            for alias in other.aliases:
+                whole = self._source(other, alias) if alias.name == "*" else None
+                if whole == path or (
+                    alias.name != "*" and self._imported(other, [alias], set()) == Package(path)
+                ):
+                    yield other, alias
+
+    def reached(
+        self, module: ParsedModule, code: Iterable[ast.AST]
+    ) -> tuple[set[Global], list[tuple[ParsedModule, ast.AST]]]:
+        """The globals that some code names, through the project's definitions; and all of that code."""
+        named: set[Global] = set()
+        pending = [(module, node) for node in code]
+        for home, node in pending:
+            for use in (*home.nodes(node, ast.Name), *home.nodes(node, ast.Attribute)):
+                origin = self.origin(home, use)
+                if isinstance(origin, Global) and origin not in named:
+                    named.add(origin)
+                    pending += [(origin.module, b) for b in origin.binders if isinstance(b, DefinitionNode)]
+        return named, pending
+
+    def _resolved(self, module: ParsedModule, name: str, seen: set[Global]) -> Origin | None:
+        variable = Global(module, name)
+        if variable in seen:
+            return None
+        seen.add(variable)
+        if variable.binders:
+            return self._imported(module, variable.binders, seen) or variable
+        sources = [self._source(module, star) for star in reversed(module.binders("*", module.tree))]
+        stars = (self.module(path) for path in sources if path and path.endswith(".py"))
+        return next(filter(None, (self._resolved(star, name, seen) for star in stars)), None)
+
+    def _imported(self, module: ParsedModule, binders: list[ast.AST], seen: set[Global]) -> Origin | None:
+        """What the binders give, if they are all imports of one thing."""
+        origins = {
+            self._alias(module, alias, set(seen)) if isinstance(alias, ast.alias) else None
+            for alias in binders
+        }
+        return origins.pop() if len(origins) == 1 else None
+
+    def _alias(self, module: ParsedModule, alias: ast.alias, seen: set[Global]) -> Origin | None:
+        statement, path = module.parent[alias], self._source(module, alias)
+        if path is None:
+            return None if getattr(statement, "level", 0) else imported_name(statement, alias)
+        return (
+            self._member(path, alias.name, seen) if isinstance(statement, ast.ImportFrom) else Package(path)
+        )
+
+    def _source(self, module: ParsedModule, alias: ast.AST) -> str | None:
+        """The project's module that an import binds, or takes its names from."""
+        statement = module.parent[alias]
+        assert isinstance(alias, ast.alias)
+        name = statement.module if isinstance(statement, ast.ImportFrom) else imported_name(statement, alias)
+        return self._project.imports.resolve(module.document.path, name or "", getattr(statement, "level", 0))
+
+    def _member(self, path: str, name: str, seen: set[Global]) -> Origin | None:
+        module = self.module(path) if path.endswith(".py") else None
+        found = self._resolved(module, name, seen) if module else None
+        inner = self._project.imports.submodule(path, name)
+        # `from . import name` in a package binds its submodule. Other code may give a module any name.
+        return found or (Package(inner) if inner else Global(module, name) if module else None)

@@ -1,0 +1,1 @@
+"""Applies finished fixes to files, and follows locations through them."""

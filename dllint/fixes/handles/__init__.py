@@ -1,0 +1,1 @@
+"""The fix that opens a file or database once in each process."""
