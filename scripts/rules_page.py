@@ -13,7 +13,7 @@ MARKER = "<!-- scripts/rules_page.py writes the rest of this page from dllint/ru
 
 def _row(rule: Rule) -> str:
     link = f"[{rule.code}](#{rule.code.lower()}-{rule.name})"
-    notes = ["opt-in"] * rule.opt_in + ["[fix](fixes.md)"] * (rule.code in FIXABLE)
+    notes = ["opt-in"] * rule.opt_in + ["[fix](reference/fixes.md)"] * (rule.code in FIXABLE)
     return f"| {link} | `{rule.name}` | {rule.summary} | {', '.join(notes)} |"
 
 

@@ -146,7 +146,7 @@ def test_every_setting_has_a_flag_and_every_flag_is_documented(empty):
     helps = "".join(empty.dllint("help", command).stdout for command in ("check", "verify", "rule"))
     flags = set(re.findall(r"--[a-z-]+[a-z]", helps)) - {"--help", "--no-respect"}
     keys = [item.name.replace("_", "-") for item in fields(Settings) if item.name not in ("base", "file")]
-    manual = (ROOT / "docs/usage.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/settings.md").read_text("utf-8")
     assert {f"--{key}" for key in keys} <= flags
     assert [flag for flag in sorted(flags) if flag not in manual] == []
 
