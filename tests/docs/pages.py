@@ -8,7 +8,12 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def tokens(text):
@@ -21,7 +26,8 @@ def code_blocks(text, language):
 
 def links(text):
     inline = (child for token in tokens(text) for child in token.children or ())
-    return [child.attrs["href"] for child in inline if child.type == "link_open"]
+    attributes = {"link_open": "href", "image": "src"}
+    return [child.attrs[attributes[child.type]] for child in inline if child.type in attributes]
 
 
 def anchors(text):

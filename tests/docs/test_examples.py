@@ -9,16 +9,23 @@ import sys
 
 import pytest
 
-from .pages import README, ROOT, code_blocks
+from .pages import DOCS, PAGES, ROOT, code_blocks, name_of
+
+# A line of its own in a transcript, which stands for one or more lines that are left out.
+ELISION = "[...]"
+# Each of these follows one project through its steps, and has a test of its own.
+SPAWN, VALIDATION, TEAM = GUIDES = [
+    DOCS / "guides" / f"{name}.md" for name in ("spawn", "validation", "team")
+]
 
 
-def transcripts(*pages):
-    for page in pages:
-        for block in code_blocks(page.read_text(encoding="utf-8"), "console"):
-            for command, output in re.findall(r"^\$ (dllint .*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-                # A verdict quotes Python's own error, whose wording changes between versions.
-                if not command.startswith("dllint verify"):
-                    yield pytest.param(command, output.strip(), id=f"{page.name}: {command}")
+def transcripts(page):
+    steps = []
+    for block in code_blocks(page.read_text(encoding="utf-8"), "console"):
+        before, *parts = re.split(r"^\$ (dllint .*)\n", block, flags=re.MULTILINE)
+        assert not before, f"{name_of(page)} has a transcript that is not of dllint"
+        steps += zip(parts[::2], map(str.strip, parts[1::2]), strict=True)
+    return steps
 
 
 def output_of(command, folder):
@@ -34,19 +41,59 @@ def output_of(command, folder):
     return done.stdout.strip()
 
 
-@pytest.mark.parametrize(("command", "shown"), list(transcripts(README, ROOT / "docs" / "usage.md")))
-def test_shown_output_is_real(command, shown, tmp_path):
+def matches(shown, output):
+    lines = (r"(?:.*\n)+" if line == ELISION else re.escape(f"{line}\n") for line in shown.splitlines())
+    return re.fullmatch("".join(lines), f"{output}\n") is not None
+
+
+def follow(steps, folder):
+    assert steps
+    for command, shown in steps:
+        output = output_of(command, folder)
+        assert matches(shown, output), f"`{command}` now prints:\n{output}"
+
+
+def edit(file, old, new):
+    text = file.read_text(encoding="utf-8")
+    assert old in text
+    file.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def test_an_elision_stands_only_for_whole_lines():
+    assert matches("a\n[...]\nd", "a\nb\nc\nd")
+    assert not matches("a\n[...]\nb", "a\nb")
+    assert not matches("a\n[...]\nd", "a\nb\ncd")
+    assert not matches("a\n...\nc", "a\nbbb\nc")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in GUIDES and transcripts(page)], ids=name_of
+)
+def test_shown_output_is_real(page, tmp_path):
     shutil.copytree(ROOT / "fixtures" / "demo", tmp_path / "fixtures" / "demo")
-    assert output_of(f"{command} --no-cache", tmp_path) == shown
+    follow(transcripts(page), tmp_path)
+
+
+def test_the_guide_for_a_team_is_real(tmp_path):
+    follow(transcripts(TEAM), shutil.copytree(ROOT / "fixtures" / "demo", tmp_path / "demo"))
 
 
 @pytest.mark.long
-def test_the_walk_to_spawn_is_real(tmp_path):
+def test_the_guide_to_spawn_is_real(tmp_path):
     pytest.importorskip("torch")
     folder = shutil.copytree(ROOT / "fixtures" / "porting", tmp_path / "porting")
-    *steps, last = (step.values for step in transcripts(ROOT / "docs" / "spawn.md"))
-    for command, shown in steps:
-        assert output_of(command, folder) == shown
-    corpora = folder / "corpora.py"
-    corpora.write_text(corpora.read_text().replace("counts.keys()", "list(counts)"))
-    assert output_of(last[0], folder) == last[1]
+    *steps, last = transcripts(SPAWN)
+    follow(steps, folder)
+    edit(folder / "corpora.py", "counts.keys()", "list(counts)")
+    follow([last], folder)
+
+
+@pytest.mark.long
+def test_the_guide_to_validation_is_real(tmp_path):
+    pytest.importorskip("torch")
+    folder = shutil.copytree(DOCS / "examples" / "validation", tmp_path / "validation")
+    *steps, last = transcripts(VALIDATION)
+    follow(steps, folder)
+    edit(folder / "train.py", "images[320:]", "images[320:] / 255")
+    edit(folder / "train.py", "with torch.no_grad():", "model.eval()\n        with torch.no_grad():")
+    follow([last], folder)

@@ -4,7 +4,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from .pages import PAGES, README, anchors, links
+from .pages import PAGES, README, anchors, links, name_of
 
 
 def broken_links(page):
@@ -21,7 +21,7 @@ def broken_links(page):
     return broken
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_resolve(page):
     assert broken_links(page) == []
 
@@ -30,11 +30,11 @@ def test_a_missing_page_or_heading_is_noticed(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
         "# The `main` guard\n\n[a](#the-main-guard) [b](page.md#gone) `[c](code.md)`\n\n"
-        "| Page |\n|---|\n| [d](gone.md) |\n"
+        "| Page |\n|---|\n| [d](gone.md) |\n\n![e](gone.png)\n"
     )
-    assert broken_links(page) == ["page.md#gone", "gone.md"]
+    assert broken_links(page) == ["page.md#gone", "gone.md", "gone.png"]
 
 
 def test_the_readme_leads_to_every_page():
     linked = set(links(README.read_text(encoding="utf-8")))
-    assert {f"docs/{page.name}" for page in PAGES if page != README} <= linked
+    assert {name_of(page) for page in PAGES if page != README} <= linked

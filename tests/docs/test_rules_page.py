@@ -8,7 +8,7 @@ import pytest
 
 from dllint.rules import RULES
 
-from .pages import PAGES, ROOT, code_blocks
+from .pages import PAGES, ROOT, code_blocks, name_of
 
 # These are about source text or come only from `verify`, so the static pass finds nothing in an example.
 WITHOUT_EXAMPLES = {"LDR001", "LDR002", "LDR003", "LDR210", "LDR309", "LDR509"}
@@ -27,7 +27,7 @@ def test_a_rule_has_a_faulty_and_a_mended_example_that_parse(code):
     assert ast.dump(ast.parse(before)) != ast.dump(ast.parse(after))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_code_that_a_page_names_is_a_rule(page):
     named = set(re.findall(r"\bLDR\d{3}\b", page.read_text(encoding="utf-8")))
     # The flake8 plugin reports its own failures as LDR000.
