@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from dllint.finding import Check, Finding
 from dllint.report.failure import failure_text
 from dllint.report.text import printable
-from dllint.verify.live import failure_of_loader
-from dllint.verify.probe.live import loaders_held_by, loaders_in
-from dllint.verify.probe.loaders import in_worker
+from dllint.verify.live.loader import failure_of_loader
+from dllint.verify.probe.hooks import in_worker
+from dllint.verify.probe.live.loader import loaders_held_by, loaders_in
 from dllint.verify.probe.plan import NotTried
 from dllint.verify.probe.recording.passes import is_stream
 
@@ -54,7 +54,7 @@ def check_each(
             continue
         heading = f"the loader fails under {method}"
         if failed is None and with_duplicates and loader.num_workers > 1 and is_stream(loader):
-            from dllint.verify.live_data import duplicates_of
+            from dllint.verify.live.data import duplicates_of
 
             heading = "the loader repeats its items"
             failed = duplicates_of(loader, method, _seconds_until(end), caller)
@@ -77,7 +77,7 @@ def check_data(
     ignore: Iterable[str],
     caller: tuple[str, int],
 ) -> Checked:
-    from dllint.verify.live_data import LoaderRaised, data_faults
+    from dllint.verify.live.data import LoaderRaised, data_faults
 
     _require_limits(1 if batches is None else batches, timeout)
     ignored = _codes_of([ignore] if isinstance(ignore, str) else ignore)

@@ -7,9 +7,9 @@ from typing import Any
 
 from dllint.pytest_watchers.watcher import Watcher
 from dllint.report.failure import described
+from dllint.verify.findings.observed import finding_of
 from dllint.verify.judging.devices import observation_of
-from dllint.verify.observed import finding_of
-from dllint.verify.places import Places
+from dllint.verify.locator import Places
 from dllint.verify.probe.imports import after_import
 from dllint.verify.probe.recording.records import DeviceFault
 
@@ -27,12 +27,12 @@ class GpuWatcher(Watcher):
         if sys.modules["torch"].cuda.device_count():
             self.notes.append(_REAL)
             return
-        from dllint.verify.probe.simulation import simulate
+        from dllint.verify.probe.gpu.simulation import simulate
 
         simulate(self._meet, lambda: self.notes.append(_USED))
 
     def _meet(self, error: Exception, operands: list[Any]) -> None:
-        from dllint.verify.probe.device_faults import describe
+        from dllint.verify.probe.gpu.faults import describe
 
         if sys.modules["torch"].utils.data.get_worker_info():
             # Only an error comes back from a worker.

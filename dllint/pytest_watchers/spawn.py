@@ -12,9 +12,9 @@ from dllint.pytest_watchers.watcher import Watcher
 from dllint.report.text import counted, printable, relative_path
 from dllint.runtime import check_each
 from dllint.verify.probe import sites
+from dllint.verify.probe.hooks import in_worker
 from dllint.verify.probe.imports import precede
-from dllint.verify.probe.loaders import in_worker
-from dllint.verify.probe.outcomes import BATCHES
+from dllint.verify.probe.trials.outcomes import BATCHES
 
 _TRIED = "tried"
 

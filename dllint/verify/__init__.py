@@ -52,13 +52,13 @@ def verify(
     tell: Callable[[str], None] = lambda remark: None,
 ) -> Verified:
     """`listed` is the loaders of the source, and `tell` gets remarks on the run. Raises `UsageError`."""
-    from dllint.verify.census import census_of, joined
-    from dllint.verify.discovered import discovered_findings
-    from dllint.verify.interpreter import command_with, interpreter_with_torch
-    from dllint.verify.observed import observed_codes, with_observations
+    from dllint.verify.findings.discovered import discovered_findings
+    from dllint.verify.findings.inventory import census_of, joined
+    from dllint.verify.findings.observed import observed_codes, with_observations
     from dllint.verify.program import Asked, lacked_a_gpu, trouble_with, verify_program
+    from dllint.verify.running.interpreter import command_with, interpreter_with_torch
+    from dllint.verify.running.workspace import Workspace
     from dllint.verify.slices import Keeper, verify_slices
-    from dllint.verify.workspace import Workspace
 
     progress = progress or (lambda done, total, note="": None)
     command = command_with(command, python) if command else None

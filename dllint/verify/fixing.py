@@ -19,7 +19,7 @@ from dllint.fixes.workers import MOVABLE
 from dllint.index.project import Project
 from dllint.index.store import Store
 from dllint.source.discovery import is_inside
-from dllint.verify.trails import kind_of
+from dllint.verify.findings.trails import kind_of
 
 _REWRITTEN = "another fix has rewritten its code; verify again"
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dllint.finding import Finding, Verdict
-from dllint.verify.census import Census
-from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
 from dllint.verify.events import Run
-from dllint.verify.running import Launch, launcher, run_under_probe
+from dllint.verify.findings.inventory import Census
+from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
+from dllint.verify.running.runner import Launch, launcher, run_under_probe
+from dllint.verify.running.workspace import Workspace
 from dllint.verify.syntax import CannotRebuild, EditableModule
-from dllint.verify.workspace import Workspace
 
 _NOT_HOOKED = "the probe never saw torch imported; it needs a Python that reads PYTHONPATH (no -I, -E or -S)"
 _NO_GPU_SIGNS = (

@@ -16,16 +16,16 @@ from dllint.config import UsageError
 from dllint.finding import Finding, Verdict
 from dllint.index.store import REPRODUCER_HEADER
 from dllint.verify.blind_spots import doubt_about, lend_what_was_missed
-from dllint.verify.claims import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, place_of
 from dllint.verify.events import Run
-from dllint.verify.forkserver import Server, ServerLost
-from dllint.verify.running import run_under_probe
+from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, place_of
+from dllint.verify.running.forkserver import Server, ServerLost
+from dllint.verify.running.runner import run_under_probe
+from dllint.verify.running.workspace import Workspace, remove
 from dllint.verify.slicing.building import scripts_for
 from dllint.verify.slicing.options import command_lines, set_command_line
 from dllint.verify.slicing.repairs import Repair
 from dllint.verify.slicing.reproducer import MAX_LEVELS_UP, Reproducer
 from dllint.verify.syntax import CannotRebuild
-from dllint.verify.workspace import Workspace, remove
 
 _PROGRAM_MODE = "`dllint verify -- COMMAND` would settle it with the real program"
 # What goes wrong depends on the order of everything that the program does.

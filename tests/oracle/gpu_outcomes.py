@@ -62,7 +62,7 @@ def outcome(program):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if sys.argv[1:] == ["simulated"]:
-        from dllint.verify.probe.simulation import simulate
+        from dllint.verify.probe.gpu.simulation import simulate
 
         simulate()
     for operation in recorded():

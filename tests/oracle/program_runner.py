@@ -10,8 +10,9 @@ import runpy
 import sys
 from pathlib import Path
 
-from dllint.verify.probe import simulation, spares
+from dllint.verify.probe.gpu import simulation
 from dllint.verify.probe.plan import PLAN_VARIABLE
+from dllint.verify.probe.trials import prefork
 
 MAX_WORKERS = 4
 
@@ -20,8 +21,8 @@ def main(path, start_method, *options):
     has_workers = "num_workers" in Path(path).read_text()
     if has_workers and start_method == "spawn" and "cold-workers" not in options:
         os.environ[PLAN_VARIABLE] = ""
-        spares.prepare(MAX_WORKERS, lambda: None)
-        multiprocessing.util.spawnv_passfds = spares.launcher(multiprocessing.util.spawnv_passfds)
+        prefork.prepare(MAX_WORKERS, lambda: None)
+        multiprocessing.util.spawnv_passfds = prefork.launcher(multiprocessing.util.spawnv_passfds)
     if "pretended-gpu" in options:
         simulation.simulate()
     multiprocessing.set_start_method(start_method, force=True)

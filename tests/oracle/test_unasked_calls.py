@@ -184,11 +184,12 @@ if __name__ == "__main__":
 
 JUDGE = """\
 import json, multiprocessing.util, os, runpy, traceback
-from dllint.verify.probe import plan, spares
+from dllint.verify.probe import plan
+from dllint.verify.probe.trials import prefork
 
 def fails(path):
     # Spawned workers that have imported torch already.
-    spares.prepare(2, lambda: None)
+    prefork.prepare(2, lambda: None)
     try:
         runpy.run_path(path, run_name="__main__")
     except Exception:
@@ -200,7 +201,7 @@ def fails(path):
 
 if __name__ == "__main__":
     os.environ[plan.PLAN_VARIABLE] = ""
-    multiprocessing.util.spawnv_passfds = spares.launcher(multiprocessing.util.spawnv_passfds)
+    multiprocessing.util.spawnv_passfds = prefork.launcher(multiprocessing.util.spawnv_passfds)
     outcomes = [fails(os.path.abspath(f"row_{number}.py")) for number in range(COUNT)]
     with open("outcomes.json", "w") as out:
         json.dump(outcomes, out)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import dllint
-from dllint.verify.probe.startup import WITNESSES
+from dllint.verify.probe.experiments import WITNESSES
 from tests.core import CORE
 from tests.verify.tools import FIXTURES, PYTHON, in_program, in_slices, lint, verdicts_by_name, write
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dllint.verify.judging import devices, inputs, modes, splits, workers
 from dllint.verify.judging.observation import Judged
-from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.recording import Recorded
 
 # In the order in which they are listed.
 _JUDGES = (

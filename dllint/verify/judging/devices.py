@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.verify.judging.observation import Judged, Mark, Observation
-from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.recording import Recorded
 from dllint.verify.probe.recording.records import DeviceFault
 
 CODES = ("LDR401", "LDR402", "LDR404", "LDR409")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of
-from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.recording import Recorded
 from dllint.verify.judging.values import Values
 from dllint.verify.probe.recording.records import Calls
 

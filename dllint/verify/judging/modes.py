@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of
-from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.recording import Recorded
 from dllint.verify.judging.values import Values
 from dllint.verify.probe.recording.records import Calls, Loader
 

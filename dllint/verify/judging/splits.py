@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of, site_of
-from dllint.verify.judging.recorded import NO_EVALUATION, NO_TRAINING, Recorded
+from dllint.verify.judging.recording import NO_EVALUATION, NO_TRAINING, Recorded
 from dllint.verify.probe.recording.records import Calls, Loader, Sample
 
 _MIN_COMPARED = 8

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import combinations
 
 from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of, site_of
-from dllint.verify.judging.recorded import Recorded
+from dllint.verify.judging.recording import Recorded
 from dllint.verify.probe.recording.records import Draws, Fetch, Loader
 
 _MIN_ITEMS = 8

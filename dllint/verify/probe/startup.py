@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import faulthandler
 import functools
-import importlib
 import multiprocessing
 import os
 import sys
@@ -15,47 +14,16 @@ import traceback
 from types import TracebackType
 from typing import Any
 
-from . import sites, tracer, worker
+from . import sites, tracer
+from .experiments import start_experiment
 from .failures import Failure, Frame, failure_of, instruction_span
+from .hooks import Hooks, is_child
 from .imports import after_import
 from .isolation import copies
-from .loaders import Hooks, is_child
 from .plan import PLAN_VARIABLE, TRIAL_VARIABLE, Plan, read_plan
 from .recording.recorder import Recorder
-from .witness import Witness
+from .trials import worker
 
-WITNESSES = {
-    **dict.fromkeys(("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106"), "starting.Unsendable"),
-    "LDR107": "starting.Unguarded",
-    "LDR108": "forking.SharedOffset",
-    "LDR109": "forking.CudaInWorker",
-    "LDR201": "datasets.NoIndex",
-    "LDR202": "datasets.MissingMethod",
-    "LDR203": "batches.Uncollatable",
-    "LDR204": "batches.Ragged",
-    "LDR205": "datasets.NotTensors",
-    "LDR206": "datasets.PatchedInstance",
-    "LDR207": "repetition.Unsharded",
-    "LDR208": "repetition.RepeatedStream",
-    "LDR301": "pipelines.Mismatch",
-    "LDR302": "pipelines.Mismatch",
-    "LDR303": "steps.RandomInEvaluation",
-    "LDR304": "steps.SharedTransform",
-    "LDR305": "steps.WrongOrder",
-    "LDR401": "devices.MixedDevices",
-    "LDR402": "devices.MixedDevices",
-    "LDR403": "devices.DroppedMove",
-    "LDR404": "devices.MixedDevices",
-    "LDR405": "models.Unregistered",
-    "LDR407": "devices.MixedTypes",
-    "LDR408": "models.NegativeArgument",
-    "LDR501": "arguments.Rejected",
-    "LDR502": "arguments.Rejected",
-    "LDR503": "repetition.SameOrder",
-    "LDR504": "forking.UnnoticedDeath",
-    "LDR505": "batches.IgnoredBatch",
-    "LDR506": "arguments.ReboundName",
-}
 # The experiments that wait for the program's end get this long, even past the time limit.
 _LAST_CALL_SECONDS = 5.0
 _faulty_sites: set[Frame | None] = set()
@@ -71,8 +39,8 @@ def install() -> None:
     multiprocessing.current_process()._config["semprefix"] = f"/dllint_{os.getpid()}_"  # type: ignore[attr-defined]
     sites.watch_start_method()
     if plan.is_slice:
-        from .absences import report_absences
         from .isolation.confinement import confine_slice
+        from .reporting.absences import report_absences
 
         confine_slice(plan)
         report_absences(plan)
@@ -82,7 +50,7 @@ def install() -> None:
         worker.capture_output(worker.Files(os.environ[TRIAL_VARIABLE]))
         return
     faulthandler.enable(2, all_threads=False)
-    hooks = Hooks(plan, [_witness_class(claim.code)(claim, plan) for claim in plan.claims])
+    hooks = Hooks(plan, [start_experiment(claim, plan) for claim in plan.claims])
     if plan.simulate:
         after_import("torch", lambda: _simulate(plan, hooks.recorder))
     after_import("torch", hooks.install)
@@ -95,7 +63,7 @@ def install() -> None:
 def _simulate(plan: Plan, recorder: Recorder | None) -> None:
     # `is_available` would start the driver, which the program's forked workers could then not use.
     if not sys.modules["torch"].cuda.device_count():
-        from .simulation import simulate
+        from .gpu.simulation import simulate
 
         plan.emit("simulating")
         simulate(functools.partial(_meet_device_fault, plan, recorder), lambda: plan.emit("gpu used"))
@@ -103,7 +71,7 @@ def _simulate(plan: Plan, recorder: Recorder | None) -> None:
 
 def _meet_device_fault(plan: Plan, recorder: Recorder | None, error: Exception, operands: list[Any]) -> None:
     """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
-    from . import device_faults
+    from .gpu import faults
 
     if copies.is_disposable(plan):
         raise error
@@ -114,14 +82,8 @@ def _meet_device_fault(plan: Plan, recorder: Recorder | None, error: Exception, 
     if (site := sites.current_site()) not in _faulty_sites:
         _faulty_sites.add(site)
         latest = recorder.passes.latest
-        if fault := device_faults.describe(error, operands, latest.loader.site if latest else None):
+        if fault := faults.describe(error, operands, latest.loader.site if latest else None):
             plan.emit("device fault", **vars(fault))
-
-
-def _witness_class(code: str) -> type[Witness]:
-    module, name = WITNESSES[code].split(".")
-    cls: type[Witness] = getattr(importlib.import_module(f".{module}", __package__), name)
-    return cls
 
 
 def _arrange_last_call(plan: Plan, hooks: Hooks) -> None:

@@ -15,7 +15,7 @@ from dllint.index.store import is_reproducer
 from dllint.source.decoding import Unreadable, read_bytes
 from dllint.source.discovery import list_files
 from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors
-from dllint.verify.claims import locations_of
+from dllint.verify.predictions import locations_of
 from dllint.verify.syntax import CannotRebuild, EditableModule, replace_node
 
 _MAX_IMPORTERS = 6

@@ -17,9 +17,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..failures import failure_of
-from ..measure import random_state_kept
 from ..plan import NotTried, OutOfTime, Plan
-from . import detaching, shelter
+from ..tools import random_state_kept
+from . import detaching, trial_confinement
 
 T = TypeVar("T")
 
@@ -106,7 +106,7 @@ def _answer(plan: Plan, experiment: Callable[[], object], file: str) -> None:
         _end_with(file, None, error)
     except BaseException as error:
         failure = failure_of(error)
-        doubt = "" if plan.is_slice else shelter.doubt_about(failure)
+        doubt = "" if plan.is_slice else trial_confinement.doubt_about(failure)
         _end_with(file, None, NotTried(doubt) if doubt else ExperimentFailed(str(failure)))
 
 
@@ -160,7 +160,7 @@ def _part_from_the_program(plan: Plan) -> None:
     except OSError as error:
         raise NotTried(f"a copy of the program cannot be parted from it: {error}") from None
     _forget_helpers()
-    shelter.enter(plan.scratch)
+    trial_confinement.enter(plan.scratch)
 
 
 def _forget_helpers() -> None:

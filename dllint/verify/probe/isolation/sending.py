@@ -18,7 +18,7 @@ from typing import Any
 
 from ..imports import unwrapped
 from ..plan import NotTried, is_users
-from . import copies, shelter
+from . import copies, trial_confinement
 from .confinement import Confined
 
 _MUTEXES = (synchronize.Lock, synchronize.RLock)
@@ -154,7 +154,7 @@ class CutStream:
 
 
 def _refuse(*arguments: Any, **keywords: Any) -> None:
-    shelter.note(f"it would {_READ_STREAM}")
+    trial_confinement.note(f"it would {_READ_STREAM}")
     raise Confined(f"a trial does not {_READ_STREAM}")
 
 

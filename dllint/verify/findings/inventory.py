@@ -1,0 +1,172 @@
+"""The loaders that a run built, from the probe's events, and their join with those found in the source."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dllint.finding import NO_WORKERS, UNKNOWN_LOADER, BuiltLoader, LoaderSummary, Location, RunResult
+from dllint.paths import stored_path
+from dllint.source.decoding import Unreadable
+from dllint.source.document import read_document
+from dllint.verify.events import Event, Run
+from dllint.verify.findings.discovered import finding_of, is_suppressed
+from dllint.verify.locator import Places
+from dllint.verify.probe.plan import real_path
+
+_LENT = "it ran without workers, and was tried with one"
+_IDLE = "the program never iterated it"
+_FORKED = "its workers are forked in this run"
+_UNLISTED = "it was not found in the source, so its other settings are not known"
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+    # From 1, in code points. None before Python 3.11.
+    column: int | None
+    text: str
+
+
+Census = dict[Site, list[BuiltLoader]]
+
+
+def census_of(run: Run) -> Census:
+    built = {event["serial"]: event for event in run.all("built")}
+    iterated = {event["serial"]: event for event in run.all("iterated")}
+    tested = {event["serial"]: event for event in run.all("tested")}
+    gave = {event["serial"]: event for event in run.all("gave")}
+    alike = {event["serial"]: event["tested"] for event in run.all("alike")}
+    replaced = {event["replaces"] for event in built.values()} - iterated.keys()
+    found: dict[str, list[Event]] = {}
+    places = Places()
+    for event in run.all("found"):
+        # Once for each fault, as a program may build a like loader at every step.
+        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event, places)})
+    counts: Counter[tuple[Site, BuiltLoader]] = Counter()
+    for serial, event in built.items():
+        if serial in replaced:
+            continue
+        parts, model = iterated.get(serial, event), alike.get(serial, serial)
+        loader = BuiltLoader(
+            parts["kind"], parts["dataset"], parts["collate"], parts["workers"], "never started"
+        )
+        if serial in iterated:
+            faults = [fault for own in dict.fromkeys((model, serial)) for fault in found.get(own, ())]
+            test = tested.get(model)
+            if test is None or test["result"] in ("not tried", "inconclusive"):
+                test = gave.get(serial, test)
+            if test is not None or not parts["is_idle"]:
+                loader = _judged(loader, test, faults, run)
+            if parts["is_idle"] and loader.was_tested:
+                loader = replace(loader, reasons=(*loader.reasons, _IDLE))
+        while event["replaces"] in built:
+            event = built[event["replaces"]]
+        counts[_site_of(event), loader] += 1
+    census: Census = {}
+    for (site, loader), count in counts.items():
+        census.setdefault(site, []).append(replace(loader, count=count))
+    return census
+
+
+def _site_of(event: Event) -> Site:
+    column = event["column"]
+    if column is not None:
+        column = len(event["text"].encode("utf-8", "replace")[:column].decode("utf-8", "ignore")) + 1
+    return Site(event["file"], event["line"], column, event["text"])
+
+
+def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: Run) -> BuiltLoader:
+    result: RunResult = "failed" if faults else test["result"] if test else "inconclusive"
+    reasons = list(dict.fromkeys(fault["reason"] for fault in faults))
+    if test is None and not loader.workers:
+        reasons = reasons or ["it ran without workers; `--strict` tries it with one"]
+    elif test is None:
+        trouble = run.all("trouble")
+        reasons = reasons or [trouble[-1]["detail"] if trouble else "no trial of it came to an end"]
+    elif result == "inconclusive":
+        reasons = ["its worker was still starting or working when time ran out"]
+    elif result == "not tried":
+        reasons = [test["failure"]]
+    elif result == "failed":
+        reasons = reasons or [f"trying it gave {test['failure']}"]
+    if test and test["method"] == "fork":
+        reasons.append(_FORKED)
+    if test and result != "not tried" and not loader.workers:
+        reasons.append(_LENT)
+    codes = sorted({fault["code"] for fault in faults})
+    return replace(loader, result=result, reasons=tuple(reasons), codes=tuple(codes))
+
+
+def _reason(fault: Event, places: Places) -> str:
+    if not fault.get("at"):
+        return str(fault["message"])
+    finding = finding_of(fault, places)
+    return f"{finding.message} ({os.path.basename(finding.path)}:{finding.line})"
+
+
+def joined(listed: Sequence[LoaderSummary], census: Census) -> list[LoaderSummary]:
+    """Those of the source with what the run showed of each, and those that only the run showed."""
+    built: dict[Location, list[BuiltLoader]] = {summary.location: [] for summary in listed}
+    known = list(built)
+    for site, loaders in census.items():
+        built.setdefault(_place_of(site, known), []).extend(loaders)
+    summaries = [*listed, *(_unlisted(place, built[place]) for place in built.keys() - set(known))]
+    summaries.sort(key=lambda summary: summary.location.order)
+    return [_with_run(summary, tuple(built[summary.location])) for summary in summaries]
+
+
+def _place_of(site: Site, known: list[Location]) -> Location:
+    column = site.column or len(site.text) - len(site.text.lstrip()) + 1
+    # Calls may share a line, or hold one another.
+    holding = [place for place in known if place.line <= site.line <= place.end_line and _is_in(site, place)]
+    exact = [place for place in holding if (place.line, place.column) == (site.line, column)]
+    if site.column is not None and not exact:
+        # Python puts a method's call where its name is, if the line breaks before that.
+        start = (site.line, column)
+        holding = [at for at in holding if (at.line, at.column) < start < (at.end_line, at.end_column)]
+    own = Location(
+        stored_path(site.file), None, site.line, column, site.line, max(len(site.text) + 1, column)
+    )
+    return max(exact or holding, key=lambda place: place.order, default=own)
+
+
+def _is_in(site: Site, place: Location) -> bool:
+    if place.cell is None:
+        return real_path(site.file) == real_path(place.path)
+    # A kernel runs a cell under a made-up file name.
+    try:
+        lines = read_document(place.path).lines(place.cell)
+    except Unreadable:
+        return False
+    return (
+        not os.path.exists(site.file)
+        and "".join(lines[site.line - 1 : site.line]).strip() == site.text.strip()
+    )
+
+
+def _unlisted(place: Location, built: list[BuiltLoader]) -> LoaderSummary:
+    first = built[0]
+    accepted = is_suppressed("", UNKNOWN_LOADER, place)
+    facts = (str(first.workers), first.dataset, first.collate)
+    return LoaderSummary(place, *facts, "unknown", (_UNLISTED,), accepted=accepted)
+
+
+def _with_run(summary: LoaderSummary, built: tuple[BuiltLoader, ...]) -> LoaderSummary:
+    """A run settles what was unknown. It does not overrule a finding, which another command may reach."""
+    summary = replace(summary, built=built)
+    failed = [loader for loader in built if loader.result == "failed"]
+    # Failing with a worker is no fault in a loader that may never have one.
+    may_have_none = NO_WORKERS in summary.reasons or _UNLISTED in summary.reasons
+    if any(loader.workers or not may_have_none for loader in failed):
+        codes = sorted({*summary.codes, *(code for loader in failed for code in loader.codes)})
+        reasons = dict.fromkeys(reason for loader in failed for reason in loader.reasons)
+        return replace(summary, status="fails", reasons=(*reasons,), codes=(*codes,), accepted=False)
+    # Where the source does not show that they always are, another platform may spawn them.
+    is_forked = any(_FORKED in loader.reasons for loader in built)
+    if summary.status == "unknown" and summary.result == "passed" and not is_forked:
+        return replace(summary, status="ok", reasons=(), accepted=False)
+    return summary

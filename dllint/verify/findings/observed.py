@@ -1,0 +1,140 @@
+"""Makes findings of what a run was judged to show, and joins them with those of the source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dllint.config import Settings
+from dllint.engine.selection import Selection
+from dllint.finding import Check, Finding, Location, Related, Verdict
+from dllint.rules import RULES
+from dllint.verify.events import Run
+from dllint.verify.findings.discovered import is_suppressed
+from dllint.verify.judging import judge
+from dllint.verify.judging.observation import Judged, Observation
+from dllint.verify.judging.recording import Recorded
+from dllint.verify.locator import Places
+from dllint.verify.predictions import is_testable
+from dllint.verify.probe.plan import Site, real_path
+
+# One fault may come under either code.
+_ALIKE = ({"LDR301", "LDR302"}, {"LDR401", "LDR402", "LDR403", "LDR404", "LDR405"})
+
+
+def observed_codes(settings: Settings) -> set[str]:
+    """Those of the selected rules that a run judges for itself."""
+    every = {code for judged in judge(Recorded(Run(), Places())) for code in judged.codes}
+    return every & Selection(settings, is_observed=True).codes
+
+
+def with_observations(
+    run: Run, static: Sequence[Finding], settings: Settings
+) -> tuple[list[Finding], list[Check]]:
+    """The findings of the source, some of them now confirmed, and then the new ones."""
+    places, selection = Places(), Selection(settings, is_observed=True)
+    recorded = Recorded(run, places)
+    checks = [judged for judged in judge(recorded) if selection.codes & {*judged.codes}]
+    findings = [_unless_observed(finding, recorded, checks) for finding in static]
+    new: dict[tuple[str, Location], Finding] = {}
+    for observation in (own for judged in checks for own in judged.observations):
+        found = finding_of(observation, places)
+        if found is None:
+            continue
+        predictions = [at for at, other in enumerate(findings) if _predicts(other, found)]
+        for at in predictions:
+            if findings[at].code == found.code and not _is_confirmed(findings[at]):
+                findings[at] = replace(findings[at], verdict=found.verdict)
+        commented = [replace(at, end_line=at.line) for at in (found.location, *found.places("use"))]
+        is_hidden = any(is_suppressed(found.code, found.name, place) for place in commented)
+        is_told = any(_is_confirmed(findings[at]) for at in predictions)
+        if not is_told and not is_hidden and selection.allows(found.code, found.path):
+            new.setdefault((found.code, found.location), found)
+    every = [*findings, *new.values()]
+    return every, [check_of(judged, every) for judged in checks]
+
+
+def _unless_observed(finding: Finding, recorded: Recorded, checks: Sequence[Judged]) -> Finding:
+    """The verdict on a finding that has no experiment of its own, if no observation meets it."""
+    check = next((judged for judged in checks if finding.code in judged.codes), None)
+    if check is None or is_testable(finding):
+        return finding
+    places = [finding.location, *finding.places("use"), *finding.places("loader")]
+    calls = [own for own in recorded.calls if any(_holds(place, own.site) for place in places)]
+    if finding.code == "LDR406" and calls and not any(own.live_layers for own in calls):
+        verdict = Verdict("refuted", "program", "no dropout or batch norm was in training mode at this line")
+    elif calls:
+        verdict = Verdict(
+            "inconclusive", "program", "this line ran, but what the run showed does not settle it"
+        )
+    else:
+        reason = f"the check was not made, as {check.lacking}" if check.lacking else "the run did not show it"
+        verdict = Verdict(
+            "inconclusive", "program", f"{reason}; a command that reaches this line would settle it"
+        )
+    return replace(finding, verdict=verdict)
+
+
+def _holds(place: Location, site: Site | None) -> bool:
+    return (
+        site is not None
+        and place.line <= site[1] <= place.end_line
+        and real_path(site[0]) == real_path(place.path)
+    )
+
+
+def finding_of(observation: Observation, places: Places) -> Finding | None:
+    """None if no code of the user's has a part in it."""
+    related: dict[Location, Related] = {}
+    for site, message, role in observation.marks:
+        if site is not None:
+            found = places.loader(site) if role in ("loader", "train") else places.call(site)
+            related.setdefault(found.location, Related(found.location, message, role))
+    if not related:
+        return None
+    code, (location, *others) = observation.code, related
+    verdict = Verdict(
+        "confirmed", "simulated" if observation.is_simulated else "program", observation.measurement
+    )
+    return Finding(
+        code,
+        RULES[code].name,
+        observation.severity,
+        observation.message,
+        observation.help,
+        location,
+        tuple(related[place] for place in others),
+        verdict=verdict,
+    )
+
+
+def _predicts(static: Finding, observed: Finding) -> bool:
+    """It is about the same loader, or the same call."""
+    if static.code != observed.code and not any({static.code, observed.code} <= codes for codes in _ALIKE):
+        return False
+    theirs = [static.location, *static.places("loader"), *static.places("use")]
+    if static.code in _ALIKE[0] and len(theirs) == 1:
+        # It names the two pipelines, which a run does not see.
+        return _is_confirmed(static)
+    # The faults of one loader's batches may be many, so those are told apart by their calls.
+    is_about_a_call = observed.code.startswith("LDR4")
+    ours = [observed.location] if is_about_a_call else [observed.location, *observed.places("use")]
+    if observed.code in ("LDR406", "LDR410"):
+        ours += observed.places("loader")
+    return any(
+        one.path == other.path and other.line <= one.line <= other.end_line
+        for one in ours
+        for other in theirs
+    )
+
+
+def _is_confirmed(finding: Finding) -> bool:
+    return finding.verdict is not None and finding.verdict.status == "confirmed"
+
+
+def check_of(judged: Judged, findings: Sequence[Finding]) -> Check:
+    if any(finding.code in judged.codes and _is_confirmed(finding) for finding in findings):
+        return Check(judged.codes, judged.question, "found")
+    if judged.lacking:
+        return Check(judged.codes, judged.question, "not made", judged.lacking)
+    return Check(judged.codes, judged.question, "suppressed" if judged.observations else "passed")

@@ -1,0 +1,135 @@
+"""The records of a run, and what each loader and call was for."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, TypeVar
+
+from dllint.domains.hints import role_of_names
+from dllint.verify.events import Event, Run
+from dllint.verify.locator import Places
+from dllint.verify.probe.recording.records import (
+    Calls,
+    DeviceFault,
+    Draws,
+    Fetch,
+    Input,
+    Loader,
+    Pass,
+    Sample,
+)
+
+T = TypeVar("T", Calls, DeviceFault, Draws, Fetch, Input, Loader)
+
+NO_TRAINING = "no model was trained on a loader's data"
+NO_EVALUATION = "no model was evaluated on another loader's data"
+
+
+def _rebuilt(cls: type[T], event: Event) -> T:
+    values: dict[str, Any] = {field.name: event[field.name] for field in fields(cls)}
+    for name in values.keys() & {"site", "call", "caller", "loader"}:
+        values[name] = tuple(values[name]) if isinstance(values[name], list) else values[name]
+    return cls(**values)
+
+
+def _drop_needless_callers(loaders: Collection[Loader]) -> None:
+    """A caller matters only where it tells apart the loaders of one helper."""
+    callers = Counter(site for site, _ in {(loader.site, loader.caller) for loader in loaders})
+    for loader in loaders:
+        if callers[loader.site] == 1:
+            loader.caller = None
+
+
+class Recorded:
+    def __init__(self, run: Run, places: Places) -> None:
+        self.places = places
+        self.is_simulated = bool(run.all("simulating"))
+        self.has_used_the_gpu = bool(run.all("gpu used"))
+        self.has_crashed = bool(run.all("crash"))
+        self.loaders = {event["key"]: _rebuilt(Loader, event) for event in run.all("loader")}
+        for loader in self.loaders.values():
+            loader.passes = [Pass(**own) for own in loader.passes]  # type: ignore[arg-type]
+        _drop_needless_callers(self.loaders.values())
+        self.calls = sorted((_rebuilt(Calls, event) for event in run.all("calls")), key=lambda own: own.time)
+        self.draws = {event["stream"]: _rebuilt(Draws, event) for event in run.all("draws")}
+        self.device_faults = [_rebuilt(DeviceFault, event) for event in run.all("device fault")]
+        self.inputs: dict[str, list[Input]] = defaultdict(list)
+        for event in run.all("input"):
+            self.inputs[event["calls"]].append(_rebuilt(Input, event))
+        self._fetches: dict[str, list[Fetch]] = defaultdict(list)
+        for event in run.all("fetch"):
+            fetch = _rebuilt(Fetch, event)
+            fetch.samples = [Sample(*sample) for sample in fetch.samples]
+            self._fetches[fetch.stream].append(fetch)
+
+    def batches_of(self, one: Pass) -> list[Fetch]:
+        """In the order in which the program got them. Workers fetch some more, which it never got."""
+        fetches = [fetch for stream in one.streams for fetch in self._fetches.get(stream, ())]
+        return sorted(fetches, key=lambda fetch: (fetch.turn, fetch.worker))[: one.batches]
+
+    def samples_of(self, one: Pass) -> list[Sample]:
+        return [sample for batch in self.batches_of(one) for sample in batch.samples]
+
+    def role_of(self, loader: Loader) -> str | None:
+        """What the user has said that it is for, or else what its name says."""
+        if loader.role or loader.site is None:
+            return loader.role
+        if loader.caller:
+            return role_of_names(self.places.names_for_result(loader.caller))
+        return role_of_names(self.places.names_at(loader.site))
+
+    def loader_of(self, calls: Calls) -> Loader | None:
+        return self.loaders.get(calls.loader or "")
+
+    @cached_property
+    def training(self) -> list[Calls]:
+        """A gradient that is only looked at, as for a saliency map, trains nothing."""
+        return [own for own in self.calls if own.steps or (own.backwards and own.is_in_training_mode)]
+
+    @cached_property
+    def training_loaders(self) -> list[Loader]:
+        used = {calls.loader for calls in self.training}
+        return [loader for loader in self.loaders.values() if loader.key in used or loader.trains]
+
+    @cached_property
+    def evaluation(self) -> list[Calls]:
+        """Those that no gradient came through, and that got no training loader's data."""
+        trained_on = {loader.key for loader in self.training_loaders}
+        mixed = {loader.key for loader in self.loaders.values() if loader.is_mixed}
+        return [own for own in self.calls if not own.backwards and own.loader not in trained_on | mixed]
+
+    @cached_property
+    def evaluation_loaders(self) -> list[Loader]:
+        used = {calls.loader for calls in self.evaluation if calls.gets_data}
+        return [loader for loader in self.loaders.values() if loader.key in used]
+
+    def training_of(self, calls: Calls) -> list[Calls]:
+        """That of the same object; or else of the models like it, whose weights it may have been given."""
+        own = [other for other in self.training if other.model == calls.model]
+        return own or [other for other in self.training if other.shape == calls.shape]
+
+    def pairs(self) -> Iterator[tuple[Calls, Loader, list[list[Loader]]]]:
+        """Each evaluation loader with one call, and for each model that this may be, its latest loaders."""
+        for loader in self.evaluation_loaders:
+            calls = next(own for own in self.evaluation if own.loader == loader.key and own.gets_data)
+            by_model: dict[str, list[Calls]] = defaultdict(list)
+            for other in self.training_of(calls):
+                if self.loader_of(other) and other.time < calls.last_time:
+                    by_model[other.model].append(other)
+            if by_model:
+                yield calls, loader, [self._latest_loaders(own) for own in by_model.values()]
+
+    def _latest_loaders(self, training: list[Calls]) -> list[Loader]:
+        """One object may be set up anew for each fold."""
+        latest = max(calls.time for calls in training)
+        keys = {calls.loader for calls in training if calls.last_time >= latest}
+        return [loader for loader in self.loaders.values() if loader.key in keys]
+
+    @property
+    def lack_of_a_pair(self) -> str:
+        if not self.training_loaders:
+            return NO_TRAINING
+        return "the trained model was not evaluated" if self.evaluation_loaders else NO_EVALUATION

@@ -1,0 +1,212 @@
+"""LDR207, LDR208 and LDR503: data or randomness that repeats."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import random
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from .. import sites
+from ..graph import reachable
+from ..plan import Place
+from ..tools import fingerprint, random_state_kept, seed_all
+from ..trials.outcomes import Outcome, Report, variant
+from .experiment import Witness, counted, loader_name
+
+_ITEMS = 200
+_ORDER_LENGTH = 100
+
+
+def _worker_id() -> int:
+    return int(sys.modules["torch.utils.data"].get_worker_info().id)
+
+
+def tag(sample: Any) -> Report:
+    return Report((_worker_id(), fingerprint(sample)))
+
+
+def _by_worker(outcome: Outcome, worker: int) -> list[Any]:
+    return [item for own, item in outcome.batches if own == worker]
+
+
+class Unsharded(Witness):
+    def loader_starts(self, loader: Any) -> None:
+        if not self.concerns(loader) or self.lacks_workers(loader):
+            return
+        if loader.num_workers == 1:
+            self.doubt("the loader had one worker in this run; run it with two or more to settle this")
+            return
+        tagged = variant(loader, collate_fn=tag, batch_sampler=None)
+        two = self.trial(tagged, workers=2, batches=2 * _ITEMS)
+        one = self.trial(tagged, workers=1, batches=_ITEMS + 1)
+        if two.failure or one.failure or not one.batches:
+            self.doubt(f"the loader gave no items: {two.failure or one.failure or 'the dataset is empty'}")
+            return
+        first, second, alone = _by_worker(two, 0), _by_worker(two, 1), _by_worker(one, 0)
+        common = sum((Counter(first) & Counter(second)).values())
+        distinct = len(set(alone))
+        if one.exhausted and len(two.batches) == 2 * len(alone):
+            self.confirm(
+                f"one epoch with 2 workers gave {len(two.batches)} items, {common} of them from both",
+                f"with 1 worker an epoch has {counted(len(alone), 'item')}",
+            )
+        elif one.exhausted and len(two.batches) <= len(alone):
+            self.passed(
+                loader, f"an epoch has {len(two.batches)} items with 2 workers and {len(alone)} with 1"
+            )
+        elif common == len(first) == len(second) and distinct > len(alone) / 2:
+            self.confirm(
+                f"2 workers each gave the same first {common} items",
+                f"with 1 worker, {distinct} of the first {len(alone)} items differ",
+            )
+        elif len({*first, *second} & set(alone)) > len(alone) / 2 and common <= len(alone) - distinct:
+            self.passed(loader, f"2 workers divided the first {len(two.batches)} items between them")
+        else:
+            self.doubt("the stream is long and its order is not fixed, so its start shows nothing")
+
+
+class Streams:
+    """A collate function that gives the states of the flagged generators, before and after the batch."""
+
+    def __init__(self, place: Place, collate: Any, reseed: bool) -> None:
+        self.place, self.collate, self.reseed = place, collate, reseed
+        self.epoch = 0
+
+    def begin(self) -> None:
+        for generator in self._generators() if self.reseed else ():
+            _reseed(generator, 2 * self.epoch + _worker_id())
+        self.before = self._states()
+
+    def __call__(self, samples: Any) -> Report:
+        self.collate(samples)
+        return Report((_worker_id(), (self.before, self._states())))
+
+    def _states(self) -> list[str]:
+        return [fingerprint(_state(generator)) for generator in self._generators()]
+
+    def _generators(self) -> Iterator[Any]:
+        dataset = sys.modules["torch.utils.data"].get_worker_info().dataset
+        names = re.findall(r"\w+", self.place.target)[-1:]
+        trails = [*reachable(dataset), *reachable(self.collate)]
+        held = [trail for trail in trails if _state(trail.end) is not None]
+        # It may have been handed on, and be kept under another name.
+        named = [trail for trail in held if trail.steps[-1].strip(".<>") in names]
+        yield from (trail.end for trail in named or held)
+        for trail in trails if names else ():
+            if _state(inherited := getattr(type(trail.end), names[0], None)) is not None:
+                yield inherited
+        for module in list(sys.modules.values()):
+            members = getattr(module, "__dict__", {})
+            if names and _state(members.get(names[0])) and self.place.in_file(members.get("__file__") or ""):
+                yield members[names[0]]
+
+
+def _state(value: Any) -> Any:
+    kind = type(value)
+    if kind is random.Random:
+        return repr(value.getstate())
+    if str(kind.__module__).startswith("numpy.random") and kind.__name__ in ("Generator", "RandomState"):
+        return value.bit_generator.state if kind.__name__ == "Generator" else value.get_state()
+    return [value.get_state()] if kind is sys.modules["torch"].Generator else None
+
+
+def _reseed(generator: Any, seed: int) -> None:
+    if hasattr(generator, "bit_generator"):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(seed)
+    else:
+        generator.seed(seed)
+
+
+class RepeatedStream(Witness):
+    def begin(self) -> None:
+        self.cause = self.watch(self.claim.place)
+
+    def loader_starts(self, loader: Any) -> None:
+        if not self.flags(loader) or self.lacks_workers(loader) or not self.cause.ran:
+            return
+        states = self._states(loader, reseed=False)
+        if states is None:
+            return
+        drawn = [(ours, theirs) for ours, theirs in states if ours[0] != ours[1]]
+        same = [pair for pair in drawn if pair[0] == pair[1]]
+        runs = "2 workers" if loader.num_workers > 1 else "the workers of 2 epochs"
+        if not drawn:
+            self.doubt("the first batches drew nothing from the generator")
+        elif all(ours[0] != theirs[0] for ours, theirs in drawn):
+            self.passed(loader, f"{runs} began with different states of the generator")
+        elif not same:
+            self.doubt(f"{runs} began with one state of the generator, but it differed after one batch")
+        elif (control := self._states(loader, reseed=True)) and all(a[1] != b[1] for a, b in control):
+            self.confirm(
+                f"{runs} drew the same numbers: their generators were in step before and after a batch",
+                "reseeded in each worker, they draw different ones",
+            )
+        else:
+            self.doubt(f"{runs} drew the same numbers, but so they did when reseeded")
+
+    def _states(self, loader: Any, reseed: bool) -> list[tuple[Any, Any]] | None:
+        """For each generator, its (before, after) in one worker and in another."""
+        streams = Streams(self.claim.place, loader.collate_fn, reseed)
+        watched = variant(loader, collate_fn=streams)
+        if loader.num_workers > 1:
+            outcomes = [self.trial(watched, workers=2, batches=2, in_worker=streams.begin)]
+        else:
+            outcomes = []
+            for epoch in range(2):
+                streams.epoch = epoch
+                with random_state_kept():
+                    seed_all(epoch)
+                    outcomes.append(self.trial(watched, batches=1, in_worker=streams.begin))
+        reports = [list(zip(*report)) for outcome in outcomes for _, report in outcome.batches]
+        if len(reports) < 2:
+            self.doubt(f"the loader gave fewer than 2 batches: {outcomes[0].failure or 'it has no more'}")
+            return None
+        return list(zip(*reports))
+
+
+class SameOrder(Witness):
+    def begin(self) -> None:
+        self._orders: dict[object, list[Any]] = {}
+
+    def loader_starts(self, loader: Any) -> None:
+        kind = sys.modules["torch.utils.data"].DistributedSampler
+        trails = reachable([loader.sampler, loader.batch_sampler])
+        sampler = next((trail.end for trail in trails if issubclass(type(trail.end), kind)), None)
+        if sampler is None or not self.flags(loader):
+            return
+        order = self._order(sampler)
+        # A sampler that is made anew for each epoch is known by its loader's line.
+        key = sites.site_of(loader)
+        previous = self._orders.get(key)
+        self._orders[key] = order
+        if previous is None:
+            self.doubt(f"{loader_name(loader)} began only one epoch; a second would settle this")
+        elif previous != order:
+            self.passed(loader, "two epochs had different orders")
+        else:
+            advanced = self._order(sampler, sampler.epoch + 1)
+            if advanced == order:
+                self.doubt("two epochs had the same order, but `set_epoch` does not change it", final=True)
+            else:
+                self.confirm(
+                    f"two epochs had the same order, beginning {order[:5]}",
+                    f"after `set_epoch` it begins {advanced[:5]}",
+                )
+
+    def _order(self, sampler: Any, epoch: int | None = None) -> list[Any]:
+        def draw() -> list[Any]:
+            twin = copy.copy(sampler)
+            if epoch is not None:
+                twin.set_epoch(epoch)
+            return list(itertools.islice(twin, _ORDER_LENGTH))
+
+        # torch's own has a generator for each pass. A subclass may draw on the program's.
+        is_torchs = type(sampler) is sys.modules["torch.utils.data"].DistributedSampler
+        return draw() if is_torchs else self.apart(draw)

@@ -1,0 +1,319 @@
+"""LDR101 to LDR107: starts a worker under spawn, and takes the causes of failure out one after another."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import inspect
+import re
+import types
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import sites
+from ..failures import Failure, Frame
+from ..graph import SLOTS, Trail, blame, class_at, defined_at, definition_of, reachable
+from ..isolation import copies
+from ..plan import NotTried, Place, Plan, is_users
+from ..reporting import discoveries, inventory
+from ..trials import scripts
+from ..trials.outcomes import Outcome
+from ..trials.trial import Trial
+from .experiment import Witness, conduct, counted
+
+_BOOTSTRAP = "An attempt has been made to start a new process"
+# An object has pickled as a tensor that it did not keep.
+_CLOSED_DESCRIPTOR = "bad value(s) in fds_to_keep"
+_MISSING_NAME = re.compile(r"(?:Can't get attribute|has no attribute|No module named) '([^']+)'")
+_DEFINITIONS = ("Lambda", "FunctionDef", "AsyncFunctionDef", "ClassDef")
+_MAX_CONTROLS = 6
+_MAX_TRIED_ALONE = 25
+
+
+class Unsendable(Witness):
+    """LDR101 to LDR106. `examine` does the work, as one loader's findings share their trials."""
+
+    def begin(self) -> None:
+        self.cause = self.watch(self.claim.place)
+
+    def accounts_for(self, cause: Cause, loader: Any) -> bool:
+        return any(self._is_at_end_of(trail, loader) for trail in cause.trails)
+
+    def _is_at_end_of(self, trail: Trail, loader: Any) -> bool:
+        place = self.claim.place
+        kind = self.claim.detail.get("kind")
+        if kind == "recursive-getattr":
+            return _has_getattr_at(type(trail.end), place)
+        if place.kind in _DEFINITIONS:
+            return defined_at(trail.end, place)
+        # A handle does not know its line, so it is known by where it is kept, as a namedtuple is.
+        is_defined = definition_of(trail.end) and repr(trail.end.__name__) not in place.text
+        if not self.cause.ran or (is_defined and kind != "renamed"):
+            return False
+        classes = self.claim.places("class")[:1]
+        if classes:
+            owned = any(class_at(value, classes) for value in trail.objects)
+        else:
+            owned = self.flags(loader) and trail.steps[0] == self.claim.detail.get("slot", trail.steps[0])
+        names = re.findall(r"\.(\w+)", self.claim.detail.get("path", ""))[-1:]
+        kept = {word for step in trail.steps for word in re.findall(r"\w+", step)}
+        return owned and all(
+            name in kept
+            or any(word.endswith(name) for word in kept if name[:2] == "__")
+            or _passes_property(trail, name, copies.is_disposable(self.plan))
+            for name in names
+        )
+
+    def suspects(self, loader: Any) -> list[Trail]:
+        """The flagged objects, for a start that failed on something that its error does not name."""
+        place, names = self.claim.place, re.findall(r"\.\w+", self.claim.detail.get("path", ""))[-1:]
+        recurses = self.claim.detail.get("kind") == "recursive-getattr"
+        if self.settled or (place.kind in _DEFINITIONS and not recurses):
+            return []
+        trails = [trail for slot in SLOTS for trail in reachable(getattr(loader, slot), slot)]
+        trails = [trail for trail in trails if recurses or [trail.steps[-1]] == names]
+        return [trail for trail in trails if self._is_at_end_of(trail, loader)]
+
+    def expects(self, loader: Any) -> bool:
+        if self.flags(loader) if self.claim.places("loader") else self.concerns(loader):
+            return True
+        # A slice would end at another loader that fails on the same object.
+        return self.plan.is_slice and any(
+            self._is_at_end_of(trail, loader) for trail in blame(self.plan, loader)
+        )
+
+    def loader_gave(self, loader: Any) -> None:
+        if not self.is_refuted and self.flags(loader):
+            self.got_through(loader, "the program's own workers loaded the real objects and gave a batch")
+
+    def got_through(self, loader: Any, detail: str) -> None:
+        if self.cause.ran:
+            self.passed(loader, detail)
+        else:
+            self.passed(loader, f"{detail}; the flagged line had not run by then", may_end=False)
+
+
+def _has_getattr_at(cls: type, place: Place) -> bool:
+    code = getattr(inspect.getattr_static(cls, "__getattr__", None), "__code__", None)
+    lines = [code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)] if code else []
+    return any(place.statement_holds(code.co_filename, line) for line in lines if code)
+
+
+def _passes_property(trail: Trail, name: str, may_read: bool) -> bool:
+    """A property keeps its value under another name. Reading one runs the user's code."""
+    for owner in trail.objects:
+        if isinstance(inspect.getattr_static(type(owner), name, None), property):
+            if not may_read:
+                return True
+            with contextlib.suppress(Exception):
+                value = getattr(owner, name)
+                return any(value is other for other in trail.objects)
+    return False
+
+
+class Unguarded(Unsendable):
+    """LDR107."""
+
+    def accounts_for(self, cause: Cause, loader: Any) -> bool:
+        frames = cause.failure.frames if cause.guard else []
+        return any(self.claim.place.statement_holds(frame.file, frame.line) for frame in frames)
+
+
+@dataclass
+class Cause:
+    failure: Failure
+    in_worker: bool
+    trails: list[Trail] = field(default_factory=list)
+    # For a missing main guard, the top-level line that starts workers.
+    guard: Frame | None = None
+    # Whether only the control ties the failure to these objects.
+    suspected: bool = False
+    # The same start without it. None if there was no time for one.
+    control: Outcome | None = None
+
+    def evidence(self) -> str:
+        if self.guard:
+            return (
+                f"a spawned worker ran this line again, and died with {str(self.failure).partition('.')[0]}"
+            )
+        if self.in_worker:
+            return f"a spawned worker died loading `{self.trails[0]}`: {self.failure}"
+        return f"starting a worker under spawn failed on `{self.trails[0]}`: {self.failure}"
+
+    def control_result(self) -> str | None:
+        """None unless the control is free of the failure."""
+        control = self.control
+        change = "with the line under a main guard" if self.guard else "without that object"
+        if control is None:
+            return None
+        if control.stage == "fetching":
+            return f"{change}, the worker starts and loads the rest"
+        if self.suspected:
+            return None
+        if self.in_worker and (
+            control.stalled or control.not_tried or str(control.failure) == str(self.failure)
+        ):
+            return None
+        if control.stage == "starting":
+            return f"{change}, the rest {'gets past this' if self.in_worker else 'pickles'}"
+        return None
+
+
+def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: bool) -> Outcome | None:
+    """Gives the witnesses their verdicts, and reports what none of them predicted."""
+    expecting = [witness for witness in witnesses if not witness.settled and witness.expects(loader)]
+    forks = "fork" in (sites.chosen_method(loader), plan.start_method)
+    # Of a loader that is meant to fork, the program's own loop shows all.
+    if not expecting and (explained or not plan.discover or (forks and loader.num_workers > 0)):
+        return None
+
+    def experiment() -> Outcome:
+        return _examine(plan, loader, witnesses, expecting, explained, forks)
+
+    try:
+        return conduct(plan, witnesses, experiment) if copies.can_copy() else experiment()
+    except NotTried as reason:
+        inventory.note_untried(plan, loader, str(reason))
+        for witness in expecting:
+            witness.doubt(f"not tried, as {reason}")
+        return None
+
+
+def _examine(
+    plan: Plan,
+    loader: Any,
+    witnesses: list[Unsendable],
+    expecting: list[Unsendable],
+    explained: bool,
+    forks: bool,
+) -> Outcome:
+    method = "fork" if forks and not expecting else "spawn"
+    first = Trial(plan, loader, method, cold=any(witness.cause.ran for witness in expecting)).run()
+    if first.failure is not None and sites.may_adapt():
+        raise NotTried(f"the program asks for its start method, which is fork here ({first})")
+    inventory.note_tested(plan, loader, method, first, not discoveries.is_only_slow(first))
+    causes, last = _take_apart(plan, loader, first, witnesses)
+    all_known = True
+    for cause in causes:
+        owners = [witness for witness in witnesses if witness.accounts_for(cause, loader)]
+        control = cause.control_result()
+        for witness in owners:
+            if forks:
+                witness.doubt(f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True)
+            elif control is None:
+                witness.doubt(f"{cause.evidence()}\nbut the control without it gave: {cause.control}", True)
+            else:
+                witness.confirm(cause.evidence(), control)
+        all_known = all_known and bool(owners) and cause.guard is None
+        if not owners and not forks and control is not None:
+            found = cause.guard or cause.trails[0]
+            detail = f"{cause.evidence()}\ncontrol: {control}"
+            discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=plan.discover)
+    if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
+        discoveries.worker_failure(
+            plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)
+        )
+    for witness in expecting:
+        _judge_unharmed(witness, loader, first, last if all_known else first)
+    return first
+
+
+def _judge_unharmed(witness: Unsendable, loader: Any, first: Outcome, last: Outcome) -> None:
+    if last.stage != "fetching" and last.not_tried:
+        witness.doubt(str(last))
+    elif last.stage != "fetching":
+        reason = f"\nits stderr: {last.stderr}" if last.stderr and last.death else ""
+        witness.doubt(f"the worker did not start, for a reason that is not traced to this: {last}{reason}")
+    elif first.batches:
+        batches = counted(len(first.batches), "batch", "batches")
+        witness.got_through(loader, f"a spawned worker loaded the real objects and gave {batches}")
+    elif witness.plan.is_slice:
+        witness.doubt(
+            f"a spawned worker started, but gave no batch: {first.failure or 'there are no samples'}"
+        )
+    else:
+        witness.got_through(loader, "a spawned worker loaded the real objects")
+
+
+def _take_apart(
+    plan: Plan, loader: Any, outcome: Outcome, witnesses: list[Unsendable]
+) -> tuple[list[Cause], Outcome]:
+    """The causes that keep a worker from starting, and the trial without any of them."""
+    causes: list[Cause] = []
+
+    def start_without(left_out: list[Cause]) -> Outcome:
+        objects = [trail.end for cause in left_out for trail in cause.trails]
+        guards = [cause.guard for cause in left_out if cause.guard]
+        omissions = {guard.file: scripts.as_if_guarded(guard.file, guard.line) for guard in guards}
+        return Trial(plan, loader, batches=0, without=objects, omissions=omissions).run()
+
+    for _ in range(_MAX_CONTROLS):
+        if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
+            break
+        if outcome.stage == "pickling":
+            new = [] if causes else _unpicklable(plan, loader, outcome.failure, witnesses)
+            for cause in new if len(new) > 1 else ():
+                alone = start_without([other for other in new if other is not cause])
+                cause.failure = alone.failure or cause.failure
+        else:
+            new = _unloadable(plan, loader, outcome.failure)
+        is_unnamed = outcome.death or _CLOSED_DESCRIPTOR in outcome.failure.message
+        if not new and is_unnamed and not any(cause.suspected for cause in causes):
+            trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
+            new = [Cause(outcome.failure, bool(outcome.death), trails, suspected=True)] if trails else []
+        if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
+            break
+        causes += new
+        outcome = start_without(causes)
+        for cause in new:
+            cause.control = outcome
+    return causes, outcome
+
+
+def causes_of(plan: Plan, loader: Any, outcome: Outcome) -> list[Cause]:
+    """Those that one trial shows, without a control."""
+    if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
+        return []
+    if outcome.stage == "pickling":
+        return _unpicklable(plan, loader, outcome.failure, [])
+    return _unloadable(plan, loader, outcome.failure)
+
+
+def _unpicklable(plan: Plan, loader: Any, failure: Failure, witnesses: list[Unsendable]) -> list[Cause]:
+    """One cause for each group of like objects, such as the handles in one list."""
+    groups: dict[Any, Cause] = {}
+    for trail in blame(plan, loader):
+        alone = Cause(failure, False, [trail])
+        owners = tuple(witness for witness in witnesses if witness.accounts_for(alone, loader))
+        key = owners or _definition_key(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
+        if key not in groups and not owners and len(groups) >= _MAX_TRIED_ALONE:
+            key = "the rest"
+        groups.setdefault(key, Cause(failure, False)).trails.append(trail)
+    return list(groups.values())
+
+
+def _definition_key(value: Any) -> tuple[Any, ...] | None:
+    """Equal for what one statement or lambda has made. Lambdas may share a line, and classes have none."""
+    place = definition_of(value)
+    return place and (place, value.__qualname__, id(getattr(value, "__code__", None)))
+
+
+def _unloadable(plan: Plan, loader: Any, failure: Failure) -> list[Cause]:
+    if _BOOTSTRAP in failure.unwrapped(lambda link: _BOOTSTRAP in link.message).message:
+        tops = [frame for frame in failure.frames if frame.function == "<module>" and is_users(frame.file)]
+        return [Cause(failure, True, guard=tops[-1])] if tops else []
+    missing = _MISSING_NAME.search(failure.message)
+    if missing is None or failure.users_frame():
+        return []
+
+    def is_named(value: Any) -> bool:
+        if definition_of(value) is None:
+            return False
+        if failure.kind == "ModuleNotFoundError":
+            return f"{value.__module__}.".startswith(f"{missing[1]}.")
+        if type(value) is types.MethodType:
+            return bool(value.__name__ == missing[1])
+        return missing[1] in (value.__qualname__, value.__qualname__.partition(".")[0])
+
+    trails = [trail for trail in blame(plan, loader, is_named) if is_named(trail.end)]
+    return [Cause(failure, True, trails)] if trails else []

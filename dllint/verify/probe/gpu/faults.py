@@ -1,0 +1,56 @@
+"""Says of each fault on the pretended GPU which rule it falls under, and where."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+from ..failures import failure_of
+from ..plan import Site
+from ..recording.records import DeviceFault
+from ..recording.tensors import tensors_in
+from ..sites import current_call
+from .simulation import is_marked
+
+
+class _ModelCall(NamedTuple):
+    model: Any
+    inputs: list[Any]
+    site: Site | None
+
+
+def describe(error: Exception, operands: list[Any], loader: Site | None = None) -> DeviceFault | None:
+    """`operands` are those on the wrong device. None if no line of the user's is running."""
+    site, call = current_call(), _outermost_call()
+    if site is None:
+        return None
+    code = "LDR409" if isinstance(error, TypeError) else "LDR402" if operands else "LDR109"
+    is_model_on_cpu = False
+    if call and code == "LDR402":
+        is_model_on_cpu = not any(map(is_marked, call.model.parameters()))
+        given = {tensor.untyped_storage().data_ptr() for tensor in call.inputs if not tensor.is_sparse}
+        is_an_input = any(tensor.untyped_storage().data_ptr() in given for tensor in operands)
+        is_left_behind = bool(call.inputs) and not any(map(is_marked, call.inputs))
+        code = "LDR401" if is_model_on_cpu or is_an_input or is_left_behind else "LDR404"
+    return DeviceFault(
+        code,
+        call.site if code == "LDR401" and call and call.site else site,
+        str(failure_of(error)),
+        type(call.model).__name__ if call else None,
+        call.site if call else None,
+        is_model_on_cpu,
+        list(operands[0].shape) if operands else None,
+        loader,
+    )
+
+
+def _outermost_call() -> _ModelCall | None:
+    """Of the running modules that have weights. Losses and transforms have none."""
+    calling = sys.modules["torch"].nn.Module._call_impl.__code__
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is calling]
+    for frame in reversed(frames):
+        model, arguments, keywords = (frame.f_locals[name] for name in ("self", "args", "kwargs"))
+        if next(model.parameters(), None) is not None:
+            return _ModelCall(model, tensors_in((arguments, keywords)), current_call(frame))
+    return None

@@ -1,0 +1,156 @@
+"""Reports the failures that no finding predicted."""
+
+from __future__ import annotations
+
+import io
+import types
+from collections.abc import Iterator, MappingView
+from typing import Any
+
+from .. import sites
+from ..failures import Failure, Frame
+from ..graph import Trail
+from ..isolation import copies
+from ..plan import NotTried, Plan
+from ..trials.outcomes import Outcome, fetch_without_workers
+from . import fix_details, inventory
+
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_SIGNAL_HINTS = {
+    "SIGBUS": " (shared memory may be full: see /dev/shm)",
+    "SIGKILL": " (memory may have run out)",
+}
+
+
+def report(plan: Plan, loader: Any, code: str, message: str, detail: str, **place: Any) -> None:
+    if plan.discover:
+        whose = {"loader": sites.site_of(loader), "serial": inventory.serial_of(loader)}
+        plan.emit("found", code=code, message=message, detail=detail, **whose, **place)
+
+
+def unsendable(
+    plan: Plan, loader: Any, cause: Trail | Frame, in_worker: bool, detail: str, for_fix: bool = False
+) -> None:
+    if isinstance(cause, Frame):
+        message = "each spawned worker imports this file again, and this line then starts workers"
+        seen = fix_details.of_script(plan, loader) if for_fix else None
+        report(plan, loader, "LDR107", message, detail, at=cause[:2], facts=seen)
+        return
+    trail = cause.trimmed()
+    problem = "cannot be loaded by a spawned worker" if in_worker else "cannot be pickled for a worker"
+    message = f"`{trail}` {_describe(trail)}, which {problem}"
+    code = "LDR106" if in_worker else _code(trail)
+    is_lazy = isinstance(trail.end, (MappingView, Iterator)) and not isinstance(trail.end, io.IOBase)
+    view = type(trail.end).__name__.rpartition("dict_")[2] if isinstance(trail.end, _VIEWS) else None
+    seen = fix_details.of_object(plan, loader, trail) if for_fix else None
+    report(
+        plan,
+        loader,
+        code,
+        message,
+        detail,
+        is_lazy=is_lazy,
+        view=view,
+        facts=seen,
+        **fix_details.place_of(trail),
+    )
+
+
+def _describe(trail: Trail) -> str:
+    value = trail.end
+    if issubclass(type(value), type):
+        return f"{'is' if trail.steps[-1] else 'is an instance of'} the class `{value.__qualname__}`"
+    if type(value) in (types.FunctionType, types.MethodType):
+        return "is a lambda" if value.__name__ == "<lambda>" else f"is the function `{value.__qualname__}`"
+    return f"is a `{type(value).__qualname__}`"
+
+
+def _code(trail: Trail) -> str:
+    if trail.steps[0] != "dataset":
+        return "LDR101" if trail.steps[0] == "collate_fn" else "LDR102"
+    if issubclass(type(trail.end), type) and not trail.steps[-1] and hasattr(trail.end, "__len__"):
+        return "LDR105"
+    if "".join(trail.steps) == "dataset" and issubclass(type(trail.end), type):
+        return "LDR105"
+    is_transform = callable(trail.end) and "transform" in "".join(trail.steps).lower()
+    return "LDR104" if is_transform else "LDR103"
+
+
+def is_only_slow(outcome: Outcome) -> bool:
+    """While it is still importing libraries, a silent worker has not hung."""
+    failure = outcome.failure
+    if failure is None or not outcome.stalled or _is_unsent(failure):
+        return False
+    importing = outcome.stage != "fetching" and not _is_in_users_code(failure)
+    return not outcome.is_hang or importing
+
+
+def _is_unsent(failure: Failure) -> bool:
+    return any(frame.function == "_feed" for frame in failure.frames)
+
+
+def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str, is_rerun: bool = False) -> None:
+    """`is_rerun` says that the program's own workers would show an error that any worker has."""
+    failure = outcome.failure
+    if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
+        return
+    if _is_unsent(failure):
+        kind, message = "unsent", f"a worker cannot send its batch, so the loop waits for ever: {failure}"
+    elif outcome.stalled:
+        kind, message = "silent", f"a worker gave no batch for {outcome.stalled:.0f} s"
+    elif outcome.stage == "pickling":
+        kind, message = "unpickled", f"what a worker needs cannot be pickled: {failure}"
+    elif outcome.death and not failure.message:
+        kind, message = "dead", f"a worker {outcome.death}" + _SIGNAL_HINTS.get(outcome.death.split()[-1], "")
+    elif outcome.death:
+        kind, message = "unstarted", f"a worker died while starting, with {failure}"
+    elif failure.is_from_worker():
+        kind, message = "raised", f"a worker raised {failure}"
+    else:
+        # The sampler, in this process: the program will meet that itself.
+        return
+    lines = [f"under {method}, {message}"]
+    if outcome.stderr:
+        lines.append(f"its stderr: {outcome.stderr}")
+    alone = _without_workers(plan, loader) if kind in ("raised", "unpickled") else None
+    if alone is not None and alone.failure is None:
+        lines.append("control: without workers the loader gives its batches")
+        kind = "raised only there" if kind == "raised" else kind
+    elif alone is not None and alone.failure is not None:
+        is_same = alone.failure.kind == failure.kind
+        lines.append("it fails without workers too" + ("" if is_same else f", with {alone}"))
+        kind = "raised anywhere" if is_same else kind
+    if kind == "raised anywhere" and is_rerun:
+        # If that is not the trial's own doing, the program will show it.
+        inventory.note_untried(plan, loader, f"its trial ended with {failure}, which the program did not")
+        return
+    frame = failure.users_frame()
+    report(plan, loader, "LDR003", message, "\n".join(lines), at=frame and frame[:2], kind=kind)
+
+
+def _is_in_users_code(failure: Failure) -> bool:
+    frame = failure.users_frame()
+    inner = failure.frames[failure.frames.index(frame) :] if frame else []
+    return bool(inner) and not any("importlib" in other.file for other in inner)
+
+
+def _without_workers(plan: Plan, loader: Any) -> Outcome | None:
+    try:
+        return fetch_without_workers(plan, loader)
+    except (NotTried, copies.ExperimentFailed):
+        return None
+
+
+def late_failure(plan: Plan, loader: Any, failure: Failure) -> None:
+    """In the program's own loop, after the batches that the trial took."""
+    frame = failure.users_frame()
+    if "DataLoader worker (pid" in failure.message:
+        message = f"a worker died: {failure}"
+        if "Bus error" in failure.message:
+            message += _SIGNAL_HINTS["SIGBUS"]
+        detail = f"in the program's own loop, {message}"
+        report(plan, loader, "LDR003", message, detail, with_output=True, kind="dead")
+    elif failure.is_from_worker():
+        message = f"a worker raised {failure}"
+        detail = f"in the program's own loop, {message}"
+        report(plan, loader, "LDR003", message, detail, at=frame and frame[:2], kind="raised")

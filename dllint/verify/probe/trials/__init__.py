@@ -1,0 +1,1 @@
+"""A trial takes a few batches from a copy of a loader, apart from the program."""
