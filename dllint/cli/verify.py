@@ -11,7 +11,7 @@ from dllint.cli.inputs import gather
 from dllint.cli.terminal import Terminal
 from dllint.config import UsageError
 from dllint.verify import verify
-from dllint.verify.fixing import Evidence
+from dllint.verify.fixing import VerifiedFindings
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
@@ -22,7 +22,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
         )
     inputs = gather(arguments)
     session = open_session(arguments, inputs)
-    evidence = Evidence(inputs.paths, inputs.options)
+    evidence = VerifiedFindings(inputs.paths, inputs.options)
     result = analyse(session, inputs, terminal, loaders=arguments.command is not None)
     with terminal.progress("Running" if arguments.command else "Verifying") as progress:
         verified = verify(

@@ -5,21 +5,21 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from dllint.pytest_watchers.watcher import Watcher
+from dllint.pytest_watchers.watcher import FaultWatcher
 from dllint.report.failure import described
 from dllint.verify.findings.observed import finding_of
 from dllint.verify.judging.devices import observation_of
-from dllint.verify.locator import Places
+from dllint.verify.locator import Locator
 from dllint.verify.probe.imports import after_import
 from dllint.verify.probe.recording.records import DeviceFault
 
 _REAL, _USED = "real", "used"
 
 
-class GpuWatcher(Watcher):
+class GpuWatcher(FaultWatcher):
     def __init__(self) -> None:
         super().__init__("gpu")
-        self._places = Places()
+        self._locator = Locator()
         self._texts: dict[object, str] = {}
         after_import("torch", self._simulate)
 
@@ -46,7 +46,7 @@ class GpuWatcher(Watcher):
         self.faults.append(self._texts[key])
 
     def _text_of(self, fault: DeviceFault) -> str:
-        finding = finding_of(observation_of(fault), self._places)
+        finding = finding_of(observation_of(fault), self._locator)
         assert finding is not None, "a fault has a line of the user's"
         return described(finding)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from dllint.pytest_watchers.watcher import Watcher
+from dllint.pytest_watchers.watcher import FaultWatcher
 from dllint.report.text import counted, printable, relative_path
 from dllint.runtime import check_each
 from dllint.verify.probe import sites
@@ -19,7 +19,7 @@ from dllint.verify.probe.trials.outcomes import BATCHES
 _TRIED = "tried"
 
 
-class SpawnWatcher(Watcher):
+class SpawnWatcher(FaultWatcher):
     def __init__(self, config: pytest.Config) -> None:
         super().__init__("spawn")
         self._timeout = config.getoption("dllint_timeout")

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 
-class Watcher:
+class FaultWatcher:
     """A fault is not raised where it is seen, since a test could catch that."""
 
     def __init__(self, name: str) -> None:

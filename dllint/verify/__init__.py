@@ -11,7 +11,7 @@ from dllint.config import Settings
 from dllint.finding import Coverage, Finding, LoaderSummary
 
 if TYPE_CHECKING:
-    from dllint.verify.events import Run
+    from dllint.verify.events import ProbedRun
 
 __all__ = ["Verified", "verify"]
 
@@ -53,48 +53,48 @@ def verify(
 ) -> Verified:
     """`listed` is the loaders of the source, and `tell` gets remarks on the run. Raises `UsageError`."""
     from dllint.verify.findings.discovered import discovered_findings
-    from dllint.verify.findings.inventory import census_of, joined
+    from dllint.verify.findings.inventory import inventory_of, joined
     from dllint.verify.findings.observed import observed_codes, with_observations
-    from dllint.verify.program import Asked, lacked_a_gpu, trouble_with, verify_program
+    from dllint.verify.program import ProgramOptions, lacked_a_gpu, trouble_with, verify_program
     from dllint.verify.running.interpreter import command_with, interpreter_with_torch
     from dllint.verify.running.workspace import Workspace
-    from dllint.verify.slices import Keeper, verify_slices
+    from dllint.verify.slices import ReproducerFolder, verify_slices
 
     progress = progress or (lambda done, total, note="": None)
     command = command_with(command, python) if command else None
     interpreter = interpreter_with_torch(python, command)
-    keeper = Keeper(keep) if keep else None
+    reproducers = ReproducerFolder(keep) if keep else None
     with Workspace(timeout, settings, tell) as workspace:
         if command is None:
-            verdicts = verify_slices(findings, workspace, interpreter, keeper, progress)
+            verdicts = verify_slices(findings, workspace, interpreter, reproducers, progress)
             pairs = zip(findings, verdicts, strict=True)
             return Verified([replace(found, verdict=verdict) for found, verdict in pairs])
-        asked = Asked(simulate_gpu, batches, lend_worker, bool(observed_codes(settings)))
+        options = ProgramOptions(simulate_gpu, batches, lend_worker, bool(observed_codes(settings)))
         follow = _following(progress, timeout)
         judged, run = verify_program(
-            findings, workspace, command, interpreter if python else None, asked, follow
+            findings, workspace, command, interpreter if python else None, options, follow
         )
         judged, checks = with_observations(run, judged, settings)
         judged += discovered_findings(run, judged, settings)
         if lacked_a_gpu(run):
             tell(_GPU_ADVICE)
-        if keeper is not None:
+        if reproducers is not None:
             confirmed = [
                 found
                 for found in judged[: len(findings)]
                 if found.verdict and found.verdict.status == "confirmed"
             ]
-            verify_slices(confirmed, workspace, interpreter, keeper, progress)
-    census = census_of(run)
+            verify_slices(confirmed, workspace, interpreter, reproducers, progress)
+    inventory = inventory_of(run)
     has_ended_badly = run.status or run.timed_out or run.all("crash")
     ending = run.ending("the program") if has_ended_badly else None
-    return Verified(judged, Coverage(joined(listed, census), checks), trouble_with(run, census), ending)
+    return Verified(judged, Coverage(joined(listed, inventory), checks), trouble_with(run, inventory), ending)
 
 
-def _following(progress: Progress, timeout: float) -> Callable[[Run], None]:
+def _following(progress: Progress, timeout: float) -> Callable[[ProbedRun], None]:
     started = time.monotonic()
 
-    def follow(run: Run) -> None:
+    def follow(run: ProbedRun) -> None:
         progress(int(time.monotonic() - started), int(timeout), f" s; {run.news}" if run.news else " s")
 
     return follow

@@ -6,7 +6,7 @@ import ast
 import os
 
 from dllint.syntax.nodes import Comprehension, ancestors, last_name, statement_of
-from dllint.verify.events import Run
+from dllint.verify.events import ProbedRun
 from dllint.verify.slicing.reproducer import Reproducer
 
 # What is inside one of these may not be evaluated, though its line runs.
@@ -19,13 +19,13 @@ def _name_of(missed: str, path: str) -> str:
     return os.path.relpath(os.path.join(folder, missed), folder)
 
 
-def lend_what_was_missed(script: Reproducer, run: Run, path: str) -> bool:
+def lend_what_was_missed(script: Reproducer, run: ProbedRun, path: str) -> bool:
     """Whether the script at `path` now has a file of the project's that it lacked."""
     missed = [event["path"] for event in run.all("absent")] + [event["missing"] for event in run.all("crash")]
     return sum(script.borrow(_name_of(name, path)) for name in missed[:_MAX_LENT] if name) > 0
 
 
-def doubt_about(status: str, script: Reproducer, run: Run, path: str) -> str | None:
+def doubt_about(status: str, script: Reproducer, run: ProbedRun, path: str) -> str | None:
     absences = run.all("absent")
     if status == "refuted":
         if absences:

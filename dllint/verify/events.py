@@ -15,7 +15,7 @@ Event = dict[str, Any]
 
 
 @dataclass
-class Run:
+class ProbedRun:
     events: list[Event] = field(default_factory=list)
     # None if it was stopped.
     status: int | None = None
@@ -31,9 +31,9 @@ class Run:
     def all(self, name: str) -> list[Event]:
         return [event for event in self.events if event["event"] == name]
 
-    def verdict(self, claim: int) -> Event | None:
+    def verdict(self, prediction: int) -> Event | None:
         """Of several processes' verdicts, the strongest and then the latest."""
-        own = [event for event in self.all("verdict") if event["claim"] == claim]
+        own = [event for event in self.all("verdict") if event["prediction"] == prediction]
         return max(
             reversed(own),
             key=lambda event: (event["status"] == "confirmed", event["final"], self.ran_flagged_line(event)),
@@ -42,11 +42,11 @@ class Run:
 
     def ran_flagged_line(self, verdict: Event) -> bool:
         """In the program that gave the verdict."""
-        whose = verdict["claim"], verdict["program"]
-        return any((event["claim"], event["program"]) == whose for event in self.all("ran"))
+        whose = verdict["prediction"], verdict["program"]
+        return any((event["prediction"], event["program"]) == whose for event in self.all("ran"))
 
     def settled(self) -> int:
-        return len({event["claim"] for event in self.all("verdict") if event["final"]})
+        return len({event["prediction"] for event in self.all("verdict") if event["final"]})
 
     def hides_a_crash(self) -> bool:
         """As a wrapper such as `tee` does."""
@@ -86,7 +86,7 @@ class Run:
 class EventReader:
     """Each thread of each process writes a file of its own."""
 
-    def __init__(self, folder: str, run: Run) -> None:
+    def __init__(self, folder: str, run: ProbedRun) -> None:
         self._folder, self._run = folder, run
         self._offsets: dict[str, int] = {}
         # The processes that are in the middle of an experiment.

@@ -30,7 +30,7 @@ class _Carried(NamedTuple):
     is_whole: bool
 
 
-class Evidence:
+class VerifiedFindings:
     """It is made before the run, to know the files as they were."""
 
     def __init__(self, paths: Sequence[str], options: Options) -> None:

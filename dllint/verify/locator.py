@@ -20,19 +20,19 @@ _ITERATING = ("iter", "list", "tuple", "enumerate", "zip", "sum", "tqdm")
 
 
 @dataclass(frozen=True)
-class Found:
+class Located:
     location: Location
     module: ParsedModule | None = None
     # None unless it is surely the one that is meant.
     node: ast.AST | None = None
 
 
-class Places:
+class Locator:
     def __init__(self, overlays: Mapping[str, str] | None = None) -> None:
         self._overlays = overlays
         self._modules: dict[str, ParsedModule | None] = {}
 
-    def cause(self, event: Event) -> Found:
+    def cause(self, event: Event) -> Located:
         """The definition, the expression that makes a stored value, or else the statement."""
         if "attribute" in event:
             stored = self.stored(event)
@@ -41,7 +41,7 @@ class Places:
             return self.definition(event)
         return self._first(event["at"], self._on_line(event["at"], ast.stmt))
 
-    def loader(self, site: Sequence[Any]) -> Found:
+    def loader(self, site: Sequence[Any]) -> Located:
         calls = self._on_line(site, ast.Call)
         calls = [call for call in calls if (call.end_lineno, call.end_col_offset) == tuple(site[1:])] or calls
         named = [call for call in calls if "Loader" in ast.unparse(call.func)]
@@ -50,7 +50,7 @@ class Places:
         ]
         return self._first(site, [*named, *given_workers, *calls, *self._on_line(site, ast.stmt)])
 
-    def call(self, site: Sequence[Any]) -> Found:
+    def call(self, site: Sequence[Any]) -> Located:
         """The call or operation that ends at the site's column, or else the line's first."""
         expressions = self._on_line(site, ast.expr)
         exact = [node for node in expressions if (node.end_lineno, node.end_col_offset) == tuple(site[1:])]
@@ -77,7 +77,7 @@ class Places:
     def names_for_result(self, site: Sequence[Any]) -> list[str]:
         return _targets_of(self.call(site))
 
-    def definition(self, told: Event) -> Found:
+    def definition(self, told: Event) -> Located:
         module, (_, line) = self._module(told["at"][0]), told["at"]
         if module is None:
             return self._first(told["at"], [])
@@ -97,9 +97,9 @@ class Places:
             inner = [node for node in exact for at in told["inside"] if node.lineno <= at <= node.end_lineno]
         best = inner or exact
         found = self._first(told["at"], best or named)
-        return found if len(best) == 1 else Found(found.location, module)
+        return found if len(best) == 1 else Located(found.location, module)
 
-    def stored(self, holder: Event) -> Found | None:
+    def stored(self, holder: Event) -> Located | None:
         """Where a class gives the attribute its value."""
         cls = self.definition(holder)
         if cls.module is None or cls.node is None:
@@ -114,9 +114,9 @@ class Places:
         if not stores:
             return None
         found = _found(cls.module, (giving or stores)[0])
-        return found if len(giving) == 1 else Found(found.location, cls.module)
+        return found if len(giving) == 1 else Located(found.location, cls.module)
 
-    def iterations(self, loader: Found, started: Sequence[Any] | None) -> list[Location]:
+    def iterations(self, loader: Located, started: Sequence[Any] | None) -> list[Location]:
         """A run shows only the first start, so there are none unless the source shows all the others."""
         module, call = loader.module, loader.node
         if module is None or call is None or not started or self._module(started[0]) is not module:
@@ -145,23 +145,23 @@ class Places:
         everything = ast.walk(module.tree) if module else ()
         return [node for node in everything if isinstance(node, kind) and node.lineno == at[1]]
 
-    def _first(self, at: Sequence[Any], candidates: Sequence[ast.AST]) -> Found:
+    def _first(self, at: Sequence[Any], candidates: Sequence[ast.AST]) -> Located:
         if candidates and (module := self._module(at[0])):
             return _found(module, candidates[0])
         line = max(at[1], 1)
-        return Found(Location(stored_path(at[0]), None, line, 1, line, 1))
+        return Located(Location(stored_path(at[0]), None, line, 1, line, 1))
 
 
-def _found(module: ParsedModule, node: ast.AST) -> Found:
+def _found(module: ParsedModule, node: ast.AST) -> Located:
     start, end = (
         module.name_span(node) if isinstance(node, DefinitionNode) else (module.start(node), module.end(node))
     )
     if isinstance(node, ast.stmt):
         end = min(end, module.line_end(start) - 1)
-    return Found(module.locate(start, end), module, node)
+    return Located(module.locate(start, end), module, node)
 
 
-def _targets_of(found: Found) -> list[str]:
+def _targets_of(found: Located) -> list[str]:
     """The names that a value is assigned to, by itself."""
     if found.module is None or found.node is None:
         return []
@@ -173,7 +173,7 @@ def _targets_of(found: Found) -> list[str]:
     return [ast.unparse(node) for node in targets if not isinstance(node, ast.Tuple)]
 
 
-def _maker(stored: Found | None, view: str | None) -> Found | None:
+def _maker(stored: Located | None, view: str | None) -> Located | None:
     """The one expression that can have made the stored value. `view` is the method that makes a dict view."""
     if stored is None or stored.module is None or stored.node is None:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from dllint.finding import Finding, Location
 from dllint.syntax.nodes import DefinitionNode, Parents, ancestors, blocks_of, last_name, statement_of
-from dllint.verify.probe.experiments import WITNESSES
+from dllint.verify.probe.experiments import EXPERIMENTS
 from dllint.verify.syntax import CannotRebuild, EditableModule
 
 # These are about a GPU. Without one they run under a simulation.
@@ -19,7 +19,7 @@ Place = dict[str, Any]
 
 
 def is_testable(finding: Finding) -> bool:
-    return finding.code in WITNESSES
+    return finding.code in EXPERIMENTS
 
 
 def locations_of(finding: Finding) -> list[Location]:
@@ -27,7 +27,7 @@ def locations_of(finding: Finding) -> list[Location]:
     return [finding.location, *(related.location for related in finding.related)]
 
 
-def claim_of(number: int, finding: Finding, places: Mapping[int, Place]) -> dict[str, Any]:
+def prediction_of(number: int, finding: Finding, places: Mapping[int, Place]) -> dict[str, Any]:
     related = [(item.role, places[key]) for key, item in enumerate(finding.related, 1) if key in places]
     fields = {"code": finding.code, "severity": finding.severity, "detail": dict(finding.detail)}
     return {"number": number, "place": places[0], "related": related, **fields}

@@ -9,9 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dllint.finding import Finding, Verdict
-from dllint.verify.events import Run
-from dllint.verify.findings.inventory import Census
-from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, places_in_sources
+from dllint.verify.events import ProbedRun
+from dllint.verify.findings.inventory import Inventory
+from dllint.verify.predictions import (
+    DEVICE_CODES,
+    NOTHING_TO_RUN,
+    is_testable,
+    places_in_sources,
+    prediction_of,
+)
 from dllint.verify.running.runner import Launch, launcher, run_under_probe
 from dllint.verify.running.workspace import Workspace
 from dllint.verify.syntax import CannotRebuild, EditableModule
@@ -29,7 +35,7 @@ _NO_GPU_SIGNS = (
 
 
 @dataclass(frozen=True)
-class Asked:
+class ProgramOptions:
     """How the program is to be run."""
 
     simulate_gpu: bool = False
@@ -45,38 +51,39 @@ def verify_program(
     workspace: Workspace,
     command: Sequence[str],
     python: str | None,
-    asked: Asked,
-    progress: Callable[[Run], None],
-) -> tuple[list[Finding], Run]:
+    options: ProgramOptions,
+    progress: Callable[[ProbedRun], None],
+) -> tuple[list[Finding], ProbedRun]:
     """The findings with their verdicts, and the run."""
     verdicts: dict[int, Verdict] = {}
-    claims: list[dict[str, Any]] = []
+    predictions: list[dict[str, Any]] = []
     sources: dict[str, EditableModule] = {}
     for number, finding in enumerate(findings):
         try:
             if not is_testable(finding):
                 raise CannotRebuild(NOTHING_TO_RUN)
-            claims.append(claim_of(number, finding, places_in_sources(finding, sources)))
+            predictions.append(prediction_of(number, finding, places_in_sources(finding, sources)))
         except CannotRebuild as reason:
             verdicts[number] = Verdict("inconclusive", "program", str(reason))
     run = run_under_probe(
         workspace,
         _launcher(workspace, command, python),
-        claims,
+        predictions,
         workspace.timeout,
         progress,
         is_slice=False,
-        simulate=asked.simulate_gpu or any(claim["code"] in DEVICE_CODES for claim in claims),
+        simulate=options.simulate_gpu
+        or any(prediction["code"] in DEVICE_CODES for prediction in predictions),
         discover=True,
-        lend_worker=asked.lend_worker,
-        observe=asked.observe,
-        batches=asked.batches,
+        lend_worker=options.lend_worker,
+        observe=options.observe,
+        batches=options.batches,
     )
-    verdicts.update({claim["number"]: _verdict(run, claim["number"]) for claim in claims})
+    verdicts.update({prediction["number"]: _verdict(run, prediction["number"]) for prediction in predictions})
     return [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)], run
 
 
-def lacked_a_gpu(run: Run) -> bool:
+def lacked_a_gpu(run: ProbedRun) -> bool:
     errors = [event["error"] for event in run.all("crash")] + [run.output] * bool(run.status)
     return not run.all("simulating") and any(sign in error for error in errors for sign in _NO_GPU_SIGNS)
 
@@ -90,7 +97,7 @@ def _launcher(workspace: Workspace, command: Sequence[str], python: str | None) 
     return launcher([program, *command[1:]], environment)
 
 
-def _verdict(run: Run, number: int) -> Verdict:
+def _verdict(run: ProbedRun, number: int) -> Verdict:
     event = run.verdict(number)
     if event is not None:
         detail = event["detail"]
@@ -116,17 +123,17 @@ def _verdict(run: Run, number: int) -> Verdict:
     return Verdict("inconclusive", "program", detail + run.last_words())
 
 
-def trouble_with(run: Run, census: Census) -> str | None:
+def trouble_with(run: ProbedRun, inventory: Inventory) -> str | None:
     """Why the run proves nothing. With no finding to carry the news, silence would pass for success."""
     if trouble := run.all("trouble"):
         return str(trouble[-1]["detail"])
     if run.all("found"):
         return None
     # A program may train on whole tensors.
-    if run.all("calls") and not census and not (run.status or run.all("crash")):
+    if run.all("calls") and not inventory and not (run.status or run.all("crash")):
         return None
     # A loader that ran without workers has been seen to work as it is.
-    loaders = [loader for built in census.values() for loader in built]
+    loaders = [loader for built in inventory.values() for loader in built]
     if any(
         loader.was_tested or (loader.result == "inconclusive" and not loader.workers) for loader in loaders
     ):

@@ -16,9 +16,9 @@ from dllint.config import UsageError
 from dllint.finding import Finding, Verdict
 from dllint.index.store import REPRODUCER_HEADER
 from dllint.verify.blind_spots import doubt_about, lend_what_was_missed
-from dllint.verify.events import Run
-from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, claim_of, is_testable, place_of
-from dllint.verify.running.forkserver import Server, ServerLost
+from dllint.verify.events import ProbedRun
+from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, is_testable, place_of, prediction_of
+from dllint.verify.running.forkserver import ForkServer, ForkServerLost
 from dllint.verify.running.runner import run_under_probe
 from dllint.verify.running.workspace import Workspace, remove
 from dllint.verify.slicing.building import scripts_for
@@ -37,12 +37,12 @@ _NEVER_REFUTED = ("LDR304", "LDR403", "LDR506")
 # Slow to import, and the same whoever imports them.
 _SHARED_IMPORTS = ("torchvision", "h5py", "lmdb", "numpy", "PIL.Image", "pandas")
 # The workers that an experiment and its control start, by the rule's group.
-_SPARES = {"LDR1": 1, "LDR2": 4}
+_PREFORKED_WORKERS = {"LDR1": 1, "LDR2": 4}
 _MAX_REPAIRS = 80
 _MAX_LISTED = 3
 
 
-class Keeper:
+class ReproducerFolder:
     """Saves the reproducers."""
 
     def __init__(self, folder: str) -> None:
@@ -98,7 +98,7 @@ def verify_slices(
     findings: Sequence[Finding],
     workspace: Workspace,
     python: str,
-    keeper: Keeper | None,
+    reproducers: ReproducerFolder | None,
     progress: Callable[[int, int], None],
 ) -> list[Verdict]:
     verdicts: dict[int, Verdict] = {}
@@ -106,13 +106,13 @@ def verify_slices(
     order = sorted(
         range(len(findings)), key=lambda number: findings[number].detail.get("kind") != "dict-view"
     )
-    with contextlib.closing(Server(workspace, python)) as server:
+    with contextlib.closing(ForkServer(workspace, python)) as server:
         for number in order:
             progress(len(verdicts), len(findings))
-            attempt = _Slices(findings[number], workspace, server).best(to_keep=keeper is not None)
+            attempt = _Slices(findings[number], workspace, server).best(to_keep=reproducers is not None)
             verdict = attempt.verdict
-            if keeper is not None and attempt.text:
-                path = keeper.save(findings[number], attempt)
+            if reproducers is not None and attempt.text:
+                path = reproducers.save(findings[number], attempt)
                 verdict = Verdict(verdict.status, verdict.evidence, f"{verdict.detail}\nsaved as {path}")
             verdicts[number] = verdict
     progress(len(findings), len(findings))
@@ -126,7 +126,7 @@ def _unsettled(reason: str) -> Verdict:
 class _Slices:
     """The attempts at one finding, which share one time limit."""
 
-    def __init__(self, finding: Finding, workspace: Workspace, server: Server) -> None:
+    def __init__(self, finding: Finding, workspace: Workspace, server: ForkServer) -> None:
         self.finding, self.workspace, self.server = finding, workspace, server
         self._seconds_left = workspace.timeout
 
@@ -196,13 +196,13 @@ class _Slices:
                 raise CannotRebuild("too much of the code cannot run without the data")
         except CannotRebuild as reason:
             return _Attempt(_unsettled(str(reason)), text, list(script.borrowed))
-        except ServerLost:
+        except ForkServerLost:
             self.server.close()
             return _Attempt(_unsettled("the interpreter that runs the slices died"), text)
         reached = bool(event and event["reached"]) or run.timed_out
         return _Attempt(self._judge(script, run, path, words), text, list(script.borrowed), reached)
 
-    def _run(self, script: Reproducer, text: str) -> tuple[Run, str]:
+    def _run(self, script: Reproducer, text: str) -> tuple[ProbedRun, str]:
         if self.finding.detail.get("kind") == "dict-view":
             self.server.preload([])
         else:
@@ -215,13 +215,13 @@ class _Slices:
             stream.write(text)
         _lend_files(script, os.path.dirname(path))
         places = {key: place_of(node, script.parents, path) for key, node in script.marks.items()}
-        claims = [claim_of(0, self.finding, _one_loader(self.finding, places))]
+        predictions = [prediction_of(0, self.finding, _one_loader(self.finding, places))]
         simulate = self.finding.code in DEVICE_CODES
-        launch = self.server.launcher(path, _SPARES.get(self.finding.code[:4], 0))
+        launch = self.server.launcher(path, _PREFORKED_WORKERS.get(self.finding.code[:4], 0))
         run = run_under_probe(
             self.workspace,
             launch,
-            claims,
+            predictions,
             self._seconds_left,
             is_slice=True,
             simulate=simulate,
@@ -231,7 +231,7 @@ class _Slices:
         self._seconds_left -= time.monotonic() - started
         return run, path
 
-    def _judge(self, script: Reproducer, run: Run, path: str, words: list[str]) -> Verdict:
+    def _judge(self, script: Reproducer, run: ProbedRun, path: str, words: list[str]) -> Verdict:
         event, code = run.verdict(0), self.finding.code
         if event is None:
             reasons = [item["detail"] for item in run.all("trouble")]

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 import dllint
-from dllint.verify.probe.experiments import WITNESSES
+from dllint.verify.probe.experiments import EXPERIMENTS
 from tests.core import CORE
 from tests.verify.tools import FIXTURES, PYTHON, in_program, in_slices, lint, verdicts_by_name, write
 
 EVERY_NAME = sorted(folder.name for folder in (FIXTURES / "oracle").glob("LDR*"))
-NAMES = [name for name in EVERY_NAME if name[:6] in WITNESSES]
+NAMES = [name for name in EVERY_NAME if name[:6] in EXPERIMENTS]
 NEED_THE_PROGRAM = ("LDR405", "LDR503", "LDR504")
 ONLY_OBSERVED = ("LDR306", "LDR406", "LDR409", "LDR410")
 ON_A_GPU = ("LDR109", "LDR401", "LDR402", "LDR403", "LDR404")

@@ -12,9 +12,9 @@ from dllint.rules import RULES
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.source.suppression import suppressions_in
-from dllint.verify.events import Event, Run
+from dllint.verify.events import Event, ProbedRun
 from dllint.verify.findings.trails import merged, with_trail
-from dllint.verify.locator import Places
+from dllint.verify.locator import Locator
 
 _HELP = {
     "LDR101": "use a module-level function, or a `functools.partial` of one with picklable arguments",
@@ -41,7 +41,7 @@ _WORKER_HELP = {
 }
 
 
-def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) -> list[Finding]:
+def discovered_findings(run: ProbedRun, known: Sequence[Finding], settings: Settings) -> list[Finding]:
     # A loader that has no workers is lent one only for the table of loaders.
     has_workers = {event["serial"]: event["workers"] > 0 for event in run.all("iterated")}
     events = [event for event in run.all("found") if has_workers.get(event["serial"], True)]
@@ -49,7 +49,7 @@ def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) 
         return []
     selection = Selection(settings)
     predicted = {(found.code, found.path, found.line) for found in known}
-    places = Places()
+    locator = Locator()
     failed_loaders = set()
     findings: dict[tuple[str, Location, str], Finding] = {}
     for event in events:
@@ -59,7 +59,7 @@ def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) 
             continue
         if code == "LDR003":
             failed_loaders.add(site)
-        finding = with_trail(finding_of(event, places, run.output), event, places)
+        finding = with_trail(finding_of(event, locator, run.output), event, locator)
         is_predicted = event.get("at") and (code, finding.path, finding.line) in predicted
         stored = finding.places("stored")[:1] if "attribute" in event else []
         first_lines = [replace(place, end_line=place.line) for place in (finding.location, *stored)]
@@ -71,11 +71,11 @@ def discovered_findings(run: Run, known: Sequence[Finding], settings: Settings) 
     return list(findings.values())
 
 
-def finding_of(event: Event, source: Places, output: str = "") -> Finding:
+def finding_of(event: Event, locator: Locator, output: str = "") -> Finding:
     """The event must have a place, its own or its loader's. `output` is the last that the program printed."""
     code, site = event["code"], event["loader"]
-    places = [source.cause(event).location] if event.get("at") else []
-    places += [source.loader(site).location] if site else []
+    places = [locator.cause(event).location] if event.get("at") else []
+    places += [locator.loader(site).location] if site else []
     detail = event["detail"] + (f"\nthe last output: {output}" if event.get("with_output") and output else "")
     remedy = _WORKER_HELP[event["kind"]] if code == "LDR003" else _HELP[code]
     if code == "LDR103" and event["is_lazy"]:

@@ -12,9 +12,9 @@ from dllint.finding import NO_WORKERS, UNKNOWN_LOADER, BuiltLoader, LoaderSummar
 from dllint.paths import stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
-from dllint.verify.events import Event, Run
+from dllint.verify.events import Event, ProbedRun
 from dllint.verify.findings.discovered import finding_of, is_suppressed
-from dllint.verify.locator import Places
+from dllint.verify.locator import Locator
 from dllint.verify.probe.plan import real_path
 
 _LENT = "it ran without workers, and was tried with one"
@@ -23,7 +23,7 @@ _FORKED = "its workers are forked in this run"
 _UNLISTED = "it was not found in the source, so its other settings are not known"
 
 
-class Site(NamedTuple):
+class LoaderSite(NamedTuple):
     file: str
     line: int
     # From 1, in code points. None before Python 3.11.
@@ -31,10 +31,10 @@ class Site(NamedTuple):
     text: str
 
 
-Census = dict[Site, list[BuiltLoader]]
+Inventory = dict[LoaderSite, list[BuiltLoader]]
 
 
-def census_of(run: Run) -> Census:
+def inventory_of(run: ProbedRun) -> Inventory:
     built = {event["serial"]: event for event in run.all("built")}
     iterated = {event["serial"]: event for event in run.all("iterated")}
     tested = {event["serial"]: event for event in run.all("tested")}
@@ -42,11 +42,11 @@ def census_of(run: Run) -> Census:
     alike = {event["serial"]: event["tested"] for event in run.all("alike")}
     replaced = {event["replaces"] for event in built.values()} - iterated.keys()
     found: dict[str, list[Event]] = {}
-    places = Places()
+    locator = Locator()
     for event in run.all("found"):
         # Once for each fault, as a program may build a like loader at every step.
-        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event, places)})
-    counts: Counter[tuple[Site, BuiltLoader]] = Counter()
+        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event, locator)})
+    counts: Counter[tuple[LoaderSite, BuiltLoader]] = Counter()
     for serial, event in built.items():
         if serial in replaced:
             continue
@@ -66,20 +66,20 @@ def census_of(run: Run) -> Census:
         while event["replaces"] in built:
             event = built[event["replaces"]]
         counts[_site_of(event), loader] += 1
-    census: Census = {}
+    inventory: Inventory = {}
     for (site, loader), count in counts.items():
-        census.setdefault(site, []).append(replace(loader, count=count))
-    return census
+        inventory.setdefault(site, []).append(replace(loader, count=count))
+    return inventory
 
 
-def _site_of(event: Event) -> Site:
+def _site_of(event: Event) -> LoaderSite:
     column = event["column"]
     if column is not None:
         column = len(event["text"].encode("utf-8", "replace")[:column].decode("utf-8", "ignore")) + 1
-    return Site(event["file"], event["line"], column, event["text"])
+    return LoaderSite(event["file"], event["line"], column, event["text"])
 
 
-def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: Run) -> BuiltLoader:
+def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: ProbedRun) -> BuiltLoader:
     result: RunResult = "failed" if faults else test["result"] if test else "inconclusive"
     reasons = list(dict.fromkeys(fault["reason"] for fault in faults))
     if test is None and not loader.workers:
@@ -101,25 +101,25 @@ def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: R
     return replace(loader, result=result, reasons=tuple(reasons), codes=tuple(codes))
 
 
-def _reason(fault: Event, places: Places) -> str:
+def _reason(fault: Event, locator: Locator) -> str:
     if not fault.get("at"):
         return str(fault["message"])
-    finding = finding_of(fault, places)
+    finding = finding_of(fault, locator)
     return f"{finding.message} ({os.path.basename(finding.path)}:{finding.line})"
 
 
-def joined(listed: Sequence[LoaderSummary], census: Census) -> list[LoaderSummary]:
+def joined(listed: Sequence[LoaderSummary], inventory: Inventory) -> list[LoaderSummary]:
     """Those of the source with what the run showed of each, and those that only the run showed."""
     built: dict[Location, list[BuiltLoader]] = {summary.location: [] for summary in listed}
     known = list(built)
-    for site, loaders in census.items():
+    for site, loaders in inventory.items():
         built.setdefault(_place_of(site, known), []).extend(loaders)
     summaries = [*listed, *(_unlisted(place, built[place]) for place in built.keys() - set(known))]
     summaries.sort(key=lambda summary: summary.location.order)
     return [_with_run(summary, tuple(built[summary.location])) for summary in summaries]
 
 
-def _place_of(site: Site, known: list[Location]) -> Location:
+def _place_of(site: LoaderSite, known: list[Location]) -> Location:
     column = site.column or len(site.text) - len(site.text.lstrip()) + 1
     # Calls may share a line, or hold one another.
     holding = [place for place in known if place.line <= site.line <= place.end_line and _is_in(site, place)]
@@ -134,7 +134,7 @@ def _place_of(site: Site, known: list[Location]) -> Location:
     return max(exact or holding, key=lambda place: place.order, default=own)
 
 
-def _is_in(site: Site, place: Location) -> bool:
+def _is_in(site: LoaderSite, place: Location) -> bool:
     if place.cell is None:
         return real_path(site.file) == real_path(place.path)
     # A kernel runs a cell under a made-up file name.

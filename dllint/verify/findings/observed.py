@@ -9,14 +9,14 @@ from dllint.config import Settings
 from dllint.engine.selection import Selection
 from dllint.finding import Check, Finding, Location, Related, Verdict
 from dllint.rules import RULES
-from dllint.verify.events import Run
+from dllint.verify.events import ProbedRun
 from dllint.verify.findings.discovered import is_suppressed
 from dllint.verify.judging import judge
-from dllint.verify.judging.observation import Judged, Observation
-from dllint.verify.judging.recording import Recorded
-from dllint.verify.locator import Places
+from dllint.verify.judging.observation import Judgement, Observation
+from dllint.verify.judging.recording import Recording
+from dllint.verify.locator import Locator
 from dllint.verify.predictions import is_testable
-from dllint.verify.probe.plan import Site, real_path
+from dllint.verify.probe.plan import CallSite, real_path
 
 # One fault may come under either code.
 _ALIKE = ({"LDR301", "LDR302"}, {"LDR401", "LDR402", "LDR403", "LDR404", "LDR405"})
@@ -24,21 +24,21 @@ _ALIKE = ({"LDR301", "LDR302"}, {"LDR401", "LDR402", "LDR403", "LDR404", "LDR405
 
 def observed_codes(settings: Settings) -> set[str]:
     """Those of the selected rules that a run judges for itself."""
-    every = {code for judged in judge(Recorded(Run(), Places())) for code in judged.codes}
+    every = {code for judgement in judge(Recording(ProbedRun(), Locator())) for code in judgement.codes}
     return every & Selection(settings, is_observed=True).codes
 
 
 def with_observations(
-    run: Run, static: Sequence[Finding], settings: Settings
+    run: ProbedRun, static: Sequence[Finding], settings: Settings
 ) -> tuple[list[Finding], list[Check]]:
     """The findings of the source, some of them now confirmed, and then the new ones."""
-    places, selection = Places(), Selection(settings, is_observed=True)
-    recorded = Recorded(run, places)
-    checks = [judged for judged in judge(recorded) if selection.codes & {*judged.codes}]
-    findings = [_unless_observed(finding, recorded, checks) for finding in static]
+    locator, selection = Locator(), Selection(settings, is_observed=True)
+    recording = Recording(run, locator)
+    checks = [judgement for judgement in judge(recording) if selection.codes & {*judgement.codes}]
+    findings = [_unless_observed(finding, recording, checks) for finding in static]
     new: dict[tuple[str, Location], Finding] = {}
-    for observation in (own for judged in checks for own in judged.observations):
-        found = finding_of(observation, places)
+    for observation in (own for judgement in checks for own in judgement.observations):
+        found = finding_of(observation, locator)
         if found is None:
             continue
         predictions = [at for at, other in enumerate(findings) if _predicts(other, found)]
@@ -51,16 +51,16 @@ def with_observations(
         if not is_told and not is_hidden and selection.allows(found.code, found.path):
             new.setdefault((found.code, found.location), found)
     every = [*findings, *new.values()]
-    return every, [check_of(judged, every) for judged in checks]
+    return every, [check_of(judgement, every) for judgement in checks]
 
 
-def _unless_observed(finding: Finding, recorded: Recorded, checks: Sequence[Judged]) -> Finding:
+def _unless_observed(finding: Finding, recording: Recording, checks: Sequence[Judgement]) -> Finding:
     """The verdict on a finding that has no experiment of its own, if no observation meets it."""
-    check = next((judged for judged in checks if finding.code in judged.codes), None)
+    check = next((judgement for judgement in checks if finding.code in judgement.codes), None)
     if check is None or is_testable(finding):
         return finding
     places = [finding.location, *finding.places("use"), *finding.places("loader")]
-    calls = [own for own in recorded.calls if any(_holds(place, own.site) for place in places)]
+    calls = [own for own in recording.calls if any(_holds(place, own.site) for place in places)]
     if finding.code == "LDR406" and calls and not any(own.live_layers for own in calls):
         verdict = Verdict("refuted", "program", "no dropout or batch norm was in training mode at this line")
     elif calls:
@@ -75,7 +75,7 @@ def _unless_observed(finding: Finding, recorded: Recorded, checks: Sequence[Judg
     return replace(finding, verdict=verdict)
 
 
-def _holds(place: Location, site: Site | None) -> bool:
+def _holds(place: Location, site: CallSite | None) -> bool:
     return (
         site is not None
         and place.line <= site[1] <= place.end_line
@@ -83,12 +83,12 @@ def _holds(place: Location, site: Site | None) -> bool:
     )
 
 
-def finding_of(observation: Observation, places: Places) -> Finding | None:
+def finding_of(observation: Observation, locator: Locator) -> Finding | None:
     """None if no code of the user's has a part in it."""
     related: dict[Location, Related] = {}
-    for site, message, role in observation.marks:
+    for site, message, role in observation.related:
         if site is not None:
-            found = places.loader(site) if role in ("loader", "train") else places.call(site)
+            found = locator.loader(site) if role in ("loader", "train") else locator.call(site)
             related.setdefault(found.location, Related(found.location, message, role))
     if not related:
         return None
@@ -132,9 +132,9 @@ def _is_confirmed(finding: Finding) -> bool:
     return finding.verdict is not None and finding.verdict.status == "confirmed"
 
 
-def check_of(judged: Judged, findings: Sequence[Finding]) -> Check:
-    if any(finding.code in judged.codes and _is_confirmed(finding) for finding in findings):
-        return Check(judged.codes, judged.question, "found")
-    if judged.lacking:
-        return Check(judged.codes, judged.question, "not made", judged.lacking)
-    return Check(judged.codes, judged.question, "suppressed" if judged.observations else "passed")
+def check_of(judgement: Judgement, findings: Sequence[Finding]) -> Check:
+    if any(finding.code in judgement.codes and _is_confirmed(finding) for finding in findings):
+        return Check(judgement.codes, judgement.question, "found")
+    if judgement.lacking:
+        return Check(judgement.codes, judgement.question, "not made", judgement.lacking)
+    return Check(judgement.codes, judgement.question, "suppressed" if judgement.observations else "passed")

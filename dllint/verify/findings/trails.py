@@ -10,7 +10,7 @@ from dllint.fixes.analysis.module import ParsedModule
 from dllint.paths import stored_path
 from dllint.syntax.nodes import DefinitionNode, Function
 from dllint.verify.events import Event
-from dllint.verify.locator import Found, Places
+from dllint.verify.locator import Located, Locator
 
 _KINDS_OF_TYPES = {
     "builtins.generator": "generator",
@@ -19,26 +19,28 @@ _KINDS_OF_TYPES = {
 }
 
 
-def with_trail(finding: Finding, event: Event, places: Places) -> Finding:
-    facts = event.get("facts")
-    if not facts:
+def with_trail(finding: Finding, event: Event, locator: Locator) -> Finding:
+    details = event.get("fix_details")
+    if not details:
         return finding
     holders = []
-    for holder in facts.get("holders", ()):
-        stored, cls = places.stored(holder), places.definition(holder)
+    for holder in details.get("holders", ()):
+        stored, cls = locator.stored(holder), locator.definition(holder)
         if stored is not None:
             holders.append(Related(stored.location, "stored here", "stored"))
         if cls.node is not None:
             holders.append(Related(cls.location, "an object of this class holds it", "class"))
-    starts = places.iterations(places.loader(event["loader"]), facts["started"]) if event["loader"] else []
+    starts = (
+        locator.iterations(locator.loader(event["loader"]), details["started"]) if event["loader"] else []
+    )
     iterations = [Related(place, "its workers start here", "iteration") for place in starts]
-    detail = {"loaded": "\n".join(map(stored_path, facts["files"]))}
+    detail = {"loaded": "\n".join(map(stored_path, details["files"]))}
     if finding.code == "LDR107":
-        detail["sent"] = "\n".join(f"{name} {stored_path(file)}" for file, name in facts["sent"])
+        detail["sent"] = "\n".join(f"{name} {stored_path(file)}" for file, name in details["sent"])
     else:
-        cause = places.cause(event) if event.get("at") else Found(finding.location)
-        described = _of_value(cause, event) if "type" in facts else _of_definition(cause, facts)
-        detail |= {"slot": facts["slot"], "path": facts["path"], **described}
+        cause = locator.cause(event) if event.get("at") else Located(finding.location)
+        described = _of_value(cause, event) if "type" in details else _of_definition(cause, details)
+        detail |= {"slot": details["slot"], "path": details["path"], **described}
     return replace(finding, related=(*holders, *finding.related, *iterations), detail=detail)
 
 
@@ -65,19 +67,19 @@ def kind_of(module: ParsedModule, node: ast.AST) -> str:
     return "main-guard" if module.scope[node] is module.tree and module.under_guard(node) else ""
 
 
-def _of_definition(cause: Found, facts: Event) -> dict[str, str]:
+def _of_definition(cause: Located, details: Event) -> dict[str, str]:
     if cause.module is None or cause.node is None:
         return {"kind": "lambda", "obstacle": "the run does not show which definition made it"}
-    detail = {key: "\n".join(facts[key]) for key in ("local", "stuck")}
-    if not facts["is_importable"]:
+    detail = {key: "\n".join(details[key]) for key in ("local", "stuck")}
+    if not details["is_importable"]:
         detail["obstacle"] = "a worker could not import this file by the name that the program gave it"
     return {**detail, "kind": kind_of(cause.module, cause.node)}
 
 
-def _of_value(cause: Found, event: Event) -> dict[str, str]:
-    facts = event["facts"]
-    kind = "dict-view" if event.get("view") else _KINDS_OF_TYPES.get(facts["type"], "handle")
-    detail = {"kind": kind, "type": facts["type"], "access": "read" if facts["is_read_only"] else ""}
+def _of_value(cause: Located, event: Event) -> dict[str, str]:
+    details = event["fix_details"]
+    kind = "dict-view" if event.get("view") else _KINDS_OF_TYPES.get(details["type"], "handle")
+    detail = {"kind": kind, "type": details["type"], "access": "read" if details["is_read_only"] else ""}
     if kind == "lambda":
         detail["obstacle"] = "it is not defined in a file of the project"
     elif not isinstance(cause.node, ast.Call | ast.Subscript):

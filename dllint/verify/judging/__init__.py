@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dllint.verify.judging import devices, inputs, modes, splits, workers
-from dllint.verify.judging.observation import Judged
-from dllint.verify.judging.recording import Recorded
+from dllint.verify.judging.observation import Judgement
+from dllint.verify.judging.recording import Recording
 
 # In the order in which they are listed.
 _JUDGES = (
@@ -23,5 +23,5 @@ _JUDGES = (
 )
 
 
-def judge(recorded: Recorded) -> list[Judged]:
-    return [judge_one(recorded) for judge_one in _JUDGES]
+def judge(recording: Recording) -> list[Judgement]:
+    return [judge_one(recording) for judge_one in _JUDGES]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dllint.verify.judging.observation import Judged, Mark, Observation
-from dllint.verify.judging.recording import Recorded
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite
+from dllint.verify.judging.recording import Recording
 from dllint.verify.probe.recording.records import DeviceFault
 
 CODES = ("LDR401", "LDR402", "LDR404", "LDR409")
@@ -23,16 +23,16 @@ _REMEDIES = {
 }
 
 
-def faults(recorded: Recorded) -> Judged:
+def faults(recording: Recording) -> Judgement:
     lacking = None
-    if not recorded.is_simulated:
+    if not recording.is_simulated:
         lacking = "no GPU was pretended; on a machine with none, `--simulate-gpu` does that"
-    elif not recorded.has_used_the_gpu:
+    elif not recording.has_used_the_gpu:
         lacking = "the program moved nothing to the pretended GPU"
-    elif recorded.has_crashed:
+    elif recording.has_crashed:
         lacking = "the program failed before its end"
-    observations = [observation_of(fault) for fault in recorded.device_faults]
-    return Judged(CODES, "Tensors on different devices", lacking, observations)
+    observations = [observation_of(fault) for fault in recording.device_faults]
+    return Judgement(CODES, "Tensors on different devices", lacking, observations)
 
 
 def observation_of(fault: DeviceFault) -> Observation:
@@ -43,9 +43,9 @@ def observation_of(fault: DeviceFault) -> Observation:
     measurement = f"on a GPU it raises {fault.error}"
     if fault.shape is not None and not fault.is_model_on_cpu and fault.code != "LDR409":
         measurement += f"\nthe tensor on the CPU has shape {tuple(fault.shape)}"
-    marks = [
-        Mark(fault.site, "it raises here", "use"),
-        Mark(fault.call, f"in this call of `{fault.model}`", "step"),
-        Mark(fault.loader, "with a batch of this loader", "loader"),
+    related = [
+        RelatedSite(fault.site, "it raises here", "use"),
+        RelatedSite(fault.call, f"in this call of `{fault.model}`", "step"),
+        RelatedSite(fault.loader, "with a batch of this loader", "loader"),
     ]
-    return Observation(fault.code, message, remedy, measurement, marks, "error", is_simulated=True)
+    return Observation(fault.code, message, remedy, measurement, related, "error", is_simulated=True)

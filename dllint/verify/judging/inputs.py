@@ -7,10 +7,10 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of
-from dllint.verify.judging.recording import Recorded
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
+from dllint.verify.judging.recording import Recording
 from dllint.verify.judging.values import Values
-from dllint.verify.probe.recording.records import Calls
+from dllint.verify.probe.recording.records import CallsRecord
 
 _MIN_VALUES = 64
 _MIN_ROWS = 16
@@ -25,7 +25,7 @@ _FLOATS = ("float16", "bfloat16", "float32")
 
 
 class _Side(NamedTuple):
-    calls: Calls
+    calls: CallsRecord
     values: Values
     # Its samples are a fair share of its data, and not just the first classes.
     is_fair: bool
@@ -36,95 +36,100 @@ class _Difference(NamedTuple):
     figures: Callable[[Values], str] = str
 
 
-def non_finite(recorded: Recorded) -> Judged:
-    looked_at = [calls for calls in recorded.calls if calls.gets_data]
-    judged = Judged(
+def non_finite(recording: Recording) -> Judgement:
+    looked_at = [calls for calls in recording.calls if calls.gets_data]
+    judgement = Judgement(
         ("LDR210",), "NaN or infinity in a model's input", None if looked_at else "no model was called"
     )
     for calls in looked_at:
         if calls.first_non_finite is not None:
-            loader = recorded.loader_of(calls)
-            judged.observations.append(
+            loader = recording.loader_of(calls)
+            judgement.observations.append(
                 Observation(
                     "LDR210",
                     f"{loader.subject} gives NaN or infinity as an input"
                     if loader and loader.role
                     else "the model's input holds NaN or infinity, and so does its output",
                     "fill or drop the missing values, and look for a division by zero in their scaling",
-                    f"{calls.non_finite} of {calls.count} batches have one; {_first_of(recorded, calls)}",
+                    f"{calls.non_finite} of {calls.count} batches have one; {_first_of(recording, calls)}",
                     [
-                        *marks_of(loader, "this loader gives it"),
-                        Mark(calls.site, "the model gets it here", "use"),
+                        *loader_sites(loader, "this loader gives it"),
+                        RelatedSite(calls.site, "the model gets it here", "use"),
                     ],
                 )
             )
-    return judged
+    return judgement
 
 
-def _first_of(recorded: Recorded, calls: Calls) -> str:
+def _first_of(recording: Recording, calls: CallsRecord) -> str:
     batch, row = calls.first_non_finite or (0, 0)
-    loader = recorded.loader_of(calls)
-    samples = [sample for one in (loader.passes if loader else ()) for sample in recorded.samples_of(one)]
+    loader = recording.loader_of(calls)
+    samples = [sample for one in (loader.passes if loader else ()) for sample in recording.samples_of(one)]
     numbers = sorted({own.number for own in samples if not own.is_finite and own.number is not None})
     if numbers:
         return f"it is in {len(numbers)} of the samples seen, such as `dataset[{numbers[0]}]`"
     return f"the first is in row {row}" + (f" of batch {batch}" if loader else "")
 
 
-def scale(recorded: Recorded) -> Judged:
-    judged = Judged(("LDR301",), "The scale of inputs in training and in evaluation", None)
-    return _compared(recorded, judged, _of_scale, "use the same scaling and `Normalize` on both sides")
+def scale(recording: Recording) -> Judgement:
+    judgement = Judgement(("LDR301",), "The scale of inputs in training and in evaluation", None)
+    return _compared(recording, judgement, _of_scale, "use the same scaling and `Normalize` on both sides")
 
 
-def form(recorded: Recorded) -> Judged:
-    judged = Judged(("LDR302",), "Their type, and their channels' number and order", None)
-    return _compared(recorded, judged, _of_form, "read and convert the data in the same way on both sides")
+def form(recording: Recording) -> Judgement:
+    judgement = Judgement(("LDR302",), "Their type, and their channels' number and order", None)
+    return _compared(
+        recording, judgement, _of_form, "read and convert the data in the same way on both sides"
+    )
 
 
 def _compared(
-    recorded: Recorded, judged: Judged, compare: Callable[[_Side, _Side], _Difference | None], remedy: str
-) -> Judged:
+    recording: Recording,
+    judgement: Judgement,
+    compare: Callable[[_Side, _Side], _Difference | None],
+    remedy: str,
+) -> Judgement:
     """Evaluation is at fault only if it matches none of the ways in which the model was trained."""
-    judged.lacking = "no trained model was evaluated on enough data"
-    for evaluation, trained in _pairs(recorded):
-        judged.lacking = None
+    judgement.lacking = "no trained model was evaluated on enough data"
+    for evaluation, trained in _pairs(recording):
+        judgement.lacking = None
         differences = [compare(training, evaluation) for training in trained]
         if differences[0] is None or None in differences:
             continue
         training, (message, figures) = trained[0], differences[0]
-        ours, theirs = recorded.loader_of(training.calls), recorded.loader_of(evaluation.calls)
-        judged.observations.append(
+        ours, theirs = recording.loader_of(training.calls), recording.loader_of(evaluation.calls)
+        judgement.observations.append(
             Observation(
-                judged.codes[0],
+                judgement.codes[0],
                 message,
                 remedy,
                 f"in training: {figures(training.values)}\nin evaluation: {figures(evaluation.values)}",
                 [
-                    *marks_of(theirs, "the evaluation data"),
-                    Mark(evaluation.calls.site, "the model is evaluated here", "use"),
-                    *marks_of(ours, "the training data", "train"),
-                    Mark(training.calls.site, "it is trained here", "step"),
+                    *loader_sites(theirs, "the evaluation data"),
+                    RelatedSite(evaluation.calls.site, "the model is evaluated here", "use"),
+                    *loader_sites(ours, "the training data", "train"),
+                    RelatedSite(training.calls.site, "it is trained here", "step"),
                 ],
             )
         )
-    return judged
+    return judgement
 
 
-def _pairs(recorded: Recorded) -> Iterator[tuple[_Side, list[_Side]]]:
-    sides = {calls.key: side for calls in recorded.calls if (side := _side_of(recorded, calls))}
-    trained_on = {loader.key for loader in recorded.training_loaders}
-    for calls in recorded.evaluation:
-        if calls.key not in sides or _is_a_dummy(recorded, sides[calls.key]):
+def _pairs(recording: Recording) -> Iterator[tuple[_Side, list[_Side]]]:
+    sides = {calls.key: side for calls in recording.calls if (side := _side_of(recording, calls))}
+    trained_on = {loader.key for loader in recording.training_loaders}
+    for calls in recording.evaluation:
+        if calls.key not in sides or _is_a_dummy(recording, sides[calls.key]):
             continue
         # A teacher, or a frozen backbone, gets training data without being trained.
-        alongside = [own for own in recorded.calls if own.model == calls.model and own.loader in trained_on]
-        others = alongside or recorded.training_of(calls)
+        alongside = [own for own in recording.calls if own.model == calls.model and own.loader in trained_on]
+        others = alongside or recording.training_of(calls)
         if trained := [sides[other.key] for other in others if other.key in sides]:
             yield sides[calls.key], trained
 
 
-def _side_of(recorded: Recorded, calls: Calls) -> _Side | None:
-    looks, loader = recorded.inputs.get(calls.key), recorded.loader_of(calls)
+def _side_of(recording: Recording, calls: CallsRecord) -> _Side | None:
+    looks, loader = recording.inputs.get(calls.key), recording.loader_of(calls)
     values = Values(looks) if looks else None
     if values is None or len(values.all) < _MIN_VALUES or not all(values.channels):
         return None
@@ -132,9 +137,9 @@ def _side_of(recorded: Recorded, calls: Calls) -> _Side | None:
     return _Side(calls, values, is_whole or (loader is not None and not loader.is_sequential))
 
 
-def _is_a_dummy(recorded: Recorded, side: _Side) -> bool:
-    loader = recorded.loader_of(side.calls)
-    is_loaded = recorded.inputs[side.calls.key][0].is_from_batch or (loader and loader.most_batches > 1)
+def _is_a_dummy(recording: Recording, side: _Side) -> bool:
+    loader = recording.loader_of(side.calls)
+    is_loaded = recording.inputs[side.calls.key][0].is_from_batch or (loader and loader.most_batches > 1)
     return not is_loaded and side.values.is_made_up
 
 

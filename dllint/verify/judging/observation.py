@@ -7,26 +7,29 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dllint.finding import Role, Severity
-from dllint.verify.probe.plan import Site
-from dllint.verify.probe.recording.records import Calls, Loader
+from dllint.verify.probe.plan import CallSite
+from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord
 
 
-class Mark(NamedTuple):
-    site: Site | None
+class RelatedSite(NamedTuple):
+    site: CallSite | None
     message: str
     role: Role
 
 
-def site_of(calls: Calls | None) -> Site | None:
+def site_of(calls: CallsRecord | None) -> CallSite | None:
     return calls.site if calls else None
 
 
-def marks_of(loader: Loader | None, message: str, role: Role = "loader") -> list[Mark]:
+def loader_sites(loader: LoaderRecord | None, message: str, role: Role = "loader") -> list[RelatedSite]:
     if loader is None:
         return []
     if loader.caller is None:
-        return [Mark(loader.site, message, role)]
-    return [Mark(loader.site, "a loader is built here", role), Mark(loader.caller, message, "step")]
+        return [RelatedSite(loader.site, message, role)]
+    return [
+        RelatedSite(loader.site, "a loader is built here", role),
+        RelatedSite(loader.caller, message, "step"),
+    ]
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,13 @@ class Observation:
     message: str
     help: str
     measurement: str
-    marks: Sequence[Mark]
+    related: Sequence[RelatedSite]
     severity: Severity = "warning"
     is_simulated: bool = False
 
 
 @dataclass
-class Judged:
+class Judgement:
     codes: tuple[str, ...]
     question: str
     # Why it could not be answered. None once it has been, for anything.

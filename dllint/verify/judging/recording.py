@@ -9,20 +9,20 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from dllint.domains.hints import role_of_names
-from dllint.verify.events import Event, Run
-from dllint.verify.locator import Places
+from dllint.verify.events import Event, ProbedRun
+from dllint.verify.locator import Locator
 from dllint.verify.probe.recording.records import (
-    Calls,
+    CallsRecord,
     DeviceFault,
-    Draws,
-    Fetch,
-    Input,
-    Loader,
-    Pass,
-    Sample,
+    DrawsRecord,
+    FetchRecord,
+    InputRecord,
+    LoaderRecord,
+    PassRecord,
+    SampleRecord,
 )
 
-T = TypeVar("T", Calls, DeviceFault, Draws, Fetch, Input, Loader)
+T = TypeVar("T", CallsRecord, DeviceFault, DrawsRecord, FetchRecord, InputRecord, LoaderRecord)
 
 NO_TRAINING = "no model was trained on a loader's data"
 NO_EVALUATION = "no model was evaluated on another loader's data"
@@ -35,7 +35,7 @@ def _rebuilt(cls: type[T], event: Event) -> T:
     return cls(**values)
 
 
-def _drop_needless_callers(loaders: Collection[Loader]) -> None:
+def _drop_needless_callers(loaders: Collection[LoaderRecord]) -> None:
     """A caller matters only where it tells apart the loaders of one helper."""
     callers = Counter(site for site, _ in {(loader.site, loader.caller) for loader in loaders})
     for loader in loaders:
@@ -43,86 +43,88 @@ def _drop_needless_callers(loaders: Collection[Loader]) -> None:
             loader.caller = None
 
 
-class Recorded:
-    def __init__(self, run: Run, places: Places) -> None:
-        self.places = places
+class Recording:
+    def __init__(self, run: ProbedRun, locator: Locator) -> None:
+        self.locator = locator
         self.is_simulated = bool(run.all("simulating"))
         self.has_used_the_gpu = bool(run.all("gpu used"))
         self.has_crashed = bool(run.all("crash"))
-        self.loaders = {event["key"]: _rebuilt(Loader, event) for event in run.all("loader")}
+        self.loaders = {event["key"]: _rebuilt(LoaderRecord, event) for event in run.all("loader")}
         for loader in self.loaders.values():
-            loader.passes = [Pass(**own) for own in loader.passes]  # type: ignore[arg-type]
+            loader.passes = [PassRecord(**own) for own in loader.passes]  # type: ignore[arg-type]
         _drop_needless_callers(self.loaders.values())
-        self.calls = sorted((_rebuilt(Calls, event) for event in run.all("calls")), key=lambda own: own.time)
-        self.draws = {event["stream"]: _rebuilt(Draws, event) for event in run.all("draws")}
+        self.calls = sorted(
+            (_rebuilt(CallsRecord, event) for event in run.all("calls")), key=lambda own: own.time
+        )
+        self.draws = {event["fetcher_key"]: _rebuilt(DrawsRecord, event) for event in run.all("draws")}
         self.device_faults = [_rebuilt(DeviceFault, event) for event in run.all("device fault")]
-        self.inputs: dict[str, list[Input]] = defaultdict(list)
+        self.inputs: dict[str, list[InputRecord]] = defaultdict(list)
         for event in run.all("input"):
-            self.inputs[event["calls"]].append(_rebuilt(Input, event))
-        self._fetches: dict[str, list[Fetch]] = defaultdict(list)
+            self.inputs[event["calls"]].append(_rebuilt(InputRecord, event))
+        self._fetches: dict[str, list[FetchRecord]] = defaultdict(list)
         for event in run.all("fetch"):
-            fetch = _rebuilt(Fetch, event)
-            fetch.samples = [Sample(*sample) for sample in fetch.samples]
-            self._fetches[fetch.stream].append(fetch)
+            fetch = _rebuilt(FetchRecord, event)
+            fetch.samples = [SampleRecord(*sample) for sample in fetch.samples]
+            self._fetches[fetch.fetcher_key].append(fetch)
 
-    def batches_of(self, one: Pass) -> list[Fetch]:
+    def batches_of(self, one: PassRecord) -> list[FetchRecord]:
         """In the order in which the program got them. Workers fetch some more, which it never got."""
-        fetches = [fetch for stream in one.streams for fetch in self._fetches.get(stream, ())]
+        fetches = [fetch for fetcher_key in one.fetcher_keys for fetch in self._fetches.get(fetcher_key, ())]
         return sorted(fetches, key=lambda fetch: (fetch.turn, fetch.worker))[: one.batches]
 
-    def samples_of(self, one: Pass) -> list[Sample]:
+    def samples_of(self, one: PassRecord) -> list[SampleRecord]:
         return [sample for batch in self.batches_of(one) for sample in batch.samples]
 
-    def role_of(self, loader: Loader) -> str | None:
+    def role_of(self, loader: LoaderRecord) -> str | None:
         """What the user has said that it is for, or else what its name says."""
         if loader.role or loader.site is None:
             return loader.role
         if loader.caller:
-            return role_of_names(self.places.names_for_result(loader.caller))
-        return role_of_names(self.places.names_at(loader.site))
+            return role_of_names(self.locator.names_for_result(loader.caller))
+        return role_of_names(self.locator.names_at(loader.site))
 
-    def loader_of(self, calls: Calls) -> Loader | None:
+    def loader_of(self, calls: CallsRecord) -> LoaderRecord | None:
         return self.loaders.get(calls.loader or "")
 
     @cached_property
-    def training(self) -> list[Calls]:
+    def training(self) -> list[CallsRecord]:
         """A gradient that is only looked at, as for a saliency map, trains nothing."""
         return [own for own in self.calls if own.steps or (own.backwards and own.is_in_training_mode)]
 
     @cached_property
-    def training_loaders(self) -> list[Loader]:
+    def training_loaders(self) -> list[LoaderRecord]:
         used = {calls.loader for calls in self.training}
         return [loader for loader in self.loaders.values() if loader.key in used or loader.trains]
 
     @cached_property
-    def evaluation(self) -> list[Calls]:
+    def evaluation(self) -> list[CallsRecord]:
         """Those that no gradient came through, and that got no training loader's data."""
         trained_on = {loader.key for loader in self.training_loaders}
         mixed = {loader.key for loader in self.loaders.values() if loader.is_mixed}
         return [own for own in self.calls if not own.backwards and own.loader not in trained_on | mixed]
 
     @cached_property
-    def evaluation_loaders(self) -> list[Loader]:
+    def evaluation_loaders(self) -> list[LoaderRecord]:
         used = {calls.loader for calls in self.evaluation if calls.gets_data}
         return [loader for loader in self.loaders.values() if loader.key in used]
 
-    def training_of(self, calls: Calls) -> list[Calls]:
+    def training_of(self, calls: CallsRecord) -> list[CallsRecord]:
         """That of the same object; or else of the models like it, whose weights it may have been given."""
         own = [other for other in self.training if other.model == calls.model]
         return own or [other for other in self.training if other.shape == calls.shape]
 
-    def pairs(self) -> Iterator[tuple[Calls, Loader, list[list[Loader]]]]:
+    def pairs(self) -> Iterator[tuple[CallsRecord, LoaderRecord, list[list[LoaderRecord]]]]:
         """Each evaluation loader with one call, and for each model that this may be, its latest loaders."""
         for loader in self.evaluation_loaders:
             calls = next(own for own in self.evaluation if own.loader == loader.key and own.gets_data)
-            by_model: dict[str, list[Calls]] = defaultdict(list)
+            by_model: dict[str, list[CallsRecord]] = defaultdict(list)
             for other in self.training_of(calls):
                 if self.loader_of(other) and other.time < calls.last_time:
                     by_model[other.model].append(other)
             if by_model:
                 yield calls, loader, [self._latest_loaders(own) for own in by_model.values()]
 
-    def _latest_loaders(self, training: list[Calls]) -> list[Loader]:
+    def _latest_loaders(self, training: list[CallsRecord]) -> list[LoaderRecord]:
         """One object may be set up anew for each fold."""
         latest = max(calls.time for calls in training)
         keys = {calls.loader for calls in training if calls.last_time >= latest}

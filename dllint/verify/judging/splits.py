@@ -7,9 +7,9 @@ from collections.abc import Callable
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of, site_of
-from dllint.verify.judging.recording import NO_EVALUATION, NO_TRAINING, Recorded
-from dllint.verify.probe.recording.records import Calls, Loader, Sample
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites, site_of
+from dllint.verify.judging.recording import NO_EVALUATION, NO_TRAINING, Recording
+from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, SampleRecord
 
 _MIN_COMPARED = 8
 _SHARE_VARYING = 0.2
@@ -20,56 +20,62 @@ _MIN_SAMPLES_OF_A_LABEL = 8
 _MIN_SAMPLES_OF_ONE_LABEL = 64
 
 
-def _marks(recorded: Recorded, loader: Loader, training: Loader | None = None) -> list[Mark]:
-    calls = next((own for own in recorded.calls if own.loader == loader.key), None)
-    is_trained_on = loader in recorded.training_loaders
+def _related(
+    recording: Recording, loader: LoaderRecord, training: LoaderRecord | None = None
+) -> list[RelatedSite]:
+    calls = next((own for own in recording.calls if own.loader == loader.key), None)
+    is_trained_on = loader in recording.training_loaders
     return [
-        *marks_of(loader, "this loader"),
-        Mark(site_of(calls), f"the model is {'trained' if is_trained_on else 'evaluated'} here", "use"),
-        *marks_of(training, "the training data", "train"),
+        *loader_sites(loader, "this loader"),
+        RelatedSite(
+            site_of(calls), f"the model is {'trained' if is_trained_on else 'evaluated'} here", "use"
+        ),
+        *loader_sites(training, "the training data", "train"),
     ]
 
 
 # Samples that vary
 
 
-def varying_samples(recorded: Recorded) -> Judged:
+def varying_samples(recording: Recording) -> Judgement:
     lacking = (
-        "no evaluation sample could be compared with itself" if recorded.evaluation_loaders else NO_EVALUATION
+        "no evaluation sample could be compared with itself"
+        if recording.evaluation_loaders
+        else NO_EVALUATION
     )
-    judged = Judged(("LDR303",), "Evaluation samples that vary", lacking)
-    for loader in recorded.evaluation_loaders:
-        compared, varying = _variation(recorded, loader)
+    judgement = Judgement(("LDR303",), "Evaluation samples that vary", lacking)
+    for loader in recording.evaluation_loaders:
+        compared, varying = _variation(recording, loader)
         if (
             compared < _MIN_COMPARED
-            or _is_scored_repeatedly(recorded, loader)
-            or _is_for_training(recorded, loader)
+            or _is_scored_repeatedly(recording, loader)
+            or _is_for_training(recording, loader)
         ):
             continue
-        judged.lacking = None
+        judgement.lacking = None
         if varying >= _SHARE_VARYING * compared:
-            judged.observations.append(
+            judgement.observations.append(
                 Observation(
                     "LDR303",
                     f"{loader.subject}'s samples vary at random, so the scores on them are noisy",
                     "give evaluation data a pipeline without random steps",
                     f"{varying} of {compared} evaluation samples came out differently the second time",
-                    _marks(recorded, loader),
+                    _related(recording, loader),
                 )
             )
-    return judged
+    return judgement
 
 
-def _variation(recorded: Recorded, loader: Loader) -> tuple[int, int]:
+def _variation(recording: Recording, loader: LoaderRecord) -> tuple[int, int]:
     """How many samples were read twice, and how many of those differed."""
-    return _between_passes(recorded, loader) or loader.refetched or (0, 0)
+    return _between_passes(recording, loader) or loader.refetched or (0, 0)
 
 
-def _between_passes(recorded: Recorded, loader: Loader) -> tuple[int, int] | None:
+def _between_passes(recording: Recording, loader: LoaderRecord) -> tuple[int, int] | None:
     if loader.is_stream or len(loader.passes) < 2:
         return None
     first, second = (
-        {own.number: own for own in recorded.samples_of(one) if own.is_single and own.number is not None}
+        {own.number: own for own in recording.samples_of(one) if own.is_single and own.number is not None}
         for one in loader.passes[-2:]
     )
     pairs = [(own, second[at]) for at, own in first.items() if at in second and own.label == second[at].label]
@@ -77,12 +83,12 @@ def _between_passes(recorded: Recorded, loader: Loader) -> tuple[int, int] | Non
     return (len(pairs), varying) if len(pairs) >= _MIN_COMPARED else None
 
 
-def _is_scored_repeatedly(recorded: Recorded, loader: Loader) -> bool:
+def _is_scored_repeatedly(recording: Recording, loader: LoaderRecord) -> bool:
     """One model makes several whole passes with no training between, as in test-time augmentation."""
-    callers = {(calls.model, calls.site) for calls in recorded.evaluation if calls.loader == loader.key}
+    callers = {(calls.model, calls.site) for calls in recording.evaluation if calls.loader == loader.key}
     passes = [
         one
-        for other in recorded.evaluation_loaders
+        for other in recording.evaluation_loaders
         if (other.dataset, other.site) == (loader.dataset, loader.site)
         for one in other.passes
     ]
@@ -91,17 +97,17 @@ def _is_scored_repeatedly(recorded: Recorded, loader: Loader) -> bool:
     return len(steps) > 1 and max(Counter(steps).values()) >= min(len(steps), 3) and len(callers) == 1
 
 
-def _is_for_training(recorded: Recorded, loader: Loader) -> bool:
+def _is_for_training(recording: Recording, loader: LoaderRecord) -> bool:
     """It gives the training samples once more, for their accuracy or their features."""
-    own = _numbers(recorded, loader)
-    twins = [other for other in recorded.training_loaders if other.dataset == loader.dataset]
-    return recorded.role_of(loader) == "train" or any(
-        len(own & _numbers(recorded, twin)) > len(own) / 2 for twin in twins
+    own = _numbers(recording, loader)
+    twins = [other for other in recording.training_loaders if other.dataset == loader.dataset]
+    return recording.role_of(loader) == "train" or any(
+        len(own & _numbers(recording, twin)) > len(own) / 2 for twin in twins
     )
 
 
-def _numbers(recorded: Recorded, loader: Loader) -> set[int | None]:
-    return {sample.number for one in loader.passes for sample in recorded.samples_of(one)}
+def _numbers(recording: Recording, loader: LoaderRecord) -> set[int | None]:
+    return {sample.number for one in loader.passes for sample in recording.samples_of(one)}
 
 
 # Overlap
@@ -111,45 +117,47 @@ class _Overlap(NamedTuple):
     shared: int
     evaluated: int
     trained: int
-    example: tuple[Sample, Sample] | None
-    training: Loader
+    example: tuple[SampleRecord, SampleRecord] | None
+    training: LoaderRecord
 
 
-def overlap(recorded: Recorded) -> Judged:
-    judged = Judged(("LDR306",), "Evaluation samples that were trained on", recorded.lack_of_a_pair)
-    found: list[tuple[Calls, Loader, _Overlap]] = []
-    for calls, loader, candidates in recorded.pairs():
-        each = [_largest_overlap(recorded, loader, training) for training in candidates]
+def overlap(recording: Recording) -> Judgement:
+    judgement = Judgement(("LDR306",), "Evaluation samples that were trained on", recording.lack_of_a_pair)
+    found: list[tuple[CallsRecord, LoaderRecord, _Overlap]] = []
+    for calls, loader, candidates in recording.pairs():
+        each = [_largest_overlap(recording, loader, training) for training in candidates]
         if each and None not in each:
-            judged.lacking = None
+            judgement.lacking = None
             found.append((calls, loader, min(filter(None, each), key=lambda own: own.shared)))
-    if not found and judged.lacking and any(recorded.pairs()):
-        judged.lacking = "their samples are augmented or opaque, and name no file to know them by"
+    if not found and judgement.lacking and any(recording.pairs()):
+        judgement.lacking = "their samples are augmented or opaque, and name no file to know them by"
     held_out = {calls.shape for calls, _, own in found if not own.shared}
     for calls, loader, own in found:
-        if own.example and not _is_on_purpose(recorded, loader, own, calls.shape in held_out):
-            judged.observations.append(
+        if own.example and not _is_on_purpose(recording, loader, own, calls.shape in held_out):
+            judgement.observations.append(
                 Observation(
                     "LDR306",
                     "the model is evaluated on samples that it was trained on",
                     "split the data so that no sample is on both sides",
                     f"{own.shared} of {own.evaluated} evaluation samples are among "
                     f"{own.trained} training samples" + _example(*own.example),
-                    _marks(recorded, loader, own.training),
+                    _related(recording, loader, own.training),
                 )
             )
-    return judged
+    return judgement
 
 
-def _example(evaluated: Sample, trained: Sample) -> str:
+def _example(evaluated: SampleRecord, trained: SampleRecord) -> str:
     if evaluated.number is None or trained.number is None:
         return ""
     return f"\nevaluation's `dataset[{evaluated.number}]` is training's `dataset[{trained.number}]`"
 
 
-def _is_on_purpose(recorded: Recorded, loader: Loader, own: _Overlap, has_held_out_data: bool) -> bool:
+def _is_on_purpose(
+    recording: Recording, loader: LoaderRecord, own: _Overlap, has_held_out_data: bool
+) -> bool:
     """As for training accuracy, or for the features of all the data. A name breaks the tie."""
-    if role := recorded.role_of(loader):
+    if role := recording.role_of(loader):
         return role == "train"
     is_a_part_of_training = own.shared >= _NEARLY_ALL * own.evaluated
     is_its_dataset = loader.dataset == own.training.dataset and is_a_part_of_training
@@ -160,26 +168,32 @@ def _is_on_purpose(recorded: Recorded, loader: Loader, own: _Overlap, has_held_o
     )
 
 
-def _largest_overlap(recorded: Recorded, loader: Loader, training: list[Loader]) -> _Overlap | None:
-    every = [_overlap_by(recorded, loader, other, lambda own: own.origin) for other in training]
+def _largest_overlap(
+    recording: Recording, loader: LoaderRecord, training: list[LoaderRecord]
+) -> _Overlap | None:
+    every = [_overlap_by(recording, loader, other, lambda own: own.origin) for other in training]
     for other in training:
-        by_content = _overlap_by(recorded, loader, other, lambda own: own.content)
+        by_content = _overlap_by(recording, loader, other, lambda own: own.content)
         # That augmented samples have no twins shows nothing.
-        if by_content and (by_content.shared or not _varies(recorded, other)):
+        if by_content and (by_content.shared or not _varies(recording, other)):
             every.append(by_content)
     return max(filter(None, every), key=lambda own: own.shared, default=None)
 
 
-def _varies(recorded: Recorded, loader: Loader) -> bool:
-    compared, varying = _variation(recorded, loader)
+def _varies(recording: Recording, loader: LoaderRecord) -> bool:
+    compared, varying = _variation(recording, loader)
     return varying > _NEARLY_ALL * compared
 
 
 def _overlap_by(
-    recorded: Recorded, loader: Loader, training: Loader, identity: Callable[[Sample], int | None]
+    recording: Recording,
+    loader: LoaderRecord,
+    training: LoaderRecord,
+    identity: Callable[[SampleRecord], int | None],
 ) -> _Overlap | None:
     evaluated, trained = (
-        [own for own in _distinct(recorded, side) if identity(own) is not None] for side in (loader, training)
+        [own for own in _distinct(recording, side) if identity(own) is not None]
+        for side in (loader, training)
     )
     if not evaluated or not trained:
         return None
@@ -195,45 +209,47 @@ def _overlap_by(
     return _Overlap(len(shared), len(evaluated), len(trained), example, training)
 
 
-def _is_the_same_example(one: Sample, other: Sample) -> bool:
+def _is_the_same_example(one: SampleRecord, other: SampleRecord) -> bool:
     """One file may also be cut into many samples, or be asked many questions."""
     has_its_label = one.label is not None and one.label == other.label
     return one.is_rich and (one.content == other.content or has_its_label)
 
 
-def _distinct(recorded: Recorded, loader: Loader) -> list[Sample]:
+def _distinct(recording: Recording, loader: LoaderRecord) -> list[SampleRecord]:
     """Each place of the dataset once, though a sampler may repeat it."""
-    samples = [sample for one in loader.passes for sample in recorded.samples_of(one)]
+    samples = [sample for one in loader.passes for sample in recording.samples_of(one)]
     if all(sample.number is not None for sample in samples):
         return list({sample.number: sample for sample in samples}.values())
-    return max(map(recorded.samples_of, loader.passes), key=len)
+    return max(map(recording.samples_of, loader.passes), key=len)
 
 
 # Class numbers
 
 
-def class_numbers(recorded: Recorded) -> Judged:
-    judged = Judged(("LDR309",), "The numbers of the classes in each split", recorded.lack_of_a_pair)
-    for _, loader, candidates in recorded.pairs():
+def class_numbers(recording: Recording) -> Judgement:
+    judgement = Judgement(("LDR309",), "The numbers of the classes in each split", recording.lack_of_a_pair)
+    for _, loader, candidates in recording.pairs():
         training = [
             own for loaders in candidates for own in loaders if own.classes.keys() & loader.classes.keys()
         ]
         if not training:
-            judged.lacking = judged.lacking and "the datasets keep no tables of the same classes"
+            judgement.lacking = judgement.lacking and "the datasets keep no tables of the same classes"
             continue
-        judged.lacking = None
+        judgement.lacking = None
         if all(_renumbered(own, loader) for own in training):
-            judged.observations.append(
-                _of_class_numbers(training[0], loader, _marks(recorded, loader, training[0]))
+            judgement.observations.append(
+                _of_class_numbers(training[0], loader, _related(recording, loader, training[0]))
             )
-    return judged
+    return judgement
 
 
-def _renumbered(training: Loader, loader: Loader) -> list[str]:
+def _renumbered(training: LoaderRecord, loader: LoaderRecord) -> list[str]:
     return [name for name, number in loader.classes.items() if training.classes.get(name, number) != number]
 
 
-def _of_class_numbers(training: Loader, loader: Loader, marks: list[Mark]) -> Observation:
+def _of_class_numbers(
+    training: LoaderRecord, loader: LoaderRecord, related: list[RelatedSite]
+) -> Observation:
     names = _renumbered(training, loader)
     first, absent = names[0], sorted(training.classes.keys() - loader.classes.keys())
     measurement = (
@@ -245,20 +261,20 @@ def _of_class_numbers(training: Loader, loader: Loader, marks: list[Mark]) -> Ob
         "training and evaluation give the same class different numbers",
         "make one table of classes, from the training data, and use it for every split",
         measurement + (f"\nevaluation has no {absent[0]!r}" if absent else ""),
-        marks,
+        related,
     )
 
 
 # The order of labels
 
 
-def label_order(recorded: Recorded) -> Judged:
+def label_order(recording: Recording) -> Judgement:
     lacking = NO_TRAINING
-    if recorded.training_loaders:
+    if recording.training_loaders:
         lacking = f"no pass gave {_MIN_BATCHES} batches and {_MIN_SAMPLES_OF_A_LABEL} samples of each label"
-    judged = Judged(("LDR509",), "Training batches in the order of their labels", lacking)
-    for loader in recorded.training_loaders:
-        batches = max(map(recorded.batches_of, loader.passes), key=len, default=[])
+    judgement = Judgement(("LDR509",), "Training batches in the order of their labels", lacking)
+    for loader in recording.training_loaders:
+        batches = max(map(recording.batches_of, loader.passes), key=len, default=[])
         labels = [[sample.label for sample in batch.samples] for batch in batches]
         every = [label for batch in labels for label in batch]
         kinds = len(set(every))
@@ -268,13 +284,13 @@ def label_order(recorded: Recorded) -> Judged:
         is_first_folder = loader.is_by_folder and loader.is_sequential and len(loader.classes) > 1
         if kinds == 1 and not (is_first_folder and len(every) >= _MIN_SAMPLES_OF_ONE_LABEL):
             continue
-        judged.lacking = None
+        judgement.lacking = None
         stretches = len(list(groupby(every)))
         # A sampler that draws a few samples of each class gives stretches too, but several in each batch.
         changes = sum(one != other for batch in labels for one, other in pairwise(batch))
         if stretches <= 2 * kinds and changes <= len(labels):
             single = sum(len(set(batch)) == 1 for batch in labels)
-            judged.observations.append(
+            judgement.observations.append(
                 Observation(
                     "LDR509",
                     "training batches come in the order of their labels, one class after another",
@@ -283,10 +299,10 @@ def label_order(recorded: Recorded) -> Judged:
                     else "pass `shuffle=True`, or a sampler that shuffles",
                     f"{single} of {len(labels)} batches hold a single label; "
                     f"over {len(every)} samples the label changes {_times(stretches - 1)}",
-                    _marks(recorded, loader),
+                    _related(recording, loader),
                 )
             )
-    return judged
+    return judgement
 
 
 def _times(count: int) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from dllint.verify.probe.recording.records import Input
+from dllint.verify.probe.recording.records import InputRecord
 
 # With fewer different values than this, their spacing may be chance.
 _MIN_LEVELS = 32
@@ -19,7 +19,7 @@ _SHARE_ON_THE_GRID = 0.95
 class Values:
     """Of inputs that have one type and one number of channels."""
 
-    def __init__(self, looks: Sequence[Input]) -> None:
+    def __init__(self, looks: Sequence[InputRecord]) -> None:
         first = looks[0]
         alike = [look for look in looks if (look.dtype, len(look.values)) == (first.dtype, len(first.values))]
         self.dtype, self.shape = first.dtype, first.shape

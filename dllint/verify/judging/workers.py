@@ -4,46 +4,48 @@ from __future__ import annotations
 
 from itertools import combinations
 
-from dllint.verify.judging.observation import Judged, Mark, Observation, marks_of, site_of
-from dllint.verify.judging.recording import Recorded
-from dllint.verify.probe.recording.records import Draws, Fetch, Loader
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites, site_of
+from dllint.verify.judging.recording import Recording
+from dllint.verify.probe.recording.records import DrawsRecord, FetchRecord, LoaderRecord
 
 _MIN_ITEMS = 8
 _NEARLY_ALL = 0.9
 
 
-def _marks(recorded: Recorded, loader: Loader) -> list[Mark]:
-    calls = next((own for own in recorded.calls if own.loader == loader.key), None)
+def _related(recording: Recording, loader: LoaderRecord) -> list[RelatedSite]:
+    calls = next((own for own in recording.calls if own.loader == loader.key), None)
     return [
-        *marks_of(loader, "this loader"),
-        Mark(site_of(calls), "its batches go here", "use"),
+        *loader_sites(loader, "this loader"),
+        RelatedSite(site_of(calls), "its batches go here", "use"),
     ]
 
 
-def duplicates(recorded: Recorded) -> Judged:
-    judged = Judged(("LDR207",), "Workers that give the same items", "no stream was read by several workers")
-    for loader in recorded.loaders.values():
+def duplicates(recording: Recording) -> Judgement:
+    judgement = Judgement(
+        ("LDR207",), "Workers that give the same items", "no stream was read by several workers"
+    )
+    for loader in recording.loaders.values():
         if not loader.is_stream or loader.workers < 2 or not loader.passes:
             continue
-        first, second = _items_by_worker(max(map(recorded.batches_of, loader.passes), key=len))
+        first, second = _items_by_worker(max(map(recording.batches_of, loader.passes), key=len))
         if min(len(first), len(second)) < _MIN_ITEMS:
-            judged.lacking = judged.lacking and "its workers gave too few items"
+            judgement.lacking = judgement.lacking and "its workers gave too few items"
             continue
-        judged.lacking = None
+        judgement.lacking = None
         if measurement := _repetition(first, second):
-            judged.observations.append(
+            judgement.observations.append(
                 Observation(
                     "LDR207",
                     f"each of {loader.subject}'s workers yields the same items",
                     "in `__iter__`, take this worker's share, by `torch.utils.data.get_worker_info()`",
                     measurement,
-                    _marks(recorded, loader),
+                    _related(recording, loader),
                 )
             )
-    return judged
+    return judgement
 
 
-def _items_by_worker(batches: list[Fetch]) -> list[list[int]]:
+def _items_by_worker(batches: list[FetchRecord]) -> list[list[int]]:
     """Of the first two."""
     items = [(batch.worker, sample.content) for batch in batches for sample in batch.samples]
     return [[item for own, item in items if own == worker and item is not None] for worker in (0, 1)]
@@ -61,29 +63,31 @@ def _repetition(first: list[int], second: list[int]) -> str | None:
     return f"{common} of the {len(second)} items from worker 1 came from worker 0 too"
 
 
-def draws(recorded: Recorded) -> Judged:
+def draws(recording: Recording) -> Judgement:
     lacking = "no training loader had several workers, or workers in several epochs"
-    judged = Judged(("LDR208",), "Workers that draw the same random numbers", lacking)
-    for loader in recorded.training_loaders:
-        streams = [stream for one in loader.passes for stream in one.streams[:2]]
-        for one, other in combinations([recorded.draws[own] for own in streams if own in recorded.draws], 2):
-            judged.lacking = None
+    judgement = Judgement(("LDR208",), "Workers that draw the same random numbers", lacking)
+    for loader in recording.training_loaders:
+        fetcher_keys = [fetcher_key for one in loader.passes for fetcher_key in one.fetcher_keys[:2]]
+        for one, other in combinations(
+            [recording.draws[own] for own in fetcher_keys if own in recording.draws], 2
+        ):
+            judgement.lacking = None
             if name := _generator_in_step(one, other):
                 whose = "two workers" if one.worker != other.worker else "the workers of two epochs"
-                judged.observations.append(
+                judgement.observations.append(
                     Observation(
                         "LDR208",
                         f"{whose} of {loader.subject} draw the same numbers from `{name}`",
                         "seed it in `worker_init_fn`, from `torch.utils.data.get_worker_info().seed`",
                         "its state was the same in both, before their first batch and after it had drawn",
-                        _marks(recorded, loader),
+                        _related(recording, loader),
                     )
                 )
                 break
-    return judged
+    return judgement
 
 
-def _generator_in_step(one: Draws, other: Draws) -> str | None:
+def _generator_in_step(one: DrawsRecord, other: DrawsRecord) -> str | None:
     for name, states in one.states.items():
         pairs = list(zip(states, other.states.get(name, ()), strict=False))
         # One that is seeded for each sample parts from its twin, or comes back to the same state.

@@ -9,21 +9,21 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dllint.finding import Check, Finding
-from dllint.verify.events import EventReader, Run
+from dllint.verify.events import EventReader, ProbedRun
 from dllint.verify.findings.observed import check_of, finding_of
 from dllint.verify.judging import inputs, splits, workers
-from dllint.verify.judging.observation import Judged
-from dllint.verify.judging.recording import Recorded
-from dllint.verify.live.loader import Failed, live_plan, places_of
+from dllint.verify.judging.observation import Judgement
+from dllint.verify.judging.recording import Recording
+from dllint.verify.live.loader import LoaderFailure, live_plan, locator_for
 from dllint.verify.probe import sites
 from dllint.verify.probe.isolation.copies import ExperimentFailed
 from dllint.verify.probe.live.loader import MAX_WORKERS
 from dllint.verify.probe.live.passes import refetch, take_pass
-from dllint.verify.probe.plan import NotTried, Plan
+from dllint.verify.probe.plan import NotTried, ProbePlan
 from dllint.verify.probe.recording.fetching import MAX_SAMPLES
 from dllint.verify.probe.recording.passes import describe_loader, is_stream
-from dllint.verify.probe.recording.records import Calls, Loader, Pass
-from dllint.verify.probe.trials.outcomes import Outcome
+from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, PassRecord
+from dllint.verify.probe.trials.outcomes import TrialOutcome
 
 _JUDGES = (
     inputs.non_finite,
@@ -44,17 +44,17 @@ class LoaderRaised(Exception):
     pass
 
 
-class _Survey:
+class _LiveRecorder:
     """Makes the records of a run in which one model gets the batches of all the loaders."""
 
-    def __init__(self, plan: Plan, caller: tuple[str, int]) -> None:
+    def __init__(self, plan: ProbePlan, caller: tuple[str, int]) -> None:
         self._plan, self._caller = plan, caller
-        self._run = Run()
+        self._run = ProbedRun()
         self._reader = EventReader(plan.folder, self._run)
 
     def add(self, loader: Any, role: str | None, method: str, batches: int, share_of_time: float) -> None:
         """Makes one pass. Raises `NotTried` and `LoaderRaised`."""
-        key, known, length = f"{id(loader)}.{role}", self._streams(), _length_of(loader)
+        key, known, length = f"{id(loader)}.{role}", self._fetcher_keys(), _length_of(loader)
         record = describe_loader(loader, key, str(id(loader.dataset)))
         record.site, record.role, record.trains = (*self._caller, None), role, role == "train"
         if role == "evaluation" and not record.is_stream:
@@ -70,29 +70,33 @@ class _Survey:
         if not outcome.batches and not outcome.exhausted:
             raise NotTried(f"{record.subject} gave no batch within its share of the time limit")
         count = record.most_batches = len(outcome.batches)
-        streams = [stream for stream in self._streams() if stream not in known]
-        record.passes.append(Pass(streams, time.time(), 0, count, outcome.exhausted or count == length))
+        fetcher_keys = [fetcher_key for fetcher_key in self._fetcher_keys() if fetcher_key not in known]
+        record.passes.append(
+            PassRecord(fetcher_keys, time.time(), 0, count, outcome.exhausted or count == length)
+        )
         self._plan.emit("loader", **asdict(record))
         self._plan.emit("calls", **asdict(_calls_of(record, outcome)))
 
-    def _streams(self) -> list[str]:
+    def _fetcher_keys(self) -> list[str]:
         self._reader.read()
-        return list(dict.fromkeys(event["stream"] for event in self._run.all("fetch")))
+        return list(dict.fromkeys(event["fetcher_key"] for event in self._run.all("fetch")))
 
-    def judged(self, judges: Sequence[Callable[[Recorded], Judged]]) -> tuple[list[Finding], list[Judged]]:
+    def judged(
+        self, judges: Sequence[Callable[[Recording], Judgement]]
+    ) -> tuple[list[Finding], list[Judgement]]:
         self._reader.read()
-        places = places_of(self._caller[0])
-        recorded = Recorded(self._run, places)
-        every = [judge(recorded) for judge in judges]
-        found = (finding_of(own, places) for judged in every for own in judged.observations)
+        locator = locator_for(self._caller[0])
+        recording = Recording(self._run, locator)
+        every = [judge(recording) for judge in judges]
+        found = (finding_of(own, locator) for judgement in every for own in judgement.observations)
         return [finding for finding in found if finding], every
 
 
-def _calls_of(loader: Loader, outcome: Outcome) -> Calls:
+def _calls_of(loader: LoaderRecord, outcome: TrialOutcome) -> CallsRecord:
     rows = [(batch, row) for batch, row in enumerate(outcome.batches) if row is not None]
     # Training comes first. The clock of Windows is too coarse to show that.
     order = 0.0 if loader.trains else 1.0
-    return Calls(
+    return CallsRecord(
         f"{loader.key}.calls",
         site=None,
         model="",
@@ -141,22 +145,22 @@ def data_faults(
     """Raises `NotTried` and `LoaderRaised`."""
     roles = [(loader, "train") for loader in training] + [(loader, "evaluation") for loader in evaluation]
     with live_plan("spawn", timeout) as plan:
-        survey = _Survey(plan, caller)
+        recorder = _LiveRecorder(plan, caller)
         for done, (loader, role) in enumerate(roles):
             most = batches or _batches_for(loader, MAX_SAMPLES)
-            survey.add(loader, role, sites.own_method(loader), most, 1 / (len(roles) - done))
-        findings, every = survey.judged(_JUDGES)
+            recorder.add(loader, role, sites.own_method(loader), most, 1 / (len(roles) - done))
+        findings, every = recorder.judged(_JUDGES)
     findings = [finding for finding in findings if finding.code not in ignored]
-    return findings, [check_of(judged, findings) for judged in every]
+    return findings, [check_of(judgement, findings) for judgement in every]
 
 
-def duplicates_of(loader: Any, method: str, timeout: float, caller: tuple[str, int]) -> Failed | None:
+def duplicates_of(loader: Any, method: str, timeout: float, caller: tuple[str, int]) -> LoaderFailure | None:
     """Of a loader that has passed its trial. A longer pass that fails says nothing of this."""
     with live_plan(method, timeout) as plan:
-        survey = _Survey(plan, caller)
+        recorder = _LiveRecorder(plan, caller)
         try:
-            survey.add(loader, None, method, max(_batches_for(loader, _FEW_SAMPLES), MAX_WORKERS), 1)
+            recorder.add(loader, None, method, max(_batches_for(loader, _FEW_SAMPLES), MAX_WORKERS), 1)
         except (NotTried, LoaderRaised):
             return None
-        findings, _ = survey.judged([workers.duplicates])
-    return Failed(findings) if findings else None
+        findings, _ = recorder.judged([workers.duplicates])
+    return LoaderFailure(findings) if findings else None

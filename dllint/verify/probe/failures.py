@@ -22,7 +22,7 @@ _MAX_MESSAGE = 400
 _MAX_CAUSES = 8
 
 
-class Frame(NamedTuple):
+class StackFrame(NamedTuple):
     file: str
     line: int
     function: str
@@ -33,7 +33,7 @@ class Failure:
     kind: str
     message: str
     # Outermost first.
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[StackFrame] = field(default_factory=list)
     # What was being handled when it was raised.
     cause: Failure | None = None
 
@@ -57,7 +57,7 @@ class Failure:
     def is_from_worker(self) -> bool:
         return any(frame.function == "_worker_loop" for frame in self.frames)
 
-    def users_frame(self) -> Frame | None:
+    def users_frame(self) -> StackFrame | None:
         return next((frame for frame in reversed(self.frames) if is_users(frame.file)), None)
 
 
@@ -69,7 +69,7 @@ def failure_of(error: BaseException, depth: int = 0) -> Failure:
     if "in DataLoader worker process" in message and (inner := failure_in_text(message)):
         return inner
     frames = [
-        Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name)
+        StackFrame(frame.f_code.co_filename, line or 0, frame.f_code.co_name)
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     earlier = error.__cause__ or error.__context__
@@ -97,15 +97,15 @@ def failure_in_text(text: str) -> Failure | None:
     return Failure(raised[1].rpartition(".")[2], message.strip(), _frames(rest[: raised.start()]), cause)
 
 
-def dumped_frames(text: str) -> list[Frame]:
+def dumped_frames(text: str) -> list[StackFrame]:
     """The stack that faulthandler printed for the current thread."""
     # From Python 3.14 the C stack follows.
     _, found, rest = text.partition("C stack trace")[0].rpartition("(most recent call first):")
     return _frames(rest)[::-1] if found else []
 
 
-def _frames(text: str) -> list[Frame]:
-    return [Frame(file, int(line), name.strip()) for file, line, name in _FRAME.findall(text)]
+def _frames(text: str) -> list[StackFrame]:
+    return [StackFrame(file, int(line), name.strip()) for file, line, name in _FRAME.findall(text)]
 
 
 def signal_name(number: int) -> str:

@@ -77,7 +77,7 @@ def _run(request: dict[str, Any]) -> None:
         os.chdir(request["folder"])
         os.environ.update(request["environment"])
         sys.modules["torch"].set_num_threads(1)
-        prefork.prepare(request["spares"], startup.install)
+        prefork.prepare(request["preforked"], startup.install)
         status = _run_as_main(request["script"])
     finally:
         with contextlib.suppress(Exception):

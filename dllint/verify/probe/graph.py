@@ -16,7 +16,7 @@ from multiprocessing import context, reduction
 from typing import Any
 
 from .isolation import copies, sending
-from .plan import Place, Plan, is_installed, is_users
+from .plan import ProbePlan, SourceRange, is_installed, is_users
 
 SLOTS = ("dataset", "collate_fn", "worker_init_fn")
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
@@ -24,11 +24,11 @@ _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _MAX_DEPTH = 60
 _MAX_REACHED = 50_000
 _MAX_ITEMS = 200
-_MAX_IN_MAKEUP = 2_000
+_MAX_IN_COMPOSITION = 2_000
 
 
 @dataclass(frozen=True, eq=False)
-class Trail:
+class ObjectPath:
     """Steps from a loader, such as `dataset` `.parts` `[0]`, and the object after each."""
 
     steps: tuple[str, ...]
@@ -38,15 +38,15 @@ class Trail:
     def end(self) -> Any:
         return self.objects[-1]
 
-    def then(self, step: str, value: Any) -> Trail:
-        return Trail((*self.steps, step), (*self.objects, value))
+    def then(self, step: str, value: Any) -> ObjectPath:
+        return ObjectPath((*self.steps, step), (*self.objects, value))
 
-    def trimmed(self) -> Trail:
+    def trimmed(self) -> ObjectPath:
         """Without the insides of a library's object: nobody can edit a zip file's `fp`."""
         if not definition_of(self.end):
             for count, (value, step) in enumerate(zip(self.objects, self.steps[1:]), 1):
                 if not _is_transparent(value, step):
-                    return Trail(self.steps[:count], self.objects[:count])
+                    return ObjectPath(self.steps[:count], self.objects[:count])
         return self
 
     def __str__(self) -> str:
@@ -86,7 +86,7 @@ def definition_of(value: Any) -> tuple[str, int] | None:
     return (file, line) if is_users(file) else None
 
 
-def defined_at(value: Any, place: Place) -> bool:
+def defined_at(value: Any, place: SourceRange) -> bool:
     return any(_is_defined_at(layer, place) for layer in _layers(value))
 
 
@@ -101,7 +101,7 @@ def _layers(value: Any) -> Iterator[Any]:
             return
 
 
-def _is_defined_at(value: Any, place: Place) -> bool:
+def _is_defined_at(value: Any, place: SourceRange) -> bool:
     found = definition_of(value)
     if found is None:
         return False
@@ -113,7 +113,7 @@ def _is_defined_at(value: Any, place: Place) -> bool:
     return bool(function.__code__.co_name == place.name) and place.statement_holds(*found)
 
 
-def class_at(value: Any, places: list[Place]) -> type | None:
+def class_at(value: Any, places: list[SourceRange]) -> type | None:
     """The class of `value`, or the base of it, that is defined at one of the places."""
     return next((cls for cls in type(value).__mro__ for place in places if _is_defined_at(cls, place)), None)
 
@@ -128,25 +128,25 @@ def loaded_classes() -> Iterator[type]:
                 yield cls
 
 
-def reachable(root: Any, name: str = "dataset") -> Iterator[Trail]:
+def reachable(root: Any, name: str = "dataset") -> Iterator[ObjectPath]:
     """What a forked worker inherits: attributes whatever `__getstate__` says, and closures."""
     seen = {id(root)}
-    pending = collections.deque([Trail((name,), (root,))])
+    pending = collections.deque([ObjectPath((name,), (root,))])
     while pending and len(seen) < _MAX_REACHED:
-        trail = pending.popleft()
-        yield trail
+        path = pending.popleft()
+        yield path
         for step, value in itertools.chain(
-            itertools.islice(_items(trail.end), _MAX_ITEMS), _attributes(trail.end)
+            itertools.islice(_items(path.end), _MAX_ITEMS), _attributes(path.end)
         ):
             if type(value) not in _ATOMS and id(value) not in seen:
                 seen.add(id(value))
-                pending.append(trail.then(step, value))
+                pending.append(path.then(step, value))
 
 
-def makeup(loader: Any) -> frozenset[int]:
+def composition(loader: Any) -> frozenset[int]:
     """Equal for loaders that are made of the same classes and functions, as those of two epochs are."""
-    trails = (itertools.islice(reachable(getattr(loader, slot)), _MAX_IN_MAKEUP) for slot in SLOTS)
-    ends = (trail.end for trail in itertools.chain.from_iterable(trails))
+    paths = (itertools.islice(reachable(getattr(loader, slot)), _MAX_IN_COMPOSITION) for slot in SLOTS)
+    ends = (path.end for path in itertools.chain.from_iterable(paths))
     functions = (end.__func__ if type(end) is types.MethodType else end for end in ends)
     return frozenset(
         hash(end.__code__) if type(end) is types.FunctionType else id(type(end)) for end in functions
@@ -154,7 +154,7 @@ def makeup(loader: Any) -> frozenset[int]:
 
 
 def holds(root: Any, value: Any) -> bool:
-    return any(trail.end is value for trail in reachable(root))
+    return any(path.end is value for path in reachable(root))
 
 
 def _items(value: Any) -> Iterator[tuple[str, Any]]:
@@ -220,15 +220,17 @@ class _DryPickler(reduction.ForkingPickler):
         return NotImplemented
 
 
-def blame(plan: Plan, loader: Any, rejects: Callable[[Any], bool] = lambda value: False) -> list[Trail]:
+def blame(
+    plan: ProbePlan, loader: Any, rejects: Callable[[Any], bool] = lambda value: False
+) -> list[ObjectPath]:
     """The innermost objects that would be sent to a worker and do not pickle, or that are rejected."""
     return blame_among(plan, {slot: getattr(loader, slot) for slot in SLOTS}, rejects)
 
 
 def blame_among(
-    plan: Plan, values: dict[str, Any], rejects: Callable[[Any], bool] = lambda value: False
-) -> list[Trail]:
-    found: list[Trail] = []
+    plan: ProbePlan, values: dict[str, Any], rejects: Callable[[Any], bool] = lambda value: False
+) -> list[ObjectPath]:
+    found: list[ObjectPath] = []
     # Holds each object, so that its id is not used again.
     seen: dict[int, Any] = {}
 
@@ -241,29 +243,29 @@ def blame_among(
             return True
         return False
 
-    def descend(trail: Trail) -> None:
-        seen[id(trail.end)] = trail.end
+    def descend(path: ObjectPath) -> None:
+        seen[id(path.end)] = path.end
         inner = []
-        if not rejects(trail.end) and len(trail.steps) < _MAX_DEPTH:
-            inner = [(step, value) for step, value in _pickled_parts(trail.end) if fails(value)]
+        if not rejects(path.end) and len(path.steps) < _MAX_DEPTH:
+            inner = [(step, value) for step, value in _pickled_parts(path.end) if fails(value)]
         if not inner:
-            found.append(trail)
+            found.append(path)
         for step, value in inner:
             if id(value) not in seen:
-                descend(trail.then(step, value))
+                descend(path.then(step, value))
 
     context.set_spawning_popen(_PretendedStart())  # type: ignore[arg-type]
     try:
         with sending.pickling(copies.is_disposable(plan)):
             for name, value in values.items():
                 if id(value) not in seen and fails(value):
-                    descend(Trail((name,), (value,)))
+                    descend(ObjectPath((name,), (value,)))
     finally:
         context.set_spawning_popen(None)
     return found
 
 
-def sent_by_name(plan: Plan, loader: Any) -> set[tuple[str, str]]:
+def sent_by_name(plan: ProbePlan, loader: Any) -> set[tuple[str, str]]:
     """The globals that a worker must find to load what it is sent, each after the name of its module."""
     names = set()
 

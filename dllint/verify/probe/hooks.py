@@ -1,4 +1,4 @@
-"""Hooks into `DataLoader`, and passes what happens there to the witnesses."""
+"""Hooks into `DataLoader`, and passes what happens there to the experiments."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from . import sites
-from .experiments.experiment import Witness
+from .experiments.experiment import Experiment
 from .experiments.starting import Unsendable, examine
 from .failures import Failure, failure_of
-from .graph import makeup
+from .graph import composition
 from .imports import untraced
 from .isolation import copies
-from .plan import FINISH, STOP, Plan, is_users
+from .plan import FINISH, STOP, ProbePlan, is_users
 from .recording.recorder import Recorder
 from .reporting import discoveries, inventory
 from .stopping import Stopper
 from .tools import patched, weakly
-from .trials.outcomes import Outcome, variant
+from .trials.outcomes import TrialOutcome, loader_with
 from .trials.trial import HANG_SECONDS
 
 # A program may build a loader for each of thousands of files.
@@ -36,7 +36,7 @@ _TRIAL = "_dllint_trial"
 class _Test(NamedTuple):
     dataset: Callable[[], Any]
     serial: str | None
-    outcome: Outcome | None
+    outcome: TrialOutcome | None
 
 
 @dataclass
@@ -50,8 +50,8 @@ class _Pass:
 
 
 class Hooks:
-    def __init__(self, plan: Plan, witnesses: list[Witness]) -> None:
-        self.plan, self.witnesses = plan, witnesses
+    def __init__(self, plan: ProbePlan, experiments: list[Experiment]) -> None:
+        self.plan, self.experiments = plan, experiments
         self.last_started = weakly(None)
         # A slice is dllint's own, and is simply killed.
         self._stopper = None if plan.is_slice else Stopper(plan, self._report_hang)
@@ -95,8 +95,8 @@ class Hooks:
     def tell(self, event: str, *arguments: Any) -> None:
         before, self._experimenting = self._experimenting, True
         try:
-            for witness in self.witnesses:
-                witness.shield(getattr(witness, event), *arguments)
+            for experiment in self.experiments:
+                experiment.shield(getattr(experiment, event), *arguments)
         finally:
             self._experimenting = before
 
@@ -134,7 +134,7 @@ class Hooks:
         iterator = original(loader)
         with contextlib.suppress(AttributeError):
             # With persistent workers the loader holds the iterator, and a cycle would keep them running.
-            held = variant(loader) if loader.persistent_workers else loader
+            held = loader_with(loader) if loader.persistent_workers else loader
             setattr(iterator, _PASS, _Pass(held, is_first and loader.num_workers > 0))
         if self._stopper is not None:
             self._stopper.loader_started(iterator)
@@ -142,17 +142,19 @@ class Hooks:
             self.recorder.pass_starts(loader, iterator)
         return iterator
 
-    def _senders(self) -> list[Unsendable]:
-        return [witness for witness in self.witnesses if isinstance(witness, Unsendable)]
+    def _pickling_experiments(self) -> list[Unsendable]:
+        return [experiment for experiment in self.experiments if isinstance(experiment, Unsendable)]
 
     def _expected(self, loader: Any) -> bool:
         """Whether a flagged line has run since the loader was tested, as a lazy handle's may."""
-        is_flagged = any(not witness.settled and witness.flags(loader) for witness in self._senders())
+        is_flagged = any(
+            not experiment.settled and experiment.flags(loader) for experiment in self._pickling_experiments()
+        )
         return is_flagged and self._test_of(loader, self._tested.get(self._key(loader), [])) is None
 
     def _key(self, loader: Any) -> tuple[Any, ...]:
-        ran = tuple(witness.cause.ran for witness in self._senders())
-        return sites.site_of(loader), makeup(loader), loader.num_workers > 0, ran
+        ran = tuple(experiment.cause.ran for experiment in self._pickling_experiments())
+        return sites.site_of(loader), composition(loader), loader.num_workers > 0, ran
 
     def _test_of(self, loader: Any, tests: list[_Test]) -> _Test | None:
         """A loader that is built again for each epoch, round the same dataset, is the same loader."""
@@ -177,8 +179,8 @@ class Hooks:
 
     def _examine(self, loader: Any) -> None:
         if loader.num_workers <= 0:
-            for witness in self._senders():
-                witness.shield(witness.lacks_workers, loader)
+            for experiment in self._pickling_experiments():
+                experiment.shield(experiment.lacks_workers, loader)
             if not self.plan.lend_worker:
                 return
         tests = self._tested.setdefault(self._key(loader), [])
@@ -196,11 +198,11 @@ class Hooks:
             # The failure is on record, and the slice has nothing more to show.
             sys.exit(0)
 
-    def _try(self, loader: Any) -> Outcome | None:
+    def _try(self, loader: Any) -> TrialOutcome | None:
         self._experimenting = True
         try:
             with untraced():
-                return examine(self.plan, loader, self._senders(), sites.is_explained(loader))
+                return examine(self.plan, loader, self._pickling_experiments(), sites.is_explained(loader))
         except Exception as error:
             self.plan.emit("trouble", detail=f"testing a loader failed with {failure_of(error)}")
             return None
@@ -279,7 +281,7 @@ class Hooks:
         return True
 
 
-def _result_of(outcome: Outcome | None) -> str:
+def _result_of(outcome: TrialOutcome | None) -> str:
     """What a trial means for the program's own workers."""
     if outcome is None or outcome.not_tried:
         return ""

@@ -36,7 +36,7 @@ HOLD = "hold"
 _HOLD_SECONDS = 2.0
 
 # A file, a line, and the column where the call ends, if Python tells it.
-Site = tuple[str, int, Optional[int]]
+CallSite = tuple[str, int, Optional[int]]
 
 PROBE_FOLDER = os.path.dirname(os.path.realpath(__file__))
 # The probe runs alone, or as a part of dllint, which may be a checkout.
@@ -82,7 +82,7 @@ def is_installed(file: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceRange:
     """A piece of source. Columns are in UTF-8 bytes from 0, as code objects give them."""
 
     path: str
@@ -119,23 +119,23 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Prediction:
     """One finding."""
 
     number: int
     code: str
     severity: str
     detail: dict[str, str]
-    place: Place
-    related: list[tuple[str, Place]]
+    place: SourceRange
+    related: list[tuple[str, SourceRange]]
 
-    def places(self, role: str) -> list[Place]:
+    def places(self, role: str) -> list[SourceRange]:
         return [place for own, place in self.related if own == role]
 
 
 @dataclass
-class Plan:
-    claims: list[Claim]
+class ProbePlan:
+    predictions: list[Prediction]
     # A folder that the verifier removes afterwards, and the one inside it that belongs to this run.
     scratch: str
     folder: str
@@ -144,7 +144,7 @@ class Plan:
     # A slice is confined to `scratch`, and its own failures are no findings.
     is_slice: bool
     simulate: bool
-    # Whether to test loaders that no claim is about.
+    # Whether to test loaders that no prediction is about.
     discover: bool
     start_method: str
     # Whether a loader that has no workers is tried with one.
@@ -180,10 +180,12 @@ class Plan:
             self.emit("idle")
 
 
-def read_plan(path: str) -> Plan:
+def read_plan(path: str) -> ProbePlan:
     with open(path, encoding="utf-8") as stream:
         data = json.load(stream)
-    for claim in data["claims"]:
-        claim["place"] = Place(**claim["place"])
-        claim["related"] = [(role, Place(**place)) for role, place in claim["related"]]
-    return Plan(**{**data, "claims": [Claim(**claim) for claim in data["claims"]]})
+    for prediction in data["predictions"]:
+        prediction["place"] = SourceRange(**prediction["place"])
+        prediction["related"] = [(role, SourceRange(**place)) for role, place in prediction["related"]]
+    return ProbePlan(
+        **{**data, "predictions": [Prediction(**prediction) for prediction in data["predictions"]]}
+    )

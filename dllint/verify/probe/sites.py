@@ -11,9 +11,9 @@ import weakref
 from types import FrameType
 from typing import Any
 
-from .failures import Frame, instruction_span
+from .failures import StackFrame, instruction_span
 from .imports import precede
-from .plan import Site, is_users
+from .plan import CallSite, is_users
 
 _SITE = "_dllint_site"
 _CALL = "_dllint_call"
@@ -57,11 +57,11 @@ def own_method(loader: Any) -> str:
     return chosen_method(loader) or _native
 
 
-def current_site() -> Frame | None:
+def current_site() -> StackFrame | None:
     """The innermost line of the user's that is running."""
     for frame, line in traceback.walk_stack(sys._getframe()):
         if is_users(frame.f_code.co_filename):
-            return Frame(frame.f_code.co_filename, line, frame.f_code.co_name)
+            return StackFrame(frame.f_code.co_filename, line, frame.f_code.co_name)
     return None
 
 
@@ -71,13 +71,13 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
-def _current_caller() -> Site | None:
+def _current_caller() -> CallSite | None:
     """The call that led to the user's innermost function."""
     frame = _users_frame(sys._getframe(1))
     return current_call(frame.f_back) if frame and frame.f_back else None
 
 
-def current_call(frame: FrameType | None = None) -> Site | None:
+def current_call(frame: FrameType | None = None) -> CallSite | None:
     """The innermost call of the user's that is running."""
     frame = _users_frame(frame or sys._getframe(1))
     if frame is None:
@@ -107,18 +107,18 @@ def built() -> list[Any]:
     return [loader for reference in _built if (loader := reference()) is not None]
 
 
-def site_of(loader: Any) -> Frame | None:
+def site_of(loader: Any) -> StackFrame | None:
     site = vars(loader).get(_SITE)
-    return Frame(*site) if site else None
+    return StackFrame(*site) if site else None
 
 
-def call_of(loader: Any) -> Site | None:
-    call: Site | None = vars(loader).get(_CALL)
+def call_of(loader: Any) -> CallSite | None:
+    call: CallSite | None = vars(loader).get(_CALL)
     return call
 
 
-def caller_of(loader: Any) -> Site | None:
-    caller: Site | None = vars(loader).get(_CALLER)
+def caller_of(loader: Any) -> CallSite | None:
+    caller: CallSite | None = vars(loader).get(_CALLER)
     return caller
 
 

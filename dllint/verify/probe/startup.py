@@ -16,17 +16,17 @@ from typing import Any
 
 from . import sites, tracer
 from .experiments import start_experiment
-from .failures import Failure, Frame, failure_of, instruction_span
+from .failures import Failure, StackFrame, failure_of, instruction_span
 from .hooks import Hooks, is_child
 from .imports import after_import
 from .isolation import copies
-from .plan import PLAN_VARIABLE, TRIAL_VARIABLE, Plan, read_plan
+from .plan import PLAN_VARIABLE, TRIAL_VARIABLE, ProbePlan, read_plan
 from .recording.recorder import Recorder
 from .trials import worker
 
 # The experiments that wait for the program's end get this long, even past the time limit.
-_LAST_CALL_SECONDS = 5.0
-_faulty_sites: set[Frame | None] = set()
+_PROGRAM_END_SECONDS = 5.0
+_faulty_sites: set[StackFrame | None] = set()
 
 
 def install() -> None:
@@ -47,20 +47,20 @@ def install() -> None:
     if TRIAL_VARIABLE in os.environ:
         if plan.simulate:
             after_import("torch", lambda: _simulate(plan, None))
-        worker.capture_output(worker.Files(os.environ[TRIAL_VARIABLE]))
+        worker.capture_output(worker.WorkerFiles(os.environ[TRIAL_VARIABLE]))
         return
     faulthandler.enable(2, all_threads=False)
-    hooks = Hooks(plan, [start_experiment(claim, plan) for claim in plan.claims])
+    hooks = Hooks(plan, [start_experiment(prediction, plan) for prediction in plan.predictions])
     if plan.simulate:
         after_import("torch", lambda: _simulate(plan, hooks.recorder))
     after_import("torch", hooks.install)
-    after_import("torch", lambda: _arrange_last_call(plan, hooks))
+    after_import("torch", lambda: _hook_program_end(plan, hooks))
     for heavy in ("torchvision", "torch._dynamo"):
         after_import(heavy, lambda: None)
     _report_crashes(plan, hooks)
 
 
-def _simulate(plan: Plan, recorder: Recorder | None) -> None:
+def _simulate(plan: ProbePlan, recorder: Recorder | None) -> None:
     # `is_available` would start the driver, which the program's forked workers could then not use.
     if not sys.modules["torch"].cuda.device_count():
         from .gpu.simulation import simulate
@@ -69,7 +69,9 @@ def _simulate(plan: Plan, recorder: Recorder | None) -> None:
         simulate(functools.partial(_meet_device_fault, plan, recorder), lambda: plan.emit("gpu used"))
 
 
-def _meet_device_fault(plan: Plan, recorder: Recorder | None, error: Exception, operands: list[Any]) -> None:
+def _meet_device_fault(
+    plan: ProbePlan, recorder: Recorder | None, error: Exception, operands: list[Any]
+) -> None:
     """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
     from .gpu import faults
 
@@ -86,23 +88,23 @@ def _meet_device_fault(plan: Plan, recorder: Recorder | None, error: Exception, 
             plan.emit("device fault", **vars(fault))
 
 
-def _arrange_last_call(plan: Plan, hooks: Hooks) -> None:
-    def last_call() -> None:
+def _hook_program_end(plan: ProbePlan, hooks: Hooks) -> None:
+    def program_ends() -> None:
         for loader in sites.built():
             hooks.try_if_idle(loader)
-        plan.deadline = max(plan.deadline, time.time() + _LAST_CALL_SECONDS)
-        hooks.tell("last_call")
+        plan.deadline = max(plan.deadline, time.time() + _PROGRAM_END_SECONDS)
+        hooks.tell("program_ends")
 
     if is_child():
         return
     if plan.is_slice:
-        atexit.register(last_call)
+        atexit.register(program_ends)
     else:
         # By the time of `atexit`, Python 3.12 refuses to fork.
-        threading._register_atexit(last_call)  # type: ignore[attr-defined]
+        threading._register_atexit(program_ends)  # type: ignore[attr-defined]
 
 
-def _report_crashes(plan: Plan, hooks: Hooks) -> None:
+def _report_crashes(plan: ProbePlan, hooks: Hooks) -> None:
     previous, folder = sys.excepthook, os.getcwd()
     is_spawned = "--multiprocessing-fork" in sys.argv
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from multiprocessing import active_children, connection, parent_process, util
 from typing import Any
 
-from .plan import FINISH, HOLD, INTERRUPT, STOP, Plan, is_held
+from .plan import FINISH, HOLD, INTERRUPT, STOP, ProbePlan, is_held
 
 # The longest wait for a file to be closed, or for a worker to finish its sample.
 PATIENCE_SECONDS = 60.0
@@ -35,7 +35,7 @@ class Stopped(SystemExit):
 
 
 class Stopper:
-    def __init__(self, plan: Plan, is_hanging: Callable[[], bool]) -> None:
+    def __init__(self, plan: ProbePlan, is_hanging: Callable[[], bool]) -> None:
         """`is_hanging` says whether the program has long been waiting for a worker."""
         self.plan, self._is_hanging = plan, is_hanging
         self._iterators: weakref.WeakSet[Any] = weakref.WeakSet()

@@ -12,12 +12,12 @@ from types import FrameType
 from typing import Any
 
 from .failures import instruction_span
-from .plan import NotTried, Place
+from .plan import NotTried, SourceRange
 
 
 @dataclass(eq=False)
-class Watch:
-    place: Place
+class Watchpoint:
+    place: SourceRange
     # Runs a callback, so that its errors never reach the program.
     shield: Callable[..., None]
     before: Callable[[FrameType], None] | None = None
@@ -35,15 +35,15 @@ class Watch:
             self.shield(callback, *arguments)
 
 
-_watches: list[Watch] = []
-_by_file: dict[str, list[Watch]] = {}
+_watches: list[Watchpoint] = []
+_by_file: dict[str, list[Watchpoint]] = {}
 # For each frame that is in a watched statement, the watches of that statement.
-_inside: dict[FrameType, list[Watch]] = {}
+_inside: dict[FrameType, list[Watchpoint]] = {}
 # The first fault in that statement, which is told when the statement ends.
-_faults: dict[tuple[FrameType, Watch], tuple[dict[str, Any], Exception]] = {}
+_faults: dict[tuple[FrameType, Watchpoint], tuple[dict[str, Any], Exception]] = {}
 
 
-def add(watch: Watch) -> Watch:
+def add(watch: Watchpoint) -> Watchpoint:
     _watches.append(watch)
     _by_file.clear()
     sys.settrace(_on_call)
@@ -97,7 +97,7 @@ def _on_line(frame: FrameType) -> None:
             watch.tell(watch.before, frame)
 
 
-def _leave(frame: FrameType, watch: Watch) -> None:
+def _leave(frame: FrameType, watch: Watchpoint) -> None:
     if not _tell_fault(frame, watch):
         watch.tell(watch.after, frame)
 
@@ -111,7 +111,7 @@ def note_fault(error: Exception) -> None:
                 _faults[frame, watch] = variables_of(frame), error
 
 
-def _tell_fault(frame: FrameType, watch: Watch) -> bool:
+def _tell_fault(frame: FrameType, watch: Watchpoint) -> bool:
     fault = _faults.pop((frame, watch), None)
     if fault is not None:
         watch.tell(watch.faulted, *fault)
@@ -162,7 +162,7 @@ def peek(source: str | ast.expr, frame: FrameType) -> Any:
     return evaluate(source, variables_of(frame))
 
 
-def expression_of(place: Place) -> ast.expr:
+def expression_of(place: SourceRange) -> ast.expr:
     """The place as an expression: of an assignment its value, and `a += b` as `a + b`."""
     statement = ast.parse(place.text).body[0]
     if isinstance(statement, ast.AugAssign):

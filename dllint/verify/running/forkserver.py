@@ -11,21 +11,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from dllint.config import UsageError
-from dllint.verify.running.processes import Family
+from dllint.verify.running.processes import ProcessTree
 from dllint.verify.running.runner import Child, Launch, launcher, tail_of
 from dllint.verify.running.workspace import Workspace, uninterrupted
 
-_MARK = "DLLINT_PROBE_SERVER"
+_SERVER_VARIABLE = "DLLINT_PROBE_SERVER"
 # Importing is not the user's code, so it does not count against a slice's time.
 _MIN_IMPORT_SECONDS = 300.0
 _REPLY_SECONDS = 30.0
 
 
-class ServerLost(Exception):
+class ForkServerLost(Exception):
     pass
 
 
-class Server:
+class ForkServer:
     """Where there is no fork, each run is a new interpreter."""
 
     def __init__(self, workspace: Workspace, python: str) -> None:
@@ -45,7 +45,7 @@ class Server:
             error = self._ask({"preload": modules}, max(_MIN_IMPORT_SECONDS, self._workspace.timeout))[
                 "error"
             ]
-        except ServerLost:
+        except ForkServerLost:
             error = tail_of(self._log) or "the interpreter died or hung"
         if error:
             raise UsageError(f"verify needs torch, and {self._python} cannot import it: {error}")
@@ -55,7 +55,7 @@ class Server:
             self._process = subprocess.Popen(
                 [self._python, "-c", "from dllint_probe.forkserver import main; main()"],
                 cwd=self._workspace.new_folder(),
-                env=self._workspace.slice_environment() | {_MARK: self._workspace.folder},
+                env=self._workspace.slice_environment() | {_SERVER_VARIABLE: self._workspace.folder},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -63,15 +63,15 @@ class Server:
                 start_new_session=True,
             )
 
-    def launcher(self, script: str, spares: int) -> Launch:
-        """`spares` is for how many workers to save the import of torch."""
+    def launcher(self, script: str, preforked: int) -> Launch:
+        """`preforked` is for how many workers to save the import of torch."""
         folder = os.path.dirname(script)
         if self._process is None:
             return launcher([self._python, script], self._workspace.slice_environment(), folder)
 
         def launch(variables: dict[str, str], log: str) -> Child:
             request = {"script": script, "folder": folder, "environment": variables, "log": log}
-            return _Forked(self, self._ask({**request, "spares": spares}, _REPLY_SECONDS)["pid"])
+            return _ForkedChild(self, self._ask({**request, "preforked": preforked}, _REPLY_SECONDS)["pid"])
 
         return launch
 
@@ -81,7 +81,7 @@ class Server:
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
         reply = self.reply(seconds)
         if reply is None:
-            raise ServerLost
+            raise ForkServerLost
         return reply
 
     def reply(self, seconds: float) -> dict[str, Any] | None:
@@ -91,7 +91,7 @@ class Server:
                 return None
             data = self._process.stdout.read(4096)
             if not data:
-                raise ServerLost
+                raise ForkServerLost
             self._buffer += data
         line, _, self._buffer = self._buffer.partition(b"\n")
         reply: dict[str, Any] = json.loads(line)
@@ -101,11 +101,11 @@ class Server:
         process, self._process, self._buffer = self._process, None, b""
         if process is not None:
             with uninterrupted(), process:
-                Family(process.pid, _MARK, self._workspace.folder).kill()
+                ProcessTree(process.pid, _SERVER_VARIABLE, self._workspace.folder).kill()
 
 
-class _Forked:
-    def __init__(self, server: Server, pid: int) -> None:
+class _ForkedChild:
+    def __init__(self, server: ForkServer, pid: int) -> None:
         self.pid = pid
         self._server = server
         self._status: int | None = None
@@ -118,5 +118,5 @@ class _Forked:
     def wait(self) -> int:
         status = self.poll(_REPLY_SECONDS)
         if status is None:
-            raise ServerLost
+            raise ForkServerLost
         return status

@@ -14,7 +14,7 @@ _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.01
 
 
-class Family:
+class ProcessTree:
     """The group of `leader`, and any process that has left it but has this variable in its environment."""
 
     def __init__(self, leader: int, variable: str, value: str) -> None:

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from dllint.config import UsageError
-from dllint.verify.events import EventReader, Run
+from dllint.verify.events import EventReader, ProbedRun
 from dllint.verify.probe import logs
 from dllint.verify.probe.plan import PLAN_VARIABLE
-from dllint.verify.running.processes import Family
+from dllint.verify.running.processes import ProcessTree
 from dllint.verify.running.stopping import Stopping
 from dllint.verify.running.workspace import Workspace, uninterrupted
 
@@ -71,21 +71,27 @@ def _interruptible_children() -> Iterator[None]:
 def run_under_probe(
     workspace: Workspace,
     launch: Launch,
-    claims: list[dict[str, Any]],
+    predictions: list[dict[str, Any]],
     seconds: float,
-    on_progress: Callable[[Run], None] = lambda run: None,
+    on_progress: Callable[[ProbedRun], None] = lambda run: None,
     **switches: bool | int | None,
-) -> Run:
-    """Unless it is observed, the program is stopped once every claim is settled, if there is any."""
+) -> ProbedRun:
+    """Unless it is observed, the program is stopped once every prediction is settled, if there is any."""
     folder = workspace.new_folder()
     plan, log = os.path.join(folder, "plan.json"), os.path.join(folder, "output")
     deadline = time.time() + seconds
     with open(plan, "w", encoding="utf-8") as stream:
         fields = {"scratch": workspace.folder, "folder": folder, "deadline": deadline, "timeout": seconds}
         json.dump(
-            {"claims": claims, "start_method": workspace.settings.start_method, **fields, **switches}, stream
+            {
+                "predictions": predictions,
+                "start_method": workspace.settings.start_method,
+                **fields,
+                **switches,
+            },
+            stream,
         )
-    run = Run(seconds=workspace.timeout)
+    run = ProbedRun(seconds=workspace.timeout)
     reader = EventReader(folder, run)
 
     def follow() -> bool:
@@ -97,12 +103,12 @@ def run_under_probe(
     with contextlib.ExitStack() as stack:
         with uninterrupted():
             child = launch({PLAN_VARIABLE: plan}, log)
-            family = Family(child.pid, PLAN_VARIABLE, plan)
-            stack.callback(_kill, child, family, run, None if switches["is_slice"] else workspace.tell)
+            processes = ProcessTree(child.pid, PLAN_VARIABLE, plan)
+            stack.callback(_kill, child, processes, run, None if switches["is_slice"] else workspace.tell)
         # A slice is dllint's own, and writes nothing that is kept.
-        stopping = None if switches["is_slice"] else Stopping(run, folder, family, follow)
+        stopping = None if switches["is_slice"] else Stopping(run, folder, processes, follow)
         try:
-            _await_verdicts(child, run, 0 if switches.get("observe") else len(claims), deadline, follow)
+            _await_verdicts(child, run, 0 if switches.get("observe") else len(predictions), deadline, follow)
             run.output = tail_of(log)
             if stopping is not None:
                 _stop(stopping, run, deadline)
@@ -115,11 +121,13 @@ def run_under_probe(
     return run
 
 
-def _await_verdicts(child: Child, run: Run, claims: int, deadline: float, follow: Callable[[], bool]) -> None:
+def _await_verdicts(
+    child: Child, run: ProbedRun, predictions: int, deadline: float, follow: Callable[[], bool]
+) -> None:
     while True:
         run.status = child.poll()
         is_experimenting = follow()
-        if claims and run.settled() == claims and not is_experimenting:
+        if predictions and run.settled() == predictions and not is_experimenting:
             return
         run.timed_out = run.status is None and time.time() > deadline
         if run.status is not None or run.timed_out:
@@ -127,7 +135,7 @@ def _await_verdicts(child: Child, run: Run, claims: int, deadline: float, follow
         time.sleep(_POLL_SECONDS)
 
 
-def _stop(stopping: Stopping, run: Run, deadline: float) -> None:
+def _stop(stopping: Stopping, run: ProbedRun, deadline: float) -> None:
     if run.status is not None:
         stopping.what_is_left()
     elif run.timed_out:
@@ -136,9 +144,9 @@ def _stop(stopping: Stopping, run: Run, deadline: float) -> None:
         stopping.after_the_verdicts(deadline)
 
 
-def _kill(child: Child, family: Family, run: Run, tell: Callable[[str], None] | None) -> None:
+def _kill(child: Child, processes: ProcessTree, run: ProbedRun, tell: Callable[[str], None] | None) -> None:
     with uninterrupted():
-        if family.kill():
+        if processes.kill():
             run.force = "killed"
         child.wait()
         if tell is not None and (remark := run.remark_on_stopping()):

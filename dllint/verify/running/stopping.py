@@ -8,10 +8,10 @@ import os
 import time
 from collections.abc import Callable
 
-from dllint.verify.events import Run
+from dllint.verify.events import ProbedRun
 from dllint.verify.probe.plan import ABANDON, FINISH, INTERRUPT, STOP, is_held
 from dllint.verify.probe.stopping import PATIENCE_SECONDS, QUIET_SECONDS, hold
-from dllint.verify.running.processes import Family
+from dllint.verify.running.processes import ProcessTree
 
 # For how long each step is given to work. It starts afresh for as long as the program is writing a file.
 GRACE_SECONDS = 10.0
@@ -21,9 +21,11 @@ _POLL_SECONDS = 0.1
 class Stopping:
     """Each way returns when the program has ended, or when only killing it is left."""
 
-    def __init__(self, run: Run, folder: str, family: Family, follow: Callable[[], bool]) -> None:
+    def __init__(
+        self, run: ProbedRun, folder: str, processes: ProcessTree, follow: Callable[[], bool]
+    ) -> None:
         """`follow` takes in the program's news, and says whether it is in the middle of an experiment."""
-        self._run, self._folder, self._family, self._follow = run, folder, family, follow
+        self._run, self._folder, self._processes, self._follow = run, folder, processes, follow
         self._patience_ends = 0.0
 
     def after_the_verdicts(self, deadline: float) -> None:
@@ -66,12 +68,15 @@ class Stopping:
         if self._is_watched() and not self._waits_until(lambda: not self._is_watched()):
             return
         # What only waited for them ends by itself.
-        if not self._waits_until(lambda: not self._family.alive(), seconds=1) and self._family.interrupt():
+        if (
+            not self._waits_until(lambda: not self._processes.alive(), seconds=1)
+            and self._processes.interrupt()
+        ):
             self._run.force = "interrupted"
         self._ends()
 
     def _is_watched(self) -> bool:
-        return any(process.pid in self._watched() for process in self._family.alive())
+        return any(process.pid in self._watched() for process in self._processes.alive())
 
     def _watched(self) -> set[int]:
         return {event["pid"] for event in self._run.all("watching")}
@@ -79,7 +84,7 @@ class Stopping:
     def _hold_for_the_unwatched(self) -> None:
         """The probe sees only its own process's files, and not those of a child that saves or uploads."""
         now, scratch = time.time(), os.path.dirname(self._folder)
-        if now < self._patience_ends and self._family.is_writing(
+        if now < self._patience_ends and self._processes.is_writing(
             now - QUIET_SECONDS, self._watched(), scratch
         ):
             hold(self._folder)
@@ -93,7 +98,7 @@ class Stopping:
             pass
 
     def _ends(self, patient_until: float = math.inf) -> bool:
-        return self._waits_until(lambda: not self._family.alive(), patient_until=patient_until)
+        return self._waits_until(lambda: not self._processes.alive(), patient_until=patient_until)
 
     def _waits_until(
         self,

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import dllint.verify
-from dllint.verify.probe.experiments import WITNESSES
+from dllint.verify.probe.experiments import EXPERIMENTS
 from tests.verify.tools import PYTHON
 
 PROBE = Path(dllint.verify.__file__).parent / "probe"
@@ -99,10 +99,10 @@ def test_the_probe_is_python_3_9_and_needs_only_torch(path):
     assert {module.partition(".")[0] for module in modules} <= {*sys.stdlib_module_names, "torch"}
 
 
-def test_a_rule_has_a_witness_unless_it_is_listed_here():
+def test_a_rule_has_an_experiment_unless_it_is_listed_here():
     from dllint.rules import RULES
 
     without = {
         f"LDR{number}" for number in (110, 111, 209, 210, 306, 307, 308, 309, 406, 409, 410, 507, 508, 509)
     }
-    assert set(WITNESSES) == {code for code in RULES if not code.startswith("LDR0")} - without
+    assert set(EXPERIMENTS) == {code for code in RULES if not code.startswith("LDR0")} - without

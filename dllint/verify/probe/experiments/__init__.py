@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import importlib
 
-from ..plan import Claim, Plan
-from .experiment import Witness
+from ..plan import Prediction, ProbePlan
+from .experiment import Experiment
 
 # By name, so that a program imports only the experiments that its findings need.
-WITNESSES = {
+EXPERIMENTS = {
     **dict.fromkeys(("LDR101", "LDR102", "LDR103", "LDR104", "LDR105", "LDR106"), "starting.Unsendable"),
     "LDR107": "starting.Unguarded",
     "LDR108": "forking.SharedOffset",
@@ -20,7 +20,7 @@ WITNESSES = {
     "LDR205": "datasets.NotTensors",
     "LDR206": "datasets.PatchedInstance",
     "LDR207": "repetition.Unsharded",
-    "LDR208": "repetition.RepeatedStream",
+    "LDR208": "repetition.RepeatedDraws",
     "LDR301": "pipelines.Mismatch",
     "LDR302": "pipelines.Mismatch",
     "LDR303": "steps.RandomInEvaluation",
@@ -37,12 +37,12 @@ WITNESSES = {
     "LDR502": "arguments.Rejected",
     "LDR503": "repetition.SameOrder",
     "LDR504": "forking.UnnoticedDeath",
-    "LDR505": "batches.IgnoredBatch",
+    "LDR505": "batches.UnusedBatch",
     "LDR506": "arguments.ReboundName",
 }
 
 
-def start_experiment(claim: Claim, plan: Plan) -> Witness:
-    module, name = WITNESSES[claim.code].split(".")
-    cls: type[Witness] = getattr(importlib.import_module(f".{module}", __name__), name)
-    return cls(claim, plan)
+def start_experiment(prediction: Prediction, plan: ProbePlan) -> Experiment:
+    module, name = EXPERIMENTS[prediction.code].split(".")
+    cls: type[Experiment] = getattr(importlib.import_module(f".{module}", __name__), name)
+    return cls(prediction, plan)

@@ -13,35 +13,35 @@ from typing import Any
 from .. import sites
 from ..failures import Failure, attempt, failure_of
 from ..isolation import copies, trial_confinement
-from ..plan import NotTried, Place
+from ..plan import NotTried, SourceRange
 from ..tracer import evaluate, expression_of, peek, variables_of
 from ..trials.outcomes import CONTEXT_ATTRIBUTE
-from .experiment import Witness
+from .experiment import Experiment
 
 _SUCCESS = "torch accepts the arguments"
 
 
-class Rejected(Witness):
+class Rejected(Experiment):
     def begin(self) -> None:
         self._arguments: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
     def _is_predicted(self, failure: Failure) -> bool:
-        if self.claim.code == "LDR501":
+        if self.prediction.code == "LDR501":
             return failure.kind == "TypeError" and "unexpected keyword argument" in failure.message
-        return failure.kind == self.claim.detail.get("error", failure.kind) and not failure.users_frame()
+        return failure.kind == self.prediction.detail.get("error", failure.kind) and not failure.users_frame()
 
     def loader_rejected(self, build: Callable[..., Any], arguments: dict[str, Any], failure: Failure) -> None:
         if not self.flags_site(sites.current_site()):
             return
         if not self._is_predicted(failure):
             self.doubt(f"building the loader failed, but not as predicted: {failure}")
-        elif self.claim.code == "LDR501":
+        elif self.prediction.code == "LDR501":
             self._unknown_keyword(build, arguments)
         else:
             self._conflict(arguments, failure, lambda changed: attempt(lambda: build(**changed)))
 
     def _unknown_keyword(self, build: Callable[..., Any], arguments: dict[str, Any]) -> None:
-        name = self.claim.place.name
+        name = self.prediction.place.name
         known = {key: value for key, value in arguments.items() if key in _parameters()}
         if name in arguments and name not in known:
             failure = attempt(lambda: build(**known, **{name: arguments[name]}))
@@ -54,7 +54,7 @@ class Rejected(Witness):
         self, arguments: dict[str, Any], failure: Failure, run: Callable[[dict[str, Any]], Failure | None]
     ) -> None:
         names = [name for name in arguments if name != "dataset"]
-        names.sort(key=lambda name: (name != self.claim.place.name, name not in failure.message))
+        names.sort(key=lambda name: (name != self.prediction.place.name, name not in failure.message))
         controls = [(name, run({k: v for k, v in arguments.items() if k != name})) for name in names]
         for name, control in sorted(controls, key=lambda pair: pair[1] is not None):
             if control is None or str(control) != str(failure):
@@ -67,14 +67,14 @@ class Rejected(Witness):
         if not self.flags_site(sites.site_of(loader)):
             return
         self._arguments[loader] = arguments
-        if self.claim.code == "LDR501":
+        if self.prediction.code == "LDR501":
             self.passed(loader, "the loader was built")
 
     def loader_starts(self, loader: Any) -> None:
-        if self.claim.code == "LDR501" or not self.flags_site(sites.site_of(loader)):
+        if self.prediction.code == "LDR501" or not self.flags_site(sites.site_of(loader)):
             return
         failure = self._start(loader)
-        if failure is None and self.claim.severity == "warning":
+        if failure is None and self.prediction.severity == "warning":
             self.doubt("torch accepts this run's values; run it with the value that the message names")
         elif failure is None:
             self.passed(loader, "the loader was built, and gave a batch")
@@ -112,17 +112,17 @@ def _parameters() -> list[str]:
     return list(inspect.signature(_loader_class().__init__).parameters)[1:]
 
 
-class ReboundName(Witness):
+class ReboundName(Experiment):
     def begin(self) -> None:
-        for use in self.claim.places("use"):
+        for use in self.prediction.places("use"):
             self.watch(
                 use,
                 raised=lambda frame, error, use=use: self._raised(use, frame, error),  # type: ignore[misc]
                 after=lambda frame: self.refute("the name was called again, and that worked"),
             )
 
-    def _raised(self, use: Place, frame: FrameType, error: BaseException) -> None:
-        failure, name = failure_of(error), self.claim.place.text
+    def _raised(self, use: SourceRange, frame: FrameType, error: BaseException) -> None:
+        failure, name = failure_of(error), self.prediction.place.text
         if "object is not callable" not in failure.message:
             return
         rebound = peek(name, frame)

@@ -9,21 +9,21 @@ from typing import Any
 from .. import sites
 from ..failures import Failure, attempt, failure_of
 from ..graph import defined_at, reachable
-from ..plan import Plan
+from ..plan import ProbePlan
 from ..tools import fingerprint, seed_all
-from ..trials.outcomes import Report, fetch_without_workers, variant
-from .experiment import Witness, counted
+from ..trials.outcomes import BatchSummary, fetch_without_workers, loader_with
+from .experiment import Experiment, counted
 
 _MAX_BATCHES = 200
 
 
-class Inspector:
+class CollateInspector:
     """Stands round the real collate function, and gives its failure in place of the batch."""
 
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self.collate = collate
 
-    def __call__(self, samples: Any) -> Report | None:
+    def __call__(self, samples: Any) -> BatchSummary | None:
         """What went wrong, and whether each sample collates with a copy of itself."""
         try:
             batch = self.collate(samples)
@@ -38,7 +38,7 @@ class Inspector:
             attempt(lambda sample=sample: self.collate([sample, sample]))  # type: ignore[misc]
             for sample in samples
         )
-        return Report((problem, alone))
+        return BatchSummary((problem, alone))
 
 
 def _lost_keys(samples: Any, batch: Any) -> list[Any]:
@@ -47,7 +47,7 @@ def _lost_keys(samples: Any, batch: Any) -> list[Any]:
     return sorted({key for sample in samples for key in sample if key not in batch}, key=str)
 
 
-class _Collation(Witness):
+class _Collation(Experiment):
     def is_predicted(self, problem: str, alone: bool) -> bool:
         raise NotImplementedError
 
@@ -57,7 +57,7 @@ class _Collation(Witness):
         return "the same samples arrive when the collate function only lists them"
 
     def begin(self) -> None:
-        self.cause = self.watch(self.claim.place)
+        self.cause = self.watch(self.prediction.place)
 
     def loader_starts(self, loader: Any) -> None:
         if sites.starts_of(loader) == 1:
@@ -69,14 +69,14 @@ class _Collation(Witness):
 
     def _inspect(self, loader: Any, limit: int) -> None:
         if not self.concerns(loader) or (
-            self.flagged_class(loader.dataset) is None and self.claim.places("class")
+            self.flagged_class(loader.dataset) is None and self.prediction.places("class")
         ):
             return
         if loader.collate_fn is not sys.modules["torch.utils.data"].default_collate:
             if self.flags(loader):
                 self._own_collate(loader)
             return
-        outcome = self.fetch(variant(loader, collate_fn=Inspector(loader.collate_fn)), limit)
+        outcome = self.fetch(loader_with(loader, collate_fn=CollateInspector(loader.collate_fn)), limit)
         problem, alone = next(filter(None, outcome.batches), ("", False))
         if problem and self.is_predicted(problem, alone):
             self.explain(loader)
@@ -111,10 +111,10 @@ class Ragged(_Collation):
         return alone and any(sign in problem for sign in _RAGGED_SIGNS)
 
 
-class IgnoredBatch(Witness):
+class UnusedBatch(Experiment):
     def loader_starts(self, loader: Any) -> None:
         parts = reachable(loader.collate_fn, "collate_fn")
-        if not self.flags(loader) and not any(defined_at(trail.end, self.claim.place) for trail in parts):
+        if not self.flags(loader) and not any(defined_at(path.end, self.prediction.place) for path in parts):
             return
         results = self.apart(lambda: _collated(self.plan, loader))
         if results is None:
@@ -128,8 +128,8 @@ class IgnoredBatch(Witness):
             self.passed(loader, "the collate function's result depends on its batch")
 
 
-def _collated(plan: Plan, loader: Any) -> tuple[str, str] | None:
-    batches = fetch_without_workers(plan, variant(loader, collate_fn=Report), 1).batches
+def _collated(plan: ProbePlan, loader: Any) -> tuple[str, str] | None:
+    batches = fetch_without_workers(plan, loader_with(loader, collate_fn=BatchSummary), 1).batches
     if not batches or fingerprint(batches[0]) == fingerprint([]):
         return None
     seed_all(0)

@@ -16,10 +16,10 @@ from ..graph import defined_at, loaded_classes
 from ..tools import patched, weakly
 from ..tracer import peek
 from ..trials.outcomes import fetch_without_workers
-from .experiment import Witness, counted
+from .experiment import Experiment, counted
 
 
-class Mend:
+class MethodPatch:
     """Gives a class a working method, here or in a worker."""
 
     def __init__(self, cls: type, method: str, borrow: str | None = None) -> None:
@@ -42,7 +42,7 @@ class Mend:
             results = {"__len__": 1, "__iter__": iter([0])}
             return lambda *arguments: results.get(self.method, 0)
         original = getattr(self.cls, self.borrow)
-        if self.borrow != self.method or getattr(original, "mended", False):
+        if self.borrow != self.method or getattr(original, "is_patched", False):
             return original
         parameters = list(inspect.signature(original).parameters.values())[1:]
         required = [item for item in parameters if item.default is item.empty]
@@ -52,21 +52,21 @@ class Mend:
         def with_index(dataset: Any, index: Any) -> Any:
             return original(dataset, *[index, *[None] * count][:count], **keywords)
 
-        with_index.mended = True  # type: ignore[attr-defined]
+        with_index.is_patched = True  # type: ignore[attr-defined]
         return with_index
 
 
-class _Protocol(Witness):
+class _Protocol(Experiment):
     """A failure that goes away once the class has a proper method."""
 
     def is_predicted(self, failure: Failure) -> bool:
         raise NotImplementedError
 
-    def mend(self, cls: type) -> tuple[Mend, str]:
+    def patch(self, cls: type) -> tuple[MethodPatch, str]:
         raise NotImplementedError
 
     def loaded_class(self) -> type | None:
-        places = self.claim.places("class")[:1] or [self.claim.place]
+        places = self.prediction.places("class")[:1] or [self.prediction.place]
         return next((cls for cls in loaded_classes() if defined_at(cls, places[0])), None)
 
     def loader_starts(self, loader: Any) -> None:
@@ -77,22 +77,26 @@ class _Protocol(Witness):
         if outcome.failure is None:
             if outcome.batches:
                 batches = counted(len(outcome.batches), "batch", "batches")
-                self.passed(loader, f"the real dataset gave {batches}", may_end=self.claim.code == "LDR201")
+                self.passed(
+                    loader, f"the real dataset gave {batches}", may_end=self.prediction.code == "LDR201"
+                )
             return
         if self.is_predicted(outcome.failure.unwrapped(self.is_predicted)):
             self.explain(loader)
         self.judge(
-            cls, outcome.failure, "the loader", lambda mend: self.fetch(loader, in_worker=mend).failure
+            cls, outcome.failure, "the loader", lambda patch: self.fetch(loader, in_worker=patch).failure
         )
 
-    def judge(self, cls: type, failure: Failure, what: str, again: Callable[[Mend], Failure | None]) -> None:
+    def judge(
+        self, cls: type, failure: Failure, what: str, again: Callable[[MethodPatch], Failure | None]
+    ) -> None:
         failure = failure.unwrapped(self.is_predicted)
         if not self.is_predicted(failure):
             self.doubt(f"{what} failed, but not as predicted: {failure}")
             return
-        mend, change = self.mend(cls)
-        with mend.applied():
-            control = again(mend)
+        patch, change = self.patch(cls)
+        with patch.applied():
+            control = again(patch)
         if control is not None and str(control.unwrapped(self.is_predicted)) == str(failure):
             self.doubt(f"{what} raised {failure}\nbut so it did {change}")
         else:
@@ -107,16 +111,16 @@ class NoIndex(_Protocol):
     def is_predicted(self, failure: Failure) -> bool:
         return failure.kind == "TypeError" and "__getitem__() " in failure.message
 
-    def mend(self, cls: type) -> tuple[Mend, str]:
-        return Mend(cls, "__getitem__", "__getitem__"), "with a `__getitem__` that takes one index"
+    def patch(self, cls: type) -> tuple[MethodPatch, str]:
+        return MethodPatch(cls, "__getitem__", "__getitem__"), "with a `__getitem__` that takes one index"
 
-    def last_call(self) -> None:
-        cls: Any = None if self.has_spoken else self.loaded_class()
+    def program_ends(self) -> None:
+        cls: Any = None if self.has_verdict else self.loaded_class()
         if cls is None or inspect.isabstract(cls):
             return
         loader = sys.modules["torch.utils.data"].DataLoader(cls.__new__(cls), sampler=[0])
 
-        def fetch(mend: Mend | None = None) -> Failure | None:
+        def fetch(patch: MethodPatch | None = None) -> Failure | None:
             return fetch_without_workers(self.plan, loader).failure
 
         failure = fetch()
@@ -126,7 +130,7 @@ class NoIndex(_Protocol):
 
 class MissingMethod(_Protocol):
     def is_predicted(self, failure: Failure) -> bool:
-        method = self.claim.detail.get("method", "")
+        method = self.prediction.detail.get("method", "")
         if failure.kind == "NotImplementedError":
             return bool(failure.frames) and failure.frames[-1].function == self._wanted()
         signs = {"__len__": "has no len()", "__getitem__": "not subscriptable", "__iter__": "not iterable"}
@@ -136,14 +140,16 @@ class MissingMethod(_Protocol):
         )
 
     def _wanted(self) -> str:
-        return self.claim.detail.get("method", "__len__")
+        return self.prediction.detail.get("method", "__len__")
 
-    def mend(self, cls: type) -> tuple[Mend, str]:
-        name, wanted = self.claim.place.name, self._wanted()
-        if self.claim.place.kind != "FunctionDef":
-            return Mend(cls, wanted), f"with a `{wanted}` on the class"
+    def patch(self, cls: type) -> tuple[MethodPatch, str]:
+        name, wanted = self.prediction.place.name, self._wanted()
+        if self.prediction.place.kind != "FunctionDef":
+            return MethodPatch(cls, wanted), f"with a `{wanted}` on the class"
         mangled = f"_{cls.__name__.lstrip('_')}{name}"
-        return Mend(cls, wanted, name if hasattr(cls, name) else mangled), f"with `{name}` spelt `{wanted}`"
+        return MethodPatch(
+            cls, wanted, name if hasattr(cls, name) else mangled
+        ), f"with `{name}` spelt `{wanted}`"
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
         if self.flagged_class(loader.dataset):
@@ -151,7 +157,7 @@ class MissingMethod(_Protocol):
 
     def loader_rejected(self, build: Callable[..., Any], arguments: dict[str, Any], failure: Failure) -> None:
         if cls := self.flagged_class(arguments.get("dataset")):
-            self.judge(cls, failure, "building the loader", lambda mend: attempt(lambda: build(**arguments)))
+            self.judge(cls, failure, "building the loader", lambda patch: attempt(lambda: build(**arguments)))
 
     def program_fails(self, failure: Failure) -> None:
         cls: Any = self.loaded_class()
@@ -161,7 +167,7 @@ class MissingMethod(_Protocol):
         action = object.__new__ if "abstract class" in failure.message else _length_of_bare
         subject = getattr(self, "_loader", lambda: None)()
 
-        def again(mend: Mend | None = None) -> Failure | None:
+        def again(patch: MethodPatch | None = None) -> Failure | None:
             return attempt(lambda: len(subject) if subject is not None else action(cls))
 
         if str(again()) == str(failure):
@@ -172,10 +178,12 @@ def _length_of_bare(cls: Any) -> int:
     return len(cls.__new__(cls))
 
 
-class NotTensors(Witness):
+class NotTensors(Experiment):
     def begin(self) -> None:
         self.watch(
-            self.claim.place, raised=self._raised, after=lambda frame: self.refute("the dataset was built")
+            self.prediction.place,
+            raised=self._raised,
+            after=lambda frame: self.refute("the dataset was built"),
         )
 
     def _raised(self, frame: FrameType, error: BaseException) -> None:
@@ -197,14 +205,14 @@ class NotTensors(Witness):
             self.confirm(evidence, "it accepts the same values as tensors of one length")
 
 
-class PatchedInstance(Witness):
-    """The line may run in a worker, which has witnesses too."""
+class PatchedInstance(Experiment):
+    """The line may run in a worker, which has experiments too."""
 
     def begin(self) -> None:
-        self.watch(self.claim.place, after=self._patched)
+        self.watch(self.prediction.place, after=self._patched)
 
     def _patched(self, frame: FrameType) -> None:
-        target = ast.parse(self.claim.place.text, mode="eval").body
+        target = ast.parse(self.prediction.place.text, mode="eval").body
         if not isinstance(target, ast.Attribute):
             return
         dataset, method = peek(target.value, frame), target.attr

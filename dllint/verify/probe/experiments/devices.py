@@ -13,15 +13,15 @@ from typing import Any
 
 from ..failures import Failure, attempt, failure_of
 from ..gpu import is_gpu_lost, is_simulated
-from ..plan import NotTried, Place
+from ..plan import NotTried, SourceRange
 from ..tracer import evaluate, expression_of, only_reads, peek, variables_of
-from .experiment import Witness
+from .experiment import Experiment
 
 _DEVICE_SIGNS = ("same device", "two devices", "should be the same", "on cpu", "cuda:", "torch.cuda.")
 _TYPE_SIGNS = ("same dtype", "scalar type", "should be the same", "not implemented for")
 
 
-class _Operand(Witness):
+class _Operand(Experiment):
     signs: tuple[str, ...]
     # What the control did, and the conversion.
     remedies: dict[str, Callable[[Any], Any]]
@@ -30,10 +30,10 @@ class _Operand(Witness):
         for use in self._uses():
             raised, faulted = functools.partial(self._raised, use), functools.partial(self._faulted, use)
             self.watch(use, after=self._worked, raised=raised, faulted=faulted)
-        self.cause = self.watch(self.claim.place)
+        self.cause = self.watch(self.prediction.place)
 
-    def _uses(self) -> list[Place]:
-        return self.claim.places("use") or [self.claim.place]
+    def _uses(self) -> list[SourceRange]:
+        return self.prediction.places("use") or [self.prediction.place]
 
     def _worked(self, frame: FrameType) -> None:
         raise NotImplementedError
@@ -44,10 +44,10 @@ class _Operand(Witness):
     def _has_sign(self, failure: Failure) -> bool:
         return any(sign in failure.message for sign in self.signs)
 
-    def _raised(self, use: Place, frame: FrameType, error: BaseException) -> None:
+    def _raised(self, use: SourceRange, frame: FrameType, error: BaseException) -> None:
         self._faulted(use, variables_of(frame), error)
 
-    def _faulted(self, use: Place, variables: dict[str, Any], error: BaseException) -> None:
+    def _faulted(self, use: SourceRange, variables: dict[str, Any], error: BaseException) -> None:
         self.simulated = is_simulated() and self.signs is _DEVICE_SIGNS
         failure = failure_of(error).unwrapped(self._has_sign)
         if not self._is_predicted(failure) or not self.cause.ran:
@@ -64,7 +64,7 @@ class _Operand(Witness):
         # Another part of the same statement may be what failed.
         if not self._is_predicted(attempt(lambda: evaluate(expression, variables))):
             return
-        converted, operand = _converting(expression, self.claim.place)
+        converted, operand = _converting(expression, self.prediction.place)
         for change, remedy in self.remedies.items():
             control = attempt(lambda: evaluate(converted, variables, dllint_convert=_each_tensor(remedy)))  # noqa: B023
             if not self._is_predicted(control):
@@ -78,7 +78,7 @@ def _short(text: str) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _converting(expression: ast.expr, operand: Place) -> tuple[ast.expr, str]:
+def _converting(expression: ast.expr, operand: SourceRange) -> tuple[ast.expr, str]:
     """The expression with `dllint_convert(...)` round the operand, or round the name that it was given."""
     wanted = {operand.text.lstrip("*")}
     if not any(ast.unparse(node) in wanted for node in ast.walk(expression)):
@@ -118,7 +118,7 @@ class MixedDevices(_Operand):
         values = [value for value in frame.f_locals.values() if isinstance(value, torch.Tensor)]
         if any(value.is_cuda for value in values):
             self.refute("the operation worked, with its tensors on the GPU")
-        elif not self.has_spoken:
+        elif not self.has_verdict:
             self.doubt(
                 "the operation worked, but on the CPU; run it with the options that choose the GPU",
                 reached=False,
@@ -129,22 +129,22 @@ class MixedTypes(_Operand):
     signs = _TYPE_SIGNS
     remedies = {"made float32": lambda tensor: tensor.float()}  # noqa: RUF012
 
-    def _uses(self) -> list[Place]:
+    def _uses(self) -> list[SourceRange]:
         """The finding's "use" is the layer, which may be built anywhere."""
-        place = self.claim.place
+        place = self.prediction.place
         return [dataclasses.replace(place, text=place.call or place.text)]
 
     def _worked(self, frame: FrameType) -> None:
         self.refute("the layer accepted its input")
 
 
-class DroppedMove(Witness):
+class DroppedMove(Experiment):
     def begin(self) -> None:
         self._kind: type = type(None)
-        self.watch(self.claim.place, before=self._before, after=self._after)
+        self.watch(self.prediction.place, before=self._before, after=self._after)
 
     def _before(self, frame: FrameType) -> None:
-        call = expression_of(self.claim.place)
+        call = expression_of(self.prediction.place)
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
             self._receiver = call.func.value
             self._kind = type(peek(self._receiver, frame))
@@ -154,7 +154,7 @@ class DroppedMove(Witness):
         if not issubclass(self._kind, sys.modules["torch"].Tensor):
             self.refute(f"the receiver is a `{self._kind.__name__}`, not a tensor")
             return
-        call: Any = expression_of(self.claim.place)
+        call: Any = expression_of(self.prediction.place)
         if all(only_reads(part) for part in (*call.args, *(keyword.value for keyword in call.keywords))):
             # Moving a tensor changes nothing, and this way needs no copy of the program.
             self._compare(frame)
@@ -162,7 +162,7 @@ class DroppedMove(Witness):
             self.harmlessly(lambda: self._compare(frame))
 
     def _compare(self, frame: FrameType) -> None:
-        kept, dropped = peek(self._receiver, frame), evaluate(self.claim.place.text, variables_of(frame))
+        kept, dropped = peek(self._receiver, frame), evaluate(self.prediction.place.text, variables_of(frame))
         if (kept.device, kept.dtype) == (dropped.device, dropped.dtype):
             self.doubt(
                 f"the tensor was on {kept.device} already; run it with a device that differs", reached=False

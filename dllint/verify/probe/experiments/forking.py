@@ -18,28 +18,28 @@ from ..gpu import is_simulated
 from ..isolation import copies, detaching
 from ..plan import NotTried
 from ..tools import weakly
-from ..trials.outcomes import CONTEXT_ATTRIBUTE, fetch_without_workers, variant
+from ..trials.outcomes import CONTEXT_ATTRIBUTE, fetch_without_workers, loader_with
 from ..trials.trial import Trial
-from .experiment import Witness
+from .experiment import Experiment
 
 _BATCHES_READ = 64
 _LOOKS = 20
 _LOOK_SECONDS = 0.05
 
 
-def _can_fork(witness: Witness) -> bool:
-    return copies.can_copy() or (witness.plan.is_slice and hasattr(os, "fork"))
+def _can_fork(experiment: Experiment) -> bool:
+    return copies.can_copy() or (experiment.plan.is_slice and hasattr(os, "fork"))
 
 
-class _Forked(Witness):
+class _ForkExperiment(Experiment):
     def can_test(self, loader: Any) -> bool:
         if not self.flags(loader) or self.lacks_workers(loader):
             return False
         if not _can_fork(self):
             self.doubt("this needs forked workers; verify it on Linux", final=True)
-        elif self.claim.detail.get("method") == "forkserver":
+        elif self.prediction.detail.get("method") == "forkserver":
             self.doubt("there is no experiment for a file that the fork server opens", final=True)
-        elif sites.chosen_method(loader) == "forkserver" and self.claim.code == "LDR108":
+        elif sites.chosen_method(loader) == "forkserver" and self.prediction.code == "LDR108":
             self.doubt("this run uses a fork server, for whose files there is no experiment")
         elif sites.chosen_method(loader) not in (None, "fork"):
             self.passed(loader, f"the program chooses {sites.chosen_method(loader)}, so no worker is forked")
@@ -48,13 +48,13 @@ class _Forked(Witness):
         return False
 
 
-class SharedOffset(_Forked):
+class SharedOffset(_ForkExperiment):
     """The race is no dependable test, but a worker that moves the parent's offset is."""
 
     def begin(self) -> None:
         self._before: dict[int, tuple[int, int]] = {}
         self._opened: dict[int, tuple[int, int]] = {}
-        self.watch(self.claim.place, before=self._note_before, after=self._note_after)
+        self.watch(self.prediction.place, before=self._note_before, after=self._note_after)
 
     def _note_before(self, frame: FrameType) -> None:
         self._before = _open_files()
@@ -84,7 +84,7 @@ class SharedOffset(_Forked):
             self.doubt("the offset moved, but also when the worker had opened the file for itself")
 
     def _moves(self, loader: Any, shared: list[int], in_worker: Any) -> tuple[tuple[int, int] | None, Any]:
-        def experiment() -> tuple[tuple[int, int] | None, Any]:
+        def action() -> tuple[tuple[int, int] | None, Any]:
             before = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
             outcome = Trial(self.plan, loader, "fork", batches=_BATCHES_READ, in_worker=in_worker).run()
             after = [os.lseek(number, 0, os.SEEK_CUR) for number in shared]
@@ -93,7 +93,7 @@ class SharedOffset(_Forked):
             moved = next((pair for pair in zip(before, after) if pair[0] != pair[1]), None)
             return moved, None if moved else outcome.decided().failure
 
-        return copies.harmlessly(self.plan, experiment)
+        return copies.harmlessly(self.plan, action)
 
 
 def _open_files() -> dict[int, tuple[int, int]]:
@@ -113,7 +113,7 @@ def _reopen(numbers: list[int]) -> None:
         os.close(own)
 
 
-class CudaInWorker(_Forked):
+class CudaInWorker(_ForkExperiment):
     def loader_starts(self, loader: Any) -> None:
         if not self.can_test(loader):
             return
@@ -130,7 +130,9 @@ class CudaInWorker(_Forked):
             return
         self.explain(loader)
         failure = failure.unwrapped(lambda link: "forked subprocess" in link.message)
-        traced = any(self.claim.place.statement_holds(frame.file, frame.line) for frame in failure.frames)
+        traced = any(
+            self.prediction.place.statement_holds(frame.file, frame.line) for frame in failure.frames
+        )
         if not traced or "forked subprocess" not in failure.message:
             self.doubt(f"a forked worker failed, but not as predicted: {failure}")
         else:
@@ -149,10 +151,10 @@ class CudaInWorker(_Forked):
             self.doubt(f"{evidence}\nbut without workers it fails too: {control}")
 
 
-class UnnoticedDeath(Witness):
+class UnnoticedDeath(Experiment):
     def begin(self) -> None:
         self._loader = weakly(None)
-        self.cause = self.watch(self.claim.place, after=lambda frame: self._test())
+        self.cause = self.watch(self.prediction.place, after=lambda frame: self._test())
 
     def loader_starts(self, loader: Any) -> None:
         if loader.num_workers:
@@ -179,7 +181,7 @@ class UnnoticedDeath(Witness):
         if reset:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         context = {CONTEXT_ATTRIBUTE: multiprocessing.get_context("fork")}
-        copy = variant(self._loader(), num_workers=1, batch_sampler=[], worker_init_fn=None, **context)
+        copy = loader_with(self._loader(), num_workers=1, batch_sampler=[], worker_init_fn=None, **context)
         iterator = sys.modules["torch.utils.data.dataloader"]._MultiProcessingDataLoaderIter(copy)
         try:
             os.kill(iterator._workers[0].pid, signal.SIGKILL)

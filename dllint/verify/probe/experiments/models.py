@@ -13,16 +13,16 @@ from ..graph import class_at, reachable
 from ..imports import after_import
 from ..tools import random_state_kept
 from ..tracer import evaluate, expression_of, only_reads, variables_of
-from .experiment import Witness, counted
+from .experiment import Experiment, counted
 
 _MAX_LOOKS = 200
 
 
-class Unregistered(Witness):
+class Unregistered(Experiment):
     """Judged when the model is first called, by when it has been moved and given to an optimizer."""
 
     def begin(self) -> None:
-        self.cause = self.watch(self.claim.place)
+        self.cause = self.watch(self.prediction.place)
         after_import("torch", self._hook)
 
     def _hook(self) -> None:
@@ -32,12 +32,12 @@ class Unregistered(Witness):
         )
 
     def _called(self, model: Any) -> None:
-        if not self.cause.ran or class_at(model, self.claim.places("class")) is None:
+        if not self.cause.ran or class_at(model, self.prediction.places("class")) is None:
             return
         torch = sys.modules["torch"]
-        stored = [place.text for place in self.claim.places("stored")] or [self.claim.place.target]
+        stored = [place.text for place in self.prediction.places("stored")] or [self.prediction.place.target]
         name = next(iter(re.findall(r"\.(\w+)", stored[0])), "")
-        held = (trail.end for trail in reachable(getattr(model, name, None)))
+        held = (path.end for path in reachable(getattr(model, name, None)))
         layers = [layer for layer in held if isinstance(layer, torch.nn.Module)]
         theirs = {id(parameter) for layer in layers for parameter in layer.parameters()}
         missed = theirs - {id(parameter) for parameter in model.parameters()}
@@ -55,19 +55,19 @@ class Unregistered(Witness):
                 "a `ModuleList` of the same layers has them",
             )
 
-    def last_call(self) -> None:
-        classes = self.claim.places("class")
+    def program_ends(self) -> None:
+        classes = self.prediction.places("class")
         for model in [item for item in gc.get_objects() if class_at(item, classes)] if self.cause.ran else ():
             self._called(model)
 
 
-class NegativeArgument(Witness):
+class NegativeArgument(Experiment):
     def begin(self) -> None:
         self._looks = 0
-        self.watch(self.claim.place, before=self._before)
+        self.watch(self.prediction.place, before=self._before)
 
     def _before(self, frame: FrameType) -> None:
-        call = expression_of(self.claim.place)
+        call = expression_of(self.prediction.place)
         if not isinstance(call, ast.Call) or (not isinstance(call.func, ast.Attribute) and not call.args):
             return
         self._looks += 1
@@ -81,7 +81,7 @@ class NegativeArgument(Witness):
         torch = sys.modules["torch"]
         with random_state_kept(), torch.no_grad():
             operand = evaluate(expression, variables_of(frame))
-            function = getattr(torch, self.claim.place.name.rstrip("_"))
+            function = getattr(torch, self.prediction.place.name.rstrip("_"))
             count = int(function(operand).isnan().sum())
             control = int(function(operand.clamp(min=1e-12)).isnan().sum())
         if count and not control:

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import sites
-from ..graph import Trail, class_at, reachable
-from ..plan import Place
+from ..graph import ObjectPath, class_at, reachable
+from ..plan import SourceRange
 from ..tools import seed_all, weakly
 from ..tracer import peek
 from . import images
-from .experiment import Witness
+from .experiment import Experiment
 from .images import COLOURS, DatasetFeed, Output, Runner
 
 _DRAWS = 15
@@ -29,7 +29,7 @@ _TOLERANCE = 0.01
 Comparison = tuple[str, str, str]
 
 
-class _Remembered:
+class _RememberedDataset:
     """A dataset, and once the program has dropped it, its steps alone."""
 
     def __init__(self, reference: Callable[[], Any]) -> None:
@@ -40,9 +40,9 @@ class _Remembered:
     def note_steps(self) -> None:
         if (dataset := self._reference()) is not None:
             self._remains.parts = [
-                types.SimpleNamespace(**{trail.steps[-1][1:]: trail.end})
-                for trail in _uses(dataset)
-                if _is_step(trail.end) and not any(map(_is_step, trail.objects[:-1]))
+                types.SimpleNamespace(**{path.steps[-1][1:]: path.end})
+                for path in _uses(dataset)
+                if _is_step(path.end) and not any(map(_is_step, path.objects[:-1]))
             ]
 
     def dataset(self) -> Any:
@@ -55,11 +55,11 @@ def _is_step(value: Any) -> bool:
     return callable(value) and not is_bound and not hasattr(type(value), "__getitem__")
 
 
-class PipelineWitness(Witness):
+class PipelineExperiment(Experiment):
     """Keeps the objects that flagged expressions make, and the datasets that loaders get."""
 
     def begin(self) -> None:
-        self._datasets: list[_Remembered] = []
+        self._datasets: list[_RememberedDataset] = []
 
     @property
     def datasets(self) -> list[Any]:
@@ -70,10 +70,10 @@ class PipelineWitness(Witness):
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
         if len(self._datasets) < 4 * _MAX_KEPT and not any(own is loader.dataset for own in self.datasets):
-            self._datasets.append(_Remembered(self.hold(loader.dataset)))
+            self._datasets.append(_RememberedDataset(self.hold(loader.dataset)))
             weakref.finalize(loader, self._datasets[-1].note_steps).atexit = False
 
-    def capture(self, places: list[Place]) -> list[Any]:
+    def capture(self, places: list[SourceRange]) -> list[Any]:
         """A list that fills as the program runs."""
         made: list[Any] = []
 
@@ -90,17 +90,17 @@ class PipelineWitness(Witness):
         return made
 
 
-def _uses(dataset: Any) -> list[Trail]:
+def _uses(dataset: Any) -> list[ObjectPath]:
     # torchvision keeps a second reference, which does not follow a later `dataset.transform = ...`.
-    trails = reachable(dataset)
-    return [t for t in trails if all(type(value).__name__ != "StandardTransform" for value in t.objects)]
+    paths = reachable(dataset)
+    return [t for t in paths if all(type(value).__name__ != "StandardTransform" for value in t.objects)]
 
 
 def in_use(dataset: Any, pipeline: Any) -> Any:
     """The outermost pipeline of the dataset that holds this one, or None."""
-    trail = next((trail for trail in _uses(dataset) if trail.end is pipeline), None)
+    path = next((path for path in _uses(dataset) if path.end is pipeline), None)
     outermost = None
-    for value in reversed(trail.objects[1:] if trail else ()):
+    for value in reversed(path.objects[1:] if path else ()):
         if (callable(value) and not hasattr(type(value), "__getitem__")) or value is pipeline:
             outermost = value
         elif not isinstance(value, (list, tuple, dict)) and not callable(value):
@@ -108,23 +108,23 @@ def in_use(dataset: Any, pipeline: Any) -> Any:
     return outermost
 
 
-class Mismatch(PipelineWitness):
+class Mismatch(PipelineExperiment):
     def begin(self) -> None:
         super().begin()
-        self.train = self.capture(self.claim.places("train"))
-        self.evaluation = self.capture(self.claim.places("evaluation"))
-        default = "normalization" if self.claim.code == "LDR301" else "size"
-        self.aspect = self.claim.detail.get("aspect", default)
+        self.train = self.capture(self.prediction.places("train"))
+        self.evaluation = self.capture(self.prediction.places("evaluation"))
+        default = "normalization" if self.prediction.code == "LDR301" else "size"
+        self.aspect = self.prediction.detail.get("aspect", default)
         # A side without steps is known by the call that makes its dataset or loader.
         self._named: list[tuple[str, Callable[[], Any]]] = []
         for role in ("train", "evaluation"):
-            for place in self.claim.places(role):
+            for place in self.prediction.places(role):
                 self.watch(place, value=functools.partial(self._note_named, role))
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
         super().loader_built(loader, arguments)
         site = sites.site_of(loader)
-        for role, place in self.claim.related:
+        for role, place in self.prediction.related:
             if site and place.name.endswith("Loader") and place.holds(site.file, site.line):
                 self._note_named(role, loader.dataset)
 
@@ -138,7 +138,7 @@ class Mismatch(PipelineWitness):
         elif not (self.train and self.evaluation) and self._owned_by(loader.dataset, "evaluation"):
             self._compare_datasets(loader.dataset)
 
-    def last_call(self) -> None:
+    def program_ends(self) -> None:
         if not (self.train and self.evaluation):
             for dataset in reversed(self.datasets):
                 if self._owned_by(dataset, "evaluation"):
@@ -170,9 +170,7 @@ class Mismatch(PipelineWitness):
         """No loader has the flagged pipeline. Another may have taken its place."""
         train = next(filter(None, map(self._used, self.train)))
         others = [dataset for dataset in self.datasets if not in_use(dataset, train)]
-        held = [
-            trail.end for dataset in others for trail in _uses(dataset) if trail.steps[-1] == ".transform"
-        ]
+        held = [path.end for dataset in others for path in _uses(dataset) if path.steps[-1] == ".transform"]
         if not others:
             self._compare_pipelines(self._pairs())
         elif held and all(
@@ -185,16 +183,15 @@ class Mismatch(PipelineWitness):
 
     def _owned_by(self, dataset: Any, role: str) -> Any:
         """The dataset, or the one inside it, whose class has that side's hand-written steps."""
-        places = self.claim.places(role)
-        for trail in reachable(dataset):
-            if any(own == role and held() is trail.end for own, held in self._named):
-                return trail.end
-            methods = (item for cls in type(trail.end).__mro__ for item in vars(cls).values())
-            if hasattr(type(trail.end), "__getitem__") and (
-                class_at(trail.end, places)
-                or any(_spans(item, place) for item in methods for place in places)
+        places = self.prediction.places(role)
+        for path in reachable(dataset):
+            if any(own == role and held() is path.end for own, held in self._named):
+                return path.end
+            methods = (item for cls in type(path.end).__mro__ for item in vars(cls).values())
+            if hasattr(type(path.end), "__getitem__") and (
+                class_at(path.end, places) or any(_spans(item, place) for item in methods for place in places)
             ):
-                return trail.end
+                return path.end
         made = self.train if role == "train" else self.evaluation
         return dataset if any(in_use(dataset, pipeline) for pipeline in made) else None
 
@@ -205,14 +202,14 @@ class Mismatch(PipelineWitness):
         if train is None:
             return
 
-        def experiment() -> Comparison:
+        def action() -> Comparison:
             feeds = [DatasetFeed(train, train), DatasetFeed(evaluation, train)]
             result = _compare(self.aspect, list(feeds), images.SIDES[0])
             if all(feed.same_input for feed in feeds):
                 return result
             return "inconclusive", "the two datasets read their data in a way that cannot be fed an image", ""
 
-        self._announce([self.apart(experiment)])
+        self._announce([self.apart(action)])
 
     def _announce(self, results: list[Comparison]) -> None:
         order = ("confirmed", "inconclusive", "refuted")
@@ -221,11 +218,11 @@ class Mismatch(PipelineWitness):
                 self.confirm(measured, control)
             else:
                 # A builder may yet be called for the other side.
-                final = self.claim.places("train") != self.claim.places("evaluation")
+                final = self.prediction.places("train") != self.prediction.places("evaluation")
                 (self.refute if status == "refuted" else self.doubt)(measured, final)
 
 
-def _spans(method: Any, place: Place) -> bool:
+def _spans(method: Any, place: SourceRange) -> bool:
     if type(method) is not types.FunctionType or not place.in_file(method.__code__.co_filename):
         return False
     return any(line and place.first <= line <= place.last for _, line in dis.findlinestarts(method.__code__))

@@ -13,10 +13,10 @@ from typing import Any
 
 from .. import sites
 from ..graph import reachable
-from ..plan import Place
+from ..plan import SourceRange
 from ..tools import fingerprint, random_state_kept, seed_all
-from ..trials.outcomes import Outcome, Report, variant
-from .experiment import Witness, counted, loader_name
+from ..trials.outcomes import BatchSummary, TrialOutcome, loader_with
+from .experiment import Experiment, counted, loader_name
 
 _ITEMS = 200
 _ORDER_LENGTH = 100
@@ -26,22 +26,22 @@ def _worker_id() -> int:
     return int(sys.modules["torch.utils.data"].get_worker_info().id)
 
 
-def tag(sample: Any) -> Report:
-    return Report((_worker_id(), fingerprint(sample)))
+def tag(sample: Any) -> BatchSummary:
+    return BatchSummary((_worker_id(), fingerprint(sample)))
 
 
-def _by_worker(outcome: Outcome, worker: int) -> list[Any]:
+def _by_worker(outcome: TrialOutcome, worker: int) -> list[Any]:
     return [item for own, item in outcome.batches if own == worker]
 
 
-class Unsharded(Witness):
+class Unsharded(Experiment):
     def loader_starts(self, loader: Any) -> None:
         if not self.concerns(loader) or self.lacks_workers(loader):
             return
         if loader.num_workers == 1:
             self.doubt("the loader had one worker in this run; run it with two or more to settle this")
             return
-        tagged = variant(loader, collate_fn=tag, batch_sampler=None)
+        tagged = loader_with(loader, collate_fn=tag, batch_sampler=None)
         two = self.trial(tagged, workers=2, batches=2 * _ITEMS)
         one = self.trial(tagged, workers=1, batches=_ITEMS + 1)
         if two.failure or one.failure or not one.batches:
@@ -70,10 +70,10 @@ class Unsharded(Witness):
             self.doubt("the stream is long and its order is not fixed, so its start shows nothing")
 
 
-class Streams:
+class GeneratorStates:
     """A collate function that gives the states of the flagged generators, before and after the batch."""
 
-    def __init__(self, place: Place, collate: Any, reseed: bool) -> None:
+    def __init__(self, place: SourceRange, collate: Any, reseed: bool) -> None:
         self.place, self.collate, self.reseed = place, collate, reseed
         self.epoch = 0
 
@@ -82,9 +82,9 @@ class Streams:
             _reseed(generator, 2 * self.epoch + _worker_id())
         self.before = self._states()
 
-    def __call__(self, samples: Any) -> Report:
+    def __call__(self, samples: Any) -> BatchSummary:
         self.collate(samples)
-        return Report((_worker_id(), (self.before, self._states())))
+        return BatchSummary((_worker_id(), (self.before, self._states())))
 
     def _states(self) -> list[str]:
         return [fingerprint(_state(generator)) for generator in self._generators()]
@@ -92,13 +92,13 @@ class Streams:
     def _generators(self) -> Iterator[Any]:
         dataset = sys.modules["torch.utils.data"].get_worker_info().dataset
         names = re.findall(r"\w+", self.place.target)[-1:]
-        trails = [*reachable(dataset), *reachable(self.collate)]
-        held = [trail for trail in trails if _state(trail.end) is not None]
+        paths = [*reachable(dataset), *reachable(self.collate)]
+        held = [path for path in paths if _state(path.end) is not None]
         # It may have been handed on, and be kept under another name.
-        named = [trail for trail in held if trail.steps[-1].strip(".<>") in names]
-        yield from (trail.end for trail in named or held)
-        for trail in trails if names else ():
-            if _state(inherited := getattr(type(trail.end), names[0], None)) is not None:
+        named = [path for path in held if path.steps[-1].strip(".<>") in names]
+        yield from (path.end for path in named or held)
+        for path in paths if names else ():
+            if _state(inherited := getattr(type(path.end), names[0], None)) is not None:
                 yield inherited
         for module in list(sys.modules.values()):
             members = getattr(module, "__dict__", {})
@@ -124,9 +124,9 @@ def _reseed(generator: Any, seed: int) -> None:
         generator.seed(seed)
 
 
-class RepeatedStream(Witness):
+class RepeatedDraws(Experiment):
     def begin(self) -> None:
-        self.cause = self.watch(self.claim.place)
+        self.cause = self.watch(self.prediction.place)
 
     def loader_starts(self, loader: Any) -> None:
         if not self.flags(loader) or self.lacks_workers(loader) or not self.cause.ran:
@@ -153,17 +153,17 @@ class RepeatedStream(Witness):
 
     def _states(self, loader: Any, reseed: bool) -> list[tuple[Any, Any]] | None:
         """For each generator, its (before, after) in one worker and in another."""
-        streams = Streams(self.claim.place, loader.collate_fn, reseed)
-        watched = variant(loader, collate_fn=streams)
+        collate = GeneratorStates(self.prediction.place, loader.collate_fn, reseed)
+        watched = loader_with(loader, collate_fn=collate)
         if loader.num_workers > 1:
-            outcomes = [self.trial(watched, workers=2, batches=2, in_worker=streams.begin)]
+            outcomes = [self.trial(watched, workers=2, batches=2, in_worker=collate.begin)]
         else:
             outcomes = []
             for epoch in range(2):
-                streams.epoch = epoch
+                collate.epoch = epoch
                 with random_state_kept():
                     seed_all(epoch)
-                    outcomes.append(self.trial(watched, batches=1, in_worker=streams.begin))
+                    outcomes.append(self.trial(watched, batches=1, in_worker=collate.begin))
         reports = [list(zip(*report)) for outcome in outcomes for _, report in outcome.batches]
         if len(reports) < 2:
             self.doubt(f"the loader gave fewer than 2 batches: {outcomes[0].failure or 'it has no more'}")
@@ -171,14 +171,14 @@ class RepeatedStream(Witness):
         return list(zip(*reports))
 
 
-class SameOrder(Witness):
+class SameOrder(Experiment):
     def begin(self) -> None:
         self._orders: dict[object, list[Any]] = {}
 
     def loader_starts(self, loader: Any) -> None:
         kind = sys.modules["torch.utils.data"].DistributedSampler
-        trails = reachable([loader.sampler, loader.batch_sampler])
-        sampler = next((trail.end for trail in trails if issubclass(type(trail.end), kind)), None)
+        paths = reachable([loader.sampler, loader.batch_sampler])
+        sampler = next((path.end for path in paths if issubclass(type(path.end), kind)), None)
         if sampler is None or not self.flags(loader):
             return
         order = self._order(sampler)

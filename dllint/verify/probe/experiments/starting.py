@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import sites
-from ..failures import Failure, Frame
-from ..graph import SLOTS, Trail, blame, class_at, defined_at, definition_of, reachable
+from ..failures import Failure, StackFrame
+from ..graph import SLOTS, ObjectPath, blame, class_at, defined_at, definition_of, reachable
 from ..isolation import copies
-from ..plan import NotTried, Place, Plan, is_users
+from ..plan import NotTried, ProbePlan, SourceRange, is_users
 from ..reporting import discoveries, inventory
 from ..trials import scripts
-from ..trials.outcomes import Outcome
+from ..trials.outcomes import TrialOutcome
 from ..trials.trial import Trial
-from .experiment import Witness, conduct, counted
+from .experiment import Experiment, counted, run_harmlessly
 
 _BOOTSTRAP = "An attempt has been made to start a new process"
 # An object has pickled as a tensor that it did not keep.
@@ -30,56 +30,59 @@ _MAX_CONTROLS = 6
 _MAX_TRIED_ALONE = 25
 
 
-class Unsendable(Witness):
+class Unsendable(Experiment):
     """LDR101 to LDR106. `examine` does the work, as one loader's findings share their trials."""
 
     def begin(self) -> None:
-        self.cause = self.watch(self.claim.place)
+        self.cause = self.watch(self.prediction.place)
 
     def accounts_for(self, cause: Cause, loader: Any) -> bool:
-        return any(self._is_at_end_of(trail, loader) for trail in cause.trails)
+        return any(self._is_at_end_of(path, loader) for path in cause.paths)
 
-    def _is_at_end_of(self, trail: Trail, loader: Any) -> bool:
-        place = self.claim.place
-        kind = self.claim.detail.get("kind")
+    def _is_at_end_of(self, path: ObjectPath, loader: Any) -> bool:
+        place = self.prediction.place
+        kind = self.prediction.detail.get("kind")
         if kind == "recursive-getattr":
-            return _has_getattr_at(type(trail.end), place)
+            return _has_getattr_at(type(path.end), place)
         if place.kind in _DEFINITIONS:
-            return defined_at(trail.end, place)
+            return defined_at(path.end, place)
         # A handle does not know its line, so it is known by where it is kept, as a namedtuple is.
-        is_defined = definition_of(trail.end) and repr(trail.end.__name__) not in place.text
+        is_defined = definition_of(path.end) and repr(path.end.__name__) not in place.text
         if not self.cause.ran or (is_defined and kind != "renamed"):
             return False
-        classes = self.claim.places("class")[:1]
+        classes = self.prediction.places("class")[:1]
         if classes:
-            owned = any(class_at(value, classes) for value in trail.objects)
+            owned = any(class_at(value, classes) for value in path.objects)
         else:
-            owned = self.flags(loader) and trail.steps[0] == self.claim.detail.get("slot", trail.steps[0])
-        names = re.findall(r"\.(\w+)", self.claim.detail.get("path", ""))[-1:]
-        kept = {word for step in trail.steps for word in re.findall(r"\w+", step)}
+            owned = self.flags(loader) and path.steps[0] == self.prediction.detail.get("slot", path.steps[0])
+        names = re.findall(r"\.(\w+)", self.prediction.detail.get("path", ""))[-1:]
+        kept = {word for step in path.steps for word in re.findall(r"\w+", step)}
         return owned and all(
             name in kept
             or any(word.endswith(name) for word in kept if name[:2] == "__")
-            or _passes_property(trail, name, copies.is_disposable(self.plan))
+            or _passes_property(path, name, copies.is_disposable(self.plan))
             for name in names
         )
 
-    def suspects(self, loader: Any) -> list[Trail]:
+    def suspects(self, loader: Any) -> list[ObjectPath]:
         """The flagged objects, for a start that failed on something that its error does not name."""
-        place, names = self.claim.place, re.findall(r"\.\w+", self.claim.detail.get("path", ""))[-1:]
-        recurses = self.claim.detail.get("kind") == "recursive-getattr"
+        place, names = (
+            self.prediction.place,
+            re.findall(r"\.\w+", self.prediction.detail.get("path", ""))[-1:],
+        )
+        recurses = self.prediction.detail.get("kind") == "recursive-getattr"
         if self.settled or (place.kind in _DEFINITIONS and not recurses):
             return []
-        trails = [trail for slot in SLOTS for trail in reachable(getattr(loader, slot), slot)]
-        trails = [trail for trail in trails if recurses or [trail.steps[-1]] == names]
-        return [trail for trail in trails if self._is_at_end_of(trail, loader)]
+        paths = [path for slot in SLOTS for path in reachable(getattr(loader, slot), slot)]
+        paths = [path for path in paths if recurses or [path.steps[-1]] == names]
+        return [path for path in paths if self._is_at_end_of(path, loader)]
 
     def expects(self, loader: Any) -> bool:
-        if self.flags(loader) if self.claim.places("loader") else self.concerns(loader):
+        if self.flags(loader) if self.prediction.places("loader") else self.concerns(loader):
             return True
         # A slice would end at another loader that fails on the same object.
         return self.plan.is_slice and any(
-            self._is_at_end_of(trail, loader) for trail in blame(self.plan, loader)
+            self._is_at_end_of(path, loader) for path in blame(self.plan, loader)
         )
 
     def loader_gave(self, loader: Any) -> None:
@@ -93,21 +96,21 @@ class Unsendable(Witness):
             self.passed(loader, f"{detail}; the flagged line had not run by then", may_end=False)
 
 
-def _has_getattr_at(cls: type, place: Place) -> bool:
+def _has_getattr_at(cls: type, place: SourceRange) -> bool:
     code = getattr(inspect.getattr_static(cls, "__getattr__", None), "__code__", None)
     lines = [code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)] if code else []
     return any(place.statement_holds(code.co_filename, line) for line in lines if code)
 
 
-def _passes_property(trail: Trail, name: str, may_read: bool) -> bool:
+def _passes_property(path: ObjectPath, name: str, may_read: bool) -> bool:
     """A property keeps its value under another name. Reading one runs the user's code."""
-    for owner in trail.objects:
+    for owner in path.objects:
         if isinstance(inspect.getattr_static(type(owner), name, None), property):
             if not may_read:
                 return True
             with contextlib.suppress(Exception):
                 value = getattr(owner, name)
-                return any(value is other for other in trail.objects)
+                return any(value is other for other in path.objects)
     return False
 
 
@@ -116,20 +119,20 @@ class Unguarded(Unsendable):
 
     def accounts_for(self, cause: Cause, loader: Any) -> bool:
         frames = cause.failure.frames if cause.guard else []
-        return any(self.claim.place.statement_holds(frame.file, frame.line) for frame in frames)
+        return any(self.prediction.place.statement_holds(frame.file, frame.line) for frame in frames)
 
 
 @dataclass
 class Cause:
     failure: Failure
     in_worker: bool
-    trails: list[Trail] = field(default_factory=list)
+    paths: list[ObjectPath] = field(default_factory=list)
     # For a missing main guard, the top-level line that starts workers.
-    guard: Frame | None = None
+    guard: StackFrame | None = None
     # Whether only the control ties the failure to these objects.
     suspected: bool = False
     # The same start without it. None if there was no time for one.
-    control: Outcome | None = None
+    control: TrialOutcome | None = None
 
     def evidence(self) -> str:
         if self.guard:
@@ -137,8 +140,8 @@ class Cause:
                 f"a spawned worker ran this line again, and died with {str(self.failure).partition('.')[0]}"
             )
         if self.in_worker:
-            return f"a spawned worker died loading `{self.trails[0]}`: {self.failure}"
-        return f"starting a worker under spawn failed on `{self.trails[0]}`: {self.failure}"
+            return f"a spawned worker died loading `{self.paths[0]}`: {self.failure}"
+        return f"starting a worker under spawn failed on `{self.paths[0]}`: {self.failure}"
 
     def control_result(self) -> str | None:
         """None unless the control is free of the failure."""
@@ -159,90 +162,98 @@ class Cause:
         return None
 
 
-def examine(plan: Plan, loader: Any, witnesses: list[Unsendable], explained: bool) -> Outcome | None:
-    """Gives the witnesses their verdicts, and reports what none of them predicted."""
-    expecting = [witness for witness in witnesses if not witness.settled and witness.expects(loader)]
+def examine(
+    plan: ProbePlan, loader: Any, experiments: list[Unsendable], explained: bool
+) -> TrialOutcome | None:
+    """Gives the experiments their verdicts, and reports what none of them predicted."""
+    expecting = [
+        experiment for experiment in experiments if not experiment.settled and experiment.expects(loader)
+    ]
     forks = "fork" in (sites.chosen_method(loader), plan.start_method)
     # Of a loader that is meant to fork, the program's own loop shows all.
     if not expecting and (explained or not plan.discover or (forks and loader.num_workers > 0)):
         return None
 
-    def experiment() -> Outcome:
-        return _examine(plan, loader, witnesses, expecting, explained, forks)
+    def action() -> TrialOutcome:
+        return _examine(plan, loader, experiments, expecting, explained, forks)
 
     try:
-        return conduct(plan, witnesses, experiment) if copies.can_copy() else experiment()
+        return run_harmlessly(plan, experiments, action) if copies.can_copy() else action()
     except NotTried as reason:
         inventory.note_untried(plan, loader, str(reason))
-        for witness in expecting:
-            witness.doubt(f"not tried, as {reason}")
+        for experiment in expecting:
+            experiment.doubt(f"not tried, as {reason}")
         return None
 
 
 def _examine(
-    plan: Plan,
+    plan: ProbePlan,
     loader: Any,
-    witnesses: list[Unsendable],
+    experiments: list[Unsendable],
     expecting: list[Unsendable],
     explained: bool,
     forks: bool,
-) -> Outcome:
+) -> TrialOutcome:
     method = "fork" if forks and not expecting else "spawn"
-    first = Trial(plan, loader, method, cold=any(witness.cause.ran for witness in expecting)).run()
+    first = Trial(plan, loader, method, cold=any(experiment.cause.ran for experiment in expecting)).run()
     if first.failure is not None and sites.may_adapt():
         raise NotTried(f"the program asks for its start method, which is fork here ({first})")
     inventory.note_tested(plan, loader, method, first, not discoveries.is_only_slow(first))
-    causes, last = _take_apart(plan, loader, first, witnesses)
+    causes, last = _isolate_causes(plan, loader, first, experiments)
     all_known = True
     for cause in causes:
-        owners = [witness for witness in witnesses if witness.accounts_for(cause, loader)]
+        owners = [experiment for experiment in experiments if experiment.accounts_for(cause, loader)]
         control = cause.control_result()
-        for witness in owners:
+        for experiment in owners:
             if forks:
-                witness.doubt(f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True)
+                experiment.doubt(
+                    f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True
+                )
             elif control is None:
-                witness.doubt(f"{cause.evidence()}\nbut the control without it gave: {cause.control}", True)
+                experiment.doubt(
+                    f"{cause.evidence()}\nbut the control without it gave: {cause.control}", True
+                )
             else:
-                witness.confirm(cause.evidence(), control)
+                experiment.confirm(cause.evidence(), control)
         all_known = all_known and bool(owners) and cause.guard is None
         if not owners and not forks and control is not None:
-            found = cause.guard or cause.trails[0]
+            found = cause.guard or cause.paths[0]
             detail = f"{cause.evidence()}\ncontrol: {control}"
             discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=plan.discover)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
         discoveries.worker_failure(
             plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)
         )
-    for witness in expecting:
-        _judge_unharmed(witness, loader, first, last if all_known else first)
+    for experiment in expecting:
+        _judge_unharmed(experiment, loader, first, last if all_known else first)
     return first
 
 
-def _judge_unharmed(witness: Unsendable, loader: Any, first: Outcome, last: Outcome) -> None:
+def _judge_unharmed(experiment: Unsendable, loader: Any, first: TrialOutcome, last: TrialOutcome) -> None:
     if last.stage != "fetching" and last.not_tried:
-        witness.doubt(str(last))
+        experiment.doubt(str(last))
     elif last.stage != "fetching":
         reason = f"\nits stderr: {last.stderr}" if last.stderr and last.death else ""
-        witness.doubt(f"the worker did not start, for a reason that is not traced to this: {last}{reason}")
+        experiment.doubt(f"the worker did not start, for a reason that is not traced to this: {last}{reason}")
     elif first.batches:
         batches = counted(len(first.batches), "batch", "batches")
-        witness.got_through(loader, f"a spawned worker loaded the real objects and gave {batches}")
-    elif witness.plan.is_slice:
-        witness.doubt(
+        experiment.got_through(loader, f"a spawned worker loaded the real objects and gave {batches}")
+    elif experiment.plan.is_slice:
+        experiment.doubt(
             f"a spawned worker started, but gave no batch: {first.failure or 'there are no samples'}"
         )
     else:
-        witness.got_through(loader, "a spawned worker loaded the real objects")
+        experiment.got_through(loader, "a spawned worker loaded the real objects")
 
 
-def _take_apart(
-    plan: Plan, loader: Any, outcome: Outcome, witnesses: list[Unsendable]
-) -> tuple[list[Cause], Outcome]:
+def _isolate_causes(
+    plan: ProbePlan, loader: Any, outcome: TrialOutcome, experiments: list[Unsendable]
+) -> tuple[list[Cause], TrialOutcome]:
     """The causes that keep a worker from starting, and the trial without any of them."""
     causes: list[Cause] = []
 
-    def start_without(left_out: list[Cause]) -> Outcome:
-        objects = [trail.end for cause in left_out for trail in cause.trails]
+    def start_without(left_out: list[Cause]) -> TrialOutcome:
+        objects = [path.end for cause in left_out for path in cause.paths]
         guards = [cause.guard for cause in left_out if cause.guard]
         omissions = {guard.file: scripts.as_if_guarded(guard.file, guard.line) for guard in guards}
         return Trial(plan, loader, batches=0, without=objects, omissions=omissions).run()
@@ -251,7 +262,7 @@ def _take_apart(
         if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
             break
         if outcome.stage == "pickling":
-            new = [] if causes else _unpicklable(plan, loader, outcome.failure, witnesses)
+            new = [] if causes else _unpicklable(plan, loader, outcome.failure, experiments)
             for cause in new if len(new) > 1 else ():
                 alone = start_without([other for other in new if other is not cause])
                 cause.failure = alone.failure or cause.failure
@@ -259,8 +270,8 @@ def _take_apart(
             new = _unloadable(plan, loader, outcome.failure)
         is_unnamed = outcome.death or _CLOSED_DESCRIPTOR in outcome.failure.message
         if not new and is_unnamed and not any(cause.suspected for cause in causes):
-            trails = [trail for witness in witnesses for trail in witness.suspects(loader)]
-            new = [Cause(outcome.failure, bool(outcome.death), trails, suspected=True)] if trails else []
+            paths = [path for experiment in experiments for path in experiment.suspects(loader)]
+            new = [Cause(outcome.failure, bool(outcome.death), paths, suspected=True)] if paths else []
         if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
             break
         causes += new
@@ -270,7 +281,7 @@ def _take_apart(
     return causes, outcome
 
 
-def causes_of(plan: Plan, loader: Any, outcome: Outcome) -> list[Cause]:
+def causes_of(plan: ProbePlan, loader: Any, outcome: TrialOutcome) -> list[Cause]:
     """Those that one trial shows, without a control."""
     if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
         return []
@@ -279,16 +290,18 @@ def causes_of(plan: Plan, loader: Any, outcome: Outcome) -> list[Cause]:
     return _unloadable(plan, loader, outcome.failure)
 
 
-def _unpicklable(plan: Plan, loader: Any, failure: Failure, witnesses: list[Unsendable]) -> list[Cause]:
+def _unpicklable(
+    plan: ProbePlan, loader: Any, failure: Failure, experiments: list[Unsendable]
+) -> list[Cause]:
     """One cause for each group of like objects, such as the handles in one list."""
     groups: dict[Any, Cause] = {}
-    for trail in blame(plan, loader):
-        alone = Cause(failure, False, [trail])
-        owners = tuple(witness for witness in witnesses if witness.accounts_for(alone, loader))
-        key = owners or _definition_key(trail.end) or re.sub(r"\[.*?\]", "[]", str(trail))
+    for path in blame(plan, loader):
+        alone = Cause(failure, False, [path])
+        owners = tuple(experiment for experiment in experiments if experiment.accounts_for(alone, loader))
+        key = owners or _definition_key(path.end) or re.sub(r"\[.*?\]", "[]", str(path))
         if key not in groups and not owners and len(groups) >= _MAX_TRIED_ALONE:
             key = "the rest"
-        groups.setdefault(key, Cause(failure, False)).trails.append(trail)
+        groups.setdefault(key, Cause(failure, False)).paths.append(path)
     return list(groups.values())
 
 
@@ -298,7 +311,7 @@ def _definition_key(value: Any) -> tuple[Any, ...] | None:
     return place and (place, value.__qualname__, id(getattr(value, "__code__", None)))
 
 
-def _unloadable(plan: Plan, loader: Any, failure: Failure) -> list[Cause]:
+def _unloadable(plan: ProbePlan, loader: Any, failure: Failure) -> list[Cause]:
     if _BOOTSTRAP in failure.unwrapped(lambda link: _BOOTSTRAP in link.message).message:
         tops = [frame for frame in failure.frames if frame.function == "<module>" and is_users(frame.file)]
         return [Cause(failure, True, guard=tops[-1])] if tops else []
@@ -315,5 +328,5 @@ def _unloadable(plan: Plan, loader: Any, failure: Failure) -> list[Cause]:
             return bool(value.__name__ == missing[1])
         return missing[1] in (value.__qualname__, value.__qualname__.partition(".")[0])
 
-    trails = [trail for trail in blame(plan, loader, is_named) if is_named(trail.end)]
-    return [Cause(failure, True, trails)] if trails else []
+    paths = [path for path in blame(plan, loader, is_named) if is_named(path.end)]
+    return [Cause(failure, True, paths)] if paths else []

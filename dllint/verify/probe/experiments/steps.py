@@ -13,26 +13,26 @@ from types import FrameType
 from typing import Any
 
 from ..failures import Failure, attempt, failure_of
-from ..plan import NotTried, Place
+from ..plan import NotTried, SourceRange
 from ..tools import call_replaced, fingerprint, seed_all, skip_step
 from ..tracer import peek
 from . import images
-from .experiment import Witness
-from .pipelines import PipelineWitness, in_use
+from .experiment import Experiment
+from .pipelines import PipelineExperiment, in_use
 
 _OUTER_SEEDS = 4
 _DRAWS = 8
 
 
-class RandomInEvaluation(PipelineWitness):
+class RandomInEvaluation(PipelineExperiment):
     def begin(self) -> None:
         super().begin()
-        self.places = self.claim.places("augmentation") or [self.claim.place]
+        self.places = self.prediction.places("augmentation") or [self.prediction.place]
         self.steps = self.capture(self.places)
-        self.pipelines = self.capture(self.claim.places("evaluation"))
+        self.pipelines = self.capture(self.prediction.places("evaluation"))
 
     def _is_evaluation(self, loader: Any) -> bool:
-        if self.claim.places("loader"):
+        if self.prediction.places("loader"):
             return self.flags(loader)
         return any(in_use(loader.dataset, pipeline) for pipeline in self.pipelines)
 
@@ -50,13 +50,13 @@ class RandomInEvaluation(PipelineWitness):
         else:
             self.doubt(f"the evaluation dataset gave no sample: {failure}")
 
-    def last_call(self) -> None:
+    def program_ends(self) -> None:
         # A pipeline that both sides share is at fault only if evaluation is seen to use it.
-        shared = not self.claim.place.holds(self.places[0].path, self.places[0].line)
-        if self.has_spoken or not self.pipelines or shared:
+        shared = not self.prediction.place.holds(self.places[0].path, self.places[0].line)
+        if self.has_verdict or not self.pipelines or shared:
             return
         pipeline = self.pipelines[-1]
-        if not self.claim.places("loader") or any(in_use(own, pipeline) for own in self.datasets):
+        if not self.prediction.places("loader") or any(in_use(own, pipeline) for own in self.datasets):
             self._announce(self.apart(lambda: self._measure_pipeline(pipeline)), "one generated image", None)
 
     def _measure_pipeline(self, pipeline: Any) -> tuple[int, int]:
@@ -128,11 +128,11 @@ class RandomInEvaluation(PipelineWitness):
             self.doubt(f"{what} varies from run to run, but that is not traced to the flagged step")
 
 
-class WrongOrder(PipelineWitness):
+class WrongOrder(PipelineExperiment):
     def begin(self) -> None:
         super().begin()
-        self.steps = self.capture([self.claim.place])
-        self.pipelines = self.capture(self.claim.places("holder"))
+        self.steps = self.capture([self.prediction.place])
+        self.pipelines = self.capture(self.prediction.places("holder"))
 
     def loader_starts(self, loader: Any) -> None:
         if not any(in_use(loader.dataset, pipeline) for pipeline in self.pipelines) or not self.steps:
@@ -144,9 +144,9 @@ class WrongOrder(PipelineWitness):
         elif failure is None and not self.plan.is_slice:
             self.refute("a sample of the real dataset got through the pipeline", final=True)
         else:
-            self.last_call()
+            self.program_ends()
 
-    def last_call(self) -> None:
+    def program_ends(self) -> None:
         if not self.pipelines or not self.steps:
             return
         pipeline, image = self.pipelines[-1], images.textured(images.SIDES[0])
@@ -197,17 +197,17 @@ def _accepted_form(step: Any, given: Any = None) -> str | None:
     return None
 
 
-class SharedTransform(Witness):
+class SharedTransform(Experiment):
     def begin(self) -> None:
         self._old: Any = None
-        self.watch(self.claim.place, before=self._before, after=self._after)
+        self.watch(self.prediction.place, before=self._before, after=self._after)
 
     def _before(self, frame: FrameType) -> None:
-        owner, name = _owner_and_name(self.claim.place, frame)
+        owner, name = _owner_and_name(self.prediction.place, frame)
         self._old = getattr(owner, name, None)
 
     def _after(self, frame: FrameType) -> None:
-        owner, name = _owner_and_name(self.claim.place, frame)
+        owner, name = _owner_and_name(self.prediction.place, frame)
         new = getattr(owner, name)
         splits = [value for value in gc.get_objects() if _wraps(value, owner)]
         if len(splits) < 2:
@@ -226,7 +226,7 @@ class SharedTransform(Witness):
             self.confirm(evidence, "the same assignment on a copy of the dataset leaves the splits alone")
 
 
-def _owner_and_name(place: Place, frame: FrameType) -> tuple[Any, str]:
+def _owner_and_name(place: SourceRange, frame: FrameType) -> tuple[Any, str]:
     target = ast.parse(place.text, mode="eval").body
     if not isinstance(target, ast.Attribute):
         raise ValueError(f"`{place.text}` is not an attribute")

@@ -7,7 +7,7 @@ import traceback
 from typing import Any, NamedTuple
 
 from ..failures import failure_of
-from ..plan import Site
+from ..plan import CallSite
 from ..recording.records import DeviceFault
 from ..recording.tensors import tensors_in
 from ..sites import current_call
@@ -17,10 +17,10 @@ from .simulation import is_marked
 class _ModelCall(NamedTuple):
     model: Any
     inputs: list[Any]
-    site: Site | None
+    site: CallSite | None
 
 
-def describe(error: Exception, operands: list[Any], loader: Site | None = None) -> DeviceFault | None:
+def describe(error: Exception, operands: list[Any], loader: CallSite | None = None) -> DeviceFault | None:
     """`operands` are those on the wrong device. None if no line of the user's is running."""
     site, call = current_call(), _outermost_call()
     if site is None:

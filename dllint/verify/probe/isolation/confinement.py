@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import imports
 from ..imports import precede
-from ..plan import PLAN_VARIABLE, PROBE_FOLDER, Plan
+from ..plan import PLAN_VARIABLE, PROBE_FOLDER, ProbePlan
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Audit events, and which of their arguments are (path, descriptor of the folder that it is relative to).
@@ -49,8 +49,8 @@ class Confined(PermissionError):
     pass
 
 
-def confine_slice(plan: Plan) -> None:
-    Guard(plan.scratch).install()
+def confine_slice(plan: ProbePlan) -> None:
+    Confinement(plan.scratch).install()
     plan_file = os.environ[PLAN_VARIABLE]
     precede("multiprocessing.util", "spawnv_passfds", lambda *_, **__: _keep_probe_in_reach(plan_file))
 
@@ -63,7 +63,7 @@ def _keep_probe_in_reach(plan_file: str) -> None:
     os.environ[PLAN_VARIABLE] = plan_file
 
 
-class Guard:
+class Confinement:
     def __init__(self, home: str) -> None:
         self.home = os.path.normcase(os.path.realpath(home)) + os.sep
 

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..failures import failure_of
-from ..plan import NotTried, OutOfTime, Plan
+from ..plan import NotTried, OutOfTime, ProbePlan
 from ..tools import random_state_kept
 from . import detaching, trial_confinement
 
@@ -49,27 +49,27 @@ def is_copy() -> bool:
     return _is_copy
 
 
-def is_disposable(plan: Plan) -> bool:
+def is_disposable(plan: ProbePlan) -> bool:
     """Whether this process is not the user's program, so that an experiment may change it."""
     return _is_copy or plan.is_slice
 
 
-def harmlessly(plan: Plan, experiment: Callable[[], T]) -> T:
+def harmlessly(plan: ProbePlan, action: Callable[[], T]) -> T:
     """Here if this process is disposable, and else in a copy."""
-    return experiment() if is_disposable(plan) else apart(plan, experiment)
+    return action() if is_disposable(plan) else apart(plan, action)
 
 
-def collect_garbage(plan: Plan) -> None:
+def collect_garbage(plan: ProbePlan) -> None:
     """After a trial in the program itself, whose cycles would keep the loader's files open."""
     if not can_copy() and not plan.is_slice:
         gc.collect()
 
 
-def apart(plan: Plan, experiment: Callable[[], T]) -> T:
+def apart(plan: ProbePlan, action: Callable[[], T]) -> T:
     """In a new copy, so that later experiments see nothing of it either. Its result must pickle."""
     if plan.is_slice and not (hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()):
         with random_state_kept():
-            return experiment()
+            return action()
     if not plan.is_slice and not can_copy():
         raise NotTried(NO_COPY)
     descriptor, answer = tempfile.mkstemp(prefix="answer", dir=plan.folder)
@@ -80,7 +80,7 @@ def apart(plan: Plan, experiment: Callable[[], T]) -> T:
         pid = os.fork()
     if pid == 0:
         try:
-            _answer(plan, experiment, answer)
+            _answer(plan, action, answer)
         finally:
             os._exit(0)
     _await(plan, pid)
@@ -98,10 +98,10 @@ def apart(plan: Plan, experiment: Callable[[], T]) -> T:
     return value
 
 
-def _answer(plan: Plan, experiment: Callable[[], object], file: str) -> None:
+def _answer(plan: ProbePlan, action: Callable[[], object], file: str) -> None:
     try:
         _become_copy(plan, file)
-        _end_with(file, experiment(), None)
+        _end_with(file, action(), None)
     except (NotTried, ExperimentFailed) as error:
         _end_with(file, None, error)
     except BaseException as error:
@@ -132,7 +132,7 @@ def _give_up_when_idle(file: str) -> None:
             _end_with(file, None, NotTried("it waits for something, perhaps a thread of the program"))
 
 
-def _become_copy(plan: Plan, file: str) -> None:
+def _become_copy(plan: ProbePlan, file: str) -> None:
     global _is_copy
     os.setpgid(0, 0)
     # The program's garbage may have finalizers, such as a temporary folder's.
@@ -154,7 +154,7 @@ def _become_copy(plan: Plan, file: str) -> None:
     threading.Thread(target=_give_up_when_idle, args=(file,), daemon=True).start()
 
 
-def _part_from_the_program(plan: Plan) -> None:
+def _part_from_the_program(plan: ProbePlan) -> None:
     try:
         detaching.detach()
     except OSError as error:
@@ -180,7 +180,7 @@ def _forget_helpers() -> None:
             vars(connections).clear()
 
 
-def _await(plan: Plan, pid: int) -> None:
+def _await(plan: ProbePlan, pid: int) -> None:
     has_ended = False
     try:
         while not (has_ended := _reap(pid, os.WNOHANG)):

@@ -15,7 +15,7 @@ from ..failures import Failure
 from ..imports import precede, surround
 from ..plan import TEMPORARY_FOLDER, is_installed
 from . import landlock
-from .confinement import Confined, Guard
+from .confinement import Confined, Confinement
 from .overlay import Overlay
 
 # What comes of a refusal by the kernel, of a stream that was cut, and of the copy being a fork.
@@ -34,7 +34,7 @@ _READS = (
 )
 
 
-class _Shelter(Guard):
+class _TrialConfinement(Confinement):
     def __init__(self, home: str) -> None:
         super().__init__(home)
         self.doubts: list[str] = []
@@ -78,31 +78,31 @@ class _Shelter(Guard):
             self.refuse("change what a `multiprocessing` manager holds")
 
 
-_shelter: _Shelter | None = None
+_confinement: _TrialConfinement | None = None
 
 
 def enter(home: str) -> None:
     """For the rest of this process's life."""
-    global _shelter
-    if _shelter is not None:
+    global _confinement
+    if _confinement is not None:
         return
-    _shelter = _Shelter(home)
+    _confinement = _TrialConfinement(home)
     sys.dont_write_bytecode = True
     _use_own_temporary_folder(home)
-    overlay = Overlay(home, _shelter.diverting)
-    _shelter.install()
-    precede("multiprocessing.managers", "BaseProxy._callmethod", _shelter.calling_manager)
+    overlay = Overlay(home, _confinement.diverting)
+    _confinement.install()
+    precede("multiprocessing.managers", "BaseProxy._callmethod", _confinement.calling_manager)
     overlay.install()
-    _shelter.binds_programs = landlock.restrict(home)
+    _confinement.binds_programs = landlock.restrict(home)
 
 
 def enter_as_worker(home: str, file: str, is_importing: bool) -> None:
     enter(home)
-    assert _shelter is not None
-    _shelter.file = file
-    _shelter.is_importing = is_importing
+    assert _confinement is not None
+    _confinement.file = file
+    _confinement.is_importing = is_importing
     # A forked worker has those of the copy.
-    _shelter.doubts.clear()
+    _confinement.doubts.clear()
     # For native code, such as torch's manager of shared memory. `os.environ` does not show it.
     os.putenv("TMPDIR", os.path.join(home, TEMPORARY_FOLDER))
 
@@ -132,8 +132,8 @@ def _in_library_import() -> bool:
 
 
 def note(doubt: str) -> None:
-    if _shelter is not None:
-        _shelter.note(doubt)
+    if _confinement is not None:
+        _confinement.note(doubt)
 
 
 def doubt_about(failure: Failure, noted: Sequence[str] | None = None) -> str:
@@ -141,7 +141,7 @@ def doubt_about(failure: Failure, noted: Sequence[str] | None = None) -> str:
     if sign := _sign_in(failure):
         return sign
     if noted is None:
-        noted = _shelter.doubts if _shelter is not None else []
+        noted = _confinement.doubts if _confinement is not None else []
     # An import only repeats what the program has done, so its writes matter only if a file is then missed.
     misses_file = failure.kind == "FileNotFoundError" or "No such file" in failure.message
     doubts = [doubt for doubt in noted if misses_file or not doubt.startswith(_ON_IMPORT)]

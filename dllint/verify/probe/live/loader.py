@@ -9,7 +9,7 @@ from typing import Any
 from ..experiments.starting import causes_of
 from ..graph import reachable, sent_by_name
 from ..isolation import copies
-from ..plan import Plan
+from ..plan import ProbePlan
 from ..reporting import discoveries, inventory
 from ..trials import scripts
 from ..trials.trial import Trial
@@ -26,7 +26,7 @@ def loaders_held_by(subject: Any) -> list[Any]:
         return [subject]
     if isinstance(subject, data.Dataset) and not isinstance(subject, data.IterableDataset):
         return []
-    near = (trail.end for trail in reachable(subject) if len(trail.steps) <= _MAX_WRAPPING)
+    near = (path.end for path in reachable(subject) if len(path.steps) <= _MAX_WRAPPING)
     return [value for value in near if issubclass(type(value), data.DataLoader)]
 
 
@@ -44,7 +44,7 @@ def loaders_in(subject: Any) -> list[Any]:
     return [data.DataLoader(subject, batch_size=None)]
 
 
-def omissions_for(plan: Plan, loader: Any) -> scripts.Omissions:
+def omissions_for(plan: ProbePlan, loader: Any) -> scripts.Omissions:
     """What the worker is not to run again, of a script with no main guard."""
     running = None if plan.start_method == "fork" else scripts.unguarded_line()
     if running is None:
@@ -53,7 +53,7 @@ def omissions_for(plan: Plan, loader: Any) -> scripts.Omissions:
     return {running[0]: scripts.unneeded(*running, names)}
 
 
-def try_loader(plan: Plan, loader: Any, batches: int) -> None:
+def try_loader(plan: ProbePlan, loader: Any, batches: int) -> None:
     """Raises `NotTried` and `ExperimentFailed`."""
     with warnings.catch_warnings():
         # torch warns of a pickling error before it raises it, and a test suite may make errors of warnings.
@@ -65,7 +65,7 @@ def try_loader(plan: Plan, loader: Any, batches: int) -> None:
             copies.collect_garbage(plan)
 
 
-def _try(plan: Plan, loader: Any, batches: int) -> None:
+def _try(plan: ProbePlan, loader: Any, batches: int) -> None:
     omissions = omissions_for(plan, loader)
     workers = max(1, min(loader.num_workers, MAX_WORKERS))
     method = plan.start_method
@@ -75,7 +75,7 @@ def _try(plan: Plan, loader: Any, batches: int) -> None:
     for cause in causes:
         # The error is that of the first object that pickle met.
         detail = str(cause.failure) if cause is causes[0] else ""
-        discoveries.unsendable(plan, loader, cause.guard or cause.trails[0], cause.in_worker, detail)
+        discoveries.unsendable(plan, loader, cause.guard or cause.paths[0], cause.in_worker, detail)
     if not causes:
         discoveries.worker_failure(plan, loader, outcome, method)
     plan.emit("finished")

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from ..failures import failure_of
 from ..isolation import copies, sending, trial_confinement
-from ..plan import NotTried, Plan
+from ..plan import NotTried, ProbePlan
 from ..recording import fetching, tensors
 from ..recording.passes import fetch_twice
-from ..recording.records import Input
+from ..recording.records import InputRecord
 from ..tools import random_state_kept
-from ..trials.outcomes import Outcome, Report, torch_module, variant
+from ..trials.outcomes import BatchSummary, TrialOutcome, dataloader_module, loader_with
 from ..trials.trial import Trial
 from .loader import MAX_WORKERS, omissions_for
 
@@ -29,10 +29,10 @@ _VALUES_OF_A_LOOK = 512
 
 
 @dataclass
-class _Looking:
+class _InspectingCollate:
     """Stands round the collate function, and reports whether the batch's input is finite."""
 
-    plan: Plan
+    plan: ProbePlan
     collate: Callable[[Any], Any]
     # Of the calls that the looks are filed under.
     key: str
@@ -40,18 +40,18 @@ class _Looking:
     spacing: int
     count: int = 0
 
-    def __call__(self, samples: Any) -> Report:
+    def __call__(self, samples: Any) -> BatchSummary:
         batch = self.collate(samples)
         self.count += 1
         with tensors.quietly():
             given = _input_in(batch)
             if given is None:
-                return Report(None)
+                return BatchSummary(None)
             if (self.count - 1) % self.spacing == 0:
                 values, means = tensors.summary(given, _VALUES_OF_A_LOOK)
-                look = Input(self.key, tensors.type_of(given), list(given.shape), values, means, True)
+                look = InputRecord(self.key, tensors.type_of(given), list(given.shape), values, means, True)
                 self.plan.emit("input", **vars(look))
-            return Report(None if tensors.is_finite(given) else tensors.first_non_finite_row(given))
+            return BatchSummary(None if tensors.is_finite(given) else tensors.first_non_finite_row(given))
 
 
 def _input_in(batch: Any) -> Any:
@@ -62,19 +62,19 @@ def _input_in(batch: Any) -> Any:
     return held[0] if held else None
 
 
-def take_pass(plan: Plan, loader: Any, key: str, batches: int) -> Outcome:
+def take_pass(plan: ProbePlan, loader: Any, key: str, batches: int) -> TrialOutcome:
     """Each batch of the outcome is None, or the first row of its input that is not finite.
 
     It ends early as the plan's time runs out. Raises `NotTried` and `ExperimentFailed`.
     """
-    looking = _Looking(plan, loader.collate_fn, key, max(min(batches, _LOOKS * 4) // _LOOKS, 1))
-    watched = variant(loader, collate_fn=looking)
+    inspecting = _InspectingCollate(plan, loader.collate_fn, key, max(min(batches, _LOOKS * 4) // _LOOKS, 1))
+    watched = loader_with(loader, collate_fn=inspecting)
     if loader.num_workers:
         return _apart(plan, lambda: _with_workers(plan, watched, batches)).decided()
     return _apart(plan, lambda: _without_workers(plan, _disposable(watched), key, batches)).decided()
 
 
-def refetch(plan: Plan, dataset: Any) -> tuple[int, int]:
+def refetch(plan: ProbePlan, dataset: Any) -> tuple[int, int]:
     """As `fetch_twice` does. A dataset may work only in a worker, and then nothing is compared."""
     try:
         return _apart(plan, lambda: fetch_twice(_disposable(dataset)))
@@ -82,16 +82,16 @@ def refetch(plan: Plan, dataset: Any) -> tuple[int, int]:
         return 0, 0
 
 
-def _apart(plan: Plan, experiment: Callable[[], T]) -> T:
+def _apart(plan: ProbePlan, action: Callable[[], T]) -> T:
     with warnings.catch_warnings(), random_state_kept():
         # A test suite may make errors of warnings.
         warnings.simplefilter("ignore")
-        result = copies.apart(plan, experiment) if copies.can_copy() else experiment()
+        result = copies.apart(plan, action) if copies.can_copy() else action()
     copies.collect_garbage(plan)
     return result
 
 
-def _with_workers(plan: Plan, loader: Any, batches: int) -> Outcome:
+def _with_workers(plan: ProbePlan, loader: Any, batches: int) -> TrialOutcome:
     return Trial(
         plan,
         loader,
@@ -104,8 +104,8 @@ def _with_workers(plan: Plan, loader: Any, batches: int) -> Outcome:
     ).run()
 
 
-def _record_in_worker(plan: Plan) -> None:
-    fetching.Fetching(plan, lambda: True).install()
+def _record_in_worker(plan: ProbePlan) -> None:
+    fetching.FetchHooks(plan, lambda: True).install()
 
 
 def _disposable(value: Any) -> Any:
@@ -121,15 +121,15 @@ def _disposable(value: Any) -> Any:
         raise NotTried(f"it cannot be copied ({failure_of(error)})") from None
 
 
-def _without_workers(plan: Plan, loader: Any, key: str, batches: int) -> Outcome:
-    outcome = Outcome("fetching")
+def _without_workers(plan: ProbePlan, loader: Any, key: str, batches: int) -> TrialOutcome:
+    outcome = TrialOutcome("fetching")
     try:
-        iterator = torch_module()._SingleProcessDataLoaderIter(loader)
-        fetcher, stream = iterator._dataset_fetcher, fetching.Stream(plan, key)
+        iterator = dataloader_module()._SingleProcessDataLoaderIter(loader)
+        fetcher, recorder = iterator._dataset_fetcher, fetching.FetchRecorder(plan, key)
         for index in itertools.islice(iterator._sampler_iter, batches):
             if time.time() > plan.deadline:
                 return outcome
-            outcome.batches.append(stream.fetch(type(fetcher).fetch, fetcher, index).value)
+            outcome.batches.append(recorder.fetch(type(fetcher).fetch, fetcher, index).value)
         outcome.exhausted = len(outcome.batches) < batches
     except StopIteration:
         outcome.exhausted = True

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..plan import Site, is_users
+from ..plan import CallSite, is_users
 from ..sites import current_call
 from . import tensors
 from .journal import ByIdentity, Journal
-from .passes import Passes, Running
-from .records import Calls, Input
+from .passes import Passes, RunningPass
+from .records import CallsRecord, InputRecord
 
 _MAX_RECORDS = 1_000
 _MAX_AWAITING_A_STEP = 256
@@ -35,12 +35,12 @@ class _Model(NamedTuple):
 
 
 @dataclass
-class Call:
+class RunningCall:
     """One that is running."""
 
     model: Any
     inputs: list[Any]
-    site: Site | None
+    site: CallSite | None
     is_by_library: bool
     has_nested_calls: bool = False
     live_layers: set[str] = field(default_factory=set)
@@ -48,7 +48,7 @@ class Call:
 
 
 class _Thread(threading.local):
-    call: Call | None = None
+    call: RunningCall | None = None
     # What a dataset calls is no use of a model by the program.
     is_fetching = False
 
@@ -72,11 +72,11 @@ class ModelCalls:
         self.thread = _Thread()
         self._models = ByIdentity[_Model]()
         self._restored = ByIdentity[bool]()
-        self._records: dict[tuple[Any, ...], Calls] = {}
+        self._records: dict[tuple[Any, ...], CallsRecord] = {}
         self._next_looks: dict[str, float] = {}
-        self._loaders_of_sites: dict[Site | None, str] = {}
+        self._loaders_of_sites: dict[CallSite | None, str] = {}
         # What a `backward` has come through since the last step of its optimizer.
-        self._awaiting: dict[str, tuple[Calls, weakref.ref[Any]]] = {}
+        self._awaiting: dict[str, tuple[CallsRecord, weakref.ref[Any]]] = {}
         # The first input since the latest batch, and the latest call's input and outputs.
         self._first_input: Callable[[], Any] = lambda: None
         self._last_input: Callable[[], Any] = lambda: None
@@ -127,7 +127,7 @@ class ModelCalls:
         except Exception:
             return None
 
-    def _begin(self, model: Any, given: Any, caller: FrameType) -> Call | None:
+    def _begin(self, model: Any, given: Any, caller: FrameType) -> RunningCall | None:
         torch = sys.modules["torch"]
         if not self._is_recording() or torch.jit.is_tracing() or torch.utils.data.get_worker_info():
             return None
@@ -138,9 +138,9 @@ class ModelCalls:
         while caller.f_back and caller.f_globals.get("__name__") == "torch._dynamo.eval_frame":
             caller = caller.f_back
         is_by_library = not is_users(caller.f_code.co_filename)
-        return Call(model, tensors.tensors_in(given), current_call(caller), is_by_library)
+        return RunningCall(model, tensors.tensors_in(given), current_call(caller), is_by_library)
 
-    def _finish(self, call: Call, result: Any) -> None:
+    def _finish(self, call: RunningCall, result: Any) -> None:
         if _is_compiled(call.model) or not call.has_nested_calls:
             _note_layers(call, call.model.modules())
         outputs = tensors.tensors_in(result)
@@ -164,7 +164,7 @@ class ModelCalls:
         self._journal.touch(record)
         self._journal.send_if_due()
 
-    def _pass_of(self, call: Call) -> Running | None:
+    def _pass_of(self, call: RunningCall) -> RunningPass | None:
         """That of the latest batch. A framework that fetches ahead uses one after its pass is over."""
         latest = self._passes.latest
         if latest is None:
@@ -175,7 +175,7 @@ class ModelCalls:
         self._loaders_of_sites[call.site] = latest.loader.key
         return latest
 
-    def _gets_data(self, call: Call, running: Running | None) -> bool:
+    def _gets_data(self, call: RunningCall, running: RunningPass | None) -> bool:
         if not call.inputs:
             return False
         given = call.inputs[0]
@@ -189,7 +189,9 @@ class ModelCalls:
             return True
         return is_first or self._first_input() is given or self._passes.is_of_latest_batch(given)
 
-    def _record_of(self, call: Call, result: Any, running: Running | None, gets_data: bool) -> Calls | None:
+    def _record_of(
+        self, call: RunningCall, result: Any, running: RunningPass | None, gets_data: bool
+    ) -> CallsRecord | None:
         inner = _unwrapped(call.model)
         model = self._models.get(inner) or self._models.put(inner, self._describe(inner))
         loader, has_gradients = running and running.loader.key, sys.modules["torch"].is_grad_enabled()
@@ -197,7 +199,7 @@ class ModelCalls:
         state = (has_gradients, inner.training, gets_data, len(live), len(idle))
         key = (model.key, call.site, loader, *state)
         if key not in self._records and len(self._records) < _MAX_RECORDS:
-            self._records[key] = Calls(
+            self._records[key] = CallsRecord(
                 self._journal.new_key(),
                 call.site,
                 *model,
@@ -220,7 +222,7 @@ class ModelCalls:
         return _Model(self._journal.new_key(), shape, type(model).__name__)
 
     def _look_for_non_finite(
-        self, record: Calls, inputs: list[Any], outputs: list[Any], running: Running | None
+        self, record: CallsRecord, inputs: list[Any], outputs: list[Any], running: RunningPass | None
     ) -> None:
         """A model that masks them itself gives a finite output."""
         if all(tensors.is_finite(output) for output in outputs[:2] if tensors.is_readable(output)):
@@ -230,7 +232,7 @@ class ModelCalls:
             place = (running.batches - 1 if running else 0, tensors.first_non_finite_row(inputs[0]))
             record.first_non_finite = record.first_non_finite or place
 
-    def _look_at_input(self, record: Calls, given: Any) -> None:
+    def _look_at_input(self, record: CallsRecord, given: Any) -> None:
         if record.count < self._next_looks.get(record.key, 0) or not (
             tensors.is_readable(given) and given.dim()
         ):
@@ -240,10 +242,12 @@ class ModelCalls:
             given, _VALUES_OF_A_LOOK if record.count > 1 else _VALUES_OF_FIRST_LOOK
         )
         is_from_batch = self._passes.is_of_latest_batch(given)
-        look = Input(record.key, tensors.type_of(given), list(given.shape), values, means, is_from_batch)
+        look = InputRecord(
+            record.key, tensors.type_of(given), list(given.shape), values, means, is_from_batch
+        )
         self._journal.plan.emit("input", **vars(look))
 
-    def _came_back(self, record: Calls, model: weakref.ref[Any], *gradients: Any) -> None:
+    def _came_back(self, record: CallsRecord, model: weakref.ref[Any], *gradients: Any) -> None:
         if not self._is_recording():
             return
         record.backwards += 1
@@ -278,12 +282,12 @@ class ModelCalls:
                 record.idle_steps += bool(record.idle_layers)
 
 
-def _note_nested_call(call: Call, part: Any) -> None:
+def _note_nested_call(call: RunningCall, part: Any) -> None:
     call.has_nested_calls = True
     _note_layers(call, part.modules() if _is_compiled(part) else [part])
 
 
-def _note_layers(call: Call, layers: Iterable[Any]) -> None:
+def _note_layers(call: RunningCall, layers: Iterable[Any]) -> None:
     for layer in layers:
         if kind := kind_of_layer(layer):
             (call.live_layers if layer.training else call.idle_layers).add(kind)

@@ -9,31 +9,31 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from ..plan import Plan
+from ..plan import ProbePlan
 from . import generators, samples, tensors
-from .records import Draws, Fetch
+from .records import DrawsRecord, FetchRecord
 
 # Of one pass, all its workers together.
 MAX_SAMPLES = 65_536
-_STREAM = "_dllint_stream"
+_RECORDER = "_dllint_recorder"
 _BATCHES_WITH_DRAWS = 2
 
 
-class Stream:
+class FetchRecorder:
     """What one process fetches in one pass."""
 
-    def __init__(self, plan: Plan, name: str, worker: int = 0, workers: int = 1) -> None:
-        self._plan, self._name, self._worker = plan, name, worker
+    def __init__(self, plan: ProbePlan, key: str, worker: int = 0, workers: int = 1) -> None:
+        self._plan, self._key, self._worker = plan, key, worker
         self._samples_left = MAX_SAMPLES // workers
         self._turn = 0
         self._generators: dict[str, Any] = {}
         self._states: dict[str, list[str]] = {}
 
     def is_wanted(self) -> bool:
-        if self._samples_left > 0 and self._plan.is_asked(_unwanted(self._name)):
+        if self._samples_left > 0 and self._plan.is_asked(_unwanted(self._key)):
             self._samples_left = 0
             with contextlib.suppress(OSError):
-                os.remove(os.path.join(self._plan.folder, _unwanted(self._name)))
+                os.remove(os.path.join(self._plan.folder, _unwanted(self._key)))
         return self._samples_left > 0
 
     def watch_generators(self, dataset: Any) -> None:
@@ -68,34 +68,34 @@ class Stream:
         # A dataset's `__getitems__` may give a whole batch.
         if isinstance(batch, list):
             described = [samples.describe(sample, fetcher.dataset, at) for sample, at in zip(batch, indices)]
-            self._plan.emit("fetch", **vars(Fetch(self._name, self._worker, self._turn, described)))
+            self._plan.emit("fetch", **vars(FetchRecord(self._key, self._worker, self._turn, described)))
         self._samples_left -= len(indices)
         self._turn += 1
         if self._generators and self._turn <= _BATCHES_WITH_DRAWS:
             self._note_states()
-            self._plan.emit("draws", **asdict(Draws(self._name, self._worker, self._states)))
+            self._plan.emit("draws", **asdict(DrawsRecord(self._key, self._worker, self._states)))
 
 
-def _unwanted(stream: str) -> str:
-    return f"{stream}.unwanted"
+def _unwanted(key: str) -> str:
+    return f"{key}.unwanted"
 
 
-def turn_off(plan: Plan, stream: str) -> None:
+def turn_off(plan: ProbePlan, key: str) -> None:
     """Tells a worker that this pass is not recorded."""
-    with contextlib.suppress(OSError), open(os.path.join(plan.folder, _unwanted(stream)), "w"):
+    with contextlib.suppress(OSError), open(os.path.join(plan.folder, _unwanted(key)), "w"):
         pass
 
 
-def attach(fetcher: Any, stream: Stream) -> None:
-    vars(fetcher)[_STREAM] = stream
+def attach(fetcher: Any, recorder: FetchRecorder) -> None:
+    vars(fetcher)[_RECORDER] = recorder
 
 
-def name_of_stream(pid: int, passes_before: int) -> str:
+def key_of_fetcher(pid: int, passes_before: int) -> str:
     return f"{pid}-{passes_before}"
 
 
-class Fetching:
-    def __init__(self, plan: Plan, is_recording: Any) -> None:
+class FetchHooks:
+    def __init__(self, plan: ProbePlan, is_recording: Any) -> None:
         self._plan, self._is_recording = plan, is_recording
         # Of this worker.
         self._passes = 0
@@ -119,19 +119,21 @@ class Fetching:
         worker = data.get_worker_info()
         if worker is None or worker.dataset is not fetcher.dataset or not self._is_recording():
             return
-        stream = Stream(self._plan, name_of_stream(os.getpid(), self._passes), worker.id, worker.num_workers)
+        recorder = FetchRecorder(
+            self._plan, key_of_fetcher(os.getpid(), self._passes), worker.id, worker.num_workers
+        )
         self._passes += 1
-        attach(fetcher, stream)
+        attach(fetcher, recorder)
         # The workers of a stream may rightly share a seed, to shuffle alike and then take their shares.
-        if not isinstance(fetcher.dataset, data.IterableDataset) and stream.is_wanted():
-            stream.watch_generators(fetcher.dataset)
+        if not isinstance(fetcher.dataset, data.IterableDataset) and recorder.is_wanted():
+            recorder.watch_generators(fetcher.dataset)
 
     def _wrapped(self, original: Any) -> Any:
         @functools.wraps(original)
         def fetch(fetcher: Any, index: Any) -> Any:
-            stream = vars(fetcher).get(_STREAM)
-            if stream is None or not self._is_recording():
+            recorder = vars(fetcher).get(_RECORDER)
+            if recorder is None or not self._is_recording():
                 return original(fetcher, index)
-            return stream.fetch(original, fetcher, index)
+            return recorder.fetch(original, fetcher, index)
 
         return fetch

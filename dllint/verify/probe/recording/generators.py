@@ -34,10 +34,10 @@ def generators_of(dataset: Any) -> dict[str, Any]:
     if "numpy.random" in sys.modules:
         found["numpy.random"] = sys.modules["numpy.random"].mtrand._rand
     definitions: dict[Any, None] = {}
-    for trail in reachable(dataset):
-        value = trail.end
+    for path in reachable(dataset):
+        value = path.end
         if state_of(value):
-            found["dataset" + "".join(trail.steps[1:])] = value
+            found["dataset" + "".join(path.steps[1:])] = value
         definitions[value if type(value) is types.FunctionType else type(value)] = None
     modules = [sys.modules.get(name) for name in {str(own.__module__) for own in definitions}]
     for holder in (*definitions, *filter(None, modules)):

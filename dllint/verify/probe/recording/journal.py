@@ -10,8 +10,8 @@ from dataclasses import asdict
 from multiprocessing import util
 from typing import Any, Generic, TypeVar
 
-from ..plan import Plan
-from .records import Calls, Loader
+from ..plan import ProbePlan
+from .records import CallsRecord, LoaderRecord
 
 T = TypeVar("T")
 
@@ -20,11 +20,11 @@ _SECONDS_BETWEEN_SENDINGS = 1.0
 
 
 class Journal:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ProbePlan) -> None:
         self.plan = plan
         # How often a `backward` or an optimizer's step has trained a model in this process.
         self.steps = 0
-        self._changed: dict[str, Calls | Loader] = {}
+        self._changed: dict[str, CallsRecord | LoaderRecord] = {}
         self._numbers = itertools.count()
         self._due = 0.0
         self._pid = 0
@@ -32,7 +32,7 @@ class Journal:
     def new_key(self) -> str:
         return f"{os.getpid()}.{next(self._numbers)}"
 
-    def touch(self, record: Calls | Loader) -> None:
+    def touch(self, record: CallsRecord | LoaderRecord) -> None:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             # Unlike `atexit`, this also runs in a child of `multiprocessing`.
@@ -47,7 +47,7 @@ class Journal:
         self._due = time.monotonic() + _SECONDS_BETWEEN_SENDINGS
         while self._changed:
             _, record = self._changed.popitem()
-            self.plan.emit("calls" if isinstance(record, Calls) else "loader", **asdict(record))
+            self.plan.emit("calls" if isinstance(record, CallsRecord) else "loader", **asdict(record))
 
 
 class ByIdentity(Generic[T]):

@@ -13,7 +13,7 @@ from ..isolation import copies
 from ..plan import NotTried
 from . import fetching, samples, tensors
 from .journal import ByIdentity, Journal
-from .records import Loader, Pass
+from .records import LoaderRecord, PassRecord
 
 _MAX_LOADERS_OF_A_LINE = 32
 _MAX_PASSES = 3
@@ -23,10 +23,10 @@ _REFETCHED = 12
 _MAX_REFETCHES_OF_A_LINE = 2
 
 
-class Running:
+class RunningPass:
     """A pass while it lasts."""
 
-    def __init__(self, loader: Loader, record: Pass | None, iterator: Any) -> None:
+    def __init__(self, loader: LoaderRecord, record: PassRecord | None, iterator: Any) -> None:
         self.loader, self.record = loader, record
         self.batches = 0
         # Whether any model has been called with its data.
@@ -46,17 +46,17 @@ class Running:
 class Passes:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._loaders = ByIdentity[Loader]()
+        self._loaders = ByIdentity[LoaderRecord]()
         self._datasets = ByIdentity[str]()
-        self._running = ByIdentity[Running]()
+        self._running = ByIdentity[RunningPass]()
         self._rounds = ByIdentity[int]()
         self._made: Counter[Any] = Counter()
-        self._mixed: dict[Any, Loader] = {}
+        self._mixed: dict[Any, LoaderRecord] = {}
         self._recorded: Counter[Any] = Counter()
         self._refetches: Counter[Any] = Counter()
         self._samples = 0
         # The pass that gave the latest batch, how many batches there have been, and that one's tensors.
-        self.latest: Running | None = None
+        self.latest: RunningPass | None = None
         self.batches = 0
         self._tensors: list[weakref.ref[Any]] = []
 
@@ -66,27 +66,27 @@ class Passes:
         passes_before = self._rounds.get(iterator) or 0
         self._rounds.put(iterator, passes_before + 1)
         workers = getattr(iterator, "_workers", ())
-        streams = [fetching.name_of_stream(worker.pid, passes_before) for worker in workers]
+        fetcher_keys = [fetching.key_of_fetcher(worker.pid, passes_before) for worker in workers]
         own = None
         if self._is_worth_recording(record):
-            own = Pass(streams or [self._journal.new_key()], time.time(), self._journal.steps)
+            own = PassRecord(fetcher_keys or [self._journal.new_key()], time.time(), self._journal.steps)
             record.passes.append(own)
             self._recorded[record.site] += 1
             if not workers:
                 fetching.attach(
-                    iterator._dataset_fetcher, fetching.Stream(self._journal.plan, own.streams[0])
+                    iterator._dataset_fetcher, fetching.FetchRecorder(self._journal.plan, own.fetcher_keys[0])
                 )
         else:
-            for stream in streams:
-                fetching.turn_off(self._journal.plan, stream)
-        self._running.put(iterator, Running(record, own, iterator))
+            for fetcher_key in fetcher_keys:
+                fetching.turn_off(self._journal.plan, fetcher_key)
+        self._running.put(iterator, RunningPass(record, own, iterator))
         self._journal.touch(record)
 
-    def _is_worth_recording(self, loader: Loader) -> bool:
+    def _is_worth_recording(self, loader: LoaderRecord) -> bool:
         has_room = self._samples < _MAX_SAMPLES or not self._recorded[loader.site]
         return has_room and not loader.is_mixed and len(loader.passes) < _MAX_PASSES
 
-    def _describe(self, loader: Any) -> Loader:
+    def _describe(self, loader: Any) -> LoaderRecord:
         site = sites.call_of(loader)
         self._made[site] += 1
         if site in self._mixed:
@@ -134,7 +134,7 @@ class Passes:
             self._refetch(record, loader.dataset)
         self._journal.send()
 
-    def _refetch(self, record: Loader, dataset: Any) -> None:
+    def _refetch(self, record: LoaderRecord, dataset: Any) -> None:
         """The program may never make a second pass. In a copy, its random numbers stay as they are."""
         self._refetches[record.site] += 1
         if self._refetches[record.site] > _MAX_REFETCHES_OF_A_LINE or not copies.can_copy():
@@ -145,9 +145,9 @@ class Passes:
             record.refetched = (0, 0)
 
 
-def describe_loader(loader: Any, key: str, dataset_key: str) -> Loader:
+def describe_loader(loader: Any, key: str, dataset_key: str) -> LoaderRecord:
     dataset = loader.dataset
-    return Loader(
+    return LoaderRecord(
         key,
         sites.call_of(loader),
         sites.caller_of(loader),

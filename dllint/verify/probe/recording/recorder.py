@@ -8,20 +8,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..imports import after_import
-from ..plan import Plan
+from ..plan import ProbePlan
 from .calls import ModelCalls
-from .fetching import Fetching
+from .fetching import FetchHooks
 from .journal import Journal
 from .passes import Passes
 
 
 class Recorder:
-    def __init__(self, plan: Plan, is_recording: Callable[[], bool]) -> None:
+    def __init__(self, plan: ProbePlan, is_recording: Callable[[], bool]) -> None:
         """`is_recording` is false in an experiment of dllint's."""
         self.journal = Journal(plan)
         self.passes = Passes(self.journal)
         self.calls = ModelCalls(self.journal, self.passes, is_recording)
-        self._fetching = Fetching(plan, is_recording)
+        self._fetching = FetchHooks(plan, is_recording)
 
     def install(self) -> None:
         self._fetching.install()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..plan import Site
+from ..plan import CallSite
 
 
-class Sample(NamedTuple):
+class SampleRecord(NamedTuple):
     """One, as the dataset gives it."""
 
     # Its place in the dataset. A stream's samples have none.
@@ -25,30 +25,30 @@ class Sample(NamedTuple):
 
 
 @dataclass
-class Fetch:
+class FetchRecord:
     """The samples of one batch."""
 
     # The process, and which of its passes this is.
-    stream: str
+    fetcher_key: str
     worker: int
     turn: int
-    samples: list[Sample]
+    samples: list[SampleRecord]
 
 
 @dataclass
-class Draws:
+class DrawsRecord:
     """The states of a worker's random generators, by name, before its first batch and after each of two."""
 
-    stream: str
+    fetcher_key: str
     worker: int
     states: dict[str, list[str]]
 
 
 @dataclass
-class Pass:
+class PassRecord:
     """One over a loader, whose samples are recorded."""
 
-    streams: list[str]
+    fetcher_keys: list[str]
     time: float
     # How often its process had trained by then.
     steps: int
@@ -57,11 +57,11 @@ class Pass:
 
 
 @dataclass
-class Loader:
+class LoaderRecord:
     key: str
-    site: Site | None
+    site: CallSite | None
     # Where the function that built it was called.
-    caller: Site | None
+    caller: CallSite | None
     # The same for loaders round one dataset object.
     dataset: str
     is_stream: bool
@@ -76,7 +76,7 @@ class Loader:
     trains: bool = False
     most_batches: int = 0
     latest_batch: int = 0
-    passes: list[Pass] = field(default_factory=list)
+    passes: list[PassRecord] = field(default_factory=list)
     # How many of its samples were fetched twice in a copy of the program, and how many of those differed.
     refetched: tuple[int, int] | None = None
     # "train" or "evaluation", if the user has said what it is for.
@@ -90,11 +90,11 @@ class Loader:
 
 
 @dataclass
-class Calls:
+class CallsRecord:
     """The outermost calls of one model, from one line, with one loader's data and in one mode."""
 
     key: str
-    site: Site | None
+    site: CallSite | None
     # The object; and the shapes of its weights, which identify it in another process.
     model: str
     shape: str
@@ -127,7 +127,7 @@ class Calls:
 
 
 @dataclass
-class Input:
+class InputRecord:
     """A look at the first input of one call."""
 
     calls: str
@@ -143,12 +143,12 @@ class Input:
 @dataclass
 class DeviceFault:
     code: str
-    site: Site
+    site: CallSite
     error: str
     # The outermost model that was running, and where it was called.
     model: str | None
-    call: Site | None
+    call: CallSite | None
     is_model_on_cpu: bool
     # The shape of the operand that was on the CPU.
     shape: list[int] | None
-    loader: Site | None
+    loader: CallSite | None

@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from . import tensors
-from .records import Sample
+from .records import SampleRecord
 
 _MAX_DIGESTED = 16_384
 _READ_OF_A_FILE = 4_096
@@ -23,7 +23,7 @@ _LABEL_KEYS = ("label", "labels", "target", "targets", "y", "class", "class_id",
 _CLASS_MAP = re.compile(r"_?(class|label|categor|name)[a-z]*_?(2|to)?_?(idx|ids?|index|int|num|map|dict)\w*")
 
 
-def describe(sample: Any, dataset: Any, index: Any) -> Sample:
+def describe(sample: Any, dataset: Any, index: Any) -> SampleRecord:
     number = _whole_number(index)
     parts = list(tensors.parts_of(sample))
     with tensors.quietly():
@@ -34,7 +34,7 @@ def describe(sample: Any, dataset: Any, index: Any) -> Sample:
     texts = [part.encode(errors="replace") for _, part in parts if isinstance(part, str)]
     pieces = [_bytes_of(array) for array in arrays] or texts
     has_views = len({array.shape for array in measured}) < len(measured)
-    return Sample(
+    return SampleRecord(
         number,
         _digest(pieces) if pieces else None,
         origin,

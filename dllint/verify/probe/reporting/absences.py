@@ -18,7 +18,7 @@ from typing import Any
 
 from .. import imports, tracer
 from ..imports import precede
-from ..plan import Plan, is_users
+from ..plan import ProbePlan, is_users
 
 _REPORTERS = (__file__, imports.__file__)
 _PROBE_PACKAGE = __name__.partition(".")[0]
@@ -28,8 +28,8 @@ _GO_BETWEENS = ("os", "genericpath", "posixpath", "ntpath", "pathlib", "glob", "
 _ORDINARY = (AttributeError, SystemExit, StopAsyncIteration)
 
 
-def report_absences(plan: Plan) -> None:
-    flagged = plan.claims[0].place
+def report_absences(plan: ProbePlan) -> None:
+    flagged = plan.predictions[0].place
     script = flagged.path
 
     @functools.cache
@@ -74,7 +74,9 @@ def report_absences(plan: Plan) -> None:
     precede("os", "_Environ.__getitem__", read_variable)
     precede("os", "_Environ.__iter__", lambda variables: report("read all environment variables"))
     everywhere = dataclasses.replace(flagged, first=0, last=sys.maxsize)
-    tracer.add(tracer.Watch(everywhere, lambda callback, *arguments: callback(*arguments), raised=raised))
+    tracer.add(
+        tracer.Watchpoint(everywhere, lambda callback, *arguments: callback(*arguments), raised=raised)
+    )
     for owner, name in ((glob, "glob"), (pathlib.Path, "glob"), (pathlib.Path, "rglob"), (os, "walk")):
         _fail_when_empty(owner, name, plan)
 
@@ -97,7 +99,7 @@ def _shown(path: str, script: str) -> str:
     return path.removeprefix(os.path.dirname(script) + os.sep)
 
 
-def _fail_when_empty(owner: Any, name: str, plan: Plan) -> None:
+def _fail_when_empty(owner: Any, name: str, plan: ProbePlan) -> None:
     """Listing absent data gives nothing and raises nothing, and a dataset of nothing proves nothing."""
     original = getattr(owner, name)
 
@@ -105,7 +107,10 @@ def _fail_when_empty(owner: Any, name: str, plan: Plan) -> None:
     def listing(*arguments: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         file, line = caller.f_code.co_filename, caller.f_lineno
-        flagged = any(claim.place.name == name and claim.place.holds(file, line) for claim in plan.claims)
+        flagged = any(
+            prediction.place.name == name and prediction.place.holds(file, line)
+            for prediction in plan.predictions
+        )
         if is_users(file) and not flagged and next(iter(original(*arguments, **keywords)), None) is None:
             raise FileNotFoundError(f"`{name}` finds no files")
         return original(*arguments, **keywords)

@@ -8,11 +8,11 @@ from collections.abc import Iterator, MappingView
 from typing import Any
 
 from .. import sites
-from ..failures import Failure, Frame
-from ..graph import Trail
+from ..failures import Failure, StackFrame
+from ..graph import ObjectPath
 from ..isolation import copies
-from ..plan import NotTried, Plan
-from ..trials.outcomes import Outcome, fetch_without_workers
+from ..plan import NotTried, ProbePlan
+from ..trials.outcomes import TrialOutcome, fetch_without_workers
 from . import fix_details, inventory
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
@@ -22,27 +22,32 @@ _SIGNAL_HINTS = {
 }
 
 
-def report(plan: Plan, loader: Any, code: str, message: str, detail: str, **place: Any) -> None:
+def report(plan: ProbePlan, loader: Any, code: str, message: str, detail: str, **place: Any) -> None:
     if plan.discover:
         whose = {"loader": sites.site_of(loader), "serial": inventory.serial_of(loader)}
         plan.emit("found", code=code, message=message, detail=detail, **whose, **place)
 
 
 def unsendable(
-    plan: Plan, loader: Any, cause: Trail | Frame, in_worker: bool, detail: str, for_fix: bool = False
+    plan: ProbePlan,
+    loader: Any,
+    cause: ObjectPath | StackFrame,
+    in_worker: bool,
+    detail: str,
+    for_fix: bool = False,
 ) -> None:
-    if isinstance(cause, Frame):
+    if isinstance(cause, StackFrame):
         message = "each spawned worker imports this file again, and this line then starts workers"
-        seen = fix_details.of_script(plan, loader) if for_fix else None
-        report(plan, loader, "LDR107", message, detail, at=cause[:2], facts=seen)
+        details = fix_details.of_script(plan, loader) if for_fix else None
+        report(plan, loader, "LDR107", message, detail, at=cause[:2], fix_details=details)
         return
-    trail = cause.trimmed()
+    path = cause.trimmed()
     problem = "cannot be loaded by a spawned worker" if in_worker else "cannot be pickled for a worker"
-    message = f"`{trail}` {_describe(trail)}, which {problem}"
-    code = "LDR106" if in_worker else _code(trail)
-    is_lazy = isinstance(trail.end, (MappingView, Iterator)) and not isinstance(trail.end, io.IOBase)
-    view = type(trail.end).__name__.rpartition("dict_")[2] if isinstance(trail.end, _VIEWS) else None
-    seen = fix_details.of_object(plan, loader, trail) if for_fix else None
+    message = f"`{path}` {_describe(path)}, which {problem}"
+    code = "LDR106" if in_worker else _code(path)
+    is_lazy = isinstance(path.end, (MappingView, Iterator)) and not isinstance(path.end, io.IOBase)
+    view = type(path.end).__name__.rpartition("dict_")[2] if isinstance(path.end, _VIEWS) else None
+    details = fix_details.of_object(plan, loader, path) if for_fix else None
     report(
         plan,
         loader,
@@ -51,32 +56,32 @@ def unsendable(
         detail,
         is_lazy=is_lazy,
         view=view,
-        facts=seen,
-        **fix_details.place_of(trail),
+        fix_details=details,
+        **fix_details.place_of(path),
     )
 
 
-def _describe(trail: Trail) -> str:
-    value = trail.end
+def _describe(path: ObjectPath) -> str:
+    value = path.end
     if issubclass(type(value), type):
-        return f"{'is' if trail.steps[-1] else 'is an instance of'} the class `{value.__qualname__}`"
+        return f"{'is' if path.steps[-1] else 'is an instance of'} the class `{value.__qualname__}`"
     if type(value) in (types.FunctionType, types.MethodType):
         return "is a lambda" if value.__name__ == "<lambda>" else f"is the function `{value.__qualname__}`"
     return f"is a `{type(value).__qualname__}`"
 
 
-def _code(trail: Trail) -> str:
-    if trail.steps[0] != "dataset":
-        return "LDR101" if trail.steps[0] == "collate_fn" else "LDR102"
-    if issubclass(type(trail.end), type) and not trail.steps[-1] and hasattr(trail.end, "__len__"):
+def _code(path: ObjectPath) -> str:
+    if path.steps[0] != "dataset":
+        return "LDR101" if path.steps[0] == "collate_fn" else "LDR102"
+    if issubclass(type(path.end), type) and not path.steps[-1] and hasattr(path.end, "__len__"):
         return "LDR105"
-    if "".join(trail.steps) == "dataset" and issubclass(type(trail.end), type):
+    if "".join(path.steps) == "dataset" and issubclass(type(path.end), type):
         return "LDR105"
-    is_transform = callable(trail.end) and "transform" in "".join(trail.steps).lower()
+    is_transform = callable(path.end) and "transform" in "".join(path.steps).lower()
     return "LDR104" if is_transform else "LDR103"
 
 
-def is_only_slow(outcome: Outcome) -> bool:
+def is_only_slow(outcome: TrialOutcome) -> bool:
     """While it is still importing libraries, a silent worker has not hung."""
     failure = outcome.failure
     if failure is None or not outcome.stalled or _is_unsent(failure):
@@ -89,7 +94,9 @@ def _is_unsent(failure: Failure) -> bool:
     return any(frame.function == "_feed" for frame in failure.frames)
 
 
-def worker_failure(plan: Plan, loader: Any, outcome: Outcome, method: str, is_rerun: bool = False) -> None:
+def worker_failure(
+    plan: ProbePlan, loader: Any, outcome: TrialOutcome, method: str, is_rerun: bool = False
+) -> None:
     """`is_rerun` says that the program's own workers would show an error that any worker has."""
     failure = outcome.failure
     if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
@@ -134,14 +141,14 @@ def _is_in_users_code(failure: Failure) -> bool:
     return bool(inner) and not any("importlib" in other.file for other in inner)
 
 
-def _without_workers(plan: Plan, loader: Any) -> Outcome | None:
+def _without_workers(plan: ProbePlan, loader: Any) -> TrialOutcome | None:
     try:
         return fetch_without_workers(plan, loader)
     except (NotTried, copies.ExperimentFailed):
         return None
 
 
-def late_failure(plan: Plan, loader: Any, failure: Failure) -> None:
+def late_failure(plan: ProbePlan, loader: Any, failure: Failure) -> None:
     """In the program's own loop, after the batches that the trial took."""
     frame = failure.users_frame()
     if "DataLoader worker (pid" in failure.message:

@@ -14,30 +14,30 @@ from typing import Any
 
 from .. import sites
 from ..failures import instruction_span
-from ..graph import Trail, blame_among, definition_of, sent_by_name
-from ..plan import Plan, is_users, real_path
+from ..graph import ObjectPath, blame_among, definition_of, sent_by_name
+from ..plan import ProbePlan, is_users, real_path
 
 
-def place_of(trail: Trail) -> dict[str, Any]:
+def place_of(path: ObjectPath) -> dict[str, Any]:
     """The culprit's own definition, or that of the nearest class of the user's that stores it."""
-    return _definition(trail.end) if definition_of(trail.end) else next(_holders(trail), {})
+    return _definition(path.end) if definition_of(path.end) else next(_holders(path), {})
 
 
-def of_object(plan: Plan, loader: Any, trail: Trail) -> dict[str, Any]:
-    value = trail.end
-    facts = {"slot": trail.steps[0], "path": "".join(trail.steps), "holders": list(_holders(trail))}
+def of_object(plan: ProbePlan, loader: Any, path: ObjectPath) -> dict[str, Any]:
+    value = path.end
+    details = {"slot": path.steps[0], "path": "".join(path.steps), "holders": list(_holders(path))}
     if definition_of(value):
         return {
-            **facts,
+            **details,
             **_of_program(loader),
-            **_captures(plan, trail),
+            **_captures(plan, path),
             "is_importable": _is_importable(value),
         }
     kind = "builtins.open" if isinstance(value, io.IOBase) and _package(value) == "_io" else _type_name(value)
-    return {**facts, **_of_program(loader), "type": kind, "is_read_only": _is_read_only(value)}
+    return {**details, **_of_program(loader), "type": kind, "is_read_only": _is_read_only(value)}
 
 
-def of_script(plan: Plan, loader: Any) -> dict[str, Any]:
+def of_script(plan: ProbePlan, loader: Any) -> dict[str, Any]:
     """For a missing main guard."""
     files = _users_modules()
     sent = [(files[module], name) for module, name in sent_by_name(plan, loader) if module in files]
@@ -70,9 +70,9 @@ def _definition(value: Any) -> dict[str, Any]:
     return {"at": definition_of(value), "name": code.co_name, "inside": inside, "is_function": True}
 
 
-def _holders(trail: Trail) -> Iterator[dict[str, Any]]:
+def _holders(path: ObjectPath) -> Iterator[dict[str, Any]]:
     """The classes of the user's that store it, innermost first."""
-    for step, owner in reversed(list(zip(trail.steps[1:], trail.objects))):
+    for step, owner in reversed(list(zip(path.steps[1:], path.objects))):
         classes = [cls for cls in type(owner).__mro__ if definition_of(cls)] if step.startswith(".") else []
         if classes:
             cls = next((cls for cls in classes if _stores(cls, step[1:])), classes[0])
@@ -137,12 +137,12 @@ def _spec_of(name: str) -> Any:
     return None
 
 
-def _captures(plan: Plan, trail: Trail) -> dict[str, list[str]]:
+def _captures(plan: ProbePlan, path: ObjectPath) -> dict[str, list[str]]:
     """The variables that do not pickle: `local` ones only for nested definitions, and `stuck` ones."""
     local, stuck = set(), set()
-    functions = [trail.end] if type(trail.end) is types.FunctionType else []
+    functions = [path.end] if type(path.end) is types.FunctionType else []
     # What is on the way to the workers anyway has findings of its own.
-    travelling = set(map(id, trail.objects))
+    travelling = set(map(id, path.objects))
     for function in functions:
         for name, value in _variables(function):
             faults = [] if id(value) in travelling else blame_among(plan, {name: value})

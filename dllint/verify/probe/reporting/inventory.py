@@ -11,8 +11,8 @@ import traceback
 from typing import Any
 
 from ..failures import instruction_span
-from ..plan import PROBE_FOLDER, Plan, is_installed, is_users, real_path
-from ..trials.outcomes import Outcome
+from ..plan import PROBE_FOLDER, ProbePlan, is_installed, is_users, real_path
+from ..trials.outcomes import TrialOutcome
 
 _SERIAL = "_dllint_serial"
 _serials = itertools.count()
@@ -28,7 +28,7 @@ def was_built_here(loader: Any) -> bool:
     return (serial_of(loader) or "").startswith(f"{os.getpid()}.")
 
 
-def note_built(plan: Plan, loader: Any, model: Any = None) -> None:
+def note_built(plan: ProbePlan, loader: Any, model: Any = None) -> None:
     """`model` is the loader that a library has made this one from."""
     vars(loader)[_SERIAL] = f"{os.getpid()}.{next(_serials)}"
     if plan.discover:
@@ -36,7 +36,7 @@ def note_built(plan: Plan, loader: Any, model: Any = None) -> None:
         plan.emit("built", serial=serial_of(loader), replaces=replaces, **_call_site(), **_parts(loader))
 
 
-def note_started(plan: Plan, loader: Any, is_idle: bool = False) -> None:
+def note_started(plan: ProbePlan, loader: Any, is_idle: bool = False) -> None:
     """Its parts are told again, as a program may change them after it has built the loader."""
     if serial_of(loader) is None:
         note_built(plan, loader)
@@ -44,7 +44,7 @@ def note_started(plan: Plan, loader: Any, is_idle: bool = False) -> None:
         plan.emit("iterated", serial=serial_of(loader), is_idle=is_idle, **_parts(loader))
 
 
-def note_tested(plan: Plan, loader: Any, method: str, outcome: Outcome, is_decided: bool) -> None:
+def note_tested(plan: ProbePlan, loader: Any, method: str, outcome: TrialOutcome, is_decided: bool) -> None:
     if outcome.not_tried:
         note_untried(plan, loader, outcome.not_tried)
         return
@@ -53,16 +53,16 @@ def note_tested(plan: Plan, loader: Any, method: str, outcome: Outcome, is_decid
     plan.emit("tested", serial=serial_of(loader), result=result, method=method, failure=failure)
 
 
-def note_untried(plan: Plan, loader: Any, reason: str) -> None:
+def note_untried(plan: ProbePlan, loader: Any, reason: str) -> None:
     plan.emit("tested", serial=serial_of(loader), result="not tried", method=None, failure=reason)
 
 
-def note_gave(plan: Plan, loader: Any, method: str) -> None:
+def note_gave(plan: ProbePlan, loader: Any, method: str) -> None:
     if plan.discover:
         plan.emit("gave", serial=serial_of(loader), result="passed", method=method)
 
 
-def note_alike(plan: Plan, loader: Any, tested: str | None) -> None:
+def note_alike(plan: ProbePlan, loader: Any, tested: str | None) -> None:
     if plan.discover and serial_of(loader) != tested:
         plan.emit("alike", serial=serial_of(loader), tested=tested)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..failures import Failure, failure_of
 from ..isolation import copies, trial_confinement
-from ..plan import NotTried, OutOfTime, Plan
+from ..plan import NotTried, OutOfTime, ProbePlan
 from ..tools import random_state_kept
 
 BATCHES = 3
@@ -16,11 +16,11 @@ CONTEXT_ATTRIBUTE = "_DataLoader__multiprocessing_context"
 
 
 @dataclass
-class Outcome:
+class TrialOutcome:
     # Where it ended: "pickling" in this process, "starting" a worker, or "fetching".
     stage: str = "starting"
     failure: Failure | None = None
-    # For each batch, the value of its `Report`, or else None.
+    # For each batch, the value of its `BatchSummary`, or else None.
     batches: list[Any] = field(default_factory=list)
     exhausted: bool = False
     # How a worker ended by itself: "was killed by SIGSEGV".
@@ -36,30 +36,30 @@ class Outcome:
     def __str__(self) -> str:
         return f"not tried, as {self.not_tried}" if self.not_tried else str(self.failure)
 
-    def decided(self) -> Outcome:
+    def decided(self) -> TrialOutcome:
         if self.not_tried:
             raise NotTried(self.not_tried)
         return self
 
 
-def untried(reason: NotTried) -> Outcome:
+def untried(reason: NotTried) -> TrialOutcome:
     if isinstance(reason, OutOfTime):
         raise reason
-    return Outcome("pickling", Failure("not tried", str(reason)), not_tried=str(reason))
+    return TrialOutcome("pickling", Failure("not tried", str(reason)), not_tried=str(reason))
 
 
 @dataclass
-class Report:
+class BatchSummary:
     """What a collate function of the probe's gives in place of a batch."""
 
     value: Any
 
 
-def torch_module() -> Any:
+def dataloader_module() -> Any:
     return sys.modules["torch.utils.data.dataloader"]
 
 
-def variant(loader: Any, **changes: Any) -> Any:
+def loader_with(loader: Any, **changes: Any) -> Any:
     """A shallow copy, changed past the checks that a finished loader makes."""
     twin = object.__new__(type(loader))
     vars(twin).update(vars(loader), pin_memory=False, timeout=0, persistent_workers=False, _iterator=None)
@@ -67,24 +67,24 @@ def variant(loader: Any, **changes: Any) -> Any:
     return twin
 
 
-def take(iterator: Any, count: int, outcome: Outcome) -> None:
+def take(iterator: Any, count: int, outcome: TrialOutcome) -> None:
     try:
         while len(outcome.batches) < count:
             batch = iterator._next_data()
-            outcome.batches.append(batch.value if isinstance(batch, Report) else None)
+            outcome.batches.append(batch.value if isinstance(batch, BatchSummary) else None)
     except StopIteration:
         outcome.exhausted = True
 
 
-def fetch_without_workers(plan: Plan, loader: Any, batches: int = BATCHES) -> Outcome:
+def fetch_without_workers(plan: ProbePlan, loader: Any, batches: int = BATCHES) -> TrialOutcome:
     """Raises `NotTried`."""
 
-    def fetch() -> Outcome:
-        outcome = Outcome("fetching")
+    def fetch() -> TrialOutcome:
+        outcome = TrialOutcome("fetching")
         try:
             with random_state_kept():
-                alone = variant(loader, num_workers=0)
-                take(torch_module()._SingleProcessDataLoaderIter(alone), batches, outcome)
+                alone = loader_with(loader, num_workers=0)
+                take(dataloader_module()._SingleProcessDataLoaderIter(alone), batches, outcome)
         except (Exception, SystemExit) as error:
             outcome.failure = failure_of(error)
             if not plan.is_slice:

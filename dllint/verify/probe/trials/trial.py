@@ -19,10 +19,10 @@ from .. import logs
 from ..failures import Failure, dumped_frames, failure_in_text, failure_of, signal_name
 from ..graph import SLOTS, reachable
 from ..isolation import copies, sampling, sending, trial_confinement
-from ..plan import TRIAL_VARIABLE, NotTried, Plan
+from ..plan import TRIAL_VARIABLE, NotTried, ProbePlan
 from ..tools import patched, random_state_kept
 from . import prefork, worker
-from .outcomes import BATCHES, CONTEXT_ATTRIBUTE, Outcome, take, torch_module, untried, variant
+from .outcomes import BATCHES, CONTEXT_ATTRIBUTE, TrialOutcome, dataloader_module, loader_with, take, untried
 from .scripts import Omissions
 
 # A shorter silence may be a slow sample, unless it is much of the time that the user allows.
@@ -41,7 +41,7 @@ class _Stop(BaseException):
 
 @dataclass
 class Trial:
-    plan: Plan
+    plan: ProbePlan
     loader: Any
     method: str = "spawn"
     workers: int = 1
@@ -57,7 +57,7 @@ class Trial:
     cold: bool = False
     share_of_time: float = _SHARE_OF_TIME
 
-    def run(self) -> Outcome:
+    def run(self) -> TrialOutcome:
         """Raises `OutOfTime` if a copy of the program never answers."""
         try:
             if copies.can_copy() or self.plan.is_slice:
@@ -66,7 +66,7 @@ class Trial:
         except NotTried as reason:
             return untried(reason)
 
-    def _run_in_the_program(self) -> Outcome:
+    def _run_in_the_program(self) -> TrialOutcome:
         """Of the user's code, only pickling and the dataset's `__len__` run in this process."""
         if self.method == "fork":
             raise NotTried(copies.NO_COPY)
@@ -82,19 +82,19 @@ class Trial:
             return outcome
         return self._run(samplers)
 
-    def _run(self, samplers: dict[str, Any]) -> Outcome:
-        self._outcome = Outcome()
-        self._files = worker.Files(tempfile.mkdtemp(prefix="trial", dir=self.plan.folder))
+    def _run(self, samplers: dict[str, Any]) -> TrialOutcome:
+        self._outcome = TrialOutcome()
+        self._files = worker.WorkerFiles(tempfile.mkdtemp(prefix="trial", dir=self.plan.folder))
         self._stand_ins = sending.StandIns()
         self._processes: list[Any] = []
         self._progress = (0, False, time.time())
         self._deadline = time.time() + self.plan.time_left() * self.share_of_time
         self._may_wait_for_program = not self.plan.is_slice and _holds_signals(self.loader)
-        self._setup = worker.Setup(
+        self._setup = worker.WorkerSetup(
             self._files, None if self.plan.is_slice else self.plan.scratch, self._deadline
         )
-        iterator = object.__new__(torch_module()._MultiProcessingDataLoaderIter)
-        self._ration(iterator)
+        iterator = object.__new__(dataloader_module()._MultiProcessingDataLoaderIter)
+        self._forbid_prefetching(iterator)
         try:
             with random_state_kept():
                 with self._starting():
@@ -123,7 +123,7 @@ class Trial:
             self._outcome.not_tried = self._outcome.not_tried or self._doubt(self._outcome.failure)
         return self._outcome
 
-    def _ration(self, iterator: Any) -> None:
+    def _forbid_prefetching(self, iterator: Any) -> None:
         """No worker fetches ahead, so each is idle when the trial ends."""
         put_index = iterator._try_put_index
 
@@ -141,13 +141,13 @@ class Trial:
             **samplers,
             "num_workers": self.workers,
             "prefetch_factor": 1,
-            "collate_fn": worker.Withholding(self.loader.collate_fn),
-            "worker_init_fn": worker.Arrival(self._setup, own, self.in_worker, idle=not self.batches),
+            "collate_fn": worker.WithholdingCollate(self.loader.collate_fn),
+            "worker_init_fn": worker.WorkerInit(self._setup, own, self.in_worker, idle=not self.batches),
             CONTEXT_ATTRIBUTE: _RecordingContext(self._context(), self._processes, self._stand_ins),
         }
         if not self.batches:
             changes["batch_sampler"] = []
-        return variant(self.loader, **changes)
+        return loader_with(self.loader, **changes)
 
     def _context(self) -> Any:
         """One that is not Python's, such as loky's, may pickle in its own way."""
@@ -157,7 +157,7 @@ class Trial:
 
     @contextlib.contextmanager
     def _starting(self) -> Iterator[None]:
-        handling = torch_module()._utils.signal_handling
+        handling = dataloader_module()._utils.signal_handling
         default: Any = context._default_context
         process: Any = multiprocessing.current_process()
         usual = spawn.get_preparation_data
@@ -199,7 +199,7 @@ class Trial:
             _end_unfed_child()
             raise
         self._outcome.stage = "starting"
-        own(worker.Call(worker.load, path), pipe, protocol)
+        own(worker.CallOnUnpickling(worker.load, path), pipe, protocol)
 
     def _dump_without(self, value: Any, file: Any, protocol: int | None) -> None:
         removed = {id(cause) for cause in self.without}
@@ -312,7 +312,7 @@ class Trial:
 
 
 def _holds_signals(loader: Any) -> bool:
-    parts = (trail.end for slot in SLOTS for trail in reachable(getattr(loader, slot)))
+    parts = (path.end for slot in SLOTS for path in reachable(getattr(loader, slot)))
     return any(issubclass(type(part), _SIGNALLING) for part in parts)
 
 
@@ -344,6 +344,6 @@ class _RecordingContext:
         return getattr(self.context, name)
 
     def _own(self, channel: Any) -> Any:
-        for trail in reachable(channel):
-            self.stand_ins.own(trail.end)
+        for path in reachable(channel):
+            self.stand_ins.own(path.end)
         return channel

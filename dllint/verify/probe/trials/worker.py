@@ -15,7 +15,7 @@ from typing import Any
 from .. import logs
 from ..imports import surround
 from ..isolation import trial_confinement
-from .outcomes import Report
+from .outcomes import BatchSummary
 from .scripts import Omissions, leave_out
 
 LOG_SUFFIX, _ARRIVAL_SUFFIX, _DOUBTS_SUFFIX = ".log", ".arrived", ".doubts"
@@ -23,7 +23,7 @@ _DUMP_SECONDS_BEFORE_DEADLINE = 0.3
 
 
 @dataclass
-class Files:
+class WorkerFiles:
     """By which the workers of one trial tell of themselves."""
 
     folder: str
@@ -51,7 +51,7 @@ class Files:
         return [line for path in self._all(_DOUBTS_SUFFIX) for line in logs.tail(path).splitlines()]
 
 
-def capture_output(files: Files) -> None:
+def capture_output(files: WorkerFiles) -> None:
     log = os.open(files.own(LOG_SUFFIX), os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0))
     # The program's standard output may be its result.
     for number, target in ((1, os.open(os.devnull, os.O_WRONLY)), (2, log)):
@@ -73,8 +73,8 @@ def capture_output(files: Files) -> None:
 
 
 @dataclass
-class Setup:
-    files: Files
+class WorkerSetup:
+    files: WorkerFiles
     # The only folder that the worker may change. None in a slice, which has limits of its own.
     home: str | None
     deadline: float
@@ -89,16 +89,16 @@ class Setup:
             faulthandler.dump_traceback_later(max(seconds, 0.01), file=2)
 
 
-def preparation(usual: dict[str, Any], setup: Setup, omissions: Omissions) -> dict[str, Any]:
+def preparation(usual: dict[str, Any], setup: WorkerSetup, omissions: Omissions) -> dict[str, Any]:
     """What a new interpreter is sent first. Unpickling it does the usual steps, with ours among them."""
     paths = {key: value for key, value in usual.items() if not key.startswith("init_main")}
-    steps = [Call(spawn.prepare, paths), Call(setup, True)]
+    steps = [CallOnUnpickling(spawn.prepare, paths), CallOnUnpickling(setup, True)]
     if omissions:
-        steps.append(Call(leave_out, omissions))
-    return {"steps": [*steps, Call(spawn.prepare, usual)]}
+        steps.append(CallOnUnpickling(leave_out, omissions))
+    return {"steps": [*steps, CallOnUnpickling(spawn.prepare, usual)]}
 
 
-class Call:
+class CallOnUnpickling:
     """Unpickling it makes the call."""
 
     def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
@@ -116,12 +116,12 @@ def load(path: str) -> Any:
         os.remove(path)
 
 
-class Arrival:
+class WorkerInit:
     """Stands round the user's `worker_init_fn`. By the time it is called, all else has been loaded."""
 
     def __init__(
         self,
-        setup: Setup,
+        setup: WorkerSetup,
         own: Callable[[int], object] | None,
         extra: Callable[[], object] | None,
         idle: bool,
@@ -153,7 +153,7 @@ def _count_samples(descriptor: int) -> None:
         surround("torch.utils.data._utils.fetch", f"{name}.fetch", fetch)
 
 
-class Withholding:
+class WithholdingCollate:
     """Stands round the collate function. Receiving a batch would tie a process to the worker's memory."""
 
     def __init__(self, collate: Callable[[Any], Any]) -> None:
@@ -161,7 +161,7 @@ class Withholding:
 
     def __call__(self, samples: Any) -> Any:
         batch = self.collate(samples)
-        return batch if isinstance(batch, Report) else _Withheld(batch)
+        return batch if isinstance(batch, BatchSummary) else _Withheld(batch)
 
 
 @dataclass
@@ -171,7 +171,7 @@ class _Withheld:
     def __reduce__(self) -> Any:
         # The worker's queue fails here as it would on the batch itself.
         reduction.ForkingPickler.dumps(self.batch)
-        return Report, (None,)
+        return BatchSummary, (None,)
 
 
 class Removed:
