@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.analysis import roles, workers
-from dllint.domains import models, sampling
+from dllint.domains import models
 from dllint.domains.arrays import PLACE
+from dllint.domains.data import sampling
 from dllint.domains.facts import Iteration, Loader, PlainLayers, SampledIteration
 from dllint.domains.loaders import SHUFFLES, apply_start_method
 from dllint.domains.models import PARENTS, Model
-from dllint.flow import calls, definitions, unasked
-from dllint.flow.guards import NEVER
-from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, Function, Items, Object, Table
+from dllint.flow import callables, calls, unasked
+from dllint.flow.core.guards import NEVER
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, Function, Items, Object, Table
 from dllint.syntax.tree import Assign, Call, Name, walk
 
 
@@ -69,12 +70,12 @@ def note_sampled_iterations(m: Machine) -> None:
 
 def note_plain_containers(m: Machine, model: Object) -> None:
     """The lists and dicts in which a module keeps layers with weights."""
-    classes = definitions.own_classes(m, model.cls)
+    classes = callables.own_classes(m, model.cls)
     methods = {
-        name: definitions.members_of(m, member)
+        name: callables.members_of(m, member)
         for cls in reversed(classes)
-        for name in definitions.member_names(cls)
-        if isinstance(member := definitions.class_member(m, cls, name), Function)
+        for name in callables.member_names(cls)
+        if isinstance(member := callables.class_member(m, cls, name), Function)
     }
     for name, value in model.attributes.items():
         for guard, held in m.options(value):

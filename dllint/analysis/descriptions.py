@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis import roles
-from dllint.domains import datasets, models
+from dllint.domains import models
 from dllint.domains.arrays import NOWHERE, PLACE, VARIES, Array, Place
-from dllint.domains.devices import available
+from dllint.domains.arrays.devices import available
+from dllint.domains.data import datasets
 from dllint.domains.facts import Loader
 from dllint.domains.handles import HANDLE, Handle
 from dllint.domains.loaders import LOADER
 from dllint.flow import attributes, iteration
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     MISSING,
     Class,
     Const,

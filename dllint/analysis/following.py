@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.domains import datasets, devices
-from dllint.domains.arrays import PLACE, Array
+from dllint.domains.arrays import PLACE, Array, devices
+from dllint.domains.data import datasets
 from dllint.domains.handles import Handle
 from dllint.domains.models import Model
 from dllint.domains.variants import VARIANT
-from dllint.flow import calls, deferred, definitions
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Class, Function, Object, Symbol, Table
+from dllint.flow import callables, calls
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Class, Function, Object, Symbol, Table
+from dllint.flow.modules import deferred
 from dllint.index.project import Package
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning
@@ -225,14 +226,14 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
     if datasets.is_dataset(target):
         datasets.note_dataset(m, target)
         datasets.note_split(m, target, arguments.keywords)
-        method = definitions.method_of(m, target, "__init__")
+        method = callables.method_of(m, target, "__init__")
         datasets.note_given(
             target, arguments, m.index.entry(method.piece).parameters[1:] if method and method.piece else ()
         )
         return True
     if m.is_reading or m.world.state.get(devices.CONTEXT) is not None:
         return True
-    constructor = definitions.method_of(m, target, "__init__")
+    constructor = callables.method_of(m, target, "__init__")
     if constructor is None or constructor.piece is None or constructor.piece in m.relevant:
         return True
     if target.behaviour.is_tracked and not isinstance(target.behaviour, Model):

@@ -1,26 +1,12 @@
-"""What importing the program does: the start method that it chooses, and the objects that it makes."""
+"""The start method that importing the program chooses."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
-
-from dllint.analysis.spawned_globals import reads_by_name
-from dllint.domains.facts import Loader, WorkerRun
-from dllint.domains.survey import SURVEY
+from dllint.domains.process_settings import SURVEY
 from dllint.flow import scopes
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.machine import Machine
-from dllint.flow.values import Items, Object, Table, Value
+from dllint.flow.core.machine import Machine
 from dllint.index.project import closure
 from dllint.index.vocabulary import Topic
-
-# The fork server imports the main script only from a later release of this version on.
-_PRELOADS_THE_SCRIPT = 13
-
-
-def _imported_with(m: Machine, paths: Iterable[str]) -> list[str]:
-    return closure(paths, m.project.imported_at_once)
 
 
 def run_choices(m: Machine, *, is_script: bool) -> None:
@@ -29,57 +15,10 @@ def run_choices(m: Machine, *, is_script: bool) -> None:
     own = m.root.module.path
     imported = [path for path, importers in choosers.items() if own in importers]
     if len(imported) > 1:
-        imported = [path for path in reversed(_imported_with(m, [own])) if path in imported]
+        every = closure([own], m.project.imported_at_once)
+        imported = [path for path in reversed(every) if path in imported]
     for path in imported:
         if not (is_script and path == own) and (module := m.project.module(path)):
             for piece in m.index.about(module, Topic.START_METHOD):
                 if module.is_run_by_import(piece):
                     scopes.run_on_import(m, piece)
-
-
-def note_reimported(m: Machine) -> None:
-    """Of the files and generators that workers use, those that come to them by an import."""
-    for run in [fact for fact in m.facts if isinstance(fact, WorkerRun)]:
-        used = {use.target for use in (*run.reads, *run.draws)}
-        homes = {target: home for target in used if (home := _home_of(m, target))}
-        if run.loader is not None and homes:
-            for target in homes.keys() & _held_by(m, [read.value for read in reads_by_name(run)]):
-                run.reimported[target] = _is_preloaded(m, run.loader, homes[target])
-
-
-def _home_of(m: Machine, made: Object) -> str | None:
-    """The file whose import makes it."""
-    outermost = (*made.stack, made.origin)[0]
-    if outermost is None or outermost.piece.kind == "def" or not made.born.meets(~m.is_main):
-        return None
-    document = outermost.piece.document
-    return None if document.is_notebook else document.path
-
-
-def _held_by(m: Machine, values: list[Value]) -> set[Object]:
-    found: set[Object] = set()
-    while values:
-        for _, option in m.options(values.pop(), ALWAYS):
-            if isinstance(option, Object) and option not in found:
-                found.add(option)
-                values += option.attributes.values()
-                if isinstance(option, Items):
-                    values += (item for _, item in option.items)
-                elif isinstance(option, Table) and not option.is_shut:
-                    values += (*option.entries.values(), *(item for _, item in option.loose))
-    return found
-
-
-def _is_preloaded(m: Machine, loader: Loader, path: str) -> Guard:
-    """Where a fork server imports the file itself, and forks the workers after that."""
-    root = m.root.module
-    named = (m.project.imports.resolve(root.path, name) for name in loader.preloaded if name != "__main__")
-    # A script that is imported by its name is another module than the one whose objects the workers use.
-    if path in _imported_with(m, filter(None, named)) and not (m.script and path == root.path):
-        return ALWAYS
-    # The server is told of the script only if that is run by its path, and not by `python -m`.
-    needs_its_package = os.path.basename(root.path) == "__main__.py" or any(b.level for b in root.imports)
-    has_no_path = root.document.is_notebook or (m.script is not None and needs_its_package)
-    if "__main__" not in loader.preloaded or has_no_path or path not in _imported_with(m, [root.path]):
-        return NEVER
-    return m.platform.python_from(_PRELOADS_THE_SCRIPT)

@@ -7,10 +7,12 @@ from functools import lru_cache
 from dllint import libraries
 from dllint.analysis import following, unknowns, workers
 from dllint.config import Settings
-from dllint.domains import traffic
 from dllint.domains.handles import Handle
-from dllint.flow import exceptions, inspection, lookups, python, wrappers
-from dllint.flow.knowledge import Knowledge
+from dllint.domains.loaders import shared_state
+from dllint.flow import exceptions
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.intrinsics import inspection, python, wrappers
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Vocabulary
 from dllint.libraries.torch.loaders import LoaderKind
 
@@ -24,7 +26,7 @@ def knowledge_for(settings: Settings) -> Knowledge:
 def _knowledge(loader_classes: tuple[str, ...], unpicklable_types: tuple[str, ...]) -> Knowledge:
     knowledge = Knowledge(vocabulary=Vocabulary(taught=frozenset(loader_classes + unpicklable_types)))
     language = (python, exceptions, inspection, lookups, wrappers)
-    for part in (*language, libraries, traffic, following, unknowns, workers):
+    for part in (*language, libraries, shared_state, following, unknowns, workers):
         part.register(knowledge)
     knowledge.kind(LoaderKind(), *loader_classes)
     knowledge.kind(Handle("of a type that the settings list"), *unpicklable_types)

@@ -7,7 +7,7 @@ from functools import partial
 
 from dllint.analysis.roots import Run, Setting
 from dllint.domains.facts import Loader, Shipment
-from dllint.flow.values import MISSING
+from dllint.flow.core.values import MISSING
 from dllint.index.index import Index
 from dllint.index.vocabulary import Topic
 from dllint.syntax.outline import Piece

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dllint.domains import model_uses, models
+from dllint.domains import models
 from dllint.domains.arrays import Array
-from dllint.domains.datasets import SPLIT
+from dllint.domains.data.datasets import SPLIT
 from dllint.domains.facts import Loader, Role
 from dllint.domains.hints import role_of_names, words_in
 from dllint.domains.loaders import LOADER
-from dllint.domains.model_uses import ModelUse
-from dllint.flow.conditions import truth
-from dllint.flow.evidence import SEEN, Evidence, assumed
-from dllint.flow.guards import ALWAYS, Guard, any_of
-from dllint.flow.machine import Machine
-from dllint.flow.values import Object, Symbol, constant
+from dllint.domains.models import model_uses
+from dllint.domains.models.model_uses import ModelUse
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.evidence import SEEN, Evidence, assumed
+from dllint.flow.core.guards import ALWAYS, Guard, any_of
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Object, Symbol, constant
 
 _BY_NAME = {"train": SEEN, "evaluation": assumed("this data is for evaluation, as only a name says")}
 _FLAG_NOISE = {"is", "for", "mode", "flag", "phase", "set", "split"}

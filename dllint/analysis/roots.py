@@ -11,20 +11,23 @@ from dllint.analysis import (
     importing,
     roles,
 )
-from dllint.analysis.triggers import RootKind
-from dllint.domains import datasets, devices, model_calls, model_uses, models, start_methods
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, new_array
+from dllint.analysis.sinks import RootKind
+from dllint.domains import models
+from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, devices, new_array
+from dllint.domains.data import datasets
 from dllint.domains.facts import DeviceClash, Mistake, Shipment
+from dllint.domains.loaders import start_methods
+from dllint.domains.models import model_calls, model_uses
 from dllint.domains.pickling import Pickler
-from dllint.domains.survey import SURVEY, Survey
+from dllint.domains.process_settings import SURVEY, Survey
 from dllint.domains.variants import VARIANT, Variant, offered
-from dllint.flow import attributes, calls, construction, decorating, definitions, scopes
-from dllint.flow.evidence import APPROXIMATE, assumed
-from dllint.flow.guards import Budget, OutOfSteps
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import OPERATIONS_PER_STEP, Frame, Machine, Watch
-from dllint.flow.platforms import Platform
-from dllint.flow.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value
+from dllint.flow import attributes, callables, calls, construction, decorating, scopes
+from dllint.flow.core.evidence import APPROXIMATE, assumed
+from dllint.flow.core.guards import Budget, OutOfSteps
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import OPERATIONS_PER_STEP, Frame, Machine, Watch
+from dllint.flow.core.platforms import Platform
+from dllint.flow.core.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
@@ -165,7 +168,7 @@ def _start(m: Machine, root: Root) -> Value:
     made = _definition(m, piece)
     if isinstance(made, Function):
         return _call_from_outside(m, made)
-    if isinstance(made, Class) and (node := definitions.class_node(m, made)):
+    if isinstance(made, Class) and (node := callables.class_node(m, made)):
         return _run_class(m, root.kind, made, node.name)
     return NONE
 
@@ -181,13 +184,11 @@ def _definition(m: Machine, piece: Piece) -> Function | Class:
         if isinstance(original, Function | Class) and original.piece is piece:
             return original
     with m.inside(Frame(scope)):
-        return (
-            definitions.function_from(m, piece) if piece.kind == "def" else definitions.class_from(m, piece)
-        )
+        return callables.function_from(m, piece) if piece.kind == "def" else callables.class_from(m, piece)
 
 
 def _call_from_outside(m: Machine, function: Function) -> Value:
-    node = definitions.function_node(m, function)
+    node = callables.function_node(m, function)
     if node is None or node.name is None:
         return NONE
     arguments = construction.unknown_arguments(m, node.name)
@@ -235,11 +236,9 @@ def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
     attributes.initialise(made)
     if m.watcher is not None:
         m.watcher(m, cls, arguments, made)
-    constructor = definitions.method_of(m, made, "__init__")
+    constructor = callables.method_of(m, made, "__init__")
     defaults = (
-        calls.reachable_nearby(m, list(definitions.defaults_of(m, constructor).values()))
-        if constructor
-        else ()
+        calls.reachable_nearby(m, list(callables.defaults_of(m, constructor).values())) if constructor else ()
     )
     _send_to_any_loader(m, made, cls.piece or node, node, tuple(defaults))
     return made
@@ -266,8 +265,8 @@ def _send_local_datasets(m: Machine, returned: Value) -> None:
 
 def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
     """Runs `forward`, or a step, as if the model and its inputs were on an accelerator."""
-    forward = definitions.method_of(m, model, entry)
-    definition = definitions.function_node(m, forward) if forward else None
+    forward = callables.method_of(m, model, entry)
+    definition = callables.function_node(m, forward) if forward else None
     if forward is None or definition is None:
         return
     attributes.initialise(model)
@@ -318,12 +317,12 @@ def _run_nested_definitions(m: Machine) -> None:
         if (
             isinstance(made, Function)
             and not made.was_called
-            and definitions.topics_of(m, made) & (Topic.LOADER | Topic.PIPELINE)
+            and callables.topics_of(m, made) & (Topic.LOADER | Topic.PIPELINE)
         ):
             calls.outdate_named_models(m, made)
             _call_from_outside(m, made)
         elif isinstance(made, Class):
-            behaviour = definitions.library_behaviour(m, definitions.lineage(m, made))
+            behaviour = callables.library_behaviour(m, callables.lineage(m, made))
             if isinstance(behaviour, datasets.Dataset) and (described := datasets.describe_class(m, made)):
                 m.facts.append(described)
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from dllint.analysis import roles
-from dllint.domains import datasets, model_uses, pairing, scaling
 from dllint.domains.arrays import Array, Traits
-from dllint.domains.datasets import DATASETS, SUBSETS
+from dllint.domains.data import datasets
+from dllint.domains.data.datasets import DATASETS, SUBSETS
 from dllint.domains.facts import Role, WorkerRun
+from dllint.domains.images import pairing, scaling
+from dllint.domains.images.pipelines import IS_CALLED, IS_INNER, PIPELINES
 from dllint.domains.loaders import LOADER
-from dllint.domains.model_uses import ModelUse
-from dllint.domains.pipelines import IS_CALLED, IS_INNER, PIPELINES
+from dllint.domains.models import model_uses
+from dllint.domains.models.model_uses import ModelUse
 from dllint.flow import calls
-from dllint.flow.evidence import SEEN, Evidence
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Items, Object, Value
+from dllint.flow.core.evidence import SEEN, Evidence
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, NONE, Arguments, Items, Object, Value
 from dllint.libraries.training import observers
 from dllint.syntax.tree import Node
 

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from dllint.domains import batches, datasets, devices, hints, model_calls, model_uses, models, pictures
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, new_array
+from dllint.domains import hints, models
+from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, devices, new_array
+from dllint.domains.data import batches, datasets
 from dllint.domains.handles import HANDLE
-from dllint.domains.models import ALIASES, IS_MODULE, PARAMETERS_OF, PARENTS, SCATTERS, TRAINING
-from dllint.domains.start_methods import CONTEXT_METHOD
-from dllint.flow import aliases, attributes, calls, containers, iteration, text
-from dllint.flow.evidence import assumed
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.domains.images import formats
+from dllint.domains.loaders.start_methods import CONTEXT_METHOD
+from dllint.domains.models import (
+    ALIASES,
+    IS_MODULE,
+    PARAMETERS_OF,
+    PARENTS,
+    SCATTERS,
+    TRAINING,
+    model_calls,
+    model_uses,
+)
+from dllint.flow import attributes, calls, containers, iteration, text
+from dllint.flow.core import aliases
+from dllint.flow.core.evidence import assumed
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -101,7 +113,7 @@ class _Unknown(Behaviour):
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         if isinstance(constant(key), str) and _settle_archive(target):
-            return new_array(m, node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
+            return new_array(m, node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
         return None
 
     def unpack(self, m: Machine, target: Object, count: int, node: Node) -> list[Value] | None:
@@ -129,7 +141,7 @@ class _Unknown(Behaviour):
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
         if isinstance(left, Symbol) and left.memo.pop(MAY_BE_ARCHIVE, None):
-            array = new_array(m, node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
+            array = new_array(m, node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
             return array.behaviour.operate(m, operator, array, right, node)
         if operator != "/" or not (
             getattr(left, "type_name", "").startswith("pathlib") or isinstance(constant(right), str)

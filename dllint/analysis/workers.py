@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from dllint.analysis.samples import SAMPLES, note_sample
-from dllint.domains import batches, collation, datasets, hints, indexing
+from dllint.domains import hints
 from dllint.domains.arrays import Array
-from dllint.domains.datasets import MAY_HOLD_MOVED_DATA
+from dllint.domains.data import batches, collation, datasets
+from dllint.domains.data.datasets import MAY_HOLD_MOVED_DATA
 from dllint.domains.facts import (
     Cargo,
     DatasetUse,
@@ -18,17 +19,18 @@ from dllint.domains.facts import (
     UnshardedStream,
     WorkerRun,
 )
+from dllint.domains.images.pipelines import PIPELINES
 from dllint.domains.loaders import IS_SENDING, WORKER_PHASE
+from dllint.domains.operations import indexing
 from dllint.domains.pickling import Pickler
-from dllint.domains.pipelines import PIPELINES
-from dllint.domains.survey import program_uses
-from dllint.flow import attributes, calls, containers, definitions
+from dllint.domains.process_settings import program_uses
+from dllint.flow import attributes, callables, calls, containers
 from dllint.flow.construction import IS_ASSUMED
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -158,7 +160,7 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
         or not isinstance(dataset.behaviour, datasets.Stream)
     ):
         return sample
-    method = definitions.method_of(m, dataset, "__iter__")
+    method = callables.method_of(m, dataset, "__iter__")
     # Randomness before its loop only reorders the items.
     own = method.node if method and method.node and method.node.is_generator else None
     is_random = any(
@@ -168,7 +170,7 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
         run.knows_its_worker or is_random or run.has_unread_start or _asks_for_its_worker(m, dataset.cls)
     )
     is_unread = (m.skipped_calls > skipped and program_uses(m, Topic.WORKER_INFO)) or run.has_foreign_stream
-    is_whole = not is_unread and not definitions.unread_base(m, dataset.cls)
+    is_whole = not is_unread and not callables.unread_base(m, dataset.cls)
     if (
         method
         and method.origin
@@ -183,10 +185,10 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
 
 def _asks_for_its_worker(m: Machine, cls: Class) -> bool:
     """On any path, even one that this run did not take."""
-    classes = definitions.own_classes(m, cls)
+    classes = callables.own_classes(m, cls)
     methods = [member for base in classes if base.piece for member in base.piece.members]
     is_told = any(
-        hints.is_worker_identity(word) for base in classes for word in definitions.members_of(m, base)
+        hints.is_worker_identity(word) for base in classes for word in callables.members_of(m, base)
     )
     return is_told or any(m.index.reaches(method, Topic.WORKER_INFO) for method in methods)
 
@@ -206,7 +208,7 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
         return sample
     function = collate.function if isinstance(collate, Method) else collate
     if isinstance(collate, Object) and collate.cls is not None:
-        function = definitions.method_of(m, collate, "__call__") or collate
+        function = callables.method_of(m, collate, "__call__") or collate
     if isinstance(function, Function) and _ignores_its_batch(m, function, function is not collate):
         m.facts.append(IgnoredBatch(loader, function.origin or node, m.guard))
     samples = containers.new_items(m, "list", Elements([(ALWAYS, sample)]), node)
@@ -227,7 +229,7 @@ def _has_a_number(m: Machine, sample: Value, dataset: Value) -> bool:
 
 
 def _ignores_its_batch(m: Machine, function: Function, is_bound: bool) -> bool:
-    node = definitions.function_node(m, function)
+    node = callables.function_node(m, function)
     if node is None or len(node.parameters) != 1 + is_bound or node.decorators:
         return False
     name = node.parameters[-1].name.id
@@ -243,9 +245,9 @@ def _mentions_a_device(m: Machine, value: Value) -> bool:
         return True
     for _, part, _ in datasets.members(m, value):
         owners: list[Function | Class] = (
-            [part] if isinstance(part, Function) else [*definitions.own_classes(m, part.cls)]
+            [part] if isinstance(part, Function) else [*callables.own_classes(m, part.cls)]
         )
-        if any({"cuda", "device"} & definitions.members_of(m, owner) for owner in owners):
+        if any({"cuda", "device"} & callables.members_of(m, owner) for owner in owners):
             return True
         held = calls.reachable_nearby(m, list(part.attributes.values()))
         if part.memo.get(MAY_HOLD_MOVED_DATA) or any(

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from keyword import iskeyword
 
-from dllint.flow.guards import Guard
-from dllint.flow.slots import Slot
-from dllint.flow.values import Items, Object
+from dllint.flow.core.guards import Guard
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import Items, Object
 
 ANY_ENTRY = "[key]"
 # What a program writes for an attribute of our model, or None where it has no way to.

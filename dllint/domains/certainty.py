@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.domains import hints
-from dllint.flow.guards import RAISES, Atom, Guard
-from dllint.flow.machine import Machine
-from dllint.flow.values import Object, Symbol
+from dllint.flow.core.guards import RAISES, Atom, Guard
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Object, Symbol
 
 
 def is_usual(m: Machine, guard: Guard, since: int) -> bool:

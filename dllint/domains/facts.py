@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from dllint.domains.access import AccessPath
-from dllint.domains.start_methods import StartMethods
-from dllint.flow.evidence import Evidence
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.values import Gap, Object, Stack, Value
+from dllint.flow.core.evidence import Evidence
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard
+from dllint.flow.core.values import Gap, Object, Stack, Value
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
 if TYPE_CHECKING:
     from dllint.domains.arrays import Layout, Place
-    from dllint.flow.machine import LoopRun
+    from dllint.domains.loaders.start_methods import StartMethods
+    from dllint.flow.core.machine import LoopRun
     from dllint.flow.scopes import Scope
 
 Role = Literal["train", "evaluation"]

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dllint.domains.facts import Use, WorkerRun
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import Behaviour, each
-from dllint.flow.machine import Machine
-from dllint.flow.platforms import Platform
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, TRUE, Arguments, Const, Elements, Object, Value
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.knowledge import Behaviour, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.platforms import Platform
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, TRUE, Arguments, Const, Elements, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

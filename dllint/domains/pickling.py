@@ -5,33 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dllint.domains import access, datasets, hints
+from dllint.domains import access, hints
 from dllint.domains.access import AccessPath
 from dllint.domains.arrays import Array
+from dllint.domains.data import datasets
 from dllint.domains.facts import Cargo, Hazard, HazardKind, Holder
 from dllint.domains.handles import HANDLE, IS_CLOSED, Handle
+from dllint.domains.images.pipelines import Step
 from dllint.domains.loaders import LOADER
 from dllint.domains.models import Model
-from dllint.domains.pipelines import Step
-from dllint.flow import (
-    attributes,
-    calls,
-    decorating,
-    deferred,
-    definitions,
-    installed,
-    iteration,
-    limits,
-    scopes,
-    wrappers,
-)
+from dllint.flow import attributes, callables, calls, decorating, iteration, scopes
 from dllint.flow.containers import IS_PRUNED
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.python import IS_STARTED
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow.core import limits
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     TRUE,
     Arguments,
@@ -51,7 +41,10 @@ from dllint.flow.values import (
     gap_of,
     is_none,
 )
-from dllint.flow.wrappers import IMITATES, WRAPPED
+from dllint.flow.intrinsics import wrappers
+from dllint.flow.intrinsics.python import IS_STARTED
+from dllint.flow.intrinsics.wrappers import IMITATES, WRAPPED
+from dllint.flow.modules import deferred, installed
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node
 
@@ -93,7 +86,7 @@ class _Empty(Behaviour):
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         # Inside `try`, the handler may be what ends the recursion.
-        is_tried = m.frame.function is not None and "try" in definitions.words_of(m.frame.function)
+        is_tried = m.frame.function is not None and "try" in callables.words_of(m.frame.function)
         if (
             not is_tried
             and not name.startswith("__")
@@ -135,7 +128,7 @@ class Pickler:
                 self._note_class(held)
 
     def _note_class(self, value: Object) -> None:
-        for cls in definitions.own_classes(self.m, value.cls):
+        for cls in callables.own_classes(self.m, value.cls):
             if (definition := cls.piece or cls.node) and not installed.defines(cls):
                 self.classes[definition] = None
 
@@ -280,7 +273,7 @@ class Pickler:
 
     def _function(self, function: Function, way: _Way) -> None:
         m = self.m
-        node = definitions.function_node(m, function) if function.piece is None else None
+        node = callables.function_node(m, function) if function.piece is None else None
         if node is not None and node.name is None:
             self._report("lambda", function, node, "a lambda", way)
         elif (
@@ -293,7 +286,7 @@ class Pickler:
                 )
             self._report("local-function", function, function.origin, described, way)
         elif self._is_rebound(function):
-            definitions.function_node(m, function)
+            callables.function_node(m, function)
             described = f"the function `{function.name}` under a name that is bound again"
             self._report("renamed", function, function.origin, described, way)
         else:
@@ -338,16 +331,16 @@ class Pickler:
         if not is_notebook and not (made.born.implies(m.is_main) and made.piece is None):
             return
         if isinstance(made, Function):
-            definitions.function_node(m, made)
+            callables.function_node(m, made)
         else:
-            definitions.class_node(m, made)
+            callables.class_node(m, made)
         self._report("notebook" if is_notebook else "main-guard", made, made.origin, described, way)
 
     def _class(self, cls: Class, described: str, way: _Way, *, is_dataset: bool = False) -> None:
         if cls.is_local and not (cls.scope.parent and cls.name in cls.scope.parent.declared):
             self._report("local-class", cls, cls.origin, described, way, is_dataset_class=is_dataset)
         elif self._is_rebound(cls):
-            definitions.class_node(self.m, cls)
+            callables.class_node(self.m, cls)
             at = cls.scope.top.targets.get(cls.name) or cls.origin
             self._report(
                 "renamed",
@@ -363,7 +356,7 @@ class Pickler:
     def _method(self, method: Method, way: _Way) -> None:
         function = method.function
         if function.name.startswith("__") and not function.name.endswith("__"):
-            definitions.function_node(self.m, function)
+            callables.function_node(self.m, function)
             self._report("private-method", function, function.origin, f"the method `{function.name}`", way)
         self._note_override(method.receiver, function.name, function, way)
         holders = (*way.holders, Holder(method.origin, None, None))
@@ -372,7 +365,7 @@ class Pickler:
 
     def _note_override(self, receiver: Value, name: str, meant: Value, way: _Way) -> None:
         """A bound method is stored by its name, so one from `super()` comes back as the override."""
-        own = definitions.method_of(self.m, receiver, name) if isinstance(receiver, Object) else None
+        own = callables.method_of(self.m, receiver, name) if isinstance(receiver, Object) else None
         if own is not None and own is not meant and own.name == name:
             self._give_up(way, Gap(f"a worker gets the class's own `{name}` in its place", meant.origin))
 
@@ -439,11 +432,11 @@ class Pickler:
         m = self.m
         self._note_class(value)
         # A dict with attribute access has a `__setattr__` for that alone.
-        if installed.defines(cls) and definitions.method_of(m, value, "__new__"):
+        if installed.defines(cls) and callables.method_of(m, value, "__new__"):
             self._give_up(way, Gap("its class decides what to make", cls.origin))
             return
         if any(
-            definitions.method_of(m, value, name)
+            callables.method_of(m, value, name)
             for name in _CUSTOM_REDUCTION[: 2 if isinstance(value, Table) else 3]
         ):
             self._give_up(way, Gap("it decides for itself how it is stored", cls.origin))
@@ -452,7 +445,7 @@ class Pickler:
         self._class(cls, f"an instance of `{cls.name}`", way, is_dataset=is_dataset)
         attributes.initialise(value)
         self._give_up(way, value.gap)
-        if definitions.unread_base(m, cls):
+        if callables.unread_base(m, cls):
             way = replace(way, is_certain=False)
         elif forwarder := self._endless_forwarder(value, cls):
             self._report(
@@ -472,10 +465,10 @@ class Pickler:
     def _endless_forwarder(self, value: Object, cls: Class) -> Function | None:
         """A `__getattr__` that reads a missing attribute when pickle asks the new instance for a hook."""
         m = self.m
-        method = definitions.method_of(m, value, "__getattr__")
+        method = callables.method_of(m, value, "__getattr__")
         if (
             method is None
-            or definitions.method_of(m, value, "__setstate__")
+            or callables.method_of(m, value, "__setstate__")
             or isinstance(value.behaviour, Model)
         ):
             return None
@@ -492,7 +485,7 @@ class Pickler:
             self._give_up(way, Gap("entries are removed by names that are not known", owner.origin))
             return
         self._give_up(way, gap_of(container.source) if isinstance(container, Table) else None)
-        class_name = owner.cls and definitions.class_node(m, owner.cls) and owner.cls.origin
+        class_name = owner.cls and callables.class_node(m, owner.cls) and owner.cls.origin
         is_transform = way.in_transform or isinstance(owner.behaviour, Step)
 
         def onward(step: str, written: str | None, key: object, held: Value) -> _Way:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
 from dllint.syntax.tree import Node
 
 MAX_VARIANTS = 12

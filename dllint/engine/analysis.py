@@ -6,18 +6,18 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from dllint.engine import limits, loaders, merging
 from dllint.engine.cache import Cache
-from dllint.engine.inquiry import Inquiry, opened
-from dllint.engine.narrowing import Harvest, harvest_for
-from dllint.engine.offers import with_fixes
-from dllint.engine.planning import make_plan
-from dllint.engine.proposals import findings_from, locations_of, survives
-from dllint.engine.reader import Job
+from dllint.engine.plan.planning import make_plan
+from dllint.engine.queries.context import Job
+from dllint.engine.queries.engine import Inquiry, opened
+from dllint.engine.results import limits, loaders, merging
+from dllint.engine.results.diagnostics import findings_from, locations_of, survives
+from dllint.engine.results.offers import with_fixes
+from dllint.engine.results.suppressing import Suppressions
+from dllint.engine.running.narrowing import Harvest, harvest_for
+from dllint.engine.running.runner import Progress, Units
 from dllint.engine.scope import Scope
 from dllint.engine.selection import Selection
-from dllint.engine.suppressing import Suppressions
-from dllint.engine.units import Progress, Units
 from dllint.finding import Finding, LoaderSummary, Related
 from dllint.index.store import Files
 from dllint.rules.general import unreadable_source

@@ -7,20 +7,20 @@ from functools import partial
 from typing import NamedTuple
 
 from dllint.analysis.roots import Run
-from dllint.analysis.watching import Watcher
+from dllint.analysis.tracing import Watcher
 from dllint.config import Options, UsageError
-from dllint.engine import units
-from dllint.engine.inquiry import opened
-from dllint.engine.planning import Plan, make_plan
-from dllint.engine.proposals import Proposal, findings_from, location_of
-from dllint.engine.reader import Job, Reader
-from dllint.engine.schedule import Schedule
+from dllint.engine.plan.planning import Plan, make_plan
+from dllint.engine.plan.schedule import Schedule
+from dllint.engine.queries.context import Job, Reader
+from dllint.engine.queries.engine import opened
+from dllint.engine.results.diagnostics import Proposal, findings_from, location_of
+from dllint.engine.results.suppressing import Suppressions
+from dllint.engine.running import runner
 from dllint.engine.scope import scopes_for
 from dllint.engine.selection import Selection
 from dllint.engine.session import Session, files_of
-from dllint.engine.suppressing import Suppressions
 from dllint.finding import Finding, Location
-from dllint.flow.values import Gap
+from dllint.flow.core.values import Gap
 from dllint.index.module import Module
 from dllint.index.project import Project, closure
 from dllint.index.store import Store
@@ -82,7 +82,7 @@ def explain(options: Options, line: Line) -> Explanation:
     with opened(job, files, {}, {}) as inquiry:
         plan = make_plan(inquiry)
         witness = _Witness(inquiry.project, module, line)
-        inquiry.pool.tell(partial(units.adopt, plan))
+        inquiry.pool.tell(partial(runner.adopt, plan))
         reader = inquiry.reader
         reader.setting = replace(reader.setting, watcher=witness.watcher)
         drafted = on_deep_stack(lambda: witness.run(reader, plan))
@@ -114,7 +114,7 @@ class _Witness:
         drafted = []
         schedule = Schedule(plan, users)
         for path, roots in (unit for wave in schedule for unit in wave.items()):
-            for record in units.run_unit(reader, path, roots, self._observe).values():
+            for record in runner.run_unit(reader, path, roots, self._observe).values():
                 schedule.note(record.answer["reached"], record.answer["passed_over"])
                 drafted += record.answer["proposals"]
                 explanation.errors += record.answer["errors"]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 
-from dllint.flow import calls, containers, definitions, limits, lookups, scopes, statements, text
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import callables, calls, containers, scopes, statements, text
+from dllint.flow.core import limits
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -25,6 +26,7 @@ from dllint.flow.values import (
     Table,
     Value,
 )
+from dllint.flow.modules import lookups
 from dllint.syntax.tree import Node
 
 _TEXT = Slot[Const]()
@@ -68,7 +70,7 @@ def child(m: Machine, parent: Object, name: str, node: Node | None) -> Symbol:
 
 def find_attribute(m: Machine, target: Object, name: str, node: Node) -> Value:
     """Like `get_attribute`, but MISSING where nothing is known to define it."""
-    member = MISSING if target.cls is None else definitions.class_member(m, target.cls, name)
+    member = MISSING if target.cls is None else callables.class_member(m, target.cls, name)
     if not isinstance(member, Function):
         initialise(target)
     return m.present(target.attributes.get(name, MISSING), lambda: _inherited(m, target, name, member, node))
@@ -140,10 +142,10 @@ def _through_instance(m: Machine, target: Object, name: str, member: Value, node
 def _class_attribute(m: Machine, cls: Class, name: str, node: Node) -> Value:
     if name == "__name__":
         return Const(cls.name, node)
-    member = definitions.class_member(m, cls, name)
+    member = callables.class_member(m, cls, name)
     if isinstance(member, Function) and member.binding == "class":
         return Method(member, cls, node)
-    if member is MISSING and (inherited := definitions.library_behaviour(m, definitions.lineage(m, cls))):
+    if member is MISSING and (inherited := callables.library_behaviour(m, callables.lineage(m, cls))):
         return inherited.class_attribute(m, cls, name, node) or MISSING
     return member
 
@@ -153,7 +155,7 @@ def _super_attribute(m: Machine, proxy: Super, name: str, node: Node) -> Value:
     cls = receiver if isinstance(receiver, Class) else getattr(receiver, "cls", None)
     if cls is None or not isinstance(receiver, Object):
         return m.unknown(node, name)
-    member = definitions.class_member(m, cls, name, after=proxy.after)
+    member = callables.class_member(m, cls, name, after=proxy.after)
     if isinstance(member, Function):
         return _through_instance(m, receiver, name, member, node)
     if member is not MISSING:
@@ -189,7 +191,7 @@ def _set(m: Machine, name: str, new: Value, node: Node, target: Value) -> Value:
         return NONE
     initialise(target)
     new = target.behaviour.stored(m, target, name, m.narrow(new), node)
-    old = definitions.class_member(m, target, name) if isinstance(target, Class) else MISSING
+    old = callables.class_member(m, target, name) if isinstance(target, Class) else MISSING
     m.write(target.attributes, name, new, target.born, old)
     note_store(m, target, name, new, node)
     return NONE

@@ -6,24 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from dllint.flow import (
-    allowances,
-    attributes,
-    construction,
-    containers,
-    deferred,
-    definitions,
-    installed,
-    iteration,
-    limits,
-    scopes,
-    statements,
-)
-from dllint.flow.conditions import assume_true
-from dllint.flow.guards import ALWAYS, Guard, OutOfSteps
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import OPERATIONS_PER_STEP, Frame, Machine
-from dllint.flow.values import (
+from dllint.flow import attributes, callables, construction, containers, iteration, scopes, statements
+from dllint.flow.core import allowances, limits
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.guards import ALWAYS, Guard, OutOfSteps
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import OPERATIONS_PER_STEP, Frame, Machine
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -43,6 +32,7 @@ from dllint.flow.values import (
     gap_of,
     joined_gap,
 )
+from dllint.flow.modules import deferred, installed
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, walk
 
@@ -108,7 +98,7 @@ def call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) ->
 
 def call_special(m: Machine, target: Object, name: str, given: list[Value], node: Node) -> Value | None:
     """Calls a method such as `__iter__`, if one of the project's classes defines it."""
-    method = definitions.method_of(m, target, name)
+    method = callables.method_of(m, target, name)
     return None if method is None else call(m, method, Arguments(node, [target, *given]))
 
 
@@ -129,14 +119,14 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
         return _call_library(m, callee.name, arguments)
     if not isinstance(callee, Object):
         return None
-    if own := definitions.method_of(m, callee, "__call__"):
+    if own := callables.method_of(m, callee, "__call__"):
         return _call_function(m, own, arguments.shifted([callee]))
     if isinstance(callee, Symbol) and callee.parent is not None:
         receiver, name = callee.parent
         if name == "__init__":
             construction.construct_by_bases(m, receiver, arguments)
             return NONE
-        if name == "__getstate__" and receiver.cls and not definitions.unread_base(m, receiver.cls):
+        if name == "__getstate__" and receiver.cls and not callables.unread_base(m, receiver.cls):
             state = containers.view_of_attributes(m, receiver, arguments.node)
             return call(m, External("builtins.dict"), Arguments(arguments.node, [state]))
         if result := receiver.behaviour.method(m, receiver, name, arguments):
@@ -236,7 +226,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     is_wanted = m.is_registering or m.is_reading or m.knowledge.should_follow(m, function, arguments)
     is_aside = is_wanted and not (m.is_registering or m.is_reading) and not m.knowledge.is_a_goal(m, function)
     refusal = _limit_met(m, function, arguments, is_aside) if is_wanted else _UNRELATED
-    node = None if refusal else definitions.function_node(m, function)
+    node = None if refusal else callables.function_node(m, function)
     if refusal and refusal is not _THE_SAME and piece is not None and piece in m.relevant:
         m.passed_over[piece] = f"a call of `{function.name}` {refusal.reason}"
     if node is None:
@@ -265,7 +255,7 @@ def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Val
         return _skip(m, function, arguments, _PAST_PACKAGE_STEPS)
     if len(m.running) >= _MAX_DEPTH or m.running.count(function) >= _MAX_REENTRIES:
         return _skip(m, function, arguments, _TOO_DEEP)
-    node = definitions.function_node(m, function)
+    node = callables.function_node(m, function)
     if node is None:
         return _skip(m, function, arguments, _UNPARSED._replace(is_limit=True))
     function.was_called = True
@@ -348,9 +338,9 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
 
 def _outdate_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
     """By the instances that it is given. The index cannot see that it calls their methods."""
-    members = sorted(definitions.members_of(m, function))
+    members = sorted(callables.members_of(m, function))
     for holder in [found for found in reachable_nearby(m, arguments.values(), 0) if found.cls]:
-        methods = (definitions.method_of(m, holder, name) for name in members)
+        methods = (callables.method_of(m, holder, name) for name in members)
         for method in (function, *filter(None, methods)):
             m.skipping = method
             for value in [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes):
@@ -360,7 +350,7 @@ def _outdate_what_is_held(m: Machine, function: Function, arguments: Arguments) 
 
 def _named_by(function: Function, variables: dict[str, Value]) -> list[Value]:
     """A function that is not read may change or return the globals and attributes that it names."""
-    return [variables[name] for name in sorted(definitions.words_of(function) & variables.keys())]
+    return [variables[name] for name in sorted(callables.words_of(function) & variables.keys())]
 
 
 def run_function(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> Value:
@@ -446,7 +436,7 @@ def _bind(
 
 def _not_given(m: Machine, function: Function, parameter: Parameter, arguments: Arguments) -> Value:
     name = parameter.name.id
-    default = definitions.defaults_of(m, function).get(name)
+    default = callables.defaults_of(m, function).get(name)
     extra = arguments.extra
     if extra is not None and name in extra.attributes:
         return extra.attributes[name]

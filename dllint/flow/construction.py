@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dllint.flow import attributes, calls, containers, definitions, expressions, installed, records
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Frame, Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import attributes, callables, calls, containers, expressions
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Frame, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     Arguments,
     Class,
@@ -20,7 +20,9 @@ from dllint.flow.values import (
     Value,
     constant,
 )
-from dllint.index.entries import Entry
+from dllint.flow.intrinsics import records
+from dllint.flow.modules import installed
+from dllint.index.summaries import Entry
 from dllint.syntax.tree import Attribute, Name, Node, Parameter, last_word
 
 # No visible call made the instance.
@@ -31,14 +33,14 @@ _PLAIN_TYPES = ("int", "float", "bool", "str", "bytes", "Path", "PathLike")
 
 
 def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
-    behaviour = definitions.library_behaviour(m, definitions.lineage(m, cls)) or definitions.PLAIN
+    behaviour = callables.library_behaviour(m, callables.lineage(m, cls)) or callables.PLAIN
     if records.is_named_tuple(m, cls):
         return records.named_tuple(m, cls, arguments)
-    if behaviour is definitions.PLAIN and _is_attribute_dict(m, cls):
+    if behaviour is callables.PLAIN and _is_attribute_dict(m, cls):
         return _attribute_dict(m, cls, arguments)
     made = m.new(Object(), behaviour, arguments.node)
     made.cls = cls
-    if unread := definitions.unread_base(m, cls):
+    if unread := callables.unread_base(m, cls):
         made.partly_known, made.gap = (
             True,
             m.give_up(f"dllint does not know its base class {unread}", cls.origin),
@@ -46,7 +48,7 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
     frame, loading = m.frame, m.loading
 
     def construct() -> None:
-        constructor = definitions.method_of(m, made, "__init__")
+        constructor = callables.method_of(m, made, "__init__")
         if constructor is not None:
             calls.call(m, constructor, arguments.shifted([made]))
         elif records.is_record(m, cls):
@@ -71,13 +73,13 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
 
 def _is_attribute_dict(m: Machine, cls: Class) -> bool:
     bases = [
-        m.knowledge.dicts.get(base.name) for base in definitions.lineage(m, cls) if isinstance(base, External)
+        m.knowledge.dicts.get(base.name) for base in callables.lineage(m, cls) if isinstance(base, External)
     ]
     if not bases or None in bases:
         return False
-    own = definitions.own_classes(m, cls)
-    has_hook = definitions.class_member(m, cls, "__getattr__") is not MISSING
-    if any(bases) or has_hook or any("__dict__" in definitions.members_of(m, base) for base in own):
+    own = callables.own_classes(m, cls)
+    has_hook = callables.class_member(m, cls, "__getattr__") is not MISSING
+    if any(bases) or has_hook or any("__dict__" in callables.members_of(m, base) for base in own):
         return True
     return all(_only_adds_methods(m, base) for base in own)
 
@@ -86,8 +88,8 @@ def _only_adds_methods(m: Machine, cls: Class) -> bool:
     """It keeps no attributes, and leaves the ways of its base alone."""
     if cls.piece is None:
         return False
-    changes_a_way = any(name != "__init__" and hasattr(dict, name) for name in definitions.member_names(cls))
-    has_a_hook = "__missing__" in definitions.member_names(cls)
+    changes_a_way = any(name != "__init__" and hasattr(dict, name) for name in callables.member_names(cls))
+    has_a_hook = "__missing__" in callables.member_names(cls)
     stores = any(m.index.entry(member).assigned for member in cls.piece.members)
     return not (changes_a_way or has_a_hook or stores)
 
@@ -96,7 +98,7 @@ def _attribute_dict(m: Machine, cls: Class, arguments: Arguments) -> Table:
     """Its special methods only make keys and attributes the same thing, which they are for any table."""
     made = containers.new_table(m, arguments.node)
     made.cls = cls
-    constructor = definitions.method_of(m, made, "__init__")
+    constructor = callables.method_of(m, made, "__init__")
     if constructor is None or isinstance(arguments.get(0), Table):
         return containers.fill(
             m, made, Arguments(arguments.node, arguments.positional[:1]) if constructor else arguments
@@ -120,12 +122,12 @@ def construct_by_bases(
         containers.fill(m, made, arguments)
         return
     if bases is None:
-        bases = definitions.lineage(m, made.cls) if made.cls else []
-    behaviour = definitions.library_behaviour(m, bases)
+        bases = callables.lineage(m, made.cls) if made.cls else []
+    behaviour = callables.library_behaviour(m, bases)
     foreign = [base for base in bases if not isinstance(base, Class)]
     if behaviour is not None:
         made.type_name = next(
-            getattr(base, "name", "") for base in foreign if definitions.library_behaviour(m, [base])
+            getattr(base, "name", "") for base in foreign if callables.library_behaviour(m, [base])
         )
         behaviour.construct(m, made, arguments)
     if foreign and (behaviour is None or installed.is_a_network(m, foreign[0])):
@@ -141,7 +143,7 @@ def _entries_on(m: Machine, target: Object, method: Function) -> list[Entry]:
         if function.piece is None or len(reached) > _MAX_DELEGATES:
             continue
         entries.append(m.index.entry(function.piece))
-        called = (definitions.method_of(m, target, name) for name in entries[-1].own_calls)
+        called = (callables.method_of(m, target, name) for name in entries[-1].own_calls)
         reached += [other for other in called if other is not None and other not in reached]
     return entries
 
@@ -237,7 +239,7 @@ def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
 
 def _age(m: Machine, made: Object, cls: Class) -> None:
     """Constants that other methods assign may have changed since the constructor ran."""
-    for base in definitions.own_classes(m, cls):
+    for base in callables.own_classes(m, cls):
         for piece in base.piece.members if base.piece else ():
             if piece.kind != "def" or piece.name == "__init__":
                 continue

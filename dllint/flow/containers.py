@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from dllint.flow import aliases, attributes, calls, iteration, limits, lookups, registries, statements
-from dllint.flow.conditions import equals
-from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.joins import TOO_MANY
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.limits import MAX_OPTIONS
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import attributes, calls, iteration, statements
+from dllint.flow.core import aliases, limits
+from dllint.flow.core.conditions import equals
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.joins import TOO_MANY
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.limits import MAX_OPTIONS
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     IS_OPEN,
     ITEMS,
     LOOSE,
@@ -39,6 +40,7 @@ from dllint.flow.values import (
     settled,
     usual_text,
 )
+from dllint.flow.modules import lookups, registries
 from dllint.syntax.tree import Node
 
 # The object whose `__dict__` a table is.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from dllint.flow import calls, definitions, expressions, scopes
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import Arguments, Class, External, Function, Symbol, Value
+from dllint.flow import callables, calls, expressions, scopes
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import Arguments, Class, External, Function, Symbol, Value
 from dllint.syntax.tree import spelling
 
 _BINDINGS: dict[str, Literal["static", "class", "property", "cached"]] = {
@@ -60,9 +60,7 @@ def _decorated(m: Machine, made: Function | Class) -> Value:
     is_only_foreign = len(library_decorators(m, made)) == len(_spelt_decorators(m, made))
     if is_only_foreign and made.piece is not None:
         return made
-    node = (
-        definitions.function_node(m, made) if isinstance(made, Function) else definitions.class_node(m, made)
-    )
+    node = callables.function_node(m, made) if isinstance(made, Function) else callables.class_node(m, made)
     value: Value = made
     for written in reversed(node.decorators if node else ()):
         named = expressions.evaluate(m, getattr(written, "function", written))
@@ -85,8 +83,8 @@ def _tell_bases(m: Machine, cls: Class) -> None:
     if cls.piece is not None and not m.index.method(cls.piece, "__init_subclass__"):
         return
     hook, node = (
-        definitions.class_member(m, cls, "__init_subclass__", after=cls),
-        definitions.class_node(m, cls),
+        callables.class_member(m, cls, "__init_subclass__", after=cls),
+        callables.class_node(m, cls),
     )
     if isinstance(hook, Function) and node is not None:
         given = {

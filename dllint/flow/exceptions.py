@@ -6,11 +6,11 @@ import builtins
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from dllint.flow.guards import Guard
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Catcher, Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import Arguments, External, Object, Value
+from dllint.flow.core.guards import Guard
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Catcher, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import Arguments, External, Object, Value
 
 # Of a context manager: the names of the exceptions that end at it.
 SUPPRESSES = Slot[tuple[str, ...]]()

@@ -7,23 +7,21 @@ from dataclasses import replace
 from typing import Any
 
 from dllint.flow import (
-    aliases,
     attributes,
+    callables,
     calls,
     containers,
-    definitions,
     iteration,
-    limits,
     operators,
-    registries,
     scopes,
     statements,
     text,
 )
-from dllint.flow.conditions import compare, truth
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.machine import Frame, Machine
-from dllint.flow.values import (
+from dllint.flow.core import aliases, limits
+from dllint.flow.core.conditions import compare, truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard
+from dllint.flow.core.machine import Frame, Machine
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -40,6 +38,7 @@ from dllint.flow.values import (
     joined_gap,
     settled,
 )
+from dllint.flow.modules import registries
 from dllint.syntax import tree as s
 
 _MAX_PAIRS = 256
@@ -314,7 +313,7 @@ _EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {
     s.Binary: lambda m, node: operators.binary(
         m, node.operator, evaluate(m, node.left), evaluate(m, node.right), node
     ),
-    s.FunctionDef: lambda m, node: definitions.function_from(m, node),
+    s.FunctionDef: lambda m, node: callables.function_from(m, node),
     s.Opaque: lambda m, node: m.unknown(node),
     s.Starred: lambda m, node: m.unknown(node),
     s.Call: evaluate_call,

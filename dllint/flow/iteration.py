@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dllint.flow import calls, containers
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     NONE,
     Arguments,
     Choice,

@@ -6,12 +6,13 @@ import operator as builtin
 from collections.abc import Callable
 from typing import Any
 
-from dllint.flow import containers, limits, text
-from dllint.flow.conditions import assume_true, truth
-from dllint.flow.guards import NEVER
-from dllint.flow.joins import TOO_MANY
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow import containers, text
+from dllint.flow.core import limits
+from dllint.flow.core.conditions import assume_true, truth
+from dllint.flow.core.guards import NEVER
+from dllint.flow.core.joins import TOO_MANY
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     Class,
     Const,
     Elements,

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Literal
 
-from dllint.flow import decorating, definitions, installed, statements
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.machine import Frame, Machine
-from dllint.flow.values import (
+from dllint.flow import callables, decorating, statements
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.machine import Frame, Machine
+from dllint.flow.core.values import (
     MISSING,
     USUAL_TEXT,
     Choice,
@@ -23,6 +23,7 @@ from dllint.flow.values import (
     ProjectModule,
     Value,
 )
+from dllint.flow.modules import installed
 from dllint.index.module import Body, Module, imports_in, is_plain_import
 from dllint.index.packages import absolute_name
 from dllint.syntax.outline import Piece
@@ -308,9 +309,9 @@ def _run_piece(m: Machine, scope: Scope, piece: Piece) -> None:
     if piece.name and scope.kind == "module" and _has_a_table(m, scope.module, piece.name):
         scope.variables[piece.name] = External(f"{scope.module.name}.{piece.name}")
     elif piece.kind == "def":
-        decorating.define(m, definitions.function_from(m, piece))
+        decorating.define(m, callables.function_from(m, piece))
     elif piece.kind == "class":
-        decorating.define(m, definitions.class_from(m, piece))
+        decorating.define(m, callables.class_from(m, piece))
     elif bindings := _bindings_of(piece):
         for binding in bindings:
             scope.variables[binding.name] = Imported(scope.module, binding)

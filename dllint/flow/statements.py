@@ -7,20 +7,20 @@ from typing import Any
 
 from dllint.flow import (
     attributes,
+    callables,
     containers,
     decorating,
-    definitions,
     exceptions,
     expressions,
     iteration,
     operators,
     scopes,
 )
-from dllint.flow.conditions import truth
-from dllint.flow.guards import NEVER, RAISES, Atom, Guard, any_of
-from dllint.flow.joins import MAX_GUARD_NODES
-from dllint.flow.machine import MAX_PATH_NODES, LoopRun, Machine
-from dllint.flow.values import MISSING, NONE, Choice, Const, Items, Object, Symbol, Value
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.guards import NEVER, RAISES, Atom, Guard, any_of
+from dllint.flow.core.joins import MAX_GUARD_NODES
+from dllint.flow.core.machine import MAX_PATH_NODES, LoopRun, Machine
+from dllint.flow.core.values import MISSING, NONE, Choice, Const, Items, Object, Symbol, Value
 from dllint.syntax import tree as s
 
 _MAX_UNROLLED = 8
@@ -302,11 +302,11 @@ def _forget_counters(m: Machine, node: s.Loop) -> None:
 
 
 def _define_function(m: Machine, node: s.FunctionDef) -> None:
-    decorating.define(m, definitions.function_from(m, node))
+    decorating.define(m, callables.function_from(m, node))
 
 
 def _define_class(m: Machine, node: s.ClassDef) -> None:
-    decorating.define(m, definitions.class_from(m, node))
+    decorating.define(m, callables.class_from(m, node))
 
 
 _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {

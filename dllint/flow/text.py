@@ -6,10 +6,20 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from dllint.flow import containers
-from dllint.flow.guards import ALWAYS
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import USUAL_TEXT, Arguments, Const, Elements, Symbol, Value, constant, settled, usual
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
+    USUAL_TEXT,
+    Arguments,
+    Const,
+    Elements,
+    Symbol,
+    Value,
+    constant,
+    settled,
+    usual,
+)
 from dllint.syntax.tree import Node
 
 # What is known of a string, with `{}` for each part that is not.

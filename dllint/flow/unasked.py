@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dllint.flow import calls, definitions
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.values import Choice, Function, Items, Object, Option, Value
+from dllint.flow import callables, calls
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Choice, Function, Items, Object, Option, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
@@ -55,7 +55,7 @@ def show(m: Machine, value: Value, node: Node, *, is_repr: bool = False) -> None
 
 
 def _call_first_defined(m: Machine, target: Object, names: tuple[str, ...], node: Node) -> bool:
-    name = next((name for name in names if definitions.method_of(m, target, name)), None)
+    name = next((name for name in names if callables.method_of(m, target, name)), None)
     if name is not None and may_store(m, target, name):
         calls.call_special(m, target, name, [], node)
     return name is not None
@@ -66,7 +66,7 @@ def may_store(m: Machine, value: Value, name: str) -> bool:
     pending = [(target, name) for target in _objects_in(value)]
     seen = set(pending)
     for target, member in pending:
-        method = definitions.method_of(m, target, member)
+        method = callables.method_of(m, target, member)
         if method is not None and _stores(m, target, method):
             return True
         onward = [found for found in _onward(m, target, member, method) if found not in seen]

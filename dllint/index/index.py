@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
-from dllint.index.entries import LOCAL, Entry, entry_of
 from dllint.index.module import Module, is_plain_import
 from dllint.index.package_topics import topic_of_installed
 from dllint.index.project import Project, Target, closure
 from dllint.index.reads import TEXT
+from dllint.index.summaries import LOCAL, Entry, entry_of
 from dllint.index.vocabulary import Topic, Vocabulary
 from dllint.syntax.outline import Piece
 from dllint.syntax.tree import Node, spelling

@@ -7,7 +7,7 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from dllint.index.entries import Entry
+from dllint.index.summaries import Entry
 from dllint.source.document import Document
 from dllint.syntax.outline import WORD, Piece, address_order, outline
 from dllint.syntax.tree import Binding, module_binding

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow.knowledge import Knowledge
+from dllint.flow.core.knowledge import Knowledge
 from dllint.libraries.configuration import (
     attribute_dicts,
     files,

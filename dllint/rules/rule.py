@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dllint.analysis.roots import Pass, Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.finding import Role, Severity
-from dllint.flow.evidence import SEEN, Evidence
-from dllint.flow.guards import Guard
+from dllint.flow.core.evidence import SEEN, Evidence
+from dllint.flow.core.guards import Guard
 from dllint.syntax.tree import Node
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dllint.analysis.roots import Run
 from dllint.domains import hints
 from dllint.domains.facts import Iteration, Loader
-from dllint.flow.evidence import SEEN, Evidence, assumed
-from dllint.flow.guards import Guard
-from dllint.flow.values import Stack, written_calls
-from dllint.rules import witnesses
+from dllint.flow.core.evidence import SEEN, Evidence, assumed
+from dllint.flow.core.guards import Guard
+from dllint.flow.core.values import Stack, written_calls
+from dllint.rules import claims
 from dllint.rules.rule import Mark
 
 _MAX_CALLS = 3
@@ -41,14 +41,14 @@ def has_workers(loader: Loader, guard: Guard) -> Evidence:
 def unless_private(run: Run) -> list[list[str]]:
     """Anyone may give a public function workers; a private one has only its visible callers."""
     piece = run.root.piece
-    return witnesses.unless_called(run, piece is not None and piece.is_private)
+    return claims.unless_called(run, piece is not None and piece.is_private)
 
 
 def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> list[list[str]]:
     """A caller may see to it that one of these systems starts no worker so. Its run then says what fails."""
     systems = (name for name, system in run.platform.systems.items() if failing.meets(system))
-    spared = [[witnesses.called(run), witnesses.never_starts(loader, method, name)] for name in systems]
+    spared = [[claims.called(run), claims.never_starts(loader, method, name)] for name in systems]
     if run.root.kind == "data-module" and not failing.by_default:
         # It takes a caller to give this one workers, and a real caller has been run.
-        spared.append([witnesses.set_up(run)])
+        spared.append([claims.set_up(run)])
     return [*spared, *unless_private(run)]

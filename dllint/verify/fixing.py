@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dllint.config import Options
 from dllint.engine import Result
-from dllint.engine.offers import with_fix_in
+from dllint.engine.results.offers import with_fix_in
 from dllint.engine.scope import scopes_for
 from dllint.engine.session import files_of
 from dllint.finding import Finding, Location

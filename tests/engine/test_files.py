@@ -193,7 +193,7 @@ def modules_imported(*arguments):
 
 
 def test_libcst_and_the_analysis_are_imported_only_when_needed(root):
-    heavy = {"libcst", "dllint.flow.machine"}
+    heavy = {"libcst", "dllint.flow.core.machine"}
     write(root, {"a.py": "import json\n\ndef read(path):\n    return json.load(open(path))\n"})
     for arguments in (["--version"], []):
         status, imported = modules_imported(*arguments)

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from dllint.config import Options
-from dllint.engine import Session, units
+from dllint.engine import Session
+from dllint.engine.running import runner
 
 from .shifting import GUARD, HOLDING, IMPORTS, PARTS, Shifting, loop
 from .tools import LAMBDA, brief, lint, write
@@ -85,7 +86,7 @@ def test_a_named_config_gets_what_rests_on_it(root):
 @pytest.fixture
 def roots_run(monkeypatch):
     """The names of the real roots that have run since it was last called."""
-    names, real = [], units.run_root
+    names, real = [], runner.run_root
 
     def watched(root, *rest):
         names.append(root.piece.qualified_name if root.piece else os.path.basename(root.module.path))
@@ -95,7 +96,7 @@ def roots_run(monkeypatch):
         found, names[:] = sorted(set(names)), []
         return found
 
-    monkeypatch.setattr(units, "run_root", watched)
+    monkeypatch.setattr(runner, "run_root", watched)
     return taken
 
 

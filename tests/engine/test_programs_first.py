@@ -2,7 +2,7 @@
 
 import pytest
 
-from dllint.engine import units
+from dllint.engine.running import runner
 
 from .tools import lint, notebook, write
 
@@ -54,13 +54,13 @@ def found(root, text, **others):
 
 @pytest.fixture
 def roots_run(monkeypatch):
-    names, real = [], units.run_root
+    names, real = [], runner.run_root
 
     def watched(root, *rest):
         names.append(root.piece.qualified_name if root.piece else "the program")
         return real(root, *rest)
 
-    monkeypatch.setattr(units, "run_root", watched)
+    monkeypatch.setattr(runner, "run_root", watched)
     return names
 
 
@@ -276,13 +276,13 @@ def test_what_a_function_has_checked_holds_in_its_caller(root):
 
 
 def test_a_pass_runs_only_if_its_rule_is_selected(root, monkeypatch):
-    passes, real = set(), units.run_root
+    passes, real = set(), runner.run_root
 
     def watched(root, setting, *rest):
         passes.update(conclude.__module__.rpartition(".")[2] for conclude in setting.passes)
         return real(root, setting, *rest)
 
-    monkeypatch.setattr(units, "run_root", watched)
+    monkeypatch.setattr(runner, "run_root", watched)
     write(root, {"main.py": HEAD + MAKE})
     lint(select=["LDR101"])
     assert passes == set()

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from dllint.flow.guards import ALWAYS, NEVER, Atom, Budget, OutOfSteps, any_of
+from dllint.flow.core.guards import ALWAYS, NEVER, Atom, Budget, OutOfSteps, any_of
 
 ATOMS = 5
 ROWS = frozenset(itertools.product([False, True], repeat=ATOMS))

@@ -4,9 +4,9 @@ import pytest
 
 from dllint.config import Settings
 from dllint.configs.files import Configs
-from dllint.engine.inquiry import opened
-from dllint.engine.planning import make_plan
-from dllint.engine.reader import Job
+from dllint.engine.plan.planning import make_plan
+from dllint.engine.queries.context import Job
+from dllint.engine.queries.engine import opened
 from dllint.index.store import Files, Store
 from dllint.index.vocabulary import Topic
 from dllint.rules import RULES

@@ -11,10 +11,10 @@ from belief import believe
 from torch._subclasses import FakeTensorMode
 
 from dllint.domains.arrays import VARIES, Array
-from dllint.domains.collation import UNCOLLATABLE
-from dllint.domains.devices import available
+from dllint.domains.arrays.devices import available
+from dllint.domains.data.collation import UNCOLLATABLE
 from dllint.flow.containers import exact_items
-from dllint.flow.values import Const, Items, Object
+from dllint.flow.core.values import Const, Items, Object
 
 # `hide` gives its argument back, which dllint cannot see.
 PRELUDE = """\

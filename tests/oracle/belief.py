@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from dllint.analysis.knowledge import knowledge_for
+from dllint.analysis.process_settings import part_of, survey_of
 from dllint.analysis.roots import Root, Setting, run_root
-from dllint.analysis.survey import part_of, survey_of
 from dllint.config import Settings
 from dllint.configs.files import Configs
-from dllint.flow.values import External
+from dllint.flow.core.values import External
 from dllint.index.index import Index
 from dllint.index.project import Project
 from dllint.index.store import File, Files

@@ -7,7 +7,7 @@ from belief import believe
 from gpu_outcomes import HEAD, ON_CPU, ON_GPU, RAISES, parsed, programs, recorded
 
 from dllint.domains.arrays import Array
-from dllint.domains.devices import available
+from dllint.domains.arrays.devices import available
 from tests import warm
 
 RECORDED = recorded()

@@ -6,7 +6,7 @@ import pytest
 from belief import believe
 
 from dllint.domains.models import HAS_WEIGHTS, MODE_DEPENDENCE
-from dllint.flow.values import Symbol
+from dllint.flow.core.values import Symbol
 from dllint.libraries.torch.layers import LAYERS
 from dllint.libraries.torch.losses import LOSSES, OTHERS
 

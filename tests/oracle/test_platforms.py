@@ -9,8 +9,8 @@ import pytest
 from belief import believe
 
 import dllint
-from dllint.flow.conditions import truth
-from dllint.flow.platforms import MINORS
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.platforms import MINORS
 
 IMPORTS = "import multiprocessing, os, platform, sys\n"
 TESTS = """

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 from test_pickling_table import data_files  # noqa: F401
 
 from dllint.domains.loaders import LOADER
-from dllint.flow.knowledge import Knowledge
+from dllint.flow.core.knowledge import Knowledge
 from dllint.libraries.data import stores
 from dllint.libraries.stdlib import handles
 from dllint.libraries.training import huggingface

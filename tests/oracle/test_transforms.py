@@ -10,8 +10,8 @@ from images import PIL, SOURCES, Trial, write_files
 
 from dllint.analysis.knowledge import knowledge_for
 from dllint.config import Settings
-from dllint.domains.datasets import Transforming
-from dllint.domains.pipelines import Step
+from dllint.domains.data.datasets import Transforming
+from dllint.domains.images.pipelines import Step
 from dllint.libraries.vision.by_hand import OPERATIONS
 
 COUNT = int(os.environ.get("DLLINT_TEST_PIPELINES", 60))

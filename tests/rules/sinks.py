@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from dllint.domains.arrays import PLACE, Array
-from dllint.domains.datasets import Dataset
+from dllint.domains.data.datasets import Dataset
 from dllint.domains.facts import Loader, Shipment
+from dllint.domains.images.pipelines import Step
 from dllint.domains.models import TRAINING, Model
-from dllint.domains.pipelines import Step
-from dllint.engine import units
-from dllint.flow.values import Object
+from dllint.engine.running import runner
+from dllint.flow.core.values import Object
 
 # By a page's first digit. Any one of them will do, and on other pages any sink at all.
 SINKS = {
@@ -31,7 +31,7 @@ def sinks_of(page):
 @contextlib.contextmanager
 def reached_sinks():
     """A set that the analysis fills, if it runs in this process."""
-    reached, run_root = set(), units.run_root
+    reached, run_root = set(), runner.run_root
 
     def watch(m, callee, arguments, result):
         # It must spend none of the analysis's steps, so it takes no notice of guards.
@@ -58,7 +58,7 @@ def reached_sinks():
         return run
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(units, "run_root", watched)
+        patch.setattr(runner, "run_root", watched)
         yield reached
 
 

@@ -10,7 +10,7 @@ from sinks import reached_sinks, sinks_of
 
 from dllint.config import Options
 from dllint.engine import Session
-from dllint.engine.loaders import NOT_REACHED
+from dllint.engine.results.loaders import NOT_REACHED
 from dllint.rules import RULES
 
 CASES = {

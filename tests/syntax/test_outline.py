@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import dllint
-from dllint.index.entries import entry_of
 from dllint.index.module import Module
+from dllint.index.summaries import entry_of
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
 from dllint.source.masking import mask

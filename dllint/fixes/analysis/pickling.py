@@ -33,7 +33,7 @@ def obstacles(module: ParsedModule, value: ast.AST) -> list[Movable]:
 @cache
 def _handles() -> Registry[Any]:
     """The interpreter's table of calls whose results cannot be pickled. A cached run has not imported it."""
-    from dllint.flow.knowledge import Knowledge
+    from dllint.flow.core.knowledge import Knowledge
     from dllint.libraries.stdlib import handles
 
     handles.register(knowledge := Knowledge())

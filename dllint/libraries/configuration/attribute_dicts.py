@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from dllint.flow import attributes, containers, iteration
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Const, Elements, Object, Symbol, Table, Value
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, Elements, Object, Symbol, Table, Value
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files
 from dllint.libraries.configuration.sections import merge_into, unknown_settings, value_of

@@ -10,8 +10,8 @@ from dllint.configs.tree import Branch, Tree, Unread
 from dllint.domains import variants
 from dllint.domains.facts import Loader
 from dllint.domains.variants import Variant
-from dllint.flow.lookups import IS_BLOCKED
-from dllint.flow.machine import Machine
+from dllint.flow.core.machine import Machine
+from dllint.flow.modules.lookups import IS_BLOCKED
 from dllint.libraries.configuration import telling
 from dllint.source.decoding import is_config
 from dllint.syntax.tree import Node

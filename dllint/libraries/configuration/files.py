@@ -11,10 +11,10 @@ from dllint.configs.tree import Branch, Tree, Unread, child, literal, merged, wi
 from dllint.domains import variants
 from dllint.domains.handles import PATH
 from dllint.domains.variants import ConfigRead
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.lookups import REASON
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Const, External, Object, Symbol, Value, usual_text
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, External, Object, Symbol, Value, usual_text
+from dllint.flow.modules.lookups import REASON
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import candidates, locating
 from dllint.libraries.configuration.candidates import Wanted

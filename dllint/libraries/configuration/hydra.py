@@ -9,11 +9,11 @@ from dllint.configs.composition import Composition, Config, compose, header_pack
 from dllint.configs.tree import MANDATORY, Tree
 from dllint.domains import variants
 from dllint.domains.variants import Variant
-from dllint.flow import decorating, definitions, expressions, lookups, scopes
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Frame, Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import callables, decorating, expressions, scopes
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Frame, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     NONE,
     Arguments,
     Const,
@@ -24,6 +24,7 @@ from dllint.flow.values import (
     is_none,
     usual_text,
 )
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, locating, telling
 from dllint.libraries.configuration.candidates import within_limit
@@ -148,7 +149,7 @@ def _main(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _declaration(m: Machine, function: Function) -> Arguments | None:
     if _DECLARED in function.memo or set(_MAIN).isdisjoint(decorating.library_decorators(m, function)):
         return function.memo.get(_DECLARED)
-    node = definitions.function_node(m, function)
+    node = callables.function_node(m, function)
     for written in node.decorators if node else ():
         if isinstance(written, Call) and m.index.library_name(written.function) in _MAIN:
             with m.inside(Frame(function.scope)):
@@ -160,7 +161,7 @@ def _given_config(m: Machine, function: Function) -> dict[str, Value]:
     """Hydra passes the config as the first argument, to the outermost of any wrappers."""
     if _CONFIG not in function.memo:
         function.memo[_CONFIG] = {}
-        declared, node = _declaration(m, function), definitions.function_node(m, function)
+        declared, node = _declaration(m, function), callables.function_node(m, function)
         if declared is not None and node is not None and node.parameters:
             config = _config_of(m, declared, os.path.dirname(function.scope.module.path))
             function.memo[_CONFIG] = {node.parameters[0].name.id: config}

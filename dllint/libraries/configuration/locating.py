@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Iterator
 
 from dllint.config import folders_above
-from dllint.flow.machine import Machine
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Value, usual_text
 from dllint.flow.text import fragments
-from dllint.flow.values import Value, usual_text
 from dllint.source.discovery import is_inside
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dllint.configs.composition import with_settings
 from dllint.configs.tree import Branch, Tree, merged, placed
 from dllint.flow import containers
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     NONE,
     Arguments,
     Const,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dllint.domains.handles import HANDLE, Handle
-from dllint.flow import calls, containers, decorating, definitions, expressions
-from dllint.flow.conditions import assume_true, restrict
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Frame, Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import callables, calls, containers, decorating, expressions
+from dllint.flow.core.conditions import assume_true, restrict
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Frame, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     FALSE,
     NONE,
     TRUE,
@@ -117,7 +117,7 @@ def _click_options(m: Machine, function: Function) -> dict[str, Value]:
     if _OPTIONS not in function.memo:
         found = function.memo[_OPTIONS] = {}
         node = (
-            definitions.function_node(m, function)
+            callables.function_node(m, function)
             if any(name.endswith(".option") for name in decorating.library_decorators(m, function))
             else None
         )

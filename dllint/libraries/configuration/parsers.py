@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dllint.configs.tree import Branch
-from dllint.flow import calls, containers, records
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Class, Function, Object, Table, Value
+from dllint.flow import calls, containers
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Class, Function, Object, Table, Value
+from dllint.flow.intrinsics import records
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, targets
 from dllint.libraries.configuration.sections import unknown_settings, value_of

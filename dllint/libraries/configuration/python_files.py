@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dllint.flow import lookups
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Object, ProjectModule, Value
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Object, ProjectModule, Value
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import locating
 from dllint.syntax.tree import Node

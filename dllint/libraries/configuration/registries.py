@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 
 from dllint.configs.tree import Branch, Tree
-from dllint.flow import calls, containers, lookups, scopes
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import calls, containers, scopes
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -24,6 +24,7 @@ from dllint.flow.values import (
     Value,
     usual_text,
 )
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, targets
 from dllint.libraries.configuration.omegaconf import known_texts

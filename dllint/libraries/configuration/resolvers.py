@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dllint.domains import main_state
 from dllint.domains.facts import WorkerRun
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Value, constant
+from dllint.domains.loaders import main_state
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

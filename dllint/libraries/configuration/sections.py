@@ -9,13 +9,12 @@ from typing import Any
 
 from dllint.configs.interpolation import Resolver, is_interpolated
 from dllint.configs.tree import MANDATORY, Branch, Keys, Leaf, Row, Tree, Unread, dotted, leaves
-from dllint.flow import attributes, construction, containers, records
-from dllint.flow.conditions import assume_true
-from dllint.flow.guards import ALWAYS
-from dllint.flow.lookups import REASON
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import attributes, construction, containers
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     Arguments,
     Class,
@@ -31,6 +30,8 @@ from dllint.flow.values import (
     settled,
     usual,
 )
+from dllint.flow.intrinsics import records
+from dllint.flow.modules.lookups import REASON
 from dllint.libraries.configuration import resolvers
 from dllint.syntax.tree import Node
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dllint.flow import calls, containers, lookups, records, statements
-from dllint.flow.conditions import truth
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow import calls, containers, statements
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     Arguments,
@@ -27,6 +27,8 @@ from dllint.flow.values import (
     usual,
     usual_text,
 )
+from dllint.flow.intrinsics import records
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration.sections import MAX_DEPTH, is_omegaconf, note_resolved, tree_of, value_of
 from dllint.syntax.tree import Name, Node

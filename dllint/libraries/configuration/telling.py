@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from dllint.configs.tree import Branch, Keys, Leaf, Row, Tree, dotted, literal
 from dllint.domains import hints
-from dllint.flow.machine import Machine
+from dllint.flow.core.machine import Machine
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.loader_arguments import KEYWORDS
 from dllint.syntax.outline import Piece

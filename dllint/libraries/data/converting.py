@@ -8,10 +8,10 @@ from __future__ import annotations
 import functools
 import inspect
 
-from dllint.domains import host_reads
-from dllint.flow.knowledge import Behaviour, Handler, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Items, Symbol, Value
+from dllint.domains.arrays import host_reads
+from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Items, Symbol, Value
 
 # By how many of their first arguments they convert.
 NUMPY = {

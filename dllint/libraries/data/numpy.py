@@ -4,26 +4,39 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import dtypes, joining, literals, operations, pictures, reshaping, shapes
-from dllint.domains.arrays import NOWHERE, NUMBERS, Array, Traits, changed, new_array
+from dllint.domains import operations
+from dllint.domains.arrays import (
+    NOWHERE,
+    NUMBERS,
+    Array,
+    Traits,
+    changed,
+    dtypes,
+    literals,
+    new_array,
+    shapes,
+)
+from dllint.domains.arrays.rows import Rows
+from dllint.domains.images import formats
 from dllint.domains.operations import (
     Call,
     Entry,
     Operation,
     float_type,
+    joining,
     of_type,
     operator,
+    reshaping,
     same_picture,
     same_shape,
     same_type,
 )
-from dllint.domains.reshaping import reduced, same_rank, with_dimensions
-from dllint.domains.rows import Rows
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
+from dllint.domains.operations.reshaping import reduced, same_rank, with_dimensions
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Const, Items, Value, constant
 from dllint.flow.text import fragments
-from dllint.flow.values import NONE, Arguments, Const, Items, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.data import pandas
 from dllint.libraries.stdlib import handles
@@ -138,7 +151,7 @@ def _converted(m: Machine, data: Value, arguments: Arguments) -> Array:
         )
         picture = joining.shared_picture(items, node)
         made = new_array(m, node, Traits("numpy", dtype, picture=picture, **extent.traits))
-    made.memo[NUMBERS] = pictures.numbers(m, data)
+    made.memo[NUMBERS] = formats.numbers(m, data)
     return made
 
 
@@ -220,7 +233,7 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if text.endswith(".npz"):
             return handles.NPZ.open(m, name, arguments.node)
         if text.endswith(".npy") and m.process is not None and "allow_pickle" not in arguments.keywords:
-            return new_array(m, arguments.node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
+            return new_array(m, arguments.node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
         loaded = m.unknown(arguments.node)
         if not text.endswith(".npy") and "mmap_mode" not in arguments.keywords:
             loaded.memo[MAY_BE_ARCHIVE] = True

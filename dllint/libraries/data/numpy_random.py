@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
-from dllint.domains import shapes
-from dllint.domains.arrays import Traits, new_array
-from dllint.domains.rows import Rows
-from dllint.flow.knowledge import Behaviour, Handler, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Object, Value, is_none
+from dllint.domains.arrays import Traits, new_array, shapes
+from dllint.domains.arrays.rows import Rows
+from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Object, Value, is_none
 from dllint.libraries.torch.tensors import type_given
 
 # The type of each distribution, and the position of its `size`. None where each argument is a length.

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeGuard
 
-from dllint.domains import dtypes, indexing, literals
-from dllint.domains.arithmetic import COMPARISONS
-from dllint.domains.arrays import Array, Traits, new_array
-from dllint.domains.collation import UNCOLLATABLE
-from dllint.domains.rows import Rows, lose
+from dllint.domains.arrays import Array, Traits, dtypes, literals, new_array
+from dllint.domains.arrays.rows import Rows, lose
+from dllint.domains.data.collation import UNCOLLATABLE
+from dllint.domains.operations import indexing
+from dllint.domains.operations.arithmetic import COMPARISONS
 from dllint.flow import containers
-from dllint.flow.knowledge import Behaviour, Handler, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import Arguments, Items, Object, Symbol, Table, Value, constant, is_none
+from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import Arguments, Items, Object, Symbol, Table, Value, constant, is_none
 from dllint.libraries.torch.tensors import type_given
 from dllint.syntax.tree import AugmentedAssign, Node
 

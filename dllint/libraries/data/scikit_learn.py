@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dllint.domains.arrays import Array, Traits, changed, new_array
-from dllint.domains.rows import Rows, lose
+from dllint.domains.arrays.rows import Rows, lose
 from dllint.flow import calls, containers
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Elements, Symbol, Value, constant
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Elements, Symbol, Value, constant
 from dllint.libraries.data import pandas
 from dllint.syntax.tree import Node
 

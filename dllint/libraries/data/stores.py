@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.domains.datasets import IS_STREAM, note_foreign_stream
+from dllint.domains.data.datasets import IS_STREAM, note_foreign_stream
 from dllint.domains.handles import Handle
 from dllint.flow import attributes, calls, containers
-from dllint.flow.conditions import truth
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import FALSE, MISSING, NONE, Arguments, Object, Symbol, Value, constant, gap_of
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import FALSE, MISSING, NONE, Arguments, Object, Symbol, Value, constant, gap_of
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

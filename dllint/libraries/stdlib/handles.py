@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import io
 
-from dllint.domains import pictures
 from dllint.domains.arrays import Traits, new_array
 from dllint.domains.handles import Handle
+from dllint.domains.images import formats
 from dllint.flow import containers
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Const, Object, Symbol, Value, constant
 from dllint.flow.text import FRAGMENTS
-from dllint.flow.values import NONE, Arguments, Const, Object, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
@@ -90,7 +90,7 @@ class _Video(Handle):
         if name not in ("read", "retrieve"):
             return super().method(m, target, name, arguments)
         node = arguments.node
-        picture = pictures.stepped(pictures.BGR, f"VideoCapture.{name}", node, "order", "channels")
+        picture = formats.stepped(formats.BGR, f"VideoCapture.{name}", node, "order", "channels")
         frame = new_array(m, node, Traits("numpy", "uint8", picture=picture))
         return containers.new_tuple(m, [m.unknown(node), frame], node)
 

@@ -8,11 +8,11 @@ from itertools import accumulate
 
 from dllint.domains.handles import Handle, contents_of
 from dllint.flow import containers, iteration
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, Elements, Symbol, Value, is_none, usual_text
 from dllint.flow.text import partly_known
-from dllint.flow.values import NONE, Arguments, Const, Elements, Symbol, Value, is_none, usual_text
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib.handles import FILE
 from dllint.syntax.tree import Node

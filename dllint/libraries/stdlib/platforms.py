@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 
 from dllint.flow import containers, exceptions
-from dllint.flow.conditions import assume_true
-from dllint.flow.guards import NEVER, Guard, any_of
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Const, External, Items, Object, Value, constant
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.guards import NEVER, Guard, any_of
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Const, External, Items, Object, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import handles
 from dllint.syntax.tree import Node

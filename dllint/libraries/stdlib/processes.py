@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-from dllint.domains import ranks, start_methods
 from dllint.domains.facts import Mistake
-from dllint.domains.loaders import WORKERS_STARTED
-from dllint.domains.start_methods import CHOSEN, StartMethods
-from dllint.flow import calls, containers, definitions
-from dllint.flow.guards import any_of
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
-    NONE,
-    Arguments,
-    Const,
-    Elements,
-    External,
-    Function,
-    Value,
-)
+from dllint.domains.loaders import WORKERS_STARTED, ranks, start_methods
+from dllint.domains.loaders.start_methods import CHOSEN, StartMethods
+from dllint.flow import callables, calls, containers
+from dllint.flow.core.guards import any_of
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, Elements, External, Function, Value
 from dllint.index.vocabulary import Topic
 
 
@@ -53,7 +44,7 @@ def _signal(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if isinstance(number, External) and number.name.endswith("SIGCHLD") and started.possible:
         if isinstance(handler, External) and handler.name.endswith("SIG_IGN"):
             m.facts.append(Mistake("sigchld", arguments.node, started, "is ignored"))
-        elif isinstance(handler, Function) and {"waitpid", "wait", "wait3"} & definitions.words_of(handler):
+        elif isinstance(handler, Function) and {"waitpid", "wait", "wait3"} & callables.words_of(handler):
             m.facts.append(
                 Mistake("sigchld", arguments.node, started, "goes to a handler that reaps children")
             )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dllint.domains import ranks
-from dllint.domains.chance import IS_SEEDED, IS_UNSEEDED
 from dllint.domains.facts import Use, WorkerRun
 from dllint.domains.handles import HANDLE, Handle
+from dllint.domains.images.chance import IS_SEEDED, IS_UNSEEDED
+from dllint.domains.loaders import ranks
 from dllint.flow import iteration
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, TRUE, Arguments, Items, Object, Value, constant, is_none
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, TRUE, Arguments, Items, Object, Value, constant, is_none
 from dllint.index.vocabulary import Topic
 
 _IS_RESEEDED = Slot[Value]()

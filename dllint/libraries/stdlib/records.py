@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dllint.domains.handles import HANDLE, Handle
-from dllint.flow import attributes, calls, containers, records
-from dllint.flow.conditions import assume_true
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, Arguments, Const, Object, Value, constant
+from dllint.flow import attributes, calls, containers
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, Arguments, Const, Object, Value, constant
+from dllint.flow.intrinsics import records
 
 _FIELDS = Slot[list[str]]()
 _TYPE_NAME = Slot[object]()

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from dllint.domains import start_methods
 from dllint.domains.handles import Handle
-from dllint.domains.start_methods import CONTEXT_METHOD, METHODS, PRELOADED, StartMethods
+from dllint.domains.loaders import start_methods
+from dllint.domains.loaders.start_methods import CONTEXT_METHOD, METHODS, PRELOADED, StartMethods
 from dllint.flow import containers, exceptions
-from dllint.flow.conditions import assume_true, truth
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import FALSE, NONE, Arguments, Const, Elements, Symbol, Value, constant, usual_text
+from dllint.flow.core.conditions import assume_true, truth
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
+    FALSE,
+    NONE,
+    Arguments,
+    Const,
+    Elements,
+    Symbol,
+    Value,
+    constant,
+    usual_text,
+)
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import posixpath
 
-from dllint.domains import devices, models
-from dllint.domains.arrays import PLACE
+from dllint.domains import models
+from dllint.domains.arrays import PLACE, devices
 from dllint.domains.models import HAS_WEIGHTS, LOADED_FROM, Model, Saved
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Function, Object, Value, usual_text
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Function, Object, Value, usual_text
 from dllint.index.vocabulary import Topic
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dllint.domains.arrays import Array, Traits, changed, new_array
-from dllint.domains.datasets import HAS_ALL_ARGUMENTS, SUBSETS, Dataset, Stream, note_given
+from dllint.domains.data.datasets import HAS_ALL_ARGUMENTS, SUBSETS, Dataset, Stream, note_given
 from dllint.domains.facts import Mistake
 from dllint.flow import attributes, calls, containers, iteration, unasked
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, External, Items, Object, Option, Value
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, NONE, Arguments, External, Items, Object, Option, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

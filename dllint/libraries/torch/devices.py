@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.domains.arrays import NOWHERE, Place
-from dllint.domains.devices import DEFAULTS, Default, available, device_object, place_named
+from dllint.domains.arrays.devices import DEFAULTS, Default, available, device_object, place_named
 from dllint.domains.facts import WorkerRun
-from dllint.flow.conditions import assume_true
-from dllint.flow.guards import NEVER
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Symbol, Value
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.guards import NEVER
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Symbol, Value
 from dllint.index.vocabulary import Topic
 
 _DEVICE_COUNT = Slot[Symbol]()

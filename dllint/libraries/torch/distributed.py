@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dllint.domains import ranks
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Value, constant
+from dllint.domains.loaders import ranks
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Value, constant
 from dllint.index.vocabulary import Topic
 
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import devices, dtypes, joining, literals, operations, shapes
-from dllint.domains.arrays import NOWHERE, NUMBERS, Array, Place, Traits, new_array
-from dllint.domains.facts import WorkerRun
-from dllint.domains.pictures import numbers
-from dllint.flow import containers
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
-    NONE,
-    Arguments,
-    Const,
-    Elements,
-    External,
-    Symbol,
-    Value,
-    constant,
+from dllint.domains import operations
+from dllint.domains.arrays import (
+    NOWHERE,
+    NUMBERS,
+    Array,
+    Place,
+    Traits,
+    devices,
+    dtypes,
+    literals,
+    new_array,
+    shapes,
 )
+from dllint.domains.facts import WorkerRun
+from dllint.domains.images.formats import numbers
+from dllint.domains.operations import joining
+from dllint.flow import containers
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, Elements, External, Symbol, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import randomness
 from dllint.libraries.torch.operations import FUNCTIONAL, FUNCTIONS

@@ -5,18 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from dllint.domains import model_calls
 from dllint.domains.arrays import Array, new_array
-from dllint.domains.models import HAS_WEIGHTS, MODE_DEPENDENCE
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
-    Arguments,
-    Object,
-    Value,
-    constant,
-    usual,
-)
+from dllint.domains.models import HAS_WEIGHTS, MODE_DEPENDENCE, model_calls
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Object, Value, constant, usual
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.nn import TAKES_FLOATS, Network, check_type
 from dllint.syntax.tree import Node

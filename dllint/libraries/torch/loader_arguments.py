@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dllint.configs.tree import Written
-from dllint.domains import datasets
+from dllint.domains.data import datasets
 from dllint.domains.facts import ArgumentError, Loader, UnknownKeyword
-from dllint.domains.start_methods import METHODS
+from dllint.domains.loaders.start_methods import METHODS
 from dllint.domains.variants import VARIANT
-from dllint.flow.conditions import above, equals, truth
-from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow.core.conditions import above, equals, truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     MISSING,
     Arguments,
     Class,

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dllint.domains import batches, sampling
+from dllint.domains.data import batches, sampling
 from dllint.domains.facts import Loader, Mistake, WorkerRun
 from dllint.domains.loaders import LOADER, SHUFFLES, WHOLE_IN_ORDER, count_of
-from dllint.flow import attributes, installed, iteration, unasked
-from dllint.flow.conditions import assume_true, truth
-from dllint.flow.guards import ALWAYS, NEVER, Guard
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import attributes, iteration, unasked
+from dllint.flow.core.conditions import assume_true, truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     MISSING,
     NONE,
     TRUE,
@@ -27,6 +27,7 @@ from dllint.flow.values import (
     gap_of,
     is_none,
 )
+from dllint.flow.modules import installed
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import loader_arguments
 from dllint.syntax.tree import Name, Node, spelling

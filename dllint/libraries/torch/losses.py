@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import devices, model_calls, model_uses
-from dllint.domains.arrays import PLACE, Array, Traits, new_array
-from dllint.domains.models import PARENTS
-from dllint.flow.evidence import SEEN, Evidence
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Object, Value
+from dllint.domains.arrays import PLACE, Array, Traits, devices, new_array
+from dllint.domains.models import PARENTS, model_calls, model_uses
+from dllint.flow.core.evidence import SEEN, Evidence
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Object, Value
 from dllint.libraries.torch.nn import Module
 from dllint.syntax.tree import Node
 

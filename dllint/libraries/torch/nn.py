@@ -4,20 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from dllint.domains import access, devices, model_calls, model_uses, models, pipelines, ranks, sharing
-from dllint.domains.arrays import NOWHERE, Array, Traits, new_array
+from dllint.domains import access, models
+from dllint.domains.arrays import NOWHERE, Array, Traits, devices, new_array
 from dllint.domains.facts import Mistake
-from dllint.domains.loaders import LOADER
-from dllint.domains.model_uses import NO_GRAD_DEPTH
-from dllint.domains.models import HAS_WEIGHTS, IS_WRAPPER, MODE_DEPENDENCE, PARENTS, SCATTERS, TRAINING
-from dllint.domains.survey import program_uses
+from dllint.domains.images import pipelines
+from dllint.domains.loaders import LOADER, ranks
+from dllint.domains.models import (
+    HAS_WEIGHTS,
+    IS_WRAPPER,
+    MODE_DEPENDENCE,
+    PARENTS,
+    SCATTERS,
+    TRAINING,
+    model_calls,
+    model_uses,
+    sharing,
+)
+from dllint.domains.models.model_uses import NO_GRAD_DEPTH
+from dllint.domains.process_settings import program_uses
 from dllint.flow import attributes, calls, construction, containers, iteration
-from dllint.flow.copying import replace
-from dllint.flow.guards import ALWAYS
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow.core.copying import replace
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     FALSE,
     IS_OPEN,
     NONE,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import dtypes, host_reads, operations, reshaping, shapes
-from dllint.domains.arrays import NOWHERE, Array, Traits, changed, new_array
+from dllint.domains import operations
+from dllint.domains.arrays import NOWHERE, Array, Traits, changed, dtypes, host_reads, new_array, shapes
+from dllint.domains.arrays.shapes import ANY, WITH_DIMENSIONS, Extent, exactly
 from dllint.domains.facts import Mistake
 from dllint.domains.operations import (
     Call,
@@ -14,14 +15,14 @@ from dllint.domains.operations import (
     float_type,
     of_type,
     operator,
+    reshaping,
     same_picture,
     same_shape,
     same_type,
 )
-from dllint.domains.reshaping import reduced, same_rank, with_dimensions
-from dllint.domains.shapes import ANY, WITH_DIMENSIONS, Extent, exactly
+from dllint.domains.operations.reshaping import reduced, same_rank, with_dimensions
 from dllint.flow import containers
-from dllint.flow.values import FALSE, NONE, External, Symbol, Value, constant
+from dllint.flow.core.values import FALSE, NONE, External, Symbol, Value, constant
 
 _COPY = Operation(same_shape, same_type, same_picture)
 _FLOAT_FUNCTION = Operation(same_shape, float_type)

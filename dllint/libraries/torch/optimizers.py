@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dllint.domains import devices, model_uses, models
-from dllint.domains.arrays import NOWHERE, Array, Place
+from dllint.domains import models
+from dllint.domains.arrays import NOWHERE, Array, Place, devices
 from dllint.domains.facts import DeviceClash
+from dllint.domains.models import model_uses
 from dllint.flow import calls, construction
-from dllint.flow.copying import replace
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Object, Value
+from dllint.flow.core.copying import replace
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

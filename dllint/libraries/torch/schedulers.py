@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Value
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Value
 
 # The position and name of the argument that each keeps.
 _KEPT = {

@@ -4,32 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from dllint.domains import (
-    arithmetic,
-    batch_uses,
+from dllint.domains import hints, models, operations
+from dllint.domains.arrays import (
+    ARRAYS,
+    NOWHERE,
+    PLACE,
+    Array,
+    Place,
+    Traits,
+    changed,
     devices,
     dtypes,
-    hints,
-    indexing,
-    model_uses,
-    models,
-    operations,
-    pictures,
-    pipelines,
+    new_array,
     rows,
     shapes,
-    sharing,
 )
-from dllint.domains.arrays import ARRAYS, NOWHERE, PLACE, Array, Place, Traits, changed, new_array
+from dllint.domains.data import batch_uses
 from dllint.domains.facts import Mistake
+from dllint.domains.images import formats, pipelines
 from dllint.domains.loaders import LOADER
+from dllint.domains.models import model_uses, sharing
+from dllint.domains.operations import arithmetic, indexing
 from dllint.flow import attributes, calls, containers, iteration
-from dllint.flow.copying import replace
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow.core.copying import replace
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     NONE,
     Arguments,
     Const,
@@ -233,7 +235,7 @@ class _Arrays(Behaviour):
             model_uses.note_backward(m, target)
             return NONE
         if traits.kind == "pil" or name == "convert":
-            return pictures.pil_method(m, target, name, arguments)
+            return formats.pil_method(m, target, name, arguments)
         if name in CONVERSIONS:
             return _converted(m, target, name, arguments)
         if name in ("items", "values") and not traits.is_plain:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dllint.domains.handles import Handle
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Object, Symbol, Value
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Object, Symbol, Value
 from dllint.index.vocabulary import Topic
 
 _NORMED = Handle("a module under `weight_norm`", picklable_once_closed=True)

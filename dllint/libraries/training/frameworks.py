@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from dllint.domains import devices, model_uses, models
-from dllint.domains.arrays import NOWHERE, Place
+from dllint.domains import models
+from dllint.domains.arrays import NOWHERE, Place, devices
+from dllint.domains.data.sampling import IS_ACCELERATED
 from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
-from dllint.domains.sampling import IS_ACCELERATED
+from dllint.domains.models import model_uses
 from dllint.flow import calls, containers
-from dllint.flow.copying import replace
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import TRUE, Arguments, Object, Value
+from dllint.flow.core.copying import replace
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import TRUE, Arguments, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dllint.domains import access, datasets, devices
-from dllint.domains.arrays import Traits, new_array
+from dllint.domains import access
+from dllint.domains.arrays import Traits, devices, new_array
+from dllint.domains.data import datasets
 from dllint.domains.facts import Role
 from dllint.domains.loaders import LOADER, hand_over
 from dllint.flow import attributes, calls, construction, containers, unasked
-from dllint.flow.conditions import assume_true, equals, truth
-from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow.core.conditions import assume_true, equals, truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     FALSE,
     MISSING,
     NONE,

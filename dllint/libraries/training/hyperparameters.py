@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dllint.flow import containers, records
-from dllint.flow.conditions import assume_true
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Const, Object, Symbol, Table, Value, constant, is_none
+from dllint.flow import containers
+from dllint.flow.core.conditions import assume_true
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, Object, Symbol, Table, Value, constant, is_none
+from dllint.flow.intrinsics import records
 
 
 def save(m: Machine, target: Object, arguments: Arguments) -> Value:

@@ -6,14 +6,14 @@ from functools import partial
 
 from dllint.domains.facts import HooksRun, Role
 from dllint.domains.loaders import LOADER
-from dllint.flow import attributes, calls, construction, containers, definitions
+from dllint.flow import attributes, callables, calls, construction, containers
 from dllint.flow.construction import IS_ASSUMED
-from dllint.flow.copying import replace
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Class, Const, Function, Method, Object, Value
-from dllint.flow.wrappers import PARTIAL
+from dllint.flow.core.copying import replace
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, NONE, Arguments, Class, Const, Function, Method, Object, Value
+from dllint.flow.intrinsics.wrappers import PARTIAL
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import loaders, nn
 from dllint.libraries.training import (
@@ -89,7 +89,7 @@ class Module(nn.Module):
 
 def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], node: Node) -> list[Object]:
     """Calls a module's data hooks in the trainer's order, and gives the loaders."""
-    if not any(definitions.method_of(m, module, hook) for hook in hooks) and not isinstance(
+    if not any(callables.method_of(m, module, hook) for hook in hooks) and not isinstance(
         module.behaviour, DataModule
     ):
         return []
@@ -100,14 +100,14 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
         lightning_state.attach_unseen(m, module, node)
     if IS_ASSUMED not in module.memo:
         m.facts.append(
-            HooksRun(tuple(cls.piece for cls in definitions.own_classes(m, module.cls) if cls.piece))
+            HooksRun(tuple(cls.piece for cls in callables.own_classes(m, module.cls) if cls.piece))
         )
     if _assigns(m, module, "prepare_data"):
         calls.call_special(m, module, "prepare_data", [], node)
     calls.call_special(m, module, "setup", [stage], node)
     loaders = []
     for hook in hooks:
-        method = definitions.method_of(m, module, hook)
+        method = callables.method_of(m, module, hook)
         # With no trainer in sight, its caller may pass anything.
         arguments = construction.unknown_arguments(m, node) if IS_ASSUMED in module.memo else Arguments(node)
         made = m.each(module.attributes.get(hook, MISSING), partial(_call_hook, m, module, method, arguments))
@@ -119,7 +119,7 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
 
 
 def _assigns(m: Machine, module: Object, name: str) -> bool:
-    method = definitions.method_of(m, module, name)
+    method = callables.method_of(m, module, name)
     return bool(method and method.piece and m.index.entry(method.piece).assigned)
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from dllint.domains import devices, models
-from dllint.domains.arrays import NOWHERE, Place
+from dllint.domains import models
+from dllint.domains.arrays import NOWHERE, Place, devices
 from dllint.flow import attributes, construction
-from dllint.flow.copying import replace
-from dllint.flow.guards import NEVER
-from dllint.flow.knowledge import Behaviour
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import MISSING, NONE, Arguments, Class, Object, Symbol, Value, constant, is_none
+from dllint.flow.core.copying import replace
+from dllint.flow.core.guards import NEVER
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, NONE, Arguments, Class, Object, Symbol, Value, constant, is_none
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning_models
 from dllint.syntax.tree import Node

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from dllint.configs.interpolation import scalar
 from dllint.configs.tree import Branch, Leaf, Tree, child, merged, placed
-from dllint.flow import calls, containers, lookups, scopes
-from dllint.flow.knowledge import Behaviour, Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import (
+from dllint.flow import calls, containers, scopes
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
     NONE,
     Arguments,
     Class,
@@ -24,6 +24,7 @@ from dllint.flow.values import (
     settled,
     usual_text,
 )
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.libraries.configuration import files, targets
 from dllint.libraries.configuration.candidates import Wanted

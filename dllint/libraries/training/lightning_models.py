@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from dllint.domains import models
 from dllint.domains.arrays import NOWHERE, Place
-from dllint.flow import attributes, calls, definitions
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.knowledge import each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import (
+from dllint.flow import attributes, callables, calls
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.knowledge import each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
     FALSE,
     MISSING,
     NONE,
@@ -123,7 +123,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
     if owners is None:
         models.forget(m, model)
         return
-    has_own_switch = any(definitions.method_of(m, model, name) for name in ("train", "eval"))
+    has_own_switch = any(callables.method_of(m, model, name) for name in ("train", "eval"))
     hooks = [(owner, hook) for owner in owners for hook in hooks_of(m, owner)]
     if has_own_switch or any(may_reach(m, owner, hook, Topic.TRAIN) for owner, hook in hooks):
         models.may_switch(m, model, MISSING)
@@ -137,7 +137,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
     may_be_moved = any(may_reach(m, owner, hook, Topic.MOVE) for owner, hook in last)
     is_on_cpu = plain_arguments(m, trainer) is not None and not may_be_moved
     # A constructor that was put off must not move it afterwards.
-    constructor = definitions.method_of(m, model, "__init__")
+    constructor = callables.method_of(m, model, "__init__")
     if constructor is not None and may_reach(m, model, constructor, Topic.MOVE):
         attributes.initialise(model)
     models.move(m, model, Place(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else NOWHERE)
@@ -145,13 +145,13 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
 
 def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object] | None:
     """The model and the project's callbacks. None if code that cannot be read may have hooks too."""
-    if _ARGUMENTS not in trainer.memo or definitions.method_of(m, model, "configure_callbacks"):
+    if _ARGUMENTS not in trainer.memo or callables.method_of(m, model, "configure_callbacks"):
         return None
     owners = []
     for owner in (model, *callbacks_of(m, trainer)):
         if not isinstance(owner, Object):
             return None
-        if owner.cls is not None and not definitions.unread_base(m, owner.cls):
+        if owner.cls is not None and not callables.unread_base(m, owner.cls):
             owners.append(owner)
         elif not lightning_state.is_an_observer(owner):
             return None
@@ -159,8 +159,8 @@ def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object]
 
 
 def hooks_of(m: Machine, owner: Object, pattern: re.Pattern[str] = _HOOK) -> list[Function]:
-    names = {name for cls in definitions.own_classes(m, owner.cls) for name in definitions.member_names(cls)}
-    methods = (definitions.method_of(m, owner, name) for name in sorted(filter(pattern.fullmatch, names)))
+    names = {name for cls in callables.own_classes(m, owner.cls) for name in callables.member_names(cls)}
+    methods = (callables.method_of(m, owner, name) for name in sorted(filter(pattern.fullmatch, names)))
     return [method for method in methods if method is not None]
 
 

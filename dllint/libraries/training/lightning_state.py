@@ -6,10 +6,10 @@ A `LightningModule` does not: it leaves its trainer out of its pickled state.
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.flow import attributes, calls, definitions
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Object, Value
+from dllint.flow import attributes, callables, calls
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, NONE, Arguments, Const, Object, Value
 from dllint.syntax.tree import Node
 
 PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")
@@ -83,8 +83,8 @@ def run_hook(m: Machine, owners: Value, name: str, given: list[Value], node: Nod
             return NONE
         for _, item in getattr(owner, "items", ()):
             m.each(item, run)
-        method = definitions.method_of(m, owner, name)
-        definition = definitions.function_node(m, method) if method else None
+        method = callables.method_of(m, owner, name)
+        definition = callables.function_node(m, method) if method else None
         if method is None or definition is None:
             return NONE
         return calls.run_function(m, method, definition, Arguments(node, [owner, *given]))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.domains.datasets import Stream, Transforming, note_foreign_stream
+from dllint.domains.data.datasets import Stream, Transforming, note_foreign_stream
 from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
-from dllint.flow import calls, containers, definitions, iteration, unasked
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, TRUE, Arguments, Object, Symbol, Value, is_none
+from dllint.flow import callables, calls, containers, iteration, unasked
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, TRUE, Arguments, Object, Symbol, Value, is_none
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.syntax.tree import Node
 
@@ -29,7 +29,7 @@ class _GraphDataset(Transforming):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         graph = (
             calls.call_special(m, target, "get", [key], node)
-            if definitions.method_of(m, target, "get")
+            if callables.method_of(m, target, "get")
             else None
         )
         return m.unknown(node) if graph is None else self.transformed(m, target, graph, node)

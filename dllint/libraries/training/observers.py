@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dllint.domains import devices, models
+from dllint.domains import models
+from dllint.domains.arrays import devices
 from dllint.flow import calls
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Object, Value
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Object, Value
 
 # Those that switch to evaluation mode switch back. None of them calls a function that it is given.
 _FUNCTIONS = [

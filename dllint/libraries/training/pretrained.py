@@ -6,9 +6,9 @@ import re
 
 from dllint.domains import models
 from dllint.domains.arrays import NOWHERE
-from dllint.flow.knowledge import Knowledge
-from dllint.flow.machine import Machine
-from dllint.flow.values import FALSE, Arguments, Value
+from dllint.flow.core.knowledge import Knowledge
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import FALSE, Arguments, Value
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import nn
 

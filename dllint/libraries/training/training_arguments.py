@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from dllint.flow import attributes
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, Arguments, Const, Object, Symbol, Value, is_none
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, Arguments, Const, Object, Symbol, Value, is_none
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dllint.domains import devices
-from dllint.domains.arrays import Array
+from dllint.domains.arrays import Array, devices
 from dllint.domains.certainty import holds_by_default
 from dllint.flow import attributes, construction, containers
-from dllint.flow.conditions import equals
-from dllint.flow.evidence import Evidence, of_conditions
-from dllint.flow.guards import ALWAYS, NEVER, Guard, any_of
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import MISSING, NONE, Arguments, Const, Items, Object, Symbol, Value, constant, usual
+from dllint.flow.core.conditions import equals
+from dllint.flow.core.evidence import Evidence, of_conditions
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Const,
+    Items,
+    Object,
+    Symbol,
+    Value,
+    constant,
+    usual,
+)
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.libraries.training.loaders import run_through

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dllint.domains import chance, pictures
 from dllint.domains.arrays import Traits
-from dllint.domains.chance import NO_LITERAL, always, limits, ranges
-from dllint.domains.pipelines import (
+from dllint.domains.images import chance, formats
+from dllint.domains.images.chance import NO_LITERAL, always, limits, ranges
+from dllint.domains.images.pipelines import (
     Application,
     Calling,
     Effect,
@@ -21,8 +21,8 @@ from dllint.domains.pipelines import (
     resizing,
     unchanged,
 )
-from dllint.flow.copying import replace
-from dllint.flow.knowledge import Knowledge, each
+from dllint.flow.core.copying import replace
+from dllint.flow.core.knowledge import Knowledge, each
 
 _NO_ARRAYS = ("pil", "tensor")
 
@@ -37,14 +37,14 @@ class _Transform(Step):
 
 
 def _normalize(step: Application) -> Traits:
-    mean, std = step.numbers("mean", pictures.IMAGENET.mean), step.numbers("std", pictures.IMAGENET.std)
+    mean, std = step.numbers("mean", formats.IMAGENET.mean), step.numbers("std", formats.IMAGENET.std)
     peak = step.numbers("max_pixel_value", (255.0,))
     is_standard = step.literal("normalization", "standard") == "standard"
     if peak is None or not peak[0] or not is_standard:
         mean, peak = None, (1.0,)
-    label = f"Normalize({pictures.shown(mean)}, {pictures.shown(std)})"
-    scaled = pictures.rescaled(step.picture, (1 / peak[0],), (0.0,), "", step.node)
-    picture = pictures.normalized(scaled, mean, std, label, step.node)
+    label = f"Normalize({formats.shown(mean)}, {formats.shown(std)})"
+    scaled = formats.rescaled(step.picture, (1 / peak[0],), (0.0,), "", step.node)
+    picture = formats.normalized(scaled, mean, std, label, step.node)
     return step.after(picture, dtype="float32" if is_standard else None)
 
 
@@ -53,14 +53,14 @@ def _to_float(step: Application) -> Traits:
     if step.traits.dtype != "uint8" or peak is None or not peak[0]:
         return step.after(replace(step.picture, levels=None), dtype=None)
     return step.after(
-        pictures.rescaled(step.picture, (1 / peak[0],), (0.0,), step.name, step.node), dtype="float32"
+        formats.rescaled(step.picture, (1 / peak[0],), (0.0,), step.name, step.node), dtype="float32"
     )
 
 
 def _to_tensor(step: Application) -> Traits:
     """Unlike torchvision's, it does not scale."""
-    is_source = step.picture.levels == pictures.UNKNOWN_SOURCE.levels
-    picture = pictures.stepped(
+    is_source = step.picture.levels == formats.UNKNOWN_SOURCE.levels
+    picture = formats.stepped(
         step.picture, "", step.node, *["assumed"] * (is_source and not step.picture.is_bytes)
     )
     return step.after(replace(picture, is_bytes=picture.is_bytes or is_source), kind="tensor")
@@ -69,7 +69,7 @@ def _to_tensor(step: Application) -> Traits:
 def _to_grey(step: Application) -> Traits:
     channels = step.literal("num_output_channels", 3)
     known = channels if isinstance(channels, int) and step.picture.channels == 3 else None
-    return step.after(pictures.with_channels_mixed(step.picture, known, step.name, step.node))
+    return step.after(formats.with_channels_mixed(step.picture, known, step.name, step.node))
 
 
 def _turning(step: Application) -> Traits:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dllint.domains import chance
-from dllint.flow.knowledge import Behaviour, Handler, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Value
+from dllint.domains.images import chance
+from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Value
 
 # Quarter turns are left out: guessing the turn is a common task, in evaluation too.
 OPERATIONS = [

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import pictures
 from dllint.domains.arrays import Array, Picture, Traits, changed, new_array
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, External, Value, constant
+from dllint.domains.images import formats
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, External, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 _OPENCV_MODES: dict[object, Picture] = {
-    **dict.fromkeys((1, "cv2.IMREAD_COLOR", "cv2.IMREAD_COLOR_BGR"), pictures.BGR),
-    **dict.fromkeys((0, "cv2.IMREAD_GRAYSCALE"), pictures.GREY),
-    "cv2.IMREAD_COLOR_RGB": pictures.RGB,
+    **dict.fromkeys((1, "cv2.IMREAD_COLOR", "cv2.IMREAD_COLOR_BGR"), formats.BGR),
+    **dict.fromkeys((0, "cv2.IMREAD_GRAYSCALE"), formats.GREY),
+    "cv2.IMREAD_COLOR_RGB": formats.RGB,
 }
 
 
@@ -25,8 +25,8 @@ def _pil_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def one(source: Value) -> Value:
         picture, dtype = Picture(), "uint8"
         if name.endswith("new"):
-            size = pictures.size_of(m, arguments.get(1, "size"), is_square=True)
-            picture = pictures.MODES.get(constant(source), Picture(levels=None))
+            size = formats.size_of(m, arguments.get(1, "size"), is_square=True)
+            picture = formats.MODES.get(constant(source), Picture(levels=None))
             traits = Traits(
                 "pil", dtype if picture.levels else None, picture=replace(picture, size=size and size[::-1])
             )
@@ -45,7 +45,7 @@ def _same_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
     def one(image: Value) -> Value:
         picture = image.traits.picture if isinstance(image, Array) else None
-        picture = pictures.stepped(picture or Picture(), name.rpartition(".")[2], arguments.node, size=None)
+        picture = formats.stepped(picture or Picture(), name.rpartition(".")[2], arguments.node, size=None)
         return new_array(m, arguments.node, Traits("pil", "uint8", picture=picture))
 
     return None if "in_place" in arguments.keywords else m.each(arguments.get(0, "image") or NONE, one)
@@ -54,8 +54,8 @@ def _same_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _opencv_read(m: Machine, name: str, arguments: Arguments) -> Value | None:
     flag = arguments.get(1, "flags")
     mode = flag.name if isinstance(flag, External) else constant(flag, "unknown" if flag else 1)
-    picture = pictures.stepped(
-        _OPENCV_MODES.get(mode, pictures.UNKNOWN_SOURCE), "cv2.imread", arguments.node, "order", "channels"
+    picture = formats.stepped(
+        _OPENCV_MODES.get(mode, formats.UNKNOWN_SOURCE), "cv2.imread", arguments.node, "order", "channels"
     )
     return new_array(
         m, arguments.node, Traits("numpy", "uint8" if picture.is_bytes else None, picture=picture)
@@ -64,10 +64,10 @@ def _opencv_read(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def _in_other_colours(picture: Picture, code: str, node: Node) -> Picture:
     if code in ("BGR2RGB", "RGB2BGR"):
-        return replace(pictures.with_channels_reversed(picture, code, node), channels=3)
+        return replace(formats.with_channels_reversed(picture, code, node), channels=3)
     if code in ("BGR2GRAY", "RGB2GRAY", "GRAY2BGR", "GRAY2RGB"):
-        return pictures.with_channels_mixed(picture, 1 if code.endswith("GRAY") else 3, code, node)
-    return pictures.stepped(picture, code or "cvtColor", node, levels=None, channels=None, order=None)
+        return formats.with_channels_mixed(picture, 1 if code.endswith("GRAY") else 3, code, node)
+    return formats.stepped(picture, code or "cvtColor", node, levels=None, channels=None, order=None)
 
 
 def _opencv_step(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -78,8 +78,8 @@ def _opencv_step(m: Machine, name: str, arguments: Arguments) -> Value | None:
             return m.unknown(node)
         code = second.name.rpartition("_")[2] if isinstance(second, External) else ""
         if name.endswith("resize"):
-            size = pictures.size_of(m, second, is_square=True)
-            picture = pictures.stepped(picture, "cv2.resize", node, size=size and size[::-1])
+            size = formats.size_of(m, second, is_square=True)
+            picture = formats.stepped(picture, "cv2.resize", node, size=size and size[::-1])
         elif name.endswith("cvtColor"):
             picture = _in_other_colours(picture, code, node)
         return changed(m, image, node, picture=picture, shape=None)
@@ -91,7 +91,7 @@ def volume_method(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """`nibabel`'s way to get an image's array."""
     if name != "get_fdata":
         return None
-    return new_array(m, arguments.node, Traits("numpy", picture=pictures.UNKNOWN_SOURCE))
+    return new_array(m, arguments.node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
 
 
 def register(knowledge: Knowledge) -> None:

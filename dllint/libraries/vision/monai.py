@@ -5,16 +5,24 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
-from dllint.domains import chance, pictures
 from dllint.domains.arrays import Normalization, Traits, new_array
-from dllint.domains.chance import always, limits, strengths
-from dllint.domains.datasets import Transforming
-from dllint.domains.pipelines import Application, Calling, Effect, Picking, Sequence, Step, not_understood
-from dllint.flow import attributes, calls, containers, definitions
-from dllint.flow.knowledge import Behaviour, Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.slots import Slot
-from dllint.flow.values import NONE, Arguments, Const, External, Object, Value, constant
+from dllint.domains.data.datasets import Transforming
+from dllint.domains.images import chance, formats
+from dllint.domains.images.chance import always, limits, strengths
+from dllint.domains.images.pipelines import (
+    Application,
+    Calling,
+    Effect,
+    Picking,
+    Sequence,
+    Step,
+    not_understood,
+)
+from dllint.flow import attributes, callables, calls, containers
+from dllint.flow.core.knowledge import Behaviour, Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import NONE, Arguments, Const, External, Object, Value, constant
 from dllint.libraries.stdlib.randomness import GENERATOR
 from dllint.libraries.torch import nn
 from dllint.libraries.torch.loaders import LoaderKind
@@ -40,7 +48,7 @@ def _on_images(effect: Effect) -> Effect:
 
 def _reshaping(step: Application, *, is_named: bool = False) -> Traits:
     """Any step may turn an array into a tensor of floats, and takes the first axis for the channels."""
-    picture = pictures.stepped(
+    picture = formats.stepped(
         replace(step.picture, channels=None, order=None, size=None), "" if is_named else step.name, step.node
     )
     return replace(step.after(picture), kind=None, dtype=None)
@@ -48,13 +56,13 @@ def _reshaping(step: Application, *, is_named: bool = False) -> Traits:
 
 def _load(step: Application) -> Traits:
     return step.after(
-        pictures.stepped(pictures.UNKNOWN_SOURCE, step.name, step.node), kind=None, dtype=None, is_plain=False
+        formats.stepped(formats.UNKNOWN_SOURCE, step.name, step.node), kind=None, dtype=None, is_plain=False
     )
 
 
 def _scale_range(step: Application) -> Traits:
     low, high, new_low, new_high = (
-        pictures.number(step.argument(n)) for n in ("a_min", "a_max", "b_min", "b_max")
+        formats.number(step.argument(n)) for n in ("a_min", "a_max", "b_min", "b_max")
     )
     if (
         low is None
@@ -67,14 +75,14 @@ def _scale_range(step: Application) -> Traits:
         return _adaptive(step)
     label = f"{step.name}({low:g}..{high:g} to {new_low:g}..{new_high:g})"
     gain = (new_high - new_low) / (high - low)
-    picture = pictures.normalized(step.picture, (low - new_low / gain,), (1 / gain,), label, step.node)
+    picture = formats.normalized(step.picture, (low - new_low / gain,), (1 / gain,), label, step.node)
     return _reshaping(replace(step, picture=picture), is_named=True)
 
 
 def _adaptive(step: Application) -> Traits:
     """Scales by the image's own statistics."""
     unknown = Normalization(None, None)
-    picture = pictures.stepped(step.picture, step.name, step.node, levels=None, normalization=unknown)
+    picture = formats.stepped(step.picture, step.name, step.node, levels=None, normalization=unknown)
     return _reshaping(replace(step, picture=picture))
 
 
@@ -83,7 +91,7 @@ class _Dataset(Transforming):
     positional: tuple[str, ...] = ("data", "transform")
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
-        image = new_array(m, node, Traits(None, picture=pictures.UNKNOWN_SOURCE, is_plain=False))
+        image = new_array(m, node, Traits(None, picture=formats.UNKNOWN_SOURCE, is_plain=False))
         return self.transformed(m, target, image, node)
 
 
@@ -107,7 +115,7 @@ class _Reseeding(Behaviour):
             if calls.call_special(m, holder, "set_random_state", [m.unknown(None)], arguments.node) is None:
                 is_monai = holder.cls is not None and any(
                     isinstance(base, External) and base.name.startswith("monai.") and ".Rand" in base.name
-                    for base in definitions.lineage(m, holder.cls)
+                    for base in callables.lineage(m, holder.cls)
                 )
                 for generator in calls.reachable_nearby(m, [holder.attributes.get("R", NONE)] * is_monai, 0):
                     GENERATOR.outdate(m, generator)

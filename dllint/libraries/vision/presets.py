@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains import pictures
 from dllint.domains.arrays import Normalization, Traits
-from dllint.domains.pipelines import PIPELINES, Application, Step
+from dllint.domains.images import formats
+from dllint.domains.images.pipelines import PIPELINES, Application, Step
 from dllint.flow import construction
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import Arguments, Object, Value
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Arguments, Object, Value
 from dllint.index.vocabulary import Topic
 
 _CLASSIFIERS = tuple(
@@ -43,14 +43,14 @@ class Preset(Step):
 
 def standardized(step: Application, size: tuple[int, ...] | None, used: Normalization, label: str) -> Traits:
     """At one size, as floats from 0 to 1, and then normalized."""
-    picture, dtype = pictures.stepped(step.picture, "", step.node, size=size), step.traits.dtype
+    picture, dtype = formats.stepped(step.picture, "", step.node, size=size), step.traits.dtype
     if step.traits.kind in ("pil", None):
-        picture = pictures.rescaled(replace(picture, is_bytes=True), (1 / 255,), (0.0,), "", step.node)
+        picture = formats.rescaled(replace(picture, is_bytes=True), (1 / 255,), (0.0,), "", step.node)
     elif dtype == "uint8":
-        picture = pictures.rescaled(picture, (1 / 255,), (0.0,), "", step.node)
+        picture = formats.rescaled(picture, (1 / 255,), (0.0,), "", step.node)
     elif dtype != "float32":
         picture = replace(picture, levels=None)
-    picture = pictures.normalized(picture, used.mean, used.std, label, step.node)
+    picture = formats.normalized(picture, used.mean, used.std, label, step.node)
     return step.after(picture, kind="tensor", dtype=None if dtype == "float64" else "float32")
 
 
@@ -59,11 +59,11 @@ def _of_weights(step: Application) -> Traits:
     model = weights.rpartition("_")[0]
     is_larger = "E2E" in version or (version == "DEFAULT" and model in _LARGER_BY_DEFAULT)
     size = None if is_larger or step.literal("crop_size") is not None else (_SIDES.get(model, 224),) * 2
-    own = Normalization((0.5,), (0.5,)) if model == "EfficientNet_V2_L" else pictures.IMAGENET
+    own = Normalization((0.5,), (0.5,)) if model == "EfficientNet_V2_L" else formats.IMAGENET
     if version.endswith("FEATURES"):
         own = Normalization(None, None)
     used = Normalization(step.numbers("mean", own.mean), step.numbers("std", own.std))
-    label = f"{weights}.transforms(mean={pictures.shown(used.mean)}, std={pictures.shown(used.std)})"
+    label = f"{weights}.transforms(mean={formats.shown(used.mean)}, std={formats.shown(used.std)})"
     return standardized(step, size, used, label)
 
 

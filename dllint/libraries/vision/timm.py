@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from dllint.domains import chance, pictures
 from dllint.domains.arrays import Normalization, Traits
+from dllint.domains.images import chance, formats
+from dllint.domains.images.pipelines import Application, not_understood
 from dllint.domains.loaders import MOVES_BATCHES
-from dllint.domains.pipelines import Application, not_understood
 from dllint.flow import construction
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import TRUE, Arguments, Const, Object, Value, constant
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import TRUE, Arguments, Const, Object, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import nn
 from dllint.libraries.torch.loaders import LoaderKind
@@ -37,10 +37,10 @@ def _whole_pipeline(step: Application) -> Traits:
     stated = {name: step.literal(name) for name in _OTHER_OUTPUTS if step.argument(name) is not None}
     if any(value is not _OTHER_OUTPUTS[name] for name, value in stated.items()):
         return not_understood(step)
-    mean, std = step.numbers("mean", pictures.IMAGENET.mean), step.numbers("std", pictures.IMAGENET.std)
+    mean, std = step.numbers("mean", formats.IMAGENET.mean), step.numbers("std", formats.IMAGENET.std)
     given = Const(224) if step.literal("input_size") is None else step.argument("input_size")
-    size = pictures.size_of(step.m, given, is_square=True)
-    label = f"create_transform(mean={pictures.shown(mean)}, std={pictures.shown(std)})"
+    size = formats.size_of(step.m, given, is_square=True)
+    label = f"create_transform(mean={formats.shown(mean)}, std={formats.shown(std)})"
     return presets.standardized(step, size and size[-2:], Normalization(mean, std), label)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dllint.domains import access, chance, pictures, pipelines
+from dllint.domains import access
 from dllint.domains.arrays import Picture, Traits, new_array
-from dllint.domains.chance import always, either, limits, ranges, strengths
-from dllint.domains.datasets import HAS_ALL_ARGUMENTS, Transforming, through
-from dllint.domains.pipelines import (
+from dllint.domains.data.datasets import HAS_ALL_ARGUMENTS, Transforming, through
+from dllint.domains.images import chance, formats, pipelines
+from dllint.domains.images.chance import always, either, limits, ranges, strengths
+from dllint.domains.images.pipelines import (
     Application,
     Calling,
     Picking,
@@ -21,10 +22,10 @@ from dllint.domains.pipelines import (
     unchanged,
 )
 from dllint.flow import construction
-from dllint.flow.copying import replace
-from dllint.flow.knowledge import Knowledge, each
-from dllint.flow.machine import Machine
-from dllint.flow.values import NONE, Arguments, Const, External, Object, Value, constant
+from dllint.flow.core.copying import replace
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Const, External, Object, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import handles
 from dllint.libraries.torch import nn
@@ -34,11 +35,11 @@ _V2 = "torchvision.transforms.v2"
 
 
 def _scaled(step: Application, factor: float) -> Picture:
-    return pictures.rescaled(step.picture, (factor,), (0.0,), step.name, step.node)
+    return formats.rescaled(step.picture, (factor,), (0.0,), step.name, step.node)
 
 
 def _is_source(step: Application) -> bool:
-    return step.traits.kind is None and step.picture.levels == pictures.UNKNOWN_SOURCE.levels
+    return step.traits.kind is None and step.picture.levels == formats.UNKNOWN_SOURCE.levels
 
 
 def _as_bytes(step: Application) -> Picture:
@@ -46,7 +47,7 @@ def _as_bytes(step: Application) -> Picture:
     if not _is_source(step):
         return step.picture
     may_be_floats = not step.picture.is_bytes and not step.picture.setter("no array")
-    return pictures.stepped(replace(step.picture, is_bytes=True), "", step.node, *["assumed"] * may_be_floats)
+    return formats.stepped(replace(step.picture, is_bytes=True), "", step.node, *["assumed"] * may_be_floats)
 
 
 def _to_tensor(step: Application) -> Traits:
@@ -63,7 +64,7 @@ def _to_image(step: Application) -> Traits:
     dtype = step.traits.dtype or ("uint8" if step.traits.kind == "pil" or _is_source(step) else None)
     # v2 takes floats too, so that an unknown source is bytes is only likely.
     guessed = ["guessed"] * (_is_source(step) and _V2 in step.step.type_name)
-    picture = pictures.stepped(_as_bytes(step), step.name, step.node, *guessed)
+    picture = formats.stepped(_as_bytes(step), step.name, step.node, *guessed)
     return step.after(picture, kind="tensor", dtype=dtype)
 
 
@@ -76,7 +77,7 @@ def _to_pil(step: Application) -> Traits:
         dtype = "float32"
     if dtype != "uint8" and (dtype or step.traits.kind != "numpy"):
         picture = replace(_scaled(step, 255), is_bytes=step.picture.is_bytes)
-    if step.picture.normalization or (picture.is_bytes and not pictures.is_in_usual_range(picture)):
+    if step.picture.normalization or (picture.is_bytes and not formats.is_in_usual_range(picture)):
         picture = replace(picture, levels=None, normalization=None)
     return step.after(picture, kind="pil", dtype="uint8")
 
@@ -104,16 +105,16 @@ def _demanding_a_tensor(step: Application, picture: Picture) -> Traits:
     if step.traits.kind is None and _V2 in step.step.type_name and not _is_source(step):
         return step.after(picture)
     if _is_source(step):
-        picture = pictures.stepped(picture, "", step.node, "demanded")
+        picture = formats.stepped(picture, "", step.node, "demanded")
     return replace(step.after(picture), kind="tensor")
 
 
 def _normalize(step: Application) -> Traits:
     mean, std = step.numbers("mean"), step.numbers("std")
-    label = f"Normalize({pictures.shown(mean)}, {pictures.shown(std)})"
+    label = f"Normalize({formats.shown(mean)}, {formats.shown(std)})"
     # It takes the channels first.
-    picture = pictures.stepped(step.picture, "", step.node, "axes")
-    picture = pictures.normalized(picture, mean, std, label, step.node)
+    picture = formats.stepped(step.picture, "", step.node, "axes")
+    picture = formats.normalized(picture, mean, std, label, step.node)
     if picture.channels == 1 and (mean is None or len(mean) > 1) and _V2 in step.step.type_name:
         # It broadcasts one channel to as many as it has means.
         picture = replace(picture, channels=(mean and len(mean)) or None)
@@ -129,7 +130,7 @@ def _other_channels(step: Application) -> str | None:
 
 
 def _too_small(step: Application) -> str | None:
-    wanted, size = pictures.size_of(step.m, step.argument("size"), is_square=True), step.picture.size
+    wanted, size = formats.size_of(step.m, step.argument("size"), is_square=True), step.picture.size
     padding = step.literal("padding") or 0
     if (
         not wanted
@@ -148,8 +149,8 @@ def _grayscale(step: Application) -> Traits:
     given = step.literal("num_output_channels", 1)
     channels = given if isinstance(given, int) else None
     label = f"Grayscale({channels or '...'})"
-    mixed = pictures.with_channels_mixed(step.picture, channels, label, step.node)
-    return step.after(pictures.stepped(mixed, label, step.node, "channels"))
+    mixed = formats.with_channels_mixed(step.picture, channels, label, step.node)
+    return step.after(formats.stepped(mixed, label, step.node, "channels"))
 
 
 def _to_rgb(step: Application) -> Traits:
@@ -163,7 +164,7 @@ def _rotate(step: Application) -> Traits:
 def _erase(step: Application) -> Traits:
     if _V2 in step.step.type_name:
         return step.after()
-    return _demanding_a_tensor(step, pictures.stepped(step.picture, step.name, step.node))
+    return _demanding_a_tensor(step, formats.stepped(step.picture, step.name, step.node))
 
 
 def _distort_colours(step: Application) -> Traits:
@@ -179,7 +180,7 @@ def _crops_at_random(given: chance.Given) -> bool:
 
 def _greyed(step: Application) -> Traits:
     """Done now and then, it leaves the order that a model is trained on."""
-    is_occasional = step.literal("p", 0.1) != 1 and pictures.is_in_usual_range(step.picture)
+    is_occasional = step.literal("p", 0.1) != 1 and formats.is_in_usual_range(step.picture)
     return step.after() if is_occasional else mixing_channels(step)
 
 
@@ -311,7 +312,7 @@ def _functional(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _read_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(1, "mode")
     mode = given.name.rpartition(".")[2] if isinstance(given, External) else constant(given)
-    picture = {"RGB": pictures.RGB, "GRAY": pictures.GREY}.get(mode, Picture())
+    picture = {"RGB": formats.RGB, "GRAY": formats.GREY}.get(mode, Picture())
     return new_array(m, arguments.node, Traits(dtype="uint8", picture=picture))
 
 
@@ -328,7 +329,7 @@ class _FakeData(Transforming):
         shape = given.literal("image_size", (3, 224, 224))
         picture = Picture()
         if isinstance(shape, tuple) and len(shape) == 3 and all(isinstance(side, int) for side in shape):
-            picture = replace({1: pictures.GREY, 3: pictures.RGB}.get(shape[0], picture), size=shape[1:])
+            picture = replace({1: formats.GREY, 3: formats.RGB}.get(shape[0], picture), size=shape[1:])
         return new_array(m, target.origin, Traits("pil", "uint8", picture=picture))
 
 
@@ -348,24 +349,22 @@ def _sized(picture: Picture, side: int) -> Picture:
 
 _TRANSFORMS = ("transform", "target_transform")
 _DATASETS: dict[str, Transforming] = {
-    "ImageFolder": Transforming(("root", *_TRANSFORMS, "loader", "is_valid_file"), pictures.RGB),
+    "ImageFolder": Transforming(("root", *_TRANSFORMS, "loader", "is_valid_file"), formats.RGB),
     "DatasetFolder": Transforming(("root", "loader", "extensions", *_TRANSFORMS, "is_valid_file")),
-    "MNIST FashionMNIST KMNIST": Transforming(("root", "train", *_TRANSFORMS), _sized(pictures.GREY, 28)),
-    "EMNIST QMNIST": Transforming(("root", "kind"), _sized(pictures.GREY, 28)),
-    "CIFAR10 CIFAR100": Transforming(("root", "train", *_TRANSFORMS), _sized(pictures.RGB, 32)),
-    "SVHN": Transforming(("root", "split", *_TRANSFORMS), _sized(pictures.RGB, 32)),
-    "STL10": Transforming(("root", "split", "folds", *_TRANSFORMS), _sized(pictures.RGB, 96)),
-    "ImageNet": Transforming(("root", "split"), pictures.RGB),
-    "Food101 Flowers102 StanfordCars GTSRB": Transforming(("root", "split", *_TRANSFORMS), pictures.RGB),
-    "CelebA": Transforming(("root", "split", "target_type", *_TRANSFORMS), pictures.RGB),
-    "DTD": Transforming(("root", "split", "partition", *_TRANSFORMS), pictures.RGB),
-    "Places365": Transforming(("root", "split", "small", "download", *_TRANSFORMS), pictures.RGB),
-    "OxfordIIITPet": Transforming(
-        ("root", "split", "target_types", "transforms", *_TRANSFORMS), pictures.RGB
-    ),
+    "MNIST FashionMNIST KMNIST": Transforming(("root", "train", *_TRANSFORMS), _sized(formats.GREY, 28)),
+    "EMNIST QMNIST": Transforming(("root", "kind"), _sized(formats.GREY, 28)),
+    "CIFAR10 CIFAR100": Transforming(("root", "train", *_TRANSFORMS), _sized(formats.RGB, 32)),
+    "SVHN": Transforming(("root", "split", *_TRANSFORMS), _sized(formats.RGB, 32)),
+    "STL10": Transforming(("root", "split", "folds", *_TRANSFORMS), _sized(formats.RGB, 96)),
+    "ImageNet": Transforming(("root", "split"), formats.RGB),
+    "Food101 Flowers102 StanfordCars GTSRB": Transforming(("root", "split", *_TRANSFORMS), formats.RGB),
+    "CelebA": Transforming(("root", "split", "target_type", *_TRANSFORMS), formats.RGB),
+    "DTD": Transforming(("root", "split", "partition", *_TRANSFORMS), formats.RGB),
+    "Places365": Transforming(("root", "split", "small", "download", *_TRANSFORMS), formats.RGB),
+    "OxfordIIITPet": Transforming(("root", "split", "target_types", "transforms", *_TRANSFORMS), formats.RGB),
     "FakeData": _FakeData(("size", "image_size", "num_classes", *_TRANSFORMS), Picture()),
-    "LSUN": _Lsun(("root", "classes", *_TRANSFORMS), pictures.RGB),
-    "LSUNClass": _Lsun(("root", *_TRANSFORMS), pictures.RGB),
+    "LSUN": _Lsun(("root", "classes", *_TRANSFORMS), formats.RGB),
+    "LSUNClass": _Lsun(("root", *_TRANSFORMS), formats.RGB),
     "VOCSegmentation": _Segmentation(("root", "year", "image_set", "download", *_TRANSFORMS, "transforms")),
     "Cityscapes": _Segmentation(("root", "split", "mode", "target_type", *_TRANSFORMS, "transforms")),
     "VisionDataset": Transforming(("root", "transforms", *_TRANSFORMS)),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.domains.batch_uses import Fit, Misfit
-from dllint.rules import witnesses
+from dllint.analysis.sinks import Need
+from dllint.domains.data.batch_uses import Fit, Misfit
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
@@ -57,7 +57,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 Mark(loader.batch_node, "it gets its structure here"),
                 Mark(loader.node, "it comes from this loader", "loader"),
             ],
-            witnesses.unless_called(run),
+            claims.unless_called(run),
             detail={"cause": "step"},
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import DatasetClass, DatasetUse
 from dllint.rules.rule import Draft, Mark, Rule
 

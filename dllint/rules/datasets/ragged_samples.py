@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import BadSample
-from dllint.rules import witnesses
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
@@ -46,7 +46,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     Mark(sample.class_name, "the dataset", "class"),
                     Mark(sample.loader.node, "this loader collates them", "loader"),
                 ],
-                witnesses.unless_called(run),
+                claims.unless_called(run),
                 evidence=sample.evidence,
             )
 

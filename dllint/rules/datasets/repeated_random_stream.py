@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import importing
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.domains.chance import IS_UNSEEDED
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import Loader, WorkerRun
-from dllint.flow.guards import ALWAYS, Guard
-from dllint.flow.values import Object
-from dllint.rules import witnesses
+from dllint.domains.images.chance import IS_UNSEEDED
+from dllint.flow.core.guards import ALWAYS, Guard
+from dllint.flow.core.values import Object
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import loader_marks
+from dllint.rules.workers.passes import reimports
 
 _EXPLANATION = """\
 Each worker gets a copy of a generator that the main process made, so all of them draw the same
@@ -64,7 +64,7 @@ def _check(run: Run) -> Iterator[Draft]:
                         Mark(draw.node, "workers draw from it here", "use"),
                         *loader_marks(loader, "the workers of this loader"),
                     ],
-                    witnesses.unless_called(run),
+                    claims.unless_called(run),
                 )
 
 
@@ -74,6 +74,6 @@ RULE = Rule(
     "Workers draw from copies of one random generator",
     _EXPLANATION,
     needs=Need.LOADERS,
-    passes=(importing.note_reimported,),
+    passes=(reimports.note_reimported,),
     check=_check,
 )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.domains.host_reads import HostRead
-from dllint.rules import witnesses
+from dllint.analysis.sinks import Need
+from dllint.domains.arrays.host_reads import HostRead
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
 _EXPLANATION = """\
@@ -43,7 +43,7 @@ def _check(run: Run) -> Iterator[Draft]:
             "call `.cpu()` or `.item()` on each first" if fact.is_in_a_list else "call `.cpu()` on it first",
             severity_by_default(fact.guard),
             [Mark(fact.place.moved_at, "it gets its device here", "input")],
-            witnesses.unless_judged(run, fact.call, fact.evidence),
+            claims.unless_judged(run, fact.call, fact.evidence),
             detail={"holds": holds, "cause": "input"},
             evidence=fact.evidence,
         )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules import witnesses
+from dllint.rules import claims
 from dllint.rules.devices.clashes import starts_in_forward
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
@@ -49,7 +49,7 @@ def _check(run: Run) -> Iterator[Draft]:
                         "model",
                     ),
                 ],
-                witnesses.unless_called(run, not is_seen),
+                claims.unless_called(run, not is_seen),
                 evidence=clash.evidence,
             )
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from dllint.analysis import modes
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.flow.evidence import Evidence, assumed
+from dllint.analysis.sinks import Need
+from dllint.flow.core.evidence import Evidence, assumed
+from dllint.rules.devices.passes import modes
 from dllint.rules.rule import Collected, Draft, Mark, Rule, Site, site_of
 from dllint.rules.trails import calls_in
 from dllint.syntax.tree import Node

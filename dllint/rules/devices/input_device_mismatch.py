@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules import witnesses
+from dllint.rules import claims
 from dllint.rules.devices.clashes import has_another_cause, move_to
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 
@@ -64,7 +64,7 @@ def _check(run: Run) -> Iterator[Draft]:
             f"move the {left} {move_to(clash)}",
             severity_by_default(clash.guard),
             [*marks, Mark(clash.node, "they meet here", "use")],
-            witnesses.unless_judged(run, clash.node, clash.evidence),
+            claims.unless_judged(run, clash.node, clash.evidence),
             detail={"cpu": left, "device": device, "cause": left},
             evidence=clash.evidence,
         )

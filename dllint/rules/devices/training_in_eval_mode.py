@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import fitted_modes, lasting_modes
-from dllint.analysis.lasting_modes import TrainingInEvaluationMode
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
+from dllint.rules.devices.passes import fitted_modes, lasting_modes
+from dllint.rules.devices.passes.lasting_modes import TrainingInEvaluationMode
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.syntax.tree import last_word
 

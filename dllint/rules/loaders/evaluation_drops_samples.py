@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import evaluation_data
-from dllint.analysis.evaluation_data import DroppedBatch
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.rules import witnesses
+from dllint.analysis.sinks import Need
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in
+from dllint.rules.transforms.passes import evaluation_data
+from dllint.rules.transforms.passes.evaluation_data import DroppedBatch
 
 _EXPLANATION = """\
 `drop_last=True` leaves out the last batch unless it is full, so up to a batch of samples is never
@@ -49,7 +49,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 *calls_in(loader.stack, "built in this call of `{name}`"),
                 *(Mark(started.node, "it is iterated here", "iteration") for started in fact.iterations[:1]),
             ],
-            witnesses.unless_called(run),
+            claims.unless_called(run),
             evidence=fact.evidence,
         )
 

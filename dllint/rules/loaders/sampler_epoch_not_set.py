@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from dllint.analysis import conclusions
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import SampledIteration
-from dllint.rules import witnesses
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 
 _EXPLANATION = """\
@@ -48,7 +48,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 Mark(started.loader.node, "it orders this loader", "loader"),
                 Mark(started.node, "which is iterated here in each epoch", "iteration"),
             ],
-            witnesses.unless_called(run),
+            claims.unless_called(run),
         )
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import distribution
-from dllint.analysis.distribution import SameBatches
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.rules import witnesses
+from dllint.analysis.sinks import Need
+from dllint.rules import claims
+from dllint.rules.loaders.passes import distribution
+from dllint.rules.loaders.passes.distribution import SameBatches
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in
 
@@ -50,7 +50,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 *calls_in(fact.loader.stack, "built in this call of `{name}`"),
                 Mark(fact.wrapper, "its batches train this model", "use"),
             ],
-            witnesses.unless_called(run),
+            claims.unless_called(run),
         )
 
 

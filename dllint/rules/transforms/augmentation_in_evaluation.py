@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import augmentations
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import SharedOverwrite
-from dllint.rules import witnesses
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in
+from dllint.rules.transforms.passes import augmentations
 
 _EXPLANATION = """\
 Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They
@@ -58,7 +58,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 Mark(fact.pipeline, "in this pipeline", "evaluation"),
                 Mark(fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"),
             ],
-            witnesses.unless_called(run, fact.loader is None and not fact.evidence.is_seen),
+            claims.unless_called(run, fact.loader is None and not fact.evidence.is_seen),
             evidence=fact.evidence,
             detail={"cause": "augmentation"},
         )

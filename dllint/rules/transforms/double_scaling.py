@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import preparations
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.domains.scaling import Misscaled
+from dllint.analysis.sinks import Need
+from dllint.domains.images.scaling import Misscaled
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
 `ToTensor` and the `Normalize` of Albumentations already divide bytes by 255. Dividing again leaves

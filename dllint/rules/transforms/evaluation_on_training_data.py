@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import evaluation_data
-from dllint.analysis.evaluation_data import SharedData
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.rules import witnesses
+from dllint.analysis.sinks import Need
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in
+from dllint.rules.transforms.passes import evaluation_data
+from dllint.rules.transforms.passes.evaluation_data import SharedData
 
 _EXPLANATION = """\
 Scores that are taken on the training data say how well the model remembers, and hide overfitting. It
@@ -54,7 +54,7 @@ def _check(run: Run) -> Iterator[Draft]:
                 Mark(fact.dataset, "its dataset", "evaluation"),
                 Mark(fact.training.node, "the training loader", "train"),
             ],
-            witnesses.unless_called(run),
+            claims.unless_called(run),
         )
 
 

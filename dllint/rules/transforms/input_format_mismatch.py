@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import preparations
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.libraries.training.ultralytics import ReversedChannels
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.transforms.passes import preparations
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\

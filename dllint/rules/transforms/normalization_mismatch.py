@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeVar
 
-from dllint.analysis import preparations, scaled_rows
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.transforms.passes import preparations, scaled_rows
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
 _EXPLANATION = """\

@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
-from dllint.analysis.preparations import Preparation
 from dllint.analysis.roots import Run
 from dllint.domains.hints import role_of_names, without_role
-from dllint.flow.evidence import SEEN, Evidence, assumed
-from dllint.flow.guards import ALWAYS
-from dllint.flow.values import Function
+from dllint.flow.core.evidence import SEEN, Evidence, assumed
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.values import Function
 from dllint.rules.rule import Collected, Draft, Mark, Site, site_of
+from dllint.rules.transforms.passes.preparations import Preparation
 
 _BY_NAME = assumed("both pipelines feed the same model")
 _BY_CLASS = assumed("the model is evaluated with the weights that this training gives")

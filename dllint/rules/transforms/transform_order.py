@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import preparations
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
 `Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import preparations
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.domains.pairing import Unpaired
+from dllint.analysis.sinks import Need
+from dllint.domains.images.pairing import Unpaired
 from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
 Each call of a random transform draws anew, so an image and its mask that go through two calls end up

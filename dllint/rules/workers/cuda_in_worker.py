@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import default_devices
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import WorkerRun
 from dllint.rules.rule import Draft, Rule, severity_by_default
 from dllint.rules.trails import has_workers, loader_marks, unless_spared
+from dllint.rules.workers.passes import default_devices
 
 _EXPLANATION = """\
 CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import spawned_globals
 from dllint.analysis.roots import Run
-from dllint.analysis.spawned_globals import SpawnedGlobal
-from dllint.analysis.triggers import Need
-from dllint.domains.main_state import MissingState
+from dllint.analysis.sinks import Need
+from dllint.domains.loaders.main_state import MissingState
 from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
 from dllint.rules.trails import calls_in, has_workers, loader_marks
+from dllint.rules.workers.passes import spawned_globals
+from dllint.rules.workers.passes.spawned_globals import SpawnedGlobal
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import importing
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import Shipment, WorkerRun
-from dllint.domains.start_methods import forks_by_default
-from dllint.flow.guards import NEVER
-from dllint.flow.installed import in_the_project
+from dllint.domains.loaders.start_methods import forks_by_default
+from dllint.flow.core.guards import NEVER
+from dllint.flow.modules.installed import in_the_project
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in, loader_marks, unless_spared
 from dllint.rules.workers.hazards import failing_guard
+from dllint.rules.workers.passes import reimports
 
 _EXPLANATION = """\
 Forked workers inherit the files that the main process has open, and share each file's offset. When
@@ -97,6 +97,6 @@ RULE = Rule(
     "Forked workers read through one file offset",
     _EXPLANATION,
     needs=Need.LOADERS,
-    passes=(importing.note_reimported,),
+    passes=(reimports.note_reimported,),
     check=_check,
 )

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 
 from dllint.analysis.roots import Run
 from dllint.domains.facts import Hazard, Loader, Shipment
-from dllint.domains.start_methods import forks_by_default
-from dllint.flow.evidence import SEEN
-from dllint.flow.guards import NEVER, Guard
-from dllint.flow.installed import is_installed
-from dllint.rules import witnesses
+from dllint.domains.loaders.start_methods import forks_by_default
+from dllint.flow.core.evidence import SEEN
+from dllint.flow.core.guards import NEVER, Guard
+from dllint.flow.modules.installed import is_installed
+from dllint.rules import claims
 from dllint.rules.rule import Draft, Mark, severity_by_default
 from dllint.rules.trails import (
     calls_in,
@@ -114,9 +114,9 @@ def _draft(run: Run, shipment: Shipment, hazard: Hazard, guard: Guard) -> Draft:
     loader = shipment.loader
     despite = []
     if loader is None:
-        unless = [[witnesses.received(cls)] for cls in shipment.classes]
+        unless = [[claims.received(cls)] for cls in shipment.classes]
         if hazard.value in shipment.defaults and not unless_private(run):
-            despite = [witnesses.received(cls, with_workers=True) for cls in shipment.classes]
+            despite = [claims.received(cls, with_workers=True) for cls in shipment.classes]
     else:
         unless = unless_spared(run, loader, "spawn", guard)
     is_error = loader is not None and hazard.is_certain and hazard.fails_everywhere

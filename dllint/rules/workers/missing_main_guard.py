@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import Iteration
-from dllint.flow.guards import any_of
+from dllint.flow.core.guards import any_of
 from dllint.rules.rule import Draft, Rule, severity_by_default
 from dllint.rules.trails import calls_in, has_workers, loader_marks
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.analysis import worker_copies
 from dllint.analysis.roots import Run
-from dllint.analysis.triggers import Need
-from dllint.analysis.worker_copies import LateChange, LostChange
+from dllint.analysis.sinks import Need
 from dllint.rules.rule import Draft, Mark, Rule
 from dllint.rules.trails import calls_in, loader_marks
+from dllint.rules.workers.passes import worker_copies
+from dllint.rules.workers.passes.worker_copies import LateChange, LostChange
 
 _EXPLANATION = """\
 Each worker has its own copy of the dataset. With `persistent_workers=True` the copy is made once, so

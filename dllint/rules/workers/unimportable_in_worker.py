@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.analysis.triggers import Need
+from dllint.analysis.sinks import Need
 from dllint.domains.facts import Hazard
 from dllint.rules.rule import Rule
 from dllint.rules.workers.hazards import check_for

@@ -1,0 +1,48 @@
+"""Which files change a setting of the whole process, and which programs import those."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypedDict
+
+from dllint.domains.process_settings import Survey
+from dllint.index.index import Index
+from dllint.index.module import Module
+from dllint.index.project import closure
+from dllint.index.vocabulary import Topic
+
+_SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)
+
+
+class Part(TypedDict):
+    """What one file adds to the survey."""
+
+    settings: int
+    importers: list[str]
+    # If importing it chooses a start method: the files whose import does so through it.
+    chooses_for: list[str]
+
+
+def part_of(index: Index, module: Module) -> Part | None:
+    project = index.project
+    settings = sum(int(topic) for topic in _SETTINGS if any(index.about(module, topic)))
+    chooses = any(map(module.is_run_by_import, index.about(module, Topic.START_METHOD)))
+    if not settings and not chooses:
+        return None
+    return {
+        "settings": settings,
+        "importers": sorted(closure([module.path], project.importers_of)) if settings else [],
+        "chooses_for": sorted(project.importing_at_once(module.path)) if chooses else [],
+    }
+
+
+def survey_of(by_path: Mapping[str, Part | None]) -> Survey:
+    parts = {path: part for path, part in by_path.items() if part}
+    return Survey(
+        {
+            path: (Topic(part["settings"]), part["importers"])
+            for path, part in parts.items()
+            if part["settings"]
+        },
+        {path: part["chooses_for"] for path, part in parts.items() if part["chooses_for"]},
+    )

@@ -1,0 +1,298 @@
+"""Devices: what a device expression means, and when two things are on different ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+from dllint.domains import hints
+from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
+from dllint.domains.certainty import rests_on_a_type_test
+from dllint.domains.facts import DeviceClash, Use, WorkerRun
+from dllint.domains.process_settings import program_uses
+from dllint.flow.core.conditions import assume_true, equals
+from dllint.flow.core.evidence import SEEN, Evidence, Precedent, assumed, of_conditions
+from dllint.flow.core.guards import ALWAYS, NEVER, Atom, Guard
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import LoopRun, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import Const, External, Object, Symbol, Value, constant, is_none
+from dllint.flow.text import fragments
+from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Node, spelling
+
+# On a loader: when parts of its batches are moved.
+_SIBLING_MOVES = Slot[list[Guard]]()
+_MOVED_INPUT = Slot[Precedent]()
+# Of the world.
+IN_FORWARD = Slot[bool]()
+HAS_MOVED_DATA = Slot[bool]()
+# How often something has been moved that was not made just before, in `forward`.
+MOVES_OF_DATA = Slot[int]()
+# The operations and calls of models that were reached.
+SETTLED = Slot[set[Node]]()
+# The device of the innermost `with torch.device(...)`.
+CONTEXT = Slot[Place | None]()
+_OUTER_CONTEXT = Slot[Place | None]()
+
+_DEVICE_TEXT = re.compile(r"(?:cpu|cuda|mps|xpu)(?::\d+)?")
+_ACCELERATOR = re.compile(r"cuda|mps|xpu|npu|hpu|xla")
+
+
+@dataclass(frozen=True)
+class Default:
+    """The default device is set."""
+
+    node: Node
+    guard: Guard
+    place: Place
+    loops: tuple[LoopRun, ...]
+    # How many facts there were by then.
+    time: int
+
+
+DEFAULTS = Slot[list[Default]]()
+
+
+class _Device(Behaviour):
+    """A `torch.device`, or a tensor's `.device`."""
+
+    def enter(self, m: Machine, target: Object) -> None:
+        target.memo[_OUTER_CONTEXT] = m.world.state.get(CONTEXT)
+        m.replace(m.world.state, CONTEXT, target.state[PLACE])
+
+    def exit(self, m: Machine, target: Object) -> None:
+        m.replace(m.world.state, CONTEXT, target.memo.get(_OUTER_CONTEXT))
+
+    def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
+        place = as_the_program_sees_it(target.state[PLACE])
+        if name != "type":
+            return None
+        kind = assume_true(m.unknown(node, "device"))
+        return m.choice(
+            [(place.gpu, Const("cuda")), (place.cpu, Const("cpu")), (~place.gpu & ~place.cpu, kind)]
+        )
+
+
+_DEVICE = _Device()
+
+
+def available(m: Machine) -> Guard:
+    """One question for the whole program: whether the machine has an accelerator."""
+    return m.question(m.world, "accelerator")
+
+
+def as_the_program_sees_it(place: Place) -> Place:
+    """A guess that still awaits its precedent must not decide a test."""
+    return NOWHERE if place.evidence.precedents else place
+
+
+def is_cuda(m: Machine, place: Place, subject: Object) -> Value:
+    place = as_the_program_sees_it(place)
+    return m.boolean(place.gpu | ~place.cpu & m.question(subject, "is_cuda"))
+
+
+def moved_input(user: Object) -> Precedent:
+    """That the program moves some input of this model, or some part of this loader's batches."""
+    return user.memo.setdefault(_MOVED_INPUT, Precedent())
+
+
+def device_object(m: Machine, place: Place, node: Node) -> Object:
+    made = m.new(Object(), _DEVICE, node)
+    made.state[PLACE] = place
+    return made
+
+
+def fresh_cpu(m: Machine, node: Node) -> Place:
+    """The place of a tensor that is made without a device."""
+    if DEFAULTS in m.world.memo or program_uses(m, Topic.DEFAULT_DEVICE):
+        return NOWHERE
+    return m.world.state.get(CONTEXT) or Place(
+        cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get(IN_FORWARD)) and not m.loading
+    )
+
+
+def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
+    return Place(available(m), moved_at=node, device=spelling(device) if device else "")
+
+
+def place_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Place | None:
+    """Where a device argument points. None if it is no device, such as a dtype."""
+    gpu = cpu = NEVER
+    evidence = SEEN
+    for guard, option in m.options(device):
+        place = _meaning(m, option, expression)
+        if place is None:
+            return None
+        gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
+        evidence &= place.evidence
+    return Place(
+        gpu.given(m.guard),
+        cpu.given(m.guard),
+        node,
+        node,
+        spelling(expression),
+        evidence=evidence,
+    )
+
+
+def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None:
+    if isinstance(device, Const):
+        if device.value in (None, "meta") or isinstance(device.value, bool):
+            return NOWHERE
+        is_accelerator = isinstance(device.value, int) or _ACCELERATOR.search(str(device.value))
+        return Place(available(m)) if is_accelerator else Place(cpu=ALWAYS)
+    if isinstance(device, External):
+        if "cuda" in device.name:
+            return Place(available(m))
+        return Place(cpu=ALWAYS) if device.name.endswith("Tensor") else None
+    if not isinstance(device, Object):
+        return NOWHERE
+    if PLACE in device.state and isinstance(place := device.state[PLACE], Place):
+        return place
+    if not isinstance(device, Symbol):
+        return NOWHERE
+    if hints.DTYPE.search(device.label or spelling(expression)):
+        return None
+    if fragments(device).startswith("cuda") and device.default is None:
+        return Place(available(m))
+    is_read_from_something = (
+        device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
+    )
+    is_read_from_something |= device.label == "device()"
+    is_device = _DEVICE_TEXT.fullmatch(fragments(device.default)) or hints.DEVICE.search(
+        f"{device.label} {spelling(expression)}"
+    )
+    if not is_device or is_read_from_something:
+        return NOWHERE
+    is_cpu = NEVER if isinstance(constant(device.default), int) else equals(m, device, "cpu")
+    is_stated = device.default is not None and not device.is_assumed
+    evidence = SEEN if is_stated else assumed(f"`{device.label or 'device'}` is an accelerator")
+    return Place(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, evidence=evidence)
+
+
+def _is_tensor_like(owner: Object) -> bool:
+    """`x.device` follows another value; `args.device` and `self.device` are settings."""
+    if not isinstance(owner, Symbol):
+        return owner.cls is None
+    return not any(hints.SETTINGS.search(name) for name in (owner.label, *owner.names))
+
+
+def _unset(m: Machine, device: Symbol) -> Guard:
+    return equals(m, device, None) if is_none(device.default) else NEVER
+
+
+def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
+    if not (isinstance(target, Array) and (target.place.made_in_forward or target.origin is node)):
+        m.world.memo[MOVES_OF_DATA] = m.world.memo.get(MOVES_OF_DATA, 0) + 1
+    if isinstance(target, Array) and (source := target.traits.batch_of) is not None:
+        source.memo.setdefault(_SIBLING_MOVES, []).append(m.guard & place.gpu)
+        moved_input(source).is_seen |= place.gpu.possible and not target.traits.is_output
+    elif m.process is None and place.gpu.possible:
+        m.world.memo[HAS_MOVED_DATA] = True
+    if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
+        run.may_place = True
+        when = m.guard & place.gpu
+        if when.by_default and place.evidence.is_seen and not rests_on_a_type_test(when.given(run.guard)):
+            run.accelerator_uses.append(Use(target, node, when))
+
+
+def _is_about_devices(atom: Atom) -> bool:
+    return isinstance(atom.subject, Symbol) and bool(hints.DEVICE.search(atom.subject.label))
+
+
+def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tuple[Guard, Evidence] | None:
+    """Where one is on an accelerator and the other on the CPU."""
+    # A global is loaded by running only its own statements, so others that move something are missing.
+    if moved.gpu is NEVER or left.cpu is NEVER or m.loading:
+        return None
+    if any(atom.subject is None for atom in left.gpu.given(m.guard).atoms()):
+        # It may be the item that a loop has moved.
+        return None
+    guard, evidence = m.guard & moved.gpu & within, moved.evidence & left.evidence
+    if not guard.meets(left.cpu):
+        return None
+    # Where nothing ever moves it, there is no second condition to mistake for the first.
+    is_never_moved = left.made_in_forward and left.gpu is NEVER
+    if not is_never_moved and not guard.implies(left.cpu):
+        option = _one_option_for(m, moved, left) if evidence.is_seen else None
+        if option is None:
+            return None
+        evidence = assumed(f"`{option.label}` is set so that only the other side is moved")
+    elif _may_be_ruled_out(guard, moved.gpu & within) or _takes_several_options(guard & left.cpu, moved):
+        return None
+    return guard & left.cpu, evidence & of_conditions(guard, left.cpu)
+
+
+def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
+    """The way here tests another setting of the device than the move did, and the two may mean the same."""
+    deciders = {atom.subject for atom in moved.atoms()}
+    return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
+
+
+def _takes_several_options(fault: Guard, moved: Place) -> bool:
+    """Nothing says that they are meant to be set together. A flag that turns the accelerator on is free."""
+    flags = {atom.subject for atom in moved.gpu.atoms() if _is_a_flag(atom.subject)}
+    fault = fault.forgetting(lambda atom: atom.subject in flags)
+    options = {atom.subject for atom in fault.atoms() if atom.default is not None}
+    alone = (fault.assuming(partial(_default_unless_about, option)) for option in options)
+    return not fault.by_default and not any(guard.possible for guard in alone)
+
+
+def _is_a_flag(subject: object) -> bool:
+    """Or a parameter, which every caller on an accelerator gives."""
+    return isinstance(subject, Symbol) and (constant(subject.default) is False or subject.is_assumed)
+
+
+def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:
+    """Each side has an option of its own, and one of them is enough to part the two.
+
+    Where one side is moved whatever the options, the program simply needs an accelerator.
+    """
+    deciders = {atom.subject for atom in moved.gpu.given(m.guard).atoms()} - {m.world}
+    fault = moved.gpu & left.cpu
+    atoms = [atom for atom in fault.given(m.guard).atoms() if atom.subject is not m.world]
+    if not deciders or any(atom.default is None or not isinstance(atom.subject, Symbol) for atom in atoms):
+        return None
+    for option in dict.fromkeys(atom.subject for atom in atoms if atom.subject not in deciders):
+        # A device that is set to the CPU by hand is no switch.
+        is_a_switch = isinstance(option, Symbol) and isinstance(constant(option.default), int)
+        if is_a_switch and (fault & m.guard).assuming(partial(_default_unless_about, option)).possible:
+            return cast(Symbol, option)
+    return None
+
+
+def _default_unless_about(option: object, atom: Atom) -> bool | None:
+    return None if atom.subject is option else atom.default
+
+
+def note_settled(m: Machine, node: Node) -> None:
+    m.world.memo.setdefault(SETTLED, set()).add(node)
+
+
+def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Place:
+    """Checks tensors that one operation combines, and gives the place of its result."""
+    tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
+    note_settled(m, node)
+    for moved, _ in tensors:
+        for left, at in tensors:
+            if left is not moved and not left.traits.may_be_scalar:
+                # Where another part of its batch is moved, it should have been too.
+                siblings = left.traits.batch_of.memo.get(_SIBLING_MOVES, []) if left.traits.batch_of else []
+                if siblings and not any(map(m.guard.meets, siblings)):
+                    # A switch has left the whole batch on the CPU, and is not meant to be set like that.
+                    continue
+                every = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
+                if found := next(filter(None, every), None):
+                    m.facts.append(
+                        DeviceClash(node, *found, False, at, left.place, moved.place, True, m.stack)
+                    )
+                    return NOWHERE
+    placed = [array.place for array, _ in tensors if m.guard.meets(array.place.gpu)]
+    on_cpu = [
+        array.place for array, _ in tensors if array.place.cpu.possible and not array.traits.may_be_scalar
+    ]
+    return next(iter(placed + on_cpu), NOWHERE)

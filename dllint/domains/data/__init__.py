@@ -1,0 +1,1 @@
+"""Datasets, their samples, and the batches that are made of those."""

@@ -1,0 +1,256 @@
+"""What the default collate accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Literal
+
+from dllint.domains.arrays import VARIES, Array, shapes
+from dllint.domains.facts import BadSample, Loader, WorkerRun
+from dllint.domains.operations import indexing
+from dllint.domains.process_settings import program_uses
+from dllint.flow import callables, containers, iteration
+from dllint.flow.core.evidence import APPROXIMATE, Evidence, of_conditions
+from dllint.flow.core.guards import RAISES, Atom, Guard, any_of
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
+    MISSING,
+    Const,
+    Items,
+    Object,
+    Option,
+    Symbol,
+    Table,
+    Value,
+    constant,
+    is_none,
+)
+from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Call, Constant, FunctionDef, Name, Node, Return, walk
+
+_Kind = Literal["type", "ragged"]
+# With its description, where it is made, when, and what it differs from.
+_Problem = tuple[_Kind, str, Node | None, Guard, Node | None]
+
+# What to call a library's object that the default collate does not take.
+UNCOLLATABLE = Slot[str]()
+
+_MAX_DEPTH = 3
+_UNEVEN = "have a length that changes from one to the next"
+_CONTAINER_METHODS = ("__getitem__", "__iter__", "keys")
+
+
+def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
+    # Nothing imports a notebook, so a loader that it leaves unread only holds a dataset.
+    if m.root.module.document.is_notebook and not (loader.was_iterated or loader.escaped):
+        return
+    cls = dataset.cls if isinstance(dataset, Object) else None
+    size = loader.arguments.get("batch_size", Const(1))
+    is_single = "batch_sampler" not in loader.arguments and m.guard.implies(
+        m.when(
+            size,
+            lambda value: (
+                value is MISSING or constant(value.default if isinstance(value, Symbol) else value) == 1
+            ),
+        )
+    )
+    for problem, description, node, guard, other in _problems(m, m.options(sample), 0, is_single):
+        if node is not None:
+            m.facts.append(
+                BadSample(
+                    loader,
+                    problem,
+                    description,
+                    node,
+                    guard,
+                    cls.origin if cls else None,
+                    other,
+                    _return_of(m, dataset),
+                    _evidence_of(m, guard),
+                )
+            )
+            return
+
+
+def _evidence_of(m: Machine, guard: Guard) -> Evidence:
+    """Some sample meets a test of the sample. A lost test, or one from before the fetch, may never be met."""
+    fetched_at = m.process.earlier_atoms if isinstance(m.process, WorkerRun) else 0
+    tests = [atom for atom in guard.given(m.guard).atoms() if atom.is_about_data]
+    is_in_doubt = any(atom.subject is None or atom.order <= fetched_at for atom in tests)
+    return APPROXIMATE if is_in_doubt else of_conditions(guard.given(m.guard))
+
+
+def _return_of(m: Machine, dataset: Value) -> Node | None:
+    """The statement that gives every sample, if there is only one."""
+    method = callables.method_of(m, dataset, "__getitem__") if isinstance(dataset, Object) else None
+    returns = [node for node in walk([method and method.node]) if isinstance(node, Return)]
+    return returns[0] if len(returns) == 1 else None
+
+
+def _is_drawn(atom: Atom) -> bool:
+    return getattr(atom.subject, "varies", False)
+
+
+def _for_some_sample(guard: Guard) -> Guard:
+    """The guard without the questions whose answers are seen to differ between samples of one run."""
+    return guard.forgetting(_is_drawn)
+
+
+def _happens(m: Machine, guard: Guard) -> bool:
+    """For some sample, whatever the options are."""
+    return m.guard.implies(_for_some_sample(guard))
+
+
+def _happens_or_is_caught(m: Machine, guard: Guard) -> bool:
+    """A handler in the dataset is there for the samples that raise."""
+    assert isinstance(m.process, WorkerRun)
+    earlier = m.process.earlier_atoms
+    return _happens(m, guard.forgetting(lambda atom: atom.subject is RAISES and atom.order > earlier))
+
+
+def _is_there_sometimes(m: Machine, container: Object, present: Guard) -> bool:
+    """In some samples and not in others. Where the container is not made, an entry is not missing."""
+    made = m.guard & container.born
+    return not made.implies(present) and _happens(m, made & present) and _happens(m, made & ~present)
+
+
+def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) -> Iterator[_Problem]:
+    verdicts = [_rejected(m, value, depth) for _, value in options]
+    bad = [option for option, rejected in zip(options, verdicts, strict=True) if rejected]
+    # Some index or some draw leads to one of them. A None may stand for an index that is out of range.
+    drawn = any_of(guard for guard, value in bad if not is_none(value)).forgetting(_is_drawn)
+    is_sure = m.guard.implies(drawn | any_of(guard for guard, _ in bad))
+    for (guard, value), rejected in zip(options, verdicts, strict=True):
+        is_written = is_none(value) and isinstance(value.origin, Constant | Return | Call)
+        if (
+            rejected
+            and not _is_placeholder(m, value)
+            and (is_sure or (is_written and (depth == 0 or _happens_or_is_caught(m, guard))))
+        ):
+            yield "type", rejected, value.origin, guard, None
+    if not is_single:
+        yield from _differences(m, options)
+    if depth == _MAX_DEPTH:
+        return
+    columns: dict[object, list[Option]] = {}
+    for guard, value in options:
+        with m.under(guard):
+            for key, part in _parts(m, value):
+                columns.setdefault(key, []).extend(m.options(part))
+    for column in columns.values():
+        yield from _problems(
+            m, [option for option in column if option[1] is not MISSING], depth + 1, is_single
+        )
+
+
+def _is_placeholder(m: Machine, sample: Value) -> bool:
+    """The None that comes out of a method whose body is only `pass`."""
+    origin = sample.origin
+    parsed = origin.piece.parsed if isinstance(origin, Name) else None
+    return isinstance(parsed, list) and isinstance(parsed[0], FunctionDef) and not parsed[0].body
+
+
+def _parts(m: Machine, value: Value) -> list[tuple[object, Value]]:
+    if isinstance(value, Table):
+        return list(value.entries.items())
+    return list(enumerate(containers.exact_items(m, value) or ()))
+
+
+def _rejected(m: Machine, value: Value, depth: int) -> str | None:
+    holds = "is" if depth == 0 else "holds"
+    if is_none(value):
+        return f"{holds} None"
+    if isinstance(value, Array):
+        if value.traits.dtype == "text" and not value.traits.may_be_scalar:
+            return f"{holds} a NumPy array of strings"
+        return f"{holds} a PIL image" if value.traits.kind == "pil" else None
+    if isinstance(value, Object) and UNCOLLATABLE in value.memo:
+        return f"{holds} {value.memo[UNCOLLATABLE]}"
+    if isinstance(value, Items):
+        return f"{holds} a set" if value.kind == "set" else None
+    if isinstance(value, iteration.Iterator) and value.type_name == "generator":
+        return f"{holds} a generator"
+    if isinstance(value, iteration.Iterator) and value.type_name.startswith("dict_"):
+        return f"{holds} a view of a dict"
+    if isinstance(value, Symbol):
+        return f"{holds} a `Path`" if value.type_name.startswith("pathlib") else None
+    if isinstance(value, Object) and value.cls is not None and len(callables.lineage(m, value.cls)) == 1:
+        is_container = any(callables.method_of(m, value, name) for name in _CONTAINER_METHODS)
+        is_registered = program_uses(m, Topic.COLLATE_TABLE)
+        return None if is_container or is_registered else f"{holds} an instance of `{value.cls.name}`"
+    return None
+
+
+def _is_uneven(array: Array) -> bool:
+    """An array that is kept in an attribute was drawn once, and every sample gets that one."""
+    return VARIES in (array.traits.shape or ()) and array.owner is None
+
+
+def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
+    # Beside one that has been evened out, the other may be left alone only at the right length.
+    if options and all(isinstance(value, Array) and _is_uneven(value) for _, value in options):
+        yield "ragged", _UNEVEN, options[0][1].origin, any_of(guard for guard, _ in options), None
+    for guard, value in options:
+        if isinstance(value, Items) and value.is_exact and value.kind != "set":
+            with m.under(guard):
+                lengths = (present for present, _ in value.items if present.is_exact)
+                if when := next((g for g in lengths if _is_there_sometimes(m, value, g)), None):
+                    yield "ragged", _UNEVEN, value.origin, guard & when, None
+        if isinstance(value, Table):
+            with m.under(guard):
+                for present, key, entry in containers.entries_of(m, value):
+                    if _is_there_sometimes(m, value, present):
+                        stored = value.stores.get(key)
+                        node = stored[0][1] if stored else entry.origin
+                        yield "ragged", f"have the key {key!r} only sometimes", node, present, None
+    for (first_guard, first), (second_guard, second) in combinations(options, 2):
+        both = _for_some_sample(first_guard) & _for_some_sample(second_guard) & m.guard
+        if (
+            both.possible
+            and (first_guard | second_guard).given(m.guard).is_exact
+            and (difference := _difference(m, first, second))
+        ):
+            yield difference[0], difference[1], second.origin, both, first.origin
+
+
+def _difference(m: Machine, first: Value, second: Value) -> tuple[_Kind, str] | None:
+    if isinstance(first, Array) and isinstance(second, Array):
+        one, other = shapes.of(first).whole, shapes.of(second).whole
+        sizes = [array.traits.picture.size if array.traits.picture else None for array in (first, second)]
+        if one is None and other is None and all(len(size or ()) == 2 for size in sizes):
+            one, other = sizes
+        if one is not None and other is not None:
+            pairs = zip(one, other, strict=False)
+            if len(one) != len(other) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+                return "ragged", f"have the shapes {_shown(one)} and {_shown(other)}"
+    if isinstance(first, Table) and isinstance(second, Table) and first.is_exact and second.is_exact:
+        if odd := sorted(map(repr, first.entries.keys() ^ second.entries.keys())):
+            return "ragged", f"have the key {odd[0]} only sometimes"
+    elif isinstance(first, Items) and isinstance(second, Items) and first.is_exact and second.is_exact:
+        if len(first.items) != len(second.items):
+            return "ragged", f"have {len(first.items)} and {len(second.items)} items"
+    elif len(kinds := {_kind(first), _kind(second)} - {None}) == 2:
+        arrays = [value for value in (first, second) if isinstance(value, Array)]
+        # Arrays become tensors, and a number goes with one of a single element.
+        may_agree = len(arrays) == 2 or ("a number" in kinds and arrays and not arrays[0].traits.shape)
+        if not may_agree:
+            return "type", "is sometimes {} and sometimes {}".format(*sorted(map(str, kinds)))
+    return None
+
+
+def _kind(value: Value) -> str | None:
+    if isinstance(value, Array):
+        if value.traits.kind == "numpy" and value.traits.shape:
+            return "a NumPy array"
+        return "a tensor" if value.traits.kind == "tensor" and value.traits.is_plain else None
+    if isinstance(value, Items | Table):
+        return "a dict" if isinstance(value, Table) else "a sequence"
+    known = constant(value)
+    is_number = isinstance(known, int | float) or indexing.is_position(value)
+    return "a string" if isinstance(known, str | bytes) else "a number" if is_number else None
+
+
+def _shown(shape: tuple[int | None, ...]) -> str:
+    return "[" + ", ".join(str(length) if shapes.is_fixed(length) else "?" for length in shape) + "]"

@@ -1,0 +1,304 @@
+"""Datasets: torch's base classes and wrappers, and the shape that other libraries' datasets share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dllint.domains.arrays import Picture, Traits, new_array
+from dllint.domains.arrays.devices import HAS_MOVED_DATA
+from dllint.domains.facts import DatasetClass, Mistake, Role, SharedOverwrite, WorkerRun
+from dllint.domains.hints import role_of_names
+from dllint.flow import callables, calls, containers, iteration, unasked
+from dllint.flow.core.conditions import truth
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.knowledge import Behaviour
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    Elements,
+    External,
+    Function,
+    Object,
+    Option,
+    Value,
+    constant,
+    is_none,
+)
+from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Attribute, FunctionDef, Node
+
+SPLIT = Slot[Role | None]()
+SUBSETS = Slot[list[Object]]()
+# No unknown `*args` or `**kwargs` went to its constructor.
+HAS_ALL_ARGUMENTS = Slot[bool]()
+# What its outermost constructor was given, by name where that is known.
+GIVEN = Slot[dict[str | int, Value]]()
+MAY_HOLD_MOVED_DATA = Slot[bool]()
+# Of a library's dataset that an argument makes a stream: when it is one.
+IS_STREAM = Slot[Guard]()
+# Of the world.
+DATASETS = Slot[dict[Object, None]]()
+
+_SPECIAL = ("__getitem__", "__getitems__", "__len__", "__iter__")
+_UNRELATED = (
+    "__init__",
+    "__repr__",
+    "__str__",
+    "__getstate__",
+    "__setstate__",
+    "__del__",
+    "__call__",
+    "__add__",
+)
+_SPLIT_ARGUMENTS = ("split", "mode", "phase", "image_set", "subset", "stage", "set")
+
+
+class Dataset(Behaviour):
+    """`torch.utils.data.Dataset`, which supplies nothing."""
+
+    topic = Topic.DATASET
+    is_tracked = True
+    supplies: tuple[str, ...] = ()
+
+    @property
+    def has_constructor(self) -> bool:  # type: ignore[override]
+        return bool(self.supplies)
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        return None
+
+    def wrapped(self, target: Object) -> list[Option]:
+        """The datasets whose samples it hands on."""
+        return []
+
+    def is_instance(self, target: Object, class_name: str) -> bool | None:
+        if class_name == "IterableDataset":
+            return isinstance(self, Stream)
+        return True if class_name == "Dataset" else None
+
+    def truth(self, m: Machine, target: Object) -> Guard | None:
+        unasked.test_truth(m, target)
+        return None
+
+    def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
+        if name == "__getitem__":
+            m.facts.append(Mistake("patched-getitem", node, m.guard, name))
+        elif (
+            "transform" in name
+            and isinstance(node, Attribute)
+            and getattr(node.value, "name", "") == "dataset"
+        ):
+            _note_shared_overwrite(m, target, value, node)
+        return value
+
+    def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
+        if name == "__getitem__" and arguments.positional:
+            return self.item(m, target, arguments.positional[0], arguments.node)
+        return None
+
+    def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
+        if operator != "+":
+            return None
+        parts = containers.new_tuple(m, [left, right], node)
+        return calls.call(m, External("torch.utils.data.ConcatDataset"), Arguments(node, [parts]))
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        return Elements([(ALWAYS, containers.get_item(m, target, index_symbol(m, node), node))])
+
+
+class Stream(Dataset):
+    """`IterableDataset`."""
+
+    def iterate(self, m: Machine, target: Object, node: Node) -> Elements | None:
+        return None
+
+
+@dataclass(eq=False)
+class Transforming(Dataset):
+    """A library's dataset, which keeps its transforms and applies them to what it reads."""
+
+    positional: tuple[str, ...] = ()
+    # What it reads, before any transform; None where that is no plain image.
+    image: Picture | None = None
+    supplies = ("__getitem__", "__len__")
+    # Callables that it uses only while it is built.
+    _dropped = ("is_valid_file",)
+
+    def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
+        given = dict(zip(self.positional, arguments.positional, strict=False)) | arguments.keywords
+        for position, value in enumerate(arguments.positional[len(self.positional) :], len(self.positional)):
+            if isinstance(value, Function) or getattr(getattr(value, "behaviour", None), "is_step", False):
+                given.setdefault("transform" if "transform" not in given else f"<{position}>", value)
+        note_split(m, target, given)
+        note_dataset(m, target)
+        note_given(target, arguments, self.positional)
+        target.memo[HAS_ALL_ARGUMENTS] = arguments.extra is None and not arguments.has_spread
+        if "transforms" in given and "transform" in given:
+            # torchvision makes the joint transform from the separate ones.
+            is_joined = m.when(given["transform"], lambda value: value is not MISSING and not is_none(value))
+            given["transforms"] = m.either(is_joined, m.unknown(arguments.node), given["transforms"])
+        for name, value in given.items():
+            if name not in self._dropped:
+                m.write(target.attributes, name, m.present(value, lambda: NONE), target.born)
+
+    def source(self, m: Machine, target: Object, node: Node) -> Value:
+        if self.image is None or "loader" in target.attributes or "transforms" in target.attributes:
+            return m.unknown(node)
+        return new_array(m, target.origin, Traits("pil", "uint8", picture=self.image))
+
+    def transformed(self, m: Machine, target: Object, sample: Value, node: Node) -> Value:
+        transform = target.attributes.get(
+            "transform", NONE if target.memo.get(HAS_ALL_ARGUMENTS) else m.unknown(node)
+        )
+        return through(m, transform, sample, node)
+
+    def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
+        image = self.transformed(m, target, self.source(m, target, node), node)
+        if isinstance(m.process, WorkerRun) and self.image is None:
+            m.process.has_guessed_sample = True
+        return containers.new_tuple(m, [image, m.unknown(node)], node)
+
+
+def through(m: Machine, transform: Value, sample: Value, node: Node) -> Value:
+    def apply(step: Value) -> Value:
+        return sample if isinstance(step, Const) else calls.call(m, step, Arguments(node, [sample]))
+
+    return m.each(m.present(transform, lambda: NONE), apply)
+
+
+def is_streaming(m: Machine) -> bool:
+    """Whether the running function hands items on, and does not only prepare them."""
+    function = m.frame.function
+    return (
+        function is None
+        or function.name in ("__iter__", "__next__")
+        or bool(function.node and function.node.is_generator)
+    )
+
+
+def note_foreign_stream(m: Machine) -> None:
+    """Items come from something that may split them between workers by itself."""
+    if isinstance(m.process, WorkerRun) and is_streaming(m):
+        m.process.has_foreign_stream = True
+
+
+def note_dataset(m: Machine, dataset: Object) -> None:
+    if m.process is None:
+        m.world.memo.setdefault(DATASETS, {})[dataset] = None
+        dataset.memo[MAY_HOLD_MOVED_DATA] = HAS_MOVED_DATA in m.world.memo and not dataset.type_name
+
+
+def note_given(dataset: Object, arguments: Arguments, names: Sequence[str] = ()) -> None:
+    is_own_call = dataset.cls is None or arguments.node is dataset.origin
+    if is_own_call and arguments.extra is None and not arguments.has_spread:
+        keys: list[str | int] = [*names, *range(len(names), len(arguments.positional))]
+        given = dict(zip(keys, arguments.positional, strict=False))
+        given.update(arguments.keywords.items())
+        dataset.memo.setdefault(GIVEN, given)
+
+
+def index_symbol(m: Machine, node: Node) -> Value:
+    index = m.unknown(node, "index")
+    index.varies = True
+    index.answers["equals", None] = ~ALWAYS
+    index.answers["instance", "int"] = ALWAYS
+    for other in ("slice", "list", "tuple", "str", "Tensor"):
+        index.answers["instance", other] = ~ALWAYS
+    return index
+
+
+def is_dataset(value: Object) -> bool:
+    return isinstance(value.behaviour, Dataset)
+
+
+def when_a_stream(m: Machine, value: Value) -> Guard:
+    """When it is an `IterableDataset` that is no DataPipe, which torch exempts."""
+
+    def streams(option: Object) -> Guard:
+        if isinstance(option.behaviour, Stream) and not (option.cls and callables.unread_base(m, option.cls)):
+            return ALWAYS
+        return option.memo.get(IS_STREAM, NEVER)
+
+    return any_of(guard & streams(option) for guard, option in m.options(value) if isinstance(option, Object))
+
+
+def note_split(m: Machine, target: Object, given: dict[str, Value]) -> None:
+    """Takes a dataset's role from its `train=` or `split=` argument."""
+    for name, value in given.items():
+        if name in ("train", "is_train", "training") and isinstance(constant(value), bool):
+            target.state[SPLIT] = "train" if truth(m, value) is ALWAYS else "evaluation"
+        elif name in _SPLIT_ARGUMENTS and isinstance(text := constant(value), str):
+            target.state.setdefault(SPLIT, role_of_names([text]))
+
+
+def members(m: Machine, value: Value, depth: int = 0) -> Iterator[tuple[Guard, Object, bool]]:
+    """The datasets behind a value, seen through torch's wrappers, and whether each is the value itself."""
+    for guard, option in m.options(value):
+        if not isinstance(option, Object) or depth > 4:
+            continue
+        yield guard, option, depth == 0
+        inner = option.behaviour.wrapped(option) if isinstance(option.behaviour, Dataset) else []
+        for present, part in inner:
+            with m.under(guard & present):
+                found = list(members(m, part, depth + 1))
+            yield from found
+
+
+def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
+    node = callables.class_node(m, cls)
+    if node is None:
+        return None
+    behaviour = callables.library_behaviour(m, callables.lineage(m, cls))
+    methods: dict[str, Node | None] = dict.fromkeys(getattr(behaviour, "supplies", ()))
+    arity = None
+    owners = {
+        name: base
+        for base in reversed(callables.own_classes(m, cls))
+        for name in callables.member_names(base)
+        if name.startswith("_") and name.endswith("_") and name not in _UNRELATED
+    }
+    for name, base in owners.items():
+        method = callables.class_member(m, base, name)
+        is_special = name in (*_SPECIAL, "__getattr__") and name != "__getitem__"
+        found = (
+            callables.function_node(m, method) if isinstance(method, Function) and not is_special else None
+        )
+        # Only the library's `__getitems__` is left without a place.
+        methods[name] = node.name if name == "__getitems__" else found and found.name
+        if name == "__getitem__":
+            arity = _arity(found) if found and not found.decorators else None
+    is_whole = not callables.unread_base(m, cls) and not node.decorators and "__getattr__" not in methods
+    return DatasetClass(cls.name, node.name, isinstance(behaviour, Stream), is_whole, methods, arity)
+
+
+def _arity(method: FunctionDef) -> tuple[int, int]:
+    plain = [parameter for parameter in method.parameters if parameter.kind == "plain"]
+    required = sum(p.default is None for p in method.parameters if p.kind in ("plain", "keyword"))
+    takes_any = any(parameter.kind == "*" for parameter in method.parameters)
+    return required - 1, len(plain) - 1 + takes_any * len(_SPECIAL)
+
+
+def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Attribute) -> None:
+    subsets = [subset for subset in whole.memo.get(SUBSETS, ()) if subset.attributes.get("dataset") is whole]
+    earlier = m.narrow(whole.attributes.get(node.name, NONE))
+    # Setting it before each phase of every epoch is a way to share one dataset.
+    replaces_another = not isinstance(earlier, Const) and earlier is not value and not m.loops
+    if len(subsets) > 1 and whole.origin is not None and replaces_another:
+        m.facts.append(SharedOverwrite(node, whole.origin, m.guard))
+
+
+def fetch(m: Machine, dataset: Value, node: Node) -> Value:
+    """One sample."""
+    if not isinstance(dataset, Object):
+        return m.unknown(node)
+    if isinstance(dataset.behaviour, Stream):
+        return iteration.any_element(m, iteration.iterate(m, dataset, node), node)
+    if callables.method_of(m, dataset, "__getitems__"):
+        return m.unknown(node)
+    return containers.get_item(m, dataset, index_symbol(m, node), node)

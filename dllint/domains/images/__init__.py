@@ -1,0 +1,1 @@
+"""Images and the transforms that prepare them."""

@@ -1,0 +1,255 @@
+"""What a step does to an image: the one model that every transform library is translated into."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from dllint.domains.arrays import NUMBERS, Array, Normalization, Numbers, Picture, Traits, changed
+from dllint.domains.images import chance
+from dllint.flow import containers
+from dllint.flow.core.copying import replace
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import NONE, Arguments, Choice, Items, Symbol, Value, constant, is_none
+from dllint.syntax.tree import Node
+
+# An image of unknown origin: the same on both sides of a comparison, and that is all.
+UNKNOWN_SOURCE = Picture(is_bytes=False)
+RGB = Picture(channels=3, order="RGB")
+BGR = Picture(channels=3, order="BGR")
+GREY = Picture(channels=1)
+IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+MODES = {"RGB": RGB, "L": GREY, "RGBA": Picture(channels=4)}
+_RESHAPING = {"resize", "crop", "rotate", "transpose", "transform", "reduce"}
+_IN_PLACE = {"thumbnail", "putalpha", "draft"}
+_MAX_STEPS = 24
+# That of an image from 0 to 1, divided by the least usual standard deviation.
+_LARGEST_UNIT_SPAN = 20
+Misscaling = Literal["twice", "byte constants", "unit constants"]
+_ASPECTS = {"levels": "normalization", "window": "normalization", "normalization": "normalization"}
+
+
+def number(value: Value | None) -> float | None:
+    """A literal number, or the default of an option."""
+    known = constant(value.default if isinstance(value, Symbol) else value)
+    return float(known) if isinstance(known, int | float) and abs(known) < 1e30 else None
+
+
+def numbers(m: Machine, value: Value | None) -> Numbers | None:
+    if isinstance(value, Array):
+        held: Numbers | None = value.memo.get(NUMBERS)
+        return held
+    if (
+        isinstance(value, Choice)
+        and len(value.options) == 2
+        and getattr(value.options[1][1], "is_option", False)
+    ):
+        # An option whose default is a list.
+        value = value.options[0][1] if not value.options[1][0].by_default else value
+    items = containers.exact_items(m, value)
+    found = [number(item) for item in items] if items else [number(value)]
+    return None if None in found else tuple(item for item in found if item is not None)
+
+
+def stepped(picture: Picture, label: str, node: Node, *aspects: str, **changes: Any) -> Picture:
+    """The picture after one more step, which is remembered as the last to set what it changes."""
+    touched = [*aspects, *(_ASPECTS.get(name, name) for name in changes)]
+    set_by = {**dict(picture.set_by), **dict.fromkeys(touched, node)}
+    steps = (
+        picture.steps
+        if picture.steps[-1:] == ((label, node),) or not label
+        else (*picture.steps, (label, node))
+    )
+    return replace(picture, steps=steps[:_MAX_STEPS], set_by=tuple(set_by.items()), **changes)
+
+
+def obscured(picture: Picture, label: str, node: Node) -> Picture:
+    """After a step that is not understood. That it was normalized, and by what, is still known."""
+    unknown = replace(picture, levels=None, window=None, channels=None, order=None, size=None)
+    return stepped(unknown, label, node)
+
+
+def in_common(first: Traits, second: Traits) -> Traits:
+    """What holds of an image that may be either. Its history is the second's."""
+    one, other = first.picture or UNKNOWN_SOURCE, second.picture or UNKNOWN_SOURCE
+    aspects = ("levels", "window", "normalization", "channels", "order", "size")
+    lost: dict[str, Any] = {name: None for name in aspects if getattr(one, name) != getattr(other, name)}
+    # A source that has to be a tensor whenever a step happens is always one.
+    is_demanded = first.kind is None and other.setter("demanded") is not None
+    return replace(
+        second,
+        kind=second.kind if first.kind == second.kind or is_demanded else None,
+        dtype=second.dtype if first.dtype == second.dtype else None,
+        shape=None,
+        picture=replace(other, **lost),
+    )
+
+
+def is_in_usual_range(picture: Picture) -> bool:
+    """From 0 to 255, or from 0 to 1."""
+    gain, bias = picture.levels or ((0.0,), (1.0,))
+    return not any(bias) and all(abs(n - 1) < 0.01 or abs(n * 255 - 1) < 0.01 for n in gain)
+
+
+def _by_channel(first: Numbers, second: Numbers) -> list[tuple[float, float]]:
+    count = max(len(first), len(second))
+    return [(first[index % len(first)], second[index % len(second)]) for index in range(count)]
+
+
+def rescaled(picture: Picture, gain: Numbers, bias: Numbers, label: str, node: Node) -> Picture:
+    """`gain * x + bias`."""
+    if picture.levels is None or 0 in gain:
+        shifts = picture.normalization or (Normalization(None, None) if any(bias) else None)
+        return stepped(picture, label, node, levels=None, normalization=shifts and Normalization(None, None))
+    old_gain, old_bias = picture.levels
+    scaled_bias = tuple(a * b for a, b in _by_channel(old_bias, gain))
+    levels = (
+        tuple(a * b for a, b in _by_channel(old_gain, gain)),
+        tuple(a + b for a, b in _by_channel(scaled_bias, bias)),
+    )
+    is_first_division = picture.levels == ((1.0,), (0.0,)) and abs(gain[0] * 255 - 1) < 0.01
+    result = stepped(picture, label, node, levels=levels, is_bytes=picture.is_bytes or is_first_division)
+    if _span(picture) > _LARGEST_UNIT_SPAN >= _span(result) >= 0.5:
+        return stepped(result, "", node, "to units")
+    return (
+        stepped(result, "", node, "misscaled") if misscaling(result) and not misscaling(picture) else result
+    )
+
+
+def _span(picture: Picture) -> float:
+    """How far white is from black."""
+    return 255 * max(map(abs, picture.levels[0])) if picture.levels else 0
+
+
+def misscaling(picture: Picture) -> Misscaling | None:
+    """How its values are of no use to a network, if it was read as bytes."""
+    if picture.levels is None or not picture.is_bytes:
+        return None
+    span, offset = _span(picture), max(map(abs, picture.levels[1]))
+    if picture.setter("to units") and offset > 20 * span and offset > 0.5 and span < 2:
+        return "byte constants"
+    if picture.setter("to units") and span < 0.05:
+        return "twice"
+    return "unit constants" if span > 400 and 0 < offset < 10 else None
+
+
+def normalized(
+    picture: Picture, mean: Numbers | None, std: Numbers | None, label: str, node: Node
+) -> Picture:
+    if mean is None or std is None or 0 in std:
+        return stepped(picture, label, node, levels=None, normalization=Normalization(None, None))
+    pairs = _by_channel(mean, std)
+    was_normalized = picture.normalization is not None
+    result = rescaled(picture, tuple(1 / s for _, s in pairs), tuple(-mu / s for mu, s in pairs), label, node)
+    if all(pair == (0, 1) for pair in pairs):
+        return result
+    return replace(
+        result, normalization=Normalization(None, None) if was_normalized else Normalization(mean, std)
+    )
+
+
+def clipped(picture: Picture, low: float | None, high: float | None, label: str, node: Node) -> Picture:
+    if picture.levels is None or picture.is_bytes:
+        return picture
+    (gain, *_), (bias, *_) = picture.levels
+    if low is None or high is None or gain <= 0:
+        return stepped(picture, label, node, levels=None)
+    return stepped(picture, label, node, window=((low - bias) / gain, (high - bias) / gain))
+
+
+def with_channels_reversed(picture: Picture, label: str, node: Node) -> Picture:
+    levels, used = picture.levels, picture.normalization
+    picture = replace(
+        picture,
+        levels=levels and (levels[0][::-1], levels[1][::-1]),
+        normalization=used and Normalization(used.mean and used.mean[::-1], used.std and used.std[::-1]),
+    )
+    return stepped(picture, label, node, order={"RGB": "BGR", "BGR": "RGB"}.get(picture.order or ""))
+
+
+def with_channels_mixed(picture: Picture, channels: int | None, label: str, node: Node) -> Picture:
+    """The scale survives only if all channels had the same."""
+    levels = picture.levels
+    is_even = levels is not None and all(len(set(part)) == 1 for part in levels)
+    picture = replace(picture, levels=(levels[0][:1], levels[1][:1]) if levels and is_even else None)
+    if channels == picture.channels:
+        return stepped(picture, label, node, order=None)
+    return stepped(picture, label, node, channels=channels, order=None)
+
+
+def size_of(m: Machine, value: Value | None, *, is_square: bool) -> tuple[int, ...] | None:
+    """From `224` or `(224, 224)`. An option may be changed on one side only, so it is unknown."""
+    items = containers.exact_items(m, value) or [value or NONE]
+    lengths = [constant(item) for item in items]
+    if not all(isinstance(length, int) and length > 0 for length in lengths):
+        return None
+    return tuple(lengths * 2 if is_square and len(lengths) == 1 else lengths)
+
+
+def shown(values: Numbers | None) -> str:
+    if values is None:
+        return "..."
+    texts = [f"{value:.4g}" for value in values]
+    return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"
+
+
+def pil_method(m: Machine, image: Array, name: str, arguments: Arguments) -> Value | None:
+    node, picture, dtype = arguments.node, image.traits.picture or Picture(), image.traits.dtype
+    if name == "convert":
+        mode = constant(arguments.get(0, "mode"))
+        known = MODES.get(mode, Picture())
+        # Pillow takes any three channels for RGB, and so leaves them as they are.
+        is_kept = mode == "RGB" and picture.channels == 3
+        order = picture.order if is_kept and picture.order == "BGR" else known.order
+        picture = stepped(picture, f"convert({mode!r})", node, channels=known.channels, order=order)
+        if mode in MODES:
+            dtype = "uint8"
+        elif mode is not None:
+            picture, dtype = replace(picture, levels=None), None
+    elif name in _RESHAPING:
+        if name in ("crop", "rotate", "transpose"):
+            chance.note_by_hand(m, name, node, arguments.values())
+        size = size_of(m, arguments.get(0, "size"), is_square=True) if name == "resize" else None
+        picture = stepped(picture, name, node, size=size and size[::-1])
+    elif name in ("copy", "filter"):
+        picture = stepped(picture, name, node)
+    else:
+        if name in _IN_PLACE:
+            image.traits = replace(
+                image.traits, picture=replace(picture, size=None, channels=None, order=None)
+            )
+        return m.unknown(node)
+    return changed(m, image, node, kind="pil", dtype=dtype, picture=picture)
+
+
+def after_indexing(m: Machine, picture: Picture | None, keys: list[Value], node: Node) -> Picture | None:
+    """`image[:, :, ::-1]` and `image[:, :, (2, 1, 0)]` swap the channels; other indexing crops."""
+    slices = [
+        [bound for _, bound in key.items] for key in keys if isinstance(key, Items) and key.kind == "slice"
+    ]
+    if len(keys) > 1 and any(constant(step) == -1 for *_, step in slices):
+        chance.note_by_hand(m, "flip", node)
+    if picture is None:
+        return None
+    takes_all = all(is_none(bound) for bounds in slices for bound in bounds)
+    others = [key for key in keys if not (isinstance(key, Items) and key.kind == "slice")]
+    if takes_all and all(is_none(key) or constant(key) is ... for key in others):
+        # At most it adds axes, as for a batch of one.
+        return stepped(picture, "", node, "axes")
+    starts = [start for start, *_ in slices if not is_none(start)]
+    if len(starts) == 2 and chance.note_by_hand(m, "crop", node, starts):
+        picture = stepped(picture, "crop", node)
+    last = keys[-1]
+    is_channel_axis = len(keys) == 3 or (len(keys) == 2 and constant(keys[0]) is ...)
+    listed = [constant(item, "?") for item in containers.exact_items(m, last) or ()]
+    is_slice = isinstance(last, Items) and last.kind == "slice"
+    # Once the axes have been moved, the last may be the width.
+    if (
+        is_channel_axis
+        and not picture.setter("axes")
+        and listed == ([None, None, -1] if is_slice else [2, 1, 0])
+    ):
+        is_whole = all(is_none(bound) for bounds in slices for bound in bounds[:2])
+        return with_channels_reversed(
+            picture if is_whole else replace(picture, size=None), "[..., ::-1]", node
+        )
+    return replace(picture, size=None, channels=None, order=None)

@@ -1,0 +1,55 @@
+"""Pictures that reach a sample or a model on a scale that nobody can have meant."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dllint.domains.arrays import Array, Picture
+from dllint.domains.certainty import is_usual
+from dllint.domains.facts import Loader
+from dllint.domains.images import formats
+from dllint.flow.core.guards import Guard
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import Value
+from dllint.syntax.tree import Node
+
+
+@dataclass(frozen=True)
+class Misscaled:
+    kind: formats.Misscaling
+    node: Node
+    picture: Picture
+    # The loader whose samples it is in, whose user may yet put it right; or the call of a model that gets it.
+    loader: Loader | None
+    use: Node | None
+
+
+def note(
+    m: Machine,
+    picture: Picture | None,
+    guard: Guard,
+    since: int,
+    loader: Loader | None,
+    use: Node | None = None,
+) -> None:
+    if (
+        picture is None
+        or (node := picture.setter("misscaled")) is None
+        or (kind := formats.misscaling(picture)) is None
+    ):
+        return
+    # A file of unknown mode may hold a mask of 0 and 1, or 16 bits.
+    is_a_photo = picture.channels is not None or picture.normalization is not None or kind == "twice"
+    if (
+        is_a_photo
+        and not picture.setter("assumed")
+        and not picture.setter("guessed")
+        and is_usual(m, guard, since)
+    ):
+        m.facts.append(Misscaled(kind, node, picture, loader, use))
+
+
+def note_input(m: Machine, given: Value, call: Node) -> None:
+    """Of a model. Where a test chooses among several, that may be what looks at the scale."""
+    if isinstance(image := m.narrow(given), Array):
+        note(m, image.traits.picture, m.guard, m.budget.atoms, None, call)

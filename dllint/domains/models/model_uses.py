@@ -1,0 +1,193 @@
+"""The uses of models: what each call is given, and whether what it gives reaches `backward`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dllint.domains import models
+from dllint.domains.arrays import Array
+from dllint.domains.arrays.devices import IN_FORWARD
+from dllint.domains.loaders import LOADER
+from dllint.flow import calls, decorating
+from dllint.flow.core.evidence import Precedent
+from dllint.flow.core.guards import NEVER, Guard
+from dllint.flow.core.machine import LoopRun, Machine
+from dllint.flow.core.slots import Slot
+from dllint.flow.core.values import MISSING, Arguments, Object, Stack, Symbol, Value, constant
+from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Node
+
+
+@dataclass(eq=False)
+class ModelUse:
+    """A call of a model, of a part of one or of one of its methods. An unknown may turn out to be none."""
+
+    model: Object
+    # Its main input.
+    input: Value
+    # The loaders, or the unknowns that stand for some, that it can come from.
+    sources: tuple[Object, ...]
+    node: Node
+    stack: Stack
+    guard: Guard
+    loops: tuple[LoopRun, ...]
+    time: int
+    # The names of the functions that are running.
+    callers: tuple[str, ...]
+    # No other model's `forward` is running.
+    is_outermost: bool
+    result_is_used: bool
+    has_no_gradients: bool
+    # True in training mode, False in evaluation mode, else MISSING; and the parts that are not in training.
+    mode: Value = MISSING
+    frozen_parts: tuple[Object, ...] = ()
+    # Where a `backward` comes after it in the same round.
+    trains: Guard = NEVER
+
+    @property
+    def source(self) -> Object | None:
+        return self.sources[0] if self.sources else None
+
+
+# Of a loader: where a loop over it calls `backward`.
+_TRAINS = Slot[Guard]()
+# Of a loader: what a model makes of its batches is compared with another part of them.
+IS_SCORED = Slot[bool]()
+# Of an unknown that is called.
+_PROVES_A_MODEL = Slot[Precedent]()
+# Of the world.
+NO_GRAD_DEPTH = Slot[int]()
+_USES = Slot[list[ModelUse]]()
+_BACKWARD_LOOPS = Slot[list[tuple[LoopRun, ...]]]()
+
+
+def uses(m: Machine) -> list[ModelUse]:
+    return m.world.memo.setdefault(_USES, [])
+
+
+def outermost_uses(m: Machine) -> list[ModelUse]:
+    """Less the calls of unknowns that never proved to be models."""
+    return [use for use in uses(m) if use.is_outermost and is_of_a_model(use)]
+
+
+def is_of_a_model(use: ModelUse) -> bool:
+    return any(map(models.is_model, models.ancestors(use.model)))
+
+
+def proof_of_a_model(unknown: Object) -> Precedent:
+    return unknown.memo.setdefault(_PROVES_A_MODEL, Precedent())
+
+
+def note_model(unknown: Object) -> None:
+    unknown.memo[models.IS_MODEL] = proof_of_a_model(unknown).is_seen = True
+
+
+def has_no_gradients(m: Machine) -> bool:
+    decorators = (name for function in m.running for name in decorating.library_decorators(m, function))
+    return bool(m.world.state.get(NO_GRAD_DEPTH)) or any(
+        m.index.topic_of(name) & Topic.NO_GRAD for name in decorators
+    )
+
+
+def main_input(m: Machine, inputs: list[Value]) -> tuple[Value, Array | None]:
+    """The first that comes from a loader, or else the first with an array in it; and that array."""
+    found: list[tuple[Value, Array]] = []
+    for value in inputs[:4]:
+        arrays = [part for part in calls.reachable_nearby(m, [value], 1) if isinstance(part, Array)]
+        found += [(value if array in m.alternatives(value) else array, array) for array in arrays]
+    batches = [pair for pair in found if pair[1].traits.batch_of]
+    if not batches and inputs and isinstance(m.narrow(inputs[0]), Symbol):
+        # What follows an unknown may be only a mask or a state.
+        return inputs[0], None
+    return next(iter(batches or found), (inputs[0] if inputs else MISSING, None))
+
+
+def _sources_of(m: Machine, given: Value) -> tuple[Object, ...]:
+    """Where the trail of an input is lost, it comes from the loader that is being iterated."""
+    arrays = [option for option in m.alternatives(given) if isinstance(option, Array)]
+    sources = [array.traits.batch_of for array in arrays if array.traits.batch_of]
+    if not sources and not any(array.traits.is_made_up or array.traits.picture for array in arrays):
+        running = next((loop for loop in reversed(m.loops) if loop.sources), None)
+        sources = running.sources if running else []
+    return tuple(dict.fromkeys(sources))
+
+
+def note_use(m: Machine, model: Object, given: Value, array: Array | None, arguments: Arguments) -> None:
+    is_outermost = not m.world.state.get(IN_FORWARD)
+    if m.process is not None or m.loading or not (is_outermost or (array and array.traits.picture)):
+        return
+    use = ModelUse(
+        model,
+        given,
+        _sources_of(m, given),
+        arguments.node,
+        m.stack,
+        m.guard,
+        tuple(m.loops),
+        m.tick(),
+        tuple(function.name for function in m.running),
+        is_outermost,
+        arguments.result_is_used,
+        has_no_gradients(m),
+    )
+    if is_outermost:
+        use.mode = models.mode_of(m, model)
+        parts = models.parts_with_a_mode(m, model)
+        use.frozen_parts = tuple(part for part in parts if constant(models.mode_of(m, part)) is not True)
+    uses(m).append(use)
+
+
+def note_backward(m: Machine, loss: Value | None) -> None:
+    """What has gone through a model in this round is training data."""
+    running = tuple(m.loops)
+    m.world.memo.setdefault(_BACKWARD_LOOPS, []).append(running)
+    sources = [*next((loop.sources for loop in reversed(running) if loop.sources), [])]
+    if isinstance(loss, Array) and loss.traits.batch_of is not None:
+        sources.append(loss.traits.batch_of)
+    for use in uses(m):
+        if _is_in_the_round(use, running, sources) and use.guard.meets(m.guard):
+            use.trains |= m.guard
+            sources += [source for source in use.sources if source not in sources]
+            if not use.has_no_gradients:
+                proof_of_a_model(use.model).is_seen = True
+    for source in sources:
+        source.memo[_TRAINS] = trains(source) | m.guard
+        if loader := source.state.get(LOADER):
+            loader.trains = trains(source)
+
+
+def _is_in_the_round(use: ModelUse, running: tuple[LoopRun, ...], sources: list[Object]) -> bool:
+    if use.loops == running[: len(use.loops)]:
+        # What is computed before a loop starts cannot be trained in each of its rounds.
+        return bool(use.loops) or not any(loop.sources for loop in running)
+    is_below = running == use.loops[: len(running)]
+    has_other_data = any(loop.sources for loop in use.loops[len(running) :]) and use.source not in sources
+    return is_below and not use.has_no_gradients and not has_other_data
+
+
+def note_comparison(arrays: list[Array]) -> None:
+    """By a loss, or by an operator such as `==`."""
+    if any(array.traits.is_output for array in arrays):
+        for array in arrays:
+            if array.traits.batch_of and not array.traits.is_output:
+                array.traits.batch_of.memo[IS_SCORED] = True
+
+
+def note_adjusted_batches(m: Machine) -> None:
+    """An unknown that is no model, and whose result goes to one, is a step of preparation."""
+    through_an_unknown = set()
+    for use in uses(m):
+        loader = use.source.state.get(LOADER) if use.source else None
+        if loader and not is_of_a_model(use):
+            through_an_unknown.add(loader)
+        elif loader in through_an_unknown and isinstance(use.input, Array) and use.input.traits.is_output:
+            assert loader is not None
+            loader.batches_are_adjusted = True
+
+
+def trains(source: Object) -> Guard:
+    return source.memo.get(_TRAINS, NEVER)
+
+
+def has_trained(m: Machine, within: LoopRun | None = None) -> bool:
+    return any(within is None or within in loops for loops in m.world.memo.get(_BACKWARD_LOOPS, ()))

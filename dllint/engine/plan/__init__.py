@@ -1,0 +1,1 @@
+"""Chooses the roots, and the order in which they run."""

@@ -1,0 +1,310 @@
+"""Chooses the roots: the programs that can reach a sink, the definitions that hold one, and their callers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from dllint.analysis.process_settings import survey_of
+from dllint.analysis.sinks import RootKind
+from dllint.domains.process_settings import Survey
+from dllint.engine.plan import scanning
+from dllint.engine.plan.scanning import Trait, Trigger
+from dllint.engine.queries.engine import Inquiry
+from dllint.index.reads import PLAN
+from dllint.syntax.limits import on_deep_stack
+from dllint.syntax.outline import Kind, address_order
+
+# A file, and the address of a piece in it.
+_Place = tuple[str, str]
+
+
+class PlannedRoot(NamedTuple):
+    # Empty for a script.
+    address: str
+    kind: RootKind
+    # Those of wave 0 always run. A later one runs only if no earlier wave has reached its sinks.
+    wave: int
+
+
+@dataclass
+class Plan:
+    # By file.
+    roots: dict[str, list[PlannedRoot]]
+    # The addresses of the pieces that calls are always followed into.
+    relevant: dict[str, set[str]]
+    survey: Survey
+    # The names of the project's own.
+    loader_classes: list[str]
+
+
+class _Piece(NamedTuple):
+    path: str
+    address: str
+    kind: Kind
+    name: str
+    top_name: str
+    traits: int
+
+    @property
+    def place(self) -> _Place:
+        return self.path, self.address
+
+    @property
+    def parent(self) -> _Place | None:
+        return (self.path, self.address.rpartition(".")[0]) if "." in self.address else None
+
+    @property
+    def top(self) -> _Place:
+        return self.path, self.address.partition(".")[0]
+
+    def has(self, trait: Trait) -> bool:
+        return bool(self.traits & trait.value)
+
+
+class _Wanted(NamedTuple):
+    """A definition whose users are looked for."""
+
+    place: _Place
+    name: str
+    only_subclasses: bool = False
+    # A class that matters however it is used, such as a data module.
+    is_whole: bool = False
+    # It leads to a loader or a pipeline, and not only to a use of a model.
+    is_of_data: bool = True
+
+    @property
+    def reach(self) -> tuple[bool, bool]:
+        return not self.only_subclasses, self.is_of_data
+
+
+def make_plan(inquiry: Inquiry) -> Plan:
+    paths = inquiry.readable
+    scans = dict(zip(paths, inquiry.ask_each(scanning.scan, ((path, None) for path in paths)), strict=True))
+    triggers = [(_Piece(path, *found["row"]), found) for path in paths for found in scans[path]["triggers"]]
+    planner = _Planner(inquiry)
+    planner.start_from([path for path in paths if scans[path]["is_a_script"]], triggers)
+    plan = Plan(
+        planner.roots(),
+        planner.relevant,
+        survey_of({path: scan["survey"] for path, scan in scans.items()}),
+        [piece.name for piece, trigger in triggers if trigger.get("is_loader")],
+    )
+    versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
+    versions[PLAN] = repr(plan.survey)
+    inquiry.memory.forget(inquiry.memory.revise("plan", versions))
+    return plan
+
+
+class _Planner:
+    """Questions about many files are asked from the first thread, since only that can fork."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+        self.relevant: dict[str, set[str]] = {}
+        # The roots that always run, and the functions and classes that do if nothing else reaches them.
+        self._certain: set[tuple[_Place, RootKind]] = set()
+        self._spare: set[_Place] = set()
+        self._spare_datasets: set[_Place] = set()
+        # For each definition, those that name it. A class names its methods.
+        self._callers: dict[_Place, set[_Place]] = {}
+        self._wanted: dict[_Place, _Wanted] = {}
+        self._frontier: list[_Wanted] = []
+        # For each class, the methods of it and its bases that lead to a sink.
+        self._leading: dict[_Place, set[str]] = {}
+        # The methods that lead to a use of a model.
+        self._feeding: set[_Place] = set()
+
+    def start_from(self, scripts: list[str], triggers: list[tuple[_Piece, Trigger]]) -> None:
+        self._certain.update(((path, ""), "script") for path in scripts)
+        on_cpu = self._in_cpu_programs([piece for piece, trigger in triggers if trigger.get("below_forward")])
+        on_deep_stack(partial(self._add_triggers, triggers, on_cpu))
+        loading = {p.parent or p.place: p.top_name for p, trigger in triggers if trigger.get("loads_weights")}
+        uses = [(target, user) for target, user in self._users(loading) if user.kind == "def"]
+        are_fed = self._inquiry.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
+        fed = [use for use, is_fed in zip(uses, are_fed, strict=True) if is_fed]
+        on_deep_stack(partial(self._add_inference, fed))
+        while self._frontier:
+            frontier, self._frontier = {wanted.place: wanted for wanted in self._frontier}, []
+            uses = self._users({place: wanted.name for place, wanted in frontier.items()})
+            on_deep_stack(partial(self._add_users, [(frontier[target], user) for target, user in uses]))
+
+    def roots(self) -> dict[str, list[PlannedRoot]]:
+        waves = dict.fromkeys(self._certain, 0)
+        depths = _depths(self._callers, self._spare)
+        for place in self._spare:
+            waves.setdefault((place, "function"), depths[place])
+        waves.update(((place, "dataset"), 1) for place in self._spare_datasets)
+        roots: dict[str, list[PlannedRoot]] = {}
+        for ((path, address), kind), wave in waves.items():
+            roots.setdefault(path, []).append(PlannedRoot(address, kind, wave))
+        return {path: sorted(roots[path], key=_scripts_first, reverse=True) for path in sorted(roots)}
+
+    def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Piece]]:
+        """Each of these definitions, with each piece that names it."""
+        mentions = self._inquiry.mentions(names.values())
+        answers = self._inquiry.ask_each(scanning.uses, mentions)
+        return [
+            ((home, address), _Piece(path, *row))
+            for (path, _), uses in zip(mentions, answers, strict=True)
+            for home, address, row in uses
+            if (home, address) in names
+        ]
+
+    def _in_cpu_programs(self, models: list[_Piece]) -> set[_Place]:
+        """Those that are part of programs alone, where the programs name no device."""
+        users = {model.place: [model] * model.has(Trait.IN_A_PROGRAM) for model in models}
+        for target, user in self._users({m.place: m.name for m in models if not m.has(Trait.IN_A_PROGRAM)}):
+            users[target].append(user)
+        return {
+            place
+            for place, found in users.items()
+            if found
+            and all(user.has(Trait.IN_A_PROGRAM) for user in found)
+            and not any(
+                self._inquiry.ask(scanning.may_name_a_device, path, None)
+                for path in (place[0], *(user.path for user in found))
+            )
+        }
+
+    def _follow(self, place: _Place) -> None:
+        self.relevant.setdefault(place[0], set()).add(place[1])
+
+    def _want(self, wanted: _Wanted) -> None:
+        known = self._wanted.get(wanted.place)
+        if known is None or known.reach < wanted.reach:
+            self._wanted[wanted.place] = wanted
+            self._frontier.append(wanted)
+
+    def _add_triggers(self, triggers: list[tuple[_Piece, Trigger]], on_cpu: set[_Place]) -> None:
+        for piece, trigger in triggers:
+            for kind in trigger.get("roots", ()):
+                if kind != "forward" or piece.place not in on_cpu:
+                    self._add_class(piece, kind, trigger)
+            if trigger.get("builds_data"):
+                self._add_builder(piece)
+            elif trigger.get("feeds_a_model"):
+                self._add(piece, is_of_data=False)
+                self._run_if_public(piece)
+            elif trigger.get("stands_alone"):
+                self._follow(piece.place)
+                self._spare.add(piece.place)
+                self._run_if_public(piece)
+            if trigger.get("is_loader"):
+                self._want(_Wanted(piece.place, piece.name))
+                for constructor in self._constructors(piece):
+                    self._add_builder(constructor)
+
+    def _add_class(self, cls: _Piece, kind: RootKind, trigger: Trigger) -> None:
+        if kind == "dataset" and cls.has(Trait.IN_A_PROGRAM):
+            self._spare_datasets.add(cls.place)
+        else:
+            self._certain.add((cls.place, kind))
+        if kind == "forward":
+            for address in trigger["below_forward"]:
+                self._follow((cls.path, address))
+        elif kind in ("dataset", "data-module"):
+            self._want(_Wanted(cls.place, cls.name, only_subclasses=kind == "dataset", is_whole=True))
+
+    def _add_builder(self, function: _Piece) -> None:
+        self._add(function)
+        self._run_if_public(function)
+
+    def _run_if_public(self, function: _Piece) -> None:
+        """A library's may be given anything, whatever the project's own programs give it."""
+        is_public = not function.has(Trait.IS_PRIVATE | Trait.IN_A_PROGRAM)
+        if is_public and function.place in self._spare:
+            self._certain.add((function.place, "function"))
+
+    def _constructors(self, cls: _Piece) -> list[_Piece]:
+        return [_Piece(cls.path, *row) for row in self._inquiry.ask(scanning.constructors, *cls.place)]
+
+    def _add_inference(self, uses: Iterable[tuple[_Place, _Piece]]) -> None:
+        """Functions that read an input, and call what loads a model's weights."""
+        for loading, user in uses:
+            self._add(user, is_of_data=False)
+            self._follow(loading)
+
+    def _add(self, function: _Piece, callee: _Place | None = None, *, is_of_data: bool = True) -> None:
+        """It holds a sink, or calls what leads to one."""
+        self._follow(function.place)
+        if callee is not None:
+            self._callers.setdefault(callee, set()).add(function.place)
+        if not function.has(Trait.RUN_WITH_ITS_CLASS):
+            self._spare.add(function.place)
+        if function.parent is None:
+            self._want(_Wanted(function.place, function.name, is_of_data=is_of_data))
+        elif is_of_data:
+            self._want(_Wanted(function.top, function.top_name, function.has(Trait.ONLY_PREPARES_SAMPLES)))
+            self._callers.setdefault(function.place, set()).add(function.parent)
+            self._add_leading(function.parent, function.name, function.place)
+        elif function.place not in self._feeding:
+            # What an object does with its own model shows without the code that made the object.
+            self._feeding.add(function.place)
+            for caller in self._methods_naming(function.parent, function.name):
+                self._add(caller, function.place, is_of_data=False)
+
+    def _add_leading(self, cls: _Place, name: str, method: _Place) -> None:
+        """A method that leads to a sink, and with it the class's other methods that name it."""
+        if name in self._leading.setdefault(cls, set()):
+            return
+        self._leading[cls].add(name)
+        for caller in self._methods_naming(cls, name):
+            self._add(caller, method)
+
+    def _methods_naming(self, cls: _Place, name: str) -> list[_Piece]:
+        rows = (
+            [] if name == "__init__" else self._inquiry.ask(scanning.methods_naming, cls[0], (cls[1], name))
+        )
+        return [_Piece(cls[0], *row) for row in rows]
+
+    def _add_users(self, uses: Iterable[tuple[_Wanted, _Piece]]) -> None:
+        for wanted, user in uses:
+            if user.kind == "class":
+                self._add_subclass(user, wanted)
+            elif wanted.only_subclasses or user.place == wanted.place or not self._may_reach(user, wanted):
+                continue
+            elif user.kind == "def":
+                self._add(user, wanted.place, is_of_data=wanted.is_of_data)
+            elif user.parent is None:
+                self._certain.add(((user.path, ""), "script"))
+
+    def _may_reach(self, user: _Piece, wanted: _Wanted) -> bool:
+        """A class leads to a sink only through some of its methods, so its user must call one."""
+        leading = self._leading.get(wanted.place)
+        if not leading or wanted.is_whole or any(name.startswith("__") for name in leading):
+            return True
+        return self._inquiry.ask(scanning.names_a_member, user.path, (user.address, sorted(leading)))
+
+    def _add_subclass(self, cls: _Piece, base: _Wanted) -> None:
+        self._want(base._replace(place=cls.place, name=cls.name))
+        self._callers.setdefault(base.place, set()).add(cls.place)
+        leading = sorted(self._leading.get(base.place, ()))
+        for name in leading:
+            self._add_leading(cls.place, name, base.place)
+        for constructor in self._constructors(cls) if "__init__" in leading else ():
+            self._follow(constructor.place)
+
+
+def _depths(callers: Mapping[_Place, set[_Place]], functions: set[_Place]) -> dict[_Place, int]:
+    """For each function, how many stand on the longest way down to it. A cycle is cut where it is met."""
+    depths: dict[_Place, int] = {}
+    for start in sorted(functions):
+        depths.setdefault(start, 0)
+        way = [] if depths[start] else [(start, iter(sorted(callers.get(start, ()))))]
+        while way:
+            place, rest = way[-1]
+            if (caller := next((found for found in rest if found not in depths), None)) is not None:
+                depths[caller] = 0
+                way.append((caller, iter(sorted(callers.get(caller, ())))))
+                continue
+            above = max((depths[found] for found in callers.get(place, ())), default=0)
+            depths[place] = above + (place in functions)
+            way.pop()
+    return depths
+
+
+def _scripts_first(root: PlannedRoot) -> tuple[bool, list[int], str]:
+    return root.kind == "script", address_order(root.address), root.kind

@@ -1,0 +1,1 @@
+"""Queries about single files, with their cache and the processes that answer them."""

@@ -1,0 +1,126 @@
+"""The answers of earlier runs. Each is kept until something that it read changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dllint.engine.cache import digest
+from dllint.engine.queries.context import Record
+from dllint.engine.queries.fingerprints import Summary, changed_reads
+from dllint.index.reads import SEARCH, number
+from dllint.index.store import Files
+
+# Words that were once looked for are kept up to date, until there are this many.
+_MAX_WORDS = 50_000
+
+
+class Memory:
+    def __init__(self, content: dict[str, Any], key: str, files: Files) -> None:
+        """`content` is plain data, and is changed in place. No answer outlives a change of `key`."""
+        if content.get("key") != key or len(content["holders"]) > _MAX_WORDS:
+            content.update(
+                key=key, answers={}, versions={}, holders={}, summaries=content.get("summaries", {})
+            )
+        self.content = content
+        self._files = files
+        # By file and question.
+        self._answers: dict[str, dict[str, Any]] = content["answers"]
+        self._configs: dict[str, str] = content["versions"].setdefault("configs", {})
+        self._used: set[tuple[str, str]] = set()
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        summaries: dict[str, Summary] = self.content["summaries"]
+        return summaries
+
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._answers)
+
+    @property
+    def configs(self) -> list[str]:
+        """What any answer has read besides the project's sources: configs, and what is installed."""
+        return sorted(self._configs)
+
+    def edited(self) -> list[str]:
+        """The files that are new, or not as they were."""
+        known = self.summaries
+        return [
+            path
+            for path, file in self._files.items()
+            if path not in known or known[path]["digest"] != file.digest
+        ]
+
+    def catch_up(self, edited: Mapping[str, Summary]) -> None:
+        """Takes the summaries of the edited files, and forgets all that no longer holds."""
+        old, files = self.summaries, self._files
+        touched = {*edited, *(old.keys() - files.keys())}
+        changed = [read for path in touched for read in changed_reads(path, old.get(path), edited.get(path))]
+        changed += self._restore_holders(list(old), touched)
+        changed += [read for read, version in self._configs.items() if version != self._version_of(read)]
+        self.forget(changed)
+        for read in changed:
+            self._configs.pop(read, None)
+        self.content["summaries"] = {path: edited.get(path) or old[path] for path in files}
+
+    def _restore_holders(self, paths: list[str], touched: set[str]) -> list[str]:
+        """Gives the searches whose results have changed."""
+        files, stored = self._files, self.content["holders"]
+        now: dict[str, list[str]] = {}
+        for path in touched if stored else ():
+            for word in files[path].held(stored) if path in files else ():
+                now.setdefault(word, []).append(path)
+        changed = []
+        for word, numbers in stored.items():
+            before = files.holders[word] = [paths[found] for found in numbers]
+            if word in now or not touched.isdisjoint(before):
+                files.holders[word] = sorted([*(p for p in before if p not in touched), *now.get(word, ())])
+                changed += [SEARCH + word] * (files.holders[word] != before)
+        return changed
+
+    def keep_holders(self) -> None:
+        numbers = {path: position for position, path in enumerate(self._files)}
+        self.content["holders"] = {
+            word: [numbers[path] for path in paths] for word, paths in self._files.holders.items()
+        }
+
+    def revise(self, family: str, versions: dict[str, str]) -> list[str]:
+        """Keeps these versions, and gives the names of those that are new, gone or different."""
+        old = self.content["versions"].get(family, {})
+        self.content["versions"][family] = versions
+        return [name for name in old.keys() | versions.keys() if old.get(name) != versions.get(name)]
+
+    def forget(self, reads: Iterable[str]) -> None:
+        numbers = set(map(number, reads))
+        for answers in self._answers.values() if numbers else ():
+            for question in [key for key, record in answers.items() if not numbers.isdisjoint(record[1])]:
+                del answers[question]
+
+    def knows(self, path: str, question: str) -> bool:
+        return question in self._answers.get(path, ())
+
+    def answer(self, path: str, question: str) -> Any:
+        self._used.add((path, question))
+        return self._answers[path][question][0]
+
+    def learn(self, path: str, question: str, record: Record) -> None:
+        for read in record.watched:
+            if read[0] == SEARCH:
+                self._files.holding(read[1:])
+            elif read not in self._configs:
+                self._configs[read] = self._version_of(read)
+        self._answers.setdefault(path, {})[question] = [record.answer, record.reads]
+
+    def drop_unused(self) -> None:
+        """Of the kinds of question that this run has asked. A question starts with its kind."""
+        kinds = {question.partition(" ")[0] for _, question in self._used}
+        for path, answers in list(self._answers.items()):
+            for question in [key for key in answers if (path, key) not in self._used]:
+                if question.partition(" ")[0] in kinds:
+                    del answers[question]
+            if not answers:
+                del self._answers[path]
+
+    def _version_of(self, read: str) -> str:
+        return digest(self._files.version(read))

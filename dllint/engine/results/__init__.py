@@ -1,0 +1,1 @@
+"""From the results of roots to findings and the table of loaders."""

@@ -1,0 +1,65 @@
+"""Faults that need workers, where their count is an option that is 0 and that the project never raises.
+
+The project runs as it is, so each such option gets one warning, and its loaders are not said to fail.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dllint.analysis.roots import Run
+from dllint.domains.facts import Loader
+from dllint.finding import Finding, Related
+from dllint.flow.core.values import MISSING, Choice, Symbol, constant, usual
+from dllint.rules.rule import Draft
+
+# The key of `detail` that names the option.
+OPTION = "idle option"
+
+
+def tagged(run: Run, draft: Draft) -> Draft:
+    origin = next((mark.node for mark in draft.marks if mark.role == "workers"), None)
+    loaders = [loader for loader in run.of(Loader) if loader.workers.origin is origin] if origin else []
+    if draft.severity == "error" or not loaders or not all(map(_is_idle, loaders)):
+        return draft
+    if _is_for_its_users(run, loaders[0]):
+        return draft
+    written = loaders[0].workers.origin
+    assert written is not None
+    return replace(draft, detail={**draft.detail, OPTION: f"{written.index}:{written.piece.key}"})
+
+
+def _is_for_its_users(run: Run, loader: Loader) -> bool:
+    """A parameter of a package's function is set by code that is not in the project."""
+    count = loader.target.attributes.get("num_workers", MISSING)
+    values = [value for _, value in count.options] if isinstance(count, Choice) else [count]
+    is_a_parameter = any(isinstance(value, Symbol) and value.is_assumed for value in values)
+    return is_a_parameter and run.is_in_a_package
+
+
+def _is_idle(loader: Loader) -> bool:
+    count = loader.target.attributes.get("num_workers", MISSING)
+    options = count.options if isinstance(count, Choice) else [(loader.guard, count)]
+    possible = [value for guard, value in options if guard.meets(loader.guard)]
+    is_an_option = any(isinstance(value, Symbol) and value.is_option for value in possible)
+    return is_an_option and all(constant(usual(value)) == 0 for value in possible)
+
+
+def one_for_each_option(findings: Iterable[Finding]) -> list[Finding]:
+    """The first by its code stands for the rest, which become its related places."""
+    kept = []
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        if OPTION in finding.detail:
+            groups.setdefault(finding.detail[OPTION], []).append(finding)
+        else:
+            kept.append(finding)
+    for group in groups.values():
+        first, *others = sorted(group, key=lambda finding: (finding.code, finding.order))
+        also = [
+            Related(other.location, f"with workers, {other.code} applies here too", "step")
+            for other in others
+        ]
+        kept.append(replace(first, related=(*first.related, *also)))
+    return kept

@@ -1,0 +1,163 @@
+"""Where the analysis stopped looking. Each place makes loaders unknown, or is listed as unread itself."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Container, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypedDict
+
+from dllint.analysis.roots import Root, Run
+from dllint.analysis.sinks import is_missed_if_unread
+from dllint.engine.queries.context import Reader
+from dllint.engine.queries.engine import Inquiry
+from dllint.engine.results.diagnostics import START, UNPARSED
+from dllint.engine.scope import Scope
+from dllint.finding import Location
+from dllint.index.disk import DiskResolver
+from dllint.index.module import Module, imports_in
+from dllint.index.project import closure
+from dllint.index.screening import defines_code
+from dllint.index.store import Store
+from dllint.index.vocabulary import Topic
+from dllint.rules import claims
+from dllint.rules.rule import Site, site_of
+from dllint.source.decoding import Unreadable
+from dllint.source.discovery import is_inside
+from dllint.syntax.outline import Piece
+from dllint.syntax.tree import Binding
+
+_IMPORT = re.compile(r"(?:from|import)\b(?:[^\n;(\\]|\\\n|\([^()]*\))*")
+
+
+class Limit(TypedDict):
+    """One that a root met. It bears on all of that root's loaders."""
+
+    reason: str
+    # Where it is listed if no loader shows it. None if it can hide no loader, or is listed anyway.
+    site: Site | None
+    # The claims of runs that know more than the root.
+    better: list[str]
+
+
+class Unread(NamedTuple):
+    location: Location
+    reason: str
+
+
+def limits_of(reader: Reader, run: Run) -> list[Limit]:
+    met = [(gap.reason, site_of(gap.node) if gap.node else None) for gap in run.limits]
+    for piece, problem in run.unreadable.items():
+        is_missed = is_to_be_named(reader, piece)
+        # IPython runs a line such as `pip install torch` as a command.
+        if is_missed or not piece.document.is_notebook or "(" in piece.masked:
+            site = Site(piece.document.path, piece.address, UNPARSED)
+            met.append((not_read(reader, piece, problem), site if is_missed else None))
+    if run.ran_out:
+        met.append((out_of_steps(reader, run.root), _start_of_building(reader, run)))
+    better = claims.from_a_real_call(run)
+    return [{"reason": reason, "site": site, "better": better} for reason, site in met]
+
+
+def not_read(reader: Reader, piece: Piece, problem: Unreadable) -> str:
+    subject = f"`{piece.qualified_name}`" if piece.name else "a statement"
+    return f"{subject} in `{reader.project.relative(piece.document.path)}` is not read: {problem.reason}"
+
+
+def out_of_steps(reader: Reader, root: Root) -> str:
+    subject = f"`{root.piece.qualified_name}` in " if root.piece else ""
+    return f"the analysis of {subject}`{reader.project.relative(root.module.path)}` ran out of steps"
+
+
+def is_to_be_named(reader: Reader, piece: Piece) -> bool:
+    """Of a piece that does not parse. A string that is never closed is named with its file."""
+    return is_missed_if_unread(reader.index, piece) and not piece.is_unclosed
+
+
+def _start_of_building(reader: Reader, run: Run) -> Site | None:
+    """The root's last piece that may build a loader."""
+    root = run.root
+    pieces = [root.piece] if root.piece else [piece for piece in root.module.body.pieces if not piece.name]
+    building = (piece for piece in reversed(pieces) if reader.index.reaches(piece, Topic.LOADER))
+    return next((Site(root.module.path, piece.address, START) for piece in building), None)
+
+
+def unread_files(inquiry: Inquiry) -> Iterator[Unread]:
+    for path, summary in inquiry.memory.summaries.items():
+        if problem := summary["problem"]:
+            reason, cell, line = problem
+            subject = "the rest of this file" if cell is None else "the rest of this cell"
+            subject = subject if summary["is_readable"] else "this file"
+            yield Unread(Location(path, cell, line, 1, line, 1), f"{subject} is not checked: {reason}")
+
+
+class Imported:
+    """The named files, and those that they import at any depth."""
+
+    def __init__(self, inquiry: Inquiry, scope: Scope) -> None:
+        self._project = inquiry.project
+        self._scope = scope
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._scope.named or path in self._others
+
+    @cached_property
+    def _others(self) -> set[str]:
+        """Less those of inner projects, which are checked by themselves."""
+        every = closure(sorted(self._scope.named), self._project.imported_by)
+        return {path for path in every if not self._scope.is_in_inner_project(path)}
+
+
+class IgnoredImports:
+    """Imports of code that lies in the project, but was left out when its files were listed."""
+
+    def __init__(self, inquiry: Inquiry, scope: Scope, importers: Container[str]) -> None:
+        self._project = inquiry.project
+        self._scope = scope
+        # The files on disk that the answer rests on.
+        self.probed: set[str] = set()
+        self.found: dict[str, Unread] = {}
+        names = scope.names_left_out
+        for path, held in inquiry.mentions(names):
+            bindings = self._project.files[path].imports_naming(names)
+            if bindings and path in importers and (module := self._project.module(path)):
+                self._look_at(module, bindings, held)
+
+    def _look_at(self, module: Module, bindings: list[Binding], names: list[str]) -> None:
+        left_out = self._scope.left_out
+        added = [place for place in left_out if module.edits_path and os.path.basename(place) in names]
+        disk = DiskResolver([module.path], [*self._scope.settings.src, *added])
+        for binding in bindings:
+            for file in _files_of(disk, module, binding):
+                place = self._place_of(file)
+                if place and place not in self.found and (place != file or _holds_code(disk, file)):
+                    reason = f"`{self._project.relative(place)}` is imported, but not read: {left_out[place]}"
+                    self.found[place] = Unread(_location_of(module, binding), reason)
+        self.probed.update(filter(self._place_of, disk.probed))
+
+    def _place_of(self, file: str) -> str | None:
+        if file in self._project.files:
+            return None
+        return next((place for place in self._scope.left_out if is_inside(file, place)), None)
+
+
+def _files_of(disk: DiskResolver, module: Module, binding: Binding) -> list[str]:
+    source = disk.resolve(module.path, binding.loads or binding.module, binding.level)
+    inner = disk.submodule(source, binding.member) if source and binding.member else None
+    return [path for path in (source, inner) if path and path.endswith(".py")]
+
+
+def _holds_code(disk: DiskResolver, file: str) -> bool:
+    """A generated file of constants, such as `_version.py`, is no loss."""
+    module = Store().current(file, {}).module
+    if isinstance(module, Unreadable):
+        return True
+    return defines_code(module) or any(_files_of(disk, module, binding) for binding in module.imports)
+
+
+def _location_of(module: Module, binding: Binding) -> Location:
+    document = module.document
+    starts = (found.start() for found in _IMPORT.finditer(document.masked) if binding in imports_in(found[0]))
+    line = document.line_at(next(starts, 0))
+    return document.locate(line, 1, line, 1)

@@ -1,0 +1,1 @@
+"""Values, guards and the state of a run. Nothing here evaluates code."""

@@ -1,0 +1,457 @@
+"""The state of one root's run.
+
+Both arms of a branch run on the same heap, one after the other. Each write holds only under the guard of the
+code that made it, so nothing is copied or joined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from dllint.flow.core.allowances import Allowance, Cost
+from dllint.flow.core.guards import ALWAYS, DROPPED, NEVER, Atom, Budget, Guard, any_of
+from dllint.flow.core.joins import MAX_GUARD_NODES, any_among, joined
+from dllint.flow.core.knowledge import Behaviour, Knowledge
+from dllint.flow.core.platforms import Platform
+from dllint.flow.core.slots import Slot, Slots
+from dllint.flow.core.values import (
+    FALSE,
+    MISSING,
+    NONE,
+    TRUE,
+    Arguments,
+    Choice,
+    Const,
+    Function,
+    Gap,
+    Object,
+    Option,
+    Stack,
+    Symbol,
+    Value,
+)
+from dllint.index.index import Index
+from dllint.source.decoding import Unreadable
+from dllint.syntax.outline import Piece
+from dllint.syntax.parsing import statements_of
+from dllint.syntax.tree import FunctionDef, Loop, Node
+
+if TYPE_CHECKING:
+    from dllint.flow.scopes import Scope
+
+T = TypeVar("T")
+AnyObject = TypeVar("AnyObject", bound=Object)
+
+# Is told of each call once it has been made: what was called, with what, and the result.
+Watch = Callable[["Machine", Value, Arguments, Value], None]
+
+MAX_PATH_NODES = 40
+OPERATIONS_PER_STEP, _FREE_OPERATIONS_PER_STEP = 20, 6
+_PACKAGE_STEPS = 6_000
+_ABSENT = object()
+
+
+@dataclass
+class Frame:
+    scope: Scope
+    function: Function | None = None
+    receiver: Value | None = None
+    returns: list[Option] = field(default_factory=list)
+    yields: list[Option] = field(default_factory=list)
+    at_yield: Callable[[Value], None] | None = None
+
+
+@dataclass(eq=False)
+class LoopRun:
+    node: Loop
+    # It runs its body once, to stand for any number of rounds.
+    is_open: bool = True
+    # Set while its source is being evaluated.
+    is_starting: bool = True
+    # Objects that the library saw it iterate.
+    sources: list[Object] = field(default_factory=list)
+    broken: Guard = NEVER
+    continued: Guard = NEVER
+    # When its body comes to its end, and when to a `continue`.
+    finishing: tuple[Guard, Guard] = (NEVER, NEVER)
+
+
+@dataclass
+class Catcher:
+    """Running code that catches exceptions of these names."""
+
+    names: tuple[str, ...]
+    # Where one is known to have come to it.
+    caught: Guard = NEVER
+
+
+class Machine:
+    frame: Frame
+
+    def __init__(
+        self, index: Index, knowledge: Knowledge, relevant: Container[Piece], steps: int, reserve: int
+    ) -> None:
+        self.index = index
+        self.project = index.project
+        self.knowledge = knowledge
+        # Definitions that are roots themselves, or lead to one.
+        self.relevant = relevant
+        self.budget = Budget(steps, steps * OPERATIONS_PER_STEP)
+        # With fewer steps left than this, little is followed but what leads to a loader.
+        self.reserve = reserve
+        self._reserved_operations = (
+            self.budget.operations_left - (steps - reserve) * _FREE_OPERATIONS_PER_STEP
+        )
+        self.ran_out = False
+        # The steps that are left for installed packages. While one runs: where in `budget` it must stop.
+        self.package_steps = _PACKAGE_STEPS
+        self.reading_until: int | None = None
+        # A call into a package that was put off is being made, so all that this calls is read.
+        self.is_reading = False
+        # When the current statement runs; and when the program has not raised so far.
+        self.guard = ALWAYS
+        self.alive = ALWAYS
+        # When the function that has just ended did not raise.
+        self.returned_on = ALWAYS
+        self.stack: Stack = ()
+        self.running: list[Function] = []
+        self.loops: list[LoopRun] = []
+        self.catchers: tuple[Catcher, ...] = ()
+        self.process: object = None
+        # The observer is told of the main process's reads too.
+        self.is_observed = False
+        self.modules: dict[str, Scope] = {}
+        self._made: list[Object] = []
+        # State of the whole program that the library keeps.
+        self.world = self.new(Object(), Behaviour(), None)
+        self.platform = Platform(self.budget, self.world)
+        # Whether the script is the main program, and not a worker's import of it.
+        self.is_main = Atom(self.budget, None, None).choose(ALWAYS, NEVER)
+        # The module whose top level is the root.
+        self.script: Scope | None = None
+        # Or else the definition that is, and what that gave.
+        self.root_piece: Piece | None = None
+        self.returned: Value = NONE
+        self.facts: list[object] = []
+        self.defined: list[Object] = []
+        self.gaps: list[Gap] = []
+        # Those that no one value can carry, and so bear on the whole run.
+        self.limits: list[Gap] = []
+        # Definitions that lead to a root, with why a call of each was not followed.
+        self.passed_over: dict[Piece, str] = {}
+        self.watcher: Watch | None = None
+        self.followed: set[Piece] = set()
+        # Those of them that a program gave an argument of which it had lost the trail.
+        self.guessed: set[Piece] = set()
+        self.unreadable: dict[Piece, Unreadable] = {}
+        # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
+        self.skipped_calls = 0
+        self.loading = 0
+        # The function whose call is being passed over just now.
+        self.skipping: Function | None = None
+        # Code is run for what it stores in a registry, so every call is followed.
+        self.is_registering = False
+        # The calls and inner functions that have been evaluated.
+        self.evaluated: set[Node] = set()
+        self.costs: dict[FunctionDef, Cost] = {}
+        # That of the call in progress, if it leads to no sink.
+        self.allowance: Allowance | None = None
+        # How often a test has had to look at each option of a choice.
+        self.tests_of_choices = 0
+        # How often a choice has lost some of what tells its options apart.
+        self.widenings = 0
+        self._events = 0
+        self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
+
+    def release(self) -> None:
+        """Once no more is asked. The heap is all cycles, and cutting them is cheaper than finding them."""
+        self.budget.release()
+        for made in self._made:
+            vars(made).clear()
+        for scope in self.modules.values():
+            scope.variables.clear()
+        vars(self).clear()
+
+    # Making things
+
+    def atom(self, default: bool | None = None, subject: object = None) -> Guard:
+        is_setting = type(subject) is Symbol and subject.is_option and not subject.is_assumed
+        is_about_data = default is None and subject is not self.world and not is_setting
+        return Atom(self.budget, default, subject, is_about_data).choose(ALWAYS, NEVER)
+
+    def tick(self) -> int:
+        """A number that tells which of two events came later."""
+        self._events += 1
+        return self._events
+
+    def question(self, subject: Object, key: Any, default: bool | None = None) -> Guard:
+        """An atom that is the same whenever this is asked of this object."""
+        if key not in subject.answers:
+            asked = subject.answers[key] = self.atom(default, subject)
+            asked.atom.may_limit = key == "truth" or (type(key) is tuple and key[0] == "above")
+        return subject.answers[key]
+
+    def new(self, made: AnyObject, behaviour: Behaviour, origin: Node | None) -> AnyObject:
+        self._made.append(made)
+        made.behaviour = behaviour
+        made.origin = origin
+        made.stack = self.stack
+        made.born = self.guard
+        made.process = self.process
+        if self.loops:
+            made.loops = tuple(self.loops)
+        return made
+
+    def unknown(self, origin: Node | None, label: str = "", gap: Gap | None = None) -> Symbol:
+        symbol = self.new(Symbol(), self.knowledge.unknown, origin)
+        symbol.label, symbol.gap = label, gap
+        return symbol
+
+    def give_up(self, reason: str, node: Node | None, *, is_limit: bool = False) -> Gap:
+        self.gaps.append(Gap(reason, node, is_limit))
+        return self.gaps[-1]
+
+    def stop_looking(self, reason: str, node: Node | None) -> None:
+        """For a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
+        node = None if node and node.piece.document.is_installed else node
+        if (gap := self.give_up(reason, node)) not in self.limits:
+            self.limits.append(gap)
+
+    def option(self, origin: Node | None, label: str, default: Value | None) -> Value:
+        """A value that the user may set."""
+        symbol = self.unknown(origin, label)
+        symbol.is_option = True
+        if default is None or isinstance(default, Const):
+            symbol.default = default
+            return symbol
+        if isinstance(default, Symbol):
+            return default
+        return self.either(self.atom(default=True), default, symbol)
+
+    def boolean(self, guard: Guard) -> Value:
+        if guard.is_larger_than(MAX_GUARD_NODES):
+            guard = self.stand_in(guard)
+        if guard is ALWAYS or guard is NEVER:
+            return TRUE if guard is ALWAYS else FALSE
+        return Choice(((guard, TRUE), (~guard, FALSE)))
+
+    def parse(self, piece: Piece) -> list[Node]:
+        self.project.note_text(piece)
+        try:
+            return statements_of(piece)
+        except Unreadable as problem:
+            if not piece.document.is_installed:
+                self.unreadable[piece] = problem
+            return []
+
+    # Choices
+
+    def options(self, value: Value, within: Guard | None = None) -> list[Option]:
+        """What a value can be here, each with the full guard under which it is."""
+        within = self.guard if within is None else within
+        if type(value) is not Choice:
+            return [(within, value)]
+        return [(both, option) for guard, option in value.options if (both := guard & within) is not NEVER]
+
+    def alternatives(self, value: Value) -> list[Value]:
+        """What a value can be here, without the guards."""
+        if type(value) is not Choice:
+            return [value]
+        return [option for guard, option in value.options if guard.meets(self.guard)]
+
+    def narrow(self, value: Value) -> Value:
+        if type(value) is not Choice:
+            return value
+        here = self.guard
+        if value.latest is not None and here.implies(value.latest[0]):
+            return self.narrow(value.latest[1])
+        if len(value.options) == 1:
+            return value.options[0][1]
+        if value.narrowed is not None and value.narrowed[0] is here:
+            return value.narrowed[1]
+        left = [option for option in value.options if option[0].meets(here)]
+        if len(left) == len(value.options):
+            return value
+        value.narrowed = here, self.choice(left, here)
+        return value.narrowed[1]
+
+    def either(self, guard: Guard, yes: Value, no: Value) -> Value:
+        if guard is ALWAYS or yes is no:
+            return yes
+        return no if guard is NEVER else self.choice([(guard, yes), (~guard, no)])
+
+    def choice(self, options: Iterable[Option], within: Guard = ALWAYS) -> Value:
+        """One value from alternatives. It means something only where `within` holds."""
+        return joined(self, options, within)
+
+    def one_of(self, options: Sequence[Option], subject: object = None) -> Value:
+        """Any one of values that can all be there at once, such as a list's items."""
+        return any_among(self, options, subject)
+
+    def stand_in(self, dropped: object) -> Guard:
+        answers = self.world.answers
+        return answers.get(dropped) or answers.setdefault(dropped, self.atom(subject=DROPPED))
+
+    def condition(self, guard: Guard) -> Guard:
+        """A test's outcome here. One that is too intricate becomes a question of its own."""
+        if not guard.meets(self.guard):
+            return NEVER
+        if self.guard.implies(guard):
+            return ALWAYS
+        if guard.paths == 1 or self.platform.decides(guard):
+            return guard
+        if self.guard.is_larger_than(MAX_PATH_NODES):
+            return self.stand_in(guard)
+        guard = guard.given(self.guard)
+        return self.stand_in(guard) if guard.is_larger_than(MAX_GUARD_NODES // 2) else guard
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Runs `action` on each thing that the value can be, under that thing's guard."""
+        if type(value) is not Choice:
+            return action(value)
+        entry = self.guard
+        if entry.is_larger_than(MAX_PATH_NODES) and any(
+            guard.paths > 1 and not self.platform.decides(guard) for guard, _ in value.options
+        ):
+            value = self.one_of(
+                [(ALWAYS, option) for option in self.alternatives(value) or [MISSING]], DROPPED
+            )
+        results = []
+        lost = NEVER
+        for own, option in value.options if type(value) is Choice else [(ALWAYS, value)]:
+            self.guard = guard = own & entry
+            if guard is not NEVER:
+                results.append((own, action(option)))
+                if self.guard is not guard:
+                    lost |= guard & ~self.guard
+        self.guard = entry & ~lost
+        return self.choice(results)
+
+    def present(self, value: Value, otherwise: Callable[[], Value]) -> Value:
+        """The value, with something else wherever it is MISSING."""
+        if type(value) is Choice and type(value := self.narrow(value)) is Choice:
+            for _, option in value.options:
+                if option is MISSING:
+                    return self.each(value, lambda found: otherwise() if found is MISSING else found)
+        return otherwise() if value is MISSING else value
+
+    def when(self, value: Value, test: Callable[[Value], bool], within: Guard | None = None) -> Guard:
+        within = self.guard if within is None else within
+        options = value.options if isinstance(value, Choice) else [(ALWAYS, value)]
+        return within & any_of(guard for guard, option in options if guard.meets(within) and test(option))
+
+    # Changing things
+
+    def write(self, table: Any, key: Any, value: Value, born: Guard, old: Value = MISSING) -> None:
+        """Sets an entry wherever the current statement runs. `old` is its value if it has none yet."""
+        guard = self.guard
+        if guard is not born:
+            here = guard.given(born & self.alive)
+            if here is not ALWAYS:
+                written, widenings = (guard, value), self.widenings
+                value = self.choice([(here, value), (~here, table.get(key, old))])
+                if self.widenings != widenings:
+                    value = Choice(value.options if type(value) is Choice else ((ALWAYS, value),))
+                    value.latest = written
+        self.replace(table, key, value)
+
+    @overload
+    def replace(self, table: Slots, key: Slot[T], value: T) -> None: ...
+    @overload
+    def replace(self, table: dict[Any, Value], key: object, value: Value) -> None: ...
+    def replace(self, table: Any, key: object, value: object) -> None:
+        """Sets an entry whatever the guard."""
+        if self._journal is not None:
+            self._journal.append((table, key, table.get(key, _ABSENT)))
+        table[key] = value
+
+    def under(self, guard: Guard) -> _Under:
+        return _Under(self, guard)
+
+    @contextmanager
+    def sandbox(self, guard: Guard, process: object) -> Iterator[None]:
+        """Runs code as if on a copy of the heap: its writes are undone afterwards."""
+        saved = (self._journal, self.guard, self.alive, self.process, self.loops)
+        journal: list[tuple[dict[Any, Any], Any, object]] = []
+        self._journal, self.guard, self.process, self.loops = journal, guard, process, []
+        self.alive &= guard
+        try:
+            yield
+        finally:
+            for table, key, old in reversed(journal):
+                if old is _ABSENT:
+                    table.pop(key, None)
+                else:
+                    table[key] = old
+            self._journal, self.guard, self.alive, self.process, self.loops = saved
+
+    @contextmanager
+    def back_at(self, guard: Guard, stack: Stack, process: object) -> Iterator[None]:
+        """Runs code that was put off as if at its proper time, outside any sandbox."""
+        saved = (self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running)
+        self._journal, self.guard, self.alive, self.stack, self.process = None, guard, ALWAYS, stack, process
+        self.loops, self.running = [], []
+        catchers, self.catchers = self.catchers, ()
+        try:
+            yield
+        finally:
+            self.catchers = catchers
+            self._journal, self.guard, self.alive, self.stack, self.process, self.loops, self.running = saved
+
+    def inside(self, frame: Frame) -> _Inside:
+        return _Inside(self, frame)
+
+    @property
+    def root(self) -> Scope:
+        """That of the module where the run started."""
+        return next(iter(self.modules.values()))
+
+    @property
+    def runs_a_program(self) -> bool:
+        """A script or a notebook, and no definition that is called from outside."""
+        return self.root.body is None
+
+    @property
+    def is_on_reserve(self) -> bool:
+        """Its free steps are spent, or its share of operations on guards."""
+        budget = self.budget
+        return budget.left <= self.reserve or budget.operations_left <= self._reserved_operations
+
+    @property
+    def in_open_loop(self) -> bool:
+        return any(loop.is_open and not loop.is_starting for loop in self.loops)
+
+
+class _Under:
+    """A `with` block that runs under another guard. It is too common to be a generator."""
+
+    __slots__ = ("_guard", "_machine")
+
+    def __init__(self, machine: Machine, guard: Guard) -> None:
+        self._machine = machine
+        self._guard = guard
+
+    def __enter__(self) -> None:
+        self._machine.guard, self._guard = self._guard, self._machine.guard
+
+    def __exit__(self, *exception: object) -> None:
+        self._machine.guard = self._guard
+
+
+class _Inside:
+    """The same for another frame."""
+
+    __slots__ = ("_frame", "_machine")
+
+    def __init__(self, machine: Machine, frame: Frame) -> None:
+        self._machine = machine
+        self._frame = frame
+
+    def __enter__(self) -> None:
+        self._machine.frame, self._frame = self._frame, self._machine.frame
+
+    def __exit__(self, *exception: object) -> None:
+        self._machine.frame = self._frame

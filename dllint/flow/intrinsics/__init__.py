@@ -1,0 +1,1 @@
+"""Built-in functions, and the parts of the standard library that pass values along."""

@@ -1,0 +1,221 @@
+"""The built-in functions that ask about a value: its class and its attributes."""
+
+from __future__ import annotations
+
+from dllint.flow import attributes, callables, containers, scopes
+from dllint.flow.containers import IS_PRUNED
+from dllint.flow.core.conditions import TYPE_OF, holds_for
+from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
+from dllint.flow.core.knowledge import Knowledge, each
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import (
+    MISSING,
+    NONE,
+    Arguments,
+    Class,
+    Const,
+    External,
+    Function,
+    Items,
+    Method,
+    Object,
+    ProjectModule,
+    Symbol,
+    Table,
+    Value,
+    constant,
+    settled,
+)
+from dllint.flow.modules import installed, lookups
+from dllint.index.vocabulary import Topic
+
+# No library's object of these kinds is a list, a dict or the like.
+_OWN_KINDS = Topic.DATASET | Topic.PIPELINE | Topic.TRANSFORM | Topic.MODEL | Topic.LOADER
+
+
+def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    if len(arguments.positional) != 2:
+        return None
+    value, classes = arguments.positional
+    listed = containers.exact_items(m, classes)
+    wanted = [classes] if listed is None else listed
+    test = _is_subclass if name.endswith("issubclass") else _is_instance
+    return m.boolean(holds_for(m, value, lambda one: any_of(test(m, one, cls) for cls in wanted)))
+
+
+def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
+    name = cls.name.rpartition(".")[2] if isinstance(cls, External | Class) else None
+    known, value = None, value if getattr(value, "type_name", "") else settled(value)
+    if name is None:
+        return m.atom()
+    if isinstance(cls, External) and isinstance(value, Object) and value.cls is not None:
+        cls = installed.source_of(m, cls.name, None) or cls
+    if isinstance(value, Const):
+        known = name in {base.__name__ for base in type(value.value).__mro__}
+        known = None if name in ("Number", "Real", "Integral", "Sequence", "Iterable") else known
+    elif isinstance(value, Function | Method | Class):
+        is_function = isinstance(value, Function) and name in ("FunctionType", "LambdaType")
+        known = is_function or name in ("Callable", "type" if isinstance(value, Class) else "")
+    elif isinstance(value, Symbol):
+        # A library may have answered for a class whose last name others have too.
+        if isinstance(cls, External) and ("instance", cls.name) in value.answers:
+            return value.answers["instance", cls.name]
+        default = None if value.default is None else type(value.default.value).__name__ == name
+        return m.question(value, ("instance", name), default)
+    elif isinstance(value, Object):
+        bases = callables.lineage(m, value.cls) if value.cls else [External(value.type_name)]
+        if cls in bases or name in [
+            base.name.rpartition(".")[2] for base in bases if isinstance(base, External)
+        ]:
+            known = True
+        elif (isinstance(cls, Class) and not (value.cls is None and value.gap)) or (
+            isinstance(cls, External)
+            and cls.name.startswith("builtins.")
+            and (value.cls or value.behaviour.topic & _OWN_KINDS)
+            and not value.partly_known
+            and not isinstance(value, Items | Table)
+        ):
+            known = False
+        else:
+            known = value.behaviour.is_instance(value, name)
+    if known is None:
+        return m.question(value, ("instance", name)) if isinstance(value, Object) else m.atom()
+    return ALWAYS if known else NEVER
+
+
+def _is_subclass(m: Machine, value: Value, cls: Value) -> Guard:
+    """For what is no class it raises, so the code that it guards does not run either."""
+    if isinstance(value, Function | Method | Const | Items | Table | ProjectModule):
+        return NEVER
+    if not isinstance(value, Class) or not isinstance(cls, Class | External):
+        return m.atom()
+    bases = callables.lineage(m, value)
+    if isinstance(cls, Class):
+        if cls in bases:
+            return ALWAYS
+        return NEVER if all(isinstance(base, Class | External) for base in bases) else m.atom()
+    name = cls.name.rpartition(".")[2]
+    if any(isinstance(base, External) and base.name.rpartition(".")[2] == name for base in bases):
+        return ALWAYS
+    # Only a modelled class is sure not to be an abstract one, which any class may satisfy.
+    wanted, own = callables.library_behaviour(m, [cls]), callables.library_behaviour(m, bases)
+    if wanted is not None and not callables.unread_base(m, value) and not isinstance(own, type(wanted)):
+        return NEVER
+    return m.question(value, ("subclass", name))
+
+
+def _isclass(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    wanted = External("types.FunctionType" if name.endswith("isfunction") else "builtins.type")
+    return m.boolean(holds_for(m, arguments.get(0) or NONE, lambda one: _is_instance(m, one, wanted)))
+
+
+def _callable(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    def answer(value: Value) -> Value:
+        if isinstance(value, Const | Items | Table | Function | Method | Class | External):
+            return Const(not isinstance(value, Const | Items | Table))
+        return m.boolean(m.question(value, "callable") if isinstance(value, Object) else m.atom())
+
+    return m.each(arguments.get(0) or NONE, answer)
+
+
+def _getattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    if len(arguments.positional) < 2:
+        return None
+    owner, key = arguments.positional[:2]
+    if name.endswith("hasattr") and not isinstance(settled(key), Const):
+        return m.unknown(arguments.node)
+    return lookups.by_name(
+        m,
+        key,
+        lambda text: _named_attribute(m, name, text, arguments),
+        arguments.node,
+        lambda default: lookups.siblings(m, owner, key, default),
+    )
+
+
+def _named_attribute(m: Machine, name: str, key: str, arguments: Arguments) -> Value:
+    node, default = arguments.node, arguments.get(2)
+
+    def has(value: Value) -> Guard:
+        if isinstance(value, Const):
+            return ALWAYS if hasattr(value.value, key) else NEVER
+        if isinstance(value, ProjectModule):
+            return NEVER if scopes.module_member(m, value.path, key) is MISSING else ALWAYS
+        if isinstance(value, External) and (exists := m.knowledge.exists_on.get(f"{value.name}.{key}")):
+            return exists(m.platform)
+        if not isinstance(value, Object) or isinstance(value, Class):
+            return m.atom()
+        if (
+            key not in value.attributes
+            and not value.cls
+            and (sure := value.behaviour.has_attribute(value, key)) is not None
+        ):
+            return ALWAYS if sure else NEVER
+        known = m.when(attributes.find_attribute(m, value, key, node), lambda found: found is not MISSING)
+        is_whole = value.cls is not None and not value.partly_known and not value.type_name
+        if isinstance(value, Table):
+            is_whole = value.is_configured and value.is_exact
+        return known if is_whole else known | m.question(value, ("has", key))
+
+    def read(value: Value) -> Value:
+        if name.endswith("hasattr"):
+            return m.boolean(has(value))
+        found = attributes.get_attribute(m, value, key, node)
+        if isinstance(found, Symbol) and isinstance(value, Symbol) and isinstance(default, Const):
+            found.default = found.default or default
+            return found
+        return found if default is None else m.either(has(value), found, default)
+
+    return m.each(arguments.positional[0], read)
+
+
+def _setattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    target, key, value = (
+        arguments.get(0),
+        constant(settled(arguments.get(1) or NONE)),
+        arguments.get(2) or MISSING,
+    )
+    if target is not None and (isinstance(key, str) or value is not MISSING):
+        # An unknown name gets one that no program can spell.
+        slot = key if isinstance(key, str) else f"<{arguments.node.index}>"
+        attributes.set_attribute(m, target, slot, value, arguments.node)
+    if isinstance(target, Object) and not isinstance(key, str):
+        target.partly_known = True
+        if value is MISSING or isinstance(value, Const):
+            m.replace(target.state, IS_PRUNED, True)
+    return NONE
+
+
+def _vars(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    value = arguments.get(0)
+    return value and attributes.get_attribute(m, value, "__dict__", arguments.node)
+
+
+def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    value = settled(arguments.get(0) or MISSING)
+    if isinstance(value, Table | Items) and value.cls is None and (own := value.behaviour.class_name(value)):
+        return External(own)
+    if isinstance(value, Table) and value.is_configured and value.cls is None:
+        return External("builtins.dict")
+    if isinstance(value, Const) and len(arguments.positional) == 1:
+        return External(f"builtins.{type(value.value).__name__}")
+    if isinstance(value, Items) and value.cls is None:
+        return External(f"builtins.{value.kind}")
+    if isinstance(value, Object) and value.cls is None and (known := value.behaviour.class_name(value)):
+        return External(known)
+    if isinstance(value, Object) and value.cls is not None:
+        return value.cls
+    unknown = m.unknown(arguments.node)
+    if isinstance(value, Object):
+        unknown.memo[TYPE_OF] = value
+    return unknown
+
+
+def register(knowledge: Knowledge) -> None:
+    knowledge.function(_isinstance, *each("builtins.", "isinstance issubclass"))
+    knowledge.function(_isclass, *each("inspect.", "isclass isfunction"))
+    knowledge.function(_callable, "builtins.callable")
+    knowledge.function(_getattr, *each("builtins.", "getattr hasattr"))
+    knowledge.function(_setattr, *each("builtins.", "setattr delattr"))
+    knowledge.function(_vars, "builtins.vars")
+    knowledge.function(_type, "builtins.type")

@@ -1,0 +1,114 @@
+"""Which models are trained in the evaluation mode that a validation has left them in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dllint.domains import models
+from dllint.domains.models import IS_OPTIMIZED, Switch, model_uses
+from dllint.domains.models.model_uses import ModelUse
+from dllint.flow.core.evidence import Evidence, of_conditions
+from dllint.flow.core.guards import Guard
+from dllint.flow.core.machine import LoopRun, Machine
+from dllint.flow.core.values import Object, constant
+from dllint.rules.devices.passes import modes
+from dllint.syntax.tree import Binary, Node
+
+_COMPARISONS = ("==", "equals", "<", "<=", ">", ">=", "above")
+
+
+@dataclass(frozen=True)
+class TrainingInEvaluationMode:
+    # The call of `eval`, and the call that trains.
+    switch: Node
+    call: Node
+    # The source of the innermost loop that repeats both.
+    loop: Node | None
+    layer: modes.Layer
+    evidence: Evidence
+    # The model's expression, where that call is a trainer's.
+    argument: Node | None = None
+
+
+def note(m: Machine) -> None:
+    for use in model_uses.outermost_uses(m):
+        if use.trains.possible and not use.has_no_gradients:
+            with m.under(use.guard):
+                _note_use(m, use)
+
+
+def _concerns(switch: Switch, model: Object) -> bool:
+    return switch.model in models.ancestors(model) or model in models.ancestors(switch.model)
+
+
+def _turns_off(switch: Switch) -> bool:
+    return constant(switch.mode) is False
+
+
+def _note_use(m: Machine, use: ModelUse) -> None:
+    own = [switch for switch in models.switches(m) if _concerns(switch, use.model)]
+    earlier = [switch for switch in own if switch.time < use.time]
+    found: tuple[Switch, LoopRun | None] | None = None
+    if constant(use.mode) is True:
+        loops = [loop for loop in reversed(use.loops) if loop.is_open and loop not in use.model.loops]
+        rounds = (_left_by_a_round(use, loop, earlier, own[len(earlier) :]) for loop in loops)
+        found = next(filter(None, rounds), None)
+    elif earlier and not m.when(use.mode, lambda mode: not isinstance(constant(mode), bool)).possible:
+        found = _left_by_a_validation(m, use, earlier)
+    if found is None:
+        return
+    switch, loop = found
+    was_trained = any(constant(other.mode) is True for other in earlier)
+    layer = modes.layer_of(m, use, may_assume=was_trained, frozen=None if constant(use.mode) else ())
+    if layer is not None and switch.node is not None and switch.model in models.ancestors(use.model):
+        evidence = layer.evidence & of_conditions(switch.guard & use.guard)
+        source = loop.node.source if loop else None
+        m.facts.append(TrainingInEvaluationMode(switch.node, use.node, source, layer, evidence))
+
+
+def _left_by_a_round(
+    use: ModelUse, loop: LoopRun, earlier: list[Switch], later: list[Switch]
+) -> tuple[Switch, LoopRun] | None:
+    """The switch that one round of the loop ends with, if the next one does not start with another."""
+    inside = [switch for switch in later if loop in switch.loops]
+    if not inside or not _turns_off(last := inside[-1]) or any(loop in switch.loops for switch in earlier):
+        return None
+    guard = last.guard & use.guard
+    comes_back = any(guard.meets(end) for end in loop.finishing)
+    return (last, loop) if comes_back and guard.by_default and not _is_once(last.guard, use.guard) else None
+
+
+def _is_once(guard: Guard, usual: Guard) -> bool:
+    """It waits for a number to be reached, which may be that of the last round."""
+    known = {atom.subject for atom in usual.atoms()}
+    tested = [atom.subject for atom in guard.atoms() if atom.subject not in known]
+    counts = [
+        subject
+        for subject in tested
+        if isinstance(subject, Object) and not getattr(subject, "is_option", False)
+    ]
+    if any(
+        isinstance(found, Object) and isinstance(found.origin, Binary) and found.origin.operator == "%"
+        for found in tested
+    ):
+        return False
+    return any(isinstance(key, tuple) and key[0] in _COMPARISONS for count in counts for key in count.answers)
+
+
+def _left_by_a_validation(
+    m: Machine, use: ModelUse, earlier: list[Switch]
+) -> tuple[Switch, LoopRun | None] | None:
+    """A model that is frozen, or is trained so on purpose, is switched without being evaluated."""
+    tail = earlier[max((n + 1 for n, switch in enumerate(earlier) if not _turns_off(switch)), default=0) :]
+    if not tail or not any(holder.memo.get(IS_OPTIMIZED) for holder in models.ancestors(use.model)):
+        return None
+    switch, end = tail[0], tail[1].time if len(tail) > 1 else use.time
+    between = (other for other in model_uses.uses(m) if switch.time < other.time < end)
+    first = next((other for other in between if other.model is use.model), None)
+    if first is None or (first.trains.possible and not first.has_no_gradients):
+        return None
+    if not (first.has_no_gradients or first.loops != use.loops) or not (switch.guard & use.guard).by_default:
+        return None
+    shared = next((loop for loop in reversed(use.loops) if loop in switch.loops), None)
+    is_constant = constant(use.mode) is False
+    return (switch, shared) if is_constant or not _is_once(switch.guard, use.guard) else None

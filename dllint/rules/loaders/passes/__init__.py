@@ -1,0 +1,1 @@
+"""Passes that draw these rules' facts from a run that has ended."""

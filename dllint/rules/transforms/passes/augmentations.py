@@ -1,0 +1,176 @@
+"""Which random steps reach an evaluation, once a root has run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dllint.analysis import roles, samples
+from dllint.analysis.samples import Sample
+from dllint.domains import hints
+from dllint.domains.arrays import Array, Picture
+from dllint.domains.data import datasets
+from dllint.domains.facts import Loader, Use
+from dllint.domains.loaders import LOADER
+from dllint.domains.models import model_uses
+from dllint.domains.models.model_uses import ModelUse
+from dllint.flow.core.evidence import Evidence, of_conditions
+from dllint.flow.core.guards import ALWAYS, Guard, any_of
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, Stack, Symbol
+from dllint.syntax.tree import Call, Compare, Comprehension, Loop, Name, Node, last_word, walk
+
+
+@dataclass(frozen=True)
+class AugmentedEvaluation:
+    step: Node
+    name: str
+    pipeline: Node | None
+    # The call that makes the loader, the dataset or the pipeline; or that of the model.
+    user: Node
+    loader: Loader | None
+    is_shared_with_training: bool
+    evidence: Evidence
+    # The calls that lead from the dataset to a step that is written out by hand.
+    stack: Stack = ()
+
+
+def note(m: Machine) -> None:
+    every = samples.with_roles(m)
+    training = [sample for sample in every if sample.role == "train"]
+    for sample in every:
+        if sample.role == "evaluation" and sample.is_single and not samples.is_only_shown(m, sample):
+            _note_sample(m, sample, training)
+    for use in model_uses.outermost_uses(m):
+        if use.source is None:
+            _note_input(m, use)
+
+
+def _note_sample(m: Machine, sample: Sample, training: list[Sample]) -> None:
+    uses = samples.uses_of(m, sample)
+    if uses and all(_is_repeated(m, use) for use in uses):
+        return
+    for step in sample.run.augmentations:
+        is_own_branch = not sample.flags or step.guard.implies(sample.condition)
+        if (
+            not is_own_branch
+            or not _is_unconditional(m, sample, step)
+            or _is_left_unused(m, sample, step, uses)
+        ):
+            continue
+        options = [atom.subject.label for atom in step.guard.atoms() if isinstance(atom.subject, Symbol)]
+        names = [*sample.user.names, *step.target.names, *options]
+        if hints.is_test_time_augmentation(names) or not sample.user.origin:
+            continue
+        is_shared = any(
+            other.node is step.node and other.guard.meets(trained.condition)
+            for trained in training
+            for other in trained.run.augmentations
+        )
+        evidence = sample.evidence & of_conditions(step.guard.given(sample.run.guard))
+        m.facts.append(
+            AugmentedEvaluation(
+                step.node,
+                step.description,
+                step.target.origin,
+                sample.user.origin,
+                sample.user.state.get(LOADER),
+                is_shared,
+                evidence,
+                step.stack,
+            )
+        )
+        return
+
+
+def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
+    """It happens with the options at their defaults, and no unknown flag stands in its way."""
+    free = step.guard.forgetting(
+        lambda atom: atom.default is not None or atom.subject in sample.flags or _is_draw(atom.subject)
+    )
+    # A pipeline that is made for evaluation is at fault on whichever branch makes it.
+    variables = [name for name in step.target.names if not name.endswith("()")]
+    is_own = hints.role_of_names(variables[:1]) == "evaluation"
+    is_made = sample.run.guard & (step.target.born if is_own else ALWAYS)
+    chosen = _where_its_data_is_chosen(m, sample, step)
+    if step.step is not None and (sample.user.born & step.step.born & chosen).by_default:
+        # Nor does an option such as `--evaluate`, which only has the loader read.
+        chosen &= sample.run.guard
+    return step.guard.given(chosen).by_default and is_made.implies(free)
+
+
+def _where_its_data_is_chosen(m: Machine, sample: Sample, step: Use) -> Guard:
+    """An option that picks the dataset does not ask for augmentation, as one that picks its steps does."""
+    with m.under(sample.run.guard):
+        members = list(datasets.members(m, sample.user.attributes.get("dataset", MISSING)))
+    made = [member.born for _, member, _ in members if member.born.meets(step.guard)]
+    return m.alive & any_of(made or [ALWAYS])
+
+
+def _is_draw(subject: object) -> bool:
+    return isinstance(subject, Symbol) and subject.varies
+
+
+def _is_left_unused(m: Machine, sample: Sample, step: Use, uses: list[ModelUse]) -> bool:
+    """It is in one image of the sample, and the models get only others; or it cuts out a part to test it."""
+    if step.description == "crop" and sample.steps and step.node not in sample.steps:
+        return True
+    given = [picture for use in uses for picture in _pictures_given(m, use)]
+    if not given or step.node not in sample.steps:
+        return False
+    return all(picture and step.node not in {node for _, node in picture.steps} for picture in given)
+
+
+def _pictures_given(m: Machine, use: ModelUse) -> Iterator[Picture | None]:
+    for _, option in m.options(use.input, use.guard):
+        picture = option.traits.picture if isinstance(option, Array) else None
+        if picture is not None and picture.loaded_as is not None:
+            yield from (traits.picture for _, traits in picture.loaded_as.options)
+        else:
+            yield picture
+
+
+def _is_repeated(m: Machine, use: ModelUse) -> bool:
+    """The same input is scored several times on purpose: in a loop whose counter picks nothing."""
+    if any(model_uses.has_trained(m, loop) for loop in use.loops):
+        return False
+    return any(_is_in_a_counting_loop(m, call) for call in (*use.stack, use.node))
+
+
+def _is_in_a_counting_loop(m: Machine, call: Node) -> bool:
+    for node in walk(m.parse(call.piece)):
+        if isinstance(node, Loop):
+            clauses, body = [(node.target, node.source)], node.body
+        elif isinstance(node, Comprehension):
+            clauses, body = [(clause.target, clause.source) for clause in node.clauses], [node.element]
+        else:
+            continue
+        counters = [last_word(target) for target, source in clauses if _is_a_range(m, source)]
+        inside = list(walk(body)) if counters else []
+        tested = set(walk([part for part in inside if isinstance(part, Compare)]))
+        read = {part.id for part in inside if isinstance(part, Name) and part not in tested}
+        if call in inside and not read.issuperset(counters):
+            return True
+    return False
+
+
+def _is_a_range(m: Machine, source: Node) -> bool:
+    calls = (node for node in walk([source]) if isinstance(node, Call))
+    return any(m.index.library_name(call.function) == "builtins.range" for call in calls)
+
+
+def _note_input(m: Machine, use: ModelUse) -> None:
+    """One image that goes to a model with no loader."""
+    pictures = list(_pictures_given(m, use))
+    steps = [picture.setter("augmentation") if picture else None for picture in pictures]
+    first, step = pictures[0] if pictures else None, steps[0] if steps else None
+    if first is None or step is None or not all(steps) or _is_repeated(m, use):
+        return
+    with m.under(use.guard):
+        evidence = roles.evaluates(m, use)
+    if evidence is not None:
+        m.facts.append(
+            AugmentedEvaluation(
+                step, last_word(step), first.setter("pipeline"), use.node, None, False, evidence
+            )
+        )

@@ -1,0 +1,137 @@
+"""Which globals a spawned worker finds otherwise than a forked one, as it only imports the program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dllint.domains import hints
+from dllint.domains.data import datasets
+from dllint.domains.facts import Access, Loader, WorkerRun
+from dllint.domains.loaders.shared_state import WRITES
+from dllint.flow import callables
+from dllint.flow.core.guards import NEVER, RAISES, Guard, any_of
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, Choice, Class, Items, Object, Stack, Table
+from dllint.flow.scopes import Scope
+from dllint.syntax.tree import Attribute, Node, Subscript, last_word
+
+_REBUILDING = ("__setstate__", "__reduce__", "__reduce_ex__")
+
+
+@dataclass(frozen=True)
+class SpawnedGlobal:
+    """A worker reads something that the main program has set, and importing it does not."""
+
+    loader: Loader
+    node: Node
+    guard: Guard
+    # It is not bound at all.
+    is_missing: bool
+    set_at: Node | None
+    set_in: Stack
+
+
+def note(m: Machine) -> None:
+    for run in [fact for fact in m.facts if isinstance(fact, WorkerRun)] if m.script else ():
+        loader = run.loader
+        if (
+            loader is None
+            or run.has_unread_start
+            or not run.guard.meets(loader.workers.some & loader.may_spawn)
+        ):
+            continue
+        changed = {(change.holder, change.key) for change in run.changes}
+        for read in reads_by_name(run):
+            if (read.holder, read.key) not in changed:
+                _note_read(m, run, loader, read)
+
+
+def reads_by_name(run: WorkerRun) -> list[Access]:
+    """Those that a spawned worker answers from its own import of the program."""
+    names = {read.node for read in run.inherited if isinstance(read.holder, Scope)}
+    return [read for read in run.inherited if _is_by_name(read, names)]
+
+
+def _is_by_name(read: Access, names: set[Node]) -> bool:
+    """What is reached through the dataset has been pickled with it, but for the attributes of its class."""
+    holder, node = read.holder, read.node
+    if (
+        isinstance(holder, Object)
+        and holder.cls
+        and not isinstance(holder, Table)
+        and read.key not in holder.attributes
+    ):
+        return True
+    while node not in names and isinstance(node, Attribute | Subscript):
+        node = node.value
+    return node in names
+
+
+def _note_read(m: Machine, run: WorkerRun, loader: Loader, read: Access) -> None:
+    holder, imported = read.holder, ~m.is_main
+    is_missing = holder is m.script and isinstance(holder, Scope) and read.key in holder.guarded
+    is_of_a_class = (
+        isinstance(holder, Object) and holder.cls is not None and read.key not in holder.attributes
+    )
+    if not (is_of_a_class or holder.born.meets(imported)):
+        return
+    options = read.value.options if isinstance(read.value, Choice) else ()
+    differs = read.guard if is_missing else any_of(guard for guard, _ in options if not guard.meets(imported))
+    if isinstance(holder, Scope) and options:
+        is_missing |= all(value is MISSING for guard, value in options if guard.meets(imported))
+    write = _write_of(m, read)
+    if differs is NEVER and isinstance(read.value, Items | Table) and read.value.born.meets(imported):
+        differs, write = _filling(m, run, read.value)
+    guard = read.guard & differs & loader.workers.some & loader.may_spawn
+    if write is None or not guard.possible or not guard.is_exact or _may_be_made_good(m, run, read, write):
+        return
+    has_another_source = isinstance(holder, Scope) and bool(holder.module.stars)
+    m.facts.append(SpawnedGlobal(loader, read.node, guard, is_missing and not has_another_source, *write))
+
+
+def _write_of(m: Machine, read: Access) -> tuple[Node, Stack] | None:
+    holder = read.holder
+    if isinstance(holder, Scope):
+        writes = reversed(m.world.memo.get(WRITES, ()))
+        own = (w for w in writes if w.holder is holder and w.key == read.key and w.time <= read.time)
+        return next(((write.node, write.stack) for write in own), None)
+    owners: list[Object] = [
+        holder,
+        *callables.own_classes(m, holder if isinstance(holder, Class) else holder.cls),
+    ]
+    stores = next((owner.stores[read.key] for owner in owners if owner.stores.get(read.key)), None)
+    return stores[-1][1:] if stores else None
+
+
+def _filling(m: Machine, run: WorkerRun, container: Items | Table) -> tuple[Guard, tuple[Node, Stack] | None]:
+    """When the main program has added to a container that workers only read."""
+    items = container.items if isinstance(container, Items) else container.loose
+    if any(change.holder is container for change in run.changes) or not container.stores.get(None):
+        return NEVER, None
+    return any_of(guard for guard, _ in items if guard.implies(m.is_main)), container.stores[None][-1][1:]
+
+
+def _may_be_made_good(m: Machine, run: WorkerRun, read: Access, write: tuple[Node, Stack]) -> bool:
+    """The worker's code can set it too, looks out for its absence, or cannot get to a worker at all."""
+    node, stack = write
+    setters = {
+        name for name in (node.piece.name, *map(last_word, stack)) if name and not hints.is_entry_point(name)
+    }
+    if node.piece in run.pieces or any(
+        not setters.isdisjoint(piece.words - {piece.name, "__init__"}) for piece in run.pieces if piece.name
+    ):
+        return True
+    entry = m.index.entry(read.node.piece)
+    if (read.key in entry.globals and read.key in entry.given) or "globals" in entry.calls:
+        return True
+    if any(atom.subject is RAISES and atom.order > run.earlier_atoms for atom in read.guard.atoms()):
+        return True
+    assert run.loader is not None
+    with m.under(run.guard):
+        members = [
+            member
+            for _, member, _ in datasets.members(m, run.loader.target.attributes.get("dataset", MISSING))
+        ]
+        return any(callables.method_of(m, member, name) for member in members for name in _REBUILDING) or any(
+            hazard.kind == "main-guard" for hazard in run.loader.hazards
+        )
