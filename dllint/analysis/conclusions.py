@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dllint.analysis import roles, workers
 from dllint.domains import models
-from dllint.domains.arrays import PLACE
+from dllint.domains.arrays import PLACEMENT
 from dllint.domains.data import sampling
 from dllint.domains.facts import Iteration, Loader, PlainLayers, SampledIteration
 from dllint.domains.loaders import SHUFFLES, apply_start_method
@@ -36,10 +36,14 @@ def send_remaining_loaders(m: Machine) -> None:
 
 def _is_only_measured(m: Machine, loader: Loader) -> bool:
     """Whether it goes to a local variable, of which only the length is ever taken."""
-    piece = loader.node.piece
-    if piece.kind != "def" or not isinstance(piece.parsed, list) or "len()" not in loader.target.children:
+    definition = loader.node.definition
+    if (
+        definition.kind != "def"
+        or not isinstance(definition.parsed, list)
+        or "len()" not in loader.target.children
+    ):
         return False
-    nodes = list(walk(piece.parsed))
+    nodes = list(walk(definition.parsed))
     targets = next(
         (node.targets for node in nodes if isinstance(node, Assign) and node.value is loader.node), []
     )
@@ -49,7 +53,7 @@ def _is_only_measured(m: Machine, loader: Loader) -> bool:
         if isinstance(node, Call) and m.index.library_name(node.function) == "builtins.len"
         for given in node.arguments
     ]
-    if len(targets) != 1 or not isinstance(variable := targets[0], Name) or "global" in piece.words:
+    if len(targets) != 1 or not isinstance(variable := targets[0], Name) or "global" in definition.words:
         return False
     return all(
         node in (variable, *measured) for node in nodes if isinstance(node, Name) and node.id == variable.id
@@ -62,7 +66,9 @@ def note_sampled_iterations(m: Machine) -> None:
         with m.under(started.guard):
             given = [loader.arguments.get(name, MISSING) for name in ("sampler", "batch_sampler")]
             inner = [found.attributes.get("sampler", MISSING) for found in calls.reachable_nearby(m, given)]
-            for guard, sampler in [option for value in given + inner for option in m.options(value)]:
+            for guard, sampler in [
+                alternative for value in given + inner for alternative in m.alternatives(value)
+            ]:
                 if isinstance(sampler, Object) and sampler.origin and SHUFFLES in sampler.memo:
                     role, when = roles.role_of_loader(m, loader), guard & sampler.memo[SHUFFLES]
                     m.facts.append(SampledIteration(started, role, sampler.origin, when))
@@ -78,7 +84,7 @@ def note_plain_containers(m: Machine, model: Object) -> None:
         if isinstance(member := callables.class_member(m, cls, name), Function)
     }
     for name, value in model.attributes.items():
-        for guard, held in m.options(value):
+        for guard, held in m.alternatives(value):
             if not isinstance(held, Items | Table) or held.origin is None:
                 continue
             with m.under(guard):
@@ -96,11 +102,15 @@ def note_plain_containers(m: Machine, model: Object) -> None:
 def _holds_only_layers(m: Machine, held: Items | Table) -> bool:
     parts = [item for _, item in (held.items if isinstance(held, Items) else held.loose)]
     parts += held.entries.values() if isinstance(held, Table) else ()
-    options = [option for part in parts for option in m.alternatives(part) if option is not MISSING]
+    alternatives = [
+        alternative for part in parts for alternative in m.possible_values(part) if alternative is not MISSING
+    ]
     is_whole = not held.gap and not (isinstance(held, Table) and held.source)
-    return is_whole and all(isinstance(getattr(option, "behaviour", None), Model) for option in options)
+    return is_whole and all(
+        isinstance(getattr(alternative, "behaviour", None), Model) for alternative in alternatives
+    )
 
 
 def _is_loose_layer(m: Machine, layer: Object) -> bool:
-    is_free = not layer.memo.get(PARENTS) and PLACE not in layer.state
+    is_free = not layer.memo.get(PARENTS) and PLACEMENT not in layer.state
     return isinstance(layer.behaviour, Model) and is_free and models.has_weights(m, layer)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis import roles
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, PLACE, VARIES, Array, Place
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, VARIES, Array, Placement
 from dllint.domains.arrays.devices import available
 from dllint.domains.data import datasets
 from dllint.domains.facts import Loader
@@ -36,8 +36,11 @@ _MAX_CONSTANT_LENGTH = 40
 
 
 def describe(m: Machine, value: Value, *, with_items: bool = True) -> str:
-    options = (option for option in m.alternatives(value) if option is not MISSING)
-    return " or ".join(dict.fromkeys(_described(m, option, with_items) for option in options)) or "not given"
+    alternatives = (alternative for alternative in m.possible_values(value) if alternative is not MISSING)
+    return (
+        " or ".join(dict.fromkeys(_described(m, alternative, with_items) for alternative in alternatives))
+        or "not given"
+    )
 
 
 def _described(m: Machine, value: Value, with_items: bool) -> str:
@@ -73,15 +76,17 @@ def _array(m: Machine, array: Array) -> str:
         lengths = ("varying" if n == VARIES else "?" if n is None else str(n) for n in traits.shape)
         parts.append(f"with shape ({', '.join(lengths)})")
     parts += ["from a loader"] * (traits.batch_of is not None)
-    return " ".join(parts) + f", {_place(m, array.place)}" * (traits.kind not in ("numpy", "pil"))
+    return " ".join(parts) + f", {_place(m, array.placement)}" * (traits.kind not in ("numpy", "pil"))
 
 
-def _place(m: Machine, place: Place) -> str:
-    known = {"an accelerator": place.gpu, "the CPU": place.cpu}
-    places = [name for name, guard in known.items() if guard.meets(m.guard)]
+def _place(m: Machine, placement: Placement) -> str:
+    known = {"an accelerator": placement.gpu, "the CPU": placement.cpu}
+    placements = [name for name, guard in known.items() if guard.meets(m.guard)]
     # Where the machine has no accelerator, a move to one does not return.
-    places += ["an unknown device"] * (not (m.guard & available(m)).implies(place.gpu | place.cpu))
-    return f"on {' or '.join(places)}"
+    placements += ["an unknown device"] * (
+        not (m.guard & available(m)).implies(placement.gpu | placement.cpu)
+    )
+    return f"on {' or '.join(placements)}"
 
 
 def _object(m: Machine, found: Object) -> str:
@@ -90,13 +95,13 @@ def _object(m: Machine, found: Object) -> str:
     if LOADER in found.state:
         return "a loader"
     if isinstance(found.behaviour, models.Model):
-        return f"a model{named} {_place(m, models.place_of(m, found))}, in {_mode(m, found)} mode"
+        return f"a model{named} {_place(m, models.placement_of(m, found))}, in {_mode(m, found)} mode"
     if datasets.is_dataset(found):
         return f"a dataset{named} {_ROLES[roles.role_of_dataset(found)]}"
     if handle := found.behaviour if isinstance(found.behaviour, Handle) else found.memo.get(HANDLE):
         return f"{handle.description}, which cannot be pickled"
-    if PLACE in found.state:
-        return f"something {_place(m, found.state.get(PLACE, NOWHERE))}"
+    if PLACEMENT in found.state:
+        return f"something {_place(m, found.state.get(PLACEMENT, UNKNOWN_PLACEMENT))}"
     if isinstance(found, Symbol) and found.default is not None:
         return f"the option `{found.label}` (default {describe(m, found.default)})"
     return f"an instance of{named}" if name else "unknown" if found.gap else "plain data of unknown value"
@@ -105,7 +110,9 @@ def _object(m: Machine, found: Object) -> str:
 def _mode(m: Machine, model: Object) -> str:
     mode = models.mode_of(m, model)
     names = {True: "training", False: "evaluation"}
-    return " or ".join(dict.fromkeys(names.get(constant(one), "an unknown") for one in m.alternatives(mode)))
+    return " or ".join(
+        dict.fromkeys(names.get(constant(one), "an unknown") for one in m.possible_values(mode))
+    )
 
 
 def about_loader(m: Machine, loader: Loader) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dllint.domains.arrays import PLACE, Array, devices
+from dllint.domains.arrays import PLACEMENT, Array, devices
 from dllint.domains.data import datasets
 from dllint.domains.handles import Handle
 from dllint.domains.models import Model
@@ -17,7 +17,7 @@ from dllint.flow.modules import deferred
 from dllint.index.project import Package
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 _USES_MODELS = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.LOADER | Topic.WEIGHTS
 _SETS_UP = Topic.PROCESS | Topic.START_METHOD | Topic.SEED | Topic.DEFAULT_DEVICE | Topic.RELEASE
@@ -65,10 +65,10 @@ _PROTOCOL = frozenset(
 
 def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
     """If it can reach a sink, or gets or gives something that is tracked. The steps spent play no part."""
-    piece = function.piece
-    if piece is None or piece in m.relevant or function.name in _PROTOCOL or m.process is not None:
+    definition = function.definition
+    if definition is None or definition in m.relevant or function.name in _PROTOCOL or m.process is not None:
         return True
-    call = _Call(m, function, piece, arguments)
+    call = _Call(m, function, definition, arguments)
     return (
         call.gets_something_tracked() or call.may_give_something_tracked() or call.reaches(_what_matters(m))
     )
@@ -89,14 +89,14 @@ def _follows_models(m: Machine) -> bool:
 
 
 class _Call:
-    def __init__(self, m: Machine, function: Function, piece: Piece, arguments: Arguments) -> None:
-        self._m, self._piece, self._arguments = m, piece, arguments
+    def __init__(self, m: Machine, function: Function, definition: Definition, arguments: Arguments) -> None:
+        self._m, self._definition, self._arguments = m, definition, arguments
         receiver = arguments.get(0) if function.defined_in else None
         self._owner = receiver if isinstance(receiver, Object) and receiver.cls is not None else None
-        self._class = self._owner.cls.piece if self._owner and self._owner.cls else None
+        self._class = self._owner.cls.definition if self._owner and self._owner.cls else None
 
     def reaches(self, topics: Topic) -> bool:
-        return self._m.index.reaches_on(self._class, self._piece, topics)
+        return self._m.index.reaches_on(self._class, self._definition, topics)
 
     def gets_something_tracked(self) -> bool:
         """As an argument, or in a global or an attribute that it names."""
@@ -113,34 +113,40 @@ class _Call:
             return True
         if datasets.is_dataset(owner) and (m.is_observed or self._fills_a_dataset()):
             return True
-        return any(self._is_tracked(held) for held in _held_by(m, owner, self._piece) if not _is_raw(held))
+        return any(
+            self._is_tracked(held) for held in _held_by(m, owner, self._definition) if not _is_raw(held)
+        )
 
     def _fills_a_dataset(self) -> bool:
         """In a program, all that it holds goes to a real loader. Elsewhere its own long work is left out."""
         m = self._m
-        is_its_own_work = m.frame.receiver is self._owner and not m.index.is_short(self._piece)
+        is_its_own_work = m.frame.receiver is self._owner and not m.index.is_short(self._definition)
         return (m.runs_a_program or not is_its_own_work) and self.reaches(Topic.STORE)
 
     def _globals(self) -> Iterator[Object]:
         """Those of the script that it names."""
         m = self._m
-        if self._piece.document is m.root.module.document:
-            entry = m.index.entry(self._piece)
-            names = {chain.partition(".")[0] for chain in (*entry.calls, *entry.reads)}
+        if self._definition.document is m.root.module.document:
+            summary = m.index.summary(self._definition)
+            names = {chain.partition(".")[0] for chain in (*summary.calls, *summary.reads)}
             values = [m.root.variables[name] for name in sorted(names & m.root.variables.keys())]
             yield from calls.reachable_nearby(m, values, 0)
 
     def _is_tracked(self, found: Object) -> bool:
         if isinstance(found, Array):
-            return found.place.cpu.possible or found.place.gpu.possible or found.traits.batch_of is not None
-        if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACE in found.state):
-            may_keep_it = self._m.index.entry(self._piece).stores
+            return (
+                found.placement.cpu.possible
+                or found.placement.gpu.possible
+                or found.traits.batch_of is not None
+            )
+        if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACEMENT in found.state):
+            may_keep_it = self._m.index.summary(self._definition).stores
             return _follows_models(self._m) or may_keep_it or self.reaches(_USES_MODELS | Topic.TRAINER)
         if isinstance(found, Table) and found.is_configured:
             return self._arguments.result_is_used or self.reaches(Topic.STORE)
         is_used = self._arguments.result_is_used
         if isinstance(found, Function):
-            return is_used or found.piece is None or found.piece in self._m.relevant
+            return is_used or found.definition is None or found.definition in self._m.relevant
         if isinstance(found, Class) or (isinstance(found, Table) and found.may_be_registry):
             return is_used
         if self._owner is not None and datasets.is_dataset(self._owner) and deferred.is_from_a_package(found):
@@ -150,10 +156,10 @@ class _Call:
     def _leads_on_through(self, first: Object) -> bool:
         """The index cannot see which class a method of an argument or an attribute belongs to."""
         m, index = self._m, self._m.index
-        pending = [(first, self._piece)]
+        pending = [(first, self._definition)]
         for helper, caller in pending:
-            cls = helper.cls.piece if helper.cls else None
-            names = sorted(index.entry(caller).methods) if cls else []
+            cls = helper.cls.definition if helper.cls else None
+            names = sorted(index.summary(caller).methods) if cls else []
             for method in (found for name in names if cls for found in index.method(cls, name)):
                 if method in m.relevant or index.reaches_on(cls, method, _USES_MODELS):
                     return True
@@ -164,53 +170,53 @@ class _Call:
     def may_give_something_tracked(self) -> bool:
         """By its result, or by storing it."""
         m = self._m
-        index, piece = m.index, self._piece
-        if self._arguments.result_is_used and (index.is_short(piece) or index.gives(piece, _MAKES)):
+        index, definition = m.index, self._definition
+        if self._arguments.result_is_used and (index.is_short(definition) or index.gives(definition, _MAKES)):
             return True
         if self._arguments.result_is_used and self._gives_what_is_not_made_yet():
             return True
-        if m.runs_a_program and index.entry(piece).stores and index.is_short(piece):
+        if m.runs_a_program and index.summary(definition).stores and index.is_short(definition):
             return True
         if m.script is not None and not m.loading and self._changes_a_global():
             return True
-        return index.keeps(self._class, piece, _MAKES)
+        return index.keeps(self._class, definition, _MAKES)
 
     def _gives_what_is_not_made_yet(self) -> bool:
         """An attribute of an object whose constructor was put off, and which is no model."""
-        owner, entry = self._owner, self._m.index.entry(self._piece)
+        owner, summary = self._owner, self._m.index.summary(self._definition)
         if owner is None or owner.pending is None or isinstance(owner.behaviour, Model):
             return False
-        return any(chain.partition(".")[0] in entry.parameters[:1] for chain in entry.returned)
+        return any(chain.partition(".")[0] in summary.parameters[:1] for chain in summary.returned)
 
     def _changes_a_global(self) -> bool:
         """One of the project's, which a worker may read."""
         index = self._m.index
-        entry, module = index.entry(self._piece), index.project.module_of(self._piece)
-        changed = (index.resolve(module, name) for name in entry.changed)
-        return bool(entry.globals) or any(isinstance(found, Piece | Package) for found in changed)
+        summary, module = index.summary(self._definition), index.project.module_of(self._definition)
+        changed = (index.resolve(module, name) for name in summary.changed)
+        return bool(summary.globals) or any(isinstance(found, Definition | Package) for found in changed)
 
 
 def is_a_goal(m: Machine, function: Function) -> bool:
     """It leads to a loader's data; or to any sink, in a program that is not down to its reserve."""
-    piece = function.piece
-    if piece is None or m.process is not None:
+    definition = function.definition
+    if definition is None or m.process is not None:
         return False
-    if function.name == "__init__" and m.index.topic_of(piece.parent) & Topic.DATASET:
+    if function.name == "__init__" and m.index.topic_of(definition.parent) & Topic.DATASET:
         return m.runs_a_program
     if _follows_models(m) and not m.is_on_reserve:
-        return piece in m.relevant or m.index.reaches(piece, _GOALS)
+        return definition in m.relevant or m.index.reaches(definition, _GOALS)
     if m.runs_a_program:
-        return m.index.reaches(piece, _DATA | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD)
-    return m.index.reaches(piece, Topic.START_METHOD) or (
-        piece in m.relevant and m.index.reaches(piece, _DATA)
+        return m.index.reaches(definition, _DATA | Topic.DATASET | Topic.TRAINER | Topic.START_METHOD)
+    return m.index.reaches(definition, Topic.START_METHOD) or (
+        definition in m.relevant and m.index.reaches(definition, _DATA)
     )
 
 
-def _held_by(m: Machine, owner: Object, method: Piece) -> list[Object]:
+def _held_by(m: Machine, owner: Object, method: Definition) -> list[Object]:
     """What an object holds under the attributes that its method names, or one that this calls."""
-    cls = owner.cls.piece if owner.cls else None
+    cls = owner.cls.definition if owner.cls else None
     methods = m.index.dispatched(cls, method) if cls else [method]
-    named = {name for found in methods for name in owner.attributes.keys() & m.index.entry(found).members}
+    named = {name for found in methods for name in owner.attributes.keys() & m.index.summary(found).members}
     values = [owner.attributes[name] for name in sorted(named)]
     return list(calls.reachable_nearby(m, values, 1))
 
@@ -228,21 +234,23 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
         datasets.note_split(m, target, arguments.keywords)
         method = callables.method_of(m, target, "__init__")
         datasets.note_given(
-            target, arguments, m.index.entry(method.piece).parameters[1:] if method and method.piece else ()
+            target,
+            arguments,
+            m.index.summary(method.definition).parameters[1:] if method and method.definition else (),
         )
         return True
     if m.is_reading or m.world.state.get(devices.CONTEXT) is not None:
         return True
     constructor = callables.method_of(m, target, "__init__")
-    if constructor is None or constructor.piece is None or constructor.piece in m.relevant:
+    if constructor is None or constructor.definition is None or constructor.definition in m.relevant:
         return True
     if target.behaviour.is_tracked and not isinstance(target.behaviour, Model):
         return True
     # A switch of mode must keep its turn.
-    if isinstance(target.behaviour, Model) and m.index.reaches(constructor.piece, Topic.EVAL):
+    if isinstance(target.behaviour, Model) and m.index.reaches(constructor.definition, Topic.EVAL):
         return True
     given = calls.reachable_nearby(m, arguments.values())
-    return any(found.behaviour.is_tracked or PLACE in found.state for found in given)
+    return any(found.behaviour.is_tracked or PLACEMENT in found.state for found in given)
 
 
 def should_read(m: Machine, name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypedDict
 
-from dllint.domains.process_settings import Survey
+from dllint.domains.process_settings import ProcessSettings
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.project import closure
@@ -14,7 +14,7 @@ from dllint.index.vocabulary import Topic
 _SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)
 
 
-class Part(TypedDict):
+class FileSettings(TypedDict):
     """What one file adds to the survey."""
 
     settings: int
@@ -23,7 +23,7 @@ class Part(TypedDict):
     chooses_for: list[str]
 
 
-def part_of(index: Index, module: Module) -> Part | None:
+def part_of(index: Index, module: Module) -> FileSettings | None:
     project = index.project
     settings = sum(int(topic) for topic in _SETTINGS if any(index.about(module, topic)))
     chooses = any(map(module.is_run_by_import, index.about(module, Topic.START_METHOD)))
@@ -36,9 +36,9 @@ def part_of(index: Index, module: Module) -> Part | None:
     }
 
 
-def survey_of(by_path: Mapping[str, Part | None]) -> Survey:
+def combined(by_path: Mapping[str, FileSettings | None]) -> ProcessSettings:
     parts = {path: part for path, part in by_path.items() if part}
-    return Survey(
+    return ProcessSettings(
         {
             path: (Topic(part["settings"]), part["importers"])
             for path, part in parts.items()

@@ -5,63 +5,67 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from dllint.analysis.roots import Run, Setting
-from dllint.domains.facts import Loader, Shipment
+from dllint.analysis.roots import Run, RunContext
+from dllint.domains.facts import Loader, PickleResult
 from dllint.flow.core.values import MISSING
 from dllint.index.index import Index
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import statements_of
 from dllint.syntax.tree import Call, FunctionDef, Node, last_word, walk
 
 _SOURCES = Topic.TENSOR | Topic.UNPICKLABLE | Topic.DATASET | Topic.TRANSFORM
 
 
-def open_sinks(run: Run, setting: Setting, sinks: Topic) -> dict[str, list[int]]:
+def open_sinks(run: Run, context: RunContext, sinks: Topic) -> dict[str, list[int]]:
     """By the key of each planned function that was called: the nodes in it that are still to be judged."""
     if run.ran_out:
         return {}
-    project = setting.index.project
-    idle = set(_calls_that_withhold_workers(run, setting.index))
+    project = context.index.project
+    idle = set(_calls_that_withhold_workers(run, context.index))
     found = {}
-    for piece in run.followed - run.guessed:
-        if piece in setting.relevant:
-            leading = project.remembered(("sinks", piece), partial(_leading_parts, setting, piece, sinks))
-            found[piece.key] = [call.index for call in leading if call not in run.evaluated or call in idle]
-    for use in run.of(Shipment):
-        for base in _bases_in(setting.index, use) if use.loader else ():
+    for definition in run.followed - run.guessed:
+        if definition in context.relevant:
+            leading = project.remembered(
+                ("sinks", definition), partial(_leading_parts, context, definition, sinks)
+            )
+            found[definition.key] = [
+                call.index for call in leading if call not in run.evaluated or call in idle
+            ]
+    for use in run.of(PickleResult):
+        for base in _bases_in(context.index, use) if use.loader else ():
             found[base.key] = []
     return dict(sorted(found.items()))
 
 
-def _bases_in(index: Index, shipment: Shipment) -> set[Piece]:
+def _bases_in(index: Index, pickled: PickleResult) -> set[Definition]:
     """A loader has got a subclass of each, which says more than the base alone could."""
-    bases: set[Piece] = set()
-    for cls in shipment.classes:
-        if isinstance(cls, Piece) and cls not in bases:
-            bases.update(base for base in index.ancestry(cls)[1:] if isinstance(base, Piece))
+    bases: set[Definition] = set()
+    for cls in pickled.classes:
+        if isinstance(cls, Definition) and cls not in bases:
+            bases.update(base for base in index.ancestry(cls)[1:] if isinstance(base, Definition))
     return bases
 
 
-def _leading_parts(setting: Setting, function: Piece, sinks: Topic) -> list[Node]:
+def _leading_parts(context: RunContext, function: Definition, sinks: Topic) -> list[Node]:
     """The calls that are a sink or lead to one, and all that makes something which may be sent to one."""
-    index = setting.index
-    module, entry = index.project.module_of(function), index.entry(function)
-    words = {name for name in entry.methods if index.vocabulary.methods.get(name, Topic.NONE) & sinks}
-    for chain in entry.calls:
+    index = context.index
+    module, summary = index.project.module_of(function), index.summary(function)
+    words = {name for name in summary.methods if index.vocabulary.methods.get(name, Topic.NONE) & sinks}
+    for chain in summary.calls:
         target = index.resolve(module, chain)
-        parts = [target, *target.members] if isinstance(target, Piece) else []
+        parts = [target, *target.members] if isinstance(target, Definition) else []
         # A variable that is called may be a model.
         is_variable = target is None and "." not in chain
         if (
             is_variable
             or index.topic_of(target) & (sinks | _SOURCES)
-            or any(part in setting.relevant for part in parts)
+            or any(part in context.relevant for part in parts)
         ):
             words.add(chain.rpartition(".")[2])
     if function.parent is not None:
-        methods = (method for name in entry.own_calls for method in index.method(function.parent, name))
-        words.update(method.name for method in methods if method in setting.relevant)
+        methods = (method for name in summary.own_calls for method in index.method(function.parent, name))
+        words.update(method.name for method in methods if method in context.relevant)
     inner = list(walk(statements_of(function)))[1:]
     return [
         part
@@ -78,6 +82,6 @@ def _calls_that_withhold_workers(run: Run, index: Index) -> Iterator[Node]:
             continue
         is_below = False
         for call in (*loader.stack, loader.node):
-            is_below |= call.piece is origin.piece or origin.piece.kind == "statement"
-            if is_below and not call.piece.is_private and index.entry(call.piece).parameters:
+            is_below |= call.definition is origin.definition or origin.definition.kind == "statement"
+            if is_below and not call.definition.is_private and index.summary(call.definition).parameters:
                 yield call

@@ -38,7 +38,9 @@ def stated_role(m: Machine, loader: Loader) -> Role | None:
         return "train"
     if named := loader.hook_role or role_of_names(loader.target.names):
         return named
-    datasets = m.options(loader.arguments["dataset"], loader.guard) if "dataset" in loader.arguments else []
+    datasets = (
+        m.alternatives(loader.arguments["dataset"], loader.guard) if "dataset" in loader.arguments else []
+    )
     found = {role_of_dataset(dataset) if isinstance(dataset, Object) else None for _, dataset in datasets}
     return found.pop() if len(found) == 1 else None
 
@@ -106,15 +108,18 @@ def _was_fitted_before(use: ModelUse) -> bool:
 
 
 def _is_data(m: Machine, use: ModelUse) -> bool:
-    arrays = [option for option in m.alternatives(use.input) if isinstance(option, Array)]
+    arrays = [alternative for alternative in m.possible_values(use.input) if isinstance(alternative, Array)]
     return use.source is not None or any(
-        array.traits.picture or array.traits.is_whole_batch for array in arrays
+        array.traits.image_format or array.traits.is_whole_batch for array in arrays
     )
 
 
 def _is_made_up(m: Machine, use: ModelUse) -> bool:
     """Noise for a generator, or zeros to find out a shape."""
-    return any(isinstance(option, Array) and option.traits.is_made_up for option in m.alternatives(use.input))
+    return any(
+        isinstance(alternative, Array) and alternative.traits.is_made_up
+        for alternative in m.possible_values(use.input)
+    )
 
 
 def note_roles_from_use(m: Machine) -> None:

@@ -13,19 +13,19 @@ from dllint.analysis import (
 )
 from dllint.analysis.sinks import RootKind
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, devices, new_array
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
 from dllint.domains.data import datasets
-from dllint.domains.facts import DeviceClash, Mistake, Shipment
+from dllint.domains.facts import DeviceClash, Mistake, PickleResult
 from dllint.domains.loaders import start_methods
 from dllint.domains.models import model_calls, model_uses
 from dllint.domains.pickling import Pickler
-from dllint.domains.process_settings import SURVEY, Survey
+from dllint.domains.process_settings import PROCESS_SETTINGS, ProcessSettings
 from dllint.domains.variants import VARIANT, Variant, offered
 from dllint.flow import attributes, callables, calls, construction, decorating, scopes
 from dllint.flow.core.evidence import APPROXIMATE, assumed
 from dllint.flow.core.guards import Budget, OutOfSteps
 from dllint.flow.core.knowledge import Knowledge
-from dllint.flow.core.machine import OPERATIONS_PER_STEP, Frame, Machine, Watch
+from dllint.flow.core.machine import OPERATIONS_PER_STEP, Frame, Machine, Tracer
 from dllint.flow.core.platforms import Platform
 from dllint.flow.core.values import NONE, Arguments, Class, Const, External, Function, Gap, Object, Value
 from dllint.index.index import Index
@@ -33,7 +33,7 @@ from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import huggingface, lightning
 from dllint.source.decoding import Unreadable
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Call, Node, Parameter, spelling, walk
 
 Fact = TypeVar("Fact")
@@ -50,7 +50,7 @@ class Root:
     kind: RootKind
     module: Module
     # None for a script.
-    piece: Piece | None
+    definition: Definition | None
 
 
 @dataclass
@@ -59,13 +59,13 @@ class Run:
     is_in_a_package: bool
     facts: list[object]
     # The project's functions that were run from a real call.
-    followed: set[Piece]
-    unreadable: dict[Piece, Unreadable]
+    followed: set[Definition]
+    unreadable: dict[Definition, Unreadable]
     gaps: list[Gap]
     limits: list[Gap]
-    passed_over: dict[Piece, str]
+    passed_over: dict[Definition, str]
     # As the machine has them.
-    guessed: set[Piece]
+    guessed: set[Definition]
     evaluated: set[Node]
     # Statements and calls; and operations on guards.
     steps: int
@@ -90,32 +90,32 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     """What all roots of a project run in."""
 
     index: Index
     knowledge: Knowledge
-    # The pieces that calls are always followed into.
-    relevant: Container[Piece]
-    survey: Survey
+    # The definitions that calls are always followed into.
+    relevant: Container[Definition]
+    survey: ProcessSettings
     start_method: str
-    watcher: Watch | None = None
+    tracer: Tracer | None = None
     # Those of the selected rules.
     passes: Sequence[Pass] = ()
 
 
-def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Run:
+def run_root(root: Root, context: RunContext, variant: Variant | None = None) -> Run:
     free, reserve = _SCRIPT_STEPS if root.kind == "script" else _DEFINITION_STEPS
     budget = free + reserve
-    m = Machine(setting.index, setting.knowledge, setting.relevant, budget, reserve)
-    m.world.state[start_methods.CONFIGURED] = Const(setting.start_method)
-    m.watcher, m.root_piece = setting.watcher, root.piece
-    m.world.state[SURVEY] = setting.survey
+    m = Machine(context.index, context.knowledge, context.relevant, budget, reserve)
+    m.world.state[start_methods.CONFIGURED] = Const(context.start_method)
+    m.tracer, m.root_definition = context.tracer, root.definition
+    m.world.state[PROCESS_SETTINGS] = context.survey
     if variant is not None:
         m.world.memo[VARIANT] = variant
     m.frame = Frame(scopes.module_scope(m, root.module))
     try:
-        importing.run_choices(m, is_script=root.piece is None)
+        importing.run_choices(m, is_script=root.definition is None)
         m.returned = _start(m, root)
         _run_nested_definitions(m)
         _run_handlers(m)
@@ -126,7 +126,7 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
         _send_local_datasets(m, m.returned)
         roles.note_roles_from_use(m)
         model_uses.note_adjusted_batches(m)
-        for conclude in setting.passes:
+        for conclude in context.passes:
             conclude(m)
     except (OutOfSteps, RecursionError):
         m.ran_out = True
@@ -161,11 +161,11 @@ def run_root(root: Root, setting: Setting, variant: Variant | None = None) -> Ru
 
 
 def _start(m: Machine, root: Root) -> Value:
-    piece = root.piece
-    if piece is None:
+    definition = root.definition
+    if definition is None:
         scopes.run_script(m, root.module)
         return NONE
-    made = _definition(m, piece)
+    made = _value_of(m, definition)
     if isinstance(made, Function):
         return _call_from_outside(m, made)
     if isinstance(made, Class) and (node := callables.class_node(m, made)):
@@ -173,18 +173,22 @@ def _start(m: Machine, root: Root) -> Value:
     return NONE
 
 
-def _definition(m: Machine, piece: Piece) -> Function | Class:
-    """The value of this very piece, even if its name is bound again later."""
+def _value_of(m: Machine, definition: Definition) -> Function | Class:
+    """The value of this very definition, even if its name is bound again later."""
     scope = m.frame.scope
-    if piece.parent is not None:
-        owner = _definition(m, piece.parent)
+    if definition.parent is not None:
+        owner = _value_of(m, definition.parent)
         scope = owner.scope
-    for value in m.alternatives(scopes.own_variable(m, scope, piece.name)):
+    for value in m.possible_values(scopes.own_variable(m, scope, definition.name)):
         original = value.memo.get(decorating.REPLACES, value) if isinstance(value, Function) else value
-        if isinstance(original, Function | Class) and original.piece is piece:
+        if isinstance(original, Function | Class) and original.definition is definition:
             return original
     with m.inside(Frame(scope)):
-        return callables.function_from(m, piece) if piece.kind == "def" else callables.class_from(m, piece)
+        return (
+            callables.function_from(m, definition)
+            if definition.kind == "def"
+            else callables.class_from(m, definition)
+        )
 
 
 def _call_from_outside(m: Machine, function: Function) -> Value:
@@ -222,7 +226,7 @@ def _run_class(m: Machine, kind: RootKind, cls: Class, node: Node) -> Value:
     if kind == "data-module":
         lightning.run_hooks(m, made, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node)
     else:
-        is_lightning = isinstance(made.behaviour, lightning.Module)
+        is_lightning = isinstance(made.behaviour, lightning.LightningModule)
         for entry in lightning.MODEL_ENTRIES if is_lightning else ("forward",):
             _run_forward(m, made, entry, node)
     return NONE
@@ -234,18 +238,18 @@ def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
     arguments = construction.unknown_arguments(m, node)
     made = construction.instantiate(m, cls, arguments)
     attributes.initialise(made)
-    if m.watcher is not None:
-        m.watcher(m, cls, arguments, made)
+    if m.tracer is not None:
+        m.tracer(m, cls, arguments, made)
     constructor = callables.method_of(m, made, "__init__")
     defaults = (
         calls.reachable_nearby(m, list(callables.defaults_of(m, constructor).values())) if constructor else ()
     )
-    _send_to_any_loader(m, made, cls.piece or node, node, tuple(defaults))
+    _send_to_any_loader(m, made, cls.definition or node, node, tuple(defaults))
     return made
 
 
 def _send_to_any_loader(
-    m: Machine, dataset: Object, cls: Piece | Node, node: Node, defaults: tuple[Value, ...] = ()
+    m: Machine, dataset: Object, cls: Definition | Node, node: Node, defaults: tuple[Value, ...] = ()
 ) -> None:
     may_spawn = start_methods.in_force(m).working_on(m.platform).afresh
     if not may_spawn.possible:
@@ -253,7 +257,7 @@ def _send_to_any_loader(
     with m.sandbox(m.guard & dataset.born, None):
         pickler = Pickler(m, node, has_a_loader=False)
         pickler.send("dataset", dataset)
-        m.facts.append(Shipment(None, None, tuple(pickler.hazards), (cls,), defaults, may_spawn))
+        m.facts.append(PickleResult(None, None, tuple(pickler.failures), (cls,), defaults, may_spawn))
 
 
 def _send_local_datasets(m: Machine, returned: Value) -> None:
@@ -266,33 +270,33 @@ def _send_local_datasets(m: Machine, returned: Value) -> None:
 def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
     """Runs `forward`, or a step, as if the model and its inputs were on an accelerator."""
     forward = callables.method_of(m, model, entry)
-    definition = callables.function_node(m, forward) if forward else None
-    if forward is None or definition is None:
+    method_node = callables.function_node(m, forward) if forward else None
+    if forward is None or method_node is None:
         return
     attributes.initialise(model)
     for held in calls.reachable_nearby(m, list(model.attributes.values())):
         # Whoever moves the model may move these too.
         if isinstance(held, Array):
-            held.state[PLACE] = NOWHERE
-    place = replace(devices.accelerator(m, node), evidence=assumed("the model is run on an accelerator"))
-    m.replace(model.state, PLACE, place)
+            held.state[PLACEMENT] = UNKNOWN_PLACEMENT
+    placement = replace(devices.accelerator(m, node), evidence=assumed("the model is run on an accelerator"))
+    m.replace(model.state, PLACEMENT, placement)
     arguments = construction.unknown_arguments(m, node)
     arguments.positional = [model]
-    for position, parameter in enumerate(definition.parameters[1:]):
+    for position, parameter in enumerate(method_node.parameters[1:]):
         if _is_tensor(m, parameter, position):
             arguments.keywords[parameter.name.id] = new_array(
-                m, parameter.name, Traits(is_plain=False), place
+                m, parameter.name, Traits(is_plain=False), placement
             )
     known = len(m.facts)
     model_calls.run_as_forward(m, forward, arguments)
     for position, fact in enumerate(m.facts[known:], known):
-        if isinstance(fact, DeviceClash) and _has_a_dead_move(m, fact.place.made_at):
+        if isinstance(fact, DeviceClash) and _has_a_dead_move(m, fact.placement.made_at):
             m.facts[position] = replace(fact, evidence=APPROXIMATE)
 
 
 def _has_a_dead_move(m: Machine, made_at: Node | None) -> bool:
     """A setting has turned off a move in this function, so it is not set up for an accelerator."""
-    every = walk(m.parse(made_at.piece)) if made_at else ()
+    every = walk(m.parse(made_at.definition)) if made_at else ()
     for call in (node for node in every if isinstance(node, Call) and node not in m.evaluated):
         keywords = [argument.keyword.id for argument in call.arguments if argument.keyword]
         if "device" in keywords or {"cuda", "to"} & set(spelling(call.function).split(".")[1:]):
@@ -319,7 +323,7 @@ def _run_nested_definitions(m: Machine) -> None:
             and not made.was_called
             and callables.topics_of(m, made) & (Topic.LOADER | Topic.PIPELINE)
         ):
-            calls.outdate_named_models(m, made)
+            calls.havoc_named_models(m, made)
             _call_from_outside(m, made)
         elif isinstance(made, Class):
             behaviour = callables.library_behaviour(m, callables.lineage(m, made))
@@ -331,18 +335,24 @@ def _run_handlers(m: Machine) -> None:
     """A program that loads a model leaves it to a server or a window to call what reads the inputs."""
     if not (m.runs_a_program and m.world.memo.get(models.HAS_LOADED)):
         return
-    every = (option for value in list(m.root.variables.values()) for option in m.alternatives(value))
-    unused = [made for made in every if isinstance(made, Function) and made.piece and not made.was_called]
-    own = [(made, made.piece) for made in unused if made.piece and made.scope is m.root]
+    every = (
+        alternative for value in list(m.root.variables.values()) for alternative in m.possible_values(value)
+    )
+    unused = [
+        made for made in every if isinstance(made, Function) and made.definition and not made.was_called
+    ]
+    own = [(made, made.definition) for made in unused if made.definition and made.scope is m.root]
     # Another of them may be what sets the model up.
     if not any(
-        m.index.reaches(piece, Topic.EVAL | Topic.MOVE)
-        for _, piece in own
-        if not m.index.reaches(piece, Topic.INPUT)
+        m.index.reaches(definition, Topic.EVAL | Topic.MOVE)
+        for _, definition in own
+        if not m.index.reaches(definition, Topic.INPUT)
     ):
-        for made, piece in own:
+        for made, definition in own:
             # One that builds a loader is a root of its own.
-            is_a_handler = m.index.reaches(piece, Topic.INPUT) and not m.index.reaches(piece, Topic.LOADER)
+            is_a_handler = m.index.reaches(definition, Topic.INPUT) and not m.index.reaches(
+                definition, Topic.LOADER
+            )
             if is_a_handler and made.born.meets(m.alive & m.is_main):
                 m.guard = made.born & m.alive & m.is_main
                 _call_from_outside(m, made)

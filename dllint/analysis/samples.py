@@ -49,30 +49,41 @@ _WITH_ROLES = Slot[list[Sample]]()
 def note_sample(m: Machine, run: WorkerRun, user: Object, sample: Value) -> None:
     images = []
     is_single = True
-    for guard, option in m.options(sample):
+    for guard, alternative in m.alternatives(sample):
         with m.under(guard):
-            first = option.items[0][1] if isinstance(option, Items) and option.items else option
+            first = (
+                alternative.items[0][1]
+                if isinstance(alternative, Items) and alternative.items
+                else alternative
+            )
             is_single &= not isinstance(m.narrow(first), Items)
             parts = (
                 [first]
-                if isinstance(option, Items | Array)
-                else list(getattr(option, "entries", {}).values())
+                if isinstance(alternative, Items | Array)
+                else list(getattr(alternative, "entries", {}).values())
             )
             for part in parts:
                 found = [
-                    (g, o.traits) for g, o in m.options(part) if isinstance(o, Array) and o.traits.picture
+                    (g, o.traits)
+                    for g, o in m.alternatives(part)
+                    if isinstance(o, Array) and o.traits.image_format
                 ]
                 # Of a dict's entries, one that is only read may as well be a mask.
-                if any(traits.picture and (traits.picture.steps or part is first) for _, traits in found):
+                if any(
+                    traits.image_format and (traits.image_format.steps or part is first)
+                    for _, traits in found
+                ):
                     images += found
                     break
     is_single &= len(run.pipelines) == len(set(run.pipelines)) and not run.makes_views
     arrays = [found for found in calls.reachable_nearby(m, [sample]) if isinstance(found, Array)]
-    steps = {node for array in arrays if array.traits.picture for _, node in array.traits.picture.steps}
+    steps = {
+        node for array in arrays if array.traits.image_format for _, node in array.traits.image_format.steps
+    }
     m.world.memo.setdefault(SAMPLES, []).append(Sample(run, user, images, is_single, steps))
     pairing.conclude(m, run)
     for guard, traits in images:
-        scaling.note(m, traits.picture, guard, run.earlier_atoms, user.state.get(LOADER))
+        scaling.note(m, traits.image_format, guard, run.earlier_atoms, user.state.get(LOADER))
 
 
 def _try_out(m: Machine, user: Object) -> None:
@@ -114,7 +125,9 @@ def with_roles(m: Machine) -> list[Sample]:
 def _try_out_datasets(m: Machine, samples: list[Sample]) -> None:
     if not m.world.memo.get(PIPELINES):
         return
-    is_class_root = m.root_piece is not None and m.root_piece.kind == "class" and m.returned is not NONE
+    is_class_root = (
+        m.root_definition is not None and m.root_definition.kind == "class" and m.returned is not NONE
+    )
     held = [sample.user.attributes.get("dataset", MISSING) for sample in samples if _role_of(m, sample.user)]
     loaded = {member for dataset in held for _, member, _ in datasets.members(m, dataset)}
     returned = set(calls.reachable_nearby(m, [m.returned]))

@@ -12,7 +12,7 @@ from dllint.index.index import Index, in_order
 from dllint.index.module import Module, is_plain_import
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training.lightning import LOADER_HOOKS, MODEL_ENTRIES
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 # The first two run as they are; the others first make an instance of the class.
 RootKind = Literal["function", "script", "dataset", "data-module", "forward", "layers"]
@@ -41,12 +41,12 @@ MODEL_USES = Topic.MOVE | Topic.TRAIN | Topic.EVAL | Topic.BACKWARD | Topic.NO_G
 _ON_DEVICES = Topic.MOVE | Topic.DEVICE | Topic.TRAINER
 
 
-class Triggers:
+class Sinks:
     def __init__(self, index: Index, needs: Need) -> None:
         self._index = index
         self._module_of = index.project.module_of
         self._needs = needs
-        self._forwards: dict[Piece, list[Piece]] = {}
+        self._forwards: dict[Definition, list[Definition]] = {}
         self._data = self._if(Need.LOADERS, Topic.LOADER)
         self._data |= self._if(Need.DATASETS, Topic.SPLIT) | self._if(
             Need.PIPELINES, Topic.PIPELINE | Topic.SPLIT
@@ -55,38 +55,42 @@ class Triggers:
         self._weights = self._if(Need.MODEL_CALLS | Need.PIPELINES, Topic.WEIGHTS)
         self._uses = self._if(Need.MODEL_CALLS, MODEL_USES)
         self._tensors = self._if(Need.MODEL_CALLS, Topic.TENSOR)
-        self.sinks = self._data | self._weights | self._uses | self._if(Need.LOADERS, Topic.TRAINER)
+        self.topics = self._data | self._weights | self._uses | self._if(Need.LOADERS, Topic.TRAINER)
 
     def _if(self, need: Need, topics: Topic) -> Topic:
         return topics if self._needs & need else Topic.NONE
 
-    def _is_near(self, piece: Piece, topics: Topic) -> bool:
+    def _is_near(self, definition: Definition, topics: Topic) -> bool:
         """Whether a function, or any part of a method's class, is about one of these."""
         return any(
-            self._index.is_about(part, topics) for part in (piece.parent.members if piece.parent else [piece])
+            self._index.is_about(part, topics)
+            for part in (definition.parent.members if definition.parent else [definition])
         )
 
-    def candidates(self, module: Module) -> list[Piece]:
+    def candidates(self, module: Module) -> list[Definition]:
         """Every class, and every function that has a word of some sink."""
         moves = self._uses & (Topic.MOVE | Topic.BACKWARD)
         topics = (self._data, self._configs, self._weights, moves, self._tensors)
-        spelt = {piece for topic in topics for piece in self._index.spelling(module, topic)}
+        spelt = {definition for topic in topics for definition in self._index.spelling(module, topic)}
         spelt.update(self._naming_loaders(module))
-        pieces = (*sorted(spelt, key=in_order), *self._defining(module))
+        definitions = (*sorted(spelt, key=in_order), *self._defining(module))
         return list(
             dict.fromkeys(
-                found for piece in pieces for found in (piece.parent, piece) if found and found.name
+                found
+                for definition in definitions
+                for found in (definition.parent, definition)
+                if found and found.name
             )
         )
 
-    def _defining(self, module: Module) -> dict[Piece, None]:
+    def _defining(self, module: Module) -> dict[Definition, None]:
         """The classes, and the code that may make or patch one."""
         index = self._index
         return index.project.remembered(
             ("defining", module), lambda: dict.fromkeys(index.mentioning(module, ("class", "__getitem__")))
         )
 
-    def _naming_loaders(self, module: Module) -> set[Piece]:
+    def _naming_loaders(self, module: Module) -> set[Definition]:
         index = self._index
         words = index.project.files[module.path].words if self._needs & Need.LOADERS else None
         return index.project.remembered(
@@ -96,42 +100,42 @@ class Triggers:
             ),
         )
 
-    def is_loader_class(self, cls: Piece) -> bool:
+    def is_loader_class(self, cls: Definition) -> bool:
         return bool(self._needs & Need.LOADERS) and self.is_a(cls, Topic.LOADER)
 
-    def builds_data(self, piece: Piece) -> bool:
-        if self._index.is_about(piece, self._data):
+    def builds_data(self, definition: Definition) -> bool:
+        if self._index.is_about(definition, self._data):
             return True
-        if not self._needs & Need.DATASETS or piece not in self._defining(self._module_of(piece)):
+        if not self._needs & Need.DATASETS or definition not in self._defining(self._module_of(definition)):
             return False
-        entry = self._index.entry(piece)
-        is_patched = any(chain.endswith(".__getitem__") for chain in entry.given)
-        return is_patched or (entry.makes_class and bool(self._index.topics(piece) & Topic.DATASET))
+        summary = self._index.summary(definition)
+        is_patched = any(chain.endswith(".__getitem__") for chain in summary.given)
+        return is_patched or (summary.makes_class and bool(self._index.topics(definition) & Topic.DATASET))
 
-    def loads_weights(self, piece: Piece) -> bool:
+    def loads_weights(self, definition: Definition) -> bool:
         """Outside a model's own class, which loads them to start its training from."""
-        is_in_a_model = piece.parent is not None and self.is_a(piece.parent, Topic.MODEL)
-        return self._index.is_about(piece, self._weights) and not is_in_a_model
+        is_in_a_model = definition.parent is not None and self.is_a(definition.parent, Topic.MODEL)
+        return self._index.is_about(definition, self._weights) and not is_in_a_model
 
-    def reads_an_input(self, piece: Piece) -> bool:
-        """A picture or a text. For a statement, anywhere in its module."""
-        pieces = [piece] if piece.name else self._module_of(piece).body.pieces
-        return any(self._index.reaches(part, Topic.INPUT) for part in pieces)
+    def reads_an_input(self, definition: Definition) -> bool:
+        """An image or a text. For a statement, anywhere in its module."""
+        definitions = [definition] if definition.name else self._module_of(definition).body.definitions
+        return any(self._index.reaches(part, Topic.INPUT) for part in definitions)
 
-    def is_given_its_config(self, function: Piece) -> bool:
+    def is_given_its_config(self, function: Definition) -> bool:
         """By a decorator, so that it is a program with or without a caller."""
         if not self._index.is_about(function, self._configs):
             return False
         module = self._module_of(function)
-        decorators = (self._index.resolve(module, name) for name in self._index.entry(function).decorators)
+        decorators = (self._index.resolve(module, name) for name in self._index.summary(function).decorators)
         return any(self._index.topic_of(decorator) & Topic.CONFIG for decorator in decorators)
 
-    def _iterates_a_loader(self, piece: Piece) -> bool:
-        return piece in self._naming_loaders(self._module_of(piece)) and any(
-            map(hints.is_iterated_loader, self._index.entry(piece).iterated)
+    def _iterates_a_loader(self, definition: Definition) -> bool:
+        return definition in self._naming_loaders(self._module_of(definition)) and any(
+            map(hints.is_iterated_loader, self._index.summary(definition).iterated)
         )
 
-    def feeds_a_model(self, function: Piece) -> bool:
+    def feeds_a_model(self, function: Definition) -> bool:
         """It trains one, gives it a loader's batches, or restores one and reads its input."""
         if self._index.is_about(function, self._uses & Topic.BACKWARD):
             return True
@@ -139,7 +143,7 @@ class Triggers:
             return True
         return self.loads_weights(function) and self.reads_an_input(function)
 
-    def operates_on_tensors(self, function: Piece) -> bool:
+    def operates_on_tensors(self, function: Definition) -> bool:
         """On some whose device shows without a caller. A model's methods are run with its `forward`."""
         index = self._index
         if not self._uses or (function.parent and self.is_a(function.parent, Topic.MODEL)):
@@ -148,17 +152,23 @@ class Triggers:
             return self._is_near(function, Topic.MOVE) or bool(index.topics(function) & Topic.MODEL)
         if not index.is_about(function, Topic.MOVE):
             return False
-        entry = index.entry(function)
-        words = (word for chain in entry.reads for word in chain.split("."))
-        if "numpy" in entry.methods or any(map(hints.is_iterated_loader, words)):
+        summary = index.summary(function)
+        words = (word for chain in summary.reads for word in chain.split("."))
+        if "numpy" in summary.methods or any(map(hints.is_iterated_loader, words)):
             return True
         return index.reaches(function, Topic.INPUT | Topic.LOADER)
 
     def is_a_script(self, module: Module) -> bool:
         """Whether running its top level can reach a sink."""
-        pieces = module.body.pieces
-        statements = [piece for piece in pieces if not piece.name and not is_plain_import(piece)]
-        if any(self.builds_data(piece) or self._iterates_a_loader(piece) for piece in statements):
+        definitions = module.body.definitions
+        statements = [
+            definition
+            for definition in definitions
+            if not definition.name and not is_plain_import(definition)
+        ]
+        if any(
+            self.builds_data(definition) or self._iterates_a_loader(definition) for definition in statements
+        ):
             return True
         # A loop alone makes no program of a package's module.
         is_in_a_package = self._index.project.imports.top_package(module.path) is not None
@@ -167,39 +177,41 @@ class Triggers:
         ):
             # What a config or a text names is out of the index's sight.
             anywhere = self._configs | self._if(Need.LOADERS, Topic.LOOKUP)
-            return self._index.may_lead_to(statements, self.sinks | self._tensors | anywhere)
-        return any("(" in piece.masked and self._calls_a_sink(module, piece) for piece in statements)
+            return self._index.may_lead_to(statements, self.topics | self._tensors | anywhere)
+        return any(
+            "(" in definition.masked and self._calls_a_sink(module, definition) for definition in statements
+        )
 
-    def _calls_a_sink(self, module: Module, statement: Piece) -> bool:
+    def _calls_a_sink(self, module: Module, statement: Definition) -> bool:
         """A library's top level names much that it does not run."""
         index = self._index
-        if index.topics(statement) & self.sinks:
+        if index.topics(statement) & self.topics:
             return True
-        called = (index.resolve(module, chain) for chain in index.entry(statement).calls)
-        own = [found for found in called if isinstance(found, Piece)]
+        called = (index.resolve(module, chain) for chain in index.summary(statement).calls)
+        own = [found for found in called if isinstance(found, Definition)]
         if self._uses and any(self.is_a(found, Topic.MODEL) for found in own):
             return True
-        return bool(own) and index.reaches(statement, self.sinks)
+        return bool(own) and index.reaches(statement, self.topics)
 
-    def builds_loader(self, piece: Piece) -> bool:
-        return self._index.reaches(piece, Topic.LOADER)
+    def builds_loader(self, definition: Definition) -> bool:
+        return self._index.reaches(definition, Topic.LOADER)
 
-    def is_a(self, cls: Piece, topic: Topic) -> bool:
+    def is_a(self, cls: Definition, topic: Topic) -> bool:
         return bool(self._index.topic_of(cls) & topic)
 
-    def is_run_with_its_class(self, method: Piece) -> bool:
+    def is_run_with_its_class(self, method: Definition) -> bool:
         if method.parent is None:
             return False
         if self.is_a(method.parent, Topic.DATASET):
             return method.name in ("__init__", "__getitem__") and bool(self._needs & Need.DATASETS)
         return method.name in (*LOADER_HOOKS, "setup", "__init__") and self._is_data_module(method.parent)
 
-    def _is_data_module(self, cls: Piece) -> bool:
+    def _is_data_module(self, cls: Definition) -> bool:
         own = {member.name for member in cls.members}
         is_declared = bool(own & {"setup", "__init__"}) and self.is_a(cls, Topic.DATA_MODULE)
         return bool(self._needs & Need.LOADERS) and (is_declared or bool(own & LOADER_HOOKS.keys()))
 
-    def class_roots(self, cls: Piece) -> Iterator[RootKind]:
+    def class_roots(self, cls: Definition) -> Iterator[RootKind]:
         if self.is_a(cls, Topic.DATASET):
             if self._needs & Need.DATASETS:
                 yield "dataset"
@@ -212,7 +224,7 @@ class Triggers:
             if self._needs & Need.LAYERS and self._may_hold_loose_layers(cls):
                 yield "layers"
 
-    def below_forward(self, cls: Piece) -> list[Piece]:
+    def below_forward(self, cls: Definition) -> list[Definition]:
         """`forward` and the class's own methods that it calls, if any of them has something to check."""
         if cls not in self._forwards:
             members = cls.members if self._needs & Need.FORWARDS else ()
@@ -224,9 +236,11 @@ class Triggers:
             self._forwards[cls] = [] if checked.isdisjoint(methods) else methods
         return self._forwards[cls]
 
-    def _makes_cpu_tensor(self, piece: Piece) -> bool:
-        made = set(self._index.naming(piece, Topic.TENSOR))
-        shapes = [shape for shape in self._index.entry(piece).shapes if shape.chain in made] if made else []
+    def _makes_cpu_tensor(self, definition: Definition) -> bool:
+        made = set(self._index.naming(definition, Topic.TENSOR))
+        shapes = (
+            [shape for shape in self._index.summary(definition).shapes if shape.chain in made] if made else []
+        )
         if made.difference(shape.chain for shape in shapes):
             return True
         return any(
@@ -234,30 +248,30 @@ class Triggers:
             for _, keywords, then in shapes
         )
 
-    def _may_hold_loose_layers(self, cls: Piece) -> bool:
+    def _may_hold_loose_layers(self, cls: Definition) -> bool:
         index = self._index
         # Most methods need not be parsed to know that they keep no container.
         keeping = (m for m in cls.members if _SETS_AN_ATTRIBUTE.search(m.masked) and _FILLS.search(m.masked))
-        calls = (chain for member in keeping for chain in index.entry(member).contained)
+        calls = (chain for member in keeping for chain in index.summary(member).contained)
         return any(self._may_give_a_model(cls, chain) for chain in calls)
 
-    def _may_give_a_model(self, cls: Piece, chain: str) -> bool:
+    def _may_give_a_model(self, cls: Definition, chain: str) -> bool:
         index = self._index
         target = index.resolve(index.project.module_of(cls), chain)
         if index.topic_of(target) & Topic.MODEL or target == "copy.deepcopy":
             return True
-        makers = [target] if isinstance(target, Piece) else index.method(cls, chain.partition(".")[2])
+        makers = [target] if isinstance(target, Definition) else index.method(cls, chain.partition(".")[2])
         return any(maker.kind == "def" and index.reaches(maker, Topic.MODEL) for maker in makers)
 
     def may_name_a_device(self, module: Module) -> bool:
         """If no program that uses a model does, its `forward` is not worth running."""
         if self._needs & Need.LOGARITHMS:
             return True
-        return any(self._index.reaches(piece, _ON_DEVICES) for piece in module.pieces)
+        return any(self._index.reaches(definition, _ON_DEVICES) for definition in module.definitions)
 
 
-def is_missed_if_unread(index: Index, piece: Piece) -> bool:
+def is_missed_if_unread(index: Index, definition: Definition) -> bool:
     """A script's every statement is parsed, but a stray shell command or an exercise's blank is no loss."""
-    if piece.document.is_notebook and _BLANK.search(piece.masked):
+    if definition.document.is_notebook and _BLANK.search(definition.masked):
         return False
-    return bool(piece.name or index.topics(piece) & (Topic.LOADER | Topic.DATASET | Topic.PIPELINE))
+    return bool(definition.name or index.topics(definition) & (Topic.LOADER | Topic.DATASET | Topic.PIPELINE))

@@ -18,7 +18,7 @@ from dllint.syntax.tree import Node, spelling
 
 
 @dataclass
-class Sighting:
+class TracedCall:
     """One call, on one occasion."""
 
     node: Node
@@ -27,48 +27,52 @@ class Sighting:
     gaps: dict[Gap, str] = field(default_factory=dict)
 
 
-class Watcher:
+class CallTracer:
     def __init__(self, is_wanted: Callable[[Node], bool]) -> None:
         self._is_wanted = is_wanted
-        self._seen: list[tuple[Machine, Guard, Value, Sighting]] = []
+        self._seen: list[tuple[Machine, Guard, Value, TracedCall]] = []
 
     def __call__(self, m: Machine, callee: Value, arguments: Arguments, result: Value) -> None:
-        classes = [found.origin for found in m.alternatives(callee) if isinstance(found, Class)]
+        classes = [found.origin for found in m.possible_values(callee) if isinstance(found, Class)]
         if not any(node and self._is_wanted(node) for node in (arguments.node, *classes)):
             return
-        sighting = Sighting(arguments.node)
+        traced = TracedCall(arguments.node)
         with _free_of_charge(m):
             for name, value in _named(m, callee, arguments, result):
-                _note(m, sighting, name, value)
-        self._seen.append((m, m.guard, result, sighting))
+                _note(m, traced, name, value)
+        self._seen.append((m, m.guard, result, traced))
 
-    def finish(self) -> Iterator[Sighting]:
+    def finish(self) -> Iterator[TracedCall]:
         """Adds what only the end of the root shows, such as a loader's role."""
         seen, self._seen = self._seen, []
-        for m, guard, result, sighting in seen:
+        for m, guard, result, traced in seen:
             m.guard = guard
-            for made in m.alternatives(result):
-                if not isinstance(made, Object) or made.origin is not sighting.node:
+            for made in m.possible_values(result):
+                if not isinstance(made, Object) or made.origin is not traced.node:
                     continue
                 if loader := made.state.get(LOADER):
-                    sighting.known += about_loader(m, loader)
-                    sighting.gaps |= loader.gaps
+                    traced.known += about_loader(m, loader)
+                    traced.gaps |= loader.gaps
                 elif datasets.is_dataset(made):
                     for name, value in held_by(made).items():
-                        _note(m, sighting, f"its `{name}`", value)
+                        _note(m, traced, f"its `{name}`", value)
             for gap in m.gaps:
-                if gap.node is sighting.node:
-                    sighting.gaps.setdefault(gap, "")
-            yield sighting
+                if gap.node is traced.node:
+                    traced.gaps.setdefault(gap, "")
+            yield traced
 
 
 def _named(m: Machine, callee: Value, arguments: Arguments, result: Value) -> Iterator[tuple[str, Value]]:
-    for option in m.alternatives(callee):
-        if isinstance(option, Method):
-            yield "what it is called on", option.receiver
-        elif isinstance(option, Symbol) and option.parent and not isinstance(option.behaviour, Model):
-            yield "what it is called on", option.parent[0]
-        elif isinstance(option, Object) and not isinstance(option, Function | Class):
+    for alternative in m.possible_values(callee):
+        if isinstance(alternative, Method):
+            yield "what it is called on", alternative.receiver
+        elif (
+            isinstance(alternative, Symbol)
+            and alternative.parent
+            and not isinstance(alternative.behaviour, Model)
+        ):
+            yield "what it is called on", alternative.parent[0]
+        elif isinstance(alternative, Object) and not isinstance(alternative, Function | Class):
             yield "what is called", callee
     for position, value in enumerate(arguments.positional):
         written = spelling(arguments.nodes.get(position))
@@ -79,12 +83,12 @@ def _named(m: Machine, callee: Value, arguments: Arguments, result: Value) -> It
         yield "the result", result
 
 
-def _note(m: Machine, sighting: Sighting, name: str, value: Value) -> None:
+def _note(m: Machine, traced: TracedCall, name: str, value: Value) -> None:
     if name != f"`{(described := describe(m, value))}`":
-        sighting.known.append(f"{name} is {described}")
+        traced.known.append(f"{name} is {described}")
     for found in reachable_nearby(m, [value], 1):
         if found.gap is not None:
-            sighting.gaps.setdefault(found.gap, "")
+            traced.gaps.setdefault(found.gap, "")
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import hints, models
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Traits, devices, new_array
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
 from dllint.domains.data import batches, datasets
 from dllint.domains.handles import HANDLE
 from dllint.domains.images import formats
@@ -73,7 +73,7 @@ class _Unknown(Behaviour):
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
         models.note_copy(m, original, copies)
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         target.was_lent = True
         if _has_model_state(target):
             models.forget(m, target)
@@ -84,13 +84,13 @@ class _Unknown(Behaviour):
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         holder = target.parent[0] if isinstance(target, Symbol) and target.parent else None
-        if name == "data" and holder is not None and isinstance(holder.behaviour, nn.Module):
+        if name == "data" and holder is not None and isinstance(holder.behaviour, nn.TorchModule):
             # A layer goes where the weights that it is given are.
-            models.move(m, holder, NOWHERE)
-        elif name == "data" and isinstance(value, Array) and value.place.moved_at is not None:
+            models.move(m, holder, UNKNOWN_PLACEMENT)
+        elif name == "data" and isinstance(value, Array) and value.placement.moved_at is not None:
             for found in (target, *aliases.candidates(target)):
                 if PARAMETERS_OF in found.memo:
-                    models.may_move(m, found.memo[PARAMETERS_OF], value.place)
+                    models.may_move(m, found.memo[PARAMETERS_OF], value.placement)
         elif name == "requires_grad":
             models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
@@ -102,18 +102,18 @@ class _Unknown(Behaviour):
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         # Only a model is moved in place. `labels.cpu()` leaves `labels` where it was.
-        is_a_moved_model = PLACE in target.state and models.is_model(target)
+        is_a_moved_model = PLACEMENT in target.state and models.is_model(target)
         if name == "device" and (is_a_moved_model or PARAMETERS_OF in target.memo):
-            return devices.device_object(m, models.place_of_weights(m, _owner_of(target)), node)
+            return devices.device_object(m, models.placement_of_weights(m, _owner_of(target)), node)
         if name == "is_cuda" and models.is_model(owner := _owner_of(target)):
-            return devices.is_cuda(m, models.place_of_weights(m, owner), owner)
+            return devices.is_cuda(m, models.placement_of_weights(m, owner), owner)
         if name == "files":
             _settle_archive(target)
         return paths.part_of(m, target, name, node) if target.type_name.startswith("pathlib") else None
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         if isinstance(constant(key), str) and _settle_archive(target):
-            return new_array(m, node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
+            return new_array(m, node, Traits("numpy", image_format=formats.UNKNOWN_SOURCE))
         return None
 
     def unpack(self, m: Machine, target: Object, count: int, node: Node) -> list[Value] | None:
@@ -141,7 +141,7 @@ class _Unknown(Behaviour):
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
         if isinstance(left, Symbol) and left.memo.pop(MAY_BE_ARCHIVE, None):
-            array = new_array(m, node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
+            array = new_array(m, node, Traits("numpy", image_format=formats.UNKNOWN_SOURCE))
             return array.behaviour.operate(m, operator, array, right, node)
         if operator != "/" or not (
             getattr(left, "type_name", "").startswith("pathlib") or isinstance(constant(right), str)
@@ -202,11 +202,11 @@ class _Unknown(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         assert isinstance(target, Symbol)
-        if constant(arguments.keywords.get("return_tensors")) == "pt" and PLACE not in target.state:
+        if constant(arguments.keywords.get("return_tensors")) == "pt" and PLACEMENT not in target.state:
             return huggingface.encoded_batch(m, arguments)
         if result := _as_a_loss(m, target, arguments) or _as_a_model(m, target, arguments):
             return result
-        _outdate_kept_models(m, target)
+        _havoc_kept_models(m, target)
         return _dataset_from(m, last_word(arguments.node), arguments)
 
 
@@ -217,13 +217,13 @@ def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
 
 def _owner_of(weights: Object) -> Object:
     """The model that they are of, if that is known."""
-    if PLACE in weights.state:
+    if PLACEMENT in weights.state:
         return weights
     return weights.memo.get(PARAMETERS_OF) or next(iter(models.ancestors(weights)[1:]), weights)
 
 
 def _has_model_state(unknown: Object) -> bool:
-    return PLACE in unknown.state or TRAINING in unknown.state
+    return PLACEMENT in unknown.state or TRAINING in unknown.state
 
 
 def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) -> None:
@@ -268,7 +268,7 @@ def _as_a_loss(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None
     if not is_named and not (compares and arguments.result_is_used):
         return None
     precedent = devices.moved_input(callee)
-    precedent.is_seen |= target is not None and m.guard.meets(target.place.gpu)
+    precedent.is_seen |= target is not None and m.guard.meets(target.placement.gpu)
     clause = f"`{last_word(arguments.node)}` does not move its inputs"
     is_a_parameter = is_named and callee.is_assumed and not m.runs_a_program
     guess = assumed(clause) if is_a_parameter else assumed(clause, precedent)
@@ -277,7 +277,7 @@ def _as_a_loss(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None
 
 
 def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
-    if PLACE in callee.state or models.LOADED_FROM in callee.memo:
+    if PLACEMENT in callee.state or models.LOADED_FROM in callee.memo:
         model_uses.note_model(callee)
     if models.is_model(callee):
         return model_calls.call(m, callee, arguments)
@@ -305,11 +305,11 @@ def _is_a_bare_command(model: Object, callee: Symbol, arguments: Arguments) -> b
     return is_its_method and not arguments.positional and not arguments.result_is_used
 
 
-def _outdate_kept_models(m: Machine, callee: Symbol) -> None:
+def _havoc_kept_models(m: Machine, callee: Symbol) -> None:
     """A library's object may do anything with the model that it was made with. So may any of its methods."""
     holder = callee.parent[0] if callee.parent else callee
     if last_word(callee.origin) == "getattr" and (owner := next(iter(callee.taken_from[1:]), None)):
-        calls.outdate(m, owner)
+        calls.havoc(m, owner)
     if holder.kept is not None:
         for found in calls.reachable_nearby(m, holder.kept.values()):
             if isinstance(model := models.as_model(found), Object) and models.is_model(model):
@@ -330,14 +330,16 @@ def _settle_archive(loaded: Object) -> bool:
 
 
 def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value:
-    place = models.destination(m, name, arguments)
-    if place is None:
+    placement = models.destination(m, name, arguments)
+    if placement is None:
         return target
-    models.move(m, target, place)
+    models.move(m, target, placement)
     if target.type_name or models.is_model(target):
         return target
-    devices.note_move(m, target, place, arguments.node)
-    moved = new_array(m, arguments.node, Traits(is_plain=False, may_be_scalar=True), place or NOWHERE)
+    devices.note_move(m, target, placement, arguments.node)
+    moved = new_array(
+        m, arguments.node, Traits(is_plain=False, may_be_scalar=True), placement or UNKNOWN_PLACEMENT
+    )
     moved.subject = target
     return moved
 

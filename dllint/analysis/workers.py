@@ -10,12 +10,12 @@ from dllint.domains.arrays import Array
 from dllint.domains.data import batches, collation, datasets
 from dllint.domains.data.datasets import MAY_HOLD_MOVED_DATA
 from dllint.domains.facts import (
-    Cargo,
     DatasetUse,
     IgnoredBatch,
     Iteration,
     Loader,
-    Shipment,
+    PickleResult,
+    SentArgument,
     UnshardedStream,
     WorkerRun,
 )
@@ -48,7 +48,7 @@ from dllint.flow.core.values import (
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Return
 
-_SLOTS: tuple[Cargo, ...] = ("dataset", "collate_fn", "worker_init_fn")
+_SLOTS: tuple[SentArgument, ...] = ("dataset", "collate_fn", "worker_init_fn")
 _WORKED = Slot[dict[object, Loader]]()
 _MAX_FETCHES_PER_CLASS = 2
 
@@ -73,8 +73,8 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
         else:
             pickler.note_classes(held["dataset"])
         loader.gaps |= pickler.gaps
-        loader.hazards += pickler.hazards
-        m.facts.append(Shipment(loader, started, tuple(pickler.hazards), tuple(pickler.classes)))
+        loader.failures += pickler.failures
+        m.facts.append(PickleResult(loader, started, tuple(pickler.failures), tuple(pickler.classes)))
     if not fetches:
         return
     for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
@@ -90,7 +90,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
         m.is_observed |= bool(run.changes) and m.guard.meets(loader.workers.some)
 
 
-def _earlier_twin(m: Machine, loader: Loader, held: dict[Cargo, Value]) -> Loader | None:
+def _earlier_twin(m: Machine, loader: Loader, held: dict[SentArgument, Value]) -> Loader | None:
     """A loader whose workers did all that this one's would: same classes and functions, and no images."""
     classes = tuple(member.cls or member.type_name for _, member, _ in datasets.members(m, held["dataset"]))
     functions = [getattr(held[slot], "function", held[slot]) for slot in _SLOTS[1:]]
@@ -102,21 +102,29 @@ def _earlier_twin(m: Machine, loader: Loader, held: dict[Cargo, Value]) -> Loade
 
 
 def _name_of(m: Machine, value: Value, absent: str) -> str:
-    def named(option: Value) -> str:
-        option = option.function if isinstance(option, Method) else getattr(option, "cls", None) or option
-        if isinstance(option, Function | Class | External):
-            return option.name.rpartition(".")[2].strip("<>")
-        return absent if is_none(option) else getattr(option, "type_name", "").rpartition(".")[2] or "unknown"
+    def named(alternative: Value) -> str:
+        alternative = (
+            alternative.function
+            if isinstance(alternative, Method)
+            else getattr(alternative, "cls", None) or alternative
+        )
+        if isinstance(alternative, Function | Class | External):
+            return alternative.name.rpartition(".")[2].strip("<>")
+        return (
+            absent
+            if is_none(alternative)
+            else getattr(alternative, "type_name", "").rpartition(".")[2] or "unknown"
+        )
 
-    return " or ".join(dict.fromkeys(named(option) for option in m.alternatives(value)))
+    return " or ".join(dict.fromkeys(named(alternative) for alternative in m.possible_values(value)))
 
 
-def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[Cargo, Value]) -> None:
+def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[SentArgument, Value]) -> None:
     node = loader.node
     for _, dataset, _ in datasets.members(m, held["dataset"]):
         attributes.initialise(dataset)
     skipped = m.skipped_calls
-    for guard, initialiser in m.options(held["worker_init_fn"]):
+    for guard, initialiser in m.alternatives(held["worker_init_fn"]):
         if not is_none(getattr(initialiser, "default", None) or initialiser):
             with m.under(guard):
                 calls.call(
@@ -164,7 +172,7 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
     # Randomness before its loop only reorders the items.
     own = method.node if method and method.node and method.node.is_generator else None
     is_random = any(
-        own is None or (loop is not None and loop.piece is own.piece) for loop in run.random_loops
+        own is None or (loop is not None and loop.definition is own.definition) for loop in run.random_loops
     )
     may_differ = (
         run.knows_its_worker or is_random or run.has_unread_start or _asks_for_its_worker(m, dataset.cls)
@@ -186,7 +194,7 @@ def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
 def _asks_for_its_worker(m: Machine, cls: Class) -> bool:
     """On any path, even one that this run did not take."""
     classes = callables.own_classes(m, cls)
-    methods = [member for base in classes if base.piece for member in base.piece.members]
+    methods = [member for base in classes if base.definition for member in base.definition.members]
     is_told = any(
         hints.is_worker_identity(word) for base in classes for word in callables.members_of(m, base)
     )
@@ -251,7 +259,7 @@ def _mentions_a_device(m: Machine, value: Value) -> bool:
             return True
         held = calls.reachable_nearby(m, list(part.attributes.values()))
         if part.memo.get(MAY_HOLD_MOVED_DATA) or any(
-            isinstance(a, Array) and a.place.gpu.possible for a in held
+            isinstance(a, Array) and a.placement.gpu.possible for a in held
         ):
             return True
     return False

@@ -69,7 +69,7 @@ class ConfigFile:
         if place.span is None:
             from dllint.configs.positions import span_in
 
-            place.span = span_in(self.path, place.piece.document.cells[0].text, place.keys)
+            place.span = span_in(self.path, place.definition.document.cells[0].text, place.keys)
         return Location(self.path, None, *place.span)
 
 

@@ -32,7 +32,7 @@ class Reading:
 
     def __init__(self, document: Document) -> None:
         self.places: list[Written] = []
-        self._piece = WholeFile(document)
+        self._definition = WholeFile(document)
         self._values = 0
         self._deepest = 0
         # With the number of values in each, and its height.
@@ -61,7 +61,7 @@ class Reading:
     def _place(self, keys: Keys, span: tuple[int, int, int, int] | None) -> Written:
         self._count(1, len(keys))
         place = Written(keys, span)
-        place.piece, place.index = self._piece, len(self.places)
+        place.definition, place.index = self._definition, len(self.places)
         self.places.append(place)
         return place
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dllint.source.document import Document
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 # The way from the top of a tree: keys of mappings, and indices of lists.
@@ -17,8 +17,8 @@ MANDATORY = "???"
 MAX_DIGITS = 400
 
 
-class WholeFile(Piece):
-    """A config is one piece, so that a place in it can stand wherever one in code can."""
+class WholeFile(Definition):
+    """A config is one definition, so that a place in it can stand wherever one in code can."""
 
     def __init__(self, document: Document) -> None:
         self.document = document

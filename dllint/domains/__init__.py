@@ -1,1 +1,1 @@
-"""What the analysis tracks, whichever library made it: arrays, pictures, pipelines, models, loaders."""
+"""What the analysis tracks, whichever library made it: arrays, images, pipelines, models, loaders."""

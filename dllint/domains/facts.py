@@ -9,17 +9,17 @@ from dllint.domains.access import AccessPath
 from dllint.flow.core.evidence import Evidence
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard
 from dllint.flow.core.values import Gap, Object, Stack, Value
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 if TYPE_CHECKING:
-    from dllint.domains.arrays import Layout, Place
+    from dllint.domains.arrays import Layout, Placement
     from dllint.domains.loaders.start_methods import StartMethods
     from dllint.flow.core.machine import LoopRun
     from dllint.flow.scopes import Scope
 
 Role = Literal["train", "evaluation"]
-Cargo = Literal["dataset", "collate_fn", "worker_init_fn"]
+SentArgument = Literal["dataset", "collate_fn", "worker_init_fn"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Loader:
     collate_name: str = "default"
     # Why its fate under spawn cannot be told, each with the path to what is not known.
     gaps: dict[Gap, str] = field(default_factory=dict)
-    hazards: list[Hazard] = field(default_factory=list)
+    failures: list[PickleFailure] = field(default_factory=list)
     # The run that gave its layout, if nothing in that is a guess; and where that made the batch.
     sure_run: WorkerRun | None = None
     batch_node: Node | None = None
@@ -114,7 +114,7 @@ class Holder:
     stored_at: Node | None
 
 
-HazardKind = Literal[
+FailureKind = Literal[
     "lambda",
     "local-function",
     "local-class",
@@ -131,16 +131,16 @@ HazardKind = Literal[
 
 
 @dataclass(frozen=True)
-class Hazard:
+class PickleFailure:
     """Something that a worker started by spawn would be sent, and cannot receive."""
 
-    kind: HazardKind
+    kind: FailureKind
     node: Node
     stack: Stack
     guard: Guard
     # Such as "a lambda" or "an open HDF5 file".
     description: str
-    slot: Cargo
+    slot: SentArgument
     # Through our own model of each object, for fixes and the verifier. People are shown `access`.
     path: str
     access: AccessPath
@@ -158,7 +158,7 @@ class Hazard:
     @property
     def is_hosted(self) -> bool:
         """It is defined in a notebook for Colab or Kaggle."""
-        return self.kind == "notebook" and self.node.piece.document.is_hosted
+        return self.kind == "notebook" and self.node.definition.document.is_hosted
 
     @property
     def can_be_pickled(self) -> bool:
@@ -171,14 +171,14 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class Shipment:
+class PickleResult:
     """What is sent to a loader's workers; with no loader, what a dataset class would send."""
 
     loader: Loader | None
     iteration: Iteration | None
-    hazards: tuple[Hazard, ...]
+    failures: tuple[PickleFailure, ...]
     # The project's classes among the objects that are sent.
-    classes: tuple[Piece | Node, ...]
+    classes: tuple[Definition | Node, ...]
     # Causes that are default arguments of the dataset's constructor.
     defaults: tuple[Value, ...] = ()
     # With no loader: where the workers of one would start afresh.
@@ -268,7 +268,7 @@ class WorkerRun:
     # What it did with the main process's state, and the definitions that it ran.
     inherited: list[Access] = field(default_factory=list)
     changes: list[Access] = field(default_factory=list)
-    pieces: set[Piece] = field(default_factory=set)
+    definitions: set[Definition] = field(default_factory=set)
     # The structure of a library's sample is only the usual one.
     has_guessed_sample: bool = False
     treatments: list[Treatment] = field(default_factory=list)
@@ -398,8 +398,8 @@ class DeviceClash:
     is_model_call: bool
     # The expression that is at fault, and the places of it and of what it meets.
     operand: Node
-    place: Place
-    other: Place
+    placement: Placement
+    other: Placement
     operand_is_on_cpu: bool
     stack: Stack
     # The operand is an optimizer's state.
@@ -434,4 +434,4 @@ class PlainLayers:
 class HooksRun:
     """A data module that a real call made, of these classes, has given its loaders."""
 
-    classes: tuple[Piece, ...]
+    classes: tuple[Definition, ...]

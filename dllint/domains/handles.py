@@ -89,7 +89,7 @@ class Handle(Behaviour):
 
 
 # On an object that is one besides its own kind.
-HANDLE = Slot[Handle](is_telling=True)
+HANDLE = Slot[Handle](is_distinctive=True)
 IS_CLOSED = Slot[Value]()
 # Of an open file, or of all that was read from one.
 PATH = Slot[Value]()

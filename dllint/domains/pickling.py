@@ -9,7 +9,7 @@ from dllint.domains import access, hints
 from dllint.domains.access import AccessPath
 from dllint.domains.arrays import Array
 from dllint.domains.data import datasets
-from dllint.domains.facts import Cargo, Hazard, HazardKind, Holder
+from dllint.domains.facts import FailureKind, Holder, PickleFailure, SentArgument
 from dllint.domains.handles import HANDLE, IS_CLOSED, Handle
 from dllint.domains.images.pipelines import Step
 from dllint.domains.loaders import LOADER
@@ -45,7 +45,7 @@ from dllint.flow.intrinsics import wrappers
 from dllint.flow.intrinsics.python import IS_STARTED
 from dllint.flow.intrinsics.wrappers import IMITATES, WRAPPED
 from dllint.flow.modules import deferred, installed
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 _MAX_DEPTH = 14
@@ -104,18 +104,18 @@ class Pickler:
         self.m = m
         self._has_a_loader = has_a_loader
         self.node = node
-        self.hazards: list[Hazard] = []
-        self.classes: dict[Piece | Node, None] = {}
+        self.failures: list[PickleFailure] = []
+        self.classes: dict[Definition | Node, None] = {}
         # Each path at which the walk met something that it could not see into, with the reason.
         self.gaps: dict[Gap, str] = {}
-        self._slot: Cargo = "dataset"
+        self._slot: SentArgument = "dataset"
         self._seen: dict[Value, list[Guard]] = {}
-        self._reading = deferred.Reading(m)
+        self._reading = deferred.DeferredCalls(m)
         self._start = m.guard
         # What has been looked into for the sake of a gap, and whether that settled it.
         self._sources: dict[Value, bool] = {}
 
-    def send(self, slot: Cargo, value: Value) -> None:
+    def send(self, slot: SentArgument, value: Value) -> None:
         self._slot, self._seen = slot, {}
         self._walk(value, _Way(slot, AccessPath(slot)))
 
@@ -129,7 +129,7 @@ class Pickler:
 
     def _note_class(self, value: Object) -> None:
         for cls in callables.own_classes(self.m, value.cls):
-            if (definition := cls.piece or cls.node) and not installed.defines(cls):
+            if (definition := cls.definition or cls.node) and not installed.defines(cls):
                 self.classes[definition] = None
 
     def _walk(self, value: Value, way: _Way) -> None:
@@ -137,21 +137,21 @@ class Pickler:
         if limit := self._limit_at(way):
             self._give_up(way, Gap(limit, None))
             return
-        for guard, option in m.options(value):
-            if isinstance(option, Const) or option is MISSING:
+        for guard, alternative in m.alternatives(value):
+            if isinstance(alternative, Const) or alternative is MISSING:
                 continue
-            visits = self._seen.setdefault(option, [])
+            visits = self._seen.setdefault(alternative, [])
             if any(guard.implies(earlier) for earlier in visits):
                 continue
             if len(visits) == _MAX_VISITS:
-                if option in self._sources or not self._is_sound_everywhere(option, way):
+                if alternative in self._sources or not self._is_sound_everywhere(alternative, way):
                     self._give_up(
                         way, Gap(f"it is reached in more ways than the limit of {_MAX_VISITS}", None)
                     )
                 continue
             visits.append(guard)
             with m.under(guard):
-                self._visit(option, way)
+                self._visit(alternative, way)
 
     def _limit_at(self, way: _Way) -> str | None:
         if len(way.holders) > _MAX_DEPTH:
@@ -186,18 +186,18 @@ class Pickler:
 
     def _is_sound(self, value: Value, way: _Way) -> bool:
         """Whether all that it holds is known to pickle, under any condition. Nothing is reported."""
-        before = self.hazards, self.gaps, self._seen
-        self.hazards, self.gaps, self._seen = [], {}, {}
+        before = self.failures, self.gaps, self._seen
+        self.failures, self.gaps, self._seen = [], {}, {}
         try:
             with self.m.under(self._start & getattr(value, "born", ALWAYS)):
                 self._walk(value, way)
-            return not self.hazards and not self.gaps
+            return not self.failures and not self.gaps
         finally:
-            self.hazards, self.gaps, self._seen = before
+            self.failures, self.gaps, self._seen = before
 
     def _report(
         self,
-        kind: HazardKind,
+        kind: FailureKind,
         value: Value,
         node: Node | None,
         description: str,
@@ -213,8 +213,8 @@ class Pickler:
             )
             return
         stored = next((h.stored_at or h.made_at for h in reversed(way.holders)), None)
-        self.hazards.append(
-            Hazard(
+        self.failures.append(
+            PickleFailure(
                 kind,
                 node or stored or self.node,
                 getattr(value, "stack", ()),
@@ -273,7 +273,7 @@ class Pickler:
 
     def _function(self, function: Function, way: _Way) -> None:
         m = self.m
-        node = callables.function_node(m, function) if function.piece is None else None
+        node = callables.function_node(m, function) if function.definition is None else None
         if node is not None and node.name is None:
             self._report("lambda", function, node, "a lambda", way)
         elif (
@@ -309,7 +309,7 @@ class Pickler:
         scope = made.scope.parent if isinstance(made, Class) else made.scope
         if scope is None or scope.kind != "module" or scope.module.document.is_notebook:
             return []
-        return self.m.alternatives(scopes.own_variable(self.m, scope, made.name))
+        return self.m.possible_values(scopes.own_variable(self.m, scope, made.name))
 
     def _is_bound_to(self, made: Function, value: Value) -> bool:
         return value in self._current(made)
@@ -322,13 +322,13 @@ class Pickler:
             for found in current
         )
         # A root's class is made afresh where the module has bound its name again.
-        is_twin = any(isinstance(found, Class) and found.piece is made.piece for found in current)
+        is_twin = any(isinstance(found, Class) and found.definition is made.definition for found in current)
         return bool(current) and are_others and not is_twin and self._has_a_loader
 
     def _unimportable(self, made: Function | Class, described: str, way: _Way) -> None:
         m = self.m
         is_notebook = made.scope.module.document.is_notebook
-        if not is_notebook and not (made.born.implies(m.is_main) and made.piece is None):
+        if not is_notebook and not (made.born.implies(m.is_main) and made.definition is None):
             return
         if isinstance(made, Function):
             callables.function_node(m, made)
@@ -455,12 +455,14 @@ class Pickler:
         if state is None:
             self._contents(value, value, way)
             return
-        for guard, option in m.options(state):
+        for guard, alternative in m.alternatives(state):
             with m.under(guard):
-                if isinstance(option, Items | Table):
-                    self._contents(option, value, way)
-                elif isinstance(option, Symbol):
-                    self._give_up(way, Gap("the result of its `__getstate__` is not known", option.origin))
+                if isinstance(alternative, Items | Table):
+                    self._contents(alternative, value, way)
+                elif isinstance(alternative, Symbol):
+                    self._give_up(
+                        way, Gap("the result of its `__getstate__` is not known", alternative.origin)
+                    )
 
     def _endless_forwarder(self, value: Object, cls: Class) -> Function | None:
         """A `__getattr__` that reads a missing attribute when pickle asks the new instance for a hook."""
@@ -509,7 +511,7 @@ class Pickler:
                 continue
             stores = owner.stores.get(key, [])
             is_cleared = bool(stores) and (is_none(stores[-1][0]) or stores[-1][0] is MISSING)
-            for guard, held in m.options(entry):
+            for guard, held in m.alternatives(entry):
                 # That it outlives the clearing may be only what a dropped condition makes it seem.
                 if is_cleared and not guard.given(m.guard).is_exact:
                     continue
@@ -525,7 +527,7 @@ class Pickler:
 def _is_mere_data(value: Value) -> bool:
     """Most of what a dataset holds is, and then no way to it need be worked out."""
     if isinstance(value, Choice):
-        return all(_is_mere_data(option) for _, option in value.options)
+        return all(_is_mere_data(alternative) for _, alternative in value.alternatives)
     if type(value) is Symbol:
         return not (
             value.gap or value.attributes or value.state or value.memo or value.type_name or value.parent

@@ -10,7 +10,7 @@ from dllint.index.vocabulary import Topic
 
 
 @dataclass(frozen=True)
-class Survey:
+class ProcessSettings:
     # By file: the settings of a whole process that it touches, such as the default device; and all files
     # whose import runs it, or may come to.
     settings: dict[str, tuple[Topic, list[str]]]
@@ -18,7 +18,7 @@ class Survey:
     choose_on_import: dict[str, list[str]]
 
 
-SURVEY = Slot[Survey]()
+PROCESS_SETTINGS = Slot[ProcessSettings]()
 
 
 def program_uses(m: Machine, topic: Topic) -> bool:
@@ -26,5 +26,5 @@ def program_uses(m: Machine, topic: Topic) -> bool:
     own = m.root.module.path
     return any(
         topics & topic and (own in importers or path in m.modules)
-        for path, (topics, importers) in m.world.state[SURVEY].settings.items()
+        for path, (topics, importers) in m.world.state[PROCESS_SETTINGS].settings.items()
     )

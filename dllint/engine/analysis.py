@@ -6,17 +6,17 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from dllint.engine.cache import Cache
+from dllint.engine.cache import ProjectCache
 from dllint.engine.plan.planning import make_plan
 from dllint.engine.queries.context import Job
-from dllint.engine.queries.engine import Inquiry, opened
+from dllint.engine.queries.engine import QueryEngine, opened
 from dllint.engine.results import limits, loaders, merging
 from dllint.engine.results.diagnostics import findings_from, locations_of, survives
 from dllint.engine.results.offers import with_fixes
 from dllint.engine.results.suppressing import Suppressions
 from dllint.engine.running.narrowing import Harvest, harvest_for
-from dllint.engine.running.runner import Progress, Units
-from dllint.engine.scope import Scope
+from dllint.engine.running.runner import Progress, Runner
+from dllint.engine.scope import CheckScope
 from dllint.engine.selection import Selection
 from dllint.finding import Finding, LoaderSummary, Related
 from dllint.index.store import Files
@@ -34,10 +34,10 @@ class Analysis:
 
 
 def analyse_project(
-    scope: Scope,
+    scope: CheckScope,
     files: Files,
     overlays: Mapping[str, str],
-    cache: Cache,
+    cache: ProjectCache,
     *,
     with_loaders: bool,
     progress: Progress | None,
@@ -45,44 +45,44 @@ def analyse_project(
     selection = Selection(scope.settings)
     codes = selection.codes.union(loaders.CODES if with_loaders else ())
     job = Job(scope.root, scope.links, scope.settings, tuple(sorted(codes)))
-    with opened(job, files, overlays, cache.load("answers")) as inquiry:
-        plan = make_plan(inquiry)
-        harvest = harvest_for(scope, inquiry, plan, Units(inquiry, plan, progress))
+    with opened(job, files, overlays, cache.load("answers")) as queries:
+        plan = make_plan(queries)
+        harvest = harvest_for(scope, queries, plan, Runner(queries, plan, progress))
         outcomes = harvest.outcomes
         claims = {claim for outcome in outcomes for claim in outcome["claims"]}
         harvest.proposals = [pair for pair in harvest.proposals if survives(pair[0], claims)]
-        found = _located(inquiry, harvest)
+        found = _located(queries, harvest)
         summaries: list[LoaderSummary] = []
         probed: list[str] = []
         if with_loaders:
-            imported = limits.Imported(inquiry, scope)
-            ignored = limits.IgnoredImports(inquiry, scope, imported)
+            imported = limits.ImportedFiles(queries, scope)
+            ignored = limits.IgnoredImports(queries, scope, imported)
             probed = sorted(ignored.probed)
-            unread = [*limits.unread_files(inquiry), *ignored.found.values()]
-            summaries = loaders.summarise(inquiry, plan, scope, outcomes, claims, found, unread, imported)
+            unread = [*limits.unread_files(queries), *ignored.found.values()]
+            summaries = loaders.summarise(queries, plan, scope, outcomes, claims, found, unread, imported)
         # Fixes read other trees than roots do, and no process need hold both.
-        inquiry.pool.close()
-        findings, crashes = with_fixes(inquiry, _reported(scope, inquiry, harvest, found, selection))
+        queries.pool.close()
+        findings, crashes = with_fixes(queries, _reported(scope, queries, harvest, found, selection))
         if scope.is_whole:
-            inquiry.memory.drop_unused()
-    cache.save("answers", inquiry.memory.content, to_disk=not overlays)
+            queries.cache.drop_unused()
+    cache.save("answers", queries.cache.content, to_disk=not overlays)
     folders = [] if scope.is_whole else [os.path.join(place, "") for place in sorted(scope.places)]
     return Analysis(
         findings,
         summaries,
         [error for outcome in outcomes for error in outcome["errors"]] + crashes,
         [remark for outcome in outcomes for remark in outcome["remarks"]],
-        inquiry.memory.configs + folders + probed,
+        queries.cache.configs + folders + probed,
     )
 
 
-def _located(inquiry: Inquiry, harvest: Harvest) -> list[Finding]:
+def _located(queries: QueryEngine, harvest: Harvest) -> list[Finding]:
     """One for each proposal. A finding in a config gets a place in Python too."""
-    found = findings_from(inquiry, [proposal for proposal, _ in harvest.proposals])
+    found = findings_from(queries, [proposal for proposal, _ in harvest.proposals])
     readers = {
         path: site for outcome in reversed(harvest.outcomes) for path, site in outcome["readers"].items()
     }
-    places = locations_of(inquiry, (readers[finding.path] for finding in found if finding.path in readers))
+    places = locations_of(queries, (readers[finding.path] for finding in found if finding.path in readers))
     for position, finding in enumerate(found):
         if finding.path in readers:
             reader = Related(places[tuple(readers[finding.path])], "the config is read here", "reader")
@@ -91,10 +91,10 @@ def _located(inquiry: Inquiry, harvest: Harvest) -> list[Finding]:
 
 
 def _reported(
-    scope: Scope, inquiry: Inquiry, harvest: Harvest, found: list[Finding], selection: Selection
+    scope: CheckScope, queries: QueryEngine, harvest: Harvest, found: list[Finding], selection: Selection
 ) -> list[Finding]:
-    suppressions = Suppressions(inquiry.project)
-    unread = [unreadable_source.finding_for(*file) for file in limits.unread_files(inquiry)]
+    suppressions = Suppressions(queries.project)
+    unread = [unreadable_source.finding_for(*file) for file in limits.unread_files(queries)]
     findings = [
         finding
         for finding in (*found, *unread)

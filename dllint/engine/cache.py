@@ -34,7 +34,7 @@ def _build() -> str:
     return digest(__version__, sorted(stamps))
 
 
-class Cache:
+class ProjectCache:
     """Named sections for one project. They stay in memory too, even with `no_cache`."""
 
     def __init__(self, root: str, settings: Settings) -> None:

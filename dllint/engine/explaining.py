@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from dllint.analysis.roots import Run
-from dllint.analysis.tracing import Watcher
+from dllint.analysis.tracing import CallTracer
 from dllint.config import Options, UsageError
 from dllint.engine.plan.planning import Plan, make_plan
 from dllint.engine.plan.schedule import Schedule
-from dllint.engine.queries.context import Job, Reader
+from dllint.engine.queries.context import Context, Job
 from dllint.engine.queries.engine import opened
 from dllint.engine.results.diagnostics import Proposal, findings_from, location_of
 from dllint.engine.results.suppressing import Suppressions
@@ -28,7 +28,7 @@ from dllint.rules import RULES
 from dllint.rules.rule import site_of
 from dllint.source.decoding import Unreadable, is_config
 from dllint.syntax.limits import on_deep_stack
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import statements_of
 from dllint.syntax.tree import Call, ClassDef, Node, last_word, spelling, walk
 
@@ -79,34 +79,34 @@ def explain(options: Options, line: Line) -> Explanation:
     if isinstance(module, Unreadable):
         return Explanation(silence=[Remark(f"the file is not read: {module.reason}")])
     job = Job(scope.root, scope.links, scope.settings, tuple(sorted(RULES)))
-    with opened(job, files, {}, {}) as inquiry:
-        plan = make_plan(inquiry)
-        witness = _Witness(inquiry.project, module, line)
-        inquiry.pool.tell(partial(runner.adopt, plan))
-        reader = inquiry.reader
-        reader.setting = replace(reader.setting, watcher=witness.watcher)
-        drafted = on_deep_stack(lambda: witness.run(reader, plan))
-        found = findings_from(inquiry, drafted)
+    with opened(job, files, {}, {}) as queries:
+        plan = make_plan(queries)
+        witness = _LineTrace(queries.project, module, line)
+        queries.pool.tell(partial(runner.adopt, plan))
+        context = queries.context
+        context.run_context = replace(context.run_context, tracer=witness.tracer)
+        drafted = on_deep_stack(lambda: witness.run(context, plan))
+        found = findings_from(queries, drafted)
     reported = Session(options).analyse([line.path]).findings
     witness.judge(reported, found, Selection(scope.settings))
     return witness.explanation
 
 
-class _Witness:
+class _LineTrace:
     def __init__(self, project: Project, module: Module, line: Line) -> None:
         self._project = project
         self._module = module
         self._line = line
-        self._piece = _piece_on(module, line)
+        self._definition = _definition_on(module, line)
         self._nodes: set[Node] = set()
         self._was_run = False
-        self.watcher = Watcher(self._nodes.__contains__)
+        self.tracer = CallTracer(self._nodes.__contains__)
         self.explanation = Explanation()
 
-    def run(self, reader: Reader, plan: Plan) -> list[Proposal]:
-        explanation, piece = self.explanation, self._piece
+    def run(self, context: Context, plan: Plan) -> list[Proposal]:
+        explanation, definition = self.explanation, self._definition
         try:
-            self._nodes.update(self._subjects(piece) if piece else ())
+            self._nodes.update(self._subjects(definition) if definition else ())
         except Unreadable as problem:
             explanation.silence.append(Remark(f"the code round it is not read: {problem.reason}"))
             return []
@@ -114,7 +114,7 @@ class _Witness:
         drafted = []
         schedule = Schedule(plan, users)
         for path, roots in (unit for wave in schedule for unit in wave.items()):
-            for record in runner.run_unit(reader, path, roots, self._observe).values():
+            for record in runner.run_roots(context, path, roots, self._observe).values():
                 schedule.note(record.answer["reached"], record.answer["passed_over"])
                 drafted += record.answer["proposals"]
                 explanation.errors += record.answer["errors"]
@@ -139,9 +139,9 @@ class _Witness:
                 why = "another root, which knows more, rules it out or reports it elsewhere"
             self.explanation.findings.append((finding, why))
 
-    def _subjects(self, piece: Piece) -> list[Node]:
+    def _subjects(self, definition: Definition) -> list[Node]:
         """The calls and classes that start on the line. Failing those, the innermost call that spans it."""
-        nodes = [node for node in walk(statements_of(piece)) if isinstance(node, Call | ClassDef)]
+        nodes = [node for node in walk(statements_of(definition)) if isinstance(node, Call | ClassDef)]
         placed = [(node, self._located(node.name if isinstance(node, ClassDef) else node)) for node in nodes]
         found = [node for node, at in placed if self._line.starts(at)]
         spanning = [(at.order, node) for node, at in placed if at.line < self._line.number <= at.end_line]
@@ -152,24 +152,30 @@ class _Witness:
         return location_of(self._project, site_of(node))
 
     def _observe(self, run: Run) -> None:
-        explanation, piece = self.explanation, self._piece
+        explanation, definition = self.explanation, self._definition
         root = _root_of(run)
-        for sighting in self.watcher.finish():
-            call = Remark(f"`{spelling(sighting.node)}`", self._located(sighting.node))
-            known = tuple(dict.fromkeys(sighting.known))
+        for traced in self.tracer.finish():
+            call = Remark(f"`{spelling(traced.node)}`", self._located(traced.node))
+            known = tuple(dict.fromkeys(traced.known))
             account = Account(call, known)
             if account not in explanation.accounts:
                 explanation.accounts.append(account)
             account = explanation.accounts[explanation.accounts.index(account)]
             account.roots[root] = None
-            account.lost |= dict.fromkeys(
-                self._remark(gap, subject) for gap, subject in sighting.gaps.items()
-            )
-        is_script = run.root.piece is None and run.root.module is self._module
-        was_run = piece in run.followed or piece is run.root.piece or (is_script and piece and not piece.name)
+            account.lost |= dict.fromkeys(self._remark(gap, subject) for gap, subject in traced.gaps.items())
+        is_script = run.root.definition is None and run.root.module is self._module
+        was_run = (
+            definition in run.followed
+            or definition is run.root.definition
+            or (is_script and definition and not definition.name)
+        )
         self._was_run |= bool(was_run)
         doubts = [root._replace(text=f"{root.text} ran out of steps")] if was_run and run.ran_out else []
-        passed_over = (gap for gap in run.gaps if piece and piece.name and last_word(gap.node) == piece.name)
+        passed_over = (
+            gap
+            for gap in run.gaps
+            if definition and definition.name and last_word(gap.node) == definition.name
+        )
         doubts += [self._remark(gap, "") for gap in passed_over]
         explanation.silence += [doubt for doubt in dict.fromkeys(doubts) if doubt not in explanation.silence]
 
@@ -178,18 +184,18 @@ class _Witness:
         return Remark(text, self._located(gap.node) if gap.node else None)
 
     def _why_unseen(self) -> str:
-        piece = self._piece
-        if piece is None or not self._nodes:
+        definition = self._definition
+        if definition is None or not self._nodes:
             return "there is no call or class on this line"
-        if piece.kind == "class":
-            return f"no root makes an instance of `{piece.name}`"
-        name = f"`{piece.qualified_name}`" if piece.name else "this statement"
+        if definition.kind == "class":
+            return f"no root makes an instance of `{definition.name}`"
+        name = f"`{definition.qualified_name}`" if definition.name else "this statement"
         if self._was_run:
             return f"{name} is run, but no way through it reaches this call"
         return f"{name} is not run: it is no root, and no root follows a call to it"
 
 
-def _piece_on(module: Module, line: Line) -> Piece | None:
+def _definition_on(module: Module, line: Line) -> Definition | None:
     document = module.document
     if document.is_notebook != (line.cell is not None):
         form = "PATH:CELL:LINE for a notebook" if document.is_notebook else "PATH:LINE for a script"
@@ -200,12 +206,12 @@ def _piece_on(module: Module, line: Line) -> Piece | None:
     lines = [f"{text}\n" for text in document.code[cell.start : cell.end].rstrip("\n").split("\n")]
     if not 0 < line.number <= len(lines):
         raise UsageError(f"there is no line {line.number}: the last line of code is {len(lines)}")
-    return module.piece_at(cell.start + sum(map(len, lines[: line.number])) - 1)
+    return module.definition_at(cell.start + sum(map(len, lines[: line.number])) - 1)
 
 
 def _root_of(run: Run) -> Remark:
-    piece, document = run.root.piece, run.root.module.document
-    line = document.line_at(piece.head) if piece else 1
+    definition, document = run.root.definition, run.root.module.document
+    line = document.line_at(definition.head) if definition else 1
     return Remark(
-        f"`{piece.qualified_name}`" if piece else "the top level", document.locate(line, 1, line, 1)
+        f"`{definition.qualified_name}`" if definition else "the top level", document.locate(line, 1, line, 1)
     )

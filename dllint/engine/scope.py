@@ -17,7 +17,7 @@ from dllint.source.environment import Environment, environment_for
 
 
 @dataclass
-class Scope:
+class CheckScope:
     """One project: all its files, and those that the user asked about."""
 
     root: str
@@ -66,8 +66,8 @@ def folder_for(path: str) -> str:
     return project_root(path) or (path if os.path.isdir(path) else os.path.dirname(path))
 
 
-def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, str]) -> list[Scope]:
-    scopes: dict[str, Scope] = {}
+def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, str]) -> list[CheckScope]:
+    scopes: dict[str, CheckScope] = {}
     pending = sorted(_checked(paths, overlays), key=lambda path: (not os.path.isdir(path), path))
     folders = [path for path in pending if os.path.isdir(path)]
     for path in pending:
@@ -125,10 +125,10 @@ def _checked(paths: Sequence[str], overlaid: Collection[str]) -> set[str]:
     return set(typed_as)
 
 
-def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file: bool) -> Scope:
+def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file: bool) -> CheckScope:
     settings = options.settings_for(root)
     if is_lone_file:
-        return Scope(
+        return CheckScope(
             root, settings, _siblings_and_their_packages(root, settings, overlays), is_lone_file=True
         )
     listing = list_files(root, settings)
@@ -140,10 +140,10 @@ def _open(root: str, options: Options, overlays: Mapping[str, str], is_lone_file
     reads_settings = options.config_file is None and not options.isolated
     inner = [folder for folder in listing.subprojects if reads_settings and _has_settings(folder)]
     files = {*listing.files, *unsaved}
-    return Scope(root, settings, files, inner=inner, links=listing.links, left_out=listing.left_out)
+    return CheckScope(root, settings, files, inner=inner, links=listing.links, left_out=listing.left_out)
 
 
-def _with_environment(scope: Scope) -> Scope:
+def _with_environment(scope: CheckScope) -> CheckScope:
     """An editable install of the project's own code tells where its imports resolve from."""
     found = environment_for(scope.settings, scope.root)
 

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from dllint.config import Options, Settings
 from dllint.configs.files import Configs
-from dllint.engine.cache import Cache, digest
-from dllint.engine.scope import Scope, folder_for, scopes_for
+from dllint.engine.cache import ProjectCache, digest
+from dllint.engine.scope import CheckScope, folder_for, scopes_for
 from dllint.finding import Finding, LoaderSummary, Location, finding_from_data, loader_from_data
 from dllint.index.reads import INSTALLED
 from dllint.index.screening import imports_a_package, is_unrelated
@@ -42,7 +42,7 @@ class Session:
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
         self._store, self._installed = Store(), Store()
-        self._caches: dict[tuple[str, bool, str | None], Cache] = {}
+        self._caches: dict[tuple[str, bool, str | None], ProjectCache] = {}
 
     def project_folder(self, path: str) -> str:
         return folder_for(stored_path(path))
@@ -79,7 +79,7 @@ class Session:
     def _add(
         self,
         result: Result,
-        scope: Scope,
+        scope: CheckScope,
         overlays: Mapping[str, str],
         with_loaders: bool,
         progress: Callable[[int, int], None] | None,
@@ -87,7 +87,7 @@ class Session:
         settings = scope.settings
         files = files_of(scope, self._store, overlays, self._installed)
         cache = self._caches.setdefault(
-            (scope.root, settings.no_cache, settings.cache_dir), Cache(scope.root, settings)
+            (scope.root, settings.no_cache, settings.cache_dir), ProjectCache(scope.root, settings)
         )
         versions = [(path, file.digest) for path, file in files.items()]
         named = () if scope.is_whole else (sorted(scope.named), sorted(scope.places))
@@ -123,7 +123,7 @@ class Session:
 
 
 def files_of(
-    scope: Scope, store: Store, overlays: Mapping[str, str], installed: Store | None = None
+    scope: CheckScope, store: Store, overlays: Mapping[str, str], installed: Store | None = None
 ) -> Files:
     """Saved reproducers are left out, and are no longer named."""
     read = (store.current(path, overlays) for path in sorted(scope.files))
@@ -154,7 +154,7 @@ def _has_default_rules(settings: Settings) -> bool:
     return not (selectors or settings.loader_classes or settings.unpicklable_types)
 
 
-def _is_unrelated(scope: Scope, files: Files) -> bool:
+def _is_unrelated(scope: CheckScope, files: Files) -> bool:
     """What was left out may be about loaders, if any file imports it."""
     names = scope.names_left_out
     if not all(is_unrelated(file) and not file.imports_naming(names) for file in files.values()):

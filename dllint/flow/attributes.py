@@ -78,7 +78,7 @@ def find_attribute(m: Machine, target: Object, name: str, node: Node) -> Value:
 
 def get_attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
     if type(value) is Choice:
-        return m.each(value, lambda option: get_attribute(m, option, name, node))
+        return m.each(value, lambda alternative: get_attribute(m, alternative, name, node))
     found = MISSING
     if name == "__dict__" and isinstance(value, External | ProjectModule):
         return lookups.namespace_of(m, value, node)
@@ -113,7 +113,9 @@ def get_attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
 
 def _inherited(m: Machine, target: Object, name: str, member: Value, node: Node) -> Value:
     if member is not MISSING:
-        return m.each(m.narrow(member), lambda option: _through_instance(m, target, name, option, node))
+        return m.each(
+            m.narrow(member), lambda alternative: _through_instance(m, target, name, alternative, node)
+        )
     if name == "__class__" and target.cls is not None:
         return target.cls
     if name == "__dict__":
@@ -202,8 +204,13 @@ def note_store(m: Machine, target: Object, key: object, value: Value, node: Node
     if target.process is not m.process:
         # A worker's writes to what it inherited are undone, and must leave no trace.
         return
-    for option in m.alternatives(value):
-        target.stores.setdefault(key, []).append((option, node, m.stack))
+    for alternative in m.possible_values(value):
+        target.stores.setdefault(key, []).append((alternative, node, m.stack))
         is_attribute = not isinstance(target, Items | Table)
-        if is_attribute and isinstance(option, Object) and option.owner is None and option is not target:
-            option.owner = target
+        if (
+            is_attribute
+            and isinstance(alternative, Object)
+            and alternative.owner is None
+            and alternative is not target
+        ):
+            alternative.owner = target

@@ -8,7 +8,7 @@ from dllint.flow.core.machine import Frame, Machine
 from dllint.flow.core.values import MISSING, Class, External, Function, Object, Value
 from dllint.flow.modules import installed
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import ClassDef, FunctionDef, Node, Subscript
 
 PLAIN = Behaviour()
@@ -24,11 +24,11 @@ def _placed(m: Machine, made: Function | Class) -> None:
         made.defined_in = made.scope.cls
 
 
-def function_from(m: Machine, source: Piece | FunctionDef) -> Function:
+def function_from(m: Machine, source: Definition | FunctionDef) -> Function:
     function = m.new(Function(), PLAIN, None)
     _placed(m, function)
-    if isinstance(source, Piece):
-        function.piece, function.name = source, source.name
+    if isinstance(source, Definition):
+        function.definition, function.name = source, source.name
         function.binding = decorating.binding_of(m, function)
         return function
     m.evaluated.add(source)
@@ -41,14 +41,14 @@ def function_from(m: Machine, source: Piece | FunctionDef) -> Function:
     return function
 
 
-def class_from(m: Machine, source: Piece | ClassDef) -> Class:
+def class_from(m: Machine, source: Definition | ClassDef) -> Class:
     cls = m.new(Class(), PLAIN, None)
     _placed(m, cls)
     outer = cls.scope
     cls.scope = scopes.Scope("class", outer.module, outer, m.guard)
     cls.scope.cls = cls
-    if isinstance(source, Piece):
-        cls.piece, cls.name = source, source.name
+    if isinstance(source, Definition):
+        cls.definition, cls.name = source, source.name
         if source.members:
             cls.scope.body = outer.module.body_of(source)
             if source.name in outer.variables:
@@ -66,16 +66,16 @@ def class_from(m: Machine, source: Piece | ClassDef) -> Class:
 
 
 def function_node(m: Machine, function: Function) -> FunctionDef | None:
-    if function.node is None and function.piece is not None:
-        node = next(iter(m.parse(function.piece)), None)
+    if function.node is None and function.definition is not None:
+        node = next(iter(m.parse(function.definition)), None)
         if isinstance(node, FunctionDef):
             function.node, function.origin = node, node.name
     return function.node
 
 
 def class_node(m: Machine, cls: Class) -> ClassDef | None:
-    if cls.node is None and cls.piece is not None:
-        node = next(iter(m.parse(cls.piece)), None)
+    if cls.node is None and cls.definition is not None:
+        node = next(iter(m.parse(cls.definition)), None)
         cls.node = node if isinstance(node, ClassDef) else None
     cls.origin = cls.node and cls.node.name
     return cls.node
@@ -94,24 +94,24 @@ def defaults_of(m: Machine, function: Function) -> dict[str, Value]:
 
 def topics_of(m: Machine, function: Function) -> Topic:
     """What the function's own code is about."""
-    if function.piece is not None or function.node is None:
-        return m.index.topics(function.piece) if function.piece else Topic.NONE
+    if function.definition is not None or function.node is None:
+        return m.index.topics(function.definition) if function.definition else Topic.NONE
     own = m.index.topics_of_words(function.scope.module, function.node.words)
-    return own & m.index.topics(function.node.piece)
+    return own & m.index.topics(function.node.definition)
 
 
 def members_of(m: Machine, made: Function | Class) -> frozenset[str]:
     """The attributes and keywords that its code names, whatever its variables are called."""
-    if made.piece is not None:
-        pieces = [made.piece, *made.piece.members]
-        return frozenset().union(*(m.index.entry(piece).members for piece in pieces))
+    if made.definition is not None:
+        definitions = [made.definition, *made.definition.members]
+        return frozenset().union(*(m.index.summary(definition).members for definition in definitions))
     nodes = made.node.body if isinstance(made.node, ClassDef) else [made.node]
     return frozenset().union(*(node.members for node in nodes if isinstance(node, FunctionDef)))
 
 
 def words_of(made: Function) -> frozenset[str]:
-    if made.piece is not None:
-        return made.piece.words
+    if made.definition is not None:
+        return made.definition.words
     return made.node.words if made.node else frozenset()
 
 
@@ -139,10 +139,10 @@ def _base(m: Machine, cls: Class, expression: Node) -> Value:
     while isinstance(expression, Subscript):
         expression = expression.value
     with m.under(cls.born), m.inside(Frame(cls.scope.parent)):
-        options = m.options(expressions.evaluate(m, expression))
+        alternatives = m.alternatives(expressions.evaluate(m, expression))
     # Of `try: import ... except: Base = object`, the real base.
-    usual = [value for guard, value in options if guard.by_default]
-    base = next(iter(usual or [value for _, value in options]), MISSING)
+    usual = [value for guard, value in alternatives if guard.by_default]
+    base = next(iter(usual or [value for _, value in alternatives]), MISSING)
     return installed.base_class(m, base, expression) if isinstance(base, External) else base
 
 

@@ -65,7 +65,7 @@ _TOO_OFTEN = _Refusal("is not followed again, as it is past its limit of runs")
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
     if type(callee) is Choice:
-        return m.each(callee, lambda option: call(m, option, arguments))
+        return m.each(callee, lambda alternative: call(m, alternative, arguments))
     if isinstance(callee, Symbol) and callee.gap and callee.gap.is_limit and m.process is None:
         limits.leave_unknown(m, [callee, *arguments.values()], callee.gap)
     result = _call_one(m, callee, arguments) or unfollowed(m, arguments, gap_of_result(m, callee, arguments))
@@ -107,8 +107,8 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
         return _call_function(m, callee.function, arguments.shifted([callee.receiver]))
     if (
         isinstance(callee, Function | Class)
-        and callee.piece
-        and (taught := m.index.taught_name(callee.piece))
+        and callee.definition
+        and (taught := m.index.taught_name(callee.definition))
     ):
         return _call_library(m, taught, arguments)
     if isinstance(callee, Function):
@@ -177,24 +177,24 @@ def _query(m: Machine, subject: Object, name: str, arguments: Arguments, gap: Ga
 def reachable_nearby(m: Machine, values: Iterator[Value] | list[Value], depth: int = 2) -> Iterator[Object]:
     """The objects among some values and in their containers."""
     for value in values:
-        for option in m.alternatives(value):
-            if not isinstance(option, Object):
+        for alternative in m.possible_values(value):
+            if not isinstance(alternative, Object):
                 continue
-            yield option
+            yield alternative
             inner: list[Value] = []
-            if isinstance(option, Items):
-                inner = [item for _, item in option.items[:12]]
-            elif isinstance(option, Table) and not option.is_shut:
-                inner = [*list(option.entries.values())[:24], *(item for _, item in option.loose)]
-            elif isinstance(option, iteration.Iterator):
-                inner = [*option.sources]
+            if isinstance(alternative, Items):
+                inner = [item for _, item in alternative.items[:12]]
+            elif isinstance(alternative, Table) and not alternative.is_shut:
+                inner = [*list(alternative.entries.values())[:24], *(item for _, item in alternative.loose)]
+            elif isinstance(alternative, iteration.Iterator):
+                inner = [*alternative.sources]
             if inner and depth:
                 yield from reachable_nearby(m, inner, depth - 1)
 
 
-def outdate(m: Machine, value: Value) -> None:
+def havoc(m: Machine, value: Value) -> None:
     for found in reachable_nearby(m, [value]):
-        found.behaviour.outdate(m, found)
+        found.behaviour.havoc(m, found)
 
 
 def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symbol:
@@ -202,18 +202,18 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
     for found in reachable_nearby(m, arguments.values()):
         found.behaviour.escape(m, found, arguments)
         if isinstance(found, Function):
-            outdate_named_models(m, found)
+            havoc_named_models(m, found)
     return m.unknown(arguments.node, f"{last_word(arguments.node)}()", gap)
 
 
-def outdate_named_models(m: Machine, function: Function) -> None:
+def havoc_named_models(m: Machine, function: Function) -> None:
     """Of a callback, which is called at a time that is not known."""
     outer, m.skipping = m.skipping, function
     scope: scopes.Scope | None = function.scope
     while scope is not None:
         for found in reachable_nearby(m, _named_by(function, scope.variables)):
             if found.behaviour.is_whole or isinstance(found, Symbol):
-                found.behaviour.outdate(m, found)
+                found.behaviour.havoc(m, found)
         scope = scope.parent
     m.skipping = outer
 
@@ -222,13 +222,13 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     if installed.defines(function):
         with installed.reading(m):
             return _call_installed(m, function, arguments)
-    piece = function.piece
+    definition = function.definition
     is_wanted = m.is_registering or m.is_reading or m.knowledge.should_follow(m, function, arguments)
     is_aside = is_wanted and not (m.is_registering or m.is_reading) and not m.knowledge.is_a_goal(m, function)
     refusal = _limit_met(m, function, arguments, is_aside) if is_wanted else _UNRELATED
     node = None if refusal else callables.function_node(m, function)
-    if refusal and refusal is not _THE_SAME and piece is not None and piece in m.relevant:
-        m.passed_over[piece] = f"a call of `{function.name}` {refusal.reason}"
+    if refusal and refusal is not _THE_SAME and definition is not None and definition in m.relevant:
+        m.passed_over[definition] = f"a call of `{function.name}` {refusal.reason}"
     if node is None:
         return _skip(m, function, arguments, refusal or _UNPARSED)
     function.was_called = True
@@ -276,11 +276,11 @@ def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Val
 
 def _note_followed(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> None:
     gets_anything = arguments.extra and arguments.extra.is_assumed and len(node.parameters) > 1
-    if function.piece is None or gets_anything or m.is_reading:
+    if function.definition is None or gets_anything or m.is_reading:
         return
-    m.followed.add(function.piece)
+    m.followed.add(function.definition)
     if m.runs_a_program and any(type(given) is Symbol and given.is_assumed for given in arguments.values()):
-        m.guessed.add(function.piece)
+        m.guessed.add(function.definition)
 
 
 def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
@@ -313,7 +313,9 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
         limits.leave_unknown(m, arguments.values(), gap)
     receiver = arguments.get(0)
     cls = receiver.cls if function.defined_in and isinstance(receiver, Object) else None
-    if function.piece is None or m.index.reaches_on(cls.piece if cls else None, function.piece, Topic.STORE):
+    if function.definition is None or m.index.reaches_on(
+        cls.definition if cls else None, function.definition, Topic.STORE
+    ):
         for found in reachable_nearby(m, arguments.values(), 0):
             found.gap = joined_gap(found.gap, gap if found.cls else None)
     named = _named_by(function, function.scope.top.variables)
@@ -322,11 +324,11 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
         arguments = arguments.shifted([], drop=1)
         named += _named_by(function, receiver.attributes)
         if receiver.behaviour.is_whole:
-            receiver.behaviour.outdate(m, receiver)
+            receiver.behaviour.havoc(m, receiver)
     for value in named:
-        outdate(m, value)
+        havoc(m, value)
     if why is not _UNRELATED:
-        _outdate_what_is_held(m, function, arguments)
+        _havoc_what_is_held(m, function, arguments)
     construction.forget_given(m, function, arguments, gap)
     result = unfollowed(m, arguments, gap)
     result.taken_from = (*named, *arguments.values())
@@ -336,7 +338,7 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
     return (is_query and _query(m, function, function.name, arguments, gap)) or result
 
 
-def _outdate_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
+def _havoc_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
     """By the instances that it is given. The index cannot see that it calls their methods."""
     members = sorted(callables.members_of(m, function))
     for holder in [found for found in reachable_nearby(m, arguments.values(), 0) if found.cls]:
@@ -344,7 +346,7 @@ def _outdate_what_is_held(m: Machine, function: Function, arguments: Arguments) 
         for method in (function, *filter(None, methods)):
             m.skipping = method
             for value in [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes):
-                outdate(m, value)
+                havoc(m, value)
     m.skipping = function
 
 

@@ -22,7 +22,7 @@ from dllint.flow.core.values import (
 )
 from dllint.flow.intrinsics import records
 from dllint.flow.modules import installed
-from dllint.index.summaries import Entry
+from dllint.index.summaries import Summary
 from dllint.syntax.tree import Attribute, Name, Node, Parameter, last_word
 
 # No visible call made the instance.
@@ -86,11 +86,11 @@ def _is_attribute_dict(m: Machine, cls: Class) -> bool:
 
 def _only_adds_methods(m: Machine, cls: Class) -> bool:
     """It keeps no attributes, and leaves the ways of its base alone."""
-    if cls.piece is None:
+    if cls.definition is None:
         return False
     changes_a_way = any(name != "__init__" and hasattr(dict, name) for name in callables.member_names(cls))
     has_a_hook = "__missing__" in callables.member_names(cls)
-    stores = any(m.index.entry(member).assigned for member in cls.piece.members)
+    stores = any(m.index.summary(member).assigned for member in cls.definition.members)
     return not (changes_a_way or has_a_hook or stores)
 
 
@@ -135,23 +135,23 @@ def construct_by_bases(
         calls.unfollowed(m, arguments)
 
 
-def _entries_on(m: Machine, target: Object, method: Function) -> list[Entry]:
+def _summaries_on(m: Machine, target: Object, method: Function) -> list[Summary]:
     """Of a method, and of the others that it calls on `self`."""
-    entries: list[Entry] = []
+    summaries: list[Summary] = []
     reached = [method]
     for function in reached:
-        if function.piece is None or len(reached) > _MAX_DELEGATES:
+        if function.definition is None or len(reached) > _MAX_DELEGATES:
             continue
-        entries.append(m.index.entry(function.piece))
-        called = (callables.method_of(m, target, name) for name in entries[-1].own_calls)
+        summaries.append(m.index.summary(function.definition))
+        called = (callables.method_of(m, target, name) for name in summaries[-1].own_calls)
         reached += [other for other in called if other is not None and other not in reached]
-    return entries
+    return summaries
 
 
 def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> None:
     """A method ran unread, so the attributes and entries that it assigns are no longer known."""
-    entries, construct, guard = _entries_on(m, target, method), target.pending, m.guard
-    if construct is not None and any(entry.assigned or entry.filled for entry in entries):
+    summaries, construct, guard = _summaries_on(m, target, method), target.pending, m.guard
+    if construct is not None and any(summary.assigned or summary.filled for summary in summaries):
 
         def construct_and_forget() -> None:
             construct()
@@ -159,11 +159,11 @@ def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> N
                 forget_assigned(m, target, method, gap)
 
         target.pending = construct_and_forget
-    for name in sorted({name for entry in entries for name in entry.assigned}):
+    for name in sorted({name for summary in summaries for name in summary.assigned}):
         target.partly_known = True
         if name in target.attributes:
             m.write(target.attributes, name, m.unknown(None, name, gap), target.born)
-    for name in sorted({name for entry in entries for name in entry.filled}):
+    for name in sorted({name for summary in summaries for name in summary.filled}):
         if isinstance(table := target.attributes.get(name), Table) and not table.is_configured:
             table.source = table.source or m.unknown(None, name, gap)
             for key in list(table.entries):
@@ -173,9 +173,9 @@ def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> N
 def forget_given(m: Machine, function: Function, arguments: Arguments, gap: Gap) -> None:
     """The same for the attributes that a function assigns on the objects that it is given."""
     targets = [found for found in calls.reachable_nearby(m, arguments.values(), 0) if found.attributes]
-    if not targets or function.piece is None:
+    if not targets or function.definition is None:
         return
-    names = {chain.rpartition(".")[2] for chain in m.index.entry(function.piece).given if "." in chain}
+    names = {chain.rpartition(".")[2] for chain in m.index.summary(function.definition).given if "." in chain}
     for target in targets:
         for name in sorted(names & target.attributes.keys()):
             m.write(target.attributes, name, m.unknown(None, name, gap), target.born)
@@ -202,13 +202,13 @@ def assumed_parameter(
         # The caller has already looked at this key of its `**kwargs`.
         return attributes.child(m, extra, name, parameter.name)
     value = m.option(parameter.name, name, default)
-    for option in m.alternatives(value):
-        if isinstance(option, Symbol) and option.origin is parameter.name:
-            option.is_assumed = extra is None or extra.is_assumed
-            if option.is_assumed and not _is_plain(parameter, default):
-                option.gap = m.give_up(f"no caller in sight gives `{name}`", parameter.name)
-            elif extra is not None and not option.is_assumed:
-                option.gap = extra.gap
+    for alternative in m.possible_values(value):
+        if isinstance(alternative, Symbol) and alternative.origin is parameter.name:
+            alternative.is_assumed = extra is None or extra.is_assumed
+            if alternative.is_assumed and not _is_plain(parameter, default):
+                alternative.gap = m.give_up(f"no caller in sight gives `{name}`", parameter.name)
+            elif extra is not None and not alternative.is_assumed:
+                alternative.gap = extra.gap
     return value
 
 
@@ -228,7 +228,7 @@ def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
         if construct is not None:
             construct()
         _age(m, made, cls)
-        made.behaviour.outdate(m, made)
+        made.behaviour.havoc(m, made)
 
     if construct is None:
         construct_and_age()
@@ -240,10 +240,10 @@ def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
 def _age(m: Machine, made: Object, cls: Class) -> None:
     """Constants that other methods assign may have changed since the constructor ran."""
     for base in callables.own_classes(m, cls):
-        for piece in base.piece.members if base.piece else ():
-            if piece.kind != "def" or piece.name == "__init__":
+        for definition in base.definition.members if base.definition else ():
+            if definition.kind != "def" or definition.name == "__init__":
                 continue
-            for name in m.index.entry(piece).assigned:
+            for name in m.index.summary(definition).assigned:
                 if isinstance(first := made.attributes.get(name), Const):
                     later = attributes.child(m, made, name, first.origin)
                     later.default = first

@@ -12,7 +12,7 @@ from dllint.flow.core.conditions import equals
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.core.joins import TOO_MANY
 from dllint.flow.core.knowledge import Behaviour
-from dllint.flow.core.limits import MAX_OPTIONS
+from dllint.flow.core.limits import MAX_ALTERNATIVES
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
@@ -21,6 +21,7 @@ from dllint.flow.core.values import (
     LOOSE,
     MISSING,
     NONE,
+    Alternative,
     Arguments,
     Class,
     Const,
@@ -29,7 +30,6 @@ from dllint.flow.core.values import (
     Gap,
     Items,
     Object,
-    Option,
     Symbol,
     Table,
     Value,
@@ -94,7 +94,7 @@ def exact_items(m: Machine, value: Value | None) -> list[Value] | None:
 def entries_of(m: Machine, table: Table) -> Iterator[tuple[Guard, Any, Value]]:
     """Each constant key that may be there, with the guard under which it is."""
     for key, entry in list(table.entries.items()):
-        there = [option for option in m.options(entry) if option[1] is not MISSING]
+        there = [alternative for alternative in m.alternatives(entry) if alternative[1] is not MISSING]
         if there:
             yield any_of(guard for guard, _ in there), key, m.choice(there, m.guard)
 
@@ -102,23 +102,27 @@ def entries_of(m: Machine, table: Table) -> Iterator[tuple[Guard, Any, Value]]:
 def get_item(m: Machine, container: Value, key: Value, node: Node) -> Value:
     key = settled(key)
 
-    def read(option: Value) -> Value:
-        if isinstance(option, External) and option.name == "sys.modules":
+    def read(alternative: Value) -> Value:
+        if isinstance(alternative, External) and alternative.name == "sys.modules":
             return lookups.imported_module(m, key, node)
-        if isinstance(option, Class | External):
-            return option
-        if isinstance(written := constant(settled(option)), str) and (part := _slice_of(key)):
+        if isinstance(alternative, Class | External):
+            return alternative
+        if isinstance(written := constant(settled(alternative)), str) and (part := _slice_of(key)):
             return Const(written[part], node)
-        if not isinstance(option, Object):
+        if not isinstance(alternative, Object):
             return m.unknown(node)
-        own = None if isinstance(option, Table) else calls.call_special(m, option, "__getitem__", [key], node)
+        own = (
+            None
+            if isinstance(alternative, Table)
+            else calls.call_special(m, alternative, "__getitem__", [key], node)
+        )
         found = (
             own
-            or option.behaviour.item(m, option, m.narrow(key), node)
-            or _unknown_item(m, option, key, node)
+            or alternative.behaviour.item(m, alternative, m.narrow(key), node)
+            or _unknown_item(m, alternative, key, node)
         )
-        if m.process is not option.process and isinstance(option, Table) and isinstance(key, Const):
-            m.knowledge.observer.read(m, option, key.value, found, node)
+        if m.process is not alternative.process and isinstance(alternative, Table) and isinstance(key, Const):
+            m.knowledge.observer.read(m, alternative, key.value, found, node)
         return found
 
     result = m.each(container, read)
@@ -147,11 +151,11 @@ def set_item(m: Machine, container: Value, key: Value, value: Value, node: Node)
     if isinstance(name := constant(key), str):
         statements.give_name(m, value, name)
 
-    def write(option: Value) -> Value:
-        if isinstance(option, Symbol) and isinstance(name, str):
-            attributes.set_attribute(m, option, name, value, node)
-        elif isinstance(option, Object):
-            option.behaviour.set_item(m, option, m.narrow(key), value, node)
+    def write(alternative: Value) -> Value:
+        if isinstance(alternative, Symbol) and isinstance(name, str):
+            attributes.set_attribute(m, alternative, name, value, node)
+        elif isinstance(alternative, Object):
+            alternative.behaviour.set_item(m, alternative, m.narrow(key), value, node)
         return NONE
 
     m.each(container, write)
@@ -182,27 +186,29 @@ def _add(m: Machine, target: Items, position: int, elements: Elements, node: Nod
             )
 
 
-def _add_loose(m: Machine, target: Table, added: tuple[Option, ...]) -> None:
-    m.replace(target.state, LOOSE, tuple(limits.abridged(m, target.loose + added, MAX_OPTIONS, TOO_MANY)))
+def _add_loose(m: Machine, target: Table, added: tuple[Alternative, ...]) -> None:
+    m.replace(
+        target.state, LOOSE, tuple(limits.abridged(m, target.loose + added, MAX_ALTERNATIVES, TOO_MANY))
+    )
 
 
 def update(m: Machine, target: Table, source: Value, node: Node) -> None:
-    def merge(option: Value) -> Value:
-        if isinstance(option, Table):
-            for guard, key, value in entries_of(m, option):
+    def merge(alternative: Value) -> Value:
+        if isinstance(alternative, Table):
+            for guard, key, value in entries_of(m, alternative):
                 with m.under(guard):
                     m.write(target.entries, key, value, target.born)
-                target.stores.setdefault(key, []).extend(option.stores.get(key, [])[-4:])
-            _add_loose(m, target, option.loose)
-            target.source = target.source or option.source
-            target.is_configured |= option.is_configured
-            target.was_lent |= option.was_lent
-        elif isinstance(option, Symbol):
-            for key in option.attributes.keys() & target.entries.keys():
-                m.write(target.entries, key, option.attributes[key], target.born)
-            target.source = target.source or option
-        elif not is_none(option):
-            pairs = iteration.iterate(m, option, node)
+                target.stores.setdefault(key, []).extend(alternative.stores.get(key, [])[-4:])
+            _add_loose(m, target, alternative.loose)
+            target.source = target.source or alternative.source
+            target.is_configured |= alternative.is_configured
+            target.was_lent |= alternative.was_lent
+        elif isinstance(alternative, Symbol):
+            for key in alternative.attributes.keys() & target.entries.keys():
+                m.write(target.entries, key, alternative.attributes[key], target.born)
+            target.source = target.source or alternative
+        elif not is_none(alternative):
+            pairs = iteration.iterate(m, alternative, node)
             for guard, pair in pairs.items:
                 with m.under(m.guard & guard):
                     name, value = iteration.unpack(m, pair, 2, None, node)
@@ -225,7 +231,7 @@ def _gap_within(m: Machine, whole: Items) -> Gap | None:
     return replace(gap, source=whole, others=())
 
 
-class Sequence(Behaviour):
+class SequenceBehaviour(Behaviour):
     def truth(self, m: Machine, target: Object) -> Guard | None:
         assert isinstance(target, Items)
         return any_of(guard for guard, _ in target.items) if target.is_exact else m.question(target, "truth")
@@ -305,7 +311,7 @@ class Sequence(Behaviour):
         return NONE
 
 
-class Mapping(Behaviour):
+class MappingBehaviour(Behaviour):
     def truth(self, m: Machine, target: Object) -> Guard | None:
         assert isinstance(target, Table)
         known = any_of(guard for guard, _, _ in entries_of(m, target))
@@ -343,7 +349,7 @@ class Mapping(Behaviour):
             (g, Const(k, node), v) for g, k, v in entries_of(m, target)
         ]
         pairs += [(guard, m.unknown(node), value) for guard, value in target.loose]
-        items: list[Option] = [
+        items: list[Alternative] = [
             (
                 guard,
                 key if part == "keys" else value if part == "values" else new_tuple(m, [key, value], node),
@@ -372,13 +378,13 @@ class Mapping(Behaviour):
             return m.present(target.entries.get(key.value, MISSING), otherwise)
         picks, matched = [], NEVER
         entries = sorted(entries_of(m, target), key=lambda entry: entry[1] != usual_text(key))
-        if len(entries) >= MAX_OPTIONS:
-            entries[1:] = sorted(entries[1:], key=lambda entry: not limits.holds_a_hazard(entry[2]))
-        for guard, name, value in entries[: MAX_OPTIONS - 1]:
+        if len(entries) >= MAX_ALTERNATIVES:
+            entries[1:] = sorted(entries[1:], key=lambda entry: not limits.holds_an_unpicklable(entry[2]))
+        for guard, name, value in entries[: MAX_ALTERNATIVES - 1]:
             is_it = equals(m, key, name) & guard & ~matched
             picks.append((is_it, value))
             matched |= is_it
-        if rest := [value for _, _, value in entries[MAX_OPTIONS - 1 :]]:
+        if rest := [value for _, _, value in entries[MAX_ALTERNATIVES - 1 :]]:
             picks.append((~matched, limits.stand_in(m, [*rest, otherwise()], TOO_MANY)))
         elif not target.is_exact or default is not MISSING:
             picks.append((~matched, otherwise()))
@@ -386,22 +392,22 @@ class Mapping(Behaviour):
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         assert isinstance(target, Table)
-        found = m.each(key, lambda option: self._find(m, target, option, MISSING, node))
+        found = m.each(key, lambda alternative: self._find(m, target, alternative, MISSING, node))
         return m.present(found, lambda: m.unknown(node))
 
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
         assert isinstance(target, Table)
         if m.loading and m.running and not target.stack:
             registries.leave_open(m, target)
-        for guard, option in m.options(key):
+        for guard, alternative in m.alternatives(key):
             with m.under(guard):
-                if isinstance(option, Const):
-                    m.write(target.entries, option.value, value, target.born)
-                    attributes.note_store(m, target, option.value, value, node)
+                if isinstance(alternative, Const):
+                    m.write(target.entries, alternative.value, value, target.born)
+                    attributes.note_store(m, target, alternative.value, value, node)
                     continue
                 # Any entry may be the one that is replaced.
                 for name, entry in list(target.entries.items()):
-                    calls.outdate(m, entry)
+                    calls.havoc(m, entry)
                     if value is not MISSING and isinstance(entry, Object) and VIEW_OF not in target.state:
                         m.write(target.entries, name, m.either(m.atom(), m.unknown(node), entry), target.born)
                 if value is MISSING or VIEW_OF in target.state:
@@ -419,7 +425,7 @@ class Mapping(Behaviour):
             return self.item(m, target, key, node)
         if name in ("get", "pop", "setdefault") and key is not None:
             default = arguments.get(1, "default") or (MISSING if name == "pop" else Const(None, node))
-            found = m.each(key, lambda option: self._find(m, target, option, default, node))
+            found = m.each(key, lambda alternative: self._find(m, target, alternative, default, node))
             found = m.present(found, lambda: m.unknown(node))
             if name != "get":
                 self.set_item(m, target, settled(key), MISSING if name == "pop" else found, node)
@@ -451,5 +457,5 @@ def fill(m: Machine, target: Table, arguments: Arguments) -> Table:
     return target
 
 
-_SEQUENCE = Sequence()
-_MAPPING = Mapping()
+_SEQUENCE = SequenceBehaviour()
+_MAPPING = MappingBehaviour()

@@ -50,15 +50,15 @@ def library_decorators(m: Machine, made: Function | Class) -> list[str]:
 
 
 def _spelt_decorators(m: Machine, made: Function | Class) -> list[str]:
-    if made.piece is not None:
-        return m.index.entry(made.piece).decorators
+    if made.definition is not None:
+        return m.index.summary(made.definition).decorators
     return [spelling(getattr(node, "function", node)) for node in made.node.decorators] if made.node else []
 
 
 def _decorated(m: Machine, made: Function | Class) -> Value:
     """A decorator that is not understood is taken to give back what it got, as most do."""
     is_only_foreign = len(library_decorators(m, made)) == len(_spelt_decorators(m, made))
-    if is_only_foreign and made.piece is not None:
+    if is_only_foreign and made.definition is not None:
         return made
     node = callables.function_node(m, made) if isinstance(made, Function) else callables.class_node(m, made)
     value: Value = made
@@ -80,7 +80,7 @@ def _decorated(m: Machine, made: Function | Class) -> Value:
 
 
 def _tell_bases(m: Machine, cls: Class) -> None:
-    if cls.piece is not None and not m.index.method(cls.piece, "__init_subclass__"):
+    if cls.definition is not None and not m.index.method(cls.definition, "__init_subclass__"):
         return
     hook, node = (
         callables.class_member(m, cls, "__init_subclass__", after=cls),

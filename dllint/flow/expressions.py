@@ -24,13 +24,13 @@ from dllint.flow.core.machine import Frame, Machine
 from dllint.flow.core.values import (
     MISSING,
     NONE,
+    Alternative,
     Arguments,
     Choice,
     Const,
     Elements,
     Gap,
     Object,
-    Option,
     Symbol,
     Table,
     Value,
@@ -100,8 +100,8 @@ def evaluate_call(m: Machine, node: s.Call, *, result_is_used: bool = True) -> V
     result = calls.call(m, callee, arguments) if m.guard is not NEVER else NONE
     if result_is_used:
         aliases.note_result(result, callee, arguments)
-    if m.watcher is not None:
-        m.watcher(m, callee, arguments, result)
+    if m.tracer is not None:
+        m.tracer(m, callee, arguments, result)
     return result
 
 
@@ -149,7 +149,7 @@ def _template(m: Machine, node: s.Template) -> Value:
 
 
 def _display(m: Machine, node: s.Display) -> Value:
-    items: list[Option] = []
+    items: list[Alternative] = []
     is_exact, gap = True, None
     for item in node.items[: containers.MAX_ITEMS]:
         if isinstance(item, s.Starred):

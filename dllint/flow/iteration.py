@@ -10,13 +10,13 @@ from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import (
     NONE,
+    Alternative,
     Arguments,
     Choice,
     Elements,
     Gap,
     Items,
     Object,
-    Option,
     Table,
     Value,
     gap_of,
@@ -73,20 +73,20 @@ def new_iterator(m: Machine, type_name: str, node: Node, produce: Producer, *sou
 
 
 def iterate(m: Machine, value: Value, node: Node) -> Elements:
-    options = m.options(value)
+    alternatives = m.alternatives(value)
     found = []
-    for guard, option in options:
+    for guard, alternative in alternatives:
         with m.under(guard):
-            elements = _elements(m, option, node)
+            elements = _elements(m, alternative, node)
         if not elements.is_exact and elements.source is None:
-            elements.source = option
+            elements.source = alternative
         found.append((guard, elements))
     if len(found) == 1:
         return found[0][1]
     if all(elements.is_exact for _, elements in found):
         items = [(guard & inner, item) for guard, elements in found for inner, item in elements.items]
         return Elements(items, is_exact=True)
-    examples: list[Option] = []
+    examples: list[Alternative] = []
     for guard, elements in (entry for entry in found if entry[1].items or not entry[1].is_exact):
         with m.under(guard):
             examples.append((guard, any_element(m, elements, node)))
@@ -99,7 +99,7 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
     source = None if isinstance(value, Table) else calls.call_special(m, value, "__iter__", [], node)
     if source is None:
         return value.behaviour.iterate(m, value, node) or Elements([], gap=value.gap)
-    if any(option is value for option in m.alternatives(source)) or getattr(source, "cls", None):
+    if any(alternative is value for alternative in m.possible_values(source)) or getattr(source, "cls", None):
         assert isinstance(value, Object)
         stepper = source if isinstance(source, Object) else value
         element = calls.call_special(m, stepper, "__next__", [], node)
@@ -124,20 +124,20 @@ def _unknown_part(m: Machine, whole: Value | None, node: Node, gap: Gap | None) 
 
 
 def as_example(value: Value) -> Value:
-    for _, option in value.options if isinstance(value, Choice) else [(ALWAYS, value)]:
-        if isinstance(option, Object):
-            option.is_example = True
+    for _, alternative in value.alternatives if isinstance(value, Choice) else [(ALWAYS, value)]:
+        if isinstance(alternative, Object):
+            alternative.is_example = True
     return value
 
 
 def unpack(m: Machine, value: Value, count: int, star: int | None, node: Node) -> list[Value]:
     """The value of each of `count` targets, of which the one at `star` takes the rest."""
-    columns: list[list[Option]] = [[] for _ in range(count)]
-    for guard, option in m.options(value):
-        gap = gap_of(option)
+    columns: list[list[Alternative]] = [[] for _ in range(count)]
+    for guard, alternative in m.alternatives(value):
+        gap = gap_of(alternative)
         with m.under(guard):
-            parts = _parts(m, option, count, star, node) or [
-                _unknown_part(m, option, node, gap) for _ in columns
+            parts = _parts(m, alternative, count, star, node) or [
+                _unknown_part(m, alternative, node, gap) for _ in columns
             ]
         for column, part in zip(columns, parts, strict=True):
             column.append((guard, part))

@@ -41,7 +41,7 @@ _MAX_COMBINATIONS = 24
 
 
 def binary(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
-    if len(m.alternatives(left)) * len(m.alternatives(right)) > _MAX_COMBINATIONS:
+    if len(m.possible_values(left)) * len(m.possible_values(right)) > _MAX_COMBINATIONS:
         return limits.stand_in(m, (left, right), TOO_MANY)
     return m.each(left, lambda a: m.each(m.narrow(right), lambda b: _apply(m, operator, a, b, node)))
 
@@ -50,7 +50,7 @@ def overloaded_comparison(m: Machine, operator: str, left: Value, right: Value, 
     """The result where comparing gives no plain truth value, as with arrays."""
     if operator not in ("==", "!=", "<", "<=", ">", ">="):
         return None
-    sides = [option for side in (left, right) for option in m.alternatives(side)]
+    sides = [alternative for side in (left, right) for alternative in m.possible_values(side)]
     if any(isinstance(side, Object) and side.behaviour.compares_by_element for side in sides):
         return binary(m, operator, left, right, node)
     return None

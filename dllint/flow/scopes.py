@@ -26,7 +26,7 @@ from dllint.flow.core.values import (
 from dllint.flow.modules import installed
 from dllint.index.module import Body, Module, imports_in, is_plain_import
 from dllint.index.packages import absolute_name
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Binding, Node
 
 _BUILTINS = frozenset(dir(builtins))
@@ -52,10 +52,10 @@ class Scope:
         self.variables: dict[str, Value] = {}
         # Names declared `global` or `nonlocal`, with the scope that holds them.
         self.declared: dict[str, Scope] = {}
-        # The pieces to load names from; None once the statements run in order.
+        # The definitions to load names from; None once the statements run in order.
         self.body: Body | None = None
         self.cls: Class | None = None
-        self.loaded: set[str | Piece] = set()
+        self.loaded: set[str | Definition] = set()
         # The target of each name's latest assignment.
         self.targets: dict[str, Node] = {}
         # Of a script: the names that only the main program binds.
@@ -88,9 +88,9 @@ def run_script(m: Machine, module: Module) -> None:
     name = m.either(m.is_main, Const("__main__"), Const("__mp_main__"))
     scope.variables["__name__"] = Const("__main__") if module.document.is_notebook else name
     m.frame, m.script = Frame(scope), None if module.document.is_notebook else scope
-    for piece in module.body.pieces:
+    for definition in module.body.definitions:
         entry, alive = m.guard, m.alive
-        _run_piece(m, scope, piece)
+        _run_definition(m, scope, definition)
         if not m.guard.possible:
             m.guard, m.alive = entry, alive
 
@@ -234,37 +234,41 @@ def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
     scope.loaded.add(name)
     if name not in body.binders:
         return
-    pieces = [piece for piece in body.binders[name] if piece not in scope.loaded]
-    if not pieces:
+    definitions = [definition for definition in body.binders[name] if definition not in scope.loaded]
+    if not definitions:
         return
     if m.loading > _MAX_LOADING_DEPTH:
         m.stop_looking(f"globals rest on each other past the limit of {_MAX_LOADING_DEPTH} levels", None)
         return
-    if len(pieces) == 1 and _bindings_of(pieces[0]):
+    if len(definitions) == 1 and _bindings_of(definitions[0]):
         # By far the commonest case, and it runs nothing.
-        _run_piece(m, scope, pieces[0])
-        scope.loaded.add(pieces[0])
+        _run_definition(m, scope, definitions[0])
+        scope.loaded.add(definitions[0])
         return
-    if is_plain_import(pieces[0]):
+    if is_plain_import(definitions[0]):
         # What follows only calls the module's functions, or patches it.
-        pieces = [piece for piece in pieces if piece.name or is_plain_import(piece) or _rebinds(piece, name)]
+        definitions = [
+            definition
+            for definition in definitions
+            if definition.name or is_plain_import(definition) or _rebinds(definition, name)
+        ]
     with _loading(m, scope):
-        for piece in pieces:
-            _run_once(m, scope, piece)
+        for definition in definitions:
+            _run_once(m, scope, definition)
         _forget_what_may_change(m, scope.variables.get(name, MISSING))
 
 
-def run_on_import(m: Machine, piece: Piece) -> None:
-    """Runs one piece of a module's top level, unless that has been run."""
-    module = m.project.module_of(piece)
+def run_on_import(m: Machine, definition: Definition) -> None:
+    """Runs one definition of a module's top level, unless that has been run."""
+    module = m.project.module_of(definition)
     if not may_load(m, module):
         return
     scope = module_scope(m, module)
-    if scope.body is not None and piece.name:
-        own_variable(m, scope, piece.name)
+    if scope.body is not None and definition.name:
+        own_variable(m, scope, definition.name)
     elif scope.body is not None:
         with _loading(m, scope):
-            _run_once(m, scope, piece)
+            _run_once(m, scope, definition)
 
 
 @contextmanager
@@ -277,48 +281,48 @@ def _loading(m: Machine, scope: Scope) -> Iterator[None]:
         m.loading -= 1
 
 
-def _run_once(m: Machine, scope: Scope, piece: Piece) -> None:
-    if piece not in scope.loaded:
-        scope.loaded.add(piece)
+def _run_once(m: Machine, scope: Scope, definition: Definition) -> None:
+    if definition not in scope.loaded:
+        scope.loaded.add(definition)
         m.guard = scope.born
-        _run_piece(m, scope, piece)
+        _run_definition(m, scope, definition)
 
 
 @lru_cache(maxsize=4096)
-def _bindings_of(piece: Piece) -> list[Binding]:
+def _bindings_of(definition: Definition) -> list[Binding]:
     """Those of a plain import statement, which needs no parsing."""
-    return imports_in(piece.masked) if is_plain_import(piece) else []
+    return imports_in(definition.masked) if is_plain_import(definition) else []
 
 
-def _rebinds(piece: Piece, name: str) -> bool:
-    return piece.masked.lstrip().removeprefix(name).lstrip().startswith("=")
+def _rebinds(definition: Definition, name: str) -> bool:
+    return definition.masked.lstrip().removeprefix(name).lstrip().startswith("=")
 
 
 def _forget_what_may_change(m: Machine, value: Value) -> None:
     """Other code may run between a global's making and its use."""
-    for option in m.alternatives(value):
-        if isinstance(option, Object) and option.origin is not None:
-            option.behaviour.outdate(m, option)
+    for alternative in m.possible_values(value):
+        if isinstance(alternative, Object) and alternative.origin is not None:
+            alternative.behaviour.havoc(m, alternative)
 
 
 def _has_a_table(m: Machine, module: Module, name: str) -> bool:
     return module.document.is_installed and m.knowledge.has_table(f"{module.name}.{name}")
 
 
-def _run_piece(m: Machine, scope: Scope, piece: Piece) -> None:
-    if piece.name and scope.kind == "module" and _has_a_table(m, scope.module, piece.name):
-        scope.variables[piece.name] = External(f"{scope.module.name}.{piece.name}")
-    elif piece.kind == "def":
-        decorating.define(m, callables.function_from(m, piece))
-    elif piece.kind == "class":
-        decorating.define(m, callables.class_from(m, piece))
-    elif bindings := _bindings_of(piece):
+def _run_definition(m: Machine, scope: Scope, definition: Definition) -> None:
+    if definition.name and scope.kind == "module" and _has_a_table(m, scope.module, definition.name):
+        scope.variables[definition.name] = External(f"{scope.module.name}.{definition.name}")
+    elif definition.kind == "def":
+        decorating.define(m, callables.function_from(m, definition))
+    elif definition.kind == "class":
+        decorating.define(m, callables.class_from(m, definition))
+    elif bindings := _bindings_of(definition):
         for binding in bindings:
             scope.variables[binding.name] = Imported(scope.module, binding)
-    elif piece.words:
-        statements.run_block(m, m.parse(piece))
-        if piece in m.unreadable:
-            for name in piece.words & scope.variables.keys():
+    elif definition.words:
+        statements.run_block(m, m.parse(definition))
+        if definition in m.unreadable:
+            for name in definition.words & scope.variables.keys():
                 if isinstance(value := scope.variables[name], Const):
                     scope.variables[name] = m.unknown(None, name)
                 else:

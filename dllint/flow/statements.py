@@ -36,9 +36,13 @@ def run_block(m: Machine, block: list[s.Node]) -> None:
 
 
 def give_name(m: Machine, value: Value, name: str) -> None:
-    for option in m.alternatives(value) if type(value) is Choice else (value,):
-        if isinstance(option, Object) and name not in option.names and len(option.names) < _MAX_NAMES:
-            option.names += (name,)
+    for alternative in m.possible_values(value) if type(value) is Choice else (value,):
+        if (
+            isinstance(alternative, Object)
+            and name not in alternative.names
+            and len(alternative.names) < _MAX_NAMES
+        ):
+            alternative.names += (name,)
 
 
 def store(m: Machine, target: s.Node, value: Value) -> None:
@@ -92,10 +96,10 @@ def _augment(m: Machine, node: s.AugmentedAssign) -> None:
 
 
 def _evaluate(m: Machine, node: s.Evaluate) -> None:
-    document = node.piece.document
+    document = node.definition.document
     # A notebook shows the last value of a cell.
-    is_shown = m.frame.scope.kind == "module" and document.is_notebook and node.piece.parsed == [node]
-    is_shown = is_shown and any(cell.end == node.piece.end for cell in document.cells)
+    is_shown = m.frame.scope.kind == "module" and document.is_notebook and node.definition.parsed == [node]
+    is_shown = is_shown and any(cell.end == node.definition.end for cell in document.cells)
     for part in node.value.items if isinstance(node.value, s.Display) else [node.value]:
         if isinstance(part, s.Call):
             expressions.evaluate_call(m, part, result_is_used=is_shown)
@@ -178,9 +182,11 @@ def _if(m: Machine, node: s.If) -> None:
     if only_raises and _cannot_matter(condition, atoms):
         run_block(m, node.otherwise)
     else:
-        # A check that rules out one of a value's options, such as `None`, is worth more nodes.
-        is_telling = only_raises and m.tests_of_choices != choices
-        _branch(m, condition, node.body, node.otherwise, MAX_PATH_NODES if is_telling else MAX_GUARD_NODES)
+        # A check that rules out one of a value's alternatives, such as `None`, is worth more nodes.
+        is_distinctive = only_raises and m.tests_of_choices != choices
+        _branch(
+            m, condition, node.body, node.otherwise, MAX_PATH_NODES if is_distinctive else MAX_GUARD_NODES
+        )
 
 
 def _cannot_matter(check: Guard, earlier_atoms: int) -> bool:
@@ -243,13 +249,13 @@ def _with(m: Machine, node: s.With, position: int = 0) -> None:
             run_body(NONE)
         m.guard |= catcher.caught
         return
-    run_body(m.each(manager, lambda option: iteration.enter(m, option, expression)))
+    run_body(m.each(manager, lambda alternative: iteration.enter(m, alternative, expression)))
     # It is left on every path, those that return or break too.
     after, m.guard = m.guard, entry & m.alive
-    for guard, option in m.options(manager, entry):
-        if isinstance(option, Object):
+    for guard, alternative in m.alternatives(manager, entry):
+        if isinstance(alternative, Object):
             with m.under(guard):
-                iteration.leave(m, option, expression)
+                iteration.leave(m, alternative, expression)
     m.guard = after
 
 

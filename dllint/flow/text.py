@@ -23,7 +23,7 @@ from dllint.flow.core.values import (
 from dllint.syntax.tree import Node
 
 # What is known of a string, with `{}` for each part that is not.
-FRAGMENTS = Slot[str](is_telling=True, is_minor=True)
+FRAGMENTS = Slot[str](is_distinctive=True, is_minor=True)
 MAX_TEXT = 1000
 
 _CHANGING = ("lower", "upper", "casefold", "strip", "lstrip", "rstrip", "replace", "title", "capitalize")
@@ -72,15 +72,15 @@ def formatted(
     m: Machine, form: Value, given: Sequence[Value], named: Mapping[str, Value], node: Node, *, style: str
 ) -> Value:
     """Only plain fields are filled in."""
-    pieces = _FIELDS[style].split(text) if isinstance(text := constant(form), str) else ["{%"]
+    definitions = _FIELDS[style].split(text) if isinstance(text := constant(form), str) else ["{%"]
     values = {**{str(position): value for position, value in enumerate(given)}, **named}
-    names = [name or str(position) for position, name in enumerate(pieces[1::2])]
-    if ("%" if style == "%" else "{") in "".join(pieces[::2]) or not values.keys() >= set(names):
+    names = [name or str(position) for position, name in enumerate(definitions[1::2])]
+    if ("%" if style == "%" else "{") in "".join(definitions[::2]) or not values.keys() >= set(names):
         return partly_known(m, [form, m.unknown(node)], node)
-    parts: list[Value] = [Const(pieces[0])]
-    for name, after in zip(names, pieces[2::2], strict=True):
+    parts: list[Value] = [Const(definitions[0])]
+    for name, after in zip(names, definitions[2::2], strict=True):
         parts += [values[name], *[Const(after)] * bool(after)]
-    return joined(m, parts[not pieces[0] :], node)
+    return joined(m, parts[not definitions[0] :], node)
 
 
 def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | None:
@@ -92,11 +92,11 @@ def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | 
         return joined(m, [part for item in items for part in (text, item)][1:], node)
     result = _applied(m, constant(usual(text)), name, arguments)
     if isinstance(result, list | tuple):
-        # The pieces of an option are fixed only where they make up a dotted name.
+        # The parts that an option gives are fixed only where they make up a dotted name.
         if not isinstance(settled(text), Const) and constant(arguments.get(0)) not in (".", ":"):
             return None
-        pieces = Elements([(ALWAYS, Const(piece, node)) for piece in result], is_exact=True)
-        return containers.new_items(m, type(result).__name__, pieces, node)
+        definitions = Elements([(ALWAYS, Const(definition, node)) for definition in result], is_exact=True)
+        return containers.new_items(m, type(result).__name__, definitions, node)
     if result is None or not isinstance(text, Symbol):
         return None if result is None else Const(result, node)
     if isinstance(result, bool):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dllint.flow import callables, calls
 from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import Choice, Function, Items, Object, Option, Value
+from dllint.flow.core.values import Alternative, Choice, Function, Items, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
@@ -13,7 +13,7 @@ from dllint.syntax.tree import Node
 class Forwarding(Behaviour):
     """A library's class whose length is worked out from that of something else."""
 
-    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+    def length_sources(self, m: Machine, target: Object) -> list[Alternative]:
         """What its `__len__` takes the length of, and when."""
         return []
 
@@ -22,11 +22,11 @@ def take_length(m: Machine, value: Value, node: Node) -> None:
     """The effects of `len(value)`."""
     if not may_store(m, value, "__len__"):
         return
-    for guard, option in m.options(value):
-        if isinstance(option, Object) and may_store(m, option, "__len__"):
+    for guard, alternative in m.alternatives(value):
+        if isinstance(alternative, Object) and may_store(m, alternative, "__len__"):
             with m.under(guard):
-                if calls.call_special(m, option, "__len__", [], node) is None:
-                    forward_length(m, option, node)
+                if calls.call_special(m, alternative, "__len__", [], node) is None:
+                    forward_length(m, alternative, node)
 
 
 def forward_length(m: Machine, target: Object, node: Node) -> None:
@@ -48,10 +48,10 @@ def show(m: Machine, value: Value, node: Node, *, is_repr: bool = False) -> None
     """The effects of `str(value)` or `repr(value)`."""
     names = ("__repr__",) if is_repr else ("__str__", "__repr__")
     if any(may_store(m, value, name) for name in names):
-        for guard, option in m.options(value):
-            if isinstance(option, Object):
+        for guard, alternative in m.alternatives(value):
+            if isinstance(alternative, Object):
                 with m.under(guard):
-                    _call_first_defined(m, option, names, node)
+                    _call_first_defined(m, alternative, names, node)
 
 
 def _call_first_defined(m: Machine, target: Object, names: tuple[str, ...], node: Node) -> bool:
@@ -76,9 +76,9 @@ def may_store(m: Machine, value: Value, name: str) -> bool:
 
 
 def _stores(m: Machine, target: Object, method: Function) -> bool:
-    if method.piece is None or method.binding == "cached":
+    if method.definition is None or method.binding == "cached":
         return True
-    return m.index.reaches_on(target.cls.piece if target.cls else None, method.piece, Topic.STORE)
+    return m.index.reaches_on(target.cls.definition if target.cls else None, method.definition, Topic.STORE)
 
 
 def _onward(m: Machine, target: Object, name: str, method: Function | None) -> list[tuple[Object, str]]:
@@ -87,13 +87,13 @@ def _onward(m: Machine, target: Object, name: str, method: Function | None) -> l
     if name == "__len__" and isinstance(target.behaviour, Forwarding):
         sources = target.behaviour.length_sources(m, target)
         onward += [(found, name) for _, source in sources for found in _objects_in(source)]
-    if method is None or method.piece is None:
+    if method is None or method.definition is None:
         return onward
-    entry = m.index.entry(method.piece)
-    named = sorted(entry.members)
+    summary = m.index.summary(method.definition)
+    named = sorted(summary.members)
     held = [target.attributes[member] for member in named if member in target.attributes]
     held += [item for value in held if isinstance(value, Items) for _, item in value.items]
-    if "len" in entry.calls | entry.reads:
+    if "len" in summary.calls | summary.reads:
         named.append("__len__")
     owners = [target, *(found for value in held for found in _objects_in(value))]
     return onward + [(owner, member) for owner in owners for member in named]
@@ -101,9 +101,12 @@ def _onward(m: Machine, target: Object, name: str, method: Function | None) -> l
 
 def _objects_in(value: Value) -> list[Object]:
     """Those that can lead to the project's code."""
-    options = [option for _, option in value.options] if isinstance(value, Choice) else [value]
+    alternatives = (
+        [alternative for _, alternative in value.alternatives] if isinstance(value, Choice) else [value]
+    )
     return [
-        option
-        for option in options
-        if isinstance(option, Object) and (option.cls is not None or isinstance(option.behaviour, Forwarding))
+        alternative
+        for alternative in alternatives
+        if isinstance(alternative, Object)
+        and (alternative.cls is not None or isinstance(alternative.behaviour, Forwarding))
     ]

@@ -13,9 +13,9 @@ from dllint.index.module import Module, is_plain_import
 from dllint.index.package_topics import topic_of_installed
 from dllint.index.project import Project, Target, closure
 from dllint.index.reads import TEXT
-from dllint.index.summaries import LOCAL, Entry, entry_of
+from dllint.index.summaries import LOCAL, Summary, summary_of
 from dllint.index.vocabulary import Topic, Vocabulary
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node, spelling
 
 # In calls and assignments.
@@ -33,40 +33,40 @@ class Index:
         self.aliases: Mapping[str, Sequence[str]] = {}
         self._remembered = project.remembered
         self._words: dict[Topic, tuple[frozenset[str], set[str]]] = {}
-        self._spelt: dict[tuple[Module, int], dict[Piece, None]] = {}
+        self._spelt: dict[tuple[Module, int], dict[Definition, None]] = {}
         self._held: dict[Module, set[str]] = {}
 
-    def entry(self, piece: Piece) -> Entry:
-        self.project.note_text(piece)
-        entries = self.project.module_of(piece).entries
-        return entries.get(piece) or entries.setdefault(piece, entry_of(piece))
+    def summary(self, definition: Definition) -> Summary:
+        self.project.note_text(definition)
+        summaries = self.project.module_of(definition).summaries
+        return summaries.get(definition) or summaries.setdefault(definition, summary_of(definition))
 
-    def words(self, piece: Piece) -> frozenset[str]:
+    def words(self, definition: Definition) -> frozenset[str]:
         """Those of a class include its members'."""
-        parts = [piece]
+        parts = [definition]
         for part in parts:
             self.project.note_text(part)
             parts += part.members
-        return piece.words
+        return definition.words
 
     def resolve(self, module: Module, dotted: str) -> Target | None:
         return self._remembered((module, dotted), lambda: self._resolve(module, dotted))
 
     def library_name(self, node: Node) -> str:
         """What a dotted name means if it is a library's, such as `torch.zeros` for `tc.zeros`."""
-        target = self.resolve(self.project.module_of(node.piece), spelling(node))
+        target = self.resolve(self.project.module_of(node.definition), spelling(node))
         return target if isinstance(target, str) else ""
 
-    def ancestry(self, cls: Piece) -> list[Piece | str]:
+    def ancestry(self, cls: Definition) -> list[Definition | str]:
         """The class and its bases. A base that cannot be found is its bare name."""
         return self._remembered(("ancestry", cls), lambda: self._ancestry(cls))
 
-    def method(self, cls: Piece, name: str) -> list[Piece]:
+    def method(self, cls: Definition, name: str) -> list[Definition]:
         """The class's own method of this name, and each that it inherits."""
         return self._remembered((cls, name), lambda: self._method(cls, name))
 
-    def _method(self, cls: Piece, name: str) -> list[Piece]:
-        classes = (base for base in self.ancestry(cls) if isinstance(base, Piece))
+    def _method(self, cls: Definition, name: str) -> list[Definition]:
+        classes = (base for base in self.ancestry(cls) if isinstance(base, Definition))
         return [member for base in classes for member in base.members if member.name == name]
 
     def topic_of(self, target: Target | None) -> Topic:
@@ -76,16 +76,16 @@ class Index:
             if known is None and self.project.may_be_installed(target):
                 return self._remembered(("topic", target), lambda: topic_of_installed(self, target))
             return known or Topic.NONE
-        if not isinstance(target, Piece):
+        if not isinstance(target, Definition):
             return Topic.NONE
         return self._remembered(("topic", target), lambda: self._topic_of_definition(target))
 
-    def _topic_of_definition(self, target: Piece) -> Topic:
+    def _topic_of_definition(self, target: Definition) -> Topic:
         bases = self.ancestry(target) if target.kind == "class" else [target]
         names = (base if isinstance(base, str) else self.taught_name(base) for base in bases)
         return Topic(_union(map(self.topic_of, names)))
 
-    def taught_name(self, definition: Piece) -> str | None:
+    def taught_name(self, definition: Definition) -> str | None:
         """The name from the settings that means this definition."""
         if not self.vocabulary.taught:
             return None
@@ -93,59 +93,61 @@ class Index:
         dotted = f"{path.replace(os.sep, '.')}.{definition.qualified_name}"
         return next((name for name in sorted(self.vocabulary.taught) if dotted.endswith(f".{name}")), None)
 
-    def topics(self, piece: Piece) -> Topic:
-        """What the piece itself is about."""
-        return self._remembered(piece, lambda: self._topics(piece))
+    def topics(self, definition: Definition) -> Topic:
+        """What the definition itself is about."""
+        return self._remembered(definition, lambda: self._topics(definition))
 
     def topics_of_words(self, module: Module, words: Iterable[str]) -> Topic:
-        """What the words of a nested function, which is no piece, can be about."""
+        """What the words of a nested function, which is no definition, can be about."""
         vocabulary, found = self.vocabulary, Topic.NONE
         for word in words:
             found |= self.topic_of(self.resolve(module, word)) | self._by_last_word.get(word, Topic.NONE)
             found |= vocabulary.methods.get(word, Topic.NONE) | vocabulary.members.get(word, Topic.NONE)
         return found
 
-    def reaches(self, piece: Piece, topics: Topic) -> bool:
-        """Whether the piece, or any of the project's code that it names, is about one of these."""
-        key, alike = (piece, int(topics)), list[Piece]()
-        answer = self._remembered(key, lambda: self._reaches(piece, topics, alike))
+    def reaches(self, definition: Definition, topics: Topic) -> bool:
+        """Whether the definition, or any of the project's code that it names, is about one of these."""
+        key, alike = (definition, int(topics)), list[Definition]()
+        answer = self._remembered(key, lambda: self._reaches(definition, topics, alike))
         if alike:
             self.project.remember_too(key, ((other, int(topics)) for other in alike))
         return answer
 
-    def is_short(self, function: Piece) -> bool:
+    def is_short(self, function: Definition) -> bool:
         """With all that it names. Such code may work out a count, a flag or a name, and costs little."""
         return self._remembered(("short", function), lambda: self._is_short(function))
 
-    def _is_short(self, function: Piece) -> bool:
-        pieces, size = [function], 0
-        for piece in pieces:
-            size += self.entry(piece).size
+    def _is_short(self, function: Definition) -> bool:
+        definitions, size = [function], 0
+        for definition in definitions:
+            size += self.summary(definition).size
             if size > _SHORT:
                 return False
-            pieces += [found for found in self._onward(piece) if found not in pieces]
+            definitions += [found for found in self._onward(definition) if found not in definitions]
         return True
 
-    def gives(self, function: Piece, topics: Topic) -> bool:
+    def gives(self, function: Definition, topics: Topic) -> bool:
         """Whether it may return something of these topics, or an object or function of the project's."""
         return self._remembered(
             ("gives", function, int(topics)),
-            lambda: self._makes([(function, self.entry(function).returned)], topics),
+            lambda: self._makes([(function, self.summary(function).returned)], topics),
         )
 
-    def keeps(self, cls: Piece | None, function: Piece, topics: Topic) -> bool:
+    def keeps(self, cls: Definition | None, function: Definition, topics: Topic) -> bool:
         """The same for what it stores in an object or a global, or has other methods of `cls` store."""
-        pieces = self.dispatched(cls, function) if cls else [function]
+        definitions = self.dispatched(cls, function) if cls else [function]
         return self._remembered(
             ("keeps", cls, function, int(topics)),
-            lambda: self._makes([(piece, self.entry(piece).stored) for piece in pieces], topics),
+            lambda: self._makes(
+                [(definition, self.summary(definition).stored) for definition in definitions], topics
+            ),
         )
 
-    def _makes(self, pending: list[tuple[Piece, tuple[str, ...]]], topics: Topic) -> bool:
-        """`pending` has the names that go into a value, with the piece that spells them."""
-        seen = set[Piece]()
-        for piece, chains in pending:
-            module, entry = self.project.module_of(piece), self.entry(piece)
+    def _makes(self, pending: list[tuple[Definition, tuple[str, ...]]], topics: Topic) -> bool:
+        """`pending` has the names that go into a value, with the definition that spells them."""
+        seen = set[Definition]()
+        for definition, chains in pending:
+            module, summary = self.project.module_of(definition), self.summary(definition)
             if LOCAL in chains:
                 return True
             for chain in chains:
@@ -153,28 +155,28 @@ class Index:
                 target = self.resolve(module, chain) if module.may_bind(chain.partition(".")[0]) else None
                 if (self.topic_of(target) | self.vocabulary.methods.get(last, Topic.NONE)) & topics:
                     return True
-                makers = [target] if isinstance(target, Piece) else []
-                if piece.parent and first in ("", *entry.parameters[:1]) and "." in chain:
-                    makers = self.method(piece.parent, last)
+                makers = [target] if isinstance(target, Definition) else []
+                if definition.parent and first in ("", *summary.parameters[:1]) and "." in chain:
+                    makers = self.method(definition.parent, last)
                 for maker in makers:
-                    is_passed_on = maker.kind == "def" and maker is target and chain not in entry.calls
+                    is_passed_on = maker.kind == "def" and maker is target and chain not in summary.calls
                     if maker.kind == "class" or is_passed_on:
                         return True
                     if maker not in seen:
                         seen.add(maker)
-                        made = self.entry(maker)
+                        made = self.summary(maker)
                         pending.append(
                             (maker, made.returned if maker.name else tuple(sorted(made.calls | made.reads)))
                         )
         return False
 
-    def may_lead_to(self, pieces: Iterable[Piece], topics: Topic) -> bool:
+    def may_lead_to(self, definitions: Iterable[Definition], topics: Topic) -> bool:
         """Like `reaches`, where any method of a class that is named may come to be called."""
-        pending = list(pieces)
+        pending = list(definitions)
         seen = set(pending)
         for current in pending:
             if current.kind == "class":
-                bases = (base for base in self.ancestry(current) if isinstance(base, Piece))
+                bases = (base for base in self.ancestry(current) if isinstance(base, Definition))
                 onward = [*current.members, *bases]
             elif self.topics(current) & topics:
                 return True
@@ -184,53 +186,57 @@ class Index:
             seen.update(onward)
         return False
 
-    def reaches_on(self, cls: Piece | None, method: Piece, topics: Topic) -> bool:
+    def reaches_on(self, cls: Definition | None, method: Definition, topics: Topic) -> bool:
         """The same for a method that runs on an instance of `cls`, whose overrides it may call."""
         if cls is None or cls is method.parent:
             return self.reaches(method, topics)
-        return any(self.reaches(piece, topics) for piece in self.dispatched(cls, method))
+        return any(self.reaches(definition, topics) for definition in self.dispatched(cls, method))
 
-    def dispatched(self, cls: Piece, method: Piece) -> list[Piece]:
+    def dispatched(self, cls: Definition, method: Definition) -> list[Definition]:
         """The method, and all that it may call on its own object if that is an instance of `cls`."""
         return self._remembered((cls, method), lambda: self._dispatched(cls, method))
 
-    def about(self, module: Module, topics: Topic) -> Iterator[Piece]:
-        """Each of its pieces that is itself about one of these by a library's name."""
-        return (piece for piece in self.spelling(module, topics) if self.is_about(piece, topics))
+    def about(self, module: Module, topics: Topic) -> Iterator[Definition]:
+        """Each of its definitions that is itself about one of these by a library's name."""
+        return (
+            definition for definition in self.spelling(module, topics) if self.is_about(definition, topics)
+        )
 
-    def spelling(self, module: Module, topics: Topic) -> Iterator[Piece]:
-        """Each of its pieces that has a word of one of these, whatever it means there."""
+    def spelling(self, module: Module, topics: Topic) -> Iterator[Definition]:
+        """Each of its definitions that has a word of one of these, whatever it means there."""
         self.project.note(TEXT + module.path)
         return iter(self._spelling(module, topics))
 
-    def is_about(self, piece: Piece, topics: Topic) -> bool:
-        """By a library's name. Far cheaper than `topics`, since few pieces and few names have the word."""
-        if not self._spells(piece, topics):
+    def is_about(self, definition: Definition, topics: Topic) -> bool:
+        """Whether it names a library's name of these topics. This is far cheaper than `topics`."""
+        if not self._spells(definition, topics):
             return False
-        return any(self.naming(piece, topics)) or bool(self._topics_of_members(self.entry(piece)) & topics)
+        return any(self.naming(definition, topics)) or bool(
+            self._topics_of_members(self.summary(definition)) & topics
+        )
 
-    def naming(self, piece: Piece, topics: Topic) -> Iterator[str]:
-        """The piece's dotted names that are a library's, and about one of these."""
-        if self._spells(piece, topics):
-            for chain, target in self._targets(piece, self._words_of(topics)[0]):
-                if self._topic_of_use(self.entry(piece), chain, target) & topics:
+    def naming(self, definition: Definition, topics: Topic) -> Iterator[str]:
+        """The definition's dotted names that are a library's, and about one of these."""
+        if self._spells(definition, topics):
+            for chain, target in self._targets(definition, self._words_of(topics)[0]):
+                if self._topic_of_use(self.summary(definition), chain, target) & topics:
                     yield chain
 
-    def uses(self, module: Module, words: Collection[str]) -> Iterator[tuple[Piece, Piece]]:
-        """Each definition that it names with one of the words, with the piece that does.
+    def uses(self, module: Module, words: Collection[str]) -> Iterator[tuple[Definition, Definition]]:
+        """Each definition that it names with one of the words, with the definition that does.
 
         A class names its bases.
         """
         wanted = set(words)
         for user in self.mentioning(module, words):
-            entry = self.entry(user)
-            chains = entry.bases if user.kind == "class" else entry.calls | entry.reads
+            summary = self.summary(user)
+            chains = summary.bases if user.kind == "class" else summary.calls | summary.reads
             named = sorted(chain for chain in chains if not wanted.isdisjoint(chain.split(".")))
             targets = dict.fromkeys(self.resolve(module, chain) for chain in named)
-            yield from ((found, user) for found in targets if isinstance(found, Piece) and found.name)
+            yield from ((found, user) for found in targets if isinstance(found, Definition) and found.name)
 
-    def users(self, definition: Piece) -> list[Piece]:
-        """The pieces of the whole project that name it, under any alias."""
+    def users(self, definition: Definition) -> list[Definition]:
+        """The definitions of the whole project that name it, under any alias."""
         project = self.project
 
         def aliases(word: str) -> Iterator[str]:
@@ -244,16 +250,16 @@ class Index:
         )
         return [user for target, user in uses if target is definition]
 
-    def mentioning(self, module: Module, words: Iterable[str]) -> list[Piece]:
-        """Its innermost pieces whose code has one of the words. Imports are left out."""
+    def mentioning(self, module: Module, words: Iterable[str]) -> list[Definition]:
+        """Its innermost definitions whose code has one of the words. Imports are left out."""
         self.project.note(TEXT + module.path)
         return _mentioning(module, words, ())
 
-    def _spells(self, piece: Piece, topics: Topic) -> bool:
-        self.project.note_text(piece)
-        return piece in self._spelling(self.project.module_of(piece), topics)
+    def _spells(self, definition: Definition, topics: Topic) -> bool:
+        self.project.note_text(definition)
+        return definition in self._spelling(self.project.module_of(definition), topics)
 
-    def _spelling(self, module: Module, topics: Topic) -> dict[Piece, None]:
+    def _spelling(self, module: Module, topics: Topic) -> dict[Definition, None]:
         key = (module, int(topics))
         if key not in self._spelt:
             if module not in self._held:
@@ -284,25 +290,29 @@ class Index:
         found = self.project.lookup(module, dotted) if module.may_bind(dotted.partition(".")[0]) else None
         return found or (f"builtins.{dotted}" if hasattr(builtins, dotted) else None)
 
-    def _ancestry(self, cls: Piece) -> list[Piece | str]:
-        found: dict[Piece | str, None] = {cls: None}
+    def _ancestry(self, cls: Definition) -> list[Definition | str]:
+        found: dict[Definition | str, None] = {cls: None}
         pending = [cls]
         for member in pending:
             module = self.project.module_of(member)
-            for name in self.entry(member).bases:
+            for name in self.summary(member).bases:
                 base = self.resolve(module, name)
                 if base is member:
                     base = self.project.imported(module, name)
-                known = base if isinstance(base, str) or (isinstance(base, Piece) and base.name) else name
-                pending += [known] if isinstance(known, Piece) and known not in found else []
+                known = (
+                    base if isinstance(base, str) or (isinstance(base, Definition) and base.name) else name
+                )
+                pending += [known] if isinstance(known, Definition) and known not in found else []
                 found[known] = None
         return list(found)
 
-    def _targets(self, piece: Piece, words: Collection[str] | None = None) -> Iterator[tuple[str, Target]]:
+    def _targets(
+        self, definition: Definition, words: Collection[str] | None = None
+    ) -> Iterator[tuple[str, Target]]:
         """What its dotted names mean. With `words`, only those that end in one."""
-        module = self.project.module_of(piece)
-        entry = self.entry(piece)
-        for chain in entry.calls | entry.reads:
+        module = self.project.module_of(definition)
+        summary = self.summary(definition)
+        for chain in summary.calls | summary.reads:
             is_wanted = words is None or chain.rpartition(".")[2] in words
             if (
                 is_wanted
@@ -311,62 +321,65 @@ class Index:
             ):
                 yield chain, target
 
-    def _topics(self, piece: Piece) -> Topic:
-        entry = self.entry(piece)
-        topics = int(Topic.STORE) * entry.stores | int(Topic.UNPICKLABLE) * entry.makes_local
-        topics |= _union(self._topic_of_use(entry, chain, target) for chain, target in self._targets(piece))
-        return Topic(topics | self._topics_of_members(entry))
+    def _topics(self, definition: Definition) -> Topic:
+        summary = self.summary(definition)
+        topics = int(Topic.STORE) * summary.stores | int(Topic.UNPICKLABLE) * summary.makes_local
+        topics |= _union(
+            self._topic_of_use(summary, chain, target) for chain, target in self._targets(definition)
+        )
+        return Topic(topics | self._topics_of_members(summary))
 
-    def _topic_of_use(self, entry: Entry, chain: str, target: Target) -> int:
+    def _topic_of_use(self, summary: Summary, chain: str, target: Target) -> int:
         """`torch.Tensor` makes a tensor only where it is called."""
         topic = int(self.topic_of(target))
-        return topic if chain in entry.calls else topic & ~int(Topic.TENSOR)
+        return topic if chain in summary.calls else topic & ~int(Topic.TENSOR)
 
-    def _topics_of_members(self, entry: Entry) -> int:
+    def _topics_of_members(self, summary: Summary) -> int:
         methods, members = self.vocabulary.methods, self.vocabulary.members
-        called = _union(methods[name] for name in methods.keys() & entry.methods)
-        return called | _union(members[name] for name in members.keys() & entry.members)
+        called = _union(methods[name] for name in methods.keys() & summary.methods)
+        return called | _union(members[name] for name in members.keys() & summary.members)
 
-    def _named(self, piece: Piece) -> list[Piece]:
+    def _named(self, definition: Definition) -> list[Definition]:
         """The project's definitions and globals that it names."""
         return self._remembered(
-            ("named", piece),
+            ("named", definition),
             lambda: sorted(
-                {found for _, found in self._targets(piece) if isinstance(found, Piece)}, key=in_order
+                {found for _, found in self._targets(definition) if isinstance(found, Definition)},
+                key=in_order,
             ),
         )
 
-    def _onward(self, piece: Piece) -> list[Piece]:
-        """The pieces that may run if this one does."""
-        return self._remembered(("onward", piece), lambda: self._find_onward(piece))
+    def _onward(self, definition: Definition) -> list[Definition]:
+        """The definitions that may run if this one does."""
+        return self._remembered(("onward", definition), lambda: self._find_onward(definition))
 
-    def _find_onward(self, piece: Piece) -> list[Piece]:
-        onward: list[Piece] = []
-        called = self.entry(piece).methods.union(_CONSTRUCTORS)
-        for target in self._named(piece):
+    def _find_onward(self, definition: Definition) -> list[Definition]:
+        onward: list[Definition] = []
+        called = self.summary(definition).methods.union(_CONSTRUCTORS)
+        for target in self._named(definition):
             if target.kind == "class":
-                classes = (base for base in self.ancestry(target) if isinstance(base, Piece))
+                classes = (base for base in self.ancestry(target) if isinstance(base, Definition))
                 onward += [member for base in classes for member in base.members if member.name in called]
             else:
                 onward.append(target)
-        if piece.parent is not None:
-            own_calls = self.entry(piece).own_calls
-            onward += [method for name in own_calls for method in self.method(piece.parent, name)]
+        if definition.parent is not None:
+            own_calls = self.summary(definition).own_calls
+            onward += [method for name in own_calls for method in self.method(definition.parent, name)]
         return sorted(set(onward), key=in_order)
 
-    def _dispatched(self, cls: Piece, method: Piece) -> list[Piece]:
-        pieces, names = [method], set[str]()
-        for piece in pieces:
-            for name in self.entry(piece).own_calls:
+    def _dispatched(self, cls: Definition, method: Definition) -> list[Definition]:
+        definitions, names = [method], set[str]()
+        for definition in definitions:
+            for name in self.summary(definition).own_calls:
                 if name not in names:
                     names.add(name)
-                    pieces += [found for found in self.method(cls, name) if found is not method]
-        return pieces
+                    definitions += [found for found in self.method(cls, name) if found is not method]
+        return definitions
 
-    def _reaches(self, piece: Piece, topics: Topic, alike: list[Piece]) -> bool:
-        """`alike` gets the pieces that turn out to have the same answer, so a chain is walked once."""
-        pending = [piece]
-        came_from: dict[Piece, Piece | None] = {piece: None}
+    def _reaches(self, definition: Definition, topics: Topic, alike: list[Definition]) -> bool:
+        """`alike` gets the definitions that turn out to have the same answer, so a chain is walked once."""
+        pending = [definition]
+        came_from: dict[Definition, Definition | None] = {definition: None}
         for current in pending:
             known = self.project.recalled((current, int(topics)))
             if known or (known is None and self.topics(current) & topics):
@@ -382,26 +395,28 @@ class Index:
         return False
 
 
-def in_order(piece: Piece) -> tuple[str, int]:
-    return piece.document.path, piece.start
+def in_order(definition: Definition) -> tuple[str, int]:
+    return definition.document.path, definition.start
 
 
 def _union(topics: Iterable[int]) -> int:
     return reduce(or_, map(int, topics), 0)
 
 
-def _mentioning(module: Module, words: Iterable[str], only_called: Collection[str]) -> list[Piece]:
-    pieces = {piece for word in words for piece in _pieces_with(module, word, word in only_called)}
-    return [piece for piece in sorted(pieces, key=in_order) if not is_plain_import(piece)]
+def _mentioning(module: Module, words: Iterable[str], only_called: Collection[str]) -> list[Definition]:
+    definitions = {
+        definition for word in words for definition in _definitions_with(module, word, word in only_called)
+    }
+    return [definition for definition in sorted(definitions, key=in_order) if not is_plain_import(definition)]
 
 
-def _pieces_with(module: Module, word: str, is_called: bool) -> Iterator[Piece]:
+def _definitions_with(module: Module, word: str, is_called: bool) -> Iterator[Definition]:
     masked, position, pattern = module.document.masked, 0, _pattern(word, is_called)
     while found := pattern.search(masked, position):
         position = found.end()
-        if piece := module.piece_at(found.start()):
-            yield piece
-            position = position if piece.members else max(position, piece.end)
+        if definition := module.definition_at(found.start()):
+            yield definition
+            position = position if definition.members else max(position, definition.end)
 
 
 @lru_cache(maxsize=4096)

@@ -7,9 +7,9 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from dllint.index.summaries import Entry
+from dllint.index.summaries import Summary
 from dllint.source.document import Document
-from dllint.syntax.outline import WORD, Piece, address_order, outline
+from dllint.syntax.outline import WORD, Definition, address_order, outline
 from dllint.syntax.tree import Binding, module_binding
 
 # A no-break space, as pasted from a web page, must not hide that a file is about loaders.
@@ -39,25 +39,28 @@ _FIELD = re.compile(r"(\w++)[ \t]*+:(?![ \t]*+(?:\n|(?:\w+\.)?ClassVar))")
 
 
 class Body:
-    """The pieces of a module or class, by the names that they bind or change."""
+    """The definitions of a module or class, by the names that they bind or change."""
 
-    def __init__(self, pieces: list[Piece]) -> None:
-        self.pieces = pieces
+    def __init__(self, definitions: list[Definition]) -> None:
+        self.definitions = definitions
 
     @cached_property
-    def binders(self) -> dict[str, list[Piece]]:
-        table: dict[str, list[Piece]] = {}
-        for piece in self.pieces:
-            for name in dict.fromkeys(_targets(piece)):
-                table.setdefault(name, []).append(piece)
+    def binders(self) -> dict[str, list[Definition]]:
+        table: dict[str, list[Definition]] = {}
+        for definition in self.definitions:
+            for name in dict.fromkeys(_targets(definition)):
+                table.setdefault(name, []).append(definition)
         return table
 
     @cached_property
-    def fields(self) -> dict[str, Piece]:
+    def fields(self) -> dict[str, Definition]:
         """Annotated names in order, as a dataclass sees them."""
-        statements = (piece for piece in self.pieces if piece.kind == "statement")
-        found = ((_FIELD.match(piece.document.masked, piece.head), piece) for piece in statements)
-        return {field[1]: piece for field, piece in found if field}
+        statements = (definition for definition in self.definitions if definition.kind == "statement")
+        found = (
+            (_FIELD.match(definition.document.masked, definition.head), definition)
+            for definition in statements
+        )
+        return {field[1]: definition for field, definition in found if field}
 
 
 class Module:
@@ -66,16 +69,16 @@ class Module:
         self.path = document.path
         # The dotted name of one that is installed.
         self.name = ""
-        self._class_bodies: dict[Piece, Body] = {}
-        # `Index.entry` fills it, and notes the read.
-        self.entries: dict[Piece, Entry] = {}
+        self._class_bodies: dict[Definition, Body] = {}
+        # `Index.summary` fills it, and notes the read.
+        self.summaries: dict[Definition, Summary] = {}
 
     @cached_property
-    def pieces(self) -> list[Piece]:
+    def definitions(self) -> list[Definition]:
         """Members of classes too."""
-        every = list(self.body.pieces)
-        for piece in every:
-            every += piece.members
+        every = list(self.body.definitions)
+        for definition in every:
+            every += definition.members
         return every
 
     @property
@@ -85,7 +88,8 @@ class Module:
         if document.is_notebook:
             return repr((document.is_hosted, document.cells))
         parts = [
-            (piece.address, piece.name if piece.kind == "def" else piece.source) for piece in self.pieces
+            (definition.address, definition.name if definition.kind == "def" else definition.source)
+            for definition in self.definitions
         ]
         return repr((parts, self.imports, self.renamings, self.edits_path, bool(document.unclosed_strings)))
 
@@ -103,25 +107,29 @@ class Module:
         """Whether its top level has a main guard or a loop."""
         masked = self.document.masked
         return self.document.is_notebook or any(
-            _NOT_RUN_ON_IMPORT.match(masked, p.head) for p in self.body.pieces
+            _NOT_RUN_ON_IMPORT.match(masked, p.head) for p in self.body.definitions
         )
 
     @cached_property
     def has_main_guard(self) -> bool:
-        return any(_MAIN_GUARD.match(self.document.masked, piece.head) for piece in self.body.pieces)
+        return any(
+            _MAIN_GUARD.match(self.document.masked, definition.head) for definition in self.body.definitions
+        )
 
-    def runs_on_import(self, piece: Piece) -> bool:
-        return not _NOT_RUN_ON_IMPORT.match(self.document.masked, piece.head)
+    def runs_on_import(self, definition: Definition) -> bool:
+        return not _NOT_RUN_ON_IMPORT.match(self.document.masked, definition.head)
 
-    def is_run_by_import(self, piece: Piece) -> bool:
+    def is_run_by_import(self, definition: Definition) -> bool:
         """Whether it is a statement of the top level, outside any main guard."""
-        return piece.kind == "statement" and piece.parent is None and self.runs_on_import(piece)
+        return (
+            definition.kind == "statement" and definition.parent is None and self.runs_on_import(definition)
+        )
 
     @cached_property
     def imports_at_once(self) -> list[Binding]:
         """Those that importing it runs."""
-        statements = filter(self.is_run_by_import, self.body.pieces)
-        return [binding for piece in statements for binding in imports_in(piece.masked)]
+        statements = filter(self.is_run_by_import, self.body.definitions)
+        return [binding for definition in statements for binding in imports_in(definition.masked)]
 
     @cached_property
     def renamings(self) -> dict[str, str]:
@@ -148,7 +156,7 @@ class Module:
     def body(self) -> Body:
         return Body(outline(self.document))
 
-    def body_of(self, definition: Piece) -> Body:
+    def body_of(self, definition: Definition) -> Body:
         if definition not in self._class_bodies:
             self._class_bodies[definition] = Body(definition.members)
         return self._class_bodies[definition]
@@ -167,28 +175,31 @@ class Module:
         return [binding for binding in reversed(self.imports) if binding.name == "*"]
 
     @cached_property
-    def definitions(self) -> dict[str, Piece]:
-        return {piece.name: piece for piece in self.body.pieces if piece.name}
+    def by_name(self) -> dict[str, Definition]:
+        return {definition.name: definition for definition in self.body.definitions if definition.name}
 
-    def piece(self, address: str) -> Piece:
+    def definition(self, address: str) -> Definition:
         first, *inner = address_order(address)
-        piece = self.body.pieces[first]
+        definition = self.body.definitions[first]
         for number in inner:
-            piece = piece.members[number]
-        return piece
+            definition = definition.members[number]
+        return definition
 
-    def piece_at(self, offset: int) -> Piece | None:
-        """The innermost piece that holds this offset."""
-        found, pieces = None, self.body.pieces
-        while (index := bisect_right(pieces, offset, key=lambda piece: piece.start)) > 0:
-            found = pieces[index - 1]
-            pieces = found.members
+    def definition_at(self, offset: int) -> Definition | None:
+        """The innermost definition that holds this offset."""
+        found, definitions = None, self.body.definitions
+        while (index := bisect_right(definitions, offset, key=lambda definition: definition.start)) > 0:
+            found = definitions[index - 1]
+            definitions = found.members
         return found
 
 
-def is_plain_import(piece: Piece) -> bool:
-    masked = piece.document.masked
-    return _IMPORT_START.match(masked, piece.head) is not None and masked.find(";", piece.head, piece.end) < 0
+def is_plain_import(definition: Definition) -> bool:
+    masked = definition.document.masked
+    return (
+        _IMPORT_START.match(masked, definition.head) is not None
+        and masked.find(";", definition.head, definition.end) < 0
+    )
 
 
 def imports_in(masked: str) -> list[Binding]:
@@ -220,13 +231,13 @@ def _statement_start(masked: str, least: int, offset: int) -> int:
     return max(line_end + 1, masked.rfind(";", least, offset), masked.rfind(":", least, offset))
 
 
-def _targets(piece: Piece) -> list[str]:
-    if piece.name:
-        return [piece.name]
-    masked = piece.document.masked
-    if _NOT_RUN_ON_IMPORT.match(masked, piece.head):
+def _targets(definition: Definition) -> list[str]:
+    if definition.name:
+        return [definition.name]
+    masked = definition.document.masked
+    if _NOT_RUN_ON_IMPORT.match(masked, definition.head):
         return []
-    text = masked[piece.head : piece.end]
+    text = masked[definition.head : definition.end]
     names = [binding.name for binding in imports_in(text)]
     starts = [0]
     if _BRANCHING.match(text) or ";" in text:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from dllint.index.packages import Source
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 if TYPE_CHECKING:
     from dllint.index.index import Index
 
 _KINDS = Topic.MODEL | Topic.DATASET | Topic.LOADER | Topic.DATA_MODULE
-_MAX_PIECES = 60
+_MAX_DEFINITIONS = 60
 # Code on the way to a loader has that word in it, so no other is parsed.
 _LOADER = "oader"
 
@@ -20,64 +20,64 @@ _LOADER = "oader"
 def topic_of_installed(index: Index, name: str) -> Topic:
     """That of a class's bases; or `TRAINER` for whatever else may build a loader."""
     found = _definition(index, name)
-    if not isinstance(found, Piece):
+    if not isinstance(found, Definition):
         return _listed(index, found)
     kind = _kind_of(index, found)
     return kind | Topic.TRAINER if not kind & _KINDS and _builds_a_loader(index, found) else kind
 
 
-def _definition(index: Index, target: object) -> Piece | str | None:
+def _definition(index: Index, target: object) -> Definition | str | None:
     if not isinstance(target, str):
-        return target if isinstance(target, Piece) else None
+        return target if isinstance(target, Definition) else None
     found = index.project.installed(target)
-    return found.module.definitions.get(found.name) if isinstance(found, Source) else found
+    return found.module.by_name.get(found.name) if isinstance(found, Source) else found
 
 
 def _listed(index: Index, name: str | None) -> Topic:
     return (index.vocabulary.names.get(name) if name else None) or Topic.NONE
 
 
-def _lineage(index: Index, cls: Piece) -> list[Piece | str]:
-    every: list[Piece | str] = [cls]
+def _lineage(index: Index, cls: Definition) -> list[Definition | str]:
+    every: list[Definition | str] = [cls]
     for member in every:
-        if isinstance(member, Piece):
+        if isinstance(member, Definition):
             bases = (_definition(index, base) for base in index.ancestry(member)[1:])
             every += [base for base in bases if base is not None and base not in every]
     return every
 
 
-def _kind_of(index: Index, definition: Piece) -> Topic:
+def _kind_of(index: Index, definition: Definition) -> Topic:
     kind = Topic.NONE
     for base in _lineage(index, definition) if definition.kind == "class" else ():
         kind |= _listed(index, base) if isinstance(base, str) else Topic.NONE
     return kind
 
 
-def _builds_a_loader(index: Index, definition: Piece) -> bool:
-    if _LOADER not in definition.document.masked:
+def _builds_a_loader(index: Index, start: Definition) -> bool:
+    if _LOADER not in start.document.masked:
         return False
-    pending = [definition]
-    for piece in pending:
-        if len(pending) > _MAX_PIECES:
+    pending = [start]
+    for definition in pending:
+        if len(pending) > _MAX_DEFINITIONS:
             break
-        if piece.kind == "class":
-            if _kind_of(index, piece) & Topic.LOADER:
+        if definition.kind == "class":
+            if _kind_of(index, definition) & Topic.LOADER:
                 return True
-            classes = (base for base in _lineage(index, piece) if isinstance(base, Piece))
+            classes = (base for base in _lineage(index, definition) if isinstance(base, Definition))
             onward = [method for base in classes for method in base.members if _LOADER in method.masked]
         else:
-            called = _called_by(index, piece)
+            called = _called_by(index, definition)
             if any(isinstance(name, str) and _listed(index, name) & Topic.LOADER for name in called):
                 return True
-            onward = [found for found in called if isinstance(found, Piece) and _LOADER in found.masked]
+            onward = [found for found in called if isinstance(found, Definition) and _LOADER in found.masked]
         pending += [found for found in onward if found.name and found not in pending]
     return False
 
 
-def _called_by(index: Index, function: Piece) -> list[Piece | str | None]:
+def _called_by(index: Index, function: Definition) -> list[Definition | str | None]:
     """One that does not have the word is followed within its own module."""
     module = index.project.module_of(function)
-    targets = [index.resolve(module, chain) for chain in sorted(index.entry(function).calls)]
+    targets = [index.resolve(module, chain) for chain in sorted(index.summary(function).calls)]
     if _LOADER not in function.masked:
-        return [target for target in targets if isinstance(target, Piece)]
+        return [target for target in targets if isinstance(target, Definition)]
     return [_definition(index, target) for target in targets]

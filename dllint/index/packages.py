@@ -104,7 +104,7 @@ class Packages:
 
     def _origin_of(self, module: Module, name: str, *, is_a_module: bool) -> Module | str | None:
         """The module itself if it makes that global, or else the dotted name that it imports."""
-        if name in module.definitions:
+        if name in module.by_name:
             return module
         if name in module.body.binders:
             return absolute_name(module, module.imported[name]) if name in module.imported else module

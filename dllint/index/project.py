@@ -15,7 +15,7 @@ from dllint.index.reads import IMPORTS, LISTING, NAMESAKES, SEARCH, Read, Rememb
 from dllint.index.store import Files
 from dllint.index.vocabulary import Registry
 from dllint.source.discovery import is_inside
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Binding
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Package:
 
 
 # A definition or statement, a module, or the dotted name of something outside the project.
-Target = Piece | Package | str
+Target = Definition | Package | str
 
 
 class Project:
@@ -65,11 +65,11 @@ class Project:
     def note(self, read: str) -> None:
         self.reads.add(read)
 
-    def note_text(self, piece: Piece) -> None:
+    def note_text(self, definition: Definition) -> None:
         """The text of anything but a function is part of its file's outline."""
-        self.reads.add(piece.document.path)
-        if piece.kind == "def":
-            self.reads.add(piece.key)
+        self.reads.add(definition.document.path)
+        if definition.kind == "def":
+            self.reads.add(definition.key)
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
         """It is worked out at first need, and each use counts as all the reads that this took."""
@@ -154,8 +154,8 @@ class Project:
         helpers = (self._module(file, IMPORTS + file) for file in beside)
         return any(helper is not None and helper.edits_path for helper in helpers)
 
-    def module_of(self, piece: Piece) -> Module:
-        module = self.module(piece.document.path)
+    def module_of(self, definition: Definition) -> Module:
+        module = self.module(definition.document.path)
         assert module is not None
         return module
 
@@ -255,8 +255,8 @@ class Project:
         if (module.path, name) in seen or depth > _MAX_HOPS:
             return None
         seen.add((module.path, name))
-        if name in module.definitions:
-            return module.definitions[name]
+        if name in module.by_name:
+            return module.by_name[name]
         if name in module.imported:
             return self._bound(module, module.imported[name], seen, depth + 1)
         if name in module.renamings and (found := self.lookup(module, module.renamings[name], seen)):

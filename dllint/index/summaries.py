@@ -10,8 +10,8 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from dllint.syntax import nodes
-from dllint.syntax.outline import Piece
-from dllint.syntax.standard import statements_in_piece
+from dllint.syntax.outline import Definition
+from dllint.syntax.standard import statements_in_definition
 
 _FILLING_METHODS = frozenset(("append", "extend", "insert", "update", "setdefault"))
 _CHANGING_METHODS = _FILLING_METHODS | {"add", "pop", "clear", "close"}
@@ -32,10 +32,10 @@ class CallShape(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class Summary:
     """Names are dotted, and as the file spells them. One that starts with a dot follows an expression.
 
-    Annotations and `isinstance` name a class without using it, and are left out. A class's entry is its
+    Annotations and `isinstance` name a class without using it, and are left out. A class's summary is its
     header, since its members have their own.
     """
 
@@ -92,23 +92,23 @@ class Entry:
         return self._members
 
 
-def entry_of(piece: Piece) -> Entry:
-    statements = statements_in_piece(piece)
+def summary_of(definition: Definition) -> Summary:
+    statements = statements_in_definition(definition)
     try:
-        return _unparsed(piece) if statements is None else _Walk(piece).entry_for(statements)
+        return _unparsed(definition) if statements is None else _Walk(definition).summary_for(statements)
     except RecursionError:
-        return _unparsed(piece)
+        return _unparsed(definition)
 
 
-def _unparsed(piece: Piece) -> Entry:
+def _unparsed(definition: Definition) -> Summary:
     """It may do anything with the names that it spells."""
-    masked = piece.masked[: len(piece.source)]
-    chains = frozenset(_DOTTED_NAME.findall(masked)) - {piece.name}
-    entry = Entry(chains, chains, chains, stores=True)
-    entry.returned = entry.stored = _listed(chains)
-    entry.iterated = _listed(word for chain in chains for word in chain.split("."))
-    entry.bases = sorted(chains - {"class"}) if piece.kind == "class" else []
-    return entry
+    masked = definition.masked[: len(definition.source)]
+    chains = frozenset(_DOTTED_NAME.findall(masked)) - {definition.name}
+    summary = Summary(chains, chains, chains, stores=True)
+    summary.returned = summary.stored = _listed(chains)
+    summary.iterated = _listed(word for chain in chains for word in chain.split("."))
+    summary.bases = sorted(chains - {"class"}) if definition.kind == "class" else []
+    return summary
 
 
 class _Flow(NamedTuple):
@@ -121,9 +121,9 @@ class _Flow(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, piece: Piece) -> None:
-        self._piece = piece
-        self._entry = Entry()
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._summary = Summary()
         self._calls: list[str] = []
         self._reads: list[str] = []
         self._targets: list[str] = []
@@ -136,38 +136,38 @@ class _Walk:
         self._iterated: list[str] = []
         self._flows: list[_Flow] = []
 
-    def entry_for(self, statements: list[ast.stmt]) -> Entry:
-        entry = self._entry
-        first = statements[0] if statements and self._piece.name else None
+    def summary_for(self, statements: list[ast.stmt]) -> Summary:
+        summary = self._summary
+        first = statements[0] if statements and self._definition.name else None
         if isinstance(first, ast.FunctionDef | ast.AsyncFunctionDef):
-            entry.parameters = [parameter.arg for parameter in nodes.parameters(first)]
-            entry.decorators = _names_of(first.decorator_list)
+            summary.parameters = [parameter.arg for parameter in nodes.parameters(first)]
+            summary.decorators = _names_of(first.decorator_list)
             self._function_parts(first)
         elif isinstance(first, ast.ClassDef):
-            entry.decorators, entry.bases = _names_of(first.decorator_list), _names_of(first.bases)
+            summary.decorators, summary.bases = _names_of(first.decorator_list), _names_of(first.bases)
             self._each([*first.decorator_list, *(keyword.value for keyword in first.keywords), *first.body])
         else:
             self._each(statements)
-        self._sum_up(entry)
-        if entry.parameters:
-            self._note_own(entry, entry.parameters[0])
-        return entry
+        self._sum_up(summary)
+        if summary.parameters:
+            self._note_own(summary, summary.parameters[0])
+        return summary
 
-    def _sum_up(self, entry: Entry) -> None:
-        entry.calls, entry.reads = _frozen(self._calls), _frozen(self._reads)
-        entry.given = _frozen(self._targets + self._keywords)
+    def _sum_up(self, summary: Summary) -> None:
+        summary.calls, summary.reads = _frozen(self._calls), _frozen(self._reads)
+        summary.given = _frozen(self._targets + self._keywords)
         bare = {chain for chain, keywords, then in self._shapes.values() if not keywords and not then}
-        entry.shapes = tuple({shape for shape in self._shapes.values() if shape.chain not in bare})
-        entry.iterated = _listed(word for chain in self._iterated for word in chain.split("."))
+        summary.shapes = tuple({shape for shape in self._shapes.values() if shape.chain not in bare})
+        summary.iterated = _listed(word for chain in self._iterated for word in chain.split("."))
         changed = [*self._items_of, *self._changing, *(chain for chain in self._targets if "." in chain)]
-        entry.stores |= bool(changed) or not entry.calls.isdisjoint(("setattr", "delattr"))
-        local = {*self._targets, *self._loop_variables, *entry.parameters} - entry.globals
-        entry.changed = _listed({chain.partition(".")[0] for chain in changed} - local - {""})
-        entry.contained = _listed(self._contained())
-        entry.size = len(self._calls) + len(self._targets)
-        outside = {*entry.changed, *entry.globals, *entry.parameters}
-        entry.returned = self._flowing_into({_RESULT})
-        entry.stored = self._flowing_into(outside) if entry.stores else ()
+        summary.stores |= bool(changed) or not summary.calls.isdisjoint(("setattr", "delattr"))
+        local = {*self._targets, *self._loop_variables, *summary.parameters} - summary.globals
+        summary.changed = _listed({chain.partition(".")[0] for chain in changed} - local - {""})
+        summary.contained = _listed(self._contained())
+        summary.size = len(self._calls) + len(self._targets)
+        outside = {*summary.changed, *summary.globals, *summary.parameters}
+        summary.returned = self._flowing_into({_RESULT})
+        summary.stored = self._flowing_into(outside) if summary.stores else ()
 
     def _flowing_into(self, variables: set[str]) -> tuple[str, ...]:
         """Into these, or into anything that they hold."""
@@ -182,17 +182,17 @@ class _Walk:
                 pending += (chain.partition(".")[0] for chain in (*flow.calls, *flow.reads))
         return _listed(found)
 
-    def _note_own(self, entry: Entry, receiver: str) -> None:
+    def _note_own(self, summary: Summary, receiver: str) -> None:
         def attributes_in(chains: Iterable[str], owner: str = receiver) -> list[str]:
             split = (chain.split(".") for chain in chains)
             return list(dict.fromkeys(parts[1] for parts in split if len(parts) == 2 and parts[0] == owner))
 
         # An attribute of an attribute changes what that one holds.
         outermost = (".".join(chain.split(".")[:2]) for chain in self._targets)
-        entry.assigned, entry.filled = attributes_in(outermost), attributes_in(self._items_of)
-        if self._piece.parent is not None:
-            inherited = attributes_in(sorted(entry.calls), "") if "super" in entry.calls else []
-            entry.own_calls = inherited + attributes_in(sorted(entry.calls))
+        summary.assigned, summary.filled = attributes_in(outermost), attributes_in(self._items_of)
+        if self._definition.parent is not None:
+            inherited = attributes_in(sorted(summary.calls), "") if "super" in summary.calls else []
+            summary.own_calls = inherited + attributes_in(sorted(summary.calls))
 
     def _contained(self) -> list[str]:
         containers = {flow.target for flow in self._flows if _is_container(flow.value)}
@@ -236,7 +236,7 @@ class _Walk:
         (self._reads if type(node.ctx) is ast.Load else self._targets).append(chain)
 
     def _constant(self, node: ast.Constant) -> None:
-        self._entry.has_byte_range |= node.value == 255
+        self._summary.has_byte_range |= node.value == 255
 
     def _subscript(self, node: ast.Subscript) -> None:
         if type(node.ctx) is not ast.Load:
@@ -288,7 +288,7 @@ class _Walk:
 
     def _result(self, node: ast.Return | ast.Yield | ast.YieldFrom) -> None:
         if not isinstance(node, ast.Return):
-            self._entry.makes_local = True
+            self._summary.makes_local = True
             self._flows.append(_Flow(_RESULT, node, [], [LOCAL]))
         if node.value is not None:
             self._into([_RESULT], node.value)
@@ -327,24 +327,24 @@ class _Walk:
         self._each([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults, *node.body])
 
     def _inner_function(self, node: nodes.Def) -> None:
-        self._entry.makes_local = True
+        self._summary.makes_local = True
         self._flows.append(_Flow(node.name, node, [], [LOCAL]))
         self._function_parts(node)
 
     def _inner_class(self, node: ast.ClassDef) -> None:
-        self._entry.makes_local = self._entry.makes_class = True
+        self._summary.makes_local = self._summary.makes_class = True
         self._flows.append(_Flow(node.name, node, [], [LOCAL]))
         self._any(node)
 
     def _lambda(self, node: ast.Lambda) -> None:
-        self._entry.makes_local = True
+        self._summary.makes_local = True
         self._reads.append(LOCAL)
         self._any(node)
 
     def _declaration(self, node: ast.Global | ast.Nonlocal) -> None:
-        self._entry.stores = True
+        self._summary.stores = True
         if isinstance(node, ast.Global):
-            self._entry.globals |= frozenset(node.names)
+            self._summary.globals |= frozenset(node.names)
 
 
 _VISITORS: dict[type, Callable[[_Walk, Any], None]] = {

@@ -31,7 +31,7 @@ class Topic(IntFlag):
     UNPICKLABLE = auto()
     # A tensor that is on the CPU unless a device is given.
     TENSOR = auto()
-    # A picture or a text, as a model's input.
+    # An image or a text, as a model's input.
     INPUT = auto()
     # Doing one of these.
     DEVICE = auto()

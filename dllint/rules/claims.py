@@ -6,14 +6,18 @@ A root is run with unknown arguments. Where some caller ran it with real ones, t
 from __future__ import annotations
 
 from dllint.analysis.roots import Run
-from dllint.domains.facts import HooksRun, Loader, Shipment
+from dllint.domains.facts import HooksRun, Loader, PickleResult
 from dllint.flow.core.evidence import Evidence
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 
-def _key(definition: Piece | Node) -> str:
-    return definition.key if isinstance(definition, Piece) else f"{definition.index}:{definition.piece.key}"
+def _key(definition: Definition | Node) -> str:
+    return (
+        definition.key
+        if isinstance(definition, Definition)
+        else f"{definition.index}:{definition.definition.key}"
+    )
 
 
 def file_of(claim: str) -> str:
@@ -23,10 +27,10 @@ def file_of(claim: str) -> str:
 
 def called(run: Run) -> str:
     """The claim that this root was also run from a real call."""
-    piece = run.root.piece
-    if piece is not None and run.root.kind == "forward":
-        piece = next((member for member in piece.members if member.name == "forward"), piece)
-    return called_by_key(_key(piece) if piece else "")
+    definition = run.root.definition
+    if definition is not None and run.root.kind == "forward":
+        definition = next((member for member in definition.members if member.name == "forward"), definition)
+    return called_by_key(_key(definition) if definition else "")
 
 
 def called_by_key(key: str) -> str:
@@ -34,7 +38,7 @@ def called_by_key(key: str) -> str:
 
 
 def _root_key(run: Run) -> str:
-    return _key(run.root.piece or run.root.module.pieces[0])
+    return _key(run.root.definition or run.root.module.definitions[0])
 
 
 def set_up(run: Run) -> str:
@@ -64,7 +68,7 @@ def unless_judged(run: Run, node: Node, evidence: Evidence) -> list[list[str]]:
     return [] if evidence.is_seen else [[called(run), f"settled {_key(node)}"]]
 
 
-def received(cls: Piece | Node, *, with_workers: bool = False) -> str:
+def received(cls: Definition | Node, *, with_workers: bool = False) -> str:
     return f"{'sent' if with_workers else 'received'} {_key(cls)}"
 
 
@@ -74,19 +78,23 @@ def never_starts(loader: Loader, method: str, system: str) -> str:
 
 def claims_of(run: Run) -> set[str]:
     claims = {
-        called_by_key(piece.key) for piece in run.followed if piece is not run.root.piece and not run.ran_out
+        called_by_key(definition.key)
+        for definition in run.followed
+        if definition is not run.root.definition and not run.ran_out
     }
     if run.variant is not None and not run.ran_out:
         claims.add(f"configured {_root_key(run)}")
     claims.update(f"set up {_key(cls)}" for fact in run.of(HooksRun) for cls in fact.classes)
-    claims.update(f"settled {_key(node)}" for node in run.settled if node.piece is not run.root.piece)
-    for shipment in run.of(Shipment):
-        loader = shipment.loader
+    claims.update(
+        f"settled {_key(node)}" for node in run.settled if node.definition is not run.root.definition
+    )
+    for pickled in run.of(PickleResult):
+        loader = pickled.loader
         if loader is None:
             continue
-        claims.update(map(received, shipment.classes))
+        claims.update(map(received, pickled.classes))
         if (loader.guard & loader.workers.some & loader.may_spawn).possible:
-            claims.update(received(cls, with_workers=True) for cls in shipment.classes)
+            claims.update(received(cls, with_workers=True) for cls in pickled.classes)
         for method, guard in (("spawn", loader.may_spawn), ("fork", loader.may_fork)):
             starts = loader.guard & guard
             spared = (name for name, system in run.platform.systems.items() if not starts.meets(system))

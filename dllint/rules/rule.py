@@ -15,7 +15,7 @@ from dllint.syntax.tree import Node
 
 
 class Site(NamedTuple):
-    """A node as plain data: its file, its piece's address, and its index there."""
+    """A node as plain data: its file, its definition's address, and its index there."""
 
     path: str
     address: str
@@ -23,10 +23,14 @@ class Site(NamedTuple):
 
 
 def site_of(node: Node | Site) -> Site:
-    return node if isinstance(node, Site) else Site(node.piece.document.path, node.piece.address, node.index)
+    return (
+        node
+        if isinstance(node, Site)
+        else Site(node.definition.document.path, node.definition.address, node.index)
+    )
 
 
-class Mark(NamedTuple):
+class RelatedSite(NamedTuple):
     """A related place. One without a node is left out."""
 
     node: Node | Site | None
@@ -35,14 +39,14 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A finding from one root. Drafts of one rule at one place are merged."""
+class Diagnostic:
+    """A finding from one root. Diagnostics of one rule at one place are merged."""
 
     node: Node | Site
     message: str
     help: str
     severity: Severity
-    marks: Sequence[Mark] = ()
+    related: Sequence[RelatedSite] = ()
     # It is dropped if other roots witness all the claims of any one of these groups...
     unless: Sequence[Sequence[str]] = ()
     # ...and none of these.
@@ -61,7 +65,7 @@ class Collected(NamedTuple):
     """What one root adds to a rule's view of the whole project. With it, a named file needs few roots."""
 
     data: Any
-    # The files that a draft made of it can point into.
+    # The files that a diagnostic made of it can point into.
     paths: Sequence[str]
     # It is combined only with what comes from roots that reach one of these files, or lie in one of these
     # folders, which end in a separator. None for any root.
@@ -76,13 +80,13 @@ class Rule:
     # Markdown, shown by `dllint rule` and in docs/rules.md.
     explanation: str
     needs: Need = Need.NOTHING
-    check: Callable[[Run], Iterable[Draft]] = lambda run: ()
+    check: Callable[[Run], Iterable[Diagnostic]] = lambda run: ()
     opt_in: bool = False
     # What draws its facts at the end of a run. Each runs once, and only if a rule that names it is selected.
     passes: Sequence[Pass] = ()
-    # For what only the whole project shows: plain data from each root, and the drafts from all of it.
+    # For what only the whole project shows: plain data from each root, and the diagnostics from all of it.
     collect: Callable[[Run], Iterable[Collected]] = lambda run: ()
-    combine: Callable[[list[Any]], Iterable[Draft]] = lambda collected: ()
+    combine: Callable[[list[Any]], Iterable[Diagnostic]] = lambda collected: ()
 
 
 def severity_by_default(guard: Guard) -> Severity:

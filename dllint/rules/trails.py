@@ -9,27 +9,34 @@ from dllint.flow.core.evidence import SEEN, Evidence, assumed
 from dllint.flow.core.guards import Guard
 from dllint.flow.core.values import Stack, written_calls
 from dllint.rules import claims
-from dllint.rules.rule import Mark
+from dllint.rules.rule import RelatedSite
 
 _MAX_CALLS = 3
 
 
-def calls_in(stack: Stack, message: str, *, besides: Stack = ()) -> list[Mark]:
+def calls_in(stack: Stack, message: str, *, besides: Stack = ()) -> list[RelatedSite]:
     """The calls on a stack, innermost first."""
     calls = [(node, name) for node, name in written_calls(stack) if node not in besides]
-    marks = [Mark(node, message.format(name=name)) for node, name in calls if not hints.is_entry_point(name)]
-    return marks[:_MAX_CALLS]
+    related = [
+        RelatedSite(node, message.format(name=name)) for node, name in calls if not hints.is_entry_point(name)
+    ]
+    return related[:_MAX_CALLS]
 
 
-def loader_marks(loader: Loader, message: str, iteration: Iteration | None = None) -> list[Mark]:
-    marks = [Mark(loader.node, message, "loader"), *calls_in(loader.stack, "built in this call of `{name}`")]
+def loader_trail(loader: Loader, message: str, iteration: Iteration | None = None) -> list[RelatedSite]:
+    related = [
+        RelatedSite(loader.node, message, "loader"),
+        *calls_in(loader.stack, "built in this call of `{name}`"),
+    ]
     if loader.workers.some.possible:
-        marks.append(
-            Mark(loader.workers.origin, f"its number of workers: {loader.workers.description}", "workers")
+        related.append(
+            RelatedSite(
+                loader.workers.origin, f"its number of workers: {loader.workers.description}", "workers"
+            )
         )
         if iteration is not None:
-            marks.append(Mark(iteration.node, "its workers start here", "iteration"))
-    return marks
+            related.append(RelatedSite(iteration.node, "its workers start here", "iteration"))
+    return related
 
 
 def has_workers(loader: Loader, guard: Guard) -> Evidence:
@@ -40,8 +47,8 @@ def has_workers(loader: Loader, guard: Guard) -> Evidence:
 
 def unless_private(run: Run) -> list[list[str]]:
     """Anyone may give a public function workers; a private one has only its visible callers."""
-    piece = run.root.piece
-    return claims.unless_called(run, piece is not None and piece.is_private)
+    definition = run.root.definition
+    return claims.unless_called(run, definition is not None and definition.is_private)
 
 
 def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> list[list[str]]:

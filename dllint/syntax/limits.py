@@ -12,7 +12,7 @@ from dllint.source.decoding import Unreadable
 
 T = TypeVar("T")
 
-MAX_PIECE_CHARACTERS = 2 * 2**20
+MAX_DEFINITION_CHARACTERS = 2 * 2**20
 MAX_NESTING_SCORE = 1000
 # CPython on Windows refuses 256 MiB or more, and macOS anything but whole pages.
 _STACK_BYTES = 255 * 2**20
@@ -28,8 +28,10 @@ _saved_limits: list[int] = []
 
 
 def check_limits(code: str, masked: str) -> None:
-    if len(code) > MAX_PIECE_CHARACTERS:
-        raise Unreadable(f"one statement is larger than the limit of {MAX_PIECE_CHARACTERS // 2**20} MiB")
+    if len(code) > MAX_DEFINITION_CHARACTERS:
+        raise Unreadable(
+            f"one statement is larger than the limit of {MAX_DEFINITION_CHARACTERS // 2**20} MiB"
+        )
     if len(code) * 3 <= MAX_NESTING_SCORE:
         return
     # The fields of an f-string are code too, and the mask hides them.

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from dllint.syntax import tree as s
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 N = TypeVar("N", bound=s.Node)
 
@@ -63,14 +63,14 @@ class _Region:
 
 
 class Lowering:
-    def __init__(self, piece: Piece) -> None:
-        self._piece = piece
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
         self._region = _Region()
         # The LibCST node behind each lowered one, by index.
         self.originals: list[cst.CSTNode] = []
 
     def _mark(self, node: N, original: cst.CSTNode) -> N:
-        node.piece = self._piece
+        node.definition = self._definition
         node.index = len(self.originals)
         self.originals.append(original)
         return node

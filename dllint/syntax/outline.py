@@ -1,4 +1,4 @@
-"""Cuts a document into pieces that parse alone: functions, methods and single statements."""
+"""Cuts a document into definitions that parse alone: functions, methods and single statements."""
 
 from __future__ import annotations
 
@@ -26,10 +26,12 @@ _MAX_CLASS_DEPTH = 8
 Kind = Literal["def", "class", "statement"]
 
 
-class Piece:
+class Definition:
     """One statement of a module or class body, with its decorators and clauses."""
 
-    def __init__(self, document: Document, start: int, head: int, end: int, parent: Piece | None) -> None:
+    def __init__(
+        self, document: Document, start: int, head: int, end: int, parent: Definition | None
+    ) -> None:
         self.document = document
         self.start = start
         # Where the statement proper begins, after decorators and indentation.
@@ -39,12 +41,12 @@ class Piece:
         # Its number among its neighbours, after those of its classes: "3.2". Edits to bodies keep it.
         self.address = ""
         self._depth: int = parent._depth + 1 if parent else 0
-        definition = _DEFINITION.match(document.masked, head)
+        header = _DEFINITION.match(document.masked, head)
         self.kind: Kind = "statement"
         self.name = ""
-        if definition:
-            self.kind = "def" if definition[1] == "def" else "class"
-            self.name = definition[2]
+        if header:
+            self.kind = "def" if header[1] == "def" else "class"
+            self.name = header[2]
         self.parsed: list[Node] | Unreadable | None = None
 
     @property
@@ -64,7 +66,7 @@ class Piece:
 
     @cached_property
     def key(self) -> str:
-        return piece_key(self.document.path, self.address)
+        return definition_key(self.document.path, self.address)
 
     @cached_property
     def line(self) -> int:
@@ -85,8 +87,8 @@ class Piece:
         return self.end
 
     @cached_property
-    def members(self) -> list[Piece]:
-        """The pieces of a class's body. A class on one line has none, and parses whole."""
+    def members(self) -> list[Definition]:
+        """The definitions of a class's body. A class on one line has none, and parses whole."""
         if self.kind != "class" or self._depth >= _MAX_CLASS_DEPTH:
             return []
         masked = self.document.masked
@@ -108,30 +110,31 @@ class Piece:
 
     @property
     def source(self) -> str:
-        """What to parse. A class's members are left out: they are pieces of their own."""
+        """What to parse. A class's members are left out: they are definitions of their own."""
         code = self.document.code
         return code[self.start : self.colon] + " pass\n" if self.members else code[self.start : self.end]
 
 
-def outline(document: Document) -> list[Piece]:
+def outline(document: Document) -> list[Definition]:
     return _addressed(
-        [piece for cell in document.cells for piece in _cut(document, cell.start, cell.end, None)], ""
+        [definition for cell in document.cells for definition in _cut(document, cell.start, cell.end, None)],
+        "",
     )
 
 
-def piece_key(path: str, address: str) -> str:
+def definition_key(path: str, address: str) -> str:
     return f"{address}@{path}"
 
 
 def address_order(address: str) -> list[int]:
-    """Sorts as the pieces stand in their file."""
+    """Sorts as the definitions stand in their file."""
     return [int(number) for number in address.split(".") if number]
 
 
-def _addressed(pieces: list[Piece], prefix: str) -> list[Piece]:
-    for number, piece in enumerate(pieces):
-        piece.address = f"{prefix}{number}"
-    return pieces
+def _addressed(definitions: list[Definition], prefix: str) -> list[Definition]:
+    for number, definition in enumerate(definitions):
+        definition.address = f"{prefix}{number}"
+    return definitions
 
 
 @cache
@@ -139,14 +142,14 @@ def _lines_indented_at_most(width: int) -> re.Pattern[str]:
     return re.compile(rf"\n(?:[ \t]*\f)*+[ \t]{{0,{width}}}+(?=[^\s])")
 
 
-def _cut(document: Document, start: int, end: int, parent: Piece | None) -> list[Piece]:
+def _cut(document: Document, start: int, end: int, parent: Definition | None) -> list[Definition]:
     masked = document.masked
     first = _FIRST_LINE.search(masked, start, end)
     if first is None:
         return []
     width = len(first[1].rpartition("\f")[2])
-    pieces = []
-    piece_start, head, balanced_to = first.start(), first.end(1), first.start()
+    definitions = []
+    start_of_current, head, balanced_to = first.start(), first.end(1), first.start()
     depth = 0
     decorator_run: int | None = None
     for line in _lines_indented_at_most(width).finditer(masked, head, end):
@@ -165,8 +168,8 @@ def _cut(document: Document, start: int, end: int, parent: Piece | None) -> list
         if masked[line_start - 2] == "\\" or _CLAUSE.match(masked, text):
             continue
         if masked[head] != "@":
-            pieces.append(Piece(document, piece_start, head, next_start, parent))
-            piece_start = next_start
+            definitions.append(Definition(document, start_of_current, head, next_start, parent))
+            start_of_current = next_start
         head = text
-    pieces.append(Piece(document, piece_start, head, end, parent))
-    return pieces
+    definitions.append(Definition(document, start_of_current, head, end, parent))
+    return definitions

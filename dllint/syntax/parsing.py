@@ -1,4 +1,4 @@
-"""Parses one piece at a time with LibCST, and finds positions only where they are asked for."""
+"""Parses one definition at a time with LibCST, and finds positions only where they are asked for."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from dllint.finding import Location
 from dllint.source.decoding import Unreadable
 from dllint.syntax.limits import check_limits
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.standard import is_valid
 from dllint.syntax.tree import If, Node
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _Span = tuple[int, int, int, int]
 
-# An indented piece parses unchanged under this line; dedenting would alter its strings and columns.
+# An indented definition parses unchanged under this line; dedenting would alter its strings and columns.
 _INDENT_HEADER = "if 1:\n"
 _ASYNC_KEYWORD_ARGUMENT = re.compile(r"\basync(?=\s*=[^=])")
 _OLD_PRINT = re.compile(
@@ -32,31 +32,31 @@ _SPACE_IN_INDENT = re.compile(r"^\t*+ [ \t]*+\S", re.MULTILINE)
 _LONE_BACKSLASH = re.compile(r"^[ \t]*\\$", re.MULTILINE)
 
 
-def statements_of(piece: Piece) -> list[Node]:
+def statements_of(definition: Definition) -> list[Node]:
     """Raises `Unreadable`, with a line of the document's code."""
-    if piece.parsed is None:
+    if definition.parsed is None:
         try:
-            piece.parsed = _lowered(piece)
+            definition.parsed = _lowered(definition)
         except Unreadable as problem:
-            last = piece.line + piece.source.count("\n") - 1
-            line = piece.line + problem.line - 1
-            piece.parsed = Unreadable(problem.reason, max(piece.line, min(line, last)))
-    if isinstance(piece.parsed, Unreadable):
-        raise Unreadable(piece.parsed.reason, piece.parsed.line)
-    return piece.parsed
+            last = definition.line + definition.source.count("\n") - 1
+            line = definition.line + problem.line - 1
+            definition.parsed = Unreadable(problem.reason, max(definition.line, min(line, last)))
+    if isinstance(definition.parsed, Unreadable):
+        raise Unreadable(definition.parsed.reason, definition.parsed.line)
+    return definition.parsed
 
 
-def locate(piece: Piece, index: int) -> Location:
-    """Where the piece's node of this index is."""
-    text = _parsable_text(piece)
-    line, column, end_line, end_column = _spans(_Keyed(text, piece))[index]
-    first = 1 + piece.is_indented
-    if "\f" in (source := piece.source):
+def locate(definition: Definition, index: int) -> Location:
+    """Where the definition's node of this index is."""
+    text = _parsable_text(definition)
+    line, column, end_line, end_column = _spans(_Keyed(text, definition))[index]
+    first = 1 + definition.is_indented
+    if "\f" in (source := definition.source):
         lines = source.split("\n")
         column += _page_break("".join(lines[line - first : line - first + 1]), 0)
         end_column += _page_break("".join(lines[end_line - first : end_line - first + 1]), 0)
-    shift = piece.line - first
-    return piece.document.locate(line + shift, column + 1, end_line + shift, end_column + 1)
+    shift = definition.line - first
+    return definition.document.locate(line + shift, column + 1, end_line + shift, end_column + 1)
 
 
 def _page_break(text: str, line_start: int) -> int:
@@ -64,15 +64,15 @@ def _page_break(text: str, line_start: int) -> int:
     return len(found[0]) if found else 0
 
 
-def _parsable_text(piece: Piece) -> str:
-    text = piece.source
+def _parsable_text(definition: Definition) -> str:
+    text = definition.source
     # LibCST refuses t-strings that stand side by side. As f-strings they have the same fields.
-    if prefixes := [found.start() for found in _T_PREFIX.finditer(piece.masked, 0, len(text))]:
+    if prefixes := [found.start() for found in _T_PREFIX.finditer(definition.masked, 0, len(text))]:
         text = "f".join(text[start + 1 : end] for start, end in pairwise([-1, *prefixes, len(text)]))
-    if "\t" in piece.masked and _SPACE_IN_INDENT.search(piece.masked) and is_valid(piece):
+    if "\t" in definition.masked and _SPACE_IN_INDENT.search(definition.masked) and is_valid(definition):
         # LibCST wants each indentation to begin with the one above it. Python asks only that it is wider,
         # whether a tab counts as one space or as eight.
-        tabs = {found.start() for found in re.finditer("\t", piece.masked)}
+        tabs = {found.start() for found in re.finditer("\t", definition.masked)}
         text = re.sub("\t", lambda tab: " " if tab.start() in tabs else "\t", text)
     if "\f" in text:
         text = _PAGE_BREAK.sub("", text)
@@ -84,44 +84,44 @@ def _parsable_text(piece: Piece) -> str:
         text = _OLD_PRINT.sub(r"\1;", text)
     if "\\\n" in text:
         text = _LONE_BACKSLASH.sub("", text)
-    return _INDENT_HEADER + text if piece.is_indented else text
+    return _INDENT_HEADER + text if definition.is_indented else text
 
 
-def _parse(text: str, piece: Piece) -> libcst.Module:
+def _parse(text: str, definition: Definition) -> libcst.Module:
     import libcst
 
     try:
         return libcst.parse_module(text)
     except libcst.ParserSyntaxError as error:
-        if is_valid(piece):
+        if is_valid(definition):
             raise Unreadable("LibCST cannot parse it, though Python can") from None
         place = re.search(r"error at (\d+):", error.message)
         line = int(place[1]) if place else error.raw_line
-        raise Unreadable("it has a syntax error", line - piece.is_indented) from None
+        raise Unreadable("it has a syntax error", line - definition.is_indented) from None
     except Exception as error:
         raise Unreadable(f"LibCST cannot parse it ({type(error).__name__})") from None
 
 
-def _lowered(piece: Piece) -> list[Node]:
-    source = piece.source
-    check_limits(source, piece.masked[: len(source)])
+def _lowered(definition: Definition) -> list[Node]:
+    source = definition.source
+    check_limits(source, definition.masked[: len(source)])
     from dllint.syntax.lowering import Lowering
 
     try:
-        statements = Lowering(piece).block(_parse(_parsable_text(piece), piece).body)
+        statements = Lowering(definition).block(_parse(_parsable_text(definition), definition).body)
     except RecursionError:
         raise Unreadable("it is nested more deeply than the limit") from None
-    if piece.is_indented and isinstance(statements[0], If):
+    if definition.is_indented and isinstance(statements[0], If):
         return statements[0].body + statements[1:]
     return statements
 
 
 class _Keyed:
-    """A piece that compares by its text, so that positions outlive edits elsewhere in the file."""
+    """A definition that compares by its text, so that positions outlive edits elsewhere in the file."""
 
-    def __init__(self, text: str, piece: Piece) -> None:
+    def __init__(self, text: str, definition: Definition) -> None:
         self.text = text
-        self.piece = piece
+        self.definition = definition
 
     def __hash__(self) -> int:
         return hash(self.text)
@@ -136,8 +136,8 @@ def _spans(keyed: _Keyed) -> list[_Span]:
 
     from dllint.syntax.lowering import Lowering
 
-    module = _parse(keyed.text, keyed.piece)
-    lowering = Lowering(keyed.piece)
+    module = _parse(keyed.text, keyed.definition)
+    lowering = Lowering(keyed.definition)
     lowering.block(module.body)
     ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
     found = (ranges[node] for node in lowering.originals)

@@ -1,4 +1,4 @@
-"""A document as one standard `ast` tree, less the pieces that do not parse. Fixes and slices read these."""
+"""A document as one standard `ast` tree, less the definitions that do not parse, for fixes and slices."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import warnings
 
 from dllint.source.document import Document
-from dllint.syntax.outline import Piece, outline
+from dllint.syntax.outline import Definition, outline
 
 # `x.cuda(async=True)` and `print x`, which can be made to parse with every column in place.
 _OLD_SYNTAX = re.compile(r"\basync(?=[ \t]*=)|\bprint (?=[ \t]*[\w\"])")
@@ -38,16 +38,16 @@ def try_parse(code: str) -> ast.Module | None:
         return None
 
 
-def parse_document(document: Document, *, to_run: bool = False) -> tuple[ast.Module, list[Piece]]:
-    """The tree, and the pieces that stand in it as `pass`. Old syntax is respelt unless it is `to_run`."""
+def parse_document(document: Document, *, to_run: bool = False) -> tuple[ast.Module, list[Definition]]:
+    """The tree, and the definitions that stand in it as `pass`. Old syntax is respelt unless `to_run`."""
     if tree := try_parse(document.code):
         return tree, []
     code = document.code if to_run else _modernised(document)
-    broken = [found for piece in outline(document) for found in _broken(code, piece)]
-    for piece in reversed(broken):
-        indent = re.split(r"[^ \t]", code[piece.start : piece.end], maxsplit=1)[0]
-        blank = indent + "pass" + "\n" * code.count("\n", piece.start, piece.end)
-        code = code[: piece.start] + blank + code[piece.end :]
+    broken = [found for definition in outline(document) for found in _broken(code, definition)]
+    for definition in reversed(broken):
+        indent = re.split(r"[^ \t]", code[definition.start : definition.end], maxsplit=1)[0]
+        blank = indent + "pass" + "\n" * code.count("\n", definition.start, definition.end)
+        code = code[: definition.start] + blank + code[definition.end :]
     if tree := try_parse(code):
         return tree, broken
     return ast.Module([], []), outline(document)
@@ -60,22 +60,26 @@ def _modernised(document: Document) -> str:
     return "".join(characters)
 
 
-def statements_in_piece(piece: Piece) -> list[ast.stmt] | None:
-    """For the index. Where this Python refuses the piece, its strings are blank and its syntax is today's."""
-    source = piece.source
-    tree = _parse_piece(source, piece)
+def statements_in_definition(definition: Definition) -> list[ast.stmt] | None:
+    """A definition's statements. If this Python refuses it, its strings are blanked and it is respelt."""
+    source = definition.source
+    tree = _parse_definition(source, definition)
     if tree is None:
-        masked = piece.document.masked[piece.start : piece.colon] + " pass" if piece.members else piece.masked
+        masked = (
+            definition.document.masked[definition.start : definition.colon] + " pass"
+            if definition.members
+            else definition.masked
+        )
         masked = _OLD_SYNTAX.sub(lambda old: "async_" if old[0] == "async" else "print,", masked)
-        tree = _parse_piece(_NEW_SYNTAX.sub(r"\1", masked), piece)
-    if tree is not None and piece.is_indented and isinstance(header := tree.body[0], ast.If):
+        tree = _parse_definition(_NEW_SYNTAX.sub(r"\1", masked), definition)
+    if tree is not None and definition.is_indented and isinstance(header := tree.body[0], ast.If):
         return header.body + tree.body[1:]
     return None if tree is None else tree.body
 
 
-def is_valid(piece: Piece) -> bool:
+def is_valid(definition: Definition) -> bool:
     """Whether the Python that runs dllint accepts it, alone or in its file."""
-    tree = _parse_piece(piece.source, piece) or try_parse(piece.document.code)
+    tree = _parse_definition(definition.source, definition) or try_parse(definition.document.code)
     return tree is not None and _depth_of(tree) <= _MAX_COMPILED_DEPTH
 
 
@@ -87,11 +91,11 @@ def _depth_of(tree: ast.AST) -> int:
     return depth
 
 
-def _parse_piece(text: str, piece: Piece) -> ast.Module | None:
-    return try_parse("if 1:\n" + text if piece.is_indented else text)
+def _parse_definition(text: str, definition: Definition) -> ast.Module | None:
+    return try_parse("if 1:\n" + text if definition.is_indented else text)
 
 
-def _broken(code: str, piece: Piece) -> list[Piece]:
-    if _parse_piece(code[piece.start : piece.end], piece):
+def _broken(code: str, definition: Definition) -> list[Definition]:
+    if _parse_definition(code[definition.start : definition.end], definition):
         return []
-    return [found for member in piece.members for found in _broken(code, member)] or [piece]
+    return [found for member in definition.members for found in _broken(code, member)] or [definition]

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from dllint.syntax.outline import Piece
+    from dllint.syntax.outline import Definition
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """Its piece and its index there identify it, and give its position when one is needed."""
+    """Its definition and its index there identify it, and give its position when one is needed."""
 
-    piece: Piece = field(init=False)
+    definition: Definition = field(init=False)
     index: int = field(init=False)
 
 

@@ -89,7 +89,9 @@ def roots_run(monkeypatch):
     names, real = [], runner.run_root
 
     def watched(root, *rest):
-        names.append(root.piece.qualified_name if root.piece else os.path.basename(root.module.path))
+        names.append(
+            root.definition.qualified_name if root.definition else os.path.basename(root.module.path)
+        )
         return real(root, *rest)
 
     def taken():

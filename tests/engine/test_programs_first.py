@@ -57,7 +57,7 @@ def roots_run(monkeypatch):
     names, real = [], runner.run_root
 
     def watched(root, *rest):
-        names.append(root.piece.qualified_name if root.piece else "the program")
+        names.append(root.definition.qualified_name if root.definition else "the program")
         return real(root, *rest)
 
     monkeypatch.setattr(runner, "run_root", watched)

@@ -9,7 +9,7 @@ from dllint.configs.files import Configs
 from dllint.index.project import Project
 from dllint.index.store import File, Files
 from dllint.index.vocabulary import Registry
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 ROOT = os.path.abspath("/project")
 DEFINED = "class A: pass\n"
@@ -28,7 +28,7 @@ def resolved(files, name="A", src=()):
         libraries,
     )
     target = project.lookup(project.module(next(iter(paths))), name)
-    return project.relative(target.document.path) if isinstance(target, Piece) else target
+    return project.relative(target.document.path) if isinstance(target, Definition) else target
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What the index knows of a piece, and the roots that follow from it."""
+"""What the index knows of a definition, and the roots that follow from it."""
 
 import pytest
 
@@ -17,12 +17,16 @@ def prepared(folder, texts, codes=RULES):
         (folder / name).write_text(text)
     files = {str(folder / name): Store().current(str(folder / name), {}) for name in sorted(texts)}
     job = Job(str(folder), {}, Settings(), tuple(codes))
-    with opened(job, Files(files, Configs(str(folder), Settings(), {})), {}, {}) as inquiry:
-        return inquiry.reader.index, make_plan(inquiry)
+    with opened(job, Files(files, Configs(str(folder), Settings(), {})), {}, {}) as queries:
+        return queries.context.index, make_plan(queries)
 
 
-def first_piece(index, folder, name):
-    return next(piece for piece in index.project.module(str(folder / "main.py")).pieces if piece.name == name)
+def first_definition(index, folder, name):
+    return next(
+        definition
+        for definition in index.project.module(str(folder / "main.py")).definitions
+        if definition.name == name
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,7 +52,7 @@ def test_a_name_is_resolved_through_imports(tmp_path, head, call, is_a_loader):
     index, _ = prepared(
         tmp_path, {"compat.py": compat, "main.py": f"{head}\ndef build(x):\n    return {call}\n"}
     )
-    assert index.is_about(first_piece(index, tmp_path, "build"), Topic.LOADER) == is_a_loader
+    assert index.is_about(first_definition(index, tmp_path, "build"), Topic.LOADER) == is_a_loader
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,7 @@ def test_a_name_is_resolved_through_imports(tmp_path, head, call, is_a_loader):
 )
 def test_syntax_of_any_version_is_indexed(tmp_path, definition):
     index, _ = prepared(tmp_path, {"main.py": f"from torch.utils.data import DataLoader\n{definition}\n"})
-    assert index.is_about(first_piece(index, tmp_path, "build"), Topic.LOADER)
+    assert index.is_about(first_definition(index, tmp_path, "build"), Topic.LOADER)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +90,7 @@ def test_where_a_handle_flows(tmp_path, body, gives, keeps):
     index, _ = prepared(
         tmp_path, {"main.py": f"def opened(x):\n    return open(x)\ndef run(x):\n    {body}\n"}
     )
-    run = first_piece(index, tmp_path, "run")
+    run = first_definition(index, tmp_path, "run")
     assert (index.gives(run, Topic.UNPICKLABLE), index.keeps(None, run, Topic.UNPICKLABLE)) == (gives, keeps)
 
 
@@ -94,7 +98,7 @@ def test_a_call_in_an_f_string_is_reached(tmp_path):
     index, _ = prepared(
         tmp_path, {"main.py": "def score(x):\n    x.eval()\ndef show(x):\n    f'{score(x):.2f}'\n"}
     )
-    assert index.reaches(first_piece(index, tmp_path, "show"), Topic.EVAL)
+    assert index.reaches(first_definition(index, tmp_path, "show"), Topic.EVAL)
 
 
 def test_reach_crosses_files_and_cycles(tmp_path):
@@ -103,9 +107,9 @@ def test_reach_crosses_files_and_cycles(tmp_path):
         "other.py": "from main import first\ndef second(x):\n    first()\n    x.cuda()\n",
     }
     index, _ = prepared(tmp_path, texts)
-    first = first_piece(index, tmp_path, "first")
+    first = first_definition(index, tmp_path, "first")
     assert index.reaches(first, Topic.MOVE) and not index.topics(first) & Topic.MOVE
-    assert not index.reaches(first_piece(index, tmp_path, "apart"), Topic.MOVE)
+    assert not index.reaches(first_definition(index, tmp_path, "apart"), Topic.MOVE)
     assert [user.name for user in index.users(first)] == ["second"]
 
 
@@ -129,7 +133,7 @@ def test_reach_crosses_files_and_cycles(tmp_path):
 )
 def test_the_attributes_that_a_method_assigns(tmp_path, body, assigned):
     index, _ = prepared(tmp_path, {"main.py": f"class C:\n    def run(self):\n        {body}\n"})
-    assert index.entry(first_piece(index, tmp_path, "run")).assigned == assigned
+    assert index.summary(first_definition(index, tmp_path, "run")).assigned == assigned
 
 
 PROGRAM = """\

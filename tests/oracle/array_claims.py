@@ -120,6 +120,6 @@ def _array_faults(m, array, real):
         if len(shape) != len(traits.shape) or any(ours not in (None, VARIES, its) for ours, its in pairs):
             yield f"shape {traits.shape}, but really {tuple(real.shape)}"
     if traits.kind == "tensor":
-        elsewhere = array.place.cpu if real.device.type == "cuda" else array.place.gpu
+        elsewhere = array.placement.cpu if real.device.type == "cuda" else array.placement.gpu
         if elsewhere.meets(available(m)):
             yield f"not on {real.device}, but really so"

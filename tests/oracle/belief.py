@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dllint.analysis.knowledge import knowledge_for
 from dllint.analysis.process_settings import part_of, survey_of
-from dllint.analysis.roots import Root, Setting, run_root
+from dllint.analysis.roots import Root, RunContext, run_root
 from dllint.config import Settings
 from dllint.configs.files import Configs
 from dllint.flow.core.values import External
@@ -39,7 +39,9 @@ def believe(source):
 
     survey = survey_of({_PATH: part_of(index, module)})
     passes = [*dict.fromkeys(conclude for rule in RULES.values() for conclude in rule.passes)]
-    setting = Setting(index, knowledge, set(module.pieces), survey, settings.start_method, watch, passes)
+    setting = RunContext(
+        index, knowledge, set(module.definitions), survey, settings.start_method, watch, passes
+    )
     run = run_root(Root("script", module, None), setting)
     assert not run.ran_out and not run.unreadable
     run.budget.lift()

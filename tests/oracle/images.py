@@ -98,23 +98,23 @@ class Trial:
         """Whatever dllint states of the result holds."""
         if self.traits is None:
             return
-        real, traits, picture = self.run("flat.png"), self.traits, self.traits.picture
+        real, traits, image_format = self.run("flat.png"), self.traits, self.traits.image_format
         kind = "tensor" if torch.is_tensor(real) else "pil" if isinstance(real, Image.Image) else "numpy"
         values = np.asarray(real)
         assert traits.kind in (None, kind)
         assert traits.dtype in (None, values.dtype.name)
-        if picture is None:
+        if image_format is None:
             return
         planes = (
             values
             if kind == "tensor" or "M." in self.expression
             else np.atleast_3d(values).transpose(2, 0, 1)
         )
-        assert picture.channels in (None, len(planes))
-        assert picture.size in (None, planes.shape[1:], (min(planes.shape[1:]),))
-        if picture.levels is None:
+        assert image_format.channels in (None, len(planes))
+        assert image_format.size in (None, planes.shape[1:], (min(planes.shape[1:]),))
+        if image_format.levels is None:
             return
-        gains, biases = picture.levels
+        gains, biases = image_format.levels
         sources = [
             (plane - biases[i % len(biases)]) / gains[i % len(gains)] for i, plane in enumerate(planes)
         ]
@@ -122,7 +122,7 @@ class Trial:
             assert np.min(sources) > -150 and np.max(sources) < 400
             assert np.max(sources) > 1.5 or np.max(sources) == 0
             return
-        wanted = {"RGB": COLOUR, "BGR": COLOUR[::-1]}.get(picture.order)
+        wanted = {"RGB": COLOUR, "BGR": COLOUR[::-1]}.get(image_format.order)
         for channel, source in enumerate(sources[:3]):
             low, high = (wanted[channel],) * 2 if wanted else (min(COLOUR), max(COLOUR))
             assert ((low - 2 <= source) & (source <= high + 2)).any()

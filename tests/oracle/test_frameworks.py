@@ -16,7 +16,7 @@ def programs(page):
     head, *cases = (CASES / page).read_text().split("\n## ")
     for case in cases:
         blocks = dict(BLOCK.findall(case))
-        # The first needs jsonargparse, which the tests do not install, and the second needs pictures.
+        # The first needs jsonargparse, which the tests do not install, and the second needs images.
         if "LightningCLI" not in case and "ImageFolder" not in case:
             code = f"{BLOCK.search(head)[2]}\n{blocks['python']}"
             yield pytest.param(code, blocks.get("yaml", ""), id=case.partition("\n")[0])

@@ -68,5 +68,5 @@ def is_misplaced(belief, real):
     (result,) = belief.printed
     if not isinstance(result, Array) or real not in (ON_CPU, ON_GPU):
         return False
-    elsewhere = result.place.cpu if real == ON_GPU else result.place.gpu
+    elsewhere = result.placement.cpu if real == ON_GPU else result.placement.gpu
     return elsewhere.meets(available(belief.machine))

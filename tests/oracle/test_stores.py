@@ -212,7 +212,7 @@ def arrives(source):
 
 def verdict(source):
     loader = believe(source + LOADING).printed[-1].state[LOADER]
-    return "fails" if loader.hazards else "unknown" if loader.gaps else "ok"
+    return "fails" if loader.failures else "unknown" if loader.gaps else "ok"
 
 
 def write_tables(folder):

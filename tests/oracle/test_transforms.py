@@ -174,7 +174,7 @@ def test_steps_for_boxes_keep_the_image_as_it_is_believed(step, folder):
 
 def test_a_batch_of_one_frame_keeps_its_order(folder):
     trial = Trial("T.ToTensor()(cv2.VideoCapture(PATH).read()[1])[None]", folder)
-    assert trial.traits.picture.order == "BGR"
+    assert trial.traits.image_format.order == "BGR"
     assert trial.run("flat.png")[0, :, 0, 0].argmax() == 2
 
 
@@ -183,9 +183,9 @@ def test_the_presets_of_all_weights(folder):
     for enum in {models.get_model_weights(name) for name in models.list_models(models)}:
         for version, weights in enum.__members__.items():
             trial = Trial(f"torchvision.models.{enum.__name__}.{version}.transforms()({PIL})", folder)
-            real, picture = weights.transforms(), trial.traits.picture
-            assert picture.size in (None, tuple(real.crop_size * 2)), weights
-            if picture.levels:
+            real, image_format = weights.transforms(), trial.traits.image_format
+            assert image_format.size in (None, tuple(real.crop_size * 2)), weights
+            if image_format.levels:
                 trial.check_result(keeps_colour=True)
 
 
@@ -227,10 +227,15 @@ def test_a_public_transform_without_an_entry_is_unknown(module, folder):
     alias = {"albumentations": "A", "monai.transforms": "M", "torchvision.transforms": "T"}.get(module, "v2")
     call = f"A.{uncovered[0]}()(image=N)['image']" if alias == "A" else f"{alias}.{uncovered[0]}()(N)"
     trial = Trial(spelled(call), folder)
-    traits, picture = trial.traits, trial.traits.picture
-    assert {traits.kind, traits.dtype, picture.levels, picture.channels, picture.order, picture.size} == {
-        None
-    }
+    traits, image_format = trial.traits, trial.traits.image_format
+    assert {
+        traits.kind,
+        traits.dtype,
+        image_format.levels,
+        image_format.channels,
+        image_format.order,
+        image_format.size,
+    } == {None}
     assert not trial.is_said_to_raise and not trial.is_said_to_vary
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from dllint.domains.arrays import PLACE, Array
+from dllint.domains.arrays import PLACEMENT, Array
 from dllint.domains.data.datasets import Dataset
-from dllint.domains.facts import Loader, Shipment
+from dllint.domains.facts import Loader, PickleResult
 from dllint.domains.images.pipelines import Step
 from dllint.domains.models import TRAINING, Model
 from dllint.engine.running import runner
@@ -45,11 +45,11 @@ def reached_sinks():
             if isinstance(made, Array):
                 reached.add("tensor")
 
-    def watched(root, setting, variant):
-        run = run_root(root, replace(setting, watcher=watch), variant)
+    def watched(root, context, variant):
+        run = run_root(root, replace(context, tracer=watch), variant)
         if run.of(Loader):
             reached.add("loader")
-        if run.of(Shipment):
+        if run.of(PickleResult):
             reached.add("dataset")
         if root.kind in ("forward", "layers"):
             reached.add("model")
@@ -63,9 +63,9 @@ def reached_sinks():
 
 
 def _objects(value):
-    options = getattr(value, "options", [(None, value)])
-    return [option for _, option in options if isinstance(option, Object)]
+    alternatives = getattr(value, "alternatives", [(None, value)])
+    return [alternative for _, alternative in alternatives if isinstance(alternative, Object)]
 
 
 def _is_a_model(value):
-    return isinstance(value.behaviour, Model) or PLACE in value.state or TRAINING in value.state
+    return isinstance(value.behaviour, Model) or PLACEMENT in value.state or TRAINING in value.state

@@ -118,14 +118,14 @@ def values_seen(code):
 def assert_columns_are_kept(cell):
     document = Document("/a.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": cell}]}))
     lines, found = cell.split("\n"), 0
-    for piece in outline(document):
-        pending = [statements_of(piece)]
+    for definition in outline(document):
+        pending = [statements_of(definition)]
         while pending:
             node = pending.pop()
             if isinstance(node, list | tuple):
                 pending += node
             elif getattr(node, "id", None) == "see":
-                at = locate(piece, node.index)
+                at = locate(definition, node.index)
                 assert lines[at.line - 1][at.column - 1 : at.end_column - 1] == "see", cell
                 found += 1
             elif is_dataclass(node):

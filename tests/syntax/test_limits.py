@@ -24,31 +24,31 @@ SHAPES = {
 }
 
 
-def piece_of(text):
-    (piece,) = outline(Document("/a.py", text))
-    return piece
+def definition_of(text):
+    (definition,) = outline(Document("/a.py", text))
+    return definition
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_code_just_under_the_limit_is_parsed_and_just_over_it_refused(shape):
     first, second = (nesting_score(mask(shape(n))) for n in (10, 11))
     size = 10 + (MAX_NESTING_SCORE - first) // (second - first)
-    piece = piece_of(shape(size))
-    (statement,) = on_deep_stack(lambda: statements_of(piece))
-    assert on_deep_stack(lambda: locate(piece, statement.index)).line == 1
+    definition = definition_of(shape(size))
+    (statement,) = on_deep_stack(lambda: statements_of(definition))
+    assert on_deep_stack(lambda: locate(definition, statement.index)).line == 1
     with pytest.raises(Unreadable, match="nested more deeply"):
-        statements_of(piece_of(shape(size + 1)))
+        statements_of(definition_of(shape(size + 1)))
 
 
 @pytest.mark.parametrize("field", ["(" * 400 + "a" + ")" * 400, "(')', " * 20_000 + ")" * 20_000], ids="ab")
 def test_nesting_inside_an_f_string_counts(field):
     with pytest.raises(Unreadable, match="nested more deeply"):
-        statements_of(piece_of(f'x = f"{{{field}}}"'))
+        statements_of(definition_of(f'x = f"{{{field}}}"'))
 
 
 @pytest.mark.parametrize("item", ["(1, -2.5)", "lambda a, b: a", "[a for a, b in c]", "f'{a.b}'"])
 def test_a_long_flat_list_is_not_deep(item):
-    (statement,) = statements_of(piece_of("x = [" + f"{item},\n" * 600 + "]"))
+    (statement,) = statements_of(definition_of("x = [" + f"{item},\n" * 600 + "]"))
     assert len(statement.value.items) == 600
 
 

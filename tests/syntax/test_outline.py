@@ -8,7 +8,7 @@ import pytest
 
 import dllint
 from dllint.index.module import Module
-from dllint.index.summaries import entry_of
+from dllint.index.summaries import summary_of
 from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
 from dllint.source.masking import mask
@@ -21,28 +21,28 @@ from .programs import program
 KINDS = {ast.FunctionDef: "def", ast.AsyncFunctionDef: "def", ast.ClassDef: "class"}
 
 
-def pieces_of(text):
+def definitions_of(text):
     return outline(Document("/a.py", text))
 
 
-def assert_agree(pieces, statements):
-    # Statements joined by semicolons are one piece.
+def assert_agree(definitions, statements):
+    # Statements joined by semicolons are one definition.
     groups = []
     for node in statements:
         if groups and groups[-1][-1].end_lineno == node.lineno:
             groups[-1].append(node)
         else:
             groups.append([node])
-    assert len(pieces) == len(groups)
-    for piece, (node, *rest) in zip(pieces, groups, strict=True):
+    assert len(definitions) == len(groups)
+    for definition, (node, *rest) in zip(definitions, groups, strict=True):
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
         kind = KINDS.get(type(node), "statement")
-        assert (piece.line, piece.kind) == (first, kind)
-        assert piece.name == ("" if kind == "statement" else node.name)
-        assert piece.document.line_at(piece.end - 1) >= [node, *rest][-1].end_lineno
+        assert (definition.line, definition.kind) == (first, kind)
+        assert definition.name == ("" if kind == "statement" else node.name)
+        assert definition.document.line_at(definition.end - 1) >= [node, *rest][-1].end_lineno
         if kind == "class":
-            body_line = piece.document.line_at(piece.colon)
-            assert_agree(piece.members, node.body if node.body[0].lineno > body_line else [])
+            body_line = definition.document.line_at(definition.colon)
+            assert_agree(definition.members, node.body if node.body[0].lineno > body_line else [])
 
 
 def imports_by_ast(tree):
@@ -57,15 +57,15 @@ def imports_by_ast(tree):
 
 def assert_read_as_python_does(text):
     tree, module = ast.parse(text), Module(Document("/a.py", text))
-    assert_agree(module.body.pieces, tree.body)
+    assert_agree(module.body.definitions, tree.body)
     found = [(item.name, item.loads or item.module, item.member, item.level) for item in module.imports]
     assert found == list(imports_by_ast(tree))
 
 
-def with_members(pieces):
-    for piece in pieces:
-        yield piece
-        yield from with_members(piece.members)
+def with_members(definitions):
+    for definition in definitions:
+        yield definition
+        yield from with_members(definition.members)
 
 
 @pytest.mark.parametrize("first_seed", range(0, 400, 100))
@@ -81,13 +81,13 @@ def test_real_modules():
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_each_piece_parses_alone_and_a_name_is_located_on_itself(seed):
+def test_each_definition_parses_alone_and_a_name_is_located_on_itself(seed):
     text = program(seed)
-    for piece in with_members(pieces_of(text)):
-        statements = statements_of(piece)
-        if piece.name:
-            at = locate(piece, statements[0].name.index)
-            assert text.split("\n")[at.line - 1][at.column - 1 : at.end_column - 1] == piece.name
+    for definition in with_members(definitions_of(text)):
+        statements = statements_of(definition)
+        if definition.name:
+            at = locate(definition, statements[0].name.index)
+            assert text.split("\n")[at.line - 1][at.column - 1 : at.end_column - 1] == definition.name
 
 
 def test_damaged_modules_are_cut_without_gaps_and_fail_only_as_unreadable():
@@ -99,14 +99,16 @@ def test_damaged_modules_are_cut_without_gaps_and_fail_only_as_unreadable():
                 at = chance.randrange(len(text) + 1)
                 text = text[:at] + chance.choice([*"([)'\"\\\n\t@:", '"""', 'f"{']) + text[at + 1 :]
             assert len(mask(text)) == len(text)
-            pieces = pieces_of(text)
-            assert [piece.end for piece in pieces[:-1]] == [piece.start for piece in pieces[1:]]
-            for piece in with_members(pieces):
+            definitions = definitions_of(text)
+            assert [definition.end for definition in definitions[:-1]] == [
+                definition.start for definition in definitions[1:]
+            ]
+            for definition in with_members(definitions):
                 try:
-                    statements_of(piece)
+                    statements_of(definition)
                     outcomes.add("parsed")
                 except Unreadable as problem:
-                    assert piece.line <= problem.line <= piece.document.line_at(piece.end)
+                    assert definition.line <= problem.line <= definition.document.line_at(definition.end)
                     outcomes.add("refused")
         return outcomes
 
@@ -115,7 +117,9 @@ def test_damaged_modules_are_cut_without_gaps_and_fail_only_as_unreadable():
 
 @pytest.mark.parametrize("typed", ["x = call(", "x = [1, {", 'x = "text', "x = 1)", 'x = f"{a', "if"])
 def test_a_half_typed_line_costs_only_its_own_function(typed):
-    first, second = pieces_of(f"def first():\n    {typed}\n\n@deco(\n  1\n)\ndef second():\n    return 2\n")
+    first, second = definitions_of(
+        f"def first():\n    {typed}\n\n@deco(\n  1\n)\ndef second():\n    return 2\n"
+    )
     with pytest.raises(Unreadable):
         statements_of(first)
     assert (second.line, statements_of(second)[0].name.id) == (4, "second")
@@ -125,12 +129,18 @@ def test_a_half_typed_line_costs_only_its_own_function(typed):
     "string", ['f"{a["("]}"', 'f"{f"{a["["]}"}"', 'f"{\na\n}"', "t'{a['(']}'", 'f"{a:{b["{"]}}"']
 )
 def test_fields_that_reuse_quotes_or_span_lines(string):
-    assert [piece.name for piece in pieces_of(f"x = {string}\ny = 1\ndef f(): pass\n")] == ["", "", "f"]
+    assert [definition.name for definition in definitions_of(f"x = {string}\ny = 1\ndef f(): pass\n")] == [
+        "",
+        "",
+        "f",
+    ]
 
 
 def test_base_names_leave_out_subscripts_and_keywords():
-    (piece,) = pieces_of("class A[T: (X, Y)](data.Dataset[tuple[B, C]], Mixin, metaclass=M): pass\n")
-    assert entry_of(piece).bases == ["data.Dataset", "Mixin"]
+    (definition,) = definitions_of(
+        "class A[T: (X, Y)](data.Dataset[tuple[B, C]], Mixin, metaclass=M): pass\n"
+    )
+    assert summary_of(definition).bases == ["data.Dataset", "Mixin"]
 
 
 def test_lines_can_be_asked_for_in_any_order():

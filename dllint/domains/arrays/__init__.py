@@ -25,7 +25,7 @@ ARRAYS = Slot[Behaviour]()
 
 
 @dataclass(frozen=True)
-class Place(Value):
+class Placement(Value):
     """When something is on an accelerator, and when on the CPU. Elsewhere it is unknown."""
 
     gpu: Guard = NEVER
@@ -41,18 +41,18 @@ class Place(Value):
     evidence: Evidence = SEEN
 
     def likeness(self) -> Hashable:
-        return Place
+        return Placement
 
     def outline(self) -> Hashable:
         return self.gpu.possible, self.cpu.possible
 
-    def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Place:
-        assert isinstance(other, Place)
+    def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Placement:
+        assert isinstance(other, Placement)
         if other is self:
             return self
         moved = self if guard.meets(self.gpu) else other
         made = self if guard.meets(self.cpu) else other
-        return Place(
+        return Placement(
             _either(guard, self.gpu, other_guard, other.gpu),
             _either(guard, self.cpu, other_guard, other.cpu),
             moved.moved_at,
@@ -73,12 +73,12 @@ def _either(guard: Guard, one: Guard, other_guard: Guard, other: Guard) -> Guard
 
 
 # Where an array, a model or a device is.
-PLACE = Slot[Place]()
+PLACEMENT = Slot[Placement]()
 # The values of a small literal array.
 NUMBERS = Slot[Numbers | None]()
 
 
-NOWHERE = Place()
+UNKNOWN_PLACEMENT = Placement()
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,11 @@ class Normalization:
 class Alternatives:
     """The ways in which a loader may have prepared an image."""
 
-    options: tuple[tuple[Guard, Traits], ...]
+    alternatives: tuple[tuple[Guard, Traits], ...]
 
 
 @dataclass(frozen=True)
-class Picture:
+class ImageFormat:
     """What has been done to an image since it was read. None is unknown."""
 
     # Its values are `gain * source + bias`, where the source is 0 to 255 if `is_bytes`.
@@ -126,7 +126,7 @@ class Traits:
     # One of those in `dtypes.py`.
     dtype: str | None = None
     shape: tuple[int | None, ...] | None = None
-    picture: Picture | None = None
+    image_format: ImageFormat | None = None
     # False for a batch or a model's output, which may also be a tuple, a dict or a list of strings.
     is_plain: bool = True
     # A CPU tensor of no dimensions mixes freely with any device.
@@ -155,16 +155,16 @@ class Traits:
 
 
 # A sample's or batch's structure, as plain data that outlives the worker's heap.
-Layout: TypeAlias = "tuple[Traits, Place] | Row | dict[Any, Layout] | None"
+Layout: TypeAlias = "tuple[Traits, Placement] | SequenceLayout | dict[Any, Layout] | None"
 
 
-class Row(list[Layout]):
+class SequenceLayout(list[Layout]):
     """A tuple or list, with the names of a named tuple's items."""
 
     fields: tuple[str, ...] = ()
 
 
-class NoTensor(tuple[Traits, Place]):
+class NoTensor(tuple[Traits, Placement]):
     """Strings, or a list of any length."""
 
     what = ""
@@ -176,8 +176,8 @@ class Array(Object):
     subject: Object | None = None
 
     @property
-    def place(self) -> Place:
-        return self.state[PLACE]
+    def placement(self) -> Placement:
+        return self.state[PLACEMENT]
 
     def likeness(self) -> Hashable:
         return (self.traits, self.subject)
@@ -191,21 +191,25 @@ class Array(Object):
         both.memo, both.answers, both.children = Slots(other.memo), dict(other.answers), {}
         both.born = self.born | other.born
         both.state = Slots()
-        both.state[PLACE] = self.place.merged(guard, other.place, other_guard)
+        both.state[PLACEMENT] = self.placement.merged(guard, other.placement, other_guard)
         return both
 
 
-def new_array(m: Machine, node: Node | None, traits: Traits, place: Place = NOWHERE) -> Array:
+def new_array(
+    m: Machine, node: Node | None, traits: Traits, placement: Placement = UNKNOWN_PLACEMENT
+) -> Array:
     made = m.new(Array(), m.knowledge.parts[ARRAYS], node)
     made.traits = replace(traits, may_be_scalar=True) if traits.shape == () else traits
-    made.state[PLACE] = place
+    made.state[PLACEMENT] = placement
     return made
 
 
-def changed(m: Machine, array: Array, node: Node | None, place: Place | None = None, **traits: Any) -> Array:
+def changed(
+    m: Machine, array: Array, node: Node | None, placement: Placement | None = None, **traits: Any
+) -> Array:
     """A new array like this one, but for the given traits."""
     updated = replace(array.traits, **{"is_whole_batch": False, **traits})
-    if updated.rows and (updated.picture or array.traits.picture):
-        # Transforms change the values, and say so only in the picture.
+    if updated.rows and (updated.image_format or array.traits.image_format):
+        # Transforms change the values, and say so only in the image.
         updated = replace(updated, rows=None)
-    return new_array(m, node, updated, place or array.place)
+    return new_array(m, node, updated, placement or array.placement)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import cast
 
 from dllint.domains import hints
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Place
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Placement
 from dllint.domains.certainty import rests_on_a_type_test
 from dllint.domains.facts import DeviceClash, Use, WorkerRun
 from dllint.domains.process_settings import program_uses
@@ -35,8 +35,8 @@ MOVES_OF_DATA = Slot[int]()
 # The operations and calls of models that were reached.
 SETTLED = Slot[set[Node]]()
 # The device of the innermost `with torch.device(...)`.
-CONTEXT = Slot[Place | None]()
-_OUTER_CONTEXT = Slot[Place | None]()
+CONTEXT = Slot[Placement | None]()
+_OUTER_CONTEXT = Slot[Placement | None]()
 
 _DEVICE_TEXT = re.compile(r"(?:cpu|cuda|mps|xpu)(?::\d+)?")
 _ACCELERATOR = re.compile(r"cuda|mps|xpu|npu|hpu|xla")
@@ -48,7 +48,7 @@ class Default:
 
     node: Node
     guard: Guard
-    place: Place
+    placement: Placement
     loops: tuple[LoopRun, ...]
     # How many facts there were by then.
     time: int
@@ -62,18 +62,22 @@ class _Device(Behaviour):
 
     def enter(self, m: Machine, target: Object) -> None:
         target.memo[_OUTER_CONTEXT] = m.world.state.get(CONTEXT)
-        m.replace(m.world.state, CONTEXT, target.state[PLACE])
+        m.replace(m.world.state, CONTEXT, target.state[PLACEMENT])
 
     def exit(self, m: Machine, target: Object) -> None:
         m.replace(m.world.state, CONTEXT, target.memo.get(_OUTER_CONTEXT))
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        place = as_the_program_sees_it(target.state[PLACE])
+        placement = as_the_program_sees_it(target.state[PLACEMENT])
         if name != "type":
             return None
         kind = assume_true(m.unknown(node, "device"))
         return m.choice(
-            [(place.gpu, Const("cuda")), (place.cpu, Const("cpu")), (~place.gpu & ~place.cpu, kind)]
+            [
+                (placement.gpu, Const("cuda")),
+                (placement.cpu, Const("cpu")),
+                (~placement.gpu & ~placement.cpu, kind),
+            ]
         )
 
 
@@ -85,14 +89,14 @@ def available(m: Machine) -> Guard:
     return m.question(m.world, "accelerator")
 
 
-def as_the_program_sees_it(place: Place) -> Place:
+def as_the_program_sees_it(placement: Placement) -> Placement:
     """A guess that still awaits its precedent must not decide a test."""
-    return NOWHERE if place.evidence.precedents else place
+    return UNKNOWN_PLACEMENT if placement.evidence.precedents else placement
 
 
-def is_cuda(m: Machine, place: Place, subject: Object) -> Value:
-    place = as_the_program_sees_it(place)
-    return m.boolean(place.gpu | ~place.cpu & m.question(subject, "is_cuda"))
+def is_cuda(m: Machine, placement: Placement, subject: Object) -> Value:
+    placement = as_the_program_sees_it(placement)
+    return m.boolean(placement.gpu | ~placement.cpu & m.question(subject, "is_cuda"))
 
 
 def moved_input(user: Object) -> Precedent:
@@ -100,36 +104,36 @@ def moved_input(user: Object) -> Precedent:
     return user.memo.setdefault(_MOVED_INPUT, Precedent())
 
 
-def device_object(m: Machine, place: Place, node: Node) -> Object:
+def device_object(m: Machine, placement: Placement, node: Node) -> Object:
     made = m.new(Object(), _DEVICE, node)
-    made.state[PLACE] = place
+    made.state[PLACEMENT] = placement
     return made
 
 
-def fresh_cpu(m: Machine, node: Node) -> Place:
+def fresh_cpu(m: Machine, node: Node) -> Placement:
     """The place of a tensor that is made without a device."""
     if DEFAULTS in m.world.memo or program_uses(m, Topic.DEFAULT_DEVICE):
-        return NOWHERE
-    return m.world.state.get(CONTEXT) or Place(
+        return UNKNOWN_PLACEMENT
+    return m.world.state.get(CONTEXT) or Placement(
         cpu=ALWAYS, made_at=node, made_in_forward=bool(m.world.state.get(IN_FORWARD)) and not m.loading
     )
 
 
-def accelerator(m: Machine, node: Node, device: Node | None = None) -> Place:
-    return Place(available(m), moved_at=node, device=spelling(device) if device else "")
+def accelerator(m: Machine, node: Node, device: Node | None = None) -> Placement:
+    return Placement(available(m), moved_at=node, device=spelling(device) if device else "")
 
 
-def place_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Place | None:
+def placement_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Placement | None:
     """Where a device argument points. None if it is no device, such as a dtype."""
     gpu = cpu = NEVER
     evidence = SEEN
-    for guard, option in m.options(device):
-        place = _meaning(m, option, expression)
-        if place is None:
+    for guard, alternative in m.alternatives(device):
+        placement = _meaning(m, alternative, expression)
+        if placement is None:
             return None
-        gpu, cpu = gpu | guard & place.gpu, cpu | guard & place.cpu
-        evidence &= place.evidence
-    return Place(
+        gpu, cpu = gpu | guard & placement.gpu, cpu | guard & placement.cpu
+        evidence &= placement.evidence
+    return Placement(
         gpu.given(m.guard),
         cpu.given(m.guard),
         node,
@@ -139,26 +143,26 @@ def place_named(m: Machine, device: Value, node: Node, expression: Node | None) 
     )
 
 
-def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None:
+def _meaning(m: Machine, device: Value, expression: Node | None) -> Placement | None:
     if isinstance(device, Const):
         if device.value in (None, "meta") or isinstance(device.value, bool):
-            return NOWHERE
+            return UNKNOWN_PLACEMENT
         is_accelerator = isinstance(device.value, int) or _ACCELERATOR.search(str(device.value))
-        return Place(available(m)) if is_accelerator else Place(cpu=ALWAYS)
+        return Placement(available(m)) if is_accelerator else Placement(cpu=ALWAYS)
     if isinstance(device, External):
         if "cuda" in device.name:
-            return Place(available(m))
-        return Place(cpu=ALWAYS) if device.name.endswith("Tensor") else None
+            return Placement(available(m))
+        return Placement(cpu=ALWAYS) if device.name.endswith("Tensor") else None
     if not isinstance(device, Object):
-        return NOWHERE
-    if PLACE in device.state and isinstance(place := device.state[PLACE], Place):
-        return place
+        return UNKNOWN_PLACEMENT
+    if PLACEMENT in device.state and isinstance(placement := device.state[PLACEMENT], Placement):
+        return placement
     if not isinstance(device, Symbol):
-        return NOWHERE
+        return UNKNOWN_PLACEMENT
     if hints.DTYPE.search(device.label or spelling(expression)):
         return None
     if fragments(device).startswith("cuda") and device.default is None:
-        return Place(available(m))
+        return Placement(available(m))
     is_read_from_something = (
         device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
     )
@@ -167,11 +171,11 @@ def _meaning(m: Machine, device: Value, expression: Node | None) -> Place | None
         f"{device.label} {spelling(expression)}"
     )
     if not is_device or is_read_from_something:
-        return NOWHERE
+        return UNKNOWN_PLACEMENT
     is_cpu = NEVER if isinstance(constant(device.default), int) else equals(m, device, "cpu")
     is_stated = device.default is not None and not device.is_assumed
     evidence = SEEN if is_stated else assumed(f"`{device.label or 'device'}` is an accelerator")
-    return Place(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, evidence=evidence)
+    return Placement(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, evidence=evidence)
 
 
 def _is_tensor_like(owner: Object) -> bool:
@@ -185,18 +189,18 @@ def _unset(m: Machine, device: Symbol) -> Guard:
     return equals(m, device, None) if is_none(device.default) else NEVER
 
 
-def note_move(m: Machine, target: Object, place: Place, node: Node) -> None:
-    if not (isinstance(target, Array) and (target.place.made_in_forward or target.origin is node)):
+def note_move(m: Machine, target: Object, placement: Placement, node: Node) -> None:
+    if not (isinstance(target, Array) and (target.placement.made_in_forward or target.origin is node)):
         m.world.memo[MOVES_OF_DATA] = m.world.memo.get(MOVES_OF_DATA, 0) + 1
     if isinstance(target, Array) and (source := target.traits.batch_of) is not None:
-        source.memo.setdefault(_SIBLING_MOVES, []).append(m.guard & place.gpu)
-        moved_input(source).is_seen |= place.gpu.possible and not target.traits.is_output
-    elif m.process is None and place.gpu.possible:
+        source.memo.setdefault(_SIBLING_MOVES, []).append(m.guard & placement.gpu)
+        moved_input(source).is_seen |= placement.gpu.possible and not target.traits.is_output
+    elif m.process is None and placement.gpu.possible:
         m.world.memo[HAS_MOVED_DATA] = True
-    if isinstance(run := m.process, WorkerRun) and not m.guard.implies(place.cpu):
+    if isinstance(run := m.process, WorkerRun) and not m.guard.implies(placement.cpu):
         run.may_place = True
-        when = m.guard & place.gpu
-        if when.by_default and place.evidence.is_seen and not rests_on_a_type_test(when.given(run.guard)):
+        when = m.guard & placement.gpu
+        if when.by_default and placement.evidence.is_seen and not rests_on_a_type_test(when.given(run.guard)):
             run.accelerator_uses.append(Use(target, node, when))
 
 
@@ -204,7 +208,9 @@ def _is_about_devices(atom: Atom) -> bool:
     return isinstance(atom.subject, Symbol) and bool(hints.DEVICE.search(atom.subject.label))
 
 
-def clash(m: Machine, moved: Place, left: Place, within: Guard = ALWAYS) -> tuple[Guard, Evidence] | None:
+def clash(
+    m: Machine, moved: Placement, left: Placement, within: Guard = ALWAYS
+) -> tuple[Guard, Evidence] | None:
     """Where one is on an accelerator and the other on the CPU."""
     # A global is loaded by running only its own statements, so others that move something are missing.
     if moved.gpu is NEVER or left.cpu is NEVER or m.loading:
@@ -233,7 +239,7 @@ def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
     return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
 
 
-def _takes_several_options(fault: Guard, moved: Place) -> bool:
+def _takes_several_options(fault: Guard, moved: Placement) -> bool:
     """Nothing says that they are meant to be set together. A flag that turns the accelerator on is free."""
     flags = {atom.subject for atom in moved.gpu.atoms() if _is_a_flag(atom.subject)}
     fault = fault.forgetting(lambda atom: atom.subject in flags)
@@ -247,7 +253,7 @@ def _is_a_flag(subject: object) -> bool:
     return isinstance(subject, Symbol) and (constant(subject.default) is False or subject.is_assumed)
 
 
-def _one_option_for(m: Machine, moved: Place, left: Place) -> Symbol | None:
+def _one_option_for(m: Machine, moved: Placement, left: Placement) -> Symbol | None:
     """Each side has an option of its own, and one of them is enough to part the two.
 
     Where one side is moved whatever the options, the program simply needs an accelerator.
@@ -273,7 +279,7 @@ def note_settled(m: Machine, node: Node) -> None:
     m.world.memo.setdefault(SETTLED, set()).add(node)
 
 
-def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Place:
+def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Placement:
     """Checks tensors that one operation combines, and gives the place of its result."""
     tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
     note_settled(m, node)
@@ -285,14 +291,18 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
                 if siblings and not any(map(m.guard.meets, siblings)):
                     # A switch has left the whole batch on the CPU, and is not meant to be set like that.
                     continue
-                every = (clash(m, moved.place, left.place, within) for within in [ALWAYS, *siblings[-4:]])
+                every = (
+                    clash(m, moved.placement, left.placement, within) for within in [ALWAYS, *siblings[-4:]]
+                )
                 if found := next(filter(None, every), None):
                     m.facts.append(
-                        DeviceClash(node, *found, False, at, left.place, moved.place, True, m.stack)
+                        DeviceClash(node, *found, False, at, left.placement, moved.placement, True, m.stack)
                     )
-                    return NOWHERE
-    placed = [array.place for array, _ in tensors if m.guard.meets(array.place.gpu)]
+                    return UNKNOWN_PLACEMENT
+    placed = [array.placement for array, _ in tensors if m.guard.meets(array.placement.gpu)]
     on_cpu = [
-        array.place for array, _ in tensors if array.place.cpu.possible and not array.traits.may_be_scalar
+        array.placement
+        for array, _ in tensors
+        if array.placement.cpu.possible and not array.traits.may_be_scalar
     ]
-    return next(iter(placed + on_cpu), NOWHERE)
+    return next(iter(placed + on_cpu), UNKNOWN_PLACEMENT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dllint.domains import hints
-from dllint.domains.arrays import PLACE, Array, Place, devices
+from dllint.domains.arrays import PLACEMENT, Array, Placement, devices
 from dllint.flow.core.evidence import APPROXIMATE, Evidence
 from dllint.flow.core.guards import ALWAYS, RAISES, Atom, Guard
 from dllint.flow.core.machine import Machine
@@ -20,50 +20,53 @@ class HostRead:
     call: Node
     guard: Guard
     evidence: Evidence
-    place: Place
+    placement: Placement
     reader: str
     is_in_a_list: bool
 
 
-_HOST = Place(cpu=ALWAYS)
+_HOST = Placement(cpu=ALWAYS)
 _MAX_ITEMS = 4
 
 
 def note_argument(m: Machine, value: Value, node: Node, call: Node, reader: str) -> None:
     """Something that is converted whatever it is, so that only a sure tensor counts."""
-    for guard, option in m.options(value):
-        items = option.items if isinstance(option, Items) else [(ALWAYS, option)]
+    for guard, alternative in m.alternatives(value):
+        items = alternative.items if isinstance(alternative, Items) else [(ALWAYS, alternative)]
         for present, item in items[:_MAX_ITEMS]:
-            for when, array in m.options(item, guard & present):
+            for when, array in m.alternatives(item, guard & present):
                 if isinstance(array, Array) and (array.traits.is_plain or not array.traits.is_output):
                     with m.under(when):
-                        note(m, array, node, call, reader, is_in_a_list=array is not option)
+                        note(m, array, node, call, reader, is_in_a_list=array is not alternative)
 
 
 def note(
     m: Machine, array: Array, node: Node, call: Node, reader: str, *, is_in_a_list: bool = False
 ) -> None:
-    place = array.place
+    placement = array.placement
     if array.traits.kind != "tensor" or m.process is not None:
         return
     devices.note_settled(m, call)
-    is_fetched_sometimes = place.made_at is not place.moved_at and last_word(place.made_at) in ("cpu", "to")
-    if is_fetched_sometimes or not (clash := devices.clash(m, place, _HOST)):
+    is_fetched_sometimes = placement.made_at is not placement.moved_at and last_word(placement.made_at) in (
+        "cpu",
+        "to",
+    )
+    if is_fetched_sometimes or not (clash := devices.clash(m, placement, _HOST)):
         return
     guard, evidence = clash
-    deciders = set(place.gpu.atoms())
+    deciders = set(placement.gpu.atoms())
     if not any(_may_rule_out(m, atom, call) for atom in guard.atoms() if atom not in deciders):
         # That a `forward` is on an accelerator is only a guess, and one that reads so has never been.
         if m.world.state.get(devices.IN_FORWARD) and not evidence.is_seen:
             evidence = APPROXIMATE
-        m.facts.append(HostRead(node, call, guard, evidence, place, reader, is_in_a_list))
+        m.facts.append(HostRead(node, call, guard, evidence, placement, reader, is_in_a_list))
 
 
 def _may_rule_out(m: Machine, atom: Atom, call: Node) -> bool:
     """A test of a device that is not understood, or a `try` that falls back on a copy."""
     subject = atom.subject
     if subject is RAISES:
-        return "cpu" in m.index.entry(call.piece).methods
+        return "cpu" in m.index.summary(call.definition).methods
     return isinstance(subject, Object) and (
-        PLACE in subject.state or bool(hints.DEVICE.search(spelling(subject.origin)))
+        PLACEMENT in subject.state or bool(hints.DEVICE.search(spelling(subject.origin)))
     )

@@ -17,7 +17,7 @@ from dllint.syntax.tree import Node
 
 
 @dataclass(frozen=True)
-class Part:
+class BatchPart:
     """A batch, or something in it, whose structure is sure."""
 
     loader: Loader
@@ -34,8 +34,8 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Misfit:
-    part: Part
+class UnsoundUse:
+    part: BatchPart
     node: Node
     guard: Guard
     problem: str
@@ -43,14 +43,14 @@ class Misfit:
 
 
 @dataclass(frozen=True)
-class Fit:
+class SoundUse:
     """A batch is unpacked as it should be."""
 
     loader: Loader
     guard: Guard
 
 
-PART = Slot[Part]()
+PART = Slot[BatchPart]()
 
 _TENSOR_METHODS = each(
     "", "to cuda cpu float long half double type view reshape squeeze unsqueeze permute size numpy detach"
@@ -60,7 +60,7 @@ _TENSOR_METHODS = each(
 def _note(m: Machine, target: Object, node: Node, problem: str, error: str) -> None:
     part = target.memo.get(PART)
     if part and not target.was_lent and is_usual(m, m.guard, part.atoms):
-        m.facts.append(Misfit(part, node, m.guard, f"{part.name} {problem}", error))
+        m.facts.append(UnsoundUse(part, node, m.guard, f"{part.name} {problem}", error))
 
 
 def _count(number: int, noun: str) -> str:
@@ -72,7 +72,7 @@ def _check_method(m: Machine, target: Object, what: str, name: str, node: Node) 
         _note(m, target, node, f"is {what}, which has no `.{name}()`", "AttributeError")
 
 
-class _Row(containers.Sequence):
+class _Row(containers.SequenceBehaviour):
     def will_unpack(self, m: Machine, target: Object, count: int, has_star: bool, node: Node) -> None:
         if (items := containers.exact_items(m, target)) is None or PART not in target.memo:
             return
@@ -82,7 +82,7 @@ class _Row(containers.Sequence):
             )
             _note(m, target, node, problem, "ValueError")
         else:
-            m.facts.append(Fit(target.memo[PART].loader, m.guard))
+            m.facts.append(SoundUse(target.memo[PART].loader, m.guard))
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         index, items = constant(key), containers.exact_items(m, target)
@@ -97,7 +97,7 @@ class _Row(containers.Sequence):
         return super().method(m, target, name, arguments)
 
 
-class _Keyed(containers.Mapping):
+class _Keyed(containers.MappingBehaviour):
     def will_unpack(self, m: Machine, target: Object, count: int, has_star: bool, node: Node) -> None:
         _note(m, target, node, "is a dict, so unpacking it gives its keys and not its values", "")
 
@@ -116,7 +116,7 @@ class _Keyed(containers.Mapping):
 _ROW, _KEYED = _Row(), _Keyed()
 
 
-def watch(built: Object, part: Part) -> None:
+def watch(built: Object, part: BatchPart) -> None:
     built.memo[PART] = part
     if isinstance(built, Items | Table):
         built.behaviour = _ROW if isinstance(built, Items) else _KEYED

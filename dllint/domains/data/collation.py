@@ -17,10 +17,10 @@ from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
     MISSING,
+    Alternative,
     Const,
     Items,
     Object,
-    Option,
     Symbol,
     Table,
     Value,
@@ -56,7 +56,7 @@ def check(m: Machine, loader: Loader, sample: Value, dataset: Value) -> None:
             ),
         )
     )
-    for problem, description, node, guard, other in _problems(m, m.options(sample), 0, is_single):
+    for problem, description, node, guard, other in _problems(m, m.alternatives(sample), 0, is_single):
         if node is not None:
             m.facts.append(
                 BadSample(
@@ -116,13 +116,13 @@ def _is_there_sometimes(m: Machine, container: Object, present: Guard) -> bool:
     return not made.implies(present) and _happens(m, made & present) and _happens(m, made & ~present)
 
 
-def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) -> Iterator[_Problem]:
-    verdicts = [_rejected(m, value, depth) for _, value in options]
-    bad = [option for option, rejected in zip(options, verdicts, strict=True) if rejected]
+def _problems(m: Machine, alternatives: list[Alternative], depth: int, is_single: bool) -> Iterator[_Problem]:
+    verdicts = [_rejected(m, value, depth) for _, value in alternatives]
+    bad = [alternative for alternative, rejected in zip(alternatives, verdicts, strict=True) if rejected]
     # Some index or some draw leads to one of them. A None may stand for an index that is out of range.
     drawn = any_of(guard for guard, value in bad if not is_none(value)).forgetting(_is_drawn)
     is_sure = m.guard.implies(drawn | any_of(guard for guard, _ in bad))
-    for (guard, value), rejected in zip(options, verdicts, strict=True):
+    for (guard, value), rejected in zip(alternatives, verdicts, strict=True):
         is_written = is_none(value) and isinstance(value.origin, Constant | Return | Call)
         if (
             rejected
@@ -131,24 +131,24 @@ def _problems(m: Machine, options: list[Option], depth: int, is_single: bool) ->
         ):
             yield "type", rejected, value.origin, guard, None
     if not is_single:
-        yield from _differences(m, options)
+        yield from _differences(m, alternatives)
     if depth == _MAX_DEPTH:
         return
-    columns: dict[object, list[Option]] = {}
-    for guard, value in options:
+    columns: dict[object, list[Alternative]] = {}
+    for guard, value in alternatives:
         with m.under(guard):
             for key, part in _parts(m, value):
-                columns.setdefault(key, []).extend(m.options(part))
+                columns.setdefault(key, []).extend(m.alternatives(part))
     for column in columns.values():
         yield from _problems(
-            m, [option for option in column if option[1] is not MISSING], depth + 1, is_single
+            m, [alternative for alternative in column if alternative[1] is not MISSING], depth + 1, is_single
         )
 
 
 def _is_placeholder(m: Machine, sample: Value) -> bool:
     """The None that comes out of a method whose body is only `pass`."""
     origin = sample.origin
-    parsed = origin.piece.parsed if isinstance(origin, Name) else None
+    parsed = origin.definition.parsed if isinstance(origin, Name) else None
     return isinstance(parsed, list) and isinstance(parsed[0], FunctionDef) and not parsed[0].body
 
 
@@ -188,11 +188,11 @@ def _is_uneven(array: Array) -> bool:
     return VARIES in (array.traits.shape or ()) and array.owner is None
 
 
-def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
+def _differences(m: Machine, alternatives: list[Alternative]) -> Iterator[_Problem]:
     # Beside one that has been evened out, the other may be left alone only at the right length.
-    if options and all(isinstance(value, Array) and _is_uneven(value) for _, value in options):
-        yield "ragged", _UNEVEN, options[0][1].origin, any_of(guard for guard, _ in options), None
-    for guard, value in options:
+    if alternatives and all(isinstance(value, Array) and _is_uneven(value) for _, value in alternatives):
+        yield "ragged", _UNEVEN, alternatives[0][1].origin, any_of(guard for guard, _ in alternatives), None
+    for guard, value in alternatives:
         if isinstance(value, Items) and value.is_exact and value.kind != "set":
             with m.under(guard):
                 lengths = (present for present, _ in value.items if present.is_exact)
@@ -205,7 +205,7 @@ def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
                         stored = value.stores.get(key)
                         node = stored[0][1] if stored else entry.origin
                         yield "ragged", f"have the key {key!r} only sometimes", node, present, None
-    for (first_guard, first), (second_guard, second) in combinations(options, 2):
+    for (first_guard, first), (second_guard, second) in combinations(alternatives, 2):
         both = _for_some_sample(first_guard) & _for_some_sample(second_guard) & m.guard
         if (
             both.possible
@@ -218,7 +218,9 @@ def _differences(m: Machine, options: list[Option]) -> Iterator[_Problem]:
 def _difference(m: Machine, first: Value, second: Value) -> tuple[_Kind, str] | None:
     if isinstance(first, Array) and isinstance(second, Array):
         one, other = shapes.of(first).whole, shapes.of(second).whole
-        sizes = [array.traits.picture.size if array.traits.picture else None for array in (first, second)]
+        sizes = [
+            array.traits.image_format.size if array.traits.image_format else None for array in (first, second)
+        ]
         if one is None and other is None and all(len(size or ()) == 2 for size in sizes):
             one, other = sizes
         if one is not None and other is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dllint.domains.arrays import Picture, Traits, new_array
+from dllint.domains.arrays import ImageFormat, Traits, new_array
 from dllint.domains.arrays.devices import HAS_MOVED_DATA
 from dllint.domains.facts import DatasetClass, Mistake, Role, SharedOverwrite, WorkerRun
 from dllint.domains.hints import role_of_names
@@ -18,6 +18,7 @@ from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
     MISSING,
     NONE,
+    Alternative,
     Arguments,
     Class,
     Const,
@@ -25,7 +26,6 @@ from dllint.flow.core.values import (
     External,
     Function,
     Object,
-    Option,
     Value,
     constant,
     is_none,
@@ -73,7 +73,7 @@ class Dataset(Behaviour):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         return None
 
-    def wrapped(self, target: Object) -> list[Option]:
+    def wrapped(self, target: Object) -> list[Alternative]:
         """The datasets whose samples it hands on."""
         return []
 
@@ -125,7 +125,7 @@ class Transforming(Dataset):
 
     positional: tuple[str, ...] = ()
     # What it reads, before any transform; None where that is no plain image.
-    image: Picture | None = None
+    image: ImageFormat | None = None
     supplies = ("__getitem__", "__len__")
     # Callables that it uses only while it is built.
     _dropped = ("is_valid_file",)
@@ -150,7 +150,7 @@ class Transforming(Dataset):
     def source(self, m: Machine, target: Object, node: Node) -> Value:
         if self.image is None or "loader" in target.attributes or "transforms" in target.attributes:
             return m.unknown(node)
-        return new_array(m, target.origin, Traits("pil", "uint8", picture=self.image))
+        return new_array(m, target.origin, Traits("pil", "uint8", image_format=self.image))
 
     def transformed(self, m: Machine, target: Object, sample: Value, node: Node) -> Value:
         transform = target.attributes.get(
@@ -220,12 +220,18 @@ def is_dataset(value: Object) -> bool:
 def when_a_stream(m: Machine, value: Value) -> Guard:
     """When it is an `IterableDataset` that is no DataPipe, which torch exempts."""
 
-    def streams(option: Object) -> Guard:
-        if isinstance(option.behaviour, Stream) and not (option.cls and callables.unread_base(m, option.cls)):
+    def streams(alternative: Object) -> Guard:
+        if isinstance(alternative.behaviour, Stream) and not (
+            alternative.cls and callables.unread_base(m, alternative.cls)
+        ):
             return ALWAYS
-        return option.memo.get(IS_STREAM, NEVER)
+        return alternative.memo.get(IS_STREAM, NEVER)
 
-    return any_of(guard & streams(option) for guard, option in m.options(value) if isinstance(option, Object))
+    return any_of(
+        guard & streams(alternative)
+        for guard, alternative in m.alternatives(value)
+        if isinstance(alternative, Object)
+    )
 
 
 def note_split(m: Machine, target: Object, given: dict[str, Value]) -> None:
@@ -239,11 +245,13 @@ def note_split(m: Machine, target: Object, given: dict[str, Value]) -> None:
 
 def members(m: Machine, value: Value, depth: int = 0) -> Iterator[tuple[Guard, Object, bool]]:
     """The datasets behind a value, seen through torch's wrappers, and whether each is the value itself."""
-    for guard, option in m.options(value):
-        if not isinstance(option, Object) or depth > 4:
+    for guard, alternative in m.alternatives(value):
+        if not isinstance(alternative, Object) or depth > 4:
             continue
-        yield guard, option, depth == 0
-        inner = option.behaviour.wrapped(option) if isinstance(option.behaviour, Dataset) else []
+        yield guard, alternative, depth == 0
+        inner = (
+            alternative.behaviour.wrapped(alternative) if isinstance(alternative.behaviour, Dataset) else []
+        )
         for present, part in inner:
             with m.under(guard & present):
                 found = list(members(m, part, depth + 1))

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from dllint.domains.data.datasets import Stream
 from dllint.domains.facts import Access, Loader
-from dllint.domains.loaders import forget_shipments, start
+from dllint.domains.loaders import forget_pickle_results, start
 from dllint.domains.loaders.shared_state import WRITES
 from dllint.flow import callables, calls, iteration, unasked
 from dllint.flow.core.conditions import truth
 from dllint.flow.core.guards import NEVER, Guard, any_of
 from dllint.flow.core.machine import LoopRun, Machine
 from dllint.flow.core.slots import Slot
-from dllint.flow.core.values import MISSING, NONE, Object, Option, Value, is_none
+from dllint.flow.core.values import MISSING, NONE, Alternative, Object, Value, is_none
 from dllint.flow.intrinsics.python import has_second_round
 from dllint.syntax.tree import Node
 
@@ -48,7 +48,7 @@ def _has_no_sampler(m: Machine, loader: Loader) -> Guard:
     return m.when(_given(m, loader, "sampler"), is_none) & m.when(_given(m, loader, "batch_sampler"), is_none)
 
 
-def length_sources(m: Machine, loader: Loader) -> list[Option]:
+def length_sources(m: Machine, loader: Loader) -> list[Alternative]:
     """What `len(loader)` takes the length of."""
     samplers = [(m.guard, _given(m, loader, name)) for name in ("sampler", "batch_sampler")]
     return [(_has_no_sampler(m, loader), _given(m, loader, "dataset")), *samplers]
@@ -68,7 +68,7 @@ def _measure_dataset(m: Machine, loader: Loader, when: Guard, node: Node) -> Non
             unasked.take_length(m, dataset, node)
 
 
-def begin_epoch(m: Machine, loader: Loader, node: Node) -> list[Option]:
+def begin_epoch(m: Machine, loader: Loader, node: Node) -> list[Alternative]:
     """What happens before the workers start. Gives the samplers, and iterators, that are yet to run."""
     if not _length_matters(m, loader):
         return []
@@ -80,8 +80,10 @@ def begin_epoch(m: Machine, loader: Loader, node: Node) -> list[Option]:
     is_unbatched = m.when(loader.arguments.get("batch_size", MISSING), is_none)
     _measure_dataset(m, loader, is_unbatched & _has_no_sampler(m, loader), node)
     sampler = _given(m, loader, "sampler")
-    waiting = m.options(sampler, m.guard & ~is_unbatched)
-    for guard, outermost in m.options(sampler, is_unbatched) + m.options(_given(m, loader, "batch_sampler")):
+    waiting = m.alternatives(sampler, m.guard & ~is_unbatched)
+    for guard, outermost in m.alternatives(sampler, is_unbatched) + m.alternatives(
+        _given(m, loader, "batch_sampler")
+    ):
         if guard.possible:
             with m.under(guard):
                 waiting.append((guard, _begin(m, outermost, node)))
@@ -98,9 +100,9 @@ def _begin(m: Machine, sampler: Value, node: Node) -> Value:
     return sampler
 
 
-def _draw(m: Machine, options: list[Option], node: Node) -> None:
+def _draw(m: Machine, alternatives: list[Alternative], node: Node) -> None:
     """Takes the first indices of each sampler or iterator."""
-    for guard, sampler in options:
+    for guard, sampler in alternatives:
         if not (guard.possible and isinstance(sampler, Object)):
             continue
         with m.under(guard):
@@ -109,7 +111,7 @@ def _draw(m: Machine, options: list[Option], node: Node) -> None:
                 continue
             for slot in (MEASURES_AT_ITER, MEASURES_AT_NEXT):
                 unasked.take_length(m, sampler.memo.get(slot, NONE), node)
-            _draw(m, m.options(sampler.memo.get(BATCHES, NONE)), node)
+            _draw(m, m.alternatives(sampler.memo.get(BATCHES, NONE)), node)
 
 
 def run_epoch(m: Machine, loader: Loader, node: Node) -> None:
@@ -127,7 +129,7 @@ def run_epoch(m: Machine, loader: Loader, node: Node) -> None:
     if not stored or keeps_workers or _WAS_SAMPLED in loader.target.memo:
         return
     loader.target.memo[_WAS_SAMPLED] = True
-    forget_shipments(loader)
+    forget_pickle_results(loader)
     # A loop's body is run once, so its second round is tried here.
     epochs = [loop for loop in m.loops if all(_outlasts_round(m, write, loop) for write in stored)]
     again = m.guard & any_of(has_second_round(m, loop) for loop in epochs if not loop.is_starting)
@@ -141,10 +143,14 @@ def _outlasts_round(m: Machine, write: Access, loop: LoopRun) -> bool:
     holder = write.holder
     if not isinstance(holder, Object) or loop in holder.loops:
         return False
-    callers = [loop.node.piece, *(site.piece for site in m.stack)]
-    if any(write.key in m.index.entry(piece).members for piece in callers):
+    callers = [loop.node.definition, *(site.definition for site in m.stack)]
+    if any(write.key in m.index.summary(definition).members for definition in callers):
         return False
     classes = callables.own_classes(m, holder.cls)
-    methods = [member for cls in classes if cls.piece for member in cls.piece.members]
-    others = [piece for piece in methods if piece is not write.node.piece and not piece.name.startswith("__")]
-    return not any(write.key in m.index.entry(piece).assigned for piece in others)
+    methods = [member for cls in classes if cls.definition for member in cls.definition.members]
+    others = [
+        definition
+        for definition in methods
+        if definition is not write.node.definition and not definition.name.startswith("__")
+    ]
+    return not any(write.key in m.index.summary(definition).assigned for definition in others)

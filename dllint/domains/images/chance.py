@@ -27,7 +27,7 @@ _ONE_NUMBER = ("uniform", "randint", "randrange")
 
 
 @dataclass(frozen=True)
-class Given:
+class StepArguments:
     """A step's arguments, none of which is a choice."""
 
     m: Machine
@@ -46,22 +46,22 @@ class Given:
         return NO_LITERAL if NO_LITERAL in listed else listed
 
 
-Test = Callable[[Given], bool]
+Test = Callable[[StepArguments], bool]
 
 
-def ways(m: Machine, step: Object) -> Iterator[tuple[Guard, Given]]:
+def ways(m: Machine, step: Object) -> Iterator[tuple[Guard, StepArguments]]:
     """The sets of arguments that it may have been made with."""
     found: list[tuple[Guard, dict[str, Value]]] = [(m.guard, {})]
     for name, value in step.attributes.items():
         found = [
-            (both, {**values, name: option})
+            (both, {**values, name: alternative})
             for guard, values in found
-            for both, option in m.options(value, guard)
+            for both, alternative in m.alternatives(value, guard)
         ][:_MAX_WAYS]
-    return ((guard, Given(m, values, not step.partly_known)) for guard, values in found)
+    return ((guard, StepArguments(m, values, not step.partly_known)) for guard, values in found)
 
 
-def always(given: Given) -> bool:
+def always(given: StepArguments) -> bool:
     return True
 
 
@@ -91,7 +91,7 @@ def limits(**defaults: object) -> Test:
 def strengths(**defaults: object) -> Test:
     """Each of these bounds what it draws, with one number for all axes or one for each."""
 
-    def test(given: Given) -> bool:
+    def test(given: StepArguments) -> bool:
         found = [given.literal(name, default) for name, default in defaults.items()]
         return any(
             is_positive(n) for value in found for n in (value if isinstance(value, tuple) else [value])
@@ -119,7 +119,7 @@ def note_augmentation(m: Machine, label: str, node: Node) -> None:
 
 
 def note_drawn_amount(m: Machine, amount: Value, node: Node) -> None:
-    """One random number is added to a whole picture, or scales it. An array of noise may be the task."""
+    """One random number is added to a whole image, or scales it. An array of noise may be the task."""
     if isinstance(amount, Symbol) and _is_drawn(m, amount) and last_word(amount.origin) in _ONE_NUMBER:
         assert isinstance(amount.origin, Call)
         if len(amount.origin.arguments) <= 2:

@@ -34,9 +34,9 @@ def note_treatment(m: Machine, step: Object, arguments: Arguments, result: Value
         return
     is_joint = len([*arguments.values()]) > 1 or arguments.extra is not None or "seed" in step.attributes
     is_joint |= "Replay" in step.type_name or any(
-        isinstance(one, Items | Table) for one in m.alternatives(given)
+        isinstance(one, Items | Table) for one in m.possible_values(given)
     )
-    is_joint |= any(last_word(one.origin) in _JOINING for one in m.alternatives(given))
+    is_joint |= any(last_word(one.origin) in _JOINING for one in m.possible_values(given))
     expression = arguments.node_of(0, "image")
     names = _spine(m, expression) if expression is not arguments.node else ()
     geometry = next(iter(run.geometry[drawn:]), None)
@@ -93,17 +93,24 @@ def _is_self(node: Node) -> bool:
 def _names(m: Machine, treatment: Treatment) -> list[str]:
     """Those of what goes in and comes out. The parameters that it has passed through say less."""
     values = [value for value in (treatment.given, treatment.result) if value is not None]
-    options = [option for value in values for option in m.alternatives(value) if isinstance(option, Object)]
-    return [*treatment.names, *(option.names[0] for option in options if option.names)]
+    alternatives = [
+        alternative
+        for value in values
+        for alternative in m.possible_values(value)
+        if isinstance(alternative, Object)
+    ]
+    return [*treatment.names, *(alternative.names[0] for alternative in alternatives if alternative.names)]
 
 
 def conclude(m: Machine, run: WorkerRun) -> None:
     """Once a sample is made."""
     if len(run.treatments) < 2 or any(one.is_joint for one in run.treatments):
         return
-    pieces = {one.node.piece for one in run.treatments}
+    definitions = {one.node.definition for one in run.treatments}
     around = [
-        name for piece in pieces for name in (piece.qualified_name, m.project.relative(piece.document.path))
+        name
+        for definition in definitions
+        for name in (definition.qualified_name, m.project.relative(definition.document.path))
     ]
     names = [(one, _names(m, one)) for one in run.treatments]
     if hints.is_of_another_pairing([*around, *(name for _, found in names for name in found)]):
@@ -135,10 +142,10 @@ def _is_unpaired(m: Machine, run: WorkerRun, image: Treatment, mask: Treatment, 
         return False
     if image.geometry and mask.geometry:
         return True
-    is_a_picture = all(
-        isinstance(one, Array) and one.traits.picture for one in m.alternatives(mask.given or m.world)
+    is_an_image = all(
+        isinstance(one, Array) and one.traits.image_format for one in m.possible_values(mask.given or m.world)
     )
-    is_marked = hints.is_mask([*names, *mask.pipeline]) or bool(is_a_picture and not mask.geometry)
+    is_marked = hints.is_mask([*names, *mask.pipeline]) or bool(is_an_image and not mask.geometry)
     return is_marked and [one for one in run.treatments if one.geometry] == [image]
 
 

@@ -8,7 +8,16 @@ from functools import reduce
 from typing import Any
 
 from dllint.domains import access
-from dllint.domains.arrays import NOWHERE, Array, Numbers, Picture, Traits, changed, devices, new_array
+from dllint.domains.arrays import (
+    UNKNOWN_PLACEMENT,
+    Array,
+    ImageFormat,
+    Numbers,
+    Traits,
+    changed,
+    devices,
+    new_array,
+)
 from dllint.domains.certainty import holds_by_default
 from dllint.domains.facts import Mistake, Use, WorkerRun
 from dllint.domains.images import chance, formats, pairing
@@ -63,7 +72,7 @@ class Application:
     step: Object
     node: Node
     traits: Traits
-    picture: Picture
+    image_format: ImageFormat
 
     @property
     def name(self) -> str:
@@ -75,23 +84,25 @@ class Application:
 
     def literal(self, name: str, default: object = None) -> object:
         values = {name: self.argument(name) or MISSING}
-        return chance.Given(self.m, values, not self.step.partly_known).literal(name, default)
+        return chance.StepArguments(self.m, values, not self.step.partly_known).literal(name, default)
 
     def numbers(self, name: str, default: Numbers | None = None) -> Numbers | None:
         value = self.argument(name)
         return default if value is None and not self.step.partly_known else formats.numbers(self.m, value)
 
     def changing(self, **aspects: Any) -> Traits:
-        return self.after(formats.stepped(self.picture, self.name, self.node, **aspects))
+        return self.after(formats.stepped(self.image_format, self.name, self.node, **aspects))
 
-    def after(self, picture: Picture | None = None, **traits: object) -> Traits:
+    def after(self, image_format: ImageFormat | None = None, **traits: object) -> Traits:
         if "kind" in traits and traits["kind"] != self.traits.kind:
-            picture = formats.stepped(picture or self.picture, self.name, self.node, "type", "axes")
-        picture = picture or formats.stepped(self.picture, self.name, self.node)
-        return replace(self.traits, picture=picture, shape=None, **traits)
+            image_format = formats.stepped(
+                image_format or self.image_format, self.name, self.node, "type", "axes"
+            )
+        image_format = image_format or formats.stepped(self.image_format, self.name, self.node)
+        return replace(self.traits, image_format=image_format, shape=None, **traits)
 
     def obscured(self) -> Traits:
-        return self.after(formats.obscured(self.picture, self.name, self.node), dtype=None)
+        return self.after(formats.obscured(self.image_format, self.name, self.node), dtype=None)
 
 
 Effect = Callable[[Application], Traits]
@@ -117,13 +128,13 @@ def resizing(*names: str, is_square: bool = True) -> Effect:
         )
         size = formats.size_of(step.m, value, is_square=is_square)
         label = f"{step.name}({'...' if size is None else ', '.join(map(str, dict.fromkeys(size)))})"
-        before = step.picture.size or ()
+        before = step.image_format.size or ()
         if step.literal("max_size") is not None:
             size = None
         if size and len(size) == 1 and len(before) == 2:
             # The shorter side gets that length, and the other keeps the ratio.
             size = tuple(size[0] * side // min(before) for side in before)
-        return step.after(formats.stepped(step.picture, label, step.node, size=size))
+        return step.after(formats.stepped(step.image_format, label, step.node, size=size))
 
     return effect
 
@@ -134,11 +145,13 @@ def any_size(step: Application) -> Traits:
 
 def recolouring(step: Application) -> Traits:
     """It keeps to the usual range of the image's type, and clips what lies outside."""
-    return step.after() if formats.is_in_usual_range(step.picture) else step.changing(levels=None)
+    return step.after() if formats.is_in_usual_range(step.image_format) else step.changing(levels=None)
 
 
 def mixing_channels(step: Application) -> Traits:
-    return step.after(formats.with_channels_mixed(step.picture, step.picture.channels, step.name, step.node))
+    return step.after(
+        formats.with_channels_mixed(step.image_format, step.image_format.channels, step.name, step.node)
+    )
 
 
 @dataclass(eq=False)
@@ -208,11 +221,11 @@ class Step(Behaviour):
                 run.geometry.append(Use(target, at, chancy.guard & m.guard, last_word(target.origin)))
             result = self.apply(m, target, image, arguments.node, run)
             if run is not m.process and run.augmentations and holds_by_default(m, run.augmentations[0].guard):
-                result = m.each(result, lambda option: _marked(m, option, at, "augmentation"))
+                result = m.each(result, lambda alternative: _marked(m, alternative, at, "augmentation"))
         finally:
             run.running.pop()
-        if not run.running and target.origin is not None and isinstance(self, Sequence):
-            result = m.each(result, lambda option: _marked(m, option, target.origin, "pipeline"))
+        if not run.running and target.origin is not None and isinstance(self, Compose):
+            result = m.each(result, lambda alternative: _marked(m, alternative, target.origin, "pipeline"))
         pairing.note_treatment(m, target, arguments, result, drawn)
         if "image" not in arguments.keywords:
             return result
@@ -220,12 +233,12 @@ class Step(Behaviour):
         outputs.entries["image"], outputs.source = result, m.unknown(arguments.node)
         return outputs
 
-    def share(self, given: chance.Given) -> float | None:
+    def share(self, given: chance.StepArguments) -> float | None:
         """Of the calls in which it happens."""
         share = 1 if self.happens is None else given.literal(self.probability, self.happens)
         return share if isinstance(share, int | float) else None
 
-    def is_random(self, given: chance.Given) -> bool:
+    def is_random(self, given: chance.StepArguments) -> bool:
         share = self.share(given) or 0
         return share > 0 and (self.draws(given) if self.draws else share < 1)
 
@@ -234,7 +247,7 @@ class Step(Behaviour):
 
     def apply(self, m: Machine, target: Object, image: Value, node: Node, run: WorkerRun) -> Value:
         at = target.origin or node
-        image = m.each(image, lambda option: as_image(m, option, at))
+        image = m.each(image, lambda alternative: as_image(m, alternative, at))
         shares = {self.share(given) for _, given in chance.ways(m, target)}
         if shares == {0}:
             return image
@@ -261,10 +274,10 @@ class Step(Behaviour):
             note_adjustment(array)
             application = _application(m, target, node, array)
             if array.traits.kind is None and "numpy" in self.rejects:
-                application.picture = formats.stepped(application.picture, "", node, "no array")
+                application.image_format = formats.stepped(application.image_format, "", node, "no array")
             traits = self.effect(application)
             is_converted = traits.kind == "tensor" and array.traits.kind in ("pil", "numpy")
-            made = new_array(m, node, traits, devices.fresh_cpu(m, node) if is_converted else array.place)
+            made = new_array(m, node, traits, devices.fresh_cpu(m, node) if is_converted else array.placement)
             made.memo[_IS_IN_ORDER] = _is_in_order(array)
             return made
 
@@ -272,13 +285,13 @@ class Step(Behaviour):
 
     def _refusal(self, m: Machine, target: Object, image: Value, node: Node) -> tuple[Node, str] | None:
         """Where and why it raises, if it does on all that the image can be."""
-        options = m.alternatives(image)
-        arrays = [option for option in options if isinstance(option, Array)]
-        if not arrays or len(arrays) < len(options):
+        alternatives = m.possible_values(image)
+        arrays = [alternative for alternative in alternatives if isinstance(alternative, Array)]
+        if not arrays or len(arrays) < len(alternatives):
             return None
         if _all_are(m, image, self.rejects):
-            picture = arrays[0].traits.picture
-            if picture and (demanding := picture.setter("demanded")):
+            image_format = arrays[0].traits.image_format
+            if image_format and (demanding := image_format.setter("demanded")):
                 return (
                     demanding,
                     f"`{last_word(demanding)}` needs a tensor, but comes before `{last_word(node)}`",
@@ -292,7 +305,7 @@ class Step(Behaviour):
 
 
 @dataclass(eq=False)
-class Sequence(Step):
+class Compose(Step):
     """`Compose`."""
 
     topic = Topic.PIPELINE
@@ -304,7 +317,7 @@ class Sequence(Step):
             step.memo[IS_INNER] = True
         m.world.memo.setdefault(PIPELINES, []).append(target)
 
-    def is_random(self, given: chance.Given) -> bool:
+    def is_random(self, given: chance.StepArguments) -> bool:
         steps = containers.exact_items(given.m, given.values.get("transforms"))
         return bool(steps) and super().is_random(given)
 
@@ -322,7 +335,7 @@ class Sequence(Step):
 
 
 @dataclass(eq=False)
-class Sometimes(Sequence):
+class Sometimes(Compose):
     """`RandomApply`, which runs all of its steps or none."""
 
     topic = Topic.TRANSFORM
@@ -334,7 +347,7 @@ class Picking(Sometimes):
 
     takes_only_one: bool = False
 
-    def is_random(self, given: chance.Given) -> bool:
+    def is_random(self, given: chance.StepArguments) -> bool:
         steps = containers.exact_items(given.m, given.values.get("transforms")) or []
         is_open_choice = self.takes_only_one and len(steps) > 1 and not _is_weighted(given.values)
         return bool(self.share(given)) if is_open_choice else super().is_random(given)
@@ -345,7 +358,9 @@ class Picking(Sometimes):
             return m.each(image, lambda one: _after_unknown_step(m, one, last_word(node), node))
 
         def picked(one: Value) -> Value:
-            results = [m.each(step, lambda option: _run_step(m, option, one, node)) for step in steps]
+            results = [
+                m.each(step, lambda alternative: _run_step(m, alternative, one, node)) for step in steps
+            ]
             return _any_one(m, results if self.takes_only_one else [one, *results], node)
 
         return m.each(image, picked)
@@ -364,12 +379,12 @@ class Calling(Step):
 
 def _chance_of(run: WorkerRun) -> Use | None:
     """The draw of the running step, or of one that decides whether it runs."""
-    places = [
+    placements = [
         step.origin
         for step in run.running
         if step is run.running[-1] or isinstance(step.behaviour, Sometimes)
     ]
-    return next((use for use in reversed(run.augmentations) if use.node in places), None)
+    return next((use for use in reversed(run.augmentations) if use.node in placements), None)
 
 
 def _is_weighted(arguments: dict[str, Value]) -> bool:
@@ -378,7 +393,7 @@ def _is_weighted(arguments: dict[str, Value]) -> bool:
 
 
 def _application(m: Machine, step: Object, node: Node, image: Array) -> Application:
-    return Application(m, step, node, image.traits, image.traits.picture or formats.UNKNOWN_SOURCE)
+    return Application(m, step, node, image.traits, image.traits.image_format or formats.UNKNOWN_SOURCE)
 
 
 def _is_in_order(image: Array) -> bool:
@@ -389,15 +404,15 @@ def _is_among(image: Value, kinds: tuple[str, ...]) -> bool:
     if not isinstance(image, Array) or not image.traits.is_plain:
         return False
     kind, dtype = image.traits.kind, image.traits.dtype
-    if image.traits.picture and image.traits.picture.setter("guessed"):
+    if image.traits.image_format and image.traits.image_format.setter("guessed"):
         dtype = None
     narrower = {"uint8": "bytes", "float32": "floats", "float64": "floats"}.get(dtype or "")
     return kind in kinds or (kind == "tensor" and narrower in kinds)
 
 
 def _all_are(m: Machine, image: Value, kinds: tuple[str, ...]) -> bool:
-    options = m.alternatives(image)
-    return bool(options) and all(_is_among(option, kinds) for option in options)
+    alternatives = m.possible_values(image)
+    return bool(alternatives) and all(_is_among(alternative, kinds) for alternative in alternatives)
 
 
 def _is_passed_over(m: Machine, step: Value, image: Value) -> bool:
@@ -424,12 +439,12 @@ def _is_rejection(fact: object) -> bool:
 
 def _any_one(m: Machine, results: list[Value], node: Node) -> Value:
     """What holds of an image whichever of these it is."""
-    options = [option for result in results for option in m.alternatives(result)]
-    arrays = [option for option in options if isinstance(option, Array)]
-    if not arrays or len(arrays) < len(options):
-        return _after_unknown_step(m, options[0] if options else NONE, last_word(node), node)
+    alternatives = [alternative for result in results for alternative in m.possible_values(result)]
+    arrays = [alternative for alternative in alternatives if isinstance(alternative, Array)]
+    if not arrays or len(arrays) < len(alternatives):
+        return _after_unknown_step(m, alternatives[0] if alternatives else NONE, last_word(node), node)
     traits = reduce(formats.in_common, [array.traits for array in arrays])
-    made = new_array(m, node, traits, arrays[-1].place if traits.kind else NOWHERE)
+    made = new_array(m, node, traits, arrays[-1].placement if traits.kind else UNKNOWN_PLACEMENT)
     made.memo[_IS_IN_ORDER] = all(map(_is_in_order, arrays))
     return made
 
@@ -438,8 +453,8 @@ def as_image(m: Machine, value: Value, node: Node) -> Value:
     if not isinstance(value, Symbol):
         return value
     source = formats.UNKNOWN_SOURCE
-    picture = formats.obscured(source, "...", node) if _WAS_TRANSFORMED in value.memo else source
-    return new_array(m, node, Traits(None, picture=picture))
+    image_format = formats.obscured(source, "...", node) if _WAS_TRANSFORMED in value.memo else source
+    return new_array(m, node, Traits(None, image_format=image_format))
 
 
 def note_adjustment(array: Array) -> None:
@@ -458,19 +473,21 @@ def note_escape(array: Array) -> None:
 
 
 def run_steps(m: Machine, steps: Elements, image: Value, node: Node) -> Value:
-    image = m.each(image, lambda option: as_image(m, option, node))
+    image = m.each(image, lambda alternative: as_image(m, alternative, node))
     for present, step in steps.items:
         if not m.guard.meets(present):
             continue
         with m.under(m.guard & present):
             before = m.narrow(image)
             if not steps.is_exact:
-                before = m.each(before, lambda option: _after_unknown_step(m, option, "...", node))
+                before = m.each(before, lambda alternative: _after_unknown_step(m, alternative, "...", node))
             result = m.each(step, lambda one, given=before: _run_step(m, one, given, node))  # type: ignore[misc]
         image = m.narrow(m.either(present, result, image))
     if steps.is_exact:
         return image
-    return m.each(image, lambda option: _after_unknown_step(m, option, "...", node, may_normalize=True))
+    return m.each(
+        image, lambda alternative: _after_unknown_step(m, alternative, "...", node, may_normalize=True)
+    )
 
 
 def _run_step(m: Machine, step: Value, image: Value, node: Node) -> Value:
@@ -480,21 +497,25 @@ def _run_step(m: Machine, step: Value, image: Value, node: Node) -> Value:
     result = calls.call(m, step, Arguments(at, [image]))
     label = step.name if isinstance(step, Function) else last_word(at) or "..."
 
-    def understood(option: Value) -> Value:
-        is_lost = isinstance(option, Symbol) or (
-            isinstance(option, Array) and not _continues(m, option, image)
+    def understood(alternative: Value) -> Value:
+        is_lost = isinstance(alternative, Symbol) or (
+            isinstance(alternative, Array) and not _continues(m, alternative, image)
         )
-        return m.each(image, lambda before: _after_unknown_step(m, before, label, at)) if is_lost else option
+        return (
+            m.each(image, lambda before: _after_unknown_step(m, before, label, at))
+            if is_lost
+            else alternative
+        )
 
     return m.each(result, understood)
 
 
 def _continues(m: Machine, result: Array, image: Value) -> bool:
     """Where the trail is lost inside a step, what follows takes the image for a new one."""
-    if result.traits.picture is None:
+    if result.traits.image_format is None:
         return False
-    done = {node for _, node in result.traits.picture.steps}
-    given = [found.traits.picture for found in m.alternatives(image) if isinstance(found, Array)]
+    done = {node for _, node in result.traits.image_format.steps}
+    given = [found.traits.image_format for found in m.possible_values(image) if isinstance(found, Array)]
     return not given or any(
         not before or done.issuperset(node for _, node in before.steps) for before in given
     )
@@ -507,17 +528,17 @@ def _after_unknown_step(
         lost = m.unknown(node)
         lost.memo[_WAS_TRANSFORMED] = True
         return lost
-    picture = formats.obscured(image.traits.picture or formats.UNKNOWN_SOURCE, label, node)
+    image_format = formats.obscured(image.traits.image_format or formats.UNKNOWN_SOURCE, label, node)
     if may_normalize:
-        picture = replace(picture, normalization=None)
-    return new_array(m, node, Traits(None, picture=picture, batch_of=image.traits.batch_of))
+        image_format = replace(image_format, normalization=None)
+    return new_array(m, node, Traits(None, image_format=image_format, batch_of=image.traits.batch_of))
 
 
 def _marked(m: Machine, image: Value, node: Node | None, aspect: str) -> Value:
-    if not isinstance(image, Array) or image.traits.picture is None or node is None:
+    if not isinstance(image, Array) or image.traits.image_format is None or node is None:
         return image
-    picture = formats.stepped(image.traits.picture, "", node, aspect)
-    marked = changed(m, image, image.origin, picture=picture)
+    image_format = formats.stepped(image.traits.image_format, "", node, aspect)
+    marked = changed(m, image, image.origin, image_format=image_format)
     marked.memo[_IS_IN_ORDER] = _is_in_order(image)
     return marked
 

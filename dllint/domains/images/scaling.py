@@ -1,10 +1,10 @@
-"""Pictures that reach a sample or a model on a scale that nobody can have meant."""
+"""Images that reach a sample or a model on a scale that nobody can have meant."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dllint.domains.arrays import Array, Picture
+from dllint.domains.arrays import Array, ImageFormat
 from dllint.domains.certainty import is_usual
 from dllint.domains.facts import Loader
 from dllint.domains.images import formats
@@ -18,7 +18,7 @@ from dllint.syntax.tree import Node
 class Misscaled:
     kind: formats.Misscaling
     node: Node
-    picture: Picture
+    image_format: ImageFormat
     # The loader whose samples it is in, whose user may yet put it right; or the call of a model that gets it.
     loader: Loader | None
     use: Node | None
@@ -26,30 +26,32 @@ class Misscaled:
 
 def note(
     m: Machine,
-    picture: Picture | None,
+    image_format: ImageFormat | None,
     guard: Guard,
     since: int,
     loader: Loader | None,
     use: Node | None = None,
 ) -> None:
     if (
-        picture is None
-        or (node := picture.setter("misscaled")) is None
-        or (kind := formats.misscaling(picture)) is None
+        image_format is None
+        or (node := image_format.setter("misscaled")) is None
+        or (kind := formats.misscaling(image_format)) is None
     ):
         return
     # A file of unknown mode may hold a mask of 0 and 1, or 16 bits.
-    is_a_photo = picture.channels is not None or picture.normalization is not None or kind == "twice"
+    is_a_photo = (
+        image_format.channels is not None or image_format.normalization is not None or kind == "twice"
+    )
     if (
         is_a_photo
-        and not picture.setter("assumed")
-        and not picture.setter("guessed")
+        and not image_format.setter("assumed")
+        and not image_format.setter("guessed")
         and is_usual(m, guard, since)
     ):
-        m.facts.append(Misscaled(kind, node, picture, loader, use))
+        m.facts.append(Misscaled(kind, node, image_format, loader, use))
 
 
 def note_input(m: Machine, given: Value, call: Node) -> None:
     """Of a model. Where a test chooses among several, that may be what looks at the scale."""
     if isinstance(image := m.narrow(given), Array):
-        note(m, image.traits.picture, m.guard, m.budget.atoms, None, call)
+        note(m, image.traits.image_format, m.guard, m.budget.atoms, None, call)

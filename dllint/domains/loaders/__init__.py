@@ -16,7 +16,7 @@ from dllint.syntax.tree import Node
 
 LOADER = Slot[Loader]()
 MOVES_BATCHES = Slot[Value]()
-_SHIPMENTS = Slot[list[Guard]]()
+_PICKLE_RESULTS = Slot[list[Guard]]()
 # When a distributed sampler shuffles, and has not been told the epoch.
 SHUFFLES = Slot[Guard]()
 # Of a sampler that gives each index once: whether it does so in order.
@@ -34,13 +34,15 @@ _MAX_FETCHES = 2
 
 
 def count_of(m: Machine, count: Value, node: Node | None) -> Workers:
-    options = m.options(count)
+    alternatives = m.alternatives(count)
     known = any_of(
-        guard for guard, option in options if isinstance(option, Const) or getattr(option, "default", None)
+        guard
+        for guard, alternative in alternatives
+        if isinstance(alternative, Const) or getattr(alternative, "default", None)
     )
     some = above(m, count, 0)
-    origin = next((_origin(option) for guard, option in options if guard.meets(some)), None)
-    described = dict.fromkeys(_described(option) for _, option in options)
+    origin = next((_origin(alternative) for guard, alternative in alternatives if guard.meets(some)), None)
+    described = dict.fromkeys(_described(alternative) for _, alternative in alternatives)
     return Workers(some, above(m, count, 1), known, origin or node, " or ".join(described))
 
 
@@ -79,16 +81,16 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
     apply_start_method(m, loader)
     m.facts.append(started)
     m.world.memo.setdefault(WORKERS_STARTED, []).append(m.guard & loader.workers.some)
-    shipments = loader.target.memo.setdefault(_SHIPMENTS, [])
-    if m.guard.implies(any_of(shipments)):
+    pickle_results = loader.target.memo.setdefault(_PICKLE_RESULTS, [])
+    if m.guard.implies(any_of(pickle_results)):
         return
-    shipments.append(m.guard)
-    m.knowledge.parts[WORKER_PHASE](m, loader, started, len(shipments) <= _MAX_FETCHES)
+    pickle_results.append(m.guard)
+    m.knowledge.parts[WORKER_PHASE](m, loader, started, len(pickle_results) <= _MAX_FETCHES)
 
 
-def forget_shipments(loader: Loader) -> None:
+def forget_pickle_results(loader: Loader) -> None:
     """Its dataset has changed, so the next workers get something else."""
-    loader.target.memo.pop(_SHIPMENTS, None)
+    loader.target.memo.pop(_PICKLE_RESULTS, None)
 
 
 def apply_start_method(m: Machine, loader: Loader) -> None:
@@ -107,8 +109,10 @@ def hand_over(m: Machine, loader: Object) -> None:
 def samplers_of(m: Machine, loader: Loader) -> list[Value]:
     """All that may choose its samples."""
     given = (loader.arguments.get(name, MISSING) for name in ("sampler", "batch_sampler"))
-    options = (option for value in given for _, option in m.options(value, loader.guard))
-    return [option for option in options if option is not MISSING and not is_none(option)]
+    alternatives = (alternative for value in given for _, alternative in m.alternatives(value, loader.guard))
+    return [
+        alternative for alternative in alternatives if alternative is not MISSING and not is_none(alternative)
+    ]
 
 
 def reads_it_all(m: Machine, loader: Loader) -> bool:

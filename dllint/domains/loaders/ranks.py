@@ -7,7 +7,7 @@ from dllint.flow.core.guards import Guard
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import Object, Value, constant, usual
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 # Of a generator.
@@ -21,10 +21,10 @@ COMMON_SEED = Slot[tuple[Node, Guard] | None]()
 HAS_DRAWN = Slot[bool]()
 IS_ALONE = Slot[bool]()
 # The functions that are started once for each rank, and get it as their first argument.
-SPAWNED = Slot[list[Piece]]()
+SPAWNED = Slot[list[Definition]]()
 
 
 def is_fixed(m: Machine, seed: Value | None) -> bool:
     return seed is not None and all(
-        isinstance(constant(usual(option)), int) for option in m.alternatives(seed)
+        isinstance(constant(usual(alternative)), int) for alternative in m.possible_values(seed)
     )

@@ -30,12 +30,12 @@ def _is_constructing(m: Machine) -> bool:
     return any(function.name in ("__init__", "__post_init__") for function in m.running)
 
 
-class _Traffic(Observer):
+class _AccessRecorder(Observer):
     def read(self, m: Machine, holder: Object | Scope, key: object, value: Value, node: Node) -> None:
         if not _is_inherited(m, holder) or m.loading:
             return
         if isinstance(run := m.process, WorkerRun):
-            run.pieces.add(node.piece)
+            run.definitions.add(node.definition)
             run.inherited.append(_access(m, holder, key, _stored(holder, key) or value, node))
         elif not m.world.memo.get(IS_SENDING):
             m.world.memo.setdefault(READS, []).append(_access(m, holder, key, value, node))
@@ -44,7 +44,7 @@ class _Traffic(Observer):
         if not _is_inherited(m, holder) or m.loading:
             return
         if isinstance(run := m.process, WorkerRun):
-            run.pieces.add(node.piece)
+            run.definitions.add(node.definition)
             run.changes.append(_access(m, holder, key, value, node))
         elif isinstance(holder, Scope) or (
             (m.loops or WORKERS_STARTED in m.world.memo) and not _is_constructing(m)
@@ -54,7 +54,7 @@ class _Traffic(Observer):
 
     def called(self, m: Machine, callee: Value, node: Node) -> None:
         if isinstance(run := m.process, WorkerRun):
-            run.pieces.add(node.piece)
+            run.definitions.add(node.definition)
             name = callee.name if isinstance(callee, External) else last_word(node)
             if hints.SEEDING.search(name):
                 run.reseeds.append(name)
@@ -82,4 +82,4 @@ def is_unchanged(run: WorkerRun) -> bool:
 
 
 def register(knowledge: Knowledge) -> None:
-    knowledge.observer = _Traffic()
+    knowledge.observer = _AccessRecorder()

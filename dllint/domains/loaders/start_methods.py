@@ -63,7 +63,7 @@ def forks_by_default(platform: Platform) -> Guard:
 def named_by(m: Machine, given: Value) -> StartMethods:
     """What a method's name, or a context, asks for."""
     named = StartMethods()
-    for guard, value in m.options(given, ALWAYS):
+    for guard, value in m.alternatives(given, ALWAYS):
         if isinstance(value, Symbol) and CONTEXT_METHOD in value.memo:
             asked = named_by(m, value.memo[CONTEXT_METHOD])
         elif constant(usual(value)) in METHODS:

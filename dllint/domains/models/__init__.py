@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Place, devices
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Placement, devices
 from dllint.flow import attributes, calls
 from dllint.flow.core import aliases
 from dllint.flow.core.conditions import truth
@@ -43,11 +43,11 @@ class Switch:
 
 
 # Of an unknown: it has been used as only a model is.
-IS_MODEL = Slot[bool](is_telling=True)
+IS_MODEL = Slot[bool](is_distinctive=True)
 # The same, in a way that tells a `torch.nn.Module` from a predictor that wraps one.
 IS_MODULE = Slot[bool]()
 # The name of the file that an unknown came out of, if that is known.
-LOADED_FROM = Slot[str](is_telling=True)
+LOADED_FROM = Slot[str](is_distinctive=True)
 # It has been given trained weights: from a checkpoint, or any.
 IS_RESTORED = Slot[bool]()
 IS_LOADED = Slot[bool]()
@@ -56,7 +56,7 @@ HAS_UNSEEN_LAYERS = Slot[bool]()
 # It only spreads the model that it holds over devices.
 IS_WRAPPER = Slot[bool]()
 # The modules that hold it.
-PARENTS = Slot[list[Object]](is_telling=True)
+PARENTS = Slot[list[Object]](is_distinctive=True)
 TRAINING = Slot[Value]()
 HAS_WEIGHTS = Slot[bool]()
 HAS_MOVED_PARTS = Slot[bool]()
@@ -95,7 +95,7 @@ class Model(Behaviour):
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
         note_copy(m, original, copies)
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         forget(m, target)
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
@@ -131,14 +131,16 @@ def _holders_of(part: Object) -> list[Object]:
 
 
 def adopt(m: Machine, parent: Object, part: Value) -> None:
-    for option in m.alternatives(part):
-        child = as_model(option)
+    for alternative in m.possible_values(part):
+        child = as_model(alternative)
         if isinstance(child, Object) and child is not parent:
             child.memo.setdefault(PARENTS, []).append(parent)
             if child.memo.get(SCATTERS):
                 parent.memo[SCATTERS] = True
-            place = child.state.get(PLACE)
-            if place is not None and (not isinstance(place, Place) or not m.guard.implies(place.cpu)):
+            placement = child.state.get(PLACEMENT)
+            if placement is not None and (
+                not isinstance(placement, Placement) or not m.guard.implies(placement.cpu)
+            ):
                 _note_moved_part(parent)
             if child.memo.get(HAS_MOVED_PARTS):
                 _note_moved_part(parent)
@@ -179,7 +181,7 @@ def note_copy(m: Machine, original: Object, copies: dict[Object, Object]) -> Non
     if holders:
         twin.memo[PARENTS] = [copies[holder] for holder in holders if holder in copies]
         if not twin.memo[PARENTS]:
-            twin.state[PLACE], twin.state[TRAINING] = place_of(m, original), mode_of(m, original)
+            twin.state[PLACEMENT], twin.state[TRAINING] = placement_of(m, original), mode_of(m, original)
     if TRAINING in twin.state:
         m.world.memo.setdefault(_WITH_A_MODE, {})[twin] = None
 
@@ -207,94 +209,100 @@ def _note_moved_part(parent: Object) -> None:
         member.memo[HAS_MOVED_PARTS] = True
 
 
-def _first_place(m: Machine, model: Object) -> Place:
+def _first_placement(m: Machine, model: Object) -> Placement:
     is_ours = not isinstance(model, Symbol) and model.origin is not None and not model.partly_known
     is_ours &= (
         model.owner is None or model.owner in model.memo.get(PARENTS, ()) or not model.owner.partly_known
     )
     if not is_ours or "device" in model.attributes or model.origin is None:
-        return NOWHERE
+        return UNKNOWN_PLACEMENT
     return replace(devices.fresh_cpu(m, model.origin), made_in_forward=False)
 
 
-def place_by_context(m: Machine, model: Object) -> None:
-    if (place := m.world.state.get(devices.CONTEXT)) is not None:
-        move(m, model, place)
+def placement_by_context(m: Machine, model: Object) -> None:
+    if (placement := m.world.state.get(devices.CONTEXT)) is not None:
+        move(m, model, placement)
 
 
-def move(m: Machine, model: Object, place: Place) -> None:
-    _write_place(m, model, place)
+def move(m: Machine, model: Object, placement: Placement) -> None:
+    _write_placement(m, model, placement)
     for alias in model.memo.get(ALIASES, ()):
-        may_move(m, alias, place)
+        may_move(m, alias, placement)
 
 
-def _write_place(m: Machine, model: Object, place: Place) -> None:
-    if any(PLACE in holder.state for holder in ancestors(model)[1:]):
+def _write_placement(m: Machine, model: Object, placement: Placement) -> None:
+    if any(PLACEMENT in holder.state for holder in ancestors(model)[1:]):
         # From here on, it is no longer where its holders are.
-        m.replace(model.state, PLACE, place_of(m, model))
-    m.write(model.state, PLACE, place, model.born, _first_place(m, model))
+        m.replace(model.state, PLACEMENT, placement_of(m, model))
+    m.write(model.state, PLACEMENT, placement, model.born, _first_placement(m, model))
     model.memo[_MOVED_AT] = m.tick()
     for parent in _holders_of(model):
         _note_moved_part(parent)
 
 
-def may_move(m: Machine, model: Object, place: Place) -> None:
+def may_move(m: Machine, model: Object, placement: Placement) -> None:
     """What is left is what holds whether or not it was moved."""
-    old = place_of(m, model)
-    if not (old.gpu.implies(place.gpu) and old.cpu.implies(place.cpu)):
-        _write_place(m, model, replace(old, gpu=old.gpu & place.gpu, cpu=old.cpu & place.cpu))
+    old = placement_of(m, model)
+    if not (old.gpu.implies(placement.gpu) and old.cpu.implies(placement.cpu)):
+        _write_placement(m, model, replace(old, gpu=old.gpu & placement.gpu, cpu=old.cpu & placement.cpu))
 
 
-def place_of(m: Machine, model: Object) -> Place:
+def placement_of(m: Machine, model: Object) -> Placement:
     chain = ancestors(model)
     stated, latest = [], 0
     for member in chain:
-        place, time = member.state.get(PLACE), member.memo.get(_MOVED_AT, latest)
-        if isinstance(place, Place) and member.born.meets(m.guard) and time >= latest:
-            stated.append(_where_it_exists(place, member.born.given(model.born)))
+        placement, time = member.state.get(PLACEMENT), member.memo.get(_MOVED_AT, latest)
+        if isinstance(placement, Placement) and member.born.meets(m.guard) and time >= latest:
+            stated.append(_where_it_exists(placement, member.born.given(model.born)))
             latest = time
     if not stated:
-        return _first_place(m, chain[-1]) if not isinstance(model, Symbol) else NOWHERE
-    moved = next((place for place in stated if place.gpu.possible), stated[0])
-    cpu = ALWAYS if PLACE in model.state else _first_place(m, model).cpu
-    for place in stated:
-        cpu &= place.cpu
+        return _first_placement(m, chain[-1]) if not isinstance(model, Symbol) else UNKNOWN_PLACEMENT
+    moved = next((placement for placement in stated if placement.gpu.possible), stated[0])
+    cpu = ALWAYS if PLACEMENT in model.state else _first_placement(m, model).cpu
+    for placement in stated:
+        cpu &= placement.cpu
     return replace(moved, cpu=cpu)
 
 
-def place_of_weights(m: Machine, model: Object) -> Place:
+def placement_of_weights(m: Machine, model: Object) -> Placement:
     """Of any one of them. A model that was never moved may hold parts that were."""
-    place = place_of(m, model)
-    return replace(place, cpu=NEVER) if model.memo.get(HAS_MOVED_PARTS) else place
+    placement = placement_of(m, model)
+    return replace(placement, cpu=NEVER) if model.memo.get(HAS_MOVED_PARTS) else placement
 
 
-def _where_it_exists(place: Place, born: Guard) -> Place:
+def _where_it_exists(placement: Placement, born: Guard) -> Placement:
     """That of a holder which only some paths make."""
-    return place if born is ALWAYS else replace(place, gpu=place.gpu & born, cpu=place.cpu | ~born)
+    return (
+        placement
+        if born is ALWAYS
+        else replace(placement, gpu=placement.gpu & born, cpu=placement.cpu | ~born)
+    )
 
 
-def destination(m: Machine, name: str, arguments: Arguments) -> Place | None:
+def destination(m: Machine, name: str, arguments: Arguments) -> Placement | None:
     """Where a call such as `.to(device)` sends its receiver, or None if it moves nothing."""
     node = arguments.node
-    place = None
+    placement = None
     if name in ("cuda", "xpu", "npu"):
-        place = devices.accelerator(m, node, arguments.nodes.get(0))
+        placement = devices.accelerator(m, node, arguments.nodes.get(0))
     elif name == "cpu":
-        place = Place(cpu=ALWAYS, made_at=node)
+        placement = Placement(cpu=ALWAYS, made_at=node)
     elif name in ("to", "type", "type_as", "to_empty"):
         given = arguments.get(0, "device")
         if given is not None:
-            place = devices.place_named(m, given, node, arguments.node_of(0, "device"))
-        if name != "to" and place is None and not _is_dtype(m, given):
-            place = NOWHERE
+            placement = devices.placement_named(m, given, node, arguments.node_of(0, "device"))
+        if name != "to" and placement is None and not _is_dtype(m, given):
+            placement = UNKNOWN_PLACEMENT
         if arguments.extra is not None or arguments.has_spread:
-            place = NOWHERE
-    return place
+            placement = UNKNOWN_PLACEMENT
+    return placement
 
 
 def _is_dtype(m: Machine, value: Value | None) -> bool:
     """`.type(x)` moves if `x` is a tensor class, which an unknown called `dtype` often is."""
-    return value is None or not any(isinstance(option, Symbol) for option in m.alternatives(value))
+    return value is None or not any(
+        isinstance(alternative, Symbol) for alternative in m.possible_values(value)
+    )
 
 
 # Modes
@@ -380,8 +388,8 @@ def may_switch(m: Machine, model: Object, mode: Value) -> None:
 def method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
     if (mode := _mode_given(name, arguments)) is not None:
         set_mode(m, model, mode, arguments.node)
-    elif (place := destination(m, name, arguments)) is not None:
-        move(m, model, place)
+    elif (placement := destination(m, name, arguments)) is not None:
+        move(m, model, placement)
     else:
         return None
     return model
@@ -397,17 +405,17 @@ def _mode_given(name: str, arguments: Arguments) -> Value | None:
 def may_get(m: Machine, model: Object, name: str, arguments: Arguments) -> None:
     if name in ("train", "eval"):
         may_switch(m, model, _mode_given(name, arguments) or MISSING)
-    elif (place := destination(m, name, arguments)) is not None:
-        may_move(m, model, place)
+    elif (placement := destination(m, name, arguments)) is not None:
+        may_move(m, model, placement)
 
 
 def forget(m: Machine, model: Object) -> None:
     """Code that was not read has had it. Of the project's own code, the index says what that can do."""
-    piece = m.skipping.piece if m.skipping else None
-    if piece is not None and "getattr" in m.index.entry(piece).calls:
-        piece = None
-    if piece is None or m.index.reaches(piece, Topic.MOVE | Topic.TRAINER):
-        move(m, model, NOWHERE)
-    if piece is None or m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.TRAINER):
+    definition = m.skipping.definition if m.skipping else None
+    if definition is not None and "getattr" in m.index.summary(definition).calls:
+        definition = None
+    if definition is None or m.index.reaches(definition, Topic.MOVE | Topic.TRAINER):
+        move(m, model, UNKNOWN_PLACEMENT)
+    if definition is None or m.index.reaches(definition, Topic.EVAL | Topic.TRAIN | Topic.TRAINER):
         for member in (model, *model.memo.get(ALIASES, ())):
             may_switch(m, member, MISSING)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.domains.arrays import NOWHERE, Array, Place, Traits, devices, new_array
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Array, Placement, Traits, devices, new_array
 from dllint.domains.arrays.devices import IN_FORWARD
 from dllint.domains.facts import DeviceClash, Mistake
 from dllint.domains.images import scaling
@@ -15,7 +15,7 @@ from dllint.domains.models import (
     has_weights,
     may_have_weights,
     model_uses,
-    place_of,
+    placement_of,
 )
 from dllint.flow import attributes, callables, calls, containers
 from dllint.flow.core.copying import replace
@@ -36,7 +36,7 @@ from dllint.flow.core.values import (
 )
 from dllint.index.vocabulary import Topic
 from dllint.source.discovery import is_inside
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 # What a message calls each type that a float32 layer rejects.
@@ -53,15 +53,15 @@ _CALLS = Slot[int]()
 _Suspects = list[tuple[int, DeviceClash]]
 
 
-def place_of_value(m: Machine, value: Value) -> Place:
+def placement_of_value(m: Machine, value: Value) -> Placement:
     """The place of a tensor over all that the value can be."""
-    place, covered = NOWHERE, NEVER
-    for guard, option in m.options(value):
-        is_tensor = isinstance(option, Array) and option.traits.kind == "tensor"
-        part = option.place if isinstance(option, Array) and is_tensor else NOWHERE
-        place = part if covered is NEVER else place.merged(covered, part, guard)
+    placement, covered = UNKNOWN_PLACEMENT, NEVER
+    for guard, alternative in m.alternatives(value):
+        is_tensor = isinstance(alternative, Array) and alternative.traits.kind == "tensor"
+        part = alternative.placement if isinstance(alternative, Array) and is_tensor else UNKNOWN_PLACEMENT
+        placement = part if covered is NEVER else placement.merged(covered, part, guard)
         covered |= guard
-    return place
+    return placement
 
 
 def inputs_of(m: Machine, arguments: Arguments) -> list[tuple[Value, Node]]:
@@ -86,7 +86,7 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     given, main = model_uses.main_input(m, [value for value, _ in inputs])
     if not model.born.meets(m.guard):
         # The path that made it does not lead here, though a simplified condition has let it through.
-        return _output(m, node, main, NOWHERE)
+        return _output(m, node, main, UNKNOWN_PLACEMENT)
     for value, _ in inputs:
         if isinstance(value, Table):
             # Some models write their results into the batch.
@@ -94,8 +94,8 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     model_uses.note_use(m, model, given, main, arguments)
     devices.note_settled(m, node)
     m.world.memo[_CALLS] = m.world.memo.get(_CALLS, 0) + 1
-    first = place_of_value(m, inputs[0][0]) if inputs else NOWHERE
-    if any(m.guard.meets(place_of_value(m, value).gpu) for value, _ in inputs):
+    first = placement_of_value(m, inputs[0][0]) if inputs else UNKNOWN_PLACEMENT
+    if any(m.guard.meets(placement_of_value(m, value).gpu) for value, _ in inputs):
         devices.moved_input(model).is_seen = True
     suspects = _suspects(m, model, inputs, node)
     forward = callables.method_of(m, model, "forward") if not isinstance(model, Symbol) else None
@@ -113,8 +113,8 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
         result = _run_forward(m, model, forward, arguments, suspects)
         if isinstance(result, Array) and not suspects:
             return result
-    place = NOWHERE if suspects else _place_of_result(m, model, forward, first, main)
-    return _output(m, node, main, place)
+    placement = UNKNOWN_PLACEMENT if suspects else _placement_of_result(m, model, forward, first, main)
+    return _output(m, node, main, placement)
 
 
 def is_on_another_device(m: Machine, model: Object, arguments: Arguments) -> bool:
@@ -123,35 +123,35 @@ def is_on_another_device(m: Machine, model: Object, arguments: Arguments) -> boo
 
 
 def _is_moved_here(m: Machine, model: Object, use: Node) -> bool:
-    moved_at = place_of(m, model).moved_at
-    return moved_at is not None and moved_at.piece is use.piece
+    moved_at = placement_of(m, model).moved_at
+    return moved_at is not None and moved_at.definition is use.definition
 
 
 def call_unknown(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
     """It is given tensors, and so may prove to be a model. None if it is given none."""
     inputs = inputs_of(m, arguments)
     given, main = model_uses.main_input(m, [value for value, _ in inputs])
-    if main is None or main.traits.kind != "tensor" or not (main.traits.batch_of or main.traits.picture):
+    if main is None or main.traits.kind != "tensor" or not (main.traits.batch_of or main.traits.image_format):
         return None
     model_uses.note_use(m, callee, given, main, arguments)
-    first = place_of_value(m, inputs[0][0])
+    first = placement_of_value(m, inputs[0][0])
     if m.guard.meets(first.gpu):
         devices.moved_input(callee).is_seen = True
-    place = _place_of_result(m, callee, None, first, main)
+    placement = _placement_of_result(m, callee, None, first, main)
     guess = assumed("what is called here is a model", model_uses.proof_of_a_model(callee))
     # Whether it rescales the batch shows only in what is done with its result.
     calls.unfollowed(m, replace(arguments, result_is_used=False))
-    output = _output(m, arguments.node, main, replace(place, evidence=place.evidence & guess))
+    output = _output(m, arguments.node, main, replace(placement, evidence=placement.evidence & guess))
     output.gap = calls.gap_of_result(m, callee, arguments)
     return output
 
 
-def _output(m: Machine, node: Node, main: Array | None, place: Place) -> Array:
+def _output(m: Machine, node: Node, main: Array | None, placement: Placement) -> Array:
     source, is_made_up = (main.traits.batch_of, main.traits.is_made_up) if main else (None, False)
     traits = Traits(
         is_plain=False, may_be_scalar=True, batch_of=source, is_output=True, is_made_up=is_made_up
     )
-    return new_array(m, node, traits, replace(place, made_in_forward=False))
+    return new_array(m, node, traits, replace(placement, made_in_forward=False))
 
 
 def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
@@ -170,22 +170,30 @@ def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
     return assumed(_KEEPS_INPUTS, devices.moved_input(model))
 
 
-def _place_of_result(
-    m: Machine, model: Object, forward: Function | None, given: Place, main: Array | None
-) -> Place:
+def _placement_of_result(
+    m: Machine, model: Object, forward: Function | None, given: Placement, main: Array | None
+) -> Placement:
     if forward is not None and _COPIES_TO_THE_HOST & callables.members_of(m, forward):
-        return NOWHERE
-    if forward is not None and forward.piece is not None and m.index.gives(forward.piece, Topic.TENSOR):
+        return UNKNOWN_PLACEMENT
+    if (
+        forward is not None
+        and forward.definition is not None
+        and m.index.gives(forward.definition, Topic.TENSOR)
+    ):
         # A buffer that it makes and fills stays where it was made.
-        return NOWHERE
-    place = place_of(m, model)
-    if m.guard.meets(place.gpu):
-        return place
+        return UNKNOWN_PLACEMENT
+    placement = placement_of(m, model)
+    if m.guard.meets(placement.gpu):
+        return placement
     is_a_batch_left_behind = main is not None and main.traits.batch_of and given.cpu is ALWAYS
-    if place.cpu.possible or not is_a_batch_left_behind or model.memo.get(SCATTERS):
-        return replace(given, cpu=given.cpu & place.cpu)
+    if placement.cpu.possible or not is_a_batch_left_behind or model.memo.get(SCATTERS):
+        return replace(given, cpu=given.cpu & placement.cpu)
     # A model on an unknown device either fails on its input, or gives its result where that is.
-    if forward is not None and forward.piece is not None and not m.index.reaches(forward.piece, Topic.MOVE):
+    if (
+        forward is not None
+        and forward.definition is not None
+        and not m.index.reaches(forward.definition, Topic.MOVE)
+    ):
         return replace(given, evidence=given.evidence & assumed(_KEEPS_INPUTS))
     return replace(given, evidence=given.evidence & assumed(_KEEPS_INPUTS, devices.moved_input(model)))
 
@@ -193,22 +201,28 @@ def _place_of_result(
 def _is_worth_running(
     m: Machine, model: Object, forward: Function, inputs: list[tuple[Value, Node]], main: Array | None
 ) -> bool:
-    if forward.piece is None or forward.piece in m.relevant or _with_odd_type(inputs):
+    if forward.definition is None or forward.definition in m.relevant or _with_odd_type(inputs):
         return True
     if _are_mixed(m, inputs) or _may_rescale(m, main, forward):
         return True
-    if main is not None and main.traits.picture is not None and _has_another_entry(m, forward.piece):
+    if (
+        main is not None
+        and main.traits.image_format is not None
+        and _has_another_entry(m, forward.definition)
+    ):
         return True
-    return not m.world.state.get(IN_FORWARD) and m.index.reaches(forward.piece, Topic.DEFAULT_DEVICE)
+    return not m.world.state.get(IN_FORWARD) and m.index.reaches(forward.definition, Topic.DEFAULT_DEVICE)
 
 
-def _has_another_entry(m: Machine, forward: Piece) -> bool:
+def _has_another_entry(m: Machine, forward: Definition) -> bool:
     """A public method calls a part that `forward` calls, so their inputs can be compared only there."""
     members = forward.parent.members if forward.parent else []
     others = [member for member in members if member.kind == "def" and member.name[0] != "_"]
-    own = set(m.index.entry(forward).own_calls)
+    own = set(m.index.summary(forward).own_calls)
     return any(
-        other is not forward and other.name not in own and not own.isdisjoint(m.index.entry(other).own_calls)
+        other is not forward
+        and other.name not in own
+        and not own.isdisjoint(m.index.summary(other).own_calls)
         for other in others
     )
 
@@ -219,25 +233,27 @@ def _with_odd_type(inputs: list[tuple[Value, Node]]) -> Node | None:
 
 
 def _may_rescale(m: Machine, given: Array | None, forward: Function) -> bool:
-    if given is None or given.traits.picture is None or forward.piece is None:
+    if given is None or given.traits.image_format is None or forward.definition is None:
         return False
-    return m.index.entry(forward.piece).has_byte_range
+    return m.index.summary(forward.definition).has_byte_range
 
 
 def _are_mixed(m: Machine, inputs: list[tuple[Value, Node]]) -> bool:
     """Part of a batch is left on the CPU beside something that is not, as a loss may get them."""
-    arrays = [found for value, _ in inputs for found in m.alternatives(value) if isinstance(found, Array)]
-    is_left = any(array.traits.batch_of and m.guard.implies(array.place.cpu) for array in arrays)
-    return is_left and any(m.guard.meets(array.place.gpu) for array in arrays)
+    arrays = [found for value, _ in inputs for found in m.possible_values(value) if isinstance(found, Array)]
+    is_left = any(array.traits.batch_of and m.guard.implies(array.placement.cpu) for array in arrays)
+    return is_left and any(m.guard.meets(array.placement.gpu) for array in arrays)
 
 
 def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node: Node) -> _Suspects:
     found: _Suspects = []
     if not inputs or model.memo.get(SCATTERS):
         return found
-    own = place_of(m, model)
+    own = placement_of(m, model)
     for position, (value, at) in enumerate(inputs):
-        given = place_of_value(m, value.items[0][1] if isinstance(value, Items) and value.items else value)
+        given = placement_of_value(
+            m, value.items[0][1] if isinstance(value, Items) and value.items else value
+        )
         if clash := devices.clash(m, own, given):
             guard, evidence = clash[0], clash[1] & _is_unwrapped(model)
             found.append((position, DeviceClash(node, guard, evidence, True, at, given, own, True, m.stack)))
@@ -245,7 +261,7 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
             # Its constructor may move it.
             for member in ancestors(model):
                 attributes.initialise(member)
-            own = place_of(m, model)
+            own = placement_of(m, model)
             clash = devices.clash(m, given, own)
             if clash and has_weights(m, model) and not model.memo.get(HAS_MOVED_PARTS):
                 found.append((position, DeviceClash(node, *clash, True, at, given, own, False, m.stack)))
@@ -278,21 +294,21 @@ def _run_forward(
     """Runs `forward`, which may move its inputs. A fault in it that an argument causes is the call's."""
     known, moves = len(m.facts), m.world.memo.get(devices.MOVES_OF_DATA, 0)
     earlier_calls, skipped = m.world.memo.get(_CALLS, 0), m.skipped_calls
-    place, was_followed = place_of(m, model), forward.piece in m.followed
+    placement, was_followed = placement_of(m, model), forward.definition in m.followed
     outer = m.world.state.get(_IS_SUSPECTED, False)
     m.world.state[_IS_SUSPECTED] = any(not clash.operand_is_on_cpu for _, clash in suspects)
     try:
         result = run_as_forward(m, forward, arguments.shifted([model]))
     finally:
         m.world.state[_IS_SUSPECTED] = outer
-    if forward.piece is not None and not was_followed and not _settles(m, forward.piece, place):
-        m.followed.discard(forward.piece)
+    if forward.definition is not None and not was_followed and not _settles(m, forward.definition, placement):
+        m.followed.discard(forward.definition)
     is_blamed = False
     for index, fact in enumerate(m.facts[known:], known):
         if isinstance(fact, Mistake) and fact.kind == "input-dtype":
             m.facts[index] = replace(fact, node=_with_odd_type(inputs_of(m, arguments)) or fact.node)
         elif isinstance(fact, DeviceClash):
-            causes = [clash for _, clash in suspects if clash.place.made_at is fact.place.made_at]
+            causes = [clash for _, clash in suspects if clash.placement.made_at is fact.placement.made_at]
             if causes:
                 m.facts[index] = replace(causes[0], evidence=causes[0].evidence & fact.evidence)
                 is_blamed |= not fact.evidence.is_approximate
@@ -307,19 +323,19 @@ def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: 
     """The trail ended before a layer, but nothing on the way was moved."""
     _, main = model_uses.main_input(m, arguments.positional[:1])
     # The moves of what an outer `forward` has made are not counted.
-    if main is None or main.place.made_in_forward:
+    if main is None or main.placement.made_in_forward:
         return
     # Any other tensor may be only an index, which is welcome on the CPU.
-    is_data = main.traits.batch_of or main.traits.picture or "float" in (main.traits.dtype or "")
-    if (is_data or m.guard.meets(main.place.gpu)) and may_have_weights(m, model):
+    is_data = main.traits.batch_of or main.traits.image_format or "float" in (main.traits.dtype or "")
+    if (is_data or m.guard.meets(main.placement.gpu)) and may_have_weights(m, model):
         is_plain = main.traits.is_plain or not main.traits.is_whole_batch
         guess = assumed(_KEEPS_INPUTS) if is_plain else assumed(_KEEPS_INPUTS, devices.moved_input(model))
         first = [clash for position, clash in suspects if position == 0]
         m.facts += [replace(clash, evidence=clash.evidence & guess) for clash in first]
 
 
-def _settles(m: Machine, forward: Piece, place: Place) -> bool:
+def _settles(m: Machine, forward: Definition, placement: Placement) -> bool:
     """A run on an unknown device does not; nor one on the CPU, of a package that others may use elsewhere."""
     package = m.project.imports.top_package(forward.document.path)
     is_own = package is None or is_inside(m.root.module.path, package)
-    return place.gpu.possible or (is_own and m.guard.implies(place.cpu))
+    return placement.gpu.possible or (is_own and m.guard.implies(placement.cpu))

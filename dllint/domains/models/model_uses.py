@@ -94,7 +94,7 @@ def main_input(m: Machine, inputs: list[Value]) -> tuple[Value, Array | None]:
     found: list[tuple[Value, Array]] = []
     for value in inputs[:4]:
         arrays = [part for part in calls.reachable_nearby(m, [value], 1) if isinstance(part, Array)]
-        found += [(value if array in m.alternatives(value) else array, array) for array in arrays]
+        found += [(value if array in m.possible_values(value) else array, array) for array in arrays]
     batches = [pair for pair in found if pair[1].traits.batch_of]
     if not batches and inputs and isinstance(m.narrow(inputs[0]), Symbol):
         # What follows an unknown may be only a mask or a state.
@@ -104,9 +104,9 @@ def main_input(m: Machine, inputs: list[Value]) -> tuple[Value, Array | None]:
 
 def _sources_of(m: Machine, given: Value) -> tuple[Object, ...]:
     """Where the trail of an input is lost, it comes from the loader that is being iterated."""
-    arrays = [option for option in m.alternatives(given) if isinstance(option, Array)]
+    arrays = [alternative for alternative in m.possible_values(given) if isinstance(alternative, Array)]
     sources = [array.traits.batch_of for array in arrays if array.traits.batch_of]
-    if not sources and not any(array.traits.is_made_up or array.traits.picture for array in arrays):
+    if not sources and not any(array.traits.is_made_up or array.traits.image_format for array in arrays):
         running = next((loop for loop in reversed(m.loops) if loop.sources), None)
         sources = running.sources if running else []
     return tuple(dict.fromkeys(sources))
@@ -114,7 +114,7 @@ def _sources_of(m: Machine, given: Value) -> tuple[Object, ...]:
 
 def note_use(m: Machine, model: Object, given: Value, array: Array | None, arguments: Arguments) -> None:
     is_outermost = not m.world.state.get(IN_FORWARD)
-    if m.process is not None or m.loading or not (is_outermost or (array and array.traits.picture)):
+    if m.process is not None or m.loading or not (is_outermost or (array and array.traits.image_format)):
         return
     use = ModelUse(
         model,

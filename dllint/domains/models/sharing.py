@@ -9,46 +9,48 @@ from operator import and_
 from typing import Any
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, PLACE, Array, Place, Traits, new_array
+from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Placement, Traits, new_array
 from dllint.flow import callables
 from dllint.flow.core.copying import replace
 from dllint.flow.core.guards import ALWAYS
 from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import MISSING, Object, Option, Value, constant
+from dllint.flow.core.values import MISSING, Alternative, Object, Value, constant
 from dllint.index.vocabulary import Topic
 
 _NOTHING_KNOWN = Traits(kind=None, is_plain=False, may_be_scalar=True, may_have_more_dimensions=True)
 
 
-def array_for(m: Machine, members: Sequence[Option]) -> Array:
+def array_for(m: Machine, members: Sequence[Alternative]) -> Array:
     arrays = [value for _, value in members if isinstance(value, Array)]
     shared: dict[str, Any] = {}
     for name in (part.name for part in fields(Traits)):
         first = getattr(arrays[0].traits, name)
         if all(getattr(array.traits, name) == first for array in arrays):
             shared[name] = first
-    if picture := arrays[0].traits.picture:
-        shared.setdefault("picture", replace(picture, size=None))
-    place = _shared_place(array.place for array in arrays)
-    return new_array(m, arrays[0].origin, replace(_NOTHING_KNOWN, **shared), place)
+    if image_format := arrays[0].traits.image_format:
+        shared.setdefault("image_format", replace(image_format, size=None))
+    placement = _shared_placement(array.placement for array in arrays)
+    return new_array(m, arrays[0].origin, replace(_NOTHING_KNOWN, **shared), placement)
 
 
-def _shared_place(places: Iterable[Place]) -> Place:
-    first, *others = places
-    is_same = all(place.gpu is first.gpu and place.cpu is first.cpu for place in others)
-    evidence = reduce(and_, (place.evidence for place in others), first.evidence)
-    return replace(first, evidence=evidence) if is_same else NOWHERE
+def _shared_placement(placements: Iterable[Placement]) -> Placement:
+    first, *others = placements
+    is_same = all(placement.gpu is first.gpu and placement.cpu is first.cpu for placement in others)
+    evidence = reduce(and_, (placement.evidence for placement in others), first.evidence)
+    return replace(first, evidence=evidence) if is_same else UNKNOWN_PLACEMENT
 
 
-def model_for(m: Machine, members: Sequence[Option], behaviour: Behaviour) -> Object:
+def model_for(m: Machine, members: Sequence[Alternative], behaviour: Behaviour) -> Object:
     """From now on only it is followed: the members' own devices and modes become unknown."""
     networks = [value for _, value in members if isinstance(value, Object)]
-    places, modes = [], []
+    placements, modes = [], []
     for guard, network in zip((guard for guard, _ in members), networks, strict=True):
         with m.under(guard & m.guard if guard.meets(m.guard) else guard):
-            place = models.place_of(m, network)
-            places.append(replace(place, gpu=place.gpu.given(m.guard), cpu=place.cpu.given(m.guard)))
+            placement = models.placement_of(m, network)
+            placements.append(
+                replace(placement, gpu=placement.gpu.given(m.guard), cpu=placement.cpu.given(m.guard))
+            )
             modes.append(models.mode_of(m, network))
     shared = m.new(Object(), behaviour, networks[0].origin)
     shared.born, shared.loops = ALWAYS, networks[0].loops
@@ -56,7 +58,7 @@ def model_for(m: Machine, members: Sequence[Option], behaviour: Behaviour) -> Ob
     shared.gap = m.give_up("it is one of many models", shared.origin)
     # Whatever holds one of them may be moved or switched later.
     is_free = not any(network.memo.get(models.PARENTS) for network in networks)
-    shared.state[PLACE] = _shared_place(places) if is_free else NOWHERE
+    shared.state[PLACEMENT] = _shared_placement(placements) if is_free else UNKNOWN_PLACEMENT
     shared.state[models.TRAINING] = _shared_mode(modes) if is_free else MISSING
     shared.memo[models.MEMBERS] = networks
     for slot in (models.HAS_WEIGHTS, models.IS_LOADED, models.IS_RESTORED):
@@ -83,5 +85,5 @@ def _may_move_inputs(m: Machine, network: Object) -> bool:
         return True
     if network.cls is None:
         return any(_may_move_inputs(m, part) for part in models.parts_of(m, network))
-    pieces = [cls.piece for cls in callables.own_classes(m, network.cls)]
-    return None in pieces or m.index.may_lead_to(filter(None, pieces), Topic.MOVE)
+    definitions = [cls.definition for cls in callables.own_classes(m, network.cls)]
+    return None in definitions or m.index.may_lead_to(filter(None, definitions), Topic.MOVE)

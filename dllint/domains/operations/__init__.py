@@ -6,7 +6,17 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from dllint.domains.arrays import Array, Picture, Traits, changed, devices, dtypes, new_array, rows, shapes
+from dllint.domains.arrays import (
+    Array,
+    ImageFormat,
+    Traits,
+    changed,
+    devices,
+    dtypes,
+    new_array,
+    rows,
+    shapes,
+)
 from dllint.domains.arrays.shapes import ANY, Extent
 from dllint.domains.loaders import LOADER
 from dllint.domains.operations import arithmetic
@@ -18,7 +28,7 @@ from dllint.syntax.tree import Node
 
 
 @dataclass
-class Call:
+class OperationCall:
     """One operation on one array. `arguments` are those after the array."""
 
     m: Machine
@@ -50,7 +60,7 @@ class Call:
         return shapes.listed(self.m, self.arguments.positional if named is None else [named])
 
 
-Entry = Callable[[Call], Value]
+Entry = Callable[[OperationCall], Value]
 # The methods of NumPy's arrays, which that library says.
 NUMPY_METHODS = Slot[Mapping[str, Entry]]()
 _MEASURES = ("sum", "mean", "std", "var", "norm", "equal", "allclose")
@@ -61,40 +71,40 @@ def table(rows: Mapping[str, Entry]) -> dict[str, Entry]:
     return {name: entry for names, entry in rows.items() for name in names.split()}
 
 
-def same_shape(call: Call) -> Extent:
+def same_shape(call: OperationCall) -> Extent:
     return call.extent
 
 
-def same_type(call: Call) -> str | None:
+def same_type(call: OperationCall) -> str | None:
     return call.array.traits.dtype
 
 
-def float_type(call: Call) -> str | None:
+def float_type(call: OperationCall) -> str | None:
     return dtypes.floating(call.m, call.array.traits.kind, call.array.traits.dtype)
 
 
-def of_type(dtype: str) -> Callable[[Call], str]:
+def of_type(dtype: str) -> Callable[[OperationCall], str]:
     return lambda call: dtype
 
 
-def same_picture(call: Call, picture: Picture) -> Picture:
-    return picture
+def same_format(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
+    return image_format
 
 
 @dataclass(frozen=True)
 class Operation:
     """Gives an array on the same device. What it does not state is unknown."""
 
-    shape: Callable[[Call], Extent] | None = None
-    dtype: Callable[[Call], str | None] | None = None
+    shape: Callable[[OperationCall], Extent] | None = None
+    dtype: Callable[[OperationCall], str | None] | None = None
     # Stated by those that leave the values as they are.
-    picture: Callable[[Call, Picture], Picture] | None = None
+    image_format: Callable[[OperationCall, ImageFormat], ImageFormat] | None = None
     # Every tensor among its arguments must be on that device too.
     meets: bool = False
     # How many positional arguments it can have before one that may be a dtype or an output.
     positional: float = math.inf
 
-    def __call__(self, call: Call) -> Value:
+    def __call__(self, call: OperationCall) -> Value:
         m, array, node = call.m, call.array, call.arguments.node
         traits = array.traits
         extent = shapes.after_step(m, call.extent, self.shape(call)) if self.shape else ANY
@@ -105,18 +115,20 @@ class Operation:
             dtype = dtypes.named(asked)
         elif call.arguments.extra or len(call.arguments.positional) > self.positional:
             dtype = None
-        place = devices.meet(m, operands(call), node) if self.meets else array.place
-        if self.picture is None:
+        placement = devices.meet(m, operands(call), node) if self.meets else array.placement
+        if self.image_format is None:
             made = Traits(traits.kind, dtype, **traits.provenance, **extent.traits)
-            return new_array(m, node, made, place)
-        picture = traits.picture and self.picture(call, traits.picture)
-        result = changed(m, array, node, place, dtype=dtype, picture=picture, is_plain=True, **extent.traits)
+            return new_array(m, node, made, placement)
+        image_format = traits.image_format and self.image_format(call, traits.image_format)
+        result = changed(
+            m, array, node, placement, dtype=dtype, image_format=image_format, is_plain=True, **extent.traits
+        )
         if dtype in dtypes.WHOLE:
             result.traits = replace(result.traits, wants_gradient=False, has_history=False)
         return result
 
 
-def operands(call: Call) -> list[tuple[Array, Node]]:
+def operands(call: OperationCall) -> list[tuple[Array, Node]]:
     arguments = call.arguments
     given = [(value, arguments.node_of(position)) for position, value in enumerate(arguments.positional)]
     given += [(value, arguments.node_of(None, name)) for name, value in arguments.keywords.items()]
@@ -127,7 +139,7 @@ def operands(call: Call) -> list[tuple[Array, Node]]:
 def operator(symbol: str) -> Entry:
     """A method that does what an operator does."""
 
-    def entry(call: Call) -> Value:
+    def entry(call: OperationCall) -> Value:
         m, arguments = call.m, call.arguments
         node = arguments.node
         # In the old `add(alpha, other)`, the tensor comes second.
@@ -143,31 +155,31 @@ def operator(symbol: str) -> Entry:
         )
         if isinstance(result, Array) and (len([*arguments.values()]) != 1 or call.is_open):
             # `alpha` and `rounding_mode` change the values, and may change the type.
-            result.traits = replace(result.traits, dtype=None, picture=None)
+            result.traits = replace(result.traits, dtype=None, image_format=None)
         return result
 
     return entry
 
 
-def clip(call: Call) -> Value:
+def clip(call: OperationCall) -> Value:
     return arithmetic.clipped(call.m, call.array, call.arguments)
 
 
 def _note_measure(array: Array) -> None:
-    source = array.traits.batch_of if array.traits.picture else None
+    source = array.traits.batch_of if array.traits.image_format else None
     if source is not None and (loader := source.state.get(LOADER)):
         loader.batches_are_measured = True
 
 
-def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
+def apply(call: OperationCall, entries: Mapping[str, Entry]) -> Value | None:
     """None if the table does not have the operation."""
     is_in_place = call.name.endswith("_") and not call.name.endswith("__")
     entry = entries.get(call.name)
     if entry is None and is_in_place:
         entry = entries.get(call.name[:-1])
     if (output := call.given(None, "out")) is not None:
-        for option in call.m.alternatives(output):
-            forget_contents(option)
+        for alternative in call.m.possible_values(output):
+            forget_contents(alternative)
         return call.m.unknown(call.arguments.node)
     if call.name in _MEASURES:
         _note_measure(call.array)
@@ -178,7 +190,7 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
     before = array.traits
     rows.lose(before.rows)
     if not isinstance(result, Array):
-        array.traits = replace(before, picture=None, unbounded_from=None, **ANY.traits)
+        array.traits = replace(before, image_format=None, unbounded_from=None, **ANY.traits)
         return result
     result.traits = replace(result.traits, dtype=before.dtype)
     # Traits hold on every path, so a change of shape leaves only what is true both before and after.
@@ -187,7 +199,7 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
     extent = call.extent if is_kept else Extent(may_be_scalar=before.may_be_scalar or after.may_be_scalar)
     array.traits = replace(
         before,
-        picture=result.traits.picture,
+        image_format=result.traits.image_format,
         unbounded_from=result.traits.unbounded_from,
         wants_gradient=before.wants_gradient and result.traits.wants_gradient,
         has_history=before.has_history and result.traits.has_history,
@@ -200,4 +212,4 @@ def apply(call: Call, entries: Mapping[str, Entry]) -> Value | None:
 def forget_contents(array: Value) -> None:
     if isinstance(array, Array):
         rows.lose(array.traits.rows)
-        array.traits = replace(array.traits, dtype=None, picture=None, unbounded_from=None, **ANY.traits)
+        array.traits = replace(array.traits, dtype=None, image_format=None, unbounded_from=None, **ANY.traits)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dllint.domains.arrays import (
     NUMBERS,
     Array,
+    ImageFormat,
     Normalization,
-    Picture,
     Traits,
     changed,
     devices,
@@ -30,18 +30,18 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 def summary(m: Machine, value: Value, node: Node) -> Array | None:
     """One array that stands for all that a value can be."""
-    options = m.alternatives(value)
-    arrays = [option for option in options if isinstance(option, Array)]
-    if len(options) == 1 or not arrays:
+    alternatives = m.possible_values(value)
+    arrays = [alternative for alternative in alternatives if isinstance(alternative, Array)]
+    if len(alternatives) == 1 or not arrays:
         return arrays[0] if arrays else None
     kinds, types = {array.traits.kind for array in arrays}, {array.traits.dtype for array in arrays}
     traits = Traits(
         "tensor" if "tensor" in kinds else kinds.pop() if len(kinds) == 1 else None,
-        types.pop() if len(types) == 1 and len(arrays) == len(options) else None,
+        types.pop() if len(types) == 1 and len(arrays) == len(alternatives) else None,
         may_be_scalar=any(array.traits.may_be_scalar for array in arrays),
         **arrays[0].traits.provenance,
     )
-    return new_array(m, node, traits, model_calls.place_of_value(m, value))
+    return new_array(m, node, traits, model_calls.placement_of_value(m, value))
 
 
 def combine(
@@ -61,24 +61,24 @@ def combine(
     operands = [
         (value, at) for value, at in zip((left, right), sides, strict=True) if isinstance(value, Array)
     ]
-    main = next((array for array, _ in operands if array.traits.picture), operands[0][0])
+    main = next((array for array, _ in operands if array.traits.image_format), operands[0][0])
     other = right if main is left else left
     if operator in _SCALING and not any(array.traits.is_output for array, _ in operands):
         pipelines.note_adjustment(main)
-    if operator in _SCALING and main.traits.picture:
+    if operator in _SCALING and main.traits.image_format:
         chance.note_drawn_amount(m, other, node)
         if isinstance(m.process, WorkerRun) and not m.process.running:
             m.process.rescales_by_hand = True
     if operator in COMPARISONS:
         model_uses.note_comparison([array for array, _ in operands])
-    place = devices.meet(m, operands, node)
-    picture = main.traits.picture and _on_picture(
-        m, main.traits.picture, operator, other, main is left, node, sides
+    placement = devices.meet(m, operands, node)
+    image_format = main.traits.image_format and _on_image(
+        m, main.traits.image_format, operator, other, main is left, node, sides
     )
     is_plain_number = isinstance(constant(other), int | float)
     if is_plain_number:
         # Only another tensor could take a scalar off the CPU.
-        place = main.place
+        placement = main.placement
     kinds = {array.traits.kind for array, _ in operands}
     kind = "tensor" if "tensor" in kinds else "numpy" if "numpy" in kinds else None
     extents = [_extent_of(m, side) for side in (left, right)]
@@ -93,7 +93,7 @@ def combine(
     traits = Traits(
         kind,
         dtype,
-        picture=picture,
+        image_format=image_format,
         rows=main.traits.rows if is_plain_number and rows.is_being_drawn(main.traits.rows, node) else None,
         batch_of=source,
         is_output=any(array.traits.is_output for array, _ in operands),
@@ -102,7 +102,7 @@ def combine(
     is_followed = operator not in COMPARISONS and any(array.traits.wants_gradient for array, _ in operands)
     if is_followed and not model_uses.has_no_gradients(m):
         traits = replace(traits, wants_gradient=True, has_history=True)
-    result = new_array(m, node, traits, place)
+    result = new_array(m, node, traits, placement)
     if (
         (held := main.memo.get(NUMBERS))
         and is_plain_number
@@ -137,29 +137,29 @@ def _typed(m: Machine, operand: Value) -> Traits | Value:
     return operand.traits if isinstance(operand, Array) else operand
 
 
-def _on_picture(
+def _on_image(
     m: Machine,
-    picture: Picture,
+    image_format: ImageFormat,
     operator: str,
     other: Value,
     is_first: bool,
     node: Node,
     sides: tuple[Node, Node],
-) -> Picture | None:
+) -> ImageFormat | None:
     if operator not in _SCALING:
         return None
     given = formats.numbers(m, other)
     label = f"{operator} {formats.shown(given) if given else spelling(sides[is_first])}"
     if given is None or (operator == "/" and (0 in given or not is_first)):
-        shifts = Normalization(None, None) if operator == "-" or picture.normalization else None
-        return formats.stepped(picture, label, node, levels=None, normalization=shifts)
+        shifts = Normalization(None, None) if operator == "-" or image_format.normalization else None
+        return formats.stepped(image_format, label, node, levels=None, normalization=shifts)
     if operator in "*/":
         return formats.rescaled(
-            picture, tuple(n if operator == "*" else 1 / n for n in given), (0.0,), label, node
+            image_format, tuple(n if operator == "*" else 1 / n for n in given), (0.0,), label, node
         )
     is_subtracted = operator == "-" and is_first
     gain = (-1.0,) if operator == "-" and not is_first else (1.0,)
-    return formats.rescaled(picture, gain, tuple(-n if is_subtracted else n for n in given), label, node)
+    return formats.rescaled(image_format, gain, tuple(-n if is_subtracted else n for n in given), label, node)
 
 
 def clipped(m: Machine, array: Array, arguments: Arguments) -> Value:
@@ -168,7 +168,9 @@ def clipped(m: Machine, array: Array, arguments: Arguments) -> Value:
         formats.number(arguments.get(1, "max", "a_max")),
     )
     label = "clip(...)" if low is None or high is None else f"clip({low:g}, {high:g})"
-    picture = array.traits.picture and formats.clipped(array.traits.picture, low, high, label, arguments.node)
+    image_format = array.traits.image_format and formats.clipped(
+        array.traits.image_format, low, high, label, arguments.node
+    )
     given = (arguments.get(0, "min", "a_min"), arguments.get(1, "max", "a_max"))
     bounds = [bound for bound in given if bound is not None and not is_none(bound)]
     traits = array.traits
@@ -177,5 +179,5 @@ def clipped(m: Machine, array: Array, arguments: Arguments) -> Value:
     if arguments.has_spread or arguments.extra or "dtype" in arguments.keywords:
         dtype, extent = None, shapes.Extent(may_be_scalar=traits.may_be_scalar)
     return changed(
-        m, array, arguments.node, dtype=dtype, picture=picture, unbounded_from=None, **extent.traits
+        m, array, arguments.node, dtype=dtype, image_format=image_format, unbounded_from=None, **extent.traits
     )

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from dllint.domains.arrays import NOWHERE, VARIES, Array, Place, Traits, changed, devices, new_array, shapes
+from dllint.domains.arrays import (
+    UNKNOWN_PLACEMENT,
+    VARIES,
+    Array,
+    Placement,
+    Traits,
+    changed,
+    devices,
+    new_array,
+    shapes,
+)
 from dllint.domains.arrays.shapes import Extent, Length
 from dllint.domains.images import formats
 from dllint.flow import containers
@@ -46,8 +56,8 @@ def read(m: Machine, array: Array, keys: list[Value], node: Node) -> Array:
         m,
         array,
         node,
-        _place_after(m, array, keys, node),
-        picture=formats.after_indexing(m, array.traits.picture, keys, node) if keys else None,
+        _placement_after(m, array, keys, node),
+        image_format=formats.after_indexing(m, array.traits.image_format, keys, node) if keys else None,
         **shapes.after_step(m, before, _extent(m, before, keys)).traits,
     )
 
@@ -119,17 +129,17 @@ def _is_tensor(array: Array) -> bool:
 def _stand_in(m: Machine, array: Array, *, may_stay: bool) -> Array:
     """`devices.meet` lets a scalar stay on the CPU."""
     traits = Traits(array.traits.kind, may_be_scalar=may_stay, **array.traits.provenance)
-    return new_array(m, array.origin, traits, array.place)
+    return new_array(m, array.origin, traits, array.placement)
 
 
-def _place_after(m: Machine, array: Array, keys: list[Value], node: Node) -> Place:
+def _placement_after(m: Machine, array: Array, keys: list[Value], node: Node) -> Placement:
     """An index may be on the CPU or on the tensor's device. One of no dimensions is read as a number."""
     known, at = len(m.facts), node.value if isinstance(node, Subscript) else node
     for key in keys if _is_tensor(array) else ():
         if isinstance(key, Array) and _selects_several(key):
             pair = [(_stand_in(m, key, may_stay=True), node), (_stand_in(m, array, may_stay=False), at)]
             devices.meet(m, pair, node)
-    return array.place if len(m.facts) == known else NOWHERE
+    return array.placement if len(m.facts) == known else UNKNOWN_PLACEMENT
 
 
 def check_write(m: Machine, array: Array, keys: list[Value], value: Value, node: Node) -> None:

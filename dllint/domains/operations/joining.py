@@ -5,7 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
-from dllint.domains.arrays import VARIES, Array, Picture, Traits, devices, dtypes, literals, new_array, shapes
+from dllint.domains.arrays import (
+    VARIES,
+    Array,
+    ImageFormat,
+    Traits,
+    devices,
+    dtypes,
+    literals,
+    new_array,
+    shapes,
+)
 from dllint.domains.arrays.shapes import WITH_DIMENSIONS, Extent
 from dllint.domains.operations import arithmetic
 from dllint.flow import iteration
@@ -35,17 +45,17 @@ def join(m: Machine, kind: str, way: Way, arguments: Arguments) -> Value:
     if is_whole and listed.items and not arguments.extra and not arguments.keywords.keys() & {"out", "dtype"}:
         traits = _contents(m, traits, way, listed, arguments)
     # Padding copies each into its place, from any device.
-    place = devices.meet(m, known[:1] if way == "pad" else known, node)
+    placement = devices.meet(m, known[:1] if way == "pad" else known, node)
     if way == "concatenate" and len(known) == 1 and isinstance(given, Array) and known[0][0].traits.batch_of:
         # The views of a batch. None is a bare number, which would go with any device.
-        place = known[0][0].place
-    return new_array(m, node, traits, place)
+        placement = known[0][0].placement
+    return new_array(m, node, traits, placement)
 
 
 def _contents(m: Machine, traits: Traits, way: Way, listed: Elements, arguments: Arguments) -> Traits:
-    options = [option for _, item in listed.items for option in m.alternatives(item)]
-    parts = [literals.read(m, option, traits.kind or "") for option in options]
-    is_exact = listed.is_exact and len(options) == len(listed.items)
+    alternatives = [alternative for _, item in listed.items for alternative in m.possible_values(item)]
+    parts = [literals.read(m, alternative, traits.kind or "") for alternative in alternatives]
+    is_exact = listed.is_exact and len(alternatives) == len(listed.items)
     is_exact = is_exact and all(m.guard.implies(guard) for guard, _ in listed.items)
     types = [dtype for dtype, _ in parts]
     dtype = dtypes.common(traits.kind, types) if (is_exact and way != "pad") or len(set(types)) == 1 else None
@@ -57,13 +67,16 @@ def _contents(m: Machine, traits: Traits, way: Way, listed: Elements, arguments:
     return replace(
         traits,
         dtype=dtype,
-        picture=shared_picture(options, arguments.node) if is_batch else None,
+        image_format=shared_format(alternatives, arguments.node) if is_batch else None,
         **shapes.after_step(m, extents[0], extent).traits,
     )
 
 
-def shared_picture(options: list[Value], node: Node) -> Picture | None:
-    found = [option.traits.picture if isinstance(option, Array) else None for option in options]
+def shared_format(alternatives: list[Value], node: Node) -> ImageFormat | None:
+    found = [
+        alternative.traits.image_format if isinstance(alternative, Array) else None
+        for alternative in alternatives
+    ]
     if len(set(found)) != 1 or found[0] is None:
         return None
     # Random draws that are put side by side may be views of one image.

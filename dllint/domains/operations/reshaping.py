@@ -1,13 +1,13 @@
-"""The shapes that operations give, and what becomes of a picture that is rearranged."""
+"""The shapes that operations give, and what becomes of an image that is rearranged."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from dllint.domains.arrays import VARIES, Array, Picture, shapes
+from dllint.domains.arrays import VARIES, Array, ImageFormat, shapes
 from dllint.domains.arrays.shapes import ANY, WITH_DIMENSIONS, Extent, Length, exactly
 from dllint.domains.images import formats
-from dllint.domains.operations import Call, Operation, same_picture, same_type
+from dllint.domains.operations import Operation, OperationCall, same_format, same_type
 from dllint.flow.core.copying import replace
 from dllint.flow.core.values import Value, constant
 
@@ -15,26 +15,26 @@ _AXIS = ("dim", "axis")
 _CHANNEL_MOVES = ([2, 0, 1], [1, 2, 0], [0, 3, 1, 2], [0, 2, 3, 1])
 
 
-def same_rank(call: Call) -> Extent:
+def same_rank(call: OperationCall) -> Extent:
     return call.extent.without_lengths()
 
 
-def with_dimensions(call: Call) -> Extent:
+def with_dimensions(call: OperationCall) -> Extent:
     return WITH_DIMENSIONS
 
 
-def _expanded_as(call: Call) -> Extent:
+def _expanded_as(call: OperationCall) -> Extent:
     """It loses no dimension."""
     extent = like_argument(call)
     return WITH_DIMENSIONS if extent.may_be_scalar and not call.extent.may_be_scalar else extent
 
 
-def like_argument(call: Call) -> Extent:
+def like_argument(call: OperationCall) -> Extent:
     other = call.given(0, "other")
     return shapes.of(other) if isinstance(other, Array) else Extent(may_be_scalar=call.extent.may_be_scalar)
 
 
-def _axes_given(call: Call, position: int = 0) -> list[Value] | None:
+def _axes_given(call: OperationCall, position: int = 0) -> list[Value] | None:
     axis = call.given(position, *_AXIS)
     return None if axis is None else shapes.listed(call.m, [axis])
 
@@ -45,8 +45,8 @@ def _needs_more_dimensions(given: list[Value] | None) -> bool:
     return bool(numbers) and all(n is not None and n not in (0, -1) for n in numbers)
 
 
-def reduced(position: int = 0, keep_position: int | None = 1) -> Callable[[Call], Extent]:
-    def extent(call: Call) -> Extent:
+def reduced(position: int = 0, keep_position: int | None = 1) -> Callable[[OperationCall], Extent]:
+    def extent(call: OperationCall) -> Extent:
         shape, given = call.extent.whole, _axes_given(call, position)
         keep = call.given(keep_position, "keepdim", "keepdims")
         keeps = False if keep is None else constant(keep)
@@ -63,7 +63,7 @@ def reduced(position: int = 0, keep_position: int | None = 1) -> Callable[[Call]
     return extent
 
 
-def _unsqueezed(call: Call) -> Extent:
+def _unsqueezed(call: OperationCall) -> Extent:
     shape = call.extent.whole
     axes = shapes.axes(_axes_given(call), len(shape or ()) + 1)
     if shape is None or axes is None or len(axes) > 1:
@@ -71,7 +71,7 @@ def _unsqueezed(call: Call) -> Extent:
     return exactly((*shape[: axes[0]], 1, *shape[axes[0] :]))
 
 
-def _squeezed(call: Call) -> Extent:
+def _squeezed(call: OperationCall) -> Extent:
     shape = call.extent.whole
     given = call.listed(*_AXIS)
     is_told = call.given(0, *_AXIS) is not None
@@ -84,7 +84,7 @@ def _squeezed(call: Call) -> Extent:
     return Extent(may_be_scalar=not is_left and not _needs_more_dimensions(given))
 
 
-def _reshaped(call: Call) -> Extent:
+def _reshaped(call: OperationCall) -> Extent:
     sizes, count = call.listed("shape", "size", "newshape"), _count(call)
     if sizes is None:
         return Extent(may_be_scalar=call.extent.may_be_scalar or count == 1)
@@ -94,15 +94,15 @@ def _reshaped(call: Call) -> Extent:
     return exactly(free if constant(size) == -1 else n for n, size in zip(lengths, sizes, strict=True))
 
 
-def _count(call: Call) -> Length:
+def _count(call: OperationCall) -> Length:
     return None if (shape := call.extent.whole) is None else shapes.product(shape)
 
 
-def flat(call: Call) -> Extent:
+def flat(call: OperationCall) -> Extent:
     return exactly((_count(call),))
 
 
-def _flattened(call: Call) -> Extent:
+def _flattened(call: OperationCall) -> Extent:
     start, end = call.integer(0, "start_dim", default=0), call.integer(1, "end_dim", default=-1)
     shape = call.extent.whole
     if (start, end) == (0, -1):
@@ -113,7 +113,7 @@ def _flattened(call: Call) -> Extent:
     return exactly((*shape[:start], shapes.product(shape[start:end]), *shape[end:]))
 
 
-def _permuted(call: Call) -> Extent:
+def _permuted(call: OperationCall) -> Extent:
     shape = call.extent.whole
     if shape is not None and call.given(0, "dims", "axes") is None:
         return exactly(shape[::-1])
@@ -124,7 +124,7 @@ def _permuted(call: Call) -> Extent:
     return exactly([None] * len(given)) if given else same_rank(call)
 
 
-def _swapped(call: Call) -> Extent:
+def _swapped(call: OperationCall) -> Extent:
     lengths = list(call.extent.whole or ())
     axes = shapes.axes(call.arguments.positional, len(lengths))
     if axes is None or len(axes) != 2:
@@ -133,7 +133,7 @@ def _swapped(call: Call) -> Extent:
     return exactly(lengths)
 
 
-def _tiled(call: Call) -> Extent:
+def _tiled(call: OperationCall) -> Extent:
     given, shape = call.listed("repeats", "dims", "reps"), call.extent.whole
     if not given or shape is None:
         return Extent(may_be_scalar=given == [] and call.extent.may_be_scalar)
@@ -142,7 +142,7 @@ def _tiled(call: Call) -> Extent:
     return exactly(map(shapes.product, zip((1,) * (rank - len(shape)) + shape, times, strict=True)))
 
 
-def _expanded(call: Call) -> Extent:
+def _expanded(call: OperationCall) -> Extent:
     given, shape = call.listed("size", "shape"), call.extent.whole
     if given is None:
         return Extent(may_be_scalar=call.extent.may_be_scalar)
@@ -152,38 +152,38 @@ def _expanded(call: Call) -> Extent:
     )
 
 
-def _without_size(call: Call, picture: Picture) -> Picture:
-    return replace(picture, size=None)
+def _without_size(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
+    return replace(image_format, size=None)
 
 
-def _turned(call: Call, picture: Picture) -> Picture:
+def _turned(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
     """Height and width may change places."""
     order = [constant(axis) for axis in call.listed("dims", "axes") or ()]
-    is_kept = len(set(picture.size or ())) == 1 or order in _CHANNEL_MOVES
-    moved = formats.stepped(picture, "", call.arguments.node, "axes")
+    is_kept = len(set(image_format.size or ())) == 1 or order in _CHANNEL_MOVES
+    moved = formats.stepped(image_format, "", call.arguments.node, "axes")
     return moved if is_kept else replace(moved, size=None)
 
 
-def _with_copies(call: Call, picture: Picture) -> Picture:
+def _with_copies(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
     """`repeat(3, 1, 1)` and `expand(3, -1, -1)` make three channels of a tensor's one."""
     sizes = [constant(size) for size in call.listed() or ()]
     unchanged = -1 if call.name == "expand" else 1
     is_known = call.array.traits.kind == "tensor" and call.name in ("repeat", "tile", "expand")
     if not is_known or sizes[-2:] != [unchanged] * 2 or len(sizes) not in (3, 4):
-        return replace(picture, channels=None, order=None, size=None)
+        return replace(image_format, channels=None, order=None, size=None)
     if sizes[-3] == unchanged:
-        return picture
-    channels = sizes[-3] if picture.channels == 1 and isinstance(sizes[-3], int) else None
-    return formats.stepped(picture, call.name, call.arguments.node, channels=channels, order=None)
+        return image_format
+    channels = sizes[-3] if image_format.channels == 1 and isinstance(sizes[-3], int) else None
+    return formats.stepped(image_format, call.name, call.arguments.node, channels=channels, order=None)
 
 
-def _reordered(call: Call, picture: Picture) -> Picture:
+def _reordered(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
     """The axis may be that of the channels."""
-    return replace(picture, order=None)
+    return replace(image_format, order=None)
 
 
-UNSQUEEZE = Operation(_unsqueezed, same_type, same_picture)
-SQUEEZE = Operation(_squeezed, same_type, same_picture)
+UNSQUEEZE = Operation(_unsqueezed, same_type, same_format)
+SQUEEZE = Operation(_squeezed, same_type, same_format)
 RESHAPE = Operation(_reshaped, same_type, _without_size)
 RESHAPE_AS = Operation(like_argument, same_type, _without_size)
 FLATTEN = Operation(_flattened, same_type, _without_size)

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from dllint.analysis.process_settings import survey_of
+from dllint.analysis.process_settings import combined
 from dllint.analysis.sinks import RootKind
-from dllint.domains.process_settings import Survey
+from dllint.domains.process_settings import ProcessSettings
 from dllint.engine.plan import scanning
-from dllint.engine.plan.scanning import Trait, Trigger
-from dllint.engine.queries.engine import Inquiry
+from dllint.engine.plan.scanning import Candidate, Trait
+from dllint.engine.queries.engine import QueryEngine
 from dllint.index.reads import PLAN
 from dllint.syntax.limits import on_deep_stack
 from dllint.syntax.outline import Kind, address_order
 
-# A file, and the address of a piece in it.
+# A file, and the address of a definition in it.
 _Place = tuple[str, str]
 
 
@@ -33,14 +33,14 @@ class PlannedRoot(NamedTuple):
 class Plan:
     # By file.
     roots: dict[str, list[PlannedRoot]]
-    # The addresses of the pieces that calls are always followed into.
+    # The addresses of the definitions that calls are always followed into.
     relevant: dict[str, set[str]]
-    survey: Survey
+    survey: ProcessSettings
     # The names of the project's own.
     loader_classes: list[str]
 
 
-class _Piece(NamedTuple):
+class _Definition(NamedTuple):
     path: str
     address: str
     kind: Kind
@@ -80,29 +80,31 @@ class _Wanted(NamedTuple):
         return not self.only_subclasses, self.is_of_data
 
 
-def make_plan(inquiry: Inquiry) -> Plan:
-    paths = inquiry.readable
-    scans = dict(zip(paths, inquiry.ask_each(scanning.scan, ((path, None) for path in paths)), strict=True))
-    triggers = [(_Piece(path, *found["row"]), found) for path in paths for found in scans[path]["triggers"]]
-    planner = _Planner(inquiry)
-    planner.start_from([path for path in paths if scans[path]["is_a_script"]], triggers)
+def make_plan(queries: QueryEngine) -> Plan:
+    paths = queries.readable
+    scans = dict(zip(paths, queries.ask_each(scanning.scan, ((path, None) for path in paths)), strict=True))
+    candidates = [
+        (_Definition(path, *found["row"]), found) for path in paths for found in scans[path]["candidates"]
+    ]
+    planner = _Planner(queries)
+    planner.start_from([path for path in paths if scans[path]["is_a_script"]], candidates)
     plan = Plan(
         planner.roots(),
         planner.relevant,
-        survey_of({path: scan["survey"] for path, scan in scans.items()}),
-        [piece.name for piece, trigger in triggers if trigger.get("is_loader")],
+        combined({path: scan["survey"] for path, scan in scans.items()}),
+        [definition.name for definition, candidate in candidates if candidate.get("is_loader")],
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
     versions[PLAN] = repr(plan.survey)
-    inquiry.memory.forget(inquiry.memory.revise("plan", versions))
+    queries.cache.forget(queries.cache.revise("plan", versions))
     return plan
 
 
 class _Planner:
-    """Questions about many files are asked from the first thread, since only that can fork."""
+    """Queries about many files are asked from the first thread, since only that can fork."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
+    def __init__(self, queries: QueryEngine) -> None:
+        self._queries = queries
         self.relevant: dict[str, set[str]] = {}
         # The roots that always run, and the functions and classes that do if nothing else reaches them.
         self._certain: set[tuple[_Place, RootKind]] = set()
@@ -117,13 +119,17 @@ class _Planner:
         # The methods that lead to a use of a model.
         self._feeding: set[_Place] = set()
 
-    def start_from(self, scripts: list[str], triggers: list[tuple[_Piece, Trigger]]) -> None:
+    def start_from(self, scripts: list[str], candidates: list[tuple[_Definition, Candidate]]) -> None:
         self._certain.update(((path, ""), "script") for path in scripts)
-        on_cpu = self._in_cpu_programs([piece for piece, trigger in triggers if trigger.get("below_forward")])
-        on_deep_stack(partial(self._add_triggers, triggers, on_cpu))
-        loading = {p.parent or p.place: p.top_name for p, trigger in triggers if trigger.get("loads_weights")}
+        on_cpu = self._in_cpu_programs(
+            [definition for definition, candidate in candidates if candidate.get("below_forward")]
+        )
+        on_deep_stack(partial(self._add_candidates, candidates, on_cpu))
+        loading = {
+            p.parent or p.place: p.top_name for p, candidate in candidates if candidate.get("loads_weights")
+        }
         uses = [(target, user) for target, user in self._users(loading) if user.kind == "def"]
-        are_fed = self._inquiry.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
+        are_fed = self._queries.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
         fed = [use for use, is_fed in zip(uses, are_fed, strict=True) if is_fed]
         on_deep_stack(partial(self._add_inference, fed))
         while self._frontier:
@@ -142,18 +148,18 @@ class _Planner:
             roots.setdefault(path, []).append(PlannedRoot(address, kind, wave))
         return {path: sorted(roots[path], key=_scripts_first, reverse=True) for path in sorted(roots)}
 
-    def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Piece]]:
-        """Each of these definitions, with each piece that names it."""
-        mentions = self._inquiry.mentions(names.values())
-        answers = self._inquiry.ask_each(scanning.uses, mentions)
+    def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Definition]]:
+        """Each of these definitions, with each definition that names it."""
+        mentions = self._queries.mentions(names.values())
+        answers = self._queries.ask_each(scanning.uses, mentions)
         return [
-            ((home, address), _Piece(path, *row))
+            ((home, address), _Definition(path, *row))
             for (path, _), uses in zip(mentions, answers, strict=True)
             for home, address, row in uses
             if (home, address) in names
         ]
 
-    def _in_cpu_programs(self, models: list[_Piece]) -> set[_Place]:
+    def _in_cpu_programs(self, models: list[_Definition]) -> set[_Place]:
         """Those that are part of programs alone, where the programs name no device."""
         users = {model.place: [model] * model.has(Trait.IN_A_PROGRAM) for model in models}
         for target, user in self._users({m.place: m.name for m in models if not m.has(Trait.IN_A_PROGRAM)}):
@@ -164,7 +170,7 @@ class _Planner:
             if found
             and all(user.has(Trait.IN_A_PROGRAM) for user in found)
             and not any(
-                self._inquiry.ask(scanning.may_name_a_device, path, None)
+                self._queries.ask(scanning.may_name_a_device, path, None)
                 for path in (place[0], *(user.path for user in found))
             )
         }
@@ -178,56 +184,56 @@ class _Planner:
             self._wanted[wanted.place] = wanted
             self._frontier.append(wanted)
 
-    def _add_triggers(self, triggers: list[tuple[_Piece, Trigger]], on_cpu: set[_Place]) -> None:
-        for piece, trigger in triggers:
-            for kind in trigger.get("roots", ()):
-                if kind != "forward" or piece.place not in on_cpu:
-                    self._add_class(piece, kind, trigger)
-            if trigger.get("builds_data"):
-                self._add_builder(piece)
-            elif trigger.get("feeds_a_model"):
-                self._add(piece, is_of_data=False)
-                self._run_if_public(piece)
-            elif trigger.get("stands_alone"):
-                self._follow(piece.place)
-                self._spare.add(piece.place)
-                self._run_if_public(piece)
-            if trigger.get("is_loader"):
-                self._want(_Wanted(piece.place, piece.name))
-                for constructor in self._constructors(piece):
+    def _add_candidates(self, candidates: list[tuple[_Definition, Candidate]], on_cpu: set[_Place]) -> None:
+        for definition, candidate in candidates:
+            for kind in candidate.get("roots", ()):
+                if kind != "forward" or definition.place not in on_cpu:
+                    self._add_class(definition, kind, candidate)
+            if candidate.get("builds_data"):
+                self._add_builder(definition)
+            elif candidate.get("feeds_a_model"):
+                self._add(definition, is_of_data=False)
+                self._run_if_public(definition)
+            elif candidate.get("stands_alone"):
+                self._follow(definition.place)
+                self._spare.add(definition.place)
+                self._run_if_public(definition)
+            if candidate.get("is_loader"):
+                self._want(_Wanted(definition.place, definition.name))
+                for constructor in self._constructors(definition):
                     self._add_builder(constructor)
 
-    def _add_class(self, cls: _Piece, kind: RootKind, trigger: Trigger) -> None:
+    def _add_class(self, cls: _Definition, kind: RootKind, candidate: Candidate) -> None:
         if kind == "dataset" and cls.has(Trait.IN_A_PROGRAM):
             self._spare_datasets.add(cls.place)
         else:
             self._certain.add((cls.place, kind))
         if kind == "forward":
-            for address in trigger["below_forward"]:
+            for address in candidate["below_forward"]:
                 self._follow((cls.path, address))
         elif kind in ("dataset", "data-module"):
             self._want(_Wanted(cls.place, cls.name, only_subclasses=kind == "dataset", is_whole=True))
 
-    def _add_builder(self, function: _Piece) -> None:
+    def _add_builder(self, function: _Definition) -> None:
         self._add(function)
         self._run_if_public(function)
 
-    def _run_if_public(self, function: _Piece) -> None:
+    def _run_if_public(self, function: _Definition) -> None:
         """A library's may be given anything, whatever the project's own programs give it."""
         is_public = not function.has(Trait.IS_PRIVATE | Trait.IN_A_PROGRAM)
         if is_public and function.place in self._spare:
             self._certain.add((function.place, "function"))
 
-    def _constructors(self, cls: _Piece) -> list[_Piece]:
-        return [_Piece(cls.path, *row) for row in self._inquiry.ask(scanning.constructors, *cls.place)]
+    def _constructors(self, cls: _Definition) -> list[_Definition]:
+        return [_Definition(cls.path, *row) for row in self._queries.ask(scanning.constructors, *cls.place)]
 
-    def _add_inference(self, uses: Iterable[tuple[_Place, _Piece]]) -> None:
+    def _add_inference(self, uses: Iterable[tuple[_Place, _Definition]]) -> None:
         """Functions that read an input, and call what loads a model's weights."""
         for loading, user in uses:
             self._add(user, is_of_data=False)
             self._follow(loading)
 
-    def _add(self, function: _Piece, callee: _Place | None = None, *, is_of_data: bool = True) -> None:
+    def _add(self, function: _Definition, callee: _Place | None = None, *, is_of_data: bool = True) -> None:
         """It holds a sink, or calls what leads to one."""
         self._follow(function.place)
         if callee is not None:
@@ -254,13 +260,13 @@ class _Planner:
         for caller in self._methods_naming(cls, name):
             self._add(caller, method)
 
-    def _methods_naming(self, cls: _Place, name: str) -> list[_Piece]:
+    def _methods_naming(self, cls: _Place, name: str) -> list[_Definition]:
         rows = (
-            [] if name == "__init__" else self._inquiry.ask(scanning.methods_naming, cls[0], (cls[1], name))
+            [] if name == "__init__" else self._queries.ask(scanning.methods_naming, cls[0], (cls[1], name))
         )
-        return [_Piece(cls[0], *row) for row in rows]
+        return [_Definition(cls[0], *row) for row in rows]
 
-    def _add_users(self, uses: Iterable[tuple[_Wanted, _Piece]]) -> None:
+    def _add_users(self, uses: Iterable[tuple[_Wanted, _Definition]]) -> None:
         for wanted, user in uses:
             if user.kind == "class":
                 self._add_subclass(user, wanted)
@@ -271,14 +277,14 @@ class _Planner:
             elif user.parent is None:
                 self._certain.add(((user.path, ""), "script"))
 
-    def _may_reach(self, user: _Piece, wanted: _Wanted) -> bool:
+    def _may_reach(self, user: _Definition, wanted: _Wanted) -> bool:
         """A class leads to a sink only through some of its methods, so its user must call one."""
         leading = self._leading.get(wanted.place)
         if not leading or wanted.is_whole or any(name.startswith("__") for name in leading):
             return True
-        return self._inquiry.ask(scanning.names_a_member, user.path, (user.address, sorted(leading)))
+        return self._queries.ask(scanning.names_a_member, user.path, (user.address, sorted(leading)))
 
-    def _add_subclass(self, cls: _Piece, base: _Wanted) -> None:
+    def _add_subclass(self, cls: _Definition, base: _Wanted) -> None:
         self._want(base._replace(place=cls.place, name=cls.name))
         self._callers.setdefault(base.place, set()).add(cls.place)
         leading = sorted(self._leading.get(base.place, ()))

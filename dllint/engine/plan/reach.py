@@ -6,14 +6,14 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypedDict
 
-from dllint.engine.queries.context import Reader
-from dllint.engine.queries.engine import Inquiry
+from dllint.engine.queries.context import Context
+from dllint.engine.queries.engine import QueryEngine
 from dllint.index.module import Module
 from dllint.index.project import Project, closure
 from dllint.index.registrants import used_on_import
 from dllint.index.vocabulary import Topic
 from dllint.source.decoding import is_config
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 
 class Links(TypedDict):
@@ -27,13 +27,15 @@ class Links(TypedDict):
     may_read_json: bool
 
 
-def links(reader: Reader, path: str, _: None) -> Links:
-    project, index, module = reader.project, reader.index, reader.module(path)
-    used = (found for piece in module.body.pieces for found in used_on_import(index, module, piece))
+def links(context: Context, path: str, _: None) -> Links:
+    project, index, module = context.project, context.index, context.module(path)
+    used = (
+        found for definition in module.body.definitions for found in used_on_import(index, module, definition)
+    )
     has_the_table = "modules" in module.document.masked and any(b.module == "sys" for b in module.imports)
     return {
         "imports": [*project.imported_by(path), *sorted(set(_packages_held(project, module)))],
-        "fills": sorted({found.document.path for found in used if isinstance(found, Piece)} - {path}),
+        "fills": sorted({found.document.path for found in used if isinstance(found, Definition)} - {path}),
         "looks_up": has_the_table or any(index.about(module, Topic.LOOKUP | Topic.CONFIG)),
         "may_read_json": any(binding.module == "json" for binding in module.imports),
     }
@@ -49,27 +51,27 @@ def _packages_held(project: Project, module: Module) -> Iterator[str]:
             yield os.path.join(folder, "")
 
 
-def is_in_a_config(reader: Reader, _: str, words: Sequence[str]) -> bool:
-    project = reader.project
+def is_in_a_config(context: Context, _: str, words: Sequence[str]) -> bool:
+    project = context.project
     configs = map(project.config, project.configs_under(project.root))
     return any(config.count_of(words) for config in configs if config)
 
 
-def may_load(reader: Reader, path: str, program: str) -> bool:
-    return reader.project.may_load(reader.module(path), reader.module(program))
+def may_load(context: Context, path: str, program: str) -> bool:
+    return context.project.may_load(context.module(path), context.module(program))
 
 
-def is_standalone(reader: Reader, path: str, _: None) -> bool:
-    return reader.project.is_standalone(reader.module(path))
+def is_standalone(context: Context, path: str, _: None) -> bool:
+    return context.project.is_standalone(context.module(path))
 
 
-class Reach:
-    def __init__(self, inquiry: Inquiry, starts: Collection[str]) -> None:
+class ImportGraph:
+    def __init__(self, queries: QueryEngine, starts: Collection[str]) -> None:
         """`starts` are the files that have roots."""
-        self._inquiry = inquiry
+        self._queries = queries
         self._starts = starts
-        paths = inquiry.readable
-        self._links = dict(zip(paths, inquiry.ask_each(links, ((path, None) for path in paths)), strict=True))
+        paths = queries.readable
+        self._links = dict(zip(paths, queries.ask_each(links, ((path, None) for path in paths)), strict=True))
         self._importers: dict[str, list[str]] = {}
         for path, found in self._links.items():
             for imported in found["imports"]:
@@ -81,7 +83,7 @@ class Reach:
 
     def of(self, targets: Iterable[str]) -> set[str]:
         """The files whose roots can reach any of these. A folder stands for the roots directly in it."""
-        inquiry, targets = self._inquiry, set(targets)
+        queries, targets = self._queries, set(targets)
         found = {path for path in self._starts if os.path.join(os.path.dirname(path), "") in targets}
         if any(map(is_config, targets)):
             found |= self._looking
@@ -89,13 +91,13 @@ class Reach:
             readers = (path for path, own in self._links.items() if own["may_read_json"])
             found.update(closure(readers, self._leading_to))
         files = sorted(targets & self._links.keys())
-        are_alone = inquiry.ask_each(is_standalone, ((path, None) for path in files))
+        are_alone = queries.ask_each(is_standalone, ((path, None) for path in files))
         programs = [path for path, is_alone in zip(files, are_alone, strict=True) if is_alone]
         if others := set(files).difference(programs):
             found.update(self._with_lookups(others))
         for program in programs:
             near = sorted(self._with_lookups([program]).intersection(self._starts) - found)
-            allowed = inquiry.ask_each(may_load, ((path, program) for path in near))
+            allowed = queries.ask_each(may_load, ((path, program) for path in near))
             found.update(path for path, may in zip(near, allowed, strict=True) if may)
         return found
 
@@ -109,10 +111,10 @@ class Reach:
             homes = {self._home_of(path) for path in fresh if path in self._links}
             words = {word for home in homes for word in self._words_for(home)} - asked
             asked |= words
-            is_configured = bool(words) and self._inquiry.ask(is_in_a_config, min(self._links), sorted(words))
+            is_configured = bool(words) and self._queries.ask(is_in_a_config, min(self._links), sorted(words))
             if is_configured:
                 return found | self._looking
-            spelling = [path for path, _ in self._inquiry.mentions(words)]
+            spelling = [path for path, _ in self._queries.mentions(words)]
             # A package's own code can name it by `__name__`, or by a dot.
             spelling += (path for home in homes for path in self._homes.get(home, ()))
             fresh = self._looking.intersection(closure(spelling, self._leading_to)) - found
@@ -120,11 +122,11 @@ class Reach:
 
     def _home_of(self, path: str) -> str:
         """Its outermost package, or else its folder."""
-        return self._inquiry.project.imports.top_package(path) or os.path.dirname(path)
+        return self._queries.project.imports.top_package(path) or os.path.dirname(path)
 
     def _words_for(self, home: str) -> list[str]:
         """Those that a dotted name of anything in it can start with."""
-        project = self._inquiry.project
+        project = self._queries.project
         is_a_package = os.path.join(home, "__init__.py") in project.files
         loose = [] if is_a_package else [os.path.basename(path)[:-3] for path in self._homes[home]]
         return [

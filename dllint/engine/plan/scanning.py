@@ -7,10 +7,10 @@ from enum import IntFlag, auto
 from typing import TypedDict
 
 from dllint.analysis import process_settings
-from dllint.analysis.sinks import RootKind, Triggers
-from dllint.engine.queries.context import Reader
+from dllint.analysis.sinks import RootKind, Sinks
+from dllint.engine.queries.context import Context
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Kind, Piece
+from dllint.syntax.outline import Definition, Kind
 
 
 class Trait(IntFlag):
@@ -22,11 +22,11 @@ class Trait(IntFlag):
     ONLY_PREPARES_SAMPLES = auto()
 
 
-# A piece: its address, kind and name, the name of the top-level definition that it is in, and its traits.
+# A definition: its address, kind and name, the name of its top-level definition, and its traits.
 Row = tuple[str, Kind, str, str, int]
 
 
-class Trigger(TypedDict, total=False):
+class Candidate(TypedDict, total=False):
     row: Row
     # Of a function. The callers of the first two kinds matter too.
     builds_data: bool
@@ -41,99 +41,107 @@ class Trigger(TypedDict, total=False):
 
 class Scan(TypedDict):
     is_a_script: bool
-    triggers: list[Trigger]
-    survey: process_settings.Part | None
+    candidates: list[Candidate]
+    survey: process_settings.FileSettings | None
 
 
-def scan(reader: Reader, path: str, _: None) -> Scan:
-    module, triggers = reader.module(path), reader.triggers
+def scan(context: Context, path: str, _: None) -> Scan:
+    module, sinks = context.module(path), context.sinks
     found = []
-    for piece in triggers.candidates(module):
-        trigger = _EXAMINERS[piece.kind](triggers, piece)
-        if any(trigger.values()):
-            found.append(trigger | {"row": _row(reader, piece, is_direct=trigger.get("builds_data", False))})
+    for definition in sinks.candidates(module):
+        candidate = _EXAMINERS[definition.kind](sinks, definition)
+        if any(candidate.values()):
+            found.append(
+                candidate | {"row": _row(context, definition, is_direct=candidate.get("builds_data", False))}
+            )
     return {
-        "is_a_script": triggers.is_a_script(module),
-        "triggers": found,
-        "survey": process_settings.part_of(reader.index, module),
+        "is_a_script": sinks.is_a_script(module),
+        "candidates": found,
+        "survey": process_settings.part_of(context.index, module),
     }
 
 
-def _examine_function(triggers: Triggers, piece: Piece) -> Trigger:
-    trigger: Trigger = {"loads_weights": triggers.loads_weights(piece)}
-    if triggers.builds_data(piece):
-        trigger["builds_data"] = True
-    elif triggers.feeds_a_model(piece):
-        trigger["feeds_a_model"] = True
+def _examine_function(sinks: Sinks, definition: Definition) -> Candidate:
+    candidate: Candidate = {"loads_weights": sinks.loads_weights(definition)}
+    if sinks.builds_data(definition):
+        candidate["builds_data"] = True
+    elif sinks.feeds_a_model(definition):
+        candidate["feeds_a_model"] = True
     else:
-        trigger["stands_alone"] = triggers.is_given_its_config(piece) or triggers.operates_on_tensors(piece)
-    return trigger
+        candidate["stands_alone"] = sinks.is_given_its_config(definition) or sinks.operates_on_tensors(
+            definition
+        )
+    return candidate
 
 
-def _examine_class(triggers: Triggers, piece: Piece) -> Trigger:
-    kinds = list(triggers.class_roots(piece))
+def _examine_class(sinks: Sinks, definition: Definition) -> Candidate:
+    kinds = list(sinks.class_roots(definition))
     return {
         "roots": kinds,
-        "below_forward": [method.address for method in triggers.below_forward(piece)]
+        "below_forward": [method.address for method in sinks.below_forward(definition)]
         if "forward" in kinds
         else [],
-        "is_loader": triggers.is_loader_class(piece),
+        "is_loader": sinks.is_loader_class(definition),
     }
 
 
 _EXAMINERS = {"def": _examine_function, "class": _examine_class}
 
 
-def uses(reader: Reader, path: str, words: Sequence[str]) -> list[tuple[str, str, Row]]:
+def uses(context: Context, path: str, words: Sequence[str]) -> list[tuple[str, str, Row]]:
     """The file and address of each definition that it names with one of the words, and the user."""
-    found = reader.index.uses(reader.module(path), words)
-    return [(target.document.path, target.address, _row(reader, user)) for target, user in found]
+    found = context.index.uses(context.module(path), words)
+    return [(target.document.path, target.address, _row(context, user)) for target, user in found]
 
 
-def methods_naming(reader: Reader, path: str, class_and_name: tuple[str, str]) -> list[Row]:
+def methods_naming(context: Context, path: str, class_and_name: tuple[str, str]) -> list[Row]:
     address, name = class_and_name
-    others = (m for m in reader.module(path).piece(address).members if m.kind == "def" and m.name != name)
+    others = (
+        m for m in context.module(path).definition(address).members if m.kind == "def" and m.name != name
+    )
     return [
-        _row(reader, method)
+        _row(context, method)
         for method in others
-        if name in method.masked and name in reader.index.entry(method).members
+        if name in method.masked and name in context.index.summary(method).members
     ]
 
 
-def constructors(reader: Reader, path: str, address: str) -> list[Row]:
-    members = reader.module(path).piece(address).members
-    return [_row(reader, member, is_direct=True) for member in members if member.name == "__init__"]
+def constructors(context: Context, path: str, address: str) -> list[Row]:
+    members = context.module(path).definition(address).members
+    return [_row(context, member, is_direct=True) for member in members if member.name == "__init__"]
 
 
-def names_a_member(reader: Reader, path: str, piece_and_names: tuple[str, list[str]]) -> bool:
-    """The piece, or the class or top level that it is part of."""
-    address, names = piece_and_names
-    module = reader.module(path)
-    user = module.piece(address)
-    around = module.pieces if user.kind == "statement" else user.parent.members if user.parent else [user]
+def names_a_member(context: Context, path: str, address_and_names: tuple[str, list[str]]) -> bool:
+    """The definition, or the class or top level that it is part of."""
+    address, names = address_and_names
+    module = context.module(path)
+    user = module.definition(address)
+    around = (
+        module.definitions if user.kind == "statement" else user.parent.members if user.parent else [user]
+    )
     return any(
-        name in piece.masked and name in reader.index.entry(piece).members
-        for piece in around
+        name in definition.masked and name in context.index.summary(definition).members
+        for definition in around
         for name in names
     )
 
 
-def reads_an_input(reader: Reader, path: str, address: str) -> bool:
-    return reader.triggers.reads_an_input(reader.module(path).piece(address))
+def reads_an_input(context: Context, path: str, address: str) -> bool:
+    return context.sinks.reads_an_input(context.module(path).definition(address))
 
 
-def may_name_a_device(reader: Reader, path: str, _: None) -> bool:
-    return reader.triggers.may_name_a_device(reader.module(path))
+def may_name_a_device(context: Context, path: str, _: None) -> bool:
+    return context.sinks.may_name_a_device(context.module(path))
 
 
-def _row(reader: Reader, piece: Piece, *, is_direct: bool = False) -> Row:
-    triggers, top = reader.triggers, piece
+def _row(context: Context, definition: Definition, *, is_direct: bool = False) -> Row:
+    sinks, top = context.sinks, definition
     while top.parent is not None:
         top = top.parent
-    traits = Trait.IN_A_PROGRAM * reader.project.module_of(piece).is_program
-    if piece.kind == "def":
-        traits |= Trait.IS_PRIVATE * piece.is_private
-        traits |= Trait.RUN_WITH_ITS_CLASS * triggers.is_run_with_its_class(piece)
-    if is_direct and top.kind == "class" and triggers.is_a(top, Topic.DATASET):
-        traits |= Trait.ONLY_PREPARES_SAMPLES * (not triggers.builds_loader(piece))
-    return piece.address, piece.kind, piece.name, top.name, int(traits)
+    traits = Trait.IN_A_PROGRAM * context.project.module_of(definition).is_program
+    if definition.kind == "def":
+        traits |= Trait.IS_PRIVATE * definition.is_private
+        traits |= Trait.RUN_WITH_ITS_CLASS * sinks.is_run_with_its_class(definition)
+    if is_direct and top.kind == "class" and sinks.is_a(top, Topic.DATASET):
+        traits |= Trait.ONLY_PREPARES_SAMPLES * (not sinks.builds_loader(definition))
+    return definition.address, definition.kind, definition.name, top.name, int(traits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from dllint.engine.plan.planning import Plan, PlannedRoot
-from dllint.syntax.outline import piece_key
+from dllint.syntax.outline import definition_key
 
 # Roots that can run side by side, by file.
 Wave = dict[str, list[PlannedRoot]]
@@ -41,7 +41,7 @@ class Schedule:
         self._passed_over.update(passed_over)
 
     def _is_reached(self, path: str, root: PlannedRoot) -> bool:
-        key = piece_key(path, root.address)
+        key = definition_key(path, root.address)
         return self._open.get(key) == [] and key not in self._passed_over
 
 

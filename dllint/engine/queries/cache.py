@@ -7,7 +7,7 @@ from typing import Any
 
 from dllint.engine.cache import digest
 from dllint.engine.queries.context import Record
-from dllint.engine.queries.fingerprints import Summary, changed_reads
+from dllint.engine.queries.fingerprints import Fingerprint, changed_reads
 from dllint.index.reads import SEARCH, number
 from dllint.index.store import Files
 
@@ -15,24 +15,24 @@ from dllint.index.store import Files
 _MAX_WORDS = 50_000
 
 
-class Memory:
+class QueryCache:
     def __init__(self, content: dict[str, Any], key: str, files: Files) -> None:
         """`content` is plain data, and is changed in place. No answer outlives a change of `key`."""
         if content.get("key") != key or len(content["holders"]) > _MAX_WORDS:
             content.update(
-                key=key, answers={}, versions={}, holders={}, summaries=content.get("summaries", {})
+                key=key, answers={}, versions={}, holders={}, fingerprints=content.get("fingerprints", {})
             )
         self.content = content
         self._files = files
-        # By file and question.
+        # By file and query.
         self._answers: dict[str, dict[str, Any]] = content["answers"]
         self._configs: dict[str, str] = content["versions"].setdefault("configs", {})
         self._used: set[tuple[str, str]] = set()
 
     @property
-    def summaries(self) -> dict[str, Summary]:
-        summaries: dict[str, Summary] = self.content["summaries"]
-        return summaries
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        fingerprints: dict[str, Fingerprint] = self.content["fingerprints"]
+        return fingerprints
 
     @property
     def has_answers(self) -> bool:
@@ -45,16 +45,16 @@ class Memory:
 
     def edited(self) -> list[str]:
         """The files that are new, or not as they were."""
-        known = self.summaries
+        known = self.fingerprints
         return [
             path
             for path, file in self._files.items()
             if path not in known or known[path]["digest"] != file.digest
         ]
 
-    def catch_up(self, edited: Mapping[str, Summary]) -> None:
-        """Takes the summaries of the edited files, and forgets all that no longer holds."""
-        old, files = self.summaries, self._files
+    def catch_up(self, edited: Mapping[str, Fingerprint]) -> None:
+        """Takes the fingerprints of the edited files, and forgets all that no longer holds."""
+        old, files = self.fingerprints, self._files
         touched = {*edited, *(old.keys() - files.keys())}
         changed = [read for path in touched for read in changed_reads(path, old.get(path), edited.get(path))]
         changed += self._restore_holders(list(old), touched)
@@ -62,7 +62,7 @@ class Memory:
         self.forget(changed)
         for read in changed:
             self._configs.pop(read, None)
-        self.content["summaries"] = {path: edited.get(path) or old[path] for path in files}
+        self.content["fingerprints"] = {path: edited.get(path) or old[path] for path in files}
 
     def _restore_holders(self, paths: list[str], touched: set[str]) -> list[str]:
         """Gives the searches whose results have changed."""
@@ -94,31 +94,31 @@ class Memory:
     def forget(self, reads: Iterable[str]) -> None:
         numbers = set(map(number, reads))
         for answers in self._answers.values() if numbers else ():
-            for question in [key for key, record in answers.items() if not numbers.isdisjoint(record[1])]:
-                del answers[question]
+            for query in [key for key, record in answers.items() if not numbers.isdisjoint(record[1])]:
+                del answers[query]
 
-    def knows(self, path: str, question: str) -> bool:
-        return question in self._answers.get(path, ())
+    def knows(self, path: str, query: str) -> bool:
+        return query in self._answers.get(path, ())
 
-    def answer(self, path: str, question: str) -> Any:
-        self._used.add((path, question))
-        return self._answers[path][question][0]
+    def answer(self, path: str, query: str) -> Any:
+        self._used.add((path, query))
+        return self._answers[path][query][0]
 
-    def learn(self, path: str, question: str, record: Record) -> None:
+    def learn(self, path: str, query: str, record: Record) -> None:
         for read in record.watched:
             if read[0] == SEARCH:
                 self._files.holding(read[1:])
             elif read not in self._configs:
                 self._configs[read] = self._version_of(read)
-        self._answers.setdefault(path, {})[question] = [record.answer, record.reads]
+        self._answers.setdefault(path, {})[query] = [record.answer, record.reads]
 
     def drop_unused(self) -> None:
-        """Of the kinds of question that this run has asked. A question starts with its kind."""
-        kinds = {question.partition(" ")[0] for _, question in self._used}
+        """Of the kinds of query that this run has asked. A query starts with its kind."""
+        kinds = {query.partition(" ")[0] for _, query in self._used}
         for path, answers in list(self._answers.items()):
-            for question in [key for key in answers if (path, key) not in self._used]:
-                if question.partition(" ")[0] in kinds:
-                    del answers[question]
+            for query in [key for key in answers if (path, key) not in self._used]:
+                if query.partition(" ")[0] in kinds:
+                    del answers[query]
             if not answers:
                 del self._answers[path]
 

@@ -1,4 +1,4 @@
-"""One process's view of a project, which questions are put to."""
+"""One process's view of a project, which queries are put to."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from dllint.analysis.knowledge import knowledge_for
-from dllint.analysis.roots import Setting
-from dllint.analysis.sinks import Need, Triggers
+from dllint.analysis.roots import RunContext
+from dllint.analysis.sinks import Need, Sinks
 from dllint.config import Settings
 from dllint.configs.files import Configs
 from dllint.index import reads
@@ -40,9 +40,9 @@ class Record(NamedTuple):
     watched: list[str]
 
 
-class Reader:
+class Context:
     # It is there once the plan is made.
-    setting: Setting
+    run_context: RunContext
 
     def __init__(self, job: Job, files: Files) -> None:
         self.job = job
@@ -52,7 +52,7 @@ class Reader:
         )
         self.index = Index(self.project, self.knowledge.vocabulary)
         self.rules = [RULES[code] for code in job.codes]
-        self.triggers = Triggers(self.index, reduce(or_, (rule.needs for rule in self.rules), Need.NOTHING))
+        self.sinks = Sinks(self.index, reduce(or_, (rule.needs for rule in self.rules), Need.NOTHING))
 
     @cached_property
     def project_for_fixes(self) -> Project:
@@ -85,7 +85,7 @@ class Recipe:
     configs: Configs
     environment: Environment
 
-    def __call__(self) -> Reader | None:
+    def __call__(self) -> Context | None:
         """None if a file has changed since the analysis began."""
         store = Store()
         files = Files(
@@ -94,4 +94,4 @@ class Recipe:
             self.environment,
         )
         is_same = all(file.digest == self.digests[path] for path, file in files.items())
-        return Reader(self.job, files) if is_same else None
+        return Context(self.job, files) if is_same else None

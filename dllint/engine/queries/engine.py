@@ -1,4 +1,4 @@
-"""Puts questions about a project's files to the cache, and failing that to a pool of readers."""
+"""Puts queries about a project's files to the cache, and failing that to a pool of readers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dllint.engine.cache import digest
-from dllint.engine.queries.cache import Memory
-from dllint.engine.queries.context import Job, Reader, Recipe, Record
-from dllint.engine.queries.fingerprints import summary_of
+from dllint.engine.queries.cache import QueryCache
+from dllint.engine.queries.context import Context, Job, Recipe, Record
+from dllint.engine.queries.fingerprints import fingerprint_of
 from dllint.engine.queries.pool import Pool
 from dllint.index.project import closure
 from dllint.index.reads import TEXT
@@ -21,45 +21,47 @@ from dllint.index.vocabulary import Topic
 Detail = TypeVar("Detail")
 T = TypeVar("T")
 # A function of a module, so that it pickles. It is given a path, and its answer is plain data.
-Question = Callable[[Reader, str, Detail], T]
+Query = Callable[[Context, str, Detail], T]
 
 # How many files repay a process, where they are only indexed; and where they are parsed too.
 INDEXED_FILES = 150
 PARSED_FILES = 8
 
 
-class Inquiry:
-    def __init__(self, reader: Reader, memory: Memory, pool: Pool[Reader]) -> None:
-        self.reader = reader
-        self.project = reader.project
-        self.memory = memory
+class QueryEngine:
+    def __init__(self, context: Context, cache: QueryCache, pool: Pool[Context]) -> None:
+        self.context = context
+        self.project = context.project
+        self.cache = cache
         self.pool = pool
-        memory.catch_up(dict(pool.each(summary_of, dict.fromkeys(memory.edited()), INDEXED_FILES)))
-        self.readable = [path for path, summary in memory.summaries.items() if summary["is_readable"]]
+        cache.catch_up(dict(pool.each(fingerprint_of, dict.fromkeys(cache.edited()), INDEXED_FILES)))
+        self.readable = [
+            path for path, fingerprint in cache.fingerprints.items() if fingerprint["is_readable"]
+        ]
         self._aliases: dict[str, list[str]] = {}
-        for summary in memory.summaries.values():
-            for alias, original in summary["aliases"]:
+        for fingerprint in cache.fingerprints.values():
+            for alias, original in fingerprint["aliases"]:
                 self._aliases.setdefault(original, []).append(alias)
-        self._teach_aliases(reader.index.vocabulary.spellings(~Topic.NONE))
+        self._teach_aliases(context.index.vocabulary.spellings(~Topic.NONE))
 
-    def ask(self, question: Question[Detail, T], path: str, detail: Detail) -> T:
-        return self.ask_each(question, [(path, detail)])[0]
+    def ask(self, query: Query[Detail, T], path: str, detail: Detail) -> T:
+        return self.ask_each(query, [(path, detail)])[0]
 
     def ask_each(
         self,
-        question: Question[Detail, T],
+        query: Query[Detail, T],
         subjects: Iterable[tuple[str, Detail]],
         least: int = INDEXED_FILES,
     ) -> list[T]:
-        keyed = [(path, key_of(question.__name__, detail), detail) for path, detail in subjects]
+        keyed = [(path, key_of(query.__name__, detail), detail) for path, detail in subjects]
         unknown: dict[str, dict[str, Detail]] = {}
         for path, key, detail in keyed:
-            if not self.memory.knows(path, key):
+            if not self.cache.knows(path, key):
                 unknown.setdefault(path, {})[key] = detail
-        for path, records in self.pool.each(partial(_answers, question), unknown, least) if unknown else ():
+        for path, records in self.pool.each(partial(_answers, query), unknown, least) if unknown else ():
             for key, record in records.items():
-                self.memory.learn(path, key, record)
-        return [self.memory.answer(path, key) for path, key, _ in keyed]
+                self.cache.learn(path, key, record)
+        return [self.cache.answer(path, key) for path, key, _ in keyed]
 
     def mentions(self, names: Iterable[str]) -> list[tuple[str, list[str]]]:
         """Each file that holds any of these names or their aliases, with those that it holds."""
@@ -86,20 +88,22 @@ class Inquiry:
         for word in sorted({spelling.removesuffix("(") for spelling in spellings}):
             for alias in closure([word], lambda known: self._aliases.get(known, ()))[1:]:
                 meanings.setdefault(alias, []).append(word)
-        changed = self.memory.revise("aliases", {alias: " ".join(meant) for alias, meant in meanings.items()})
-        self.memory.forget(path for path, _ in (self._holding(changed) if self.memory.has_answers else ()))
+        changed = self.cache.revise("aliases", {alias: " ".join(meant) for alias, meant in meanings.items()})
+        self.cache.forget(path for path, _ in (self._holding(changed) if self.cache.has_answers else ()))
         self.pool.tell(partial(_learn_aliases, meanings))
 
 
 @contextmanager
-def opened(job: Job, files: Files, overlays: Mapping[str, str], content: dict[str, Any]) -> Iterator[Inquiry]:
-    """`content` is what an earlier inquiry left there, if there was one."""
+def opened(
+    job: Job, files: Files, overlays: Mapping[str, str], content: dict[str, Any]
+) -> Iterator[QueryEngine]:
+    """`content` is what an earlier query engine left there, if there was one."""
     # Any import may mean something else once a folder or a package has come or gone.
     layout = sorted({path if path.endswith("__init__.py") else os.path.dirname(path) for path in files})
-    memory = Memory(
+    cache = QueryCache(
         content, digest(layout, job.links, job.codes, job.settings.for_roots(), files.environment), files
     )
-    reader = Reader(job, files)
+    context = Context(job, files)
     recipe = Recipe(
         job,
         {path: file.digest for path, file in files.items()},
@@ -107,10 +111,10 @@ def opened(job: Job, files: Files, overlays: Mapping[str, str], content: dict[st
         files.configs,
         files.environment,
     )
-    pool = Pool(reader, recipe, job.settings.jobs)
+    pool = Pool(context, recipe, job.settings.jobs)
     try:
-        yield Inquiry(reader, memory, pool)
-        memory.keep_holders()
+        yield QueryEngine(context, cache, pool)
+        cache.keep_holders()
     except BaseException:
         # It may have been brought only half up to date.
         content.clear()
@@ -125,18 +129,18 @@ def key_of(kind: str, detail: object) -> str:
 
 
 def _answers(
-    question: Question[Detail, object], reader: Reader, path: str, details: Mapping[str, Detail]
+    query: Query[Detail, object], context: Context, path: str, details: Mapping[str, Detail]
 ) -> dict[str, Record]:
     def answer(detail: Detail) -> object:
-        reader.project.note(TEXT + path)
-        return question(reader, path, detail)
+        context.project.note(TEXT + path)
+        return query(context, path, detail)
 
-    return {key: reader.recorded(partial(answer, detail)) for key, detail in details.items()}
-
-
-def _held(reader: Reader, path: str, words: Collection[str]) -> set[str]:
-    return reader.project.files[path].held(words)
+    return {key: context.recorded(partial(answer, detail)) for key, detail in details.items()}
 
 
-def _learn_aliases(meanings: Mapping[str, Sequence[str]], reader: Reader) -> None:
-    reader.index.aliases = meanings
+def _held(context: Context, path: str, words: Collection[str]) -> set[str]:
+    return context.project.files[path].held(words)
+
+
+def _learn_aliases(meanings: Mapping[str, Sequence[str]], context: Context) -> None:
+    context.index.aliases = meanings

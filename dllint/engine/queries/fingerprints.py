@@ -7,14 +7,14 @@ import os
 from collections.abc import Iterator
 from typing import TypedDict
 
-from dllint.engine.queries.context import Reader
+from dllint.engine.queries.context import Context
 from dllint.index.reads import IMPORTS, LISTING, NAMESAKES, TEXT
 from dllint.index.store import Problem
 from dllint.source.decoding import Unreadable
-from dllint.syntax.outline import piece_key
+from dllint.syntax.outline import definition_key
 
 
-class Summary(TypedDict):
+class Fingerprint(TypedDict):
     digest: str
     # Hashes of its imports and of its outline; and the address and hash of each function.
     imports: str
@@ -27,11 +27,11 @@ class Summary(TypedDict):
     problem: Problem | None
 
 
-def summary_of(reader: Reader, path: str, _: None) -> Summary:
-    file = reader.project.files[path]
+def fingerprint_of(context: Context, path: str, _: None) -> Fingerprint:
+    file = context.project.files[path]
     module = file.module
     if isinstance(module, Unreadable):
-        return Summary(
+        return Fingerprint(
             digest=file.digest,
             imports="",
             shape="",
@@ -40,7 +40,11 @@ def summary_of(reader: Reader, path: str, _: None) -> Summary:
             is_readable=False,
             problem=file.problem,
         )
-    functions = (f"{piece.address}:{_hash(piece.source)}" for piece in module.pieces if piece.kind == "def")
+    functions = (
+        f"{definition.address}:{_hash(definition.source)}"
+        for definition in module.definitions
+        if definition.kind == "def"
+    )
     return {
         "digest": file.digest,
         "imports": _hash(repr((module.imports, module.edits_path))),
@@ -52,7 +56,7 @@ def summary_of(reader: Reader, path: str, _: None) -> Summary:
     }
 
 
-def changed_reads(path: str, old: Summary | None, new: Summary | None) -> Iterator[str]:
+def changed_reads(path: str, old: Fingerprint | None, new: Fingerprint | None) -> Iterator[str]:
     yield TEXT + path
     if old is None or new is None or old["imports"] != new["imports"]:
         yield IMPORTS + path
@@ -63,7 +67,7 @@ def changed_reads(path: str, old: Summary | None, new: Summary | None) -> Iterat
         yield path
     else:
         for function in set(new["functions"].split()).difference(old["functions"].split()):
-            yield piece_key(path, function.partition(":")[0])
+            yield definition_key(path, function.partition(":")[0])
 
 
 def _hash(text: str) -> str:

@@ -12,35 +12,37 @@ from dllint.analysis.roots import Run
 from dllint.domains.facts import Loader
 from dllint.finding import Finding, Related
 from dllint.flow.core.values import MISSING, Choice, Symbol, constant, usual
-from dllint.rules.rule import Draft
+from dllint.rules.rule import Diagnostic
 
 # The key of `detail` that names the option.
 OPTION = "idle option"
 
 
-def tagged(run: Run, draft: Draft) -> Draft:
-    origin = next((mark.node for mark in draft.marks if mark.role == "workers"), None)
+def tagged(run: Run, diagnostic: Diagnostic) -> Diagnostic:
+    origin = next((mark.node for mark in diagnostic.related if mark.role == "workers"), None)
     loaders = [loader for loader in run.of(Loader) if loader.workers.origin is origin] if origin else []
-    if draft.severity == "error" or not loaders or not all(map(_is_idle, loaders)):
-        return draft
+    if diagnostic.severity == "error" or not loaders or not all(map(_is_idle, loaders)):
+        return diagnostic
     if _is_for_its_users(run, loaders[0]):
-        return draft
+        return diagnostic
     written = loaders[0].workers.origin
     assert written is not None
-    return replace(draft, detail={**draft.detail, OPTION: f"{written.index}:{written.piece.key}"})
+    return replace(
+        diagnostic, detail={**diagnostic.detail, OPTION: f"{written.index}:{written.definition.key}"}
+    )
 
 
 def _is_for_its_users(run: Run, loader: Loader) -> bool:
     """A parameter of a package's function is set by code that is not in the project."""
     count = loader.target.attributes.get("num_workers", MISSING)
-    values = [value for _, value in count.options] if isinstance(count, Choice) else [count]
+    values = [value for _, value in count.alternatives] if isinstance(count, Choice) else [count]
     is_a_parameter = any(isinstance(value, Symbol) and value.is_assumed for value in values)
     return is_a_parameter and run.is_in_a_package
 
 
 def _is_idle(loader: Loader) -> bool:
     count = loader.target.attributes.get("num_workers", MISSING)
-    options = count.options if isinstance(count, Choice) else [(loader.guard, count)]
+    options = count.alternatives if isinstance(count, Choice) else [(loader.guard, count)]
     possible = [value for guard, value in options if guard.meets(loader.guard)]
     is_an_option = any(isinstance(value, Symbol) and value.is_option for value in possible)
     return is_an_option and all(constant(usual(value)) == 0 for value in possible)

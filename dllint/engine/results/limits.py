@@ -10,10 +10,10 @@ from typing import NamedTuple, TypedDict
 
 from dllint.analysis.roots import Root, Run
 from dllint.analysis.sinks import is_missed_if_unread
-from dllint.engine.queries.context import Reader
-from dllint.engine.queries.engine import Inquiry
+from dllint.engine.queries.context import Context
+from dllint.engine.queries.engine import QueryEngine
 from dllint.engine.results.diagnostics import START, UNPARSED
-from dllint.engine.scope import Scope
+from dllint.engine.scope import CheckScope
 from dllint.finding import Location
 from dllint.index.disk import DiskResolver
 from dllint.index.module import Module, imports_in
@@ -25,7 +25,7 @@ from dllint.rules import claims
 from dllint.rules.rule import Site, site_of
 from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Binding
 
 _IMPORT = re.compile(r"(?:from|import)\b(?:[^\n;(\\]|\\\n|\([^()]*\))*")
@@ -41,62 +41,70 @@ class Limit(TypedDict):
     better: list[str]
 
 
-class Unread(NamedTuple):
+class UnreadPlace(NamedTuple):
     location: Location
     reason: str
 
 
-def limits_of(reader: Reader, run: Run) -> list[Limit]:
+def limits_of(context: Context, run: Run) -> list[Limit]:
     met = [(gap.reason, site_of(gap.node) if gap.node else None) for gap in run.limits]
-    for piece, problem in run.unreadable.items():
-        is_missed = is_to_be_named(reader, piece)
+    for definition, problem in run.unreadable.items():
+        is_missed = is_to_be_named(context, definition)
         # IPython runs a line such as `pip install torch` as a command.
-        if is_missed or not piece.document.is_notebook or "(" in piece.masked:
-            site = Site(piece.document.path, piece.address, UNPARSED)
-            met.append((not_read(reader, piece, problem), site if is_missed else None))
+        if is_missed or not definition.document.is_notebook or "(" in definition.masked:
+            site = Site(definition.document.path, definition.address, UNPARSED)
+            met.append((not_read(context, definition, problem), site if is_missed else None))
     if run.ran_out:
-        met.append((out_of_steps(reader, run.root), _start_of_building(reader, run)))
+        met.append((out_of_steps(context, run.root), _start_of_building(context, run)))
     better = claims.from_a_real_call(run)
     return [{"reason": reason, "site": site, "better": better} for reason, site in met]
 
 
-def not_read(reader: Reader, piece: Piece, problem: Unreadable) -> str:
-    subject = f"`{piece.qualified_name}`" if piece.name else "a statement"
-    return f"{subject} in `{reader.project.relative(piece.document.path)}` is not read: {problem.reason}"
+def not_read(context: Context, definition: Definition, problem: Unreadable) -> str:
+    subject = f"`{definition.qualified_name}`" if definition.name else "a statement"
+    return (
+        f"{subject} in `{context.project.relative(definition.document.path)}` is not read: {problem.reason}"
+    )
 
 
-def out_of_steps(reader: Reader, root: Root) -> str:
-    subject = f"`{root.piece.qualified_name}` in " if root.piece else ""
-    return f"the analysis of {subject}`{reader.project.relative(root.module.path)}` ran out of steps"
+def out_of_steps(context: Context, root: Root) -> str:
+    subject = f"`{root.definition.qualified_name}` in " if root.definition else ""
+    return f"the analysis of {subject}`{context.project.relative(root.module.path)}` ran out of steps"
 
 
-def is_to_be_named(reader: Reader, piece: Piece) -> bool:
-    """Of a piece that does not parse. A string that is never closed is named with its file."""
-    return is_missed_if_unread(reader.index, piece) and not piece.is_unclosed
+def is_to_be_named(context: Context, definition: Definition) -> bool:
+    """Of a definition that does not parse. A string that is never closed is named with its file."""
+    return is_missed_if_unread(context.index, definition) and not definition.is_unclosed
 
 
-def _start_of_building(reader: Reader, run: Run) -> Site | None:
-    """The root's last piece that may build a loader."""
+def _start_of_building(context: Context, run: Run) -> Site | None:
+    """The root's last definition that may build a loader."""
     root = run.root
-    pieces = [root.piece] if root.piece else [piece for piece in root.module.body.pieces if not piece.name]
-    building = (piece for piece in reversed(pieces) if reader.index.reaches(piece, Topic.LOADER))
-    return next((Site(root.module.path, piece.address, START) for piece in building), None)
+    definitions = (
+        [root.definition]
+        if root.definition
+        else [definition for definition in root.module.body.definitions if not definition.name]
+    )
+    building = (
+        definition for definition in reversed(definitions) if context.index.reaches(definition, Topic.LOADER)
+    )
+    return next((Site(root.module.path, definition.address, START) for definition in building), None)
 
 
-def unread_files(inquiry: Inquiry) -> Iterator[Unread]:
-    for path, summary in inquiry.memory.summaries.items():
-        if problem := summary["problem"]:
+def unread_files(queries: QueryEngine) -> Iterator[UnreadPlace]:
+    for path, fingerprint in queries.cache.fingerprints.items():
+        if problem := fingerprint["problem"]:
             reason, cell, line = problem
             subject = "the rest of this file" if cell is None else "the rest of this cell"
-            subject = subject if summary["is_readable"] else "this file"
-            yield Unread(Location(path, cell, line, 1, line, 1), f"{subject} is not checked: {reason}")
+            subject = subject if fingerprint["is_readable"] else "this file"
+            yield UnreadPlace(Location(path, cell, line, 1, line, 1), f"{subject} is not checked: {reason}")
 
 
-class Imported:
+class ImportedFiles:
     """The named files, and those that they import at any depth."""
 
-    def __init__(self, inquiry: Inquiry, scope: Scope) -> None:
-        self._project = inquiry.project
+    def __init__(self, queries: QueryEngine, scope: CheckScope) -> None:
+        self._project = queries.project
         self._scope = scope
 
     def __contains__(self, path: object) -> bool:
@@ -112,14 +120,14 @@ class Imported:
 class IgnoredImports:
     """Imports of code that lies in the project, but was left out when its files were listed."""
 
-    def __init__(self, inquiry: Inquiry, scope: Scope, importers: Container[str]) -> None:
-        self._project = inquiry.project
+    def __init__(self, queries: QueryEngine, scope: CheckScope, importers: Container[str]) -> None:
+        self._project = queries.project
         self._scope = scope
         # The files on disk that the answer rests on.
         self.probed: set[str] = set()
-        self.found: dict[str, Unread] = {}
+        self.found: dict[str, UnreadPlace] = {}
         names = scope.names_left_out
-        for path, held in inquiry.mentions(names):
+        for path, held in queries.mentions(names):
             bindings = self._project.files[path].imports_naming(names)
             if bindings and path in importers and (module := self._project.module(path)):
                 self._look_at(module, bindings, held)
@@ -133,7 +141,7 @@ class IgnoredImports:
                 place = self._place_of(file)
                 if place and place not in self.found and (place != file or _holds_code(disk, file)):
                     reason = f"`{self._project.relative(place)}` is imported, but not read: {left_out[place]}"
-                    self.found[place] = Unread(_location_of(module, binding), reason)
+                    self.found[place] = UnreadPlace(_location_of(module, binding), reason)
         self.probed.update(filter(self._place_of, disk.probed))
 
     def _place_of(self, file: str) -> str | None:

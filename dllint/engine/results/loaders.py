@@ -7,21 +7,21 @@ from dataclasses import replace
 from typing import Any
 
 from dllint.engine.plan.planning import Plan
-from dllint.engine.queries.context import Reader
-from dllint.engine.queries.engine import Inquiry
+from dllint.engine.queries.context import Context
+from dllint.engine.queries.engine import QueryEngine
 from dllint.engine.results import idle_workers
 from dllint.engine.results.diagnostics import UNPARSED, locations_of
-from dllint.engine.results.limits import Unread, not_read
+from dllint.engine.results.limits import UnreadPlace, not_read
 from dllint.engine.results.suppressing import Suppressions
-from dllint.engine.running.runner import Outcome
-from dllint.engine.scope import Scope
+from dllint.engine.running.runner import RootResult
+from dllint.engine.scope import CheckScope
 from dllint.finding import ANY_START_METHOD, NO_WORKERS, Finding, LoaderSummary, Location
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
 from dllint.rules.rule import Site, site_of
 from dllint.source.decoding import Unreadable
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import statements_of
 from dllint.syntax.tree import Call, spelling, walk
 
@@ -33,13 +33,13 @@ _MAX_REASONS = 5
 
 
 def summarise(
-    inquiry: Inquiry,
+    queries: QueryEngine,
     plan: Plan,
-    scope: Scope,
-    outcomes: list[Outcome],
+    scope: CheckScope,
+    outcomes: list[RootResult],
     claims: set[str],
     findings: list[Finding],
-    unread: list[Unread],
+    unread: list[UnreadPlace],
     imported: Container[str],
 ) -> list[LoaderSummary]:
     """Those that concern the named files, and the places that were not read and may hide one from them."""
@@ -52,9 +52,9 @@ def summarise(
         if is_used or note["site"][0] in named:
             by_site.setdefault(Site(*note["site"]), []).append(note)
     reached = {Site(*note["made_at"]) for note in notes} | by_site.keys()
-    words = dict(inquiry.mentions(plan.loader_classes))
-    paths = [path for path in inquiry.readable if path in named]
-    answers = inquiry.ask_each(loader_calls, ((path, words.get(path, [])) for path in paths))
+    words = dict(queries.mentions(plan.loader_classes))
+    paths = [path for path in queries.readable if path in named]
+    answers = queries.ask_each(loader_calls, ((path, words.get(path, [])) for path in paths))
     unreached = {Site(*site): why for calls in answers for site, why in calls if Site(*site) not in reached}
     missed = {key: reason for outcome in outcomes for key, reason in outcome["passed_over"].items()}
     reasons = {site: _reasons(seen, claims, missed) for site, seen in by_site.items()}
@@ -62,7 +62,7 @@ def summarise(
     limits = {
         site: reason for site, reason in limits.items() if site not in unreached and site.path in imported
     }
-    places = locations_of(inquiry, [*by_site, *unreached, *limits])
+    places = locations_of(queries, [*by_site, *unreached, *limits])
     summaries = [
         _summary(places[site], _best_informed(seen, claims), reasons[site], findings)
         for site, seen in by_site.items()
@@ -71,9 +71,9 @@ def summarise(
         _unknown(places[site], reason, is_unread=site.position == UNPARSED)
         for site, reason in unreached.items()
     ]
-    unread = [*unread, *(Unread(places[site], reason) for site, reason in limits.items())]
+    unread = [*unread, *(UnreadPlace(places[site], reason) for site, reason in limits.items())]
     summaries += [_unknown(*place, is_unread=True) for place in unread if place.location.path in imported]
-    suppressions = Suppressions(inquiry.project)
+    suppressions = Suppressions(queries.project)
     summaries = [replace(one, accepted=_is_accepted(one, findings, suppressions)) for one in summaries]
     return sorted(summaries, key=lambda summary: summary.location.order)
 
@@ -82,7 +82,7 @@ def _unknown(location: Location, reason: str, *, is_unread: bool = False) -> Loa
     return LoaderSummary(location, "unknown", "unknown", "unknown", "unknown", (reason,), is_unread=is_unread)
 
 
-def _not_shown(outcomes: list[Outcome], claims: set[str], shown: set[str]) -> dict[Site, str]:
+def _not_shown(outcomes: list[RootResult], claims: set[str], shown: set[str]) -> dict[Site, str]:
     """The limits that are no loader's reason."""
     return {
         Site(*limit["site"]): limit["reason"]
@@ -157,17 +157,23 @@ def _joined(notes: list[dict[str, Any]], key: str) -> str:
     return " or ".join(dict.fromkeys(part for note in notes for part in note[key].split(" or ")))
 
 
-def loader_calls(reader: Reader, path: str, own_classes: Sequence[str]) -> list[tuple[Site, str]]:
+def loader_calls(context: Context, path: str, own_classes: Sequence[str]) -> list[tuple[Site, str]]:
     """The calls of a loader's class, each with the reason to give if no root ran it."""
-    index, module = reader.index, reader.module(path)
+    index, module = context.index, context.module(path)
     found = []
-    for piece in dict.fromkeys([*index.about(module, Topic.LOADER), *index.mentioning(module, own_classes)]):
-        names = {name for name in index.entry(piece).calls if _makes_a_loader(index, module, name)}
+    for definition in dict.fromkeys(
+        [*index.about(module, Topic.LOADER), *index.mentioning(module, own_classes)]
+    ):
+        names = {name for name in index.summary(definition).calls if _makes_a_loader(index, module, name)}
         try:
-            calls = [node for node in walk(statements_of(piece) if names else ()) if isinstance(node, Call)]
+            calls = [
+                node for node in walk(statements_of(definition) if names else ()) if isinstance(node, Call)
+            ]
         except Unreadable as problem:
-            if not piece.is_unclosed:
-                found.append((Site(path, piece.address, UNPARSED), not_read(reader, piece, problem)))
+            if not definition.is_unclosed:
+                found.append(
+                    (Site(path, definition.address, UNPARSED), not_read(context, definition, problem))
+                )
             continue
         found += [(site_of(call), NOT_REACHED) for call in calls if spelling(call.function) in names]
     return found
@@ -176,5 +182,5 @@ def loader_calls(reader: Reader, path: str, own_classes: Sequence[str]) -> list[
 def _makes_a_loader(index: Index, module: Module, name: str) -> bool:
     """A trainer makes one only if it is given data, and a class's other methods make none."""
     target = index.resolve(module, name)
-    is_method = isinstance(target, Piece) and "." in name and name.rpartition(".")[2] != target.name
+    is_method = isinstance(target, Definition) and "." in name and name.rpartition(".")[2] != target.name
     return not is_method and index.topic_of(target) & (Topic.LOADER | Topic.TRAINER) == Topic.LOADER

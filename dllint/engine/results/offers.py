@@ -6,8 +6,8 @@ import gc
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from dllint.engine.queries.context import Reader
-from dllint.engine.queries.engine import PARSED_FILES, Inquiry
+from dllint.engine.queries.context import Context
+from dllint.engine.queries.engine import PARSED_FILES, QueryEngine
 from dllint.engine.running.runner import described
 from dllint.finding import IN_A_PACKAGE, Finding, fix_from_data
 from dllint.fixes import FIXABLE, propose
@@ -24,11 +24,11 @@ class Offer(TypedDict, total=False):
     error: str
 
 
-def with_fixes(inquiry: Inquiry, findings: list[Finding]) -> tuple[list[Finding], list[str]]:
+def with_fixes(queries: QueryEngine, findings: list[Finding]) -> tuple[list[Finding], list[str]]:
     """All the findings, and the internal errors of the fixes that crashed."""
     fixable = {position: finding for position, finding in enumerate(findings) if _is_fixable(finding)}
     subjects = ((finding.path, (finding, finding.detail)) for finding in fixable.values())
-    offers = inquiry.ask_each(offer, subjects, PARSED_FILES)
+    offers = queries.ask_each(offer, subjects, PARSED_FILES)
     findings = list(findings)
     errors: list[str] = []
     for position, found in zip(fixable, offers, strict=True):
@@ -48,10 +48,10 @@ def _with_offer(finding: Finding, found: Offer, errors: list[str]) -> Finding:
     return replace(finding, fix=fix, fix_withheld=found.get("withheld"))
 
 
-def offer(reader: Reader, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
-    """The detail is part of the question, since a finding's `repr` leaves it out."""
-    reader.project_for_fixes.reads = reader.project.reads
-    return _offer_in(reader.project_for_fixes, finding_and_detail[0])
+def offer(context: Context, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
+    """The detail is part of the query, since a finding's `repr` leaves it out."""
+    context.project_for_fixes.reads = context.project.reads
+    return _offer_in(context.project_for_fixes, finding_and_detail[0])
 
 
 def _offer_in(project: Project, finding: Finding) -> Offer:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from dllint.engine.plan.planning import Plan
-from dllint.engine.plan.reach import Reach
-from dllint.engine.queries.engine import Inquiry
+from dllint.engine.plan.reach import ImportGraph
+from dllint.engine.queries.engine import QueryEngine
 from dllint.engine.results.diagnostics import Proposal, propose
-from dllint.engine.running.runner import Outcome, Units
-from dllint.engine.scope import Scope
+from dllint.engine.running.runner import RootResult, Runner
+from dllint.engine.scope import CheckScope
 from dllint.rules import RULES
 from dllint.rules.claims import file_of
 from dllint.source.decoding import is_config
@@ -20,18 +20,18 @@ from dllint.syntax.limits import on_deep_stack
 
 @dataclass
 class Harvest:
-    outcomes: list[Outcome]
+    outcomes: list[RootResult]
     # Each with the configs that its root read.
     proposals: list[tuple[Proposal, list[str]]]
 
 
-def harvest_for(scope: Scope, inquiry: Inquiry, plan: Plan, units: Units) -> Harvest:
+def harvest_for(scope: CheckScope, queries: QueryEngine, plan: Plan, runner: Runner) -> Harvest:
     if scope.is_whole:
-        return _harvest(units.outcomes(plan.roots), inquiry)
-    reach = Reach(inquiry, plan.roots)
-    needed = {*scope.named, *_named_configs(scope, inquiry)}
+        return _harvest(runner.outcomes(plan.roots), queries)
+    reach = ImportGraph(queries, plan.roots)
+    needed = {*scope.named, *_named_configs(scope, queries)}
     while True:
-        harvest = _harvest(units.outcomes(reach.of(needed)), inquiry)
+        harvest = _harvest(runner.outcomes(reach.of(needed)), queries)
         is_named = _with_configs_read(scope, harvest)
         # Findings of one rule at one place are merged, so all of those count if one does.
         spots = {
@@ -47,26 +47,26 @@ def harvest_for(scope: Scope, inquiry: Inquiry, plan: Plan, units: Units) -> Har
         needed |= more
 
 
-def _harvest(outcomes: list[Outcome], inquiry: Inquiry) -> Harvest:
+def _harvest(outcomes: list[RootResult], queries: QueryEngine) -> Harvest:
     proposals = [(found, [*outcome["readers"]]) for outcome in outcomes for found in outcome["proposals"]]
 
     def combine() -> None:
         for code, rule in RULES.items():
             if collected := [item[0] for outcome in outcomes for item in outcome["collected"].get(code, ())]:
                 proposals.extend(
-                    (proposal, []) for proposal in propose(code, rule.combine(collected), inquiry.project)
+                    (proposal, []) for proposal in propose(code, rule.combine(collected), queries.project)
                 )
 
     on_deep_stack(combine)
     return Harvest(outcomes, proposals)
 
 
-def _named_configs(scope: Scope, inquiry: Inquiry) -> Iterator[str]:
+def _named_configs(scope: CheckScope, queries: QueryEngine) -> Iterator[str]:
     for place in scope.places:
-        yield from [place] if is_config(place) else inquiry.project.files.configs.under(place)
+        yield from [place] if is_config(place) else queries.project.files.configs.under(place)
 
 
-def _with_configs_read(scope: Scope, harvest: Harvest) -> Callable[[str], bool]:
+def _with_configs_read(scope: CheckScope, harvest: Harvest) -> Callable[[str], bool]:
     """A finding in a config concerns the file that reads it."""
     readers = (pair for outcome in harvest.outcomes for pair in outcome["readers"].items())
     read = {config for config, site in readers if site[0] in scope.named}
@@ -112,5 +112,5 @@ def _peers(
         if None in near:
             yield from (os.path.join(os.path.dirname(path), "") for path in plan.roots)
         shared = {peer for peers in near for peer in peers or ()}
-        # What is combined with one of those gives a draft only if its own peers agree.
+        # What is combined with one of those gives a diagnostic only if its own peers agree.
         yield from (peer for _, _, peers in items if peers and not shared.isdisjoint(peers) for peer in peers)

@@ -26,7 +26,9 @@ from dllint.syntax.tree import Node
 
 def note_origin(result: Value, node: Node, sources: Iterable[Value]) -> None:
     """Of what an expression has just given, if it is not known what that is or holds."""
-    for found in [option for _, option in result.options] if type(result) is Choice else (result,):
+    for found in (
+        [alternative for _, alternative in result.alternatives] if type(result) is Choice else (result,)
+    ):
         if isinstance(found, Object) and found.origin is node and not found.taken_from and _is_opaque(found):
             found.taken_from = tuple(sources)
 
@@ -64,7 +66,7 @@ def _sources_of(found: Object) -> list[Value]:
 
 def _contents_of(value: Value) -> list[Value]:
     if isinstance(value, Choice):
-        return [option for _, option in value.options]
+        return [alternative for _, alternative in value.alternatives]
     if isinstance(value, Method):
         return [value.receiver]
     if not isinstance(value, Object) or isinstance(value, Function | Class) or value.is_configured:

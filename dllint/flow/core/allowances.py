@@ -35,7 +35,7 @@ class Allowance(NamedTuple):
     is_grace: bool = False
 
 
-class Given(NamedTuple):
+class CallSignature(NamedTuple):
     """What tells one call of a function from another."""
 
     # The functions, classes and tracked objects in the arguments.
@@ -64,7 +64,7 @@ def for_a_call(m: Machine, function: Function) -> Allowance | None:
     left, outer = m.budget.left, m.allowance
     if m.is_on_reserve or (outer and left <= outer.end):
         return outer if outer and outer.is_grace else Allowance(left - _STEPS_OF_GRACE, is_grace=True)
-    if outer is not None or function.piece is None:
+    if outer is not None or function.definition is None:
         return outer
     is_informed = m.runs_a_program or m.process is not None
     return Allowance(left - (_STEPS_OF_A_CALL if is_informed else _STEPS_IN_A_DEFINITION))
@@ -75,7 +75,7 @@ def has_grace(m: Machine, function: Function) -> bool:
     cost = m.costs.get(function.node) if function.node else None
     if (m.allowance is not None and m.allowance.is_grace) or (cost is not None and cost.is_dear):
         return False
-    return function.piece is not None and m.index.is_short(function.piece)
+    return function.definition is not None and m.index.is_short(function.definition)
 
 
 def is_spent(m: Machine, function: Function, arguments: Arguments) -> bool:
@@ -100,8 +100,8 @@ def _is_handed_on(m: Machine, function: Function, value: Object) -> bool:
     if value.behaviour.topic & Topic.MODEL and m.is_on_reserve:
         return False
     # A file is mostly handed on to be read.
-    if value.behaviour.topic & Topic.UNPICKLABLE and m.process is None and function.piece is not None:
-        return m.index.entry(function.piece).stores
+    if value.behaviour.topic & Topic.UNPICKLABLE and m.process is None and function.definition is not None:
+        return m.index.summary(function.definition).stores
     return value.behaviour.is_tracked or (isinstance(value, Function | Class) and value.is_local)
 
 
@@ -128,7 +128,7 @@ def as_a_repeat(m: Machine, function: Function, arguments: Arguments) -> bool | 
     return None
 
 
-def _given(m: Machine, function: Function, arguments: Arguments) -> Given:
+def _given(m: Machine, function: Function, arguments: Arguments) -> CallSignature:
     # Each run of workers starts afresh, and what is found by default is graver.
     objects: set[object] = {m.process, function}
     layout: list[object] = [m.process, function, m.guard.by_default]
@@ -145,7 +145,7 @@ def _given(m: Machine, function: Function, arguments: Arguments) -> Given:
             if isinstance(value, Object) and _leads_to_code(value):
                 objects.add(value)
         level = inner
-    return Given(objects, tuple(layout))
+    return CallSignature(objects, tuple(layout))
 
 
 def _leads_to_code(value: Object) -> bool:
@@ -168,7 +168,9 @@ def _mark_of(value: Value) -> Hashable:
 
 def _parts_of(value: Value) -> Iterable[tuple[object, Value]]:
     if isinstance(value, Choice | Items):
-        return enumerate(part for _, part in (value.options if isinstance(value, Choice) else value.items))
+        return enumerate(
+            part for _, part in (value.alternatives if isinstance(value, Choice) else value.items)
+        )
     if isinstance(value, Table):
         return () if value.is_shut else [*value.entries.items(), *((None, part) for _, part in value.loose)]
     return value.attributes.items() if isinstance(value, Object) else ()

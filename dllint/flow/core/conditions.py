@@ -8,7 +8,7 @@ from typing import Any
 
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.core.joins import MAX_GUARD_NODES
-from dllint.flow.core.limits import MAX_OPTIONS
+from dllint.flow.core.limits import MAX_ALTERNATIVES
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
@@ -48,7 +48,9 @@ def holds_for(m: Machine, value: Value, test: Callable[[Value], Guard]) -> Guard
 
 def _over(m: Machine, value: Choice, test: Callable[[Value], Guard]) -> Guard:
     m.tests_of_choices += 1
-    answers = [(guard, test(option)) for guard, option in value.options if guard.meets(m.guard)]
+    answers = [
+        (guard, test(alternative)) for guard, alternative in value.alternatives if guard.meets(m.guard)
+    ]
     if all(answer is answers[0][1] for _, answer in answers):
         return answers[0][1] if answers else ALWAYS
     return _any(m, (guard & answer for guard, answer in answers))
@@ -81,12 +83,12 @@ def truth(m: Machine, value: Value) -> Guard:
         return _fixed(value.value)
     if isinstance(value, Choice):
 
-        def of_option(option: Value) -> Guard:
-            if not (isinstance(option, Object) and option.behaviour.is_tracked):
-                return truth(m, option)
+        def of_option(alternative: Value) -> Guard:
+            if not (isinstance(alternative, Object) and alternative.behaviour.is_tracked):
+                return truth(m, alternative)
             # Its `__len__` may run, and must do so only where it is the value.
-            with m.under(m.when(value, lambda other: other is option)):
-                return truth(m, option)
+            with m.under(m.when(value, lambda other: other is alternative)):
+                return truth(m, alternative)
 
         return _over(m, value, of_option)
     if isinstance(value, Symbol):
@@ -108,7 +110,7 @@ def equals(m: Machine, value: Value, wanted: Any) -> Guard:
     if isinstance(value, Const):
         return _fixed(value.value == wanted)
     if isinstance(value, Choice):
-        return _over(m, value, lambda option: equals(m, option, wanted))
+        return _over(m, value, lambda alternative: equals(m, alternative, wanted))
     if isinstance(value, Symbol):
         return _symbol_equals(m, value, wanted)
     if isinstance(value, External) and wanted is not None:
@@ -140,7 +142,7 @@ def restrict(m: Machine, symbol: Symbol, values: list[Value]) -> None:
     """Says that a new symbol is one of a few strings, or None."""
     wanted = list(dict.fromkeys(constant(value, 0) for value in values))
     texts = [text for text in wanted if isinstance(text, str) and text]
-    if not texts or len(texts) + (None in wanted) != len(wanted) or len(texts) > MAX_OPTIONS:
+    if not texts or len(texts) + (None in wanted) != len(wanted) or len(texts) > MAX_ALTERNATIVES:
         return
     if None not in wanted:
         assume_true(symbol)
@@ -156,7 +158,7 @@ def above(m: Machine, value: Value, bound: float) -> Guard:
     if isinstance(value, Const):
         return _fixed(isinstance(value.value, int | float) and value.value > bound)
     if isinstance(value, Choice):
-        return _over(m, value, lambda option: above(m, option, bound))
+        return _over(m, value, lambda alternative: above(m, alternative, bound))
     if not isinstance(value, Symbol):
         return m.question(value, ("above", bound)) if isinstance(value, Object) else m.atom()
     if bound == -1:
@@ -173,9 +175,9 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
     if operator in _NEGATED:
         return ~compare(m, _NEGATED[operator], left, right)
     if isinstance(right, Choice):
-        return _over(m, right, lambda option: compare(m, operator, left, option))
+        return _over(m, right, lambda alternative: compare(m, operator, left, alternative))
     if isinstance(left, Choice):
-        return _over(m, left, lambda option: compare(m, operator, option, right))
+        return _over(m, left, lambda alternative: compare(m, operator, alternative, right))
     if operator == "in":
         return contains(m, right, left)
     if operator != "is" and (holds := _compare_tuples(m, operator, left, right)):
@@ -199,7 +201,7 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
 
 
 def are_constants(m: Machine, *values: Value) -> bool:
-    return all(isinstance(option, Const) for value in values for option in m.alternatives(value))
+    return all(isinstance(alternative, Const) for value in values for alternative in m.possible_values(value))
 
 
 def _compare_tuples(m: Machine, operator: str, left: Value, right: Value) -> Guard | None:

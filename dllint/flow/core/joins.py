@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 from dllint.flow.core import limits, widening
 from dllint.flow.core.guards import ALWAYS, DROPPED, NEVER, Guard
-from dllint.flow.core.limits import MAX_OPTIONS
-from dllint.flow.core.values import Choice, Const, Gap, Object, Option, Symbol, Value
+from dllint.flow.core.limits import MAX_ALTERNATIVES
+from dllint.flow.core.values import Alternative, Choice, Const, Gap, Object, Symbol, Value
 
 if TYPE_CHECKING:
     from dllint.flow.core.machine import Machine
 
-TOO_MANY = Gap(f"it can be more things than the limit of {MAX_OPTIONS}", None, is_limit=True)
+TOO_MANY = Gap(f"it can be more things than the limit of {MAX_ALTERNATIVES}", None, is_limit=True)
 MAX_GUARD_NODES = 16
 _MAX_UNION_NODES = 2 * MAX_GUARD_NODES
 # Tests of unknown data tell this many unknowns or arrays apart, with guards of this many nodes.
-_MAX_DATA_OPTIONS = 2
+_MAX_DATA_ALTERNATIVES = 2
 _MAX_DATA_TESTS = 3
 
 # The guard of a choice, a value's own guard in that choice, and the value.
@@ -28,9 +28,9 @@ class _TooIntricate(Exception):
     """The union of many guards can grow without bound, so it is given up half way."""
 
 
-def joined(m: Machine, options: Iterable[Option], within: Guard) -> Value:
+def joined(m: Machine, alternatives: Iterable[Alternative], within: Guard) -> Value:
     """The guards exclude each other. The result means something only where `within` holds."""
-    pairs = [pair for pair in options if pair[0] is not NEVER]
+    pairs = [pair for pair in alternatives if pair[0] is not NEVER]
     if not pairs:
         return m.unknown(None)
     first = pairs[0][1]
@@ -46,7 +46,7 @@ def joined(m: Machine, options: Iterable[Option], within: Guard) -> Value:
         groups = [[(outer.given(within), own, value) for outer, own, value in leaves] for leaves in groups]
     if len(groups) > 1 and _rests_on_much_data(groups):
         groups = _widened(m, groups, is_forced=False)
-    if len(groups) > MAX_OPTIONS:
+    if len(groups) > MAX_ALTERNATIVES:
         groups = _widened(m, groups, is_forced=True)
     if len(groups) == 1 and all(value is groups[0][0][2] for _, _, value in groups[0]):
         return groups[0][0][2]
@@ -56,22 +56,22 @@ def joined(m: Machine, options: Iterable[Option], within: Guard) -> Value:
         return _dropped(m, [_shared(m, leaves) for leaves in _widened(m, groups, is_forced=True)])
 
 
-def _alike(pairs: Iterable[Option]) -> list[list[_Leaf]]:
+def _alike(pairs: Iterable[Alternative]) -> list[list[_Leaf]]:
     groups: dict[Hashable, list[_Leaf]] = {}
     for guard, value in pairs:
         if type(value) is not Choice:
             groups.setdefault(value.likeness(), []).append((guard, ALWAYS, value))
             continue
-        for own, option in value.options:
+        for own, alternative in value.alternatives:
             if own.meets(guard):
-                groups.setdefault(option.likeness(), []).append((guard, own, option))
+                groups.setdefault(alternative.likeness(), []).append((guard, own, alternative))
     return list(groups.values())
 
 
 def _rests_on_much_data(groups: list[list[_Leaf]]) -> bool:
     if sum([isinstance(leaves[0][2], Object) for leaves in groups]) < 2:
         return False
-    is_many = len(groups) > _MAX_DATA_OPTIONS
+    is_many = len(groups) > _MAX_DATA_ALTERNATIVES
     for leaves in groups:
         for outer, own, _ in leaves:
             is_of_data = outer.rests_on_data or own.rests_on_data
@@ -100,18 +100,18 @@ def _merged_plain(values: list[Value]) -> Value:
     return merged
 
 
-def _options_of(groups: list[list[_Leaf]]) -> list[Option]:
+def _options_of(groups: list[list[_Leaf]]) -> list[Alternative]:
     largest = max(groups, key=len)
-    if len(largest) <= _MAX_DATA_OPTIONS or not isinstance(largest[0][2], Symbol):
-        options = [_merged(leaves) for leaves in groups]
+    if len(largest) <= _MAX_DATA_ALTERNATIVES or not isinstance(largest[0][2], Symbol):
+        alternatives = [_merged(leaves) for leaves in groups]
     else:
         # An unknown that comes in many ways is simply what the value is where it is nothing else.
-        options = [_merged(leaves) for leaves in groups if leaves is not largest]
+        alternatives = [_merged(leaves) for leaves in groups if leaves is not largest]
         rest = ALWAYS
-        for guard, _ in options:
+        for guard, _ in alternatives:
             rest = _bounded(rest) & ~guard
-        options.insert(groups.index(largest), (rest, _merged_plain([value for _, _, value in largest])))
-    return [option for option in options if option[0] is not NEVER]
+        alternatives.insert(groups.index(largest), (rest, _merged_plain([value for _, _, value in largest])))
+    return [alternative for alternative in alternatives if alternative[0] is not NEVER]
 
 
 def _bounded(guard: Guard) -> Guard:
@@ -128,26 +128,26 @@ def _shared(m: Machine, leaves: list[_Leaf]) -> Value:
     return _merged_plain(values) if isinstance(values[0], Symbol) else values[0]
 
 
-def _merged(leaves: list[_Leaf]) -> Option:
+def _merged(leaves: list[_Leaf]) -> Alternative:
     outer, own, merged = leaves[0]
     covered = own & outer
     for outer, own, value in leaves[1:]:
-        if len(leaves) > _MAX_DATA_OPTIONS:
+        if len(leaves) > _MAX_DATA_ALTERNATIVES:
             _bounded(covered)
         guard = own & outer
         covered, merged = covered | guard, merged.merged(covered, value, guard)
     return covered, merged
 
 
-def _limited(m: Machine, distinct: list[Option], within: Guard) -> Value:
+def _limited(m: Machine, distinct: list[Alternative], within: Guard) -> Value:
     if len(distinct) > 1 and _is_intricate(distinct):
         here = within & m.alive
         left = _alike((guard.given(here), value) for guard, value in distinct if guard.meets(here))
         distinct = [_merged(leaves) for leaves in _widened(m, left, is_forced=True)]
         if len(distinct) > 1 and _is_intricate(distinct):
             return _dropped(m, [value for _, value in distinct])
-    if len(distinct) > MAX_OPTIONS:
-        distinct = limits.abridged(m, limits.most_telling_first(distinct), MAX_OPTIONS, TOO_MANY)
+    if len(distinct) > MAX_ALTERNATIVES:
+        distinct = limits.abridged(m, limits.most_important_first(distinct), MAX_ALTERNATIVES, TOO_MANY)
     if len(distinct) < 2:
         return distinct[0][1] if distinct else m.unknown(None)
     return Choice(tuple(distinct))
@@ -156,49 +156,53 @@ def _limited(m: Machine, distinct: list[Option], within: Guard) -> Value:
 def _dropped(m: Machine, values: list[Value]) -> Value:
     """Which of them it is becomes a question of its own."""
     m.widenings += 1
-    options = limits.abridged(
-        m, limits.most_telling_first([(ALWAYS, value) for value in values]), MAX_OPTIONS, TOO_MANY
+    alternatives = limits.abridged(
+        m, limits.most_important_first([(ALWAYS, value) for value in values]), MAX_ALTERNATIVES, TOO_MANY
     )
-    return Choice(tuple(_picks(m, options, DROPPED))) if len(options) > 1 else values[0]
+    return Choice(tuple(_picks(m, alternatives, DROPPED))) if len(alternatives) > 1 else values[0]
 
 
-def _is_intricate(options: list[Option]) -> bool:
+def _is_intricate(alternatives: list[Alternative]) -> bool:
     return any(
-        guard.paths > MAX_GUARD_NODES and guard.is_larger_than(MAX_GUARD_NODES) for guard, _ in options
+        guard.paths > MAX_GUARD_NODES and guard.is_larger_than(MAX_GUARD_NODES) for guard, _ in alternatives
     )
 
 
-def any_among(m: Machine, options: Sequence[Option], subject: object) -> Value:
+def any_among(m: Machine, alternatives: Sequence[Alternative], subject: object) -> Value:
     """Any one of values that can all be there at once, such as a list's items."""
-    values = [value for _, value in options]
-    if len(values) > _MAX_DATA_OPTIONS:
-        families = widening.families(values, is_forced=len(values) > MAX_OPTIONS)
-        options = [_one_for(m, [options[position] for position in family]) for family in families]
+    values = [value for _, value in alternatives]
+    if len(values) > _MAX_DATA_ALTERNATIVES:
+        families = widening.families(values, is_forced=len(values) > MAX_ALTERNATIVES)
+        alternatives = [_one_for(m, [alternatives[position] for position in family]) for family in families]
     elif len({value.likeness() for value in values}) == 1 and type(values[0]) in (Const, Symbol):
         return _merged_plain(values)
     return joined(
         m,
-        _picks(m, limits.abridged(m, limits.most_telling_first(options), MAX_OPTIONS, TOO_MANY), subject),
+        _picks(
+            m,
+            limits.abridged(m, limits.most_important_first(alternatives), MAX_ALTERNATIVES, TOO_MANY),
+            subject,
+        ),
         ALWAYS,
     )
 
 
-def _one_for(m: Machine, members: list[Option]) -> Option:
+def _one_for(m: Machine, members: list[Alternative]) -> Alternative:
     if len(members) == 1:
         return members[0]
     is_one = len({value.likeness() for _, value in members}) == 1 and type(members[0][1]) is Const
     return ALWAYS, members[0][1] if is_one else widening.widened(m, members)
 
 
-def _picks(m: Machine, options: Sequence[Option], subject: object) -> list[Option]:
-    present = [guard.given(m.guard) for guard, _ in options]
+def _picks(m: Machine, alternatives: Sequence[Alternative], subject: object) -> list[Alternative]:
+    present = [guard.given(m.guard) for guard, _ in alternatives]
     present = [ALWAYS if guard.paths > _MAX_DATA_TESTS else guard for guard in present]
     picks, untaken = [], ALWAYS
-    for position, (_, value) in enumerate(options[:-1]):
+    for position, (_, value) in enumerate(alternatives[:-1]):
         taken = untaken & present[position]
         # There is nothing to choose where no later one is there.
         if any(present[position].meets(later) for later in present[position + 1 :]):
             taken &= m.atom(subject=subject)
         picks.append((taken, value))
         untaken &= ~taken
-    return [*picks, (untaken, options[-1][1])]
+    return [*picks, (untaken, alternatives[-1][1])]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from dllint.flow.core.guards import Guard
 from dllint.flow.core.platforms import Platform
 from dllint.flow.core.slots import Slots
-from dllint.flow.core.values import Arguments, Class, Elements, Function, Object, Option, Value
+from dllint.flow.core.values import Alternative, Arguments, Class, Elements, Function, Object, Value
 from dllint.index.vocabulary import Registry, Topic, Vocabulary
 from dllint.syntax.tree import Node
 
@@ -106,14 +106,14 @@ class Behaviour:
         """In a large choice, objects of one family are widened to one. Only this kind may have the family."""
         return None
 
-    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+    def widen(self, m: Machine, members: Sequence[Alternative]) -> Value:
         """One that has what they all share."""
         raise NotImplementedError
 
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
         """`copies` has its copy, and those of the things that hold it and were copied with it."""
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         """Code that was not read may have changed it."""
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
@@ -121,7 +121,7 @@ class Behaviour:
 
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
         """It was handed to a call that is not followed."""
-        self.outdate(m, target)
+        self.havoc(m, target)
 
 
 class Observer:

@@ -10,6 +10,7 @@ from dllint.flow.core.guards import any_of
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
     MISSING,
+    Alternative,
     Choice,
     Class,
     Const,
@@ -17,7 +18,6 @@ from dllint.flow.core.values import (
     Gap,
     Items,
     Object,
-    Option,
     Symbol,
     Table,
     Value,
@@ -30,29 +30,32 @@ from dllint.syntax.tree import Node
 if TYPE_CHECKING:
     from dllint.flow.core.machine import Machine
 
-MAX_OPTIONS = 10
+MAX_ALTERNATIVES = 10
 # Containers that are nested more deeply than this are not taken for plain data.
 _MAX_NESTING = 4
-STANDS_FOR = Slot[list[Value]](is_telling=True, is_minor=True)
+STANDS_FOR = Slot[list[Value]](is_distinctive=True, is_minor=True)
 
 
-def abridged(m: Machine, options: Sequence[Option], limit: int, excess: Gap) -> list[Option]:
+def abridged(m: Machine, alternatives: Sequence[Alternative], limit: int, excess: Gap) -> list[Alternative]:
     """At most `limit` of them. The last then stands for all that are left out."""
-    if len(options) <= limit:
-        return list(options)
-    kept, rest = options[: limit - 1], options[limit - 1 :]
+    if len(alternatives) <= limit:
+        return list(alternatives)
+    kept, rest = alternatives[: limit - 1], alternatives[limit - 1 :]
     when = any_of(guard for guard, _ in rest)
     return [*kept, (when, stand_in(m, (value for _, value in rest), excess))]
 
 
-def most_telling_first(options: Sequence[Option]) -> Sequence[Option]:
+def most_important_first(alternatives: Sequence[Alternative]) -> Sequence[Alternative]:
     """Where not all can be kept: what holds something that will not pickle, and then the default."""
-    if len(options) <= MAX_OPTIONS:
-        return options
-    return sorted(options, key=lambda option: (not holds_a_hazard(option[1]), not option[0].by_default))
+    if len(alternatives) <= MAX_ALTERNATIVES:
+        return alternatives
+    return sorted(
+        alternatives,
+        key=lambda alternative: (not holds_an_unpicklable(alternative[1]), not alternative[0].by_default),
+    )
 
 
-def holds_a_hazard(value: Value, depth: int = 0) -> bool:
+def holds_an_unpicklable(value: Value, depth: int = 0) -> bool:
     """A lambda, a local definition or a handle. It is only a first look, for choosing what to keep."""
     if isinstance(value, Function | Class):
         return value.is_local or value.name == "<lambda>"
@@ -60,8 +63,8 @@ def holds_a_hazard(value: Value, depth: int = 0) -> bool:
         return True
     parts = list(value.attributes.values()) if isinstance(value, Object) else []
     if isinstance(value, Choice | Items):
-        parts += (part for _, part in (value.options if isinstance(value, Choice) else value.items))
-    return depth < _MAX_NESTING and any(holds_a_hazard(part, depth + 1) for part in parts)
+        parts += (part for _, part in (value.alternatives if isinstance(value, Choice) else value.items))
+    return depth < _MAX_NESTING and any(holds_an_unpicklable(part, depth + 1) for part in parts)
 
 
 def stand_in(m: Machine, values: Iterable[Value], excess: Gap) -> Symbol:
@@ -90,7 +93,7 @@ def note_change(m: Machine, value: Value) -> None:
 def leave_unknown(m: Machine, values: Iterable[Value], gap: Gap) -> None:
     """Code that is past a limit may have stored anything in these."""
     for value in values:
-        for found in m.alternatives(value):
+        for found in m.possible_values(value):
             note_change(m, found)
             if isinstance(found, Object) and (found.cls or _is_mutable_container(found)):
                 found.gap = joined_gap(found.gap, gap)
@@ -106,7 +109,7 @@ def is_plain_data(value: Value, depth: int = 0) -> bool:
     if isinstance(value, Const) or value is MISSING:
         return True
     if isinstance(value, Choice):
-        return all(is_plain_data(option, depth) for _, option in value.options)
+        return all(is_plain_data(alternative, depth) for _, alternative in value.alternatives)
     if not isinstance(value, Object) or value.gap or value.cls or depth > _MAX_NESTING:
         return False
     if isinstance(value, Symbol):

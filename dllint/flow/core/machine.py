@@ -22,20 +22,20 @@ from dllint.flow.core.values import (
     MISSING,
     NONE,
     TRUE,
+    Alternative,
     Arguments,
     Choice,
     Const,
     Function,
     Gap,
     Object,
-    Option,
     Stack,
     Symbol,
     Value,
 )
 from dllint.index.index import Index
 from dllint.source.decoding import Unreadable
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import statements_of
 from dllint.syntax.tree import FunctionDef, Loop, Node
 
@@ -46,7 +46,7 @@ T = TypeVar("T")
 AnyObject = TypeVar("AnyObject", bound=Object)
 
 # Is told of each call once it has been made: what was called, with what, and the result.
-Watch = Callable[["Machine", Value, Arguments, Value], None]
+Tracer = Callable[["Machine", Value, Arguments, Value], None]
 
 MAX_PATH_NODES = 40
 OPERATIONS_PER_STEP, _FREE_OPERATIONS_PER_STEP = 20, 6
@@ -59,8 +59,8 @@ class Frame:
     scope: Scope
     function: Function | None = None
     receiver: Value | None = None
-    returns: list[Option] = field(default_factory=list)
-    yields: list[Option] = field(default_factory=list)
+    returns: list[Alternative] = field(default_factory=list)
+    yields: list[Alternative] = field(default_factory=list)
     at_yield: Callable[[Value], None] | None = None
 
 
@@ -92,7 +92,7 @@ class Machine:
     frame: Frame
 
     def __init__(
-        self, index: Index, knowledge: Knowledge, relevant: Container[Piece], steps: int, reserve: int
+        self, index: Index, knowledge: Knowledge, relevant: Container[Definition], steps: int, reserve: int
     ) -> None:
         self.index = index
         self.project = index.project
@@ -133,7 +133,7 @@ class Machine:
         # The module whose top level is the root.
         self.script: Scope | None = None
         # Or else the definition that is, and what that gave.
-        self.root_piece: Piece | None = None
+        self.root_definition: Definition | None = None
         self.returned: Value = NONE
         self.facts: list[object] = []
         self.defined: list[Object] = []
@@ -141,12 +141,12 @@ class Machine:
         # Those that no one value can carry, and so bear on the whole run.
         self.limits: list[Gap] = []
         # Definitions that lead to a root, with why a call of each was not followed.
-        self.passed_over: dict[Piece, str] = {}
-        self.watcher: Watch | None = None
-        self.followed: set[Piece] = set()
+        self.passed_over: dict[Definition, str] = {}
+        self.tracer: Tracer | None = None
+        self.followed: set[Definition] = set()
         # Those of them that a program gave an argument of which it had lost the trail.
-        self.guessed: set[Piece] = set()
-        self.unreadable: dict[Piece, Unreadable] = {}
+        self.guessed: set[Definition] = set()
+        self.unreadable: dict[Definition, Unreadable] = {}
         # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
         self.skipped_calls = 0
         self.loading = 0
@@ -159,9 +159,9 @@ class Machine:
         self.costs: dict[FunctionDef, Cost] = {}
         # That of the call in progress, if it leads to no sink.
         self.allowance: Allowance | None = None
-        # How often a test has had to look at each option of a choice.
+        # How often a test has had to look at each alternative of a choice.
         self.tests_of_choices = 0
-        # How often a choice has lost some of what tells its options apart.
+        # How often a choice has lost some of what tells its alternatives apart.
         self.widenings = 0
         self._events = 0
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
@@ -216,7 +216,7 @@ class Machine:
 
     def stop_looking(self, reason: str, node: Node | None) -> None:
         """For a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
-        node = None if node and node.piece.document.is_installed else node
+        node = None if node and node.definition.document.is_installed else node
         if (gap := self.give_up(reason, node)) not in self.limits:
             self.limits.append(gap)
 
@@ -238,29 +238,33 @@ class Machine:
             return TRUE if guard is ALWAYS else FALSE
         return Choice(((guard, TRUE), (~guard, FALSE)))
 
-    def parse(self, piece: Piece) -> list[Node]:
-        self.project.note_text(piece)
+    def parse(self, definition: Definition) -> list[Node]:
+        self.project.note_text(definition)
         try:
-            return statements_of(piece)
+            return statements_of(definition)
         except Unreadable as problem:
-            if not piece.document.is_installed:
-                self.unreadable[piece] = problem
+            if not definition.document.is_installed:
+                self.unreadable[definition] = problem
             return []
 
     # Choices
 
-    def options(self, value: Value, within: Guard | None = None) -> list[Option]:
+    def alternatives(self, value: Value, within: Guard | None = None) -> list[Alternative]:
         """What a value can be here, each with the full guard under which it is."""
         within = self.guard if within is None else within
         if type(value) is not Choice:
             return [(within, value)]
-        return [(both, option) for guard, option in value.options if (both := guard & within) is not NEVER]
+        return [
+            (both, alternative)
+            for guard, alternative in value.alternatives
+            if (both := guard & within) is not NEVER
+        ]
 
-    def alternatives(self, value: Value) -> list[Value]:
+    def possible_values(self, value: Value) -> list[Value]:
         """What a value can be here, without the guards."""
         if type(value) is not Choice:
             return [value]
-        return [option for guard, option in value.options if guard.meets(self.guard)]
+        return [alternative for guard, alternative in value.alternatives if guard.meets(self.guard)]
 
     def narrow(self, value: Value) -> Value:
         if type(value) is not Choice:
@@ -268,12 +272,12 @@ class Machine:
         here = self.guard
         if value.latest is not None and here.implies(value.latest[0]):
             return self.narrow(value.latest[1])
-        if len(value.options) == 1:
-            return value.options[0][1]
+        if len(value.alternatives) == 1:
+            return value.alternatives[0][1]
         if value.narrowed is not None and value.narrowed[0] is here:
             return value.narrowed[1]
-        left = [option for option in value.options if option[0].meets(here)]
-        if len(left) == len(value.options):
+        left = [alternative for alternative in value.alternatives if alternative[0].meets(here)]
+        if len(left) == len(value.alternatives):
             return value
         value.narrowed = here, self.choice(left, here)
         return value.narrowed[1]
@@ -283,13 +287,13 @@ class Machine:
             return yes
         return no if guard is NEVER else self.choice([(guard, yes), (~guard, no)])
 
-    def choice(self, options: Iterable[Option], within: Guard = ALWAYS) -> Value:
+    def choice(self, alternatives: Iterable[Alternative], within: Guard = ALWAYS) -> Value:
         """One value from alternatives. It means something only where `within` holds."""
-        return joined(self, options, within)
+        return joined(self, alternatives, within)
 
-    def one_of(self, options: Sequence[Option], subject: object = None) -> Value:
+    def one_of(self, alternatives: Sequence[Alternative], subject: object = None) -> Value:
         """Any one of values that can all be there at once, such as a list's items."""
-        return any_among(self, options, subject)
+        return any_among(self, alternatives, subject)
 
     def stand_in(self, dropped: object) -> Guard:
         answers = self.world.answers
@@ -314,17 +318,17 @@ class Machine:
             return action(value)
         entry = self.guard
         if entry.is_larger_than(MAX_PATH_NODES) and any(
-            guard.paths > 1 and not self.platform.decides(guard) for guard, _ in value.options
+            guard.paths > 1 and not self.platform.decides(guard) for guard, _ in value.alternatives
         ):
             value = self.one_of(
-                [(ALWAYS, option) for option in self.alternatives(value) or [MISSING]], DROPPED
+                [(ALWAYS, alternative) for alternative in self.possible_values(value) or [MISSING]], DROPPED
             )
         results = []
         lost = NEVER
-        for own, option in value.options if type(value) is Choice else [(ALWAYS, value)]:
+        for own, alternative in value.alternatives if type(value) is Choice else [(ALWAYS, value)]:
             self.guard = guard = own & entry
             if guard is not NEVER:
-                results.append((own, action(option)))
+                results.append((own, action(alternative)))
                 if self.guard is not guard:
                     lost |= guard & ~self.guard
         self.guard = entry & ~lost
@@ -333,15 +337,17 @@ class Machine:
     def present(self, value: Value, otherwise: Callable[[], Value]) -> Value:
         """The value, with something else wherever it is MISSING."""
         if type(value) is Choice and type(value := self.narrow(value)) is Choice:
-            for _, option in value.options:
-                if option is MISSING:
+            for _, alternative in value.alternatives:
+                if alternative is MISSING:
                     return self.each(value, lambda found: otherwise() if found is MISSING else found)
         return otherwise() if value is MISSING else value
 
     def when(self, value: Value, test: Callable[[Value], bool], within: Guard | None = None) -> Guard:
         within = self.guard if within is None else within
-        options = value.options if isinstance(value, Choice) else [(ALWAYS, value)]
-        return within & any_of(guard for guard, option in options if guard.meets(within) and test(option))
+        alternatives = value.alternatives if isinstance(value, Choice) else [(ALWAYS, value)]
+        return within & any_of(
+            guard for guard, alternative in alternatives if guard.meets(within) and test(alternative)
+        )
 
     # Changing things
 
@@ -354,7 +360,7 @@ class Machine:
                 written, widenings = (guard, value), self.widenings
                 value = self.choice([(here, value), (~here, table.get(key, old))])
                 if self.widenings != widenings:
-                    value = Choice(value.options if type(value) is Choice else ((ALWAYS, value),))
+                    value = Choice(value.alternatives if type(value) is Choice else ((ALWAYS, value),))
                     value.latest = written
         self.replace(table, key, value)
 

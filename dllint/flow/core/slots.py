@@ -10,13 +10,13 @@ Default = TypeVar("Default")
 
 
 class Slot(Generic[T]):
-    """A slot `is_telling` if an unknown that has it may not be merged with other unknowns.
+    """A slot `is_distinctive` if an unknown that has it may not be merged with other unknowns.
 
     One that `is_minor` too tells of plain data only, and is given up when a large choice is widened.
     """
 
-    def __init__(self, *, is_telling: bool = False, is_minor: bool = False) -> None:
-        self.is_telling = is_telling
+    def __init__(self, *, is_distinctive: bool = False, is_minor: bool = False) -> None:
+        self.is_distinctive = is_distinctive
         self.is_minor = is_minor
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.slots import Slot, Slots
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Call, ClassDef, FunctionDef, Node, spelling
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Value:
     origin: Node | None = None
 
     def likeness(self) -> Hashable:
-        """Options of a choice that are alike are merged into one."""
+        """Alternatives of a choice that are alike are merged into one."""
         return self
 
     def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Value:
@@ -63,13 +63,13 @@ class Value:
         return self.likeness()
 
 
-Option = tuple[Guard, Value]
+Alternative = tuple[Guard, Value]
 
-ITEMS = Slot[tuple[Option, ...]]()
-LOOSE = Slot[tuple[Option, ...]]()
+ITEMS = Slot[tuple[Alternative, ...]]()
+LOOSE = Slot[tuple[Alternative, ...]]()
 IS_OPEN = Slot[bool]()
 # The text of an unknown that is put together from options, when those are at their defaults.
-USUAL_TEXT = Slot[str](is_telling=True, is_minor=True)
+USUAL_TEXT = Slot[str](is_distinctive=True, is_minor=True)
 
 
 class Const(Value):
@@ -92,15 +92,15 @@ class Choice(Value):
     """One of several values, whose guards exclude each other."""
 
     # The last write that went into it, which a read under the same guard gets even if it was widened.
-    latest: Option | None = None
+    latest: Alternative | None = None
     # What it was last found to be, under which guard.
-    narrowed: Option | None = None
+    narrowed: Alternative | None = None
 
-    def __init__(self, options: tuple[Option, ...]) -> None:
-        self.options = options
+    def __init__(self, alternatives: tuple[Alternative, ...]) -> None:
+        self.alternatives = alternatives
 
     def outline(self) -> Hashable:
-        return frozenset(option.outline() for _, option in self.options)
+        return frozenset(alternative.outline() for _, alternative in self.alternatives)
 
 
 class External(Value):
@@ -191,7 +191,7 @@ class Symbol(Object):
             or self.attributes
             or self.state
             or self.type_name
-            or (self.memo and any(slot.is_telling for slot in self.memo))
+            or (self.memo and any(slot.is_distinctive for slot in self.memo))
         ):
             return False
         return self.parent is None or (isinstance(self.parent[0], Symbol) and self.parent[0].is_blank)
@@ -224,8 +224,8 @@ class Symbol(Object):
 class Function(Object):
     scope: Scope
     name = "<lambda>"
-    # A top-level function or method has a piece, and is parsed only when it is followed.
-    piece: Piece | None = None
+    # A top-level function or method has a definition, and is parsed only when it is followed.
+    definition: Definition | None = None
     node: FunctionDef | None = None
     defaults: dict[str, Value] | None = None
     defined_in: Class | None = None
@@ -239,7 +239,7 @@ class Function(Object):
 class Class(Object):
     scope: Scope
     name = ""
-    piece: Piece | None = None
+    definition: Definition | None = None
     node: ClassDef | None = None
     is_local = False
     lineage: list[Value] | None = None
@@ -260,7 +260,7 @@ class Items(Object):
     aliases: tuple[Items, ...] = ()
 
     @property
-    def items(self) -> tuple[Option, ...]:
+    def items(self) -> tuple[Alternative, ...]:
         return self.state[ITEMS]
 
     @property
@@ -284,7 +284,7 @@ class Table(Object):
         return False
 
     @property
-    def loose(self) -> tuple[Option, ...]:
+    def loose(self) -> tuple[Alternative, ...]:
         return self.state.get(LOOSE, ())
 
     @property
@@ -296,7 +296,7 @@ class Table(Object):
 class Elements:
     """What iterating gives: every item if `is_exact`, else examples, or nothing where that is unknown."""
 
-    items: list[Option]
+    items: list[Alternative]
     is_exact: bool = False
     # Why there may be other items than these, of any kind.
     gap: Gap | None = None

@@ -10,11 +10,11 @@ from dllint.flow.core.limits import STANDS_FOR
 from dllint.flow.core.values import (
     IS_OPEN,
     ITEMS,
+    Alternative,
     Choice,
     Const,
     Items,
     Object,
-    Option,
     Symbol,
     Value,
     joined_gap,
@@ -62,7 +62,7 @@ def _is_plain(value: Value, depth: int) -> bool:
     if type(value) is Symbol:
         return _is_mere_unknown(value)
     if type(value) is Choice:
-        return all(_is_plain(option, depth) for _, option in value.options)
+        return all(_is_plain(alternative, depth) for _, alternative in value.alternatives)
     if type(value) is not Items or value.kind not in ("tuple", "list") or depth >= _MAX_NESTING:
         return False
     if value.cls or value.is_configured or value.attributes or value.memo:
@@ -81,10 +81,10 @@ def _is_mere_unknown(symbol: Symbol) -> bool:
 
 
 def _is_told_of(symbol: Symbol) -> bool:
-    return any(slot.is_telling and not slot.is_minor for slot in symbol.memo)
+    return any(slot.is_distinctive and not slot.is_minor for slot in symbol.memo)
 
 
-def widened(m: Machine, members: Sequence[Option]) -> Value:
+def widened(m: Machine, members: Sequence[Alternative]) -> Value:
     values = [value for _, value in members]
     first = values[0]
     m.widenings += 1
@@ -109,7 +109,7 @@ def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
     parts = list(values)
     for part in parts:
         if isinstance(part, Items | Choice):
-            parts += (item for _, item in (part.items if isinstance(part, Items) else part.options))
+            parts += (item for _, item in (part.items if isinstance(part, Items) else part.alternatives))
     unknowns = [part for part in parts if isinstance(part, Object)]
     gaps = [unknown.gap for unknown in unknowns if unknown.gap]
     labels = {value.label for value in values if isinstance(value, Symbol)}

@@ -67,22 +67,22 @@ def _convert(m: Machine, name: str, arguments: Arguments) -> Value | None:
         unasked.show(m, value, arguments.node)
     converters: dict[str, Callable[..., object]] = {"int": int, "float": float, "str": str, "abs": abs}
 
-    def converted(option: Value) -> Value:
-        if isinstance(option, Const) and kind in converters:
+    def converted(alternative: Value) -> Value:
+        if isinstance(alternative, Const) and kind in converters:
             try:
-                return Const(converters[kind](option.value), option.origin)
+                return Const(converters[kind](alternative.value), alternative.origin)
             except (TypeError, ValueError, OverflowError):
                 pass
-        is_path = kind == "str" and isinstance(option, Symbol) and bool(option.type_name)
+        is_path = kind == "str" and isinstance(alternative, Symbol) and bool(alternative.type_name)
         if is_path:
-            return text.partly_known(m, [option], arguments.node)
+            return text.partly_known(m, [alternative], arguments.node)
         is_parsed = (
             kind != "str"
-            and isinstance(option, Symbol)
-            and text.FRAGMENTS in option.memo
-            and not option.is_option
+            and isinstance(alternative, Symbol)
+            and text.FRAGMENTS in alternative.memo
+            and not alternative.is_option
         )
-        return option if isinstance(option, Symbol) and not is_parsed else m.unknown(arguments.node)
+        return alternative if isinstance(alternative, Symbol) and not is_parsed else m.unknown(arguments.node)
 
     return m.each(value, converted)
 

@@ -66,7 +66,7 @@ def _start_of(value: Value) -> Object | None:
     return None
 
 
-class Reading:
+class DeferredCalls:
     """Makes the calls that were put off. Use it inside a sandbox."""
 
     def __init__(self, m: Machine) -> None:

@@ -17,7 +17,7 @@ _STEPS_OF_A_CALL = 1_500
 
 
 def is_installed(node: Node | None) -> bool:
-    return node is not None and node.piece.document.is_installed
+    return node is not None and node.definition.document.is_installed
 
 
 def defines(made: Function | Class) -> bool:
@@ -51,7 +51,7 @@ def constant_of(m: Machine, name: str, node: Node | None) -> Value | None:
     if not name.rpartition(".")[2].isupper():
         return None
     found = m.project.installed(name)
-    if not isinstance(found, Source) or found.attributes or found.name in found.module.definitions:
+    if not isinstance(found, Source) or found.attributes or found.name in found.module.by_name:
         return None
     value = source_of(m, name, node)
     return value if value is not None and _is_constant(value) else None
@@ -76,7 +76,7 @@ def base_class(m: Machine, base: External, node: Node) -> Value:
         return base
     found = source_of(m, base.name, node)
     if isinstance(found, Choice):
-        found = next((option for guard, option in found.options if guard.by_default), None)
+        found = next((alternative for guard, alternative in found.alternatives if guard.by_default), None)
     return found if isinstance(found, Class | External) else base
 
 

@@ -15,12 +15,12 @@ from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
     MISSING,
     NONE,
+    Alternative,
     Arguments,
     Const,
     Elements,
     External,
     Object,
-    Option,
     ProjectModule,
     Symbol,
     Value,
@@ -29,13 +29,13 @@ from dllint.flow.core.values import (
 )
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 MAX_CANDIDATES = 6
 _MAX_SPELLINGS = 4
 # Why an unknown that is plain data has no known value.
-REASON = Slot[str](is_telling=True, is_minor=True)
+REASON = Slot[str](is_distinctive=True, is_minor=True)
 # Of the world: some name that was looked up is not known, so code may have gone unseen.
 # Of an unknown: it is whatever a name stands for.
 IS_LOOKED_UP = Slot[bool]()
@@ -54,24 +54,24 @@ def by_name(
 ) -> Value:
     """What `find` gives for the key's usual text, and for the few other names that the user may give."""
 
-    def found(option: Value) -> Value:
-        default = usual_text(option)
-        others = () if isinstance(settled(option), Const) else candidates(default)
+    def found(alternative: Value) -> Value:
+        default = usual_text(alternative)
+        others = () if isinstance(settled(alternative), Const) else candidates(default)
         are_few = len(others) <= MAX_CANDIDATES
         names = [*dict.fromkeys(filter(None, (default, *(others if are_few else ()))))]
         if are_few and not names:
-            return unknown_name(m, option, node)
+            return unknown_name(m, alternative, node)
         last = Const(names.pop()) if are_few else _untried(m, node)
-        picks: list[Option] = []
+        picks: list[Alternative] = []
         taken = NEVER
         for name in names:
-            picks.append((equals(m, option, name) & ~taken, Const(name)))
+            picks.append((equals(m, alternative, name) & ~taken, Const(name)))
             taken |= picks[-1][0]
         chosen = m.choice([*picks, (~taken, last)])
         return m.each(chosen, lambda name: find(name.value) if isinstance(name, Const) else name)
 
     # One of many is the variable of a loop that runs once, and is no name.
-    return m.each(key, found) if len(m.alternatives(key)) <= _MAX_SPELLINGS else unknown_name(m, key, node)
+    return m.each(key, found) if len(m.possible_values(key)) <= _MAX_SPELLINGS else unknown_name(m, key, node)
 
 
 def _untried(m: Machine, node: Node) -> Symbol:
@@ -101,13 +101,15 @@ def siblings(m: Machine, owner: Value, key: Value, default: str | None) -> list[
     module = m.project.module(owner.path) if isinstance(owner, ProjectModule) else None
     if module is None:
         return []
-    names = [*module.definitions, *(name for name, binding in module.imported.items() if binding.level)]
+    names = [*module.by_name, *(name for name, binding in module.imported.items() if binding.level)]
     public = [name for name in names if not name.startswith("_") and _could_be(key, name)]
     if len(public) > 4 * MAX_CANDIDATES:
         # Too many to sort into kinds.
         return public
     kinds = {
-        name: _kind(m, found) for name in public if isinstance(found := m.index.resolve(module, name), Piece)
+        name: _kind(m, found)
+        for name in public
+        if isinstance(found := m.index.resolve(module, name), Definition)
     }
     datasets = [kind for kind in kinds.values() if kind[1] & Topic.DATASET]
     wanted = (
@@ -116,8 +118,8 @@ def siblings(m: Machine, owner: Value, key: Value, default: str | None) -> list[
     return [name for name, kind in kinds.items() if kind in wanted]
 
 
-def _kind(m: Machine, definition: Piece) -> tuple[str, Topic, int]:
-    return definition.kind, m.index.topic_of(definition), len(m.index.entry(definition).parameters)
+def _kind(m: Machine, definition: Definition) -> tuple[str, Topic, int]:
+    return definition.kind, m.index.topic_of(definition), len(m.index.summary(definition).parameters)
 
 
 def _could_be(key: Value, name: str) -> bool:
@@ -205,7 +207,7 @@ def _eval(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def imported_module(m: Machine, key: Value, node: Node) -> Value:
     """An entry of `sys.modules`."""
     top = m.frame.scope.top
-    if m.alternatives(key) == m.alternatives(top.variables["__name__"]):
+    if m.possible_values(key) == m.possible_values(top.variables["__name__"]):
         return ProjectModule(top.module.path)
     return by_name(m, key, lambda dotted: locate(m, dotted, node), node)
 
@@ -234,7 +236,7 @@ class _Namespace(Behaviour):
             return None
 
         def produce(at: Node) -> Elements:
-            members = [(key, scopes.module_member(m, module.path, key)) for key in module.definitions]
+            members = [(key, scopes.module_member(m, module.path, key)) for key in module.by_name]
             pairs = [
                 containers.new_tuple(m, [Const(key, at), value], at)
                 for key, value in members

@@ -7,7 +7,7 @@ from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import Const, Gap, Table, Value, usual_text
 from dllint.index.registrants import registrants, spells
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 # Where the key is not known, all the registrants are run if there are no more than this.
 MAX_REGISTRANTS = 8
@@ -27,13 +27,13 @@ def leave_open(m: Machine, table: Table) -> None:
 def fill(m: Machine, table: Table, key: Value) -> None:
     if not table.may_be_registry or m.loading or table.origin is None:
         return
-    if table.origin.piece.document.is_installed:
+    if table.origin.definition.document.is_installed:
         # No package is searched for what fills it.
         leave_open(m, table)
         return
     name, is_fixed = usual_text(key), isinstance(key, Const)
     asked = table.memo.setdefault(_ASKED, set())
-    holder = (table.stack[0] if table.stack else table.origin).piece
+    holder = (table.stack[0] if table.stack else table.origin).definition
     if (
         (name, is_fixed) in asked
         or (is_fixed and name in (None, *table.entries))
@@ -41,21 +41,21 @@ def fill(m: Machine, table: Table, key: Value) -> None:
     ):
         return
     asked.add((name, is_fixed))
-    pieces, are_all = registrants(m.index, holder, name)
-    are_few = are_all and len(pieces) <= MAX_REGISTRANTS
-    for piece in pieces:
+    definitions, are_all = registrants(m.index, holder, name)
+    are_few = are_all and len(definitions) <= MAX_REGISTRANTS
+    for definition in definitions:
         is_found = name in table.entries
-        if (are_few and not (is_fixed and is_found)) or (spells(m.index, piece, name) and not is_found):
-            _run(m, piece)
-    if pieces and are_few and not is_fixed and table.entries:
+        if (are_few and not (is_fixed and is_found)) or (spells(m.index, definition, name) and not is_found):
+            _run(m, definition)
+    if definitions and are_few and not is_fixed and table.entries:
         table.memo[_IS_WHOLE], table.source = True, None
-    elif pieces or not are_all:
+    elif definitions or not are_all:
         leave_open(m, table)
 
 
-def _run(m: Machine, piece: Piece) -> None:
+def _run(m: Machine, definition: Definition) -> None:
     outer, m.is_registering = m.is_registering, True
     try:
-        scopes.run_on_import(m, piece)
+        scopes.run_on_import(m, definition)
     finally:
         m.is_registering = outer

@@ -38,7 +38,7 @@ def namespace_method(m: Machine, target: Symbol, name: str, arguments: Arguments
     node, source = arguments.node, arguments.get(0) or NONE
     if not target.is_option or not target.attributes:
         return None
-    if name == "update" and any(isinstance(option, Table) for option in m.alternatives(source)):
+    if name == "update" and any(isinstance(option, Table) for option in m.possible_values(source)):
         merge_into(m, target, source, node)
         return NONE
 
@@ -68,7 +68,7 @@ class _Node(Behaviour):
         node, given = arguments.node, arguments.get(0) or NONE
         if name == "merge_from_file":
             load = partial(files.with_bases, m, load=partial(files.read, m, node=node), key="_BASE_", at=node)
-            for guard, path in m.options(given):
+            for guard, path in m.alternatives(given):
                 tree = files.tree_at(m, path, node, files.YAML, lambda: files.keys_read(target), load)
                 with m.under(guard):
                     merge_into(m, target, value_of(m, tree) if tree else NONE, node)

@@ -107,7 +107,7 @@ def _shared_keys(m: Machine, path: str, wanted: Wanted, load: Load, *, is_named:
     """How many keys of its top two levels the program reads; 0 if too few for it to be meant."""
     held: dict[object, Collection[object]] = {}
     if (module := m.project.module(path)) is not None:
-        held = dict.fromkeys(() if module.definitions or module.is_program else module.body.binders, ())
+        held = dict.fromkeys(() if module.by_name or module.is_program else module.body.binders, ())
     elif (file := m.project.config(path)) is not None and isinstance(file.tree, Branch):
         held = {key: getattr(part, "entries", ()) for key, part in file.tree.entries.items()}
     elif file is not None and isinstance(file.tree, Unread):

@@ -136,8 +136,11 @@ def loaded(
         unknown.memo[REASON] = m.give_up(f"the config {problem}", node).reason
         return unknown
 
-    def opened(option: Value) -> Value:
-        return m.each(option.memo.get(PATH, option) if isinstance(option, Object) else option, at_path)
+    def opened(alternative: Value) -> Value:
+        return m.each(
+            alternative.memo.get(PATH, alternative) if isinstance(alternative, Object) else alternative,
+            at_path,
+        )
 
     return m.each(source, opened)
 

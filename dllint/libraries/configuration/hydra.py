@@ -207,13 +207,13 @@ class _Store(Behaviour):
 def _stored_configs(m: Machine) -> dict[str, Config]:
     """Modules store theirs as they are imported."""
     for module in filter(None, map(m.project.module, m.project.search("ConfigStore"))):
-        for piece in module.body.pieces:
+        for definition in module.body.definitions:
             if (
-                piece.kind == "statement"
-                and "store" in m.index.entry(piece).methods
-                and module.runs_on_import(piece)
+                definition.kind == "statement"
+                and "store" in m.index.summary(definition).methods
+                and module.runs_on_import(definition)
             ):
-                scopes.run_on_import(m, piece)
+                scopes.run_on_import(m, definition)
     return m.world.memo.get(_STORED, {})
 
 

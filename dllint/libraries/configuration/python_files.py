@@ -28,8 +28,10 @@ _SPEC = _Spec()
 
 
 def _module_at(m: Machine, path: Value | None, node: Node) -> Value:
-    def module(option: Value) -> Value:
-        found = locating.find(m, option, lambda file: file.endswith(".py") and bool(m.project.module(file)))
+    def module(alternative: Value) -> Value:
+        found = locating.find(
+            m, alternative, lambda file: file.endswith(".py") and bool(m.project.module(file))
+        )
         if found is None:
             return m.unknown(node, gap=m.give_up("the Python file that is loaded here is not found", node))
         return ProjectModule(found)

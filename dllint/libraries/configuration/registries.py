@@ -80,18 +80,18 @@ class _Registry(Behaviour):
 
 
 def _entry(m: Machine, registry: Value | None, key: Value, node: Node) -> Value:
-    def found(option: Value) -> Value:
-        if isinstance(option, Class | Function | External):
-            return option
+    def found(alternative: Value) -> Value:
+        if isinstance(alternative, Class | Function | External):
+            return alternative
         table = registry.memo.get(_TABLE) if isinstance(registry, Object) else None
-        entry = containers.get_item(m, table, option, node) if table else MISSING
+        entry = containers.get_item(m, table, alternative, node) if table else MISSING
         return m.each(
-            entry, lambda held: missing(option) if isinstance(held, Symbol) or held is MISSING else held
+            entry, lambda held: missing(alternative) if isinstance(held, Symbol) or held is MISSING else held
         )
 
-    def missing(option: Value) -> Value:
-        if (name := usual_text(option)) is None:
-            return lookups.unknown_name(m, option, node)
+    def missing(alternative: Value) -> Value:
+        if (name := usual_text(alternative)) is None:
+            return lookups.unknown_name(m, alternative, node)
         return m.unknown(node, gap=m.give_up(f"`{name}` is not among what the project registers", node))
 
     return m.each(key, found)
@@ -100,12 +100,12 @@ def _entry(m: Machine, registry: Value | None, key: Value, node: Node) -> Value:
 def _built(
     m: Machine, registry: Value | None, config: Value | None, defaults: Value | None, node: Node
 ) -> Value:
-    def one(option: Value) -> Value:
+    def one(alternative: Value) -> Value:
         table = containers.new_table(m, node)
-        for source in (defaults or NONE, option):
+        for source in (defaults or NONE, alternative):
             containers.update(m, table, source, node)
         given = targets.entries(m, table)
-        kind = given.pop("type", None) or containers.get_item(m, option, Const("type"), node)
+        kind = given.pop("type", None) or containers.get_item(m, alternative, Const("type"), node)
         arguments = Arguments(kind.origin or node, keywords=given, extra=table.source)
         return targets.build(m, _entry(m, registry, kind, node), arguments, node)
 

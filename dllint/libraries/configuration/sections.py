@@ -108,9 +108,9 @@ class Section(Table):
 
 
 def note_resolved(m: Machine, config: Value) -> None:
-    for option in m.alternatives(config):
-        if isinstance(option, Section) and not option.is_resolved:
-            option.whole.resolved.append(option.keys)
+    for alternative in m.possible_values(config):
+        if isinstance(alternative, Section) and not alternative.is_resolved:
+            alternative.whole.resolved.append(alternative.keys)
 
 
 def is_omegaconf(value: Value) -> bool:
@@ -133,7 +133,7 @@ def _note_read(m: Machine, section: Object, key: object, node: Node) -> None:
         resolvers.note_read(m, found.resolver, node)
 
 
-class _ListConfig(containers.Sequence):
+class _ListConfig(containers.SequenceBehaviour):
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         if class_name in ("list", "List"):
             return False
@@ -143,7 +143,7 @@ class _ListConfig(containers.Sequence):
         return "omegaconf.ListConfig"
 
 
-class _Mapping(containers.Mapping):
+class _Mapping(containers.MappingBehaviour):
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         if class_name in ("dict", "Dict", "DictConfig"):
             return is_omegaconf(target) == (class_name == "DictConfig")
@@ -301,7 +301,7 @@ def _tree_of_table(m: Machine, table: Table, at: Node, keys: Keys) -> Tree:
 
 def merge_into(m: Machine, target: Value, source: Value, node: Node, depth: int = 0) -> None:
     """Changes a table or a settings object in place."""
-    for guard, table in m.options(source):
+    for guard, table in m.alternatives(source):
         for there, key, value in containers.entries_of(m, table) if isinstance(table, Table) else ():
             with m.under(guard & there):
                 held = m.narrow(

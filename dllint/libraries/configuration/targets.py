@@ -42,9 +42,13 @@ def entries(m: Machine, table: Table) -> dict[str, Value]:
 
 
 def callable_named(m: Machine, target: Value, node: Node) -> Value:
-    def named(option: Value) -> Value:
-        is_callable = isinstance(option, Class | Function | External)
-        return option if is_callable else lookups.located(m, "", Arguments(node, [option])) or option
+    def named(alternative: Value) -> Value:
+        is_callable = isinstance(alternative, Class | Function | External)
+        return (
+            alternative
+            if is_callable
+            else lookups.located(m, "", Arguments(node, [alternative])) or alternative
+        )
 
     return m.each(target, named)
 
@@ -52,23 +56,23 @@ def callable_named(m: Machine, target: Value, node: Node) -> Value:
 def build(m: Machine, callee: Value, arguments: Arguments, site: Node) -> Value:
     """A call that is written in a config, at `arguments.node`. `site` is the code that makes it."""
 
-    def call(option: Value) -> Value:
+    def call(alternative: Value) -> Value:
         given = arguments.shifted([])
         for name, value in given.keywords.items():
             statements.give_name(m, value, name)
             given.nodes[name] = value.origin if isinstance(value, Symbol) and value.origin else given.node
-        topic = m.index.topic_of(option.name) if isinstance(option, External) else None
+        topic = m.index.topic_of(alternative.name) if isinstance(alternative, External) else None
         if topic == Topic.LOADER:
             given.node = site
-            return calls.call(m, option, given)
+            return calls.call(m, alternative, given)
         if topic is not None and topic & (Topic.TRANSFORM | Topic.PIPELINE):
             # Two pipelines are compared by their constants.
             given.keywords = {name: settled(value) for name, value in given.keywords.items()}
         if given.node is not site:
-            given.node = _called(getattr(option, "name", "").rpartition(".")[2], given.node)
+            given.node = _called(getattr(alternative, "name", "").rpartition(".")[2], given.node)
         stack, m.stack = m.stack, m.stack if site in m.stack else (*m.stack, site)
         try:
-            return calls.call(m, option, given)
+            return calls.call(m, alternative, given)
         finally:
             m.stack = stack
 
@@ -78,7 +82,7 @@ def build(m: Machine, callee: Value, arguments: Arguments, site: Node) -> Value:
 def _called(name: str, at: Node) -> Name:
     """The same place, which messages then call by this name."""
     node = Name(name)
-    node.piece, node.index = at.piece, at.index
+    node.definition, node.index = at.definition, at.index
     return node
 
 
@@ -108,7 +112,8 @@ def _instantiated(m: Machine, config: Value, call: Arguments, depth: int, conver
 
     def inner(value: Value) -> Value:
         return m.each(
-            value, lambda option: _instantiated(m, option, Arguments(call.node), depth + 1, converts)
+            value,
+            lambda alternative: _instantiated(m, alternative, Arguments(call.node), depth + 1, converts),
         )
 
     if isinstance(config, Object) and config.cls and "_target_" in records.field_names(m, config.cls):
@@ -181,7 +186,10 @@ def _instantiate(m: Machine, name: str, arguments: Arguments) -> Value | None:
     # The target is given a resolved copy, for which the config itself stands here.
     for part in (config, *call.values()):
         note_resolved(m, part)
-    return m.each(config, lambda option: option if is_none(option) else _instantiated(m, option, call, 0))
+    return m.each(
+        config,
+        lambda alternative: alternative if is_none(alternative) else _instantiated(m, alternative, call, 0),
+    )
 
 
 def register(knowledge: Knowledge) -> None:

@@ -11,7 +11,7 @@ from dllint.domains import hints
 from dllint.flow.core.machine import Machine
 from dllint.index.vocabulary import Topic
 from dllint.libraries.torch.loader_arguments import KEYWORDS
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ def _names_data(m: Machine, name: object, keys: Keys) -> bool:
     path = m.project.imports.resolve(m.root.module.path, module)
     home = m.project.module(path) if path else None
     target = m.index.resolve(home, last) if home else None
-    if not isinstance(target, Piece):
+    if not isinstance(target, Definition):
         return bool(_topic(m, name) & _DATA)
     is_a_model = m.index.topic_of(target) & Topic.MODEL
     return not is_a_model or any(m.index.is_about(member, Topic.LOADER) for member in target.members)

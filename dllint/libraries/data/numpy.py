@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from dllint.domains import operations
 from dllint.domains.arrays import (
-    NOWHERE,
     NUMBERS,
+    UNKNOWN_PLACEMENT,
     Array,
     Traits,
     changed,
@@ -19,15 +19,15 @@ from dllint.domains.arrays import (
 from dllint.domains.arrays.rows import Rows
 from dllint.domains.images import formats
 from dllint.domains.operations import (
-    Call,
     Entry,
     Operation,
+    OperationCall,
     float_type,
     joining,
     of_type,
     operator,
     reshaping,
-    same_picture,
+    same_format,
     same_shape,
     same_type,
 )
@@ -44,28 +44,28 @@ from dllint.libraries.torch.functions import extent_made, range_type
 from dllint.libraries.torch.tensors import type_given
 
 # Only its use will show whether `np.load` gave an array.
-MAY_BE_ARCHIVE = Slot[bool](is_telling=True)
+MAY_BE_ARCHIVE = Slot[bool](is_distinctive=True)
 
 
-def _mean_type(call: Call) -> str | None:
+def _mean_type(call: OperationCall) -> str | None:
     return "float64" if same_type(call) in dtypes.WHOLE else same_type(call)
 
 
-def _sum_type(call: Call) -> str | None:
+def _sum_type(call: OperationCall) -> str | None:
     return {"bool": "int", "uint8": None}.get(same_type(call) or "", same_type(call))
 
 
-def _reduced(call: Call) -> shapes.Extent:
+def _reduced(call: OperationCall) -> shapes.Extent:
     return reduced(0, None)(call) if len(call.arguments.positional) < 3 else shapes.ANY
 
 
-def _reshape(call: Call) -> Value:
+def _reshape(call: OperationCall) -> Value:
     """In `reshape(shape, "F")`, the text is no length."""
     has_order = any(isinstance(constant(value), str) for value in call.arguments.positional)
     return (Operation(None, same_type) if has_order else reshaping.RESHAPE)(call)
 
 
-def _repeated(call: Call) -> shapes.Extent:
+def _repeated(call: OperationCall) -> shapes.Extent:
     return shapes.exactly((None,)) if call.given(1, "axis") is None else shapes.WITH_DIMENSIONS
 
 
@@ -76,13 +76,13 @@ def _alone(entry: Entry) -> Entry:
     )
 
 
-def _resize(call: Call) -> Value:
+def _resize(call: OperationCall) -> Value:
     operations.forget_contents(call.array)
     return call.m.unknown(call.arguments.node)
 
 
 _SHARED: dict[str, Entry] = {
-    "copy": Operation(same_shape, same_type, same_picture),
+    "copy": Operation(same_shape, same_type, same_format),
     "reshape": _reshape,
     "ravel": reshaping.RAVEL,
     "squeeze": reshaping.SQUEEZE,
@@ -129,7 +129,9 @@ def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:
             array = _converted(m, array, arguments)
         if not isinstance(array, Array) or array.traits.kind not in ("numpy", None):
             return m.unknown(node)
-        call = Call(m, array, name.rpartition(".")[2], arguments.shifted([], drop=1), arguments.node_of(0))
+        call = OperationCall(
+            m, array, name.rpartition(".")[2], arguments.shifted([], drop=1), arguments.node_of(0)
+        )
         return operations.apply(call, FUNCTIONS) or m.unknown(node)
 
     return m.each(arguments.get(0) or NONE, one)
@@ -141,16 +143,18 @@ def _converted(m: Machine, data: Value, arguments: Arguments) -> Array:
         changes = {"wants_gradient": False, "has_history": False, "is_plain": True}
         if data.traits.kind == "pil":
             changes["may_be_scalar"] = False
-        made = changed(m, data, node, NOWHERE, kind="numpy", **changes)
+        made = changed(m, data, node, UNKNOWN_PLACEMENT, kind="numpy", **changes)
     elif pandas.is_table(data):
         made = pandas.values_of(m, data, node)
     else:
         dtype, extent = literals.read(m, data, "numpy")
         items = (
-            [one for _, item in data.items for one in m.alternatives(item)] if isinstance(data, Items) else []
+            [one for _, item in data.items for one in m.possible_values(item)]
+            if isinstance(data, Items)
+            else []
         )
-        picture = joining.shared_picture(items, node)
-        made = new_array(m, node, Traits("numpy", dtype, picture=picture, **extent.traits))
+        image_format = joining.shared_format(items, node)
+        made = new_array(m, node, Traits("numpy", dtype, image_format=image_format, **extent.traits))
     made.memo[NUMBERS] = formats.numbers(m, data)
     return made
 
@@ -233,7 +237,7 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if text.endswith(".npz"):
             return handles.NPZ.open(m, name, arguments.node)
         if text.endswith(".npy") and m.process is not None and "allow_pickle" not in arguments.keywords:
-            return new_array(m, arguments.node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
+            return new_array(m, arguments.node, Traits("numpy", image_format=formats.UNKNOWN_SOURCE))
         loaded = m.unknown(arguments.node)
         if not text.endswith(".npy") and "mmap_mode" not in arguments.keywords:
             loaded.memo[MAY_BE_ARCHIVE] = True

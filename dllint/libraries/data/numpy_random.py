@@ -43,7 +43,8 @@ def _drawn(m: Machine, distribution: tuple[str, int | None], arguments: Argument
     size = arguments.get(position, "size")
     sizes = arguments.positional if position is None else [] if size is None else [size]
     if not sizes or any(
-        is_none(getattr(option, "default", None) or option) for option in m.alternatives(sizes[0])
+        is_none(getattr(alternative, "default", None) or alternative)
+        for alternative in m.possible_values(sizes[0])
     ):
         return None
     extent = shapes.WITH_DIMENSIONS if arguments.has_spread else shapes.written(m, sizes)

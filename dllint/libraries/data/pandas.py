@@ -92,7 +92,7 @@ class _Table(Behaviour):
             return None if rank is None else class_name == _NAMES[rank]
         return False if class_name in ("str", "list", "tuple", "dict", "ndarray", "Tensor") else None
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         target.memo[_CONTENTS] = _Contents(target.memo[_CONTENTS].rank)
         lose(target.memo[ROWS])
 
@@ -100,11 +100,11 @@ class _Table(Behaviour):
         if name != "index":
             target.memo[_CONTENTS] = replace(target.memo[_CONTENTS], columns=())
         if name not in ("index", "columns"):
-            self.outdate(m, target)
+            self.havoc(m, target)
         return value
 
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
-        self.outdate(m, target)
+        self.havoc(m, target)
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "values":
@@ -137,7 +137,7 @@ class _Table(Behaviour):
         node, contents = arguments.node, target.memo[_CONTENTS]
         if "inplace" in arguments.keywords or arguments.extra or name not in METHODS:
             if name not in _QUESTIONS:
-                self.outdate(m, target)
+                self.havoc(m, target)
             return None
         if name == "to_numpy":
             array = values_of(m, target, node)
@@ -167,7 +167,7 @@ class _Indexer(Behaviour):
     name: str
 
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
-        _TABLE.outdate(m, self.table)
+        _TABLE.havoc(m, self.table)
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         contents, keys = self.table.memo[_CONTENTS], indexing.keys_of(m, key)

@@ -38,8 +38,8 @@ def scaler_method(m: Machine, scaler: Symbol, name: str, arguments: Arguments) -
     node, given = arguments.node, arguments.get(0, "X") or NONE
     if any("copy" in call.keywords or call.extra for call in (arguments, scaler.kept) if call):
         # It may scale them where they are.
-        for option in m.alternatives(given):
-            lose(_rows_of(option))
+        for alternative in m.possible_values(given):
+            lose(_rows_of(alternative))
     source = _rows_of(m.narrow(given))
     return _matrix(
         m, node, Rows(node, is_scaled=True, is_drawn=bool(source and source.is_drawn), source=source)
@@ -48,8 +48,8 @@ def scaler_method(m: Machine, scaler: Symbol, name: str, arguments: Arguments) -
 
 def _split(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node = arguments.node
-    options = (option for whole in arguments.positional for option in m.alternatives(whole))
-    if arguments.has_spread or not any(map(_rows_of, options)):
+    alternatives = (alternative for whole in arguments.positional for alternative in m.possible_values(whole))
+    if arguments.has_spread or not any(map(_rows_of, alternatives)):
         return None
 
     def part_of(whole: Value) -> Value:

@@ -90,8 +90,8 @@ class _Video(Handle):
         if name not in ("read", "retrieve"):
             return super().method(m, target, name, arguments)
         node = arguments.node
-        picture = formats.stepped(formats.BGR, f"VideoCapture.{name}", node, "order", "channels")
-        frame = new_array(m, node, Traits("numpy", "uint8", picture=picture))
+        image_format = formats.stepped(formats.BGR, f"VideoCapture.{name}", node, "order", "channels")
+        frame = new_array(m, node, Traits("numpy", "uint8", image_format=image_format))
         return containers.new_tuple(m, [m.unknown(node), frame], node)
 
 

@@ -26,7 +26,7 @@ _DESCRIPTION = ("Windows", "macOS", "Linux")
 _NAMES = {name.lower() for name in (*_SYS_PLATFORM, *_OS_NAME, *_SYSTEM)}
 
 _VERSION_INFO = Slot[Value]()
-_FIRST_WORDS = Slot[tuple[str, ...]](is_telling=True)
+_FIRST_WORDS = Slot[tuple[str, ...]](is_distinctive=True)
 
 
 def _by_system(m: Machine, node: Node | None, texts: tuple[str, ...]) -> Value:
@@ -101,7 +101,7 @@ def _matched(m: Machine, name: str, arguments: Arguments) -> Value | None:
     pattern, subject = constant(arguments.get(0, "pattern")), arguments.get(1, "string") or NONE
     flags = arguments.get(2, "flags")
     ignores_case = isinstance(flags, External) and flags.name in ("re.I", "re.IGNORECASE")
-    texts = [constant(option) for option in m.alternatives(subject)]
+    texts = [constant(alternative) for alternative in m.possible_values(subject)]
     is_a_test = all(isinstance(text, str) and text.lower() in _NAMES for text in texts)
     if not (is_a_test and isinstance(pattern, str) and (flags is None or ignores_case)):
         return m.either(m.atom(), handles.MATCH.opened(m, name, arguments), NONE)

@@ -21,8 +21,8 @@ def _spawn(m: Machine, name: str, arguments: Arguments) -> Value | None:
     m.replace(m.world.state, CHOSEN, start_methods.named_by(m, method))
     rank = m.unknown(arguments.node, "rank")
     call = Arguments(arguments.node, [rank, *(given or [])], has_spread=given is None, spread=Elements([]))
-    if isinstance(function, Function) and function.piece is not None:
-        m.world.memo.setdefault(ranks.SPAWNED, []).append(function.piece)
+    if isinstance(function, Function) and function.definition is not None:
+        m.world.memo.setdefault(ranks.SPAWNED, []).append(function.definition)
     seed = m.world.memo.get(ranks.COMMON_SEED)
     if seed is not None and (m.script is None or seed[1].implies(m.is_main)):
         # A new process repeats only what importing the program does.

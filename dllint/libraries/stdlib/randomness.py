@@ -26,22 +26,22 @@ class Generator(Behaviour):
         if name in _RESEEDS:
             target.memo.pop(IS_UNSEEDED, None)
             target.memo[ranks.HAS_FIXED_SEED] = name == "manual_seed" and ranks.is_fixed(m, arguments.get(0))
-            self.outdate(m, target)
+            self.havoc(m, target)
             return target
         if name not in _QUERIES:
             draw(m, target, arguments)
         return _random(m, name, arguments)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: object) -> Value:
-        self.outdate(m, target)
+        self.havoc(m, target)
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: object) -> Value | None:
         if name == "bit_generator":
-            self.outdate(m, target)
+            self.havoc(m, target)
         return None
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         if isinstance(m.process, WorkerRun):
             m.replace(target.state, _IS_RESEEDED, TRUE)
 
@@ -60,12 +60,14 @@ def draw(m: Machine, generator: Value | None, arguments: Arguments) -> None:
     run = m.process
     if not isinstance(run, WorkerRun) or generator is None:
         return
-    for guard, option in m.options(generator):
+    for guard, alternative in m.alternatives(generator):
         is_inherited = (
-            isinstance(option, Object) and option.behaviour is GENERATOR and option.process is not run
+            isinstance(alternative, Object)
+            and alternative.behaviour is GENERATOR
+            and alternative.process is not run
         )
-        if isinstance(option, Object) and is_inherited and _IS_RESEEDED not in option.state:
-            run.draws.append(Use(option, arguments.node, guard))
+        if isinstance(alternative, Object) and is_inherited and _IS_RESEEDED not in alternative.state:
+            run.draws.append(Use(alternative, arguments.node, guard))
 
 
 def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:

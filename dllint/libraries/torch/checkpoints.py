@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from dllint.domains import models
-from dllint.domains.arrays import PLACE, devices
+from dllint.domains.arrays import PLACEMENT, devices
 from dllint.domains.models import HAS_WEIGHTS, LOADED_FROM, Model, Saved
 from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
@@ -18,7 +18,7 @@ def _file_name(path: Value | None) -> str:
 
 
 def _save(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    for guard, saved in m.options(arguments.get(0, "obj") or NONE):
+    for guard, saved in m.alternatives(arguments.get(0, "obj") or NONE):
         if isinstance(saved := models.as_model(saved), Object) and (
             file := _file_name(arguments.get(1, "f"))
         ):
@@ -35,9 +35,9 @@ def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     loaded.memo[models.IS_LOADED] = loaded.memo[models.IS_RESTORED] = True
     loaded.memo[LOADED_FROM] = _file_name(arguments.get(0, "f"))
     if given is not None and not isinstance(given, Function):
-        place = devices.place_named(m, given, node, arguments.node_of(1, "map_location"))
-        if place is not None and (place.gpu | place.cpu).possible:
-            loaded.state[PLACE], loaded.memo[HAS_WEIGHTS] = place, True
+        placement = devices.placement_named(m, given, node, arguments.node_of(1, "map_location"))
+        if placement is not None and (placement.gpu | placement.cpu).possible:
+            loaded.state[PLACEMENT], loaded.memo[HAS_WEIGHTS] = placement, True
     return loaded
 
 

@@ -10,7 +10,7 @@ from dllint.flow.core.guards import ALWAYS
 from dllint.flow.core.knowledge import Behaviour, Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
-from dllint.flow.core.values import MISSING, NONE, Arguments, External, Items, Object, Option, Value
+from dllint.flow.core.values import MISSING, NONE, Alternative, Arguments, External, Items, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
@@ -24,18 +24,18 @@ class _Subset(Dataset):
         whole = arguments.get(0, "dataset") or m.unknown(arguments.node)
         m.write(target.attributes, "dataset", whole, target.born)
         note_given(target, arguments, ("dataset", "indices"))
-        for option in m.alternatives(whole):
-            if isinstance(option, Object):
-                option.memo.setdefault(SUBSETS, []).append(target)
+        for alternative in m.possible_values(whole):
+            if isinstance(alternative, Object):
+                alternative.memo.setdefault(SUBSETS, []).append(target)
 
-    def wrapped(self, target: Object) -> list[Option]:
+    def wrapped(self, target: Object) -> list[Alternative]:
         return [(ALWAYS, target.attributes.get("dataset", MISSING))]
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         return containers.get_item(m, attributes.get_attribute(m, target, "dataset", node), key, node)
 
 
-def _keep_parts(m: Machine, target: Object, arguments: Arguments) -> list[Option]:
+def _keep_parts(m: Machine, target: Object, arguments: Arguments) -> list[Alternative]:
     parts = iteration.iterate(m, arguments.get(0, "datasets") or NONE, arguments.node)
     m.write(
         target.attributes, "datasets", containers.new_items(m, "list", parts, arguments.node), target.born
@@ -52,7 +52,7 @@ class _Concatenation(Dataset):
                 with m.under(m.guard & guard):
                     unasked.take_length(m, part, arguments.node)
 
-    def wrapped(self, target: Object) -> list[Option]:
+    def wrapped(self, target: Object) -> list[Alternative]:
         parts = target.attributes.get("datasets")
         return [*parts.items] if isinstance(parts, Items) and target.cls is None else []
 
@@ -67,10 +67,10 @@ class _Chain(Stream, unasked.Forwarding):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         _keep_parts(m, target, arguments)
 
-    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+    def length_sources(self, m: Machine, target: Object) -> list[Alternative]:
         return self.wrapped(target)
 
-    def wrapped(self, target: Object) -> list[Option]:
+    def wrapped(self, target: Object) -> list[Alternative]:
         return _Concatenation().wrapped(target)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains.arrays import NOWHERE, Place
-from dllint.domains.arrays.devices import DEFAULTS, Default, available, device_object, place_named
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement
+from dllint.domains.arrays.devices import DEFAULTS, Default, available, device_object, placement_named
 from dllint.domains.facts import WorkerRun
 from dllint.flow.core.conditions import assume_true
 from dllint.flow.core.guards import NEVER
@@ -20,8 +20,8 @@ _DEVICE_COUNT = Slot[Symbol]()
 
 def _device(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(0, "type", "device")
-    place = place_named(m, given, arguments.node, arguments.node) if given else None
-    return device_object(m, replace(place or NOWHERE, device=""), arguments.node)
+    placement = placement_named(m, given, arguments.node, arguments.node) if given else None
+    return device_object(m, replace(placement or UNKNOWN_PLACEMENT, device=""), arguments.node)
 
 
 def _is_available(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -38,15 +38,18 @@ def _device_count(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _current_device(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    return device_object(m, Place(available(m)), arguments.node)
+    return device_object(m, Placement(available(m)), arguments.node)
 
 
 def _set_default(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node = arguments.node
-    place = place_named(m, arguments.get(0, "device", "t") or NONE, node, arguments.node_of(0)) or NOWHERE
+    placement = (
+        placement_named(m, arguments.get(0, "device", "t") or NONE, node, arguments.node_of(0))
+        or UNKNOWN_PLACEMENT
+    )
     if m.process is None:
         m.world.memo.setdefault(DEFAULTS, []).append(
-            Default(node, m.guard, place, tuple(m.loops), len(m.facts))
+            Default(node, m.guard, placement, tuple(m.loops), len(m.facts))
         )
     elif isinstance(m.process, WorkerRun):
         m.process.sets_default_device = True

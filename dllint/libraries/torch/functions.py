@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from dllint.domains import operations
 from dllint.domains.arrays import (
-    NOWHERE,
     NUMBERS,
+    UNKNOWN_PLACEMENT,
     Array,
-    Place,
+    Placement,
     Traits,
     devices,
     dtypes,
@@ -27,21 +27,21 @@ from dllint.flow.core.values import NONE, Arguments, Const, Elements, External, 
 from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import randomness
 from dllint.libraries.torch.operations import FUNCTIONAL, FUNCTIONS
-from dllint.libraries.torch.tensors import place_given, type_given
+from dllint.libraries.torch.tensors import placement_given, type_given
 
 
-def _made(m: Machine, arguments: Arguments, traits: Traits, place: Place | None = None) -> Array:
+def _made(m: Machine, arguments: Arguments, traits: Traits, placement: Placement | None = None) -> Array:
     traits = replace(
         traits,
         dtype=type_given(arguments, traits.dtype),
         wants_gradient=constant(arguments.keywords.get("requires_grad")) is True,
         has_history=False,
     )
-    given = place_given(m, arguments)
-    if place is None and 0 in (traits.shape or ()):
+    given = placement_given(m, arguments)
+    if placement is None and 0 in (traits.shape or ()):
         # An empty tensor is a placeholder, or the start of a `cat`, which skips it on any device.
-        place = NOWHERE
-    made = new_array(m, arguments.node, traits, given or place or devices.fresh_cpu(m, arguments.node))
+        placement = UNKNOWN_PLACEMENT
+    made = new_array(m, arguments.node, traits, given or placement or devices.fresh_cpu(m, arguments.node))
     if given is not None:
         devices.note_move(m, made, given, arguments.node)
     return made
@@ -52,7 +52,7 @@ def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
     randomness.draw(m, arguments.keywords.get("generator"), arguments)
     if last.startswith("rand") and last != "randperm":
         randomness.note_random(m)
-    if isinstance(m.process, WorkerRun) and place_given(m, arguments) is None:
+    if isinstance(m.process, WorkerRun) and placement_given(m, arguments) is None:
         m.process.uses_default_device = True
     dtype = "int" if last in ("randint", "randperm") else dtypes.default_float(m, "tensor")
     if last == "full":
@@ -92,12 +92,12 @@ def extent_made(m: Machine, maker: str, arguments: Arguments) -> shapes.Extent:
 
 def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last = name.rpartition(".")[2]
-    place = devices.accelerator(m, arguments.node) if ".cuda." in name else None
+    placement = devices.accelerator(m, arguments.node) if ".cuda." in name else None
 
     def one(data: Value) -> Value:
         if isinstance(data, Array):
             traits = replace(data.traits, kind="tensor", is_plain=True, is_whole_batch=False)
-            source = data.place if data.traits.kind != "numpy" and last != "from_numpy" else None
+            source = data.placement if data.traits.kind != "numpy" and last != "from_numpy" else None
         else:
             dtype, extent = literals.read(m, data, "tensor")
             # These two take numbers, and keep the device of a tensor that they are given.
@@ -105,19 +105,19 @@ def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
             traits = Traits(
                 dtype=dtype, **(extent if takes_anything or extent.shape else shapes.WITH_DIMENSIONS).traits
             )
-            source = NOWHERE if takes_anything and isinstance(data, Symbol) else None
+            source = UNKNOWN_PLACEMENT if takes_anything and isinstance(data, Symbol) else None
         if last.endswith("Tensor"):
             traits = _of_class(m, name, traits, data, arguments)
         elif len(arguments.positional) > 1:
             traits = replace(traits, dtype=type_given(arguments, traits.dtype, 1))
-            source = NOWHERE if len(arguments.positional) > 2 else source
-        made = _made(m, arguments, traits, place or source)
-        if isinstance(data, Array) and (place is not None or "device" in arguments.keywords):
-            devices.note_move(m, data, made.place, arguments.node)
+            source = UNKNOWN_PLACEMENT if len(arguments.positional) > 2 else source
+        made = _made(m, arguments, traits, placement or source)
+        if isinstance(data, Array) and (placement is not None or "device" in arguments.keywords):
+            devices.note_move(m, data, made.placement, arguments.node)
         if not (last.endswith("Tensor") and isinstance(data, Const)):
             made.memo[NUMBERS] = numbers(m, data)
-        if place is not None and not isinstance(data, Array):
-            devices.note_move(m, made, place, arguments.node)
+        if placement is not None and not isinstance(data, Array):
+            devices.note_move(m, made, placement, arguments.node)
         return made
 
     nothing = containers.new_items(m, "list", Elements([], is_exact=True), arguments.node)
@@ -141,8 +141,10 @@ def _of_class(m: Machine, name: str, traits: Traits, data: Value, arguments: Arg
 def _like(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def one(model: Value) -> Value:
         if not isinstance(model, Array):
-            return _made(m, arguments, Traits(may_be_scalar=True), NOWHERE)
-        return _made(m, arguments, Traits(dtype=model.traits.dtype, **shapes.of(model).traits), model.place)
+            return _made(m, arguments, Traits(may_be_scalar=True), UNKNOWN_PLACEMENT)
+        return _made(
+            m, arguments, Traits(dtype=model.traits.dtype, **shapes.of(model).traits), model.placement
+        )
 
     return m.each(arguments.get(0, "input") or NONE, one)
 
@@ -168,7 +170,7 @@ def _function(m: Machine, name: str, arguments: Arguments) -> Value | None:
     if last == "is_tensor" and isinstance(first, Array):
         is_tensor = first.behaviour.is_instance(first, "Tensor")
         return None if is_tensor is None else Const(is_tensor)
-    if not any(isinstance(option, Array) for option in m.alternatives(first)):
+    if not any(isinstance(alternative, Array) for alternative in m.possible_values(first)):
         return None
     rest = arguments.shifted([], drop=1)
     rest.keywords = {key: value for key, value in rest.keywords.items() if key != "input"}
@@ -176,7 +178,7 @@ def _function(m: Machine, name: str, arguments: Arguments) -> Value | None:
     def one(array: Value) -> Value:
         if not isinstance(array, Array) or array.traits.kind in ("numpy", "pil"):
             return m.unknown(node)
-        call = operations.Call(m, array, last, rest, arguments.node_of(0, "input"))
+        call = operations.OperationCall(m, array, last, rest, arguments.node_of(0, "input"))
         return operations.apply(call, entries) or m.unknown(node)
 
     return m.each(first, one)

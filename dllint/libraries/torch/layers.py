@@ -91,9 +91,9 @@ class Layer(Network):
     def _passed_through(self, m: Machine, value: Value, node: Node) -> Value:
         if not isinstance(value, Array):
             return m.unknown(node)
-        traits = replace(value.traits, shape=None, picture=None, is_whole_batch=False)
+        traits = replace(value.traits, shape=None, image_format=None, is_whole_batch=False)
         traits = traits if self.keeps_values else replace(traits, unbounded_from=None, dtype=None)
-        return new_array(m, node, traits, value.place)
+        return new_array(m, node, traits, value.placement)
 
 
 def _sizes(*stems: str) -> str:

@@ -52,19 +52,19 @@ class _Arguments:
         return self.literal(name, lambda value: isinstance(value, int | float) and test(value))
 
     def is_true(self, name: str) -> Guard:
-        options = self.m.options(self.loader.arguments.get(name, MISSING))
+        alternatives = self.m.alternatives(self.loader.arguments.get(name, MISSING))
         return any_of(
             guard & truth(self.m, value)
-            for guard, value in options
+            for guard, value in alternatives
             if not isinstance(value, Symbol) or (value.default is not None and bool(value.default.value))
         )
 
     def is_set(self, name: str) -> Guard:
         """Given, and not None."""
-        options = self.m.options(self.loader.arguments.get(name, MISSING))
+        alternatives = self.m.alternatives(self.loader.arguments.get(name, MISSING))
         return any_of(
             guard & ~equals(self.m, value, None)
-            for guard, value in options
+            for guard, value in alternatives
             if value is not MISSING
             and (not isinstance(value, Symbol) or value.type_name or (value.default and value.default.value))
         )
@@ -75,7 +75,7 @@ def check_keywords(m: Machine, loader: Loader, arguments: Arguments) -> None:
         if name not in KEYWORDS:
             written = arguments.node.arguments if isinstance(arguments.node, Call) else []
             node = next((a.keyword for a in written if a.keyword and a.keyword.id == name), None)
-            guard = m.when(value, lambda option: option is not MISSING)
+            guard = m.when(value, lambda alternative: alternative is not MISSING)
             m.facts.append(UnknownKeyword(loader, name, node or value.origin or loader.node, guard, KEYWORDS))
 
 
@@ -110,9 +110,9 @@ def check_assignment(m: Machine, loader: Loader, name: str, node: Node) -> None:
 def _no_workers(m: Machine, count: Value) -> Guard:
     """Where the count is 0, or is an option that the user can set to 0."""
     return any_of(
-        guard & equals(m, option, 0)
-        for guard, option in m.options(count)
-        if isinstance(option, Const) or (isinstance(option, Symbol) and option.is_option)
+        guard & equals(m, alternative, 0)
+        for guard, alternative in m.alternatives(count)
+        if isinstance(alternative, Const) or (isinstance(alternative, Symbol) and alternative.is_option)
     )
 
 

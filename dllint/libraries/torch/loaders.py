@@ -17,11 +17,11 @@ from dllint.flow.core.values import (
     MISSING,
     NONE,
     TRUE,
+    Alternative,
     Arguments,
     Const,
     Elements,
     Object,
-    Option,
     Symbol,
     Value,
     gap_of,
@@ -89,7 +89,7 @@ class LoaderKind(unasked.Forwarding):
             )
         sampling.build_sampler(m, loader)
 
-    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+    def length_sources(self, m: Machine, target: Object) -> list[Alternative]:
         loader = target.state.get(LOADER)
         return sampling.length_sources(m, loader) if loader else []
 
@@ -153,14 +153,14 @@ def _unstated_count(m: Machine, arguments: Arguments) -> Value:
 
 def _inherited_count(m: Machine, count: Value, dataset: Value) -> Value:
     """A loader rebuilt round another's dataset, with a count that is lost, has the other's workers."""
-    held = [option for option in m.alternatives(dataset) if isinstance(option, Object)]
-    earlier = next((option.memo[_WORKERS] for option in held if _WORKERS in option.memo), None)
+    held = [alternative for alternative in m.possible_values(dataset) if isinstance(alternative, Object)]
+    earlier = next((alternative.memo[_WORKERS] for alternative in held if _WORKERS in alternative.memo), None)
     if earlier is not None and m.running:
         return m.each(
             count, lambda n: earlier if isinstance(n, Symbol) and n.is_blank and not n.is_option else n
         )
-    for option in held:
-        option.memo.setdefault(_WORKERS, count)
+    for alternative in held:
+        alternative.memo.setdefault(_WORKERS, count)
     return count
 
 
@@ -185,7 +185,7 @@ class _Sampler(unasked.Forwarding):
         if is_plain and len([*arguments.values()]) == 1:
             target.memo[WHOLE_IN_ORDER] = target.type_name.endswith("SequentialSampler")
 
-    def length_sources(self, m: Machine, target: Object) -> list[Option]:
+    def length_sources(self, m: Machine, target: Object) -> list[Alternative]:
         return [(ALWAYS, target.memo.get(_LENGTH_SOURCE, NONE))]
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
@@ -211,7 +211,7 @@ class DistributedSampler(_Sampler):
             target.memo.pop(SHUFFLES, None)
         return None
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         target.memo.pop(SHUFFLES, None)
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains.arrays import PLACE, Array, Traits, devices, new_array
+from dllint.domains.arrays import PLACEMENT, Array, Traits, devices, new_array
 from dllint.domains.models import PARENTS, model_calls, model_uses
 from dllint.flow.core.evidence import SEEN, Evidence
 from dllint.flow.core.guards import ALWAYS
@@ -12,7 +12,7 @@ from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import NONE, Arguments, Object, Value
-from dllint.libraries.torch.nn import Module
+from dllint.libraries.torch.nn import TorchModule
 from dllint.syntax.tree import Node
 
 _MAX_PAIRS = 6
@@ -49,7 +49,7 @@ def _weights(arguments: Arguments, position: int) -> list[tuple[Value, Node]]:
     return [(value, node) for value, node in given if value is not None]
 
 
-class _Loss(Module):
+class _Loss(TorchModule):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         target.memo[_WEIGHTS] = _weights(arguments, 0) if target.type_name.startswith("torch.") else []
 
@@ -57,7 +57,7 @@ class _Loss(Module):
         if target.cls:
             return model_calls.call(m, target, arguments)
         # Its weights are buffers, which move with it and with whatever holds it.
-        may_have_moved = PLACE in target.state or PARENTS in target.memo or bool(target.attributes)
+        may_have_moved = PLACEMENT in target.state or PARENTS in target.memo or bool(target.attributes)
         return loss(m, arguments, [] if may_have_moved else target.memo[_WEIGHTS])
 
 
@@ -80,7 +80,7 @@ def loss(
                     m,
                     at,
                     replace(array.traits, may_be_scalar=False),
-                    replace(array.place, evidence=array.place.evidence & evidence),
+                    replace(array.placement, evidence=array.placement.evidence & evidence),
                 ),
                 at,
             )
@@ -88,16 +88,16 @@ def loss(
         ]
         operands += [(array, at) for value, at in weights if isinstance(array := m.narrow(value), Array)]
         model_uses.note_comparison([array for array, _ in given])
-        place = devices.meet(m, operands, arguments.node)
+        placement = devices.meet(m, operands, arguments.node)
         source = next((array.traits.batch_of for array, _ in given if array.traits.batch_of), None)
         return new_array(
             m,
             arguments.node,
             Traits(may_be_scalar=True, batch_of=source, is_output=True),
-            replace(place, cpu=~ALWAYS),
+            replace(placement, cpu=~ALWAYS),
         )
 
-    if len(m.alternatives(first)) * len(m.alternatives(second)) > _MAX_PAIRS:
+    if len(m.possible_values(first)) * len(m.possible_values(second)) > _MAX_PAIRS:
         return of(NONE, NONE)
     return m.each(first, lambda output: m.each(m.narrow(second), lambda target: of(output, target)))
 

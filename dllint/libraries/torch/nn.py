@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from dllint.domains import access, models
-from dllint.domains.arrays import NOWHERE, Array, Traits, devices, new_array
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
 from dllint.domains.facts import Mistake
 from dllint.domains.images import pipelines
 from dllint.domains.loaders import LOADER, ranks
@@ -32,6 +32,7 @@ from dllint.flow.core.values import (
     FALSE,
     IS_OPEN,
     NONE,
+    Alternative,
     Arguments,
     Const,
     Elements,
@@ -39,7 +40,6 @@ from dllint.flow.core.values import (
     Items,
     Method,
     Object,
-    Option,
     Symbol,
     Table,
     Value,
@@ -68,21 +68,21 @@ LOOKING = frozenset(
 _REGISTERING = {"add_module", "register_module"}
 
 
-class Module(models.Model):
+class TorchModule(models.Model):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        models.place_by_context(m, target)
+        models.placement_by_context(m, target)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         models.adopt(m, target, value)
         if name.startswith("weight") and TAKES_FLOATS in target.memo:
-            models.move(m, target, NOWHERE)
+            models.move(m, target, UNKNOWN_PLACEMENT)
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "training" and any(TRAINING in holder.state for holder in models.ancestors(target)):
             return m.present(models.mode_of(m, target), lambda: m.unknown(node, name))
         if name == "device":
-            return devices.device_object(m, models.place_of_weights(m, target), node)
+            return devices.device_object(m, models.placement_of_weights(m, target), node)
         return None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
@@ -113,14 +113,14 @@ class Module(models.Model):
 
     def family(self, target: Object) -> Hashable | None:
         """A transform, or what has a framework's hooks, is more than a network."""
-        is_plain = type(self) in (Module, _Container) or isinstance(self, Network)
-        return Module if is_plain and not _holds_steps(target) else None
+        is_plain = type(self) in (TorchModule, _Container) or isinstance(self, Network)
+        return TorchModule if is_plain and not _holds_steps(target) else None
 
-    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+    def widen(self, m: Machine, members: Sequence[Alternative]) -> Value:
         return sharing.model_for(m, members, _ANY_MODULE)
 
 
-_ANY_MODULE = Module()
+_ANY_MODULE = TorchModule()
 
 
 def common_method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
@@ -131,7 +131,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
             models.note_loaded(m, model, is_restored=True)
             if constant(arguments.get(2, "assign") or FALSE) is not False:
                 # It takes the tensors themselves, wherever they are.
-                models.move(m, model, NOWHERE)
+                models.move(m, model, UNKNOWN_PLACEMENT)
         elif name == "register_forward_pre_hook":
             model.memo[SCATTERS] = True
         result = m.unknown(node, f"{name}()", model.gap if "parameters" in name else None)
@@ -146,7 +146,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
     if name == "apply" and (function := arguments.get(0, "fn")):
         _apply(m, model, function, node)
     elif name == "_apply":
-        models.move(m, model, NOWHERE)
+        models.move(m, model, UNKNOWN_PLACEMENT)
     elif name not in _CHAINING and name != "to":
         return None
     return model
@@ -154,15 +154,15 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
 
 def _apply(m: Machine, model: Object, function: Value, node: Node) -> None:
     """Most such functions only set weights, and are not worth a run."""
-    for option in m.alternatives(function):
-        own = option.function if isinstance(option, Method) else option
+    for alternative in m.possible_values(function):
+        own = alternative.function if isinstance(alternative, Method) else alternative
         if not isinstance(own, Function):
             continue
-        piece = own.node.piece if own.node else own.piece
-        if piece is not None and m.index.reaches(piece, Topic.EVAL | Topic.TRAIN | Topic.MOVE):
+        definition = own.node.definition if own.node else own.definition
+        if definition is not None and m.index.reaches(definition, Topic.EVAL | Topic.TRAIN | Topic.MOVE):
             part = m.unknown(node)
             part.taken_from = (model,)
-            calls.call(m, option, Arguments(node, [part], result_is_used=False))
+            calls.call(m, alternative, Arguments(node, [part], result_is_used=False))
 
 
 def _holds_steps(container: Object) -> bool:
@@ -174,7 +174,8 @@ def _holds_steps(container: Object) -> bool:
 def _may_cast(m: Machine, arguments: Arguments) -> bool:
     first = arguments.get(0)
     is_device = (
-        first is not None and devices.place_named(m, first, arguments.node, arguments.node_of(0)) is not None
+        first is not None
+        and devices.placement_named(m, first, arguments.node, arguments.node_of(0)) is not None
     )
     return (
         "dtype" in arguments.keywords
@@ -183,14 +184,14 @@ def _may_cast(m: Machine, arguments: Arguments) -> bool:
     )
 
 
-class Network(Module):
+class Network(TorchModule):
     """A whole model from a library."""
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         super().construct(m, target, arguments)
         target.memo[HAS_WEIGHTS] = True
         if "device" in arguments.keywords or arguments.extra is not None:
-            models.move(m, target, NOWHERE)
+            models.move(m, target, UNKNOWN_PLACEMENT)
 
 
 def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> None:
@@ -202,7 +203,7 @@ def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> No
         m.facts.append(Mistake("input-dtype", node, m.guard, kind, (layer.origin, given.origin)))
 
 
-class _Container(Module):
+class _Container(TorchModule):
     """`Sequential`, `ModuleList` and `ModuleDict`."""
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
@@ -276,7 +277,7 @@ class _Container(Module):
         is_plain = all(
             isinstance(part, Object) and part.cls is None and not isinstance(part, Symbol)
             for _, held in parts.items[:2]
-            for part in m.alternatives(held)
+            for part in m.possible_values(held)
         )
         if not is_plain and _leads(m, parts) and model_calls.is_on_another_device(m, target, arguments):
             # Its own `forward` says whether it moves the input.
@@ -316,25 +317,25 @@ def _part_of(m: Machine, container: Object, node: Node) -> Value:
     return part
 
 
-class _Parallel(Module):
+class _Parallel(TorchModule):
     """`DataParallel` moves its own inputs, and so does DDP if it has `device_ids`."""
 
     topic = Topic.MODEL | Topic.PARALLEL
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         inner = m.each(arguments.get(0, "module") or m.unknown(arguments.node), models.as_model)
-        for option in m.alternatives(inner):
-            if isinstance(option, Symbol):
-                model_uses.note_model(option)
+        for alternative in m.possible_values(inner):
+            if isinstance(alternative, Symbol):
+                model_uses.note_model(alternative)
         attributes.set_attribute(m, target, "module", inner, arguments.node)
         has_ids = (
             arguments.extra or arguments.has_spread or not is_none(arguments.get(1, "device_ids") or NONE)
         )
         target.memo[IS_WRAPPER] = True
         target.memo[SCATTERS] = bool(has_ids) or not target.type_name.endswith("DistributedDataParallel")
-        for option in m.alternatives(inner):
-            if isinstance(option, Object) and not models.place_of(m, option).gpu.possible:
-                models.move(m, option, NOWHERE)
+        for alternative in m.possible_values(inner):
+            if isinstance(alternative, Object) and not models.placement_of(m, alternative).gpu.possible:
+                models.move(m, alternative, UNKNOWN_PLACEMENT)
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         def moved(value: Value) -> Value:
@@ -348,8 +349,8 @@ class _Parallel(Module):
         if target.memo.get(SCATTERS) is False:
             return calls.call(m, inner, arguments)
         given = [m.each(value, moved) for value in arguments.positional]
-        options = (option for value in given for option in m.alternatives(value))
-        if not all(isinstance(option, Array | Const | Symbol) for option in options):
+        alternatives = (alternative for value in given for alternative in m.possible_values(value))
+        if not all(isinstance(alternative, Array | Const | Symbol) for alternative in alternatives):
             return None
         extra = m.unknown(arguments.node) if arguments.keywords else None
         return calls.call(
@@ -402,7 +403,7 @@ def _leaves_in_place(m: Machine, name: str, arguments: Arguments) -> Value | Non
 
 
 def register(knowledge: Knowledge) -> None:
-    knowledge.kind(Module(), "torch.nn.*.Module")
+    knowledge.kind(TorchModule(), "torch.nn.*.Module")
     knowledge.network_base = "torch.nn.Module"
     knowledge.kind(_Container(), *each("torch.nn.*.", "Sequential ModuleList ModuleDict"))
     knowledge.kind(_Parallel(), *each("torch.nn.*.", "DataParallel DistributedDataParallel"))

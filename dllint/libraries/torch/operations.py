@@ -5,18 +5,27 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dllint.domains import operations
-from dllint.domains.arrays import NOWHERE, Array, Traits, changed, dtypes, host_reads, new_array, shapes
+from dllint.domains.arrays import (
+    UNKNOWN_PLACEMENT,
+    Array,
+    Traits,
+    changed,
+    dtypes,
+    host_reads,
+    new_array,
+    shapes,
+)
 from dllint.domains.arrays.shapes import ANY, WITH_DIMENSIONS, Extent, exactly
 from dllint.domains.facts import Mistake
 from dllint.domains.operations import (
-    Call,
     Entry,
     Operation,
+    OperationCall,
     float_type,
     of_type,
     operator,
     reshaping,
-    same_picture,
+    same_format,
     same_shape,
     same_type,
 )
@@ -24,7 +33,7 @@ from dllint.domains.operations.reshaping import reduced, same_rank, with_dimensi
 from dllint.flow import containers
 from dllint.flow.core.values import FALSE, NONE, External, Symbol, Value, constant
 
-_COPY = Operation(same_shape, same_type, same_picture)
+_COPY = Operation(same_shape, same_type, same_format)
 _FLOAT_FUNCTION = Operation(same_shape, float_type)
 _CASTS = {
     "float": "float32",
@@ -53,45 +62,51 @@ _OPERATORS = {
 }
 
 
-def _detached(call: Call) -> Value:
+def _detached(call: OperationCall) -> Value:
     return changed(call.m, call.array, call.arguments.node, wants_gradient=False, has_history=False)
 
 
-def _numpy(call: Call) -> Value:
+def _numpy(call: OperationCall) -> Value:
     if constant(call.given(None, "force") or FALSE) is False and not call.is_open:
         host_reads.note(call.m, call.array, call.arguments.node, call.arguments.node, "`.numpy()`")
     # Even of one number, it gives an array.
     changes = {"kind": "numpy", "is_plain": True, "may_be_scalar": False}
     return changed(
-        call.m, call.array, call.arguments.node, NOWHERE, wants_gradient=False, has_history=False, **changes
+        call.m,
+        call.array,
+        call.arguments.node,
+        UNKNOWN_PLACEMENT,
+        wants_gradient=False,
+        has_history=False,
+        **changes,
     )
 
 
-def _view(call: Call) -> Value:
+def _view(call: OperationCall) -> Value:
     """`view(dtype)` reads the same bytes as another type."""
     given = call.given(0, "dtype")
     may_be_type = isinstance(given, External) or (isinstance(given, Symbol) and "dtype" in given.label)
     return (Operation() if may_be_type else reshaping.RESHAPE)(call)
 
 
-def _needs_positive_input(call: Call) -> Value:
+def _needs_positive_input(call: OperationCall) -> Value:
     if (layer := call.array.traits.unbounded_from) is not None and not call.name.endswith("_"):
         call.m.facts.append(Mistake("unguarded-log", call.arguments.node, call.m.guard, call.name, (layer,)))
     return _FLOAT_FUNCTION(call)
 
 
-def _sum_type(call: Call) -> str | None:
+def _sum_type(call: OperationCall) -> str | None:
     return "int" if same_type(call) in dtypes.WHOLE else same_type(call)
 
 
-def _spread(call: Call) -> Extent:
+def _spread(call: OperationCall) -> Extent:
     """The first argument of `std` and `var` may also be `unbiased`."""
     return ANY if isinstance(constant(call.given(0)), bool) else reduced(0, 2)(call)
 
 
-def _values_and_indices(call: Call) -> Value:
+def _values_and_indices(call: OperationCall) -> Value:
     traits = Traits(is_plain=False, may_be_scalar=True, **call.array.traits.provenance)
-    whole = new_array(call.m, call.arguments.node, traits, call.array.place)
+    whole = new_array(call.m, call.arguments.node, traits, call.array.placement)
     if call.name not in ("max", "min", "sort"):
         return whole
     shape = same_shape if call.name == "sort" else reduced()
@@ -101,7 +116,7 @@ def _values_and_indices(call: Call) -> Value:
     return pair
 
 
-def _extreme(call: Call) -> Value:
+def _extreme(call: OperationCall) -> Value:
     """`max` is of all the elements, along an axis, or of two tensors."""
     if not call.is_open and not any(call.arguments.values()):
         return Operation(reduced(), same_type)(call)
@@ -112,7 +127,7 @@ def _extreme(call: Call) -> Value:
     return _values_and_indices(replace(call, name=""))
 
 
-def _broadcast(call: Call) -> Extent:
+def _broadcast(call: OperationCall) -> Extent:
     given = call.arguments.values()
     others = (
         shapes.of(v) if isinstance(v, Array) else exactly(()) if dtypes.of_number(v) else ANY for v in given
@@ -120,18 +135,18 @@ def _broadcast(call: Call) -> Extent:
     return shapes.broadcast([call.extent, *others])
 
 
-def _like_index(call: Call) -> Extent:
+def _like_index(call: OperationCall) -> Extent:
     index = call.given(1, "index")
     return shapes.of(index) if isinstance(index, Array) else same_rank(call)
 
 
-def _where(call: Call) -> Value:
+def _where(call: OperationCall) -> Value:
     """With only a condition, it gives a tuple of positions."""
     is_choice = len([*call.arguments.values()]) == 2
     return Operation(_broadcast, meets=True)(call) if is_choice else call.m.unknown(call.arguments.node)
 
 
-def _padded(call: Call) -> Extent:
+def _padded(call: OperationCall) -> Extent:
     amounts = [
         shapes.integer(amount) for amount in containers.exact_items(call.m, call.given(0, "pad")) or ()
     ]
@@ -147,7 +162,7 @@ def _padded(call: Call) -> Extent:
     return exactly(lengths)
 
 
-def _pooled(call: Call) -> Extent:
+def _pooled(call: OperationCall) -> Extent:
     """Worked out only for windows that do not overlap."""
     count, shape = int(call.name[-2]), call.extent.whole
     if not shape:
@@ -160,14 +175,14 @@ def _pooled(call: Call) -> Extent:
     return exactly((*shape[:-count], *sizes))
 
 
-def _max_pool(call: Call) -> Value:
+def _max_pool(call: OperationCall) -> Value:
     may_give_indices = len(call.arguments.positional) > (1 if "adaptive" in call.name else 5)
     if may_give_indices or call.is_open or "return_indices" in call.arguments.keywords:
         return _values_and_indices(call)
     return Operation(_pooled, same_type)(call)
 
 
-def _interpolated(call: Call) -> Extent:
+def _interpolated(call: OperationCall) -> Extent:
     shape, size = call.extent.whole, call.given(0, "size")
     if not shape:
         return WITH_DIMENSIONS
@@ -228,7 +243,7 @@ FUNCTIONS = operations.table(_SHARED)
 METHODS = operations.table(
     {
         **_SHARED,
-        **{names: Operation(same_shape, of_type(dtype), same_picture) for names, dtype in _CASTS.items()},
+        **{names: Operation(same_shape, of_type(dtype), same_format) for names, dtype in _CASTS.items()},
         "contiguous requires_grad_ share_memory_": _COPY,
         "numpy": _numpy,
         "view": _view,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, Array, Place, devices
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Array, Placement, devices
 from dllint.domains.facts import DeviceClash
 from dllint.domains.models import model_uses
 from dllint.flow import calls, construction
@@ -16,7 +16,7 @@ from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 _MODELS = Slot[list[Object]]()
-_STATE = Slot[Place]()
+_STATE = Slot[Placement]()
 # These always keep a tensor for each parameter.
 _WITH_STATE = ("Adam", "AdamW", "Adamax", "Adadelta", "Adagrad", "NAdam", "RAdam", "RMSprop")
 
@@ -35,38 +35,44 @@ class _Optimizer(Behaviour):
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "state":
             # That is the way to move it by hand.
-            self.outdate(m, target)
+            self.havoc(m, target)
         return None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         node, trained = arguments.node, target.memo.get(_MODELS, [])
         if name == "load_state_dict" and len(trained) == 1 and target.type_name.endswith(_WITH_STATE):
-            m.write(target.state, _STATE, _place_of_weights(m, trained[0], node), target.born, NOWHERE)
+            m.write(
+                target.state,
+                _STATE,
+                _placement_of_weights(m, trained[0], node),
+                target.born,
+                UNKNOWN_PLACEMENT,
+            )
         elif name == "step":
             if closure := arguments.get(0, "closure"):
                 calls.call(m, closure, Arguments(node))
             model_uses.note_backward(m, None)
             _check_state(m, target, trained, node)
         elif name == "state_dict":
-            self.outdate(m, target)
+            self.havoc(m, target)
         return NONE if name in ("load_state_dict", "zero_grad") else None
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         if _STATE in target.state:
-            m.write(target.state, _STATE, NOWHERE, target.born)
+            m.write(target.state, _STATE, UNKNOWN_PLACEMENT, target.born)
 
 
-def _place_of_weights(m: Machine, model: Object, node: Node) -> Place:
+def _placement_of_weights(m: Machine, model: Object, node: Node) -> Placement:
     if not models.has_weights(m, model) or model.memo.get(models.HAS_MOVED_PARTS):
-        return NOWHERE
-    return replace(models.place_of(m, model), made_at=node)
+        return UNKNOWN_PLACEMENT
+    return replace(models.placement_of(m, model), made_at=node)
 
 
 def _check_state(m: Machine, optimizer: Object, trained: list[Object], step: Node) -> None:
     state = optimizer.state.get(_STATE)
     if state is None or state.made_at is None:
         return
-    weights = models.place_of(m, trained[0])
+    weights = models.placement_of(m, trained[0])
     # A checkpoint is loaded only on request, so the state is judged where it is.
     if clash := devices.clash(m, weights, state, state.cpu):
         m.facts.append(

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 from dllint.domains import hints, models, operations
 from dllint.domains.arrays import (
     ARRAYS,
-    NOWHERE,
-    PLACE,
+    PLACEMENT,
+    UNKNOWN_PLACEMENT,
     Array,
-    Place,
+    Placement,
     Traits,
     changed,
     devices,
@@ -33,11 +33,11 @@ from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import (
     NONE,
+    Alternative,
     Arguments,
     Const,
     Elements,
     Object,
-    Option,
     Symbol,
     Value,
     constant,
@@ -78,7 +78,7 @@ class _Arrays(Behaviour):
         return m.question(target, "truth")
 
     def class_name(self, target: Object) -> str | None:
-        """A picture that is read from a file is of a subclass."""
+        """An image that is read from a file is of a subclass."""
         assert isinstance(target, Array)
         names = {"numpy": "numpy.ndarray", "tensor": "torch.Tensor"}
         return names.get(target.traits.kind or "") if target.traits.is_plain else None
@@ -86,10 +86,10 @@ class _Arrays(Behaviour):
     def family(self, target: Object) -> Hashable | None:
         assert isinstance(target, Array)
         traits = target.traits
-        picture = traits.picture and replace(traits.picture, size=None)
-        return (Array, traits.kind, picture, traits.batch_of) if target.subject is None else None
+        image_format = traits.image_format and replace(traits.image_format, size=None)
+        return (Array, traits.kind, image_format, traits.batch_of) if target.subject is None else None
 
-    def widen(self, m: Machine, members: Sequence[Option]) -> Value:
+    def widen(self, m: Machine, members: Sequence[Alternative]) -> Value:
         return sharing.array_for(m, members)
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
@@ -115,14 +115,14 @@ class _Arrays(Behaviour):
             return None
         return target.traits.kind == "tensor" or (name == "shape" and target.traits.kind == "numpy")
 
-    def outdate(self, m: Machine, target: Object) -> None:
+    def havoc(self, m: Machine, target: Object) -> None:
         """A tensor cannot be moved in place, but a batch that is a dict can."""
         assert isinstance(target, Array)
         rows.lose(target.traits.rows)
         if target.subject is not None:
             models.forget(m, target.subject)
         while isinstance(target, Array) and not target.traits.is_plain:
-            m.write(target.state, PLACE, NOWHERE, target.born)
+            m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
             target = target.memo.get(_PART_OF, m.world)
 
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
@@ -132,20 +132,20 @@ class _Arrays(Behaviour):
         if m.skipping or not arguments.result_is_used or arguments.keywords.keys() & {"copy", "out"}:
             rows.lose(target.traits.rows)
         if target.traits.is_whole_batch or target.subject is not None:
-            self.outdate(m, target)
+            self.havoc(m, target)
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
         assert isinstance(target, Array)
         if target.subject is not None:
             models.may_get(m, target.subject, name, arguments)
         if target.traits.is_whole_batch:
-            m.write(target.state, PLACE, NOWHERE, target.born)
+            m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         if not (isinstance(target, Array) and target.subject and name != "data"):
-            self.outdate(m, target)
+            self.havoc(m, target)
         if name == "data":
-            m.write(target.state, PLACE, NOWHERE, target.born)
+            m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
         if name in ("data", "shape", "dtype"):
             operations.forget_contents(target)
         return value
@@ -153,10 +153,10 @@ class _Arrays(Behaviour):
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
         assert isinstance(target, Array)
         indexing.check_write(m, target, indexing.keys_of(m, key), m.narrow(value), node)
-        self.outdate(m, target)
-        if target.traits.picture is not None:
+        self.havoc(m, target)
+        if target.traits.image_format is not None:
             target.traits = replace(
-                target.traits, picture=replace(target.traits.picture, levels=None, order=None)
+                target.traits, image_format=replace(target.traits.image_format, levels=None, order=None)
             )
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
@@ -164,11 +164,11 @@ class _Arrays(Behaviour):
         if target.subject is not None and (name in _MODEL_MEMBERS or models.is_model(target.subject)):
             return attributes.get_attribute(m, target.subject, name, node)
         if name == "device":
-            return devices.device_object(m, target.place, node)
+            return devices.device_object(m, target.placement, node)
         if name == "is_cuda":
-            return devices.is_cuda(m, target.place, target)
+            return devices.is_cuda(m, target.placement, target)
         if name == "T":
-            call = operations.Call(m, target, name, Arguments(node), node)
+            call = operations.OperationCall(m, target, name, Arguments(node), node)
             return METHODS["t"](call) if target.traits.kind != "pil" else None
         if name in _GRAPH_FIELDS and target.traits.batch_of and not target.traits.is_plain:
             return self._part(m, target, node)
@@ -196,7 +196,7 @@ class _Arrays(Behaviour):
     def _part(self, m: Machine, whole: Array, node: Node) -> Array:
         shape = shapes.of(whole).whole
         extent = shapes.exactly(shape[1:]) if shape else shapes.Extent(None, not whole.traits.is_whole_batch)
-        part = changed(m, whole, node, picture=None, **extent.traits)
+        part = changed(m, whole, node, image_format=None, **extent.traits)
         part.memo[_PART_OF] = whole
         return part
 
@@ -228,9 +228,9 @@ class _Arrays(Behaviour):
         node, traits = arguments.node, target.traits
         batch_uses.check_array_method(m, target, name, node)
         whole = target.memo.get(_PART_OF)
-        if name.endswith("_") and isinstance(whole, Array) and whole.traits.picture is not None:
-            # A channel is changed in place, and the picture with it.
-            whole.traits = replace(whole.traits, picture=replace(whole.traits.picture, levels=None))
+        if name.endswith("_") and isinstance(whole, Array) and whole.traits.image_format is not None:
+            # A channel is changed in place, and the image with it.
+            whole.traits = replace(whole.traits, image_format=replace(whole.traits.image_format, levels=None))
         if name == "backward":
             model_uses.note_backward(m, target)
             return NONE
@@ -249,13 +249,15 @@ class _Arrays(Behaviour):
             return answer if axis is None else containers.get_item(m, answer, axis, node)
         entries = m.knowledge.parts[operations.NUMPY_METHODS] if traits.kind == "numpy" else METHODS
         receiver = getattr(getattr(node, "function", None), "value", node)
-        if result := operations.apply(operations.Call(m, target, name, arguments, receiver), entries):
+        if result := operations.apply(
+            operations.OperationCall(m, target, name, arguments, receiver), entries
+        ):
             return result
         if name == "copy":
             # Of a batch that is a dict or a list, or of an image of unknown kind.
             return changed(m, target, node)
         if name not in _NOT_TENSORS and not traits.is_plain:
-            self.outdate(m, target)
+            self.havoc(m, target)
         return m.unknown(node)
 
 
@@ -280,7 +282,7 @@ def _new_tensor(m: Machine, model: Array, name: str, arguments: Arguments) -> Va
     is_sized = name not in ("new", "new_tensor") and not arguments.has_spread
     extent = shapes.written(m, sizes) if is_sized else shapes.Extent(may_be_scalar=name == "new_tensor")
     traits = Traits(dtype=type_given(arguments, model.traits.dtype), **extent.traits)
-    return new_array(m, arguments.node, traits, place_given(m, arguments) or model.place)
+    return new_array(m, arguments.node, traits, placement_given(m, arguments) or model.placement)
 
 
 def type_given(arguments: Arguments, otherwise: str | None, position: int | None = None) -> str | None:
@@ -298,7 +300,7 @@ def _type_after(m: Machine, array: Array, name: str, arguments: Arguments) -> st
         return first.traits.dtype
     if name == "to" and arguments.has_spread:
         return None
-    if name == "to" and (first is None or all(_is_device(o, arguments) for o in m.alternatives(first))):
+    if name == "to" and (first is None or all(_is_device(o, arguments) for o in m.possible_values(first))):
         return type_given(arguments, kept, 1)
     return type_given(arguments, None, None if "dtype" in arguments.keywords or first is None else 0)
 
@@ -308,39 +310,39 @@ def _is_device(value: Value, arguments: Arguments) -> bool:
     if isinstance(value, Symbol):
         name = f"{value.label} {spelling(arguments.node_of(0))}"
         return bool(hints.DEVICE.search(name)) and not hints.DTYPE.search(name)
-    is_device_object = isinstance(value, Object) and PLACE in value.state and not isinstance(value, Array)
+    is_device_object = isinstance(value, Object) and PLACEMENT in value.state and not isinstance(value, Array)
     return is_device_object or isinstance(value, Const)
 
 
 def _converted(m: Machine, array: Array, name: str, arguments: Arguments) -> Value:
     node, dtype = arguments.node, _type_after(m, array, name, arguments)
     if name == "astype":
-        return changed(m, array, node, NOWHERE, dtype=dtype, kind="numpy", is_plain=True)
+        return changed(m, array, node, UNKNOWN_PLACEMENT, dtype=dtype, kind="numpy", is_plain=True)
     if name == "type" and not any(arguments.values()):
         return m.unknown(node)
-    place = models.destination(m, name, arguments)
-    if place is None:
+    placement = models.destination(m, name, arguments)
+    if placement is None:
         return changed(m, array, node, dtype=dtype)
     if array.subject is not None:
-        models.move(m, array.subject, place)
-    devices.note_move(m, array, place, node)
+        models.move(m, array.subject, placement)
+    devices.note_move(m, array, placement, node)
     if not arguments.result_is_used and name in ("to", "cuda"):
         # A tensor that nothing holds is sent only to start the device.
         is_held = not isinstance(getattr(getattr(node, "function", None), "value", None), Call)
         if (
             is_held
             and _is_surely_a_tensor(array)
-            and place.gpu.possible
-            and not (m.guard & place.gpu).implies(array.place.gpu)
+            and placement.gpu.possible
+            and not (m.guard & placement.gpu).implies(array.placement.gpu)
         ):
             m.facts.append(Mistake("discarded-move", node, m.guard, name))
-            m.write(array.state, PLACE, replace(array.place, dropped_at=node), array.born)
+            m.write(array.state, PLACEMENT, replace(array.placement, dropped_at=node), array.born)
         else:
-            m.write(array.state, PLACE, NOWHERE, array.born)
+            m.write(array.state, PLACEMENT, UNKNOWN_PLACEMENT, array.born)
     elif array.traits.is_whole_batch:
         # A tokenizer's or a graph library's batch moves in place, and returns itself.
-        m.write(array.state, PLACE, NOWHERE, array.born)
-    moved = changed(m, array, node, place, dtype=dtype, kind="tensor")
+        m.write(array.state, PLACEMENT, UNKNOWN_PLACEMENT, array.born)
+    moved = changed(m, array, node, placement, dtype=dtype, kind="tensor")
     moved.subject = array.subject
     return moved
 
@@ -354,13 +356,16 @@ def _is_surely_a_tensor(array: Array) -> bool:
     return is_collated and not array.traits.is_whole_batch
 
 
-def place_given(m: Machine, arguments: Arguments) -> Place | None:
+def placement_given(m: Machine, arguments: Arguments) -> Placement | None:
     if arguments.extra is not None or "out" in arguments.keywords:
-        return NOWHERE
+        return UNKNOWN_PLACEMENT
     device = arguments.keywords.get("device")
     if device is None:
         return None
-    return devices.place_named(m, device, arguments.node, arguments.node_of(None, "device")) or NOWHERE
+    return (
+        devices.placement_named(m, device, arguments.node, arguments.node_of(None, "device"))
+        or UNKNOWN_PLACEMENT
+    )
 
 
 def register(knowledge: Knowledge) -> None:

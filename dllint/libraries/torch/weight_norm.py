@@ -24,12 +24,12 @@ def _apply(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def _remove(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(0, "module") or NONE
-    for option in m.alternatives(given):
-        if isinstance(option, Symbol):
+    for alternative in m.possible_values(given):
+        if isinstance(alternative, Symbol):
             # It may be any of them, as in a loop over `modules()`.
             layers = m.world.memo.get(_LAYERS, [])
         else:
-            layers = option.memo.get(_LAYERS, [option]) if isinstance(option, Object) else []
+            layers = alternative.memo.get(_LAYERS, [alternative]) if isinstance(alternative, Object) else []
         for layer in layers:
             if layer.behaviour is _NORMED:
                 _NORMED.exit(m, layer)

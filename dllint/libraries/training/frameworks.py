@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, Place, devices
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement, devices
 from dllint.domains.data.sampling import IS_ACCELERATED
 from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
 from dllint.domains.models import model_uses
@@ -18,7 +18,7 @@ from dllint.flow.core.values import TRUE, Arguments, Object, Value
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
-_DEVICE = Slot[Place]()
+_DEVICE = Slot[Placement]()
 _LEAVES_ALONE = (
     "accumulate",
     "no_sync",
@@ -40,10 +40,14 @@ class Preparer(Behaviour):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         asked = {"cpu", "device_placement", "accelerator"} & arguments.keywords.keys()
         is_automatic = not (asked or arguments.positional or arguments.extra)
-        target.memo[_DEVICE] = Place(devices.available(m)) if is_automatic else NOWHERE
+        target.memo[_DEVICE] = Placement(devices.available(m)) if is_automatic else UNKNOWN_PLACEMENT
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        return devices.device_object(m, target.memo.get(_DEVICE, NOWHERE), node) if name == "device" else None
+        return (
+            devices.device_object(m, target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), node)
+            if name == "device"
+            else None
+        )
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         node = arguments.node
@@ -55,27 +59,35 @@ class Preparer(Behaviour):
             return m.unknown(node)
         if not name.startswith(("prepare", "setup")) or arguments.has_spread or not arguments.positional:
             return None
-        place = NOWHERE if arguments.keywords else replace(target.memo.get(_DEVICE, NOWHERE), moved_at=node)
-        results = [m.each(value, partial(_prepared, m, name, place, node)) for value in arguments.positional]
+        placement = (
+            UNKNOWN_PLACEMENT
+            if arguments.keywords
+            else replace(target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), moved_at=node)
+        )
+        results = [
+            m.each(value, partial(_prepared, m, name, placement, node)) for value in arguments.positional
+        ]
         return results[0] if len(results) == 1 else containers.new_tuple(m, results, node)
 
 
 def rebuilt_loader(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """Accelerate makes a loader anew from the parts of the given one, and the two count as one."""
     given = arguments.get(0, "dataloader")
-    return given and m.each(given, partial(_prepared, m, name.rpartition(".")[2], NOWHERE, arguments.node))
+    return given and m.each(
+        given, partial(_prepared, m, name.rpartition(".")[2], UNKNOWN_PLACEMENT, arguments.node)
+    )
 
 
-def _prepared(m: Machine, method: str, place: Place, node: Node, value: Value) -> Value:
+def _prepared(m: Machine, method: str, placement: Placement, node: Node, value: Value) -> Value:
     if isinstance(value, Object) and LOADER in value.state:
         hand_over(m, value)
         if method.startswith("prepare"):
             m.write(value.state, IS_ACCELERATED, TRUE, value.born)
         return value
     if isinstance(model := models.as_model(value), Object) and models.is_model(model):
-        models.move(m, model, place)
+        models.move(m, model, placement)
         return model
-    calls.outdate(m, value)
+    calls.havoc(m, value)
     if isinstance(value, Object) and value.behaviour.is_whole:
         return value
     result = m.unknown(

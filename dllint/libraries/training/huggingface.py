@@ -65,7 +65,7 @@ class _Trainer(Behaviour):
             m.write(target.attributes, name, given.get(name, MISSING), target.born)
         unasked.take_length(m, given.get("train_dataset", NONE), arguments.node)
         if model := given.get("model"):
-            calls.outdate(m, model)
+            calls.havoc(m, model)
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name != "accelerator":
@@ -117,14 +117,16 @@ def _evaluates_in_training(m: Machine, trainer: Object) -> Guard:
             return NEVER if strategy.name.endswith(".NO") else ALWAYS
         return ~equals(m, strategy, "no")
 
-    strategies = m.options(_setting(m, trainer, "eval_strategy"))
+    strategies = m.alternatives(_setting(m, trainer, "eval_strategy"))
     at_intervals = any_of(guard & is_on(strategy) for guard, strategy in strategies)
     return at_intervals | truth(m, _setting(m, trainer, "eval_on_start"))
 
 
 def _evaluate(m: Machine, trainer: Object, given: Value, node: Node) -> None:
     """A dict holds several datasets, each for a loader of its own."""
-    data = m.each(given, lambda option: _held(m, trainer, "eval_dataset") if is_none(option) else option)
+    data = m.each(
+        given, lambda alternative: _held(m, trainer, "eval_dataset") if is_none(alternative) else alternative
+    )
     if not isinstance(data, Table):
         _run(m, trainer, "get_eval_dataloader", [data], node)
         return
@@ -158,7 +160,7 @@ def _default_loader(m: Machine, trainer: Object, method: str, given: Value, node
     own = _held(m, trainer, "train_dataset" if role == "train" else "eval_dataset")
     if isinstance(own, Table) and usual_text(given):
         given = containers.get_item(m, own, given, node)
-    dataset = m.each(given, lambda option: own if is_none(option) else option)
+    dataset = m.each(given, lambda alternative: own if is_none(alternative) else alternative)
     if is_none(dataset):
         dataset = m.unknown(node, gap=m.give_up("it is not known what data the trainer is given", node))
     is_own = is_none(given) or given is own or given in getattr(own, "entries", {}).values()

@@ -71,7 +71,7 @@ class DataModule(Behaviour):
         target.memo[_HAS_ESCAPED] = True
 
 
-class Module(nn.Module):
+class LightningModule(nn.TorchModule):
     def class_attribute(self, m: Machine, cls: Class, name: str, node: Node) -> Value | None:
         if name != "load_from_checkpoint":
             return None
@@ -100,7 +100,7 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
         lightning_state.attach_unseen(m, module, node)
     if IS_ASSUMED not in module.memo:
         m.facts.append(
-            HooksRun(tuple(cls.piece for cls in callables.own_classes(m, module.cls) if cls.piece))
+            HooksRun(tuple(cls.definition for cls in callables.own_classes(m, module.cls) if cls.definition))
         )
     if _assigns(m, module, "prepare_data"):
         calls.call_special(m, module, "prepare_data", [], node)
@@ -120,7 +120,7 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
 
 def _assigns(m: Machine, module: Object, name: str) -> bool:
     method = callables.method_of(m, module, name)
-    return bool(method and method.piece and m.index.entry(method.piece).assigned)
+    return bool(method and method.definition and m.index.summary(method.definition).assigned)
 
 
 def _call_hook(
@@ -158,8 +158,8 @@ class _Trainer(Behaviour):
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         return lightning_models.model_of(target) if name in ("model", "lightning_module") else None
 
-    def outdate(self, m: Machine, target: Object) -> None:
-        calls.outdate(m, lightning_models.model_of(target) or NONE)
+    def havoc(self, m: Machine, target: Object) -> None:
+        calls.havoc(m, lightning_models.model_of(target) or NONE)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name not in _STAGES:
@@ -212,7 +212,7 @@ def register(knowledge: Knowledge) -> None:
             lambda m, name, arguments: arguments.get(0, "parent_parser"), f"{package}.*.add_argparse_args"
         )
         knowledge.kind(DataModule(), f"{package}.*.LightningDataModule")
-        knowledge.kind(Module(), f"{package}.*.LightningModule")
+        knowledge.kind(LightningModule(), f"{package}.*.LightningModule")
         knowledge.kind(_Trainer(), f"{package}.*.Trainer")
         knowledge.kind(frameworks.Preparer(), f"{package}.*.Fabric")
     knowledge.about(Topic.TRAINER, ".fit()")

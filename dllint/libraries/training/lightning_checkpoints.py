@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, Place, devices
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement, devices
 from dllint.flow import attributes, construction
 from dllint.flow.core.copying import replace
 from dllint.flow.core.guards import NEVER
@@ -24,23 +24,23 @@ _PATHS = ("best_model_path", "last_model_path", "kth_best_model_path")
 _ACCELERATORS = ("auto", "gpu", "cuda", "mps")
 
 # Of a `ModelCheckpoint`: where the model was while it was saved.
-_SAVED_ON = Slot[Place]()
+_SAVED_ON = Slot[Placement]()
 
 
 def note_saving(m: Machine, trainer: Object, node: Node) -> None:
     """Of a `fit`, which saves the model from the device that it trains on."""
     arguments = lightning_models.plain_arguments(m, trainer)
     gpu = cpu = NEVER
-    for guard, name in m.options(arguments.keywords.get("accelerator", MISSING)) if arguments else ():
+    for guard, name in m.alternatives(arguments.keywords.get("accelerator", MISSING)) if arguments else ():
         if constant(name) in _ACCELERATORS:
             gpu |= guard & devices.available(m)
         elif constant(name) == "cpu":
             cpu |= guard
-    place = Place(gpu.given(m.guard), cpu.given(m.guard), node, node)
+    placement = Placement(gpu.given(m.guard), cpu.given(m.guard), node, node)
     default = attributes.child(m, trainer, "checkpoint_callback", node)
     for saver in (default, *lightning_models.callbacks_of(m, trainer)):
         if saver is default or (isinstance(saver, Symbol) and saver.type_name.endswith(".ModelCheckpoint")):
-            m.write(saver.state, _SAVED_ON, place, saver.born, NOWHERE)
+            m.write(saver.state, _SAVED_ON, placement, saver.born, UNKNOWN_PLACEMENT)
 
 
 @dataclass(eq=False)
@@ -61,16 +61,23 @@ class Restorer(Behaviour):
         hooks = lightning_models.hooks_of(m, model, _HOOK)
         if any(lightning_models.may_reach(m, model, hook, Topic.TRAIN | Topic.EVAL) for hook in hooks):
             models.may_switch(m, model, MISSING)
-        models.move(m, model, _place_of_weights(m, arguments))
+        models.move(m, model, _placement_of_weights(m, arguments))
         return model
 
 
-def _place_of_weights(m: Machine, arguments: Arguments) -> Place:
+def _placement_of_weights(m: Machine, arguments: Arguments) -> Placement:
     node, location = arguments.node, m.narrow(arguments.get(1, "map_location") or NONE)
     if not is_none(location):
-        return devices.place_named(m, location, node, arguments.node_of(1, "map_location")) or NOWHERE
+        return (
+            devices.placement_named(m, location, node, arguments.node_of(1, "map_location"))
+            or UNKNOWN_PLACEMENT
+        )
     path = m.narrow(arguments.get(0, "checkpoint_path") or NONE)
     if arguments.extra or arguments.has_spread or not isinstance(path, Symbol) or path.parent is None:
-        return NOWHERE
+        return UNKNOWN_PLACEMENT
     saver, name = path.parent
-    return replace(saver.state.get(_SAVED_ON, NOWHERE), made_at=node) if name in _PATHS else NOWHERE
+    return (
+        replace(saver.state.get(_SAVED_ON, UNKNOWN_PLACEMENT), made_at=node)
+        if name in _PATHS
+        else UNKNOWN_PLACEMENT
+    )

@@ -141,10 +141,12 @@ def _wanted(m: Machine, arguments: Arguments) -> Wanted:
     wanted: dict[object, list[str]] = {"trainer": []}
     for position, (key, name) in enumerate(_PARTS.items()):
         cls = arguments.get(position, f"{name}_class")
-        constructors = m.index.method(cls.piece, "__init__") if isinstance(cls, Class) and cls.piece else []
+        constructors = (
+            m.index.method(cls.definition, "__init__") if isinstance(cls, Class) and cls.definition else []
+        )
         wanted[key] = [
             "class_path",
-            *(name for piece in constructors for name in m.index.entry(piece).parameters),
+            *(name for definition in constructors for name in m.index.summary(definition).parameters),
         ]
     return wanted
 
@@ -185,7 +187,7 @@ def _class_named(m: Machine, path: Value, node: Node) -> Value:
     """A bare name means the one class of that name."""
     name = usual_text(path) or "."
     modules = filter(None, map(m.project.module, m.project.search(name) if name.isidentifier() else ()))
-    homes = [module.path for module in modules if name in module.definitions]
+    homes = [module.path for module in modules if name in module.by_name]
     if len(homes) == 1:
         return scopes.module_member(m, homes[0], name)
     return targets.callable_named(m, path, node) if "." in name else lookups.unknown_name(m, path, node)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE, Place
+from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement
 from dllint.flow import attributes, callables, calls
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.knowledge import each
@@ -57,7 +57,7 @@ _MODEL = Slot[Value]()
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitCall:
     """A model goes to `fit`, and no hook of its own or of a callback switches it to training."""
 
     model: Object
@@ -79,7 +79,7 @@ def plain_arguments(m: Machine, trainer: Object) -> Arguments | None:
     arguments = trainer.memo.get(_ARGUMENTS)
     if arguments is None or "plugins" in arguments.keywords:
         return None
-    strategies = m.alternatives(arguments.keywords.get("strategy", MISSING))
+    strategies = m.possible_values(arguments.keywords.get("strategy", MISSING))
     names = (str(constant(strategy)) for strategy in strategies if strategy is not MISSING)
     return arguments if all(map(_PLAIN_STRATEGY.fullmatch, names)) else None
 
@@ -91,9 +91,9 @@ def model_of(trainer: Object) -> Value | None:
 def callbacks_of(m: Machine, trainer: Object) -> list[Value]:
     """A list whose items are not all known stands for itself."""
     found: list[Value] = []
-    for given in m.alternatives(trainer.attributes.get("callbacks", MISSING)):
+    for given in m.possible_values(trainer.attributes.get("callbacks", MISSING)):
         if isinstance(given, Items) and given.is_exact:
-            found += [option for _, item in given.items for option in m.alternatives(item)]
+            found += [alternative for _, item in given.items for alternative in m.possible_values(item)]
         elif given is not MISSING and not is_none(given):
             found.append(given)
     return found
@@ -108,12 +108,16 @@ def run_stage(m: Machine, trainer: Object, stage: str, arguments: Arguments) -> 
     m.write(trainer.state, _MODEL, model, trainer.born, NONE)
     if stage == "fit":
         m.world.memo[models.HAS_OPTIMIZER] = True
-    for guard, option in m.options(model):
+    for guard, alternative in m.alternatives(model):
         with m.under(guard):
-            if isinstance(option, Object) and option.cls and isinstance(option.behaviour, models.Model):
-                _run_model(m, trainer, stage, option, arguments)
+            if (
+                isinstance(alternative, Object)
+                and alternative.cls
+                and isinstance(alternative.behaviour, models.Model)
+            ):
+                _run_model(m, trainer, stage, alternative, arguments)
             else:
-                calls.outdate(m, option)
+                calls.havoc(m, alternative)
 
 
 def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments: Arguments) -> None:
@@ -130,7 +134,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
     elif stage == "fit":
         parts = models.parts_with_a_mode(m, model)
         training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
-        m.facts.append(Fit(model, models.mode_of(m, model), training, arguments, m.guard))
+        m.facts.append(FitCall(model, models.mode_of(m, model), training, arguments, m.guard))
     if any(may_reach(m, owner, hook, Topic.EVAL) for owner, hook in hooks):
         models.may_switch(m, model, FALSE)
     last = [(owner, hook) for owner, hook in hooks if _LAST_HOOK.fullmatch(hook.name)]
@@ -140,7 +144,7 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
     constructor = callables.method_of(m, model, "__init__")
     if constructor is not None and may_reach(m, model, constructor, Topic.MOVE):
         attributes.initialise(model)
-    models.move(m, model, Place(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else NOWHERE)
+    models.move(m, model, Placement(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else UNKNOWN_PLACEMENT)
 
 
 def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object] | None:
@@ -166,6 +170,6 @@ def hooks_of(m: Machine, owner: Object, pattern: re.Pattern[str] = _HOOK) -> lis
 
 def may_reach(m: Machine, owner: Object, method: Function, topics: Topic) -> bool:
     """The method of a local class may do whatever the code round it does."""
-    if method.piece is None:
-        return bool(method.node and m.index.reaches(method.node.piece, topics))
-    return m.index.reaches_on(owner.cls.piece if owner.cls else None, method.piece, topics)
+    if method.definition is None:
+        return bool(method.node and m.index.reaches(method.node.definition, topics))
+    return m.index.reaches_on(owner.cls.definition if owner.cls else None, method.definition, topics)

@@ -84,10 +84,10 @@ def run_hook(m: Machine, owners: Value, name: str, given: list[Value], node: Nod
         for _, item in getattr(owner, "items", ()):
             m.each(item, run)
         method = callables.method_of(m, owner, name)
-        definition = callables.function_node(m, method) if method else None
-        if method is None or definition is None:
+        method_node = callables.function_node(m, method) if method else None
+        if method is None or method_node is None:
             return NONE
-        return calls.run_function(m, method, definition, Arguments(node, [owner, *given]))
+        return calls.run_function(m, method, method_node, Arguments(node, [owner, *given]))
 
     return m.each(owners, run)
 

@@ -15,7 +15,7 @@ from dllint.syntax.tree import Node
 
 def run_through(m: Machine, loaders: Value, node: Node) -> None:
     """A trainer counts a loader's batches, and then takes them."""
-    for guard, loader in m.options(loaders):
+    for guard, loader in m.alternatives(loaders):
         if not isinstance(loader, Object) or LOADER not in loader.state:
             continue
         hand_over(m, loader)

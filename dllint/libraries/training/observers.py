@@ -49,10 +49,10 @@ def _summarize(m: Machine, name: str, arguments: Arguments) -> Value | None:
     has_input = arguments.get(1, "input_size", "input_data") is not None or arguments.extra is not None
     if given is not None and has_input:
         told = arguments.get(None, "device")
-        place = devices.place_named(m, told, arguments.node, None) if told else None
+        placement = devices.placement_named(m, told, arguments.node, None) if told else None
         for found in calls.reachable_nearby(m, [given], 0):
             if isinstance(model := models.as_model(found), Object):
-                models.may_move(m, model, place or devices.accelerator(m, arguments.node))
+                models.may_move(m, model, placement or devices.accelerator(m, arguments.node))
     return _look(m, name, arguments)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from dllint.domains import models
-from dllint.domains.arrays import NOWHERE
+from dllint.domains.arrays import UNKNOWN_PLACEMENT
 from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import FALSE, Arguments, Value
@@ -27,7 +27,7 @@ def _from_pretrained(m: Machine, name: str, arguments: Arguments) -> Value | Non
     models.note_loaded(m, model, is_restored=False)
     model.state[models.TRAINING] = FALSE
     if arguments.extra is not None or _PLACING & arguments.keywords.keys():
-        models.move(m, model, NOWHERE)
+        models.move(m, model, UNKNOWN_PLACEMENT)
         model.memo[models.SCATTERS] = True
     return model
 

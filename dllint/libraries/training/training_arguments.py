@@ -73,12 +73,12 @@ class _TrainingArguments(Behaviour):
 def read(m: Machine, settings: Value, field: str, node: Node) -> Value:
     """A field of a trainer's `args`, which may be None or unknown."""
 
-    def of(option: Value) -> Value:
-        if is_none(option) or (isinstance(option, Symbol) and field.endswith("context")):
+    def of(alternative: Value) -> Value:
+        if is_none(alternative) or (isinstance(alternative, Symbol) and field.endswith("context")):
             return Const(_DEFAULTS[field], node)
-        value = attributes.get_attribute(m, option, field, node)
-        if isinstance(value, Symbol) and value.parent == (option, field) and value.default is None:
-            value.default, value.is_option = Const(_DEFAULTS[field], option.origin or node), True
+        value = attributes.get_attribute(m, alternative, field, node)
+        if isinstance(value, Symbol) and value.parent == (alternative, field) and value.default is None:
+            value.default, value.is_option = Const(_DEFAULTS[field], alternative.origin or node), True
         return value
 
     return m.each(settings, of)

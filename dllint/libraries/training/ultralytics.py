@@ -1,4 +1,4 @@
-"""Ultralytics, whose models build and run their own loaders, and prepare their own pictures."""
+"""Ultralytics, whose models build and run their own loaders, and prepare their own images."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ from dllint.syntax.tree import Node
 
 _DEFAULT_WORKERS = 8
 _LOADER = LoaderKind()
-# The order of channels that it takes each kind of picture to have.
+# The order of channels that it takes each kind of image to have.
 _ORDERS = {"numpy": "BGR", "pil": "RGB"}
 
 
 @dataclass(frozen=True)
 class ReversedChannels:
-    """A picture is read in another order of channels than it has."""
+    """An image is read in another order of channels than it has."""
 
     node: Node
     # "numpy" or "pil".
@@ -66,24 +66,28 @@ class _Model(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         source = m.narrow(arguments.get(0, "source") or NONE)
-        for picture in [item for _, item in source.items] if isinstance(source, Items) else [source]:
-            _check_order(m, picture, arguments.node_of(0, "source"))
+        for image_format in [item for _, item in source.items] if isinstance(source, Items) else [source]:
+            _check_order(m, image_format, arguments.node_of(0, "source"))
         return None
 
 
-def _is_reversed(picture: Value) -> bool:
-    if not isinstance(picture, Array) or picture.traits.picture is None or picture.traits.kind not in _ORDERS:
+def _is_reversed(image_format: Value) -> bool:
+    if (
+        not isinstance(image_format, Array)
+        or image_format.traits.image_format is None
+        or image_format.traits.kind not in _ORDERS
+    ):
         return False
-    return picture.traits.picture.order == _ORDERS[picture.traits.kind][::-1]
+    return image_format.traits.image_format.order == _ORDERS[image_format.traits.kind][::-1]
 
 
 def _check_order(m: Machine, given: Value, node: Node) -> None:
     when = m.when(given, _is_reversed)
     if not holds_by_default(m, when):
         return
-    found = next(filter(_is_reversed, m.alternatives(given)))
-    assert isinstance(found, Array) and found.traits.picture and found.traits.kind
-    expected, ordered_at = _ORDERS[found.traits.kind], found.traits.picture.setter("order")
+    found = next(filter(_is_reversed, m.possible_values(given)))
+    assert isinstance(found, Array) and found.traits.image_format and found.traits.kind
+    expected, ordered_at = _ORDERS[found.traits.kind], found.traits.image_format.setter("order")
     evidence = of_conditions(when.given(m.guard))
     m.facts.append(ReversedChannels(node, found.traits.kind, expected[::-1], expected, ordered_at, evidence))
 
@@ -91,7 +95,7 @@ def _check_order(m: Machine, given: Value, node: Node) -> None:
 def _run_loader(m: Machine, method: str, arguments: Arguments) -> None:
     node = arguments.node
     count = m.present(arguments.keywords.get("workers", MISSING), lambda: _unstated_count(m, arguments))
-    chosen = m.options(m.present(arguments.keywords.get("device", MISSING), lambda: NONE))
+    chosen = m.alternatives(m.present(arguments.keywords.get("device", MISSING), lambda: NONE))
     has_workers = any_of(guard & _has_workers_on(m, device, method) for guard, device in chosen)
     dataset = m.unknown(node)
     dataset.type_name = "ultralytics.data.BaseDataset"
@@ -119,8 +123,8 @@ def _has_workers_on(m: Machine, device: Value, method: str) -> Guard:
         return NEVER
     if isinstance(device, Const):
         return devices.available(m) if text in ("", "none") else ALWAYS
-    place = devices.place_named(m, device, device.origin, None) if device.origin else None
-    return place.gpu if place else ALWAYS
+    placement = devices.placement_named(m, device, device.origin, None) if device.origin else None
+    return placement.gpu if placement else ALWAYS
 
 
 def register(knowledge: Knowledge) -> None:

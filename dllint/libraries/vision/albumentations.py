@@ -8,9 +8,9 @@ from dllint.domains.images.chance import NO_LITERAL, always, limits, ranges
 from dllint.domains.images.pipelines import (
     Application,
     Calling,
+    Compose,
     Effect,
     Picking,
-    Sequence,
     Sometimes,
     Step,
     any_size,
@@ -28,7 +28,7 @@ _NO_ARRAYS = ("pil", "tensor")
 
 
 class _Transform(Step):
-    def share(self, given: chance.Given) -> float | None:
+    def share(self, given: chance.StepArguments) -> float | None:
         # Before version 2, this overrode `p`.
         if given.literal("always_apply") is True:
             return 1
@@ -43,38 +43,38 @@ def _normalize(step: Application) -> Traits:
     if peak is None or not peak[0] or not is_standard:
         mean, peak = None, (1.0,)
     label = f"Normalize({formats.shown(mean)}, {formats.shown(std)})"
-    scaled = formats.rescaled(step.picture, (1 / peak[0],), (0.0,), "", step.node)
-    picture = formats.normalized(scaled, mean, std, label, step.node)
-    return step.after(picture, dtype="float32" if is_standard else None)
+    scaled = formats.rescaled(step.image_format, (1 / peak[0],), (0.0,), "", step.node)
+    image_format = formats.normalized(scaled, mean, std, label, step.node)
+    return step.after(image_format, dtype="float32" if is_standard else None)
 
 
 def _to_float(step: Application) -> Traits:
     peak = step.numbers("max_value", (255.0,))
     if step.traits.dtype != "uint8" or peak is None or not peak[0]:
-        return step.after(replace(step.picture, levels=None), dtype=None)
+        return step.after(replace(step.image_format, levels=None), dtype=None)
     return step.after(
-        formats.rescaled(step.picture, (1 / peak[0],), (0.0,), step.name, step.node), dtype="float32"
+        formats.rescaled(step.image_format, (1 / peak[0],), (0.0,), step.name, step.node), dtype="float32"
     )
 
 
 def _to_tensor(step: Application) -> Traits:
     """Unlike torchvision's, it does not scale."""
-    is_source = step.picture.levels == formats.UNKNOWN_SOURCE.levels
-    picture = formats.stepped(
-        step.picture, "", step.node, *["assumed"] * (is_source and not step.picture.is_bytes)
+    is_source = step.image_format.levels == formats.UNKNOWN_SOURCE.levels
+    image_format = formats.stepped(
+        step.image_format, "", step.node, *["assumed"] * (is_source and not step.image_format.is_bytes)
     )
-    return step.after(replace(picture, is_bytes=picture.is_bytes or is_source), kind="tensor")
+    return step.after(replace(image_format, is_bytes=image_format.is_bytes or is_source), kind="tensor")
 
 
 def _to_grey(step: Application) -> Traits:
     channels = step.literal("num_output_channels", 3)
-    known = channels if isinstance(channels, int) and step.picture.channels == 3 else None
-    return step.after(formats.with_channels_mixed(step.picture, known, step.name, step.node))
+    known = channels if isinstance(channels, int) and step.image_format.channels == 3 else None
+    return step.after(formats.with_channels_mixed(step.image_format, known, step.name, step.node))
 
 
 def _turning(step: Application) -> Traits:
     """Height and width may change places."""
-    return step.after() if len(set(step.picture.size or ())) == 1 else any_size(step)
+    return step.after() if len(set(step.image_format.size or ())) == 1 else any_size(step)
 
 
 def _warping(step: Application) -> Traits:
@@ -92,7 +92,7 @@ def _to_size(step: Application) -> Traits:
     return resizing("size")(step) if is_pair else any_size(step)
 
 
-def _unless_fixed(given: chance.Given) -> bool:
+def _unless_fixed(given: chance.StepArguments) -> bool:
     """For a step that is random by default, whatever its arguments are called."""
     others = [given.literal(name) for name in given.values if name not in ("p", "always_apply")]
     if not others or any(map(chance.is_range, others)):
@@ -109,7 +109,7 @@ def _step(
 
 _SIZED = resizing("height", "width")
 _STEPS: dict[str, Step] = {
-    "Compose ReplayCompose": Sequence(happens=1, rejects=("pil",)),
+    "Compose ReplayCompose": Compose(happens=1, rejects=("pil",)),
     "Sequential": Sometimes(positional=("transforms", "p"), happens=0.5),
     "OneOf": Picking(positional=("transforms", "p"), happens=0.5, takes_only_one=True),
     "SomeOf": Picking(positional=("transforms", "n", "replace", "p"), happens=1),

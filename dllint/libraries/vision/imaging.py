@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dllint.domains.arrays import Array, Picture, Traits, changed, new_array
+from dllint.domains.arrays import Array, ImageFormat, Traits, changed, new_array
 from dllint.domains.images import formats
 from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
@@ -12,7 +12,7 @@ from dllint.flow.core.values import NONE, Arguments, External, Value, constant
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
-_OPENCV_MODES: dict[object, Picture] = {
+_OPENCV_MODES: dict[object, ImageFormat] = {
     **dict.fromkeys((1, "cv2.IMREAD_COLOR", "cv2.IMREAD_COLOR_BGR"), formats.BGR),
     **dict.fromkeys((0, "cv2.IMREAD_GRAYSCALE"), formats.GREY),
     "cv2.IMREAD_COLOR_RGB": formats.RGB,
@@ -23,19 +23,23 @@ def _pil_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node = arguments.node
 
     def one(source: Value) -> Value:
-        picture, dtype = Picture(), "uint8"
+        image_format, dtype = ImageFormat(), "uint8"
         if name.endswith("new"):
             size = formats.size_of(m, arguments.get(1, "size"), is_square=True)
-            picture = formats.MODES.get(constant(source), Picture(levels=None))
+            image_format = formats.MODES.get(constant(source), ImageFormat(levels=None))
             traits = Traits(
-                "pil", dtype if picture.levels else None, picture=replace(picture, size=size and size[::-1])
+                "pil",
+                dtype if image_format.levels else None,
+                image_format=replace(image_format, size=size and size[::-1]),
             )
             return new_array(m, node, traits)
         if isinstance(source, Array) and name.endswith("fromarray"):
             dtype = "float32" if source.traits.dtype in ("float32", "float64") else dtype
             # Only bytes have a known range.
-            picture = source.traits.picture or (picture if dtype == "uint8" else Picture(levels=None))
-        return new_array(m, node, Traits("pil", dtype, picture=picture))
+            image_format = source.traits.image_format or (
+                image_format if dtype == "uint8" else ImageFormat(levels=None)
+            )
+        return new_array(m, node, Traits("pil", dtype, image_format=image_format))
 
     return m.each(arguments.get(0, "mode" if name.endswith("new") else "obj") or NONE, one)
 
@@ -44,9 +48,11 @@ def _same_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """These keep an image's mode, and may change its size."""
 
     def one(image: Value) -> Value:
-        picture = image.traits.picture if isinstance(image, Array) else None
-        picture = formats.stepped(picture or Picture(), name.rpartition(".")[2], arguments.node, size=None)
-        return new_array(m, arguments.node, Traits("pil", "uint8", picture=picture))
+        image_format = image.traits.image_format if isinstance(image, Array) else None
+        image_format = formats.stepped(
+            image_format or ImageFormat(), name.rpartition(".")[2], arguments.node, size=None
+        )
+        return new_array(m, arguments.node, Traits("pil", "uint8", image_format=image_format))
 
     return None if "in_place" in arguments.keywords else m.each(arguments.get(0, "image") or NONE, one)
 
@@ -54,35 +60,37 @@ def _same_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _opencv_read(m: Machine, name: str, arguments: Arguments) -> Value | None:
     flag = arguments.get(1, "flags")
     mode = flag.name if isinstance(flag, External) else constant(flag, "unknown" if flag else 1)
-    picture = formats.stepped(
+    image_format = formats.stepped(
         _OPENCV_MODES.get(mode, formats.UNKNOWN_SOURCE), "cv2.imread", arguments.node, "order", "channels"
     )
     return new_array(
-        m, arguments.node, Traits("numpy", "uint8" if picture.is_bytes else None, picture=picture)
+        m,
+        arguments.node,
+        Traits("numpy", "uint8" if image_format.is_bytes else None, image_format=image_format),
     )
 
 
-def _in_other_colours(picture: Picture, code: str, node: Node) -> Picture:
+def _in_other_colours(image_format: ImageFormat, code: str, node: Node) -> ImageFormat:
     if code in ("BGR2RGB", "RGB2BGR"):
-        return replace(formats.with_channels_reversed(picture, code, node), channels=3)
+        return replace(formats.with_channels_reversed(image_format, code, node), channels=3)
     if code in ("BGR2GRAY", "RGB2GRAY", "GRAY2BGR", "GRAY2RGB"):
-        return formats.with_channels_mixed(picture, 1 if code.endswith("GRAY") else 3, code, node)
-    return formats.stepped(picture, code or "cvtColor", node, levels=None, channels=None, order=None)
+        return formats.with_channels_mixed(image_format, 1 if code.endswith("GRAY") else 3, code, node)
+    return formats.stepped(image_format, code or "cvtColor", node, levels=None, channels=None, order=None)
 
 
 def _opencv_step(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node, second = arguments.node, arguments.get(1, "code", "dsize")
 
     def one(image: Value) -> Value:
-        if not isinstance(image, Array) or (picture := image.traits.picture) is None:
+        if not isinstance(image, Array) or (image_format := image.traits.image_format) is None:
             return m.unknown(node)
         code = second.name.rpartition("_")[2] if isinstance(second, External) else ""
         if name.endswith("resize"):
             size = formats.size_of(m, second, is_square=True)
-            picture = formats.stepped(picture, "cv2.resize", node, size=size and size[::-1])
+            image_format = formats.stepped(image_format, "cv2.resize", node, size=size and size[::-1])
         elif name.endswith("cvtColor"):
-            picture = _in_other_colours(picture, code, node)
-        return changed(m, image, node, picture=picture, shape=None)
+            image_format = _in_other_colours(image_format, code, node)
+        return changed(m, image, node, image_format=image_format, shape=None)
 
     return m.each(arguments.get(0, "src") or m.unknown(node), one)
 
@@ -91,7 +99,7 @@ def volume_method(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """`nibabel`'s way to get an image's array."""
     if name != "get_fdata":
         return None
-    return new_array(m, arguments.node, Traits("numpy", picture=formats.UNKNOWN_SOURCE))
+    return new_array(m, arguments.node, Traits("numpy", image_format=formats.UNKNOWN_SOURCE))
 
 
 def register(knowledge: Knowledge) -> None:

@@ -12,9 +12,9 @@ from dllint.domains.images.chance import always, limits, strengths
 from dllint.domains.images.pipelines import (
     Application,
     Calling,
+    Compose,
     Effect,
     Picking,
-    Sequence,
     Step,
     not_understood,
 )
@@ -48,10 +48,12 @@ def _on_images(effect: Effect) -> Effect:
 
 def _reshaping(step: Application, *, is_named: bool = False) -> Traits:
     """Any step may turn an array into a tensor of floats, and takes the first axis for the channels."""
-    picture = formats.stepped(
-        replace(step.picture, channels=None, order=None, size=None), "" if is_named else step.name, step.node
+    image_format = formats.stepped(
+        replace(step.image_format, channels=None, order=None, size=None),
+        "" if is_named else step.name,
+        step.node,
     )
-    return replace(step.after(picture), kind=None, dtype=None)
+    return replace(step.after(image_format), kind=None, dtype=None)
 
 
 def _load(step: Application) -> Traits:
@@ -75,15 +77,19 @@ def _scale_range(step: Application) -> Traits:
         return _adaptive(step)
     label = f"{step.name}({low:g}..{high:g} to {new_low:g}..{new_high:g})"
     gain = (new_high - new_low) / (high - low)
-    picture = formats.normalized(step.picture, (low - new_low / gain,), (1 / gain,), label, step.node)
-    return _reshaping(replace(step, picture=picture), is_named=True)
+    image_format = formats.normalized(
+        step.image_format, (low - new_low / gain,), (1 / gain,), label, step.node
+    )
+    return _reshaping(replace(step, image_format=image_format), is_named=True)
 
 
 def _adaptive(step: Application) -> Traits:
     """Scales by the image's own statistics."""
     unknown = Normalization(None, None)
-    picture = formats.stepped(step.picture, step.name, step.node, levels=None, normalization=unknown)
-    return _reshaping(replace(step, picture=picture))
+    image_format = formats.stepped(
+        step.image_format, step.name, step.node, levels=None, normalization=unknown
+    )
+    return _reshaping(replace(step, image_format=image_format))
 
 
 @dataclass(eq=False)
@@ -91,12 +97,12 @@ class _Dataset(Transforming):
     positional: tuple[str, ...] = ("data", "transform")
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
-        image = new_array(m, node, Traits(None, picture=formats.UNKNOWN_SOURCE, is_plain=False))
+        image = new_array(m, node, Traits(None, image_format=formats.UNKNOWN_SOURCE, is_plain=False))
         return self.transformed(m, target, image, node)
 
 
 class _Keyed(Step):
-    def is_random(self, given: chance.Given) -> bool:
+    def is_random(self, given: chance.StepArguments) -> bool:
         """Warping only some other key, such as a moving image to register, is the task itself."""
         keys = given.values.get("keys", NONE)
         names = [constant(key) for key in containers.exact_items(given.m, keys) or [keys]]
@@ -118,7 +124,7 @@ class _Reseeding(Behaviour):
                     for base in callables.lineage(m, holder.cls)
                 )
                 for generator in calls.reachable_nearby(m, [holder.attributes.get("R", NONE)] * is_monai, 0):
-                    GENERATOR.outdate(m, generator)
+                    GENERATOR.havoc(m, generator)
             held = calls.reachable_nearby(m, list(holder.attributes.values()))
             found += [other for other in held if other not in found][: max(0, _MAX_OBJECTS - len(found))]
         return NONE
@@ -178,7 +184,7 @@ _SUFFIXES = ("d", "D", "Dict")
 
 def register(knowledge: Knowledge) -> None:
     knowledge.kind(Step(_on_images(not_understood), ("keys",)), "monai.transforms.*")
-    knowledge.kind(Sequence(), "monai.transforms.*.Compose")
+    knowledge.kind(Compose(), "monai.transforms.*.Compose")
     knowledge.kind(
         Picking(positional=("transforms", "weights"), takes_only_one=True), "monai.transforms.*.OneOf"
     )

@@ -43,15 +43,17 @@ class Preset(Step):
 
 def standardized(step: Application, size: tuple[int, ...] | None, used: Normalization, label: str) -> Traits:
     """At one size, as floats from 0 to 1, and then normalized."""
-    picture, dtype = formats.stepped(step.picture, "", step.node, size=size), step.traits.dtype
+    image_format, dtype = formats.stepped(step.image_format, "", step.node, size=size), step.traits.dtype
     if step.traits.kind in ("pil", None):
-        picture = formats.rescaled(replace(picture, is_bytes=True), (1 / 255,), (0.0,), "", step.node)
+        image_format = formats.rescaled(
+            replace(image_format, is_bytes=True), (1 / 255,), (0.0,), "", step.node
+        )
     elif dtype == "uint8":
-        picture = formats.rescaled(picture, (1 / 255,), (0.0,), "", step.node)
+        image_format = formats.rescaled(image_format, (1 / 255,), (0.0,), "", step.node)
     elif dtype != "float32":
-        picture = replace(picture, levels=None)
-    picture = formats.normalized(picture, used.mean, used.std, label, step.node)
-    return step.after(picture, kind="tensor", dtype=None if dtype == "float64" else "float32")
+        image_format = replace(image_format, levels=None)
+    image_format = formats.normalized(image_format, used.mean, used.std, label, step.node)
+    return step.after(image_format, kind="tensor", dtype=None if dtype == "float64" else "float32")
 
 
 def _of_weights(step: Application) -> Traits:

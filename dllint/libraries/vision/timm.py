@@ -44,7 +44,7 @@ def _whole_pipeline(step: Application) -> Traits:
     return presets.standardized(step, size and size[-2:], Normalization(mean, std), label)
 
 
-def _is_for_training(given: chance.Given) -> bool:
+def _is_for_training(given: chance.StepArguments) -> bool:
     # A `**config` holds what a model says of its inputs, and turns nothing off.
     given = replace(given, is_whole=True)
     flips = given.literal("hflip", 0.5)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dllint.domains import access
-from dllint.domains.arrays import Picture, Traits, new_array
+from dllint.domains.arrays import ImageFormat, Traits, new_array
 from dllint.domains.data.datasets import HAS_ALL_ARGUMENTS, Transforming, through
 from dllint.domains.images import chance, formats, pipelines
 from dllint.domains.images.chance import always, either, limits, ranges, strengths
 from dllint.domains.images.pipelines import (
     Application,
     Calling,
+    Compose,
     Picking,
-    Sequence,
     Sometimes,
     Step,
     any_size,
@@ -34,52 +34,56 @@ from dllint.syntax.tree import Node
 _V2 = "torchvision.transforms.v2"
 
 
-def _scaled(step: Application, factor: float) -> Picture:
-    return formats.rescaled(step.picture, (factor,), (0.0,), step.name, step.node)
+def _scaled(step: Application, factor: float) -> ImageFormat:
+    return formats.rescaled(step.image_format, (factor,), (0.0,), step.name, step.node)
 
 
 def _is_source(step: Application) -> bool:
-    return step.traits.kind is None and step.picture.levels == formats.UNKNOWN_SOURCE.levels
+    return step.traits.kind is None and step.image_format.levels == formats.UNKNOWN_SOURCE.levels
 
 
-def _as_bytes(step: Application) -> Picture:
+def _as_bytes(step: Application) -> ImageFormat:
     """Only PIL images and arrays get here, so a source of unknown kind is an ordinary image."""
     if not _is_source(step):
-        return step.picture
-    may_be_floats = not step.picture.is_bytes and not step.picture.setter("no array")
-    return formats.stepped(replace(step.picture, is_bytes=True), "", step.node, *["assumed"] * may_be_floats)
+        return step.image_format
+    may_be_floats = not step.image_format.is_bytes and not step.image_format.setter("no array")
+    return formats.stepped(
+        replace(step.image_format, is_bytes=True), "", step.node, *["assumed"] * may_be_floats
+    )
 
 
 def _to_tensor(step: Application) -> Traits:
     """It scales bytes, and nothing else."""
     dtype = "uint8" if _is_source(step) or step.traits.kind == "pil" else None
     dtype = step.traits.dtype or dtype
-    step.picture = _as_bytes(step)
+    step.image_format = _as_bytes(step)
     if dtype == "uint8":
         return step.after(_scaled(step, 1 / 255), kind="tensor", dtype="float32")
-    return step.after(step.picture if dtype else replace(step.picture, levels=None), kind="tensor")
+    return step.after(step.image_format if dtype else replace(step.image_format, levels=None), kind="tensor")
 
 
 def _to_image(step: Application) -> Traits:
     dtype = step.traits.dtype or ("uint8" if step.traits.kind == "pil" or _is_source(step) else None)
     # v2 takes floats too, so that an unknown source is bytes is only likely.
     guessed = ["guessed"] * (_is_source(step) and _V2 in step.step.type_name)
-    picture = formats.stepped(_as_bytes(step), step.name, step.node, *guessed)
-    return step.after(picture, kind="tensor", dtype=dtype)
+    image_format = formats.stepped(_as_bytes(step), step.name, step.node, *guessed)
+    return step.after(image_format, kind="tensor", dtype=dtype)
 
 
 def _to_pil(step: Application) -> Traits:
     """It takes floats to be from 0 to 1. Others wrap round."""
     if step.literal("mode") is not None or step.traits.dtype not in ("uint8", "float32", "float64", None):
         return replace(step.obscured(), kind="pil")
-    picture, dtype = step.picture, step.traits.dtype
-    if dtype is None and picture.is_bytes and picture.levels != Picture().levels:
+    image_format, dtype = step.image_format, step.traits.dtype
+    if dtype is None and image_format.is_bytes and image_format.levels != ImageFormat().levels:
         dtype = "float32"
     if dtype != "uint8" and (dtype or step.traits.kind != "numpy"):
-        picture = replace(_scaled(step, 255), is_bytes=step.picture.is_bytes)
-    if step.picture.normalization or (picture.is_bytes and not formats.is_in_usual_range(picture)):
-        picture = replace(picture, levels=None, normalization=None)
-    return step.after(picture, kind="pil", dtype="uint8")
+        image_format = replace(_scaled(step, 255), is_bytes=step.image_format.is_bytes)
+    if step.image_format.normalization or (
+        image_format.is_bytes and not formats.is_in_usual_range(image_format)
+    ):
+        image_format = replace(image_format, levels=None, normalization=None)
+    return step.after(image_format, kind="pil", dtype="uint8")
 
 
 def _to_dtype(step: Application) -> Traits:
@@ -96,33 +100,33 @@ def _to_dtype(step: Application) -> Traits:
         return step.obscured()
     dtype = ("float64" if name == "float64" else "float32") if is_tensor else None
     if scales and step.traits.dtype not in ("uint8", "float32", "float64"):
-        return step.after(replace(step.picture, levels=None), dtype=dtype)
-    picture = _scaled(step, 1 / 255 if scales and step.traits.dtype == "uint8" else 1)
-    return step.after(picture, dtype=dtype)
+        return step.after(replace(step.image_format, levels=None), dtype=dtype)
+    image_format = _scaled(step, 1 / 255 if scales and step.traits.dtype == "uint8" else 1)
+    return step.after(image_format, dtype=dtype)
 
 
-def _demanding_a_tensor(step: Application, picture: Picture) -> Traits:
+def _demanding_a_tensor(step: Application, image_format: ImageFormat) -> Traits:
     if step.traits.kind is None and _V2 in step.step.type_name and not _is_source(step):
-        return step.after(picture)
+        return step.after(image_format)
     if _is_source(step):
-        picture = formats.stepped(picture, "", step.node, "demanded")
-    return replace(step.after(picture), kind="tensor")
+        image_format = formats.stepped(image_format, "", step.node, "demanded")
+    return replace(step.after(image_format), kind="tensor")
 
 
 def _normalize(step: Application) -> Traits:
     mean, std = step.numbers("mean"), step.numbers("std")
     label = f"Normalize({formats.shown(mean)}, {formats.shown(std)})"
     # It takes the channels first.
-    picture = formats.stepped(step.picture, "", step.node, "axes")
-    picture = formats.normalized(picture, mean, std, label, step.node)
-    if picture.channels == 1 and (mean is None or len(mean) > 1) and _V2 in step.step.type_name:
+    image_format = formats.stepped(step.image_format, "", step.node, "axes")
+    image_format = formats.normalized(image_format, mean, std, label, step.node)
+    if image_format.channels == 1 and (mean is None or len(mean) > 1) and _V2 in step.step.type_name:
         # It broadcasts one channel to as many as it has means.
-        picture = replace(picture, channels=(mean and len(mean)) or None)
-    return _demanding_a_tensor(step, picture)
+        image_format = replace(image_format, channels=(mean and len(mean)) or None)
+    return _demanding_a_tensor(step, image_format)
 
 
 def _other_channels(step: Application) -> str | None:
-    channels, mean = step.picture.channels, step.numbers("mean") or ()
+    channels, mean = step.image_format.channels, step.numbers("mean") or ()
     is_broadcast = channels == 1 and _V2 in step.step.type_name
     if not channels or len(mean) in (0, 1, channels) or is_broadcast:
         return None
@@ -130,7 +134,7 @@ def _other_channels(step: Application) -> str | None:
 
 
 def _too_small(step: Application) -> str | None:
-    wanted, size = formats.size_of(step.m, step.argument("size"), is_square=True), step.picture.size
+    wanted, size = formats.size_of(step.m, step.argument("size"), is_square=True), step.image_format.size
     padding = step.literal("padding") or 0
     if (
         not wanted
@@ -149,12 +153,14 @@ def _grayscale(step: Application) -> Traits:
     given = step.literal("num_output_channels", 1)
     channels = given if isinstance(given, int) else None
     label = f"Grayscale({channels or '...'})"
-    mixed = formats.with_channels_mixed(step.picture, channels, label, step.node)
+    mixed = formats.with_channels_mixed(step.image_format, channels, label, step.node)
     return step.after(formats.stepped(mixed, label, step.node, "channels"))
 
 
 def _to_rgb(step: Application) -> Traits:
-    return step.changing(channels=3 if step.traits.kind == "pil" or step.picture.channels in (1, 3) else None)
+    return step.changing(
+        channels=3 if step.traits.kind == "pil" or step.image_format.channels in (1, 3) else None
+    )
 
 
 def _rotate(step: Application) -> Traits:
@@ -164,15 +170,15 @@ def _rotate(step: Application) -> Traits:
 def _erase(step: Application) -> Traits:
     if _V2 in step.step.type_name:
         return step.after()
-    return _demanding_a_tensor(step, formats.stepped(step.picture, step.name, step.node))
+    return _demanding_a_tensor(step, formats.stepped(step.image_format, step.name, step.node))
 
 
 def _distort_colours(step: Application) -> Traits:
     traits = recolouring(step)
-    return mixing_channels(replace(step, picture=traits.picture or step.picture))
+    return mixing_channels(replace(step, image_format=traits.image_format or step.image_format))
 
 
-def _crops_at_random(given: chance.Given) -> bool:
+def _crops_at_random(given: chance.StepArguments) -> bool:
     """With one scale below the whole, the crop's place is still drawn."""
     scale = given.literal("scale", (0.08, 1.0))
     return isinstance(scale, tuple) and any(chance.is_positive(share) and share < 1 for share in scale)
@@ -180,7 +186,7 @@ def _crops_at_random(given: chance.Given) -> bool:
 
 def _greyed(step: Application) -> Traits:
     """Done now and then, it leaves the order that a model is trained on."""
-    is_occasional = step.literal("p", 0.1) != 1 and formats.is_in_usual_range(step.picture)
+    is_occasional = step.literal("p", 0.1) != 1 and formats.is_in_usual_range(step.image_format)
     return step.after() if is_occasional else mixing_channels(step)
 
 
@@ -192,7 +198,7 @@ def _remapping(step: Application) -> Traits:
 class _Idling(Step):
     """With no strength it does not look at its input, and so rejects none."""
 
-    def share(self, given: chance.Given) -> float | None:
+    def share(self, given: chance.StepArguments) -> float | None:
         return 1 if self.draws and self.draws(given) else None
 
 
@@ -203,7 +209,7 @@ _JITTER = limits(brightness=0, contrast=0, saturation=0, hue=0)
 _AFFINE = either(limits(degrees=0, shear=0), strengths(translate=0), ranges(scale=None))
 # The inputs that each rejects are those of v1.
 _STEPS: dict[str, Step] = {
-    "Compose": Sequence(),
+    "Compose": Compose(),
     "RandomApply": Sometimes(positional=("transforms", "p"), happens=0.5),
     "RandomChoice": Picking(positional=("transforms", "weights"), takes_only_one=True),
     "RandomOrder": Picking(),
@@ -312,8 +318,8 @@ def _functional(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _read_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(1, "mode")
     mode = given.name.rpartition(".")[2] if isinstance(given, External) else constant(given)
-    picture = {"RGB": formats.RGB, "GRAY": formats.GREY}.get(mode, Picture())
-    return new_array(m, arguments.node, Traits(dtype="uint8", picture=picture))
+    image_format = {"RGB": formats.RGB, "GRAY": formats.GREY}.get(mode, ImageFormat())
+    return new_array(m, arguments.node, Traits(dtype="uint8", image_format=image_format))
 
 
 class _Lsun(Transforming):
@@ -325,12 +331,14 @@ class _Lsun(Transforming):
 
 class _FakeData(Transforming):
     def source(self, m: Machine, target: Object, node: Node) -> Value:
-        given = chance.Given(m, target.attributes, target.memo.get(HAS_ALL_ARGUMENTS, False))
+        given = chance.StepArguments(m, target.attributes, target.memo.get(HAS_ALL_ARGUMENTS, False))
         shape = given.literal("image_size", (3, 224, 224))
-        picture = Picture()
+        image_format = ImageFormat()
         if isinstance(shape, tuple) and len(shape) == 3 and all(isinstance(side, int) for side in shape):
-            picture = replace({1: formats.GREY, 3: formats.RGB}.get(shape[0], picture), size=shape[1:])
-        return new_array(m, target.origin, Traits("pil", "uint8", picture=picture))
+            image_format = replace(
+                {1: formats.GREY, 3: formats.RGB}.get(shape[0], image_format), size=shape[1:]
+            )
+        return new_array(m, target.origin, Traits("pil", "uint8", image_format=image_format))
 
 
 class _Segmentation(Transforming):
@@ -343,8 +351,8 @@ class _Segmentation(Transforming):
         return sample
 
 
-def _sized(picture: Picture, side: int) -> Picture:
-    return replace(picture, size=(side, side))
+def _sized(image_format: ImageFormat, side: int) -> ImageFormat:
+    return replace(image_format, size=(side, side))
 
 
 _TRANSFORMS = ("transform", "target_transform")
@@ -362,7 +370,7 @@ _DATASETS: dict[str, Transforming] = {
     "DTD": Transforming(("root", "split", "partition", *_TRANSFORMS), formats.RGB),
     "Places365": Transforming(("root", "split", "small", "download", *_TRANSFORMS), formats.RGB),
     "OxfordIIITPet": Transforming(("root", "split", "target_types", "transforms", *_TRANSFORMS), formats.RGB),
-    "FakeData": _FakeData(("size", "image_size", "num_classes", *_TRANSFORMS), Picture()),
+    "FakeData": _FakeData(("size", "image_size", "num_classes", *_TRANSFORMS), ImageFormat()),
     "LSUN": _Lsun(("root", "classes", *_TRANSFORMS), formats.RGB),
     "LSUNClass": _Lsun(("root", *_TRANSFORMS), formats.RGB),
     "VOCSegmentation": _Segmentation(("root", "year", "image_set", "download", *_TRANSFORMS, "transforms")),

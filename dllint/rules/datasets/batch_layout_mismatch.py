@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.domains.data.batch_uses import Fit, Misfit
+from dllint.domains.data.batch_uses import SoundUse, UnsoundUse
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 The default collate gives a batch the structure of one sample: as many items for a tuple, and the same
@@ -41,21 +41,21 @@ for images, labels, _ in DataLoader(Indexed(), batch_size=32):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     # The first use of a batch raises, and the rest have the same cause.
-    for fact in {(fact.part, fact.error): fact for fact in reversed(run.of(Misfit))}.values():
+    for fact in {(fact.part, fact.error): fact for fact in reversed(run.of(UnsoundUse))}.values():
         loader = fact.part.loader
         # Another branch takes these batches rightly, so this one may be for another dataset.
-        if any(fit.loader is loader and not fit.guard.meets(fact.guard) for fit in run.of(Fit)):
+        if any(fit.loader is loader and not fit.guard.meets(fact.guard) for fit in run.of(SoundUse)):
             continue
-        yield Draft(
+        yield Diagnostic(
             fact.node,
             fact.problem + f", which raises {fact.error}" * bool(fact.error),
             "use the batch as the dataset or the collate function makes it, or change those",
             "error",
             [
-                Mark(loader.batch_node, "it gets its structure here"),
-                Mark(loader.node, "it comes from this loader", "loader"),
+                RelatedSite(loader.batch_node, "it gets its structure here"),
+                RelatedSite(loader.node, "it comes from this loader", "loader"),
             ],
             claims.unless_called(run),
             detail={"cause": "step"},

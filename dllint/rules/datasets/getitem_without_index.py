@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import DatasetClass, DatasetUse
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 A loader calls `dataset[index]`. If `__getitem__` has no parameter for the index, or needs further
@@ -31,7 +31,7 @@ class Rows(Dataset):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for cls in [*run.of(DatasetClass), *(use.cls for use in run.of(DatasetUse))]:
         method = cls.methods.get("__getitem__")
         if method is None or cls.getitem_arity is None or cls.is_iterable:
@@ -52,12 +52,12 @@ def _check(run: Run) -> Iterator[Draft]:
         else:
             continue
         message = f"`__getitem__` {problem}, so `dataset[index]` raises TypeError"
-        yield Draft(
+        yield Diagnostic(
             method,
             message,
             remedy,
             "error",
-            [Mark(cls.name_node, "this is a dataset", "class")],
+            [RelatedSite(cls.name_node, "this is a dataset", "class")],
             detail={"kind": kind},
         )
 

@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.config import nearest
 from dllint.domains.facts import DatasetClass, DatasetUse
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own.
@@ -60,37 +60,37 @@ def _needed(use: DatasetUse) -> list[str]:
     return fetches + ([] if has_sampler or not use.is_direct else ["__len__"])
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     uses = [use for use in run.of(DatasetUse) if use.cls.is_whole]
     for cls in [*run.of(DatasetClass), *(use.cls for use in uses)]:
         for wanted in ("__iter__",) if cls.is_iterable else ("__getitem__", "__len__"):
             if cls.is_whole and (name := _misspelling(cls, wanted)) and (node := cls.methods[name]):
                 message = f"`{name}` is not `{wanted}`, so a loader will not call it"
-                marks = [Mark(cls.name_node, "this is a dataset", "class")]
-                yield Draft(
-                    node, message, f"rename it to `{wanted}`", "error", marks, detail={"method": wanted}
+                related = [RelatedSite(cls.name_node, "this is a dataset", "class")]
+                yield Diagnostic(
+                    node, message, f"rename it to `{wanted}`", "error", related, detail={"method": wanted}
                 )
     for use in uses:
         cls = use.cls
         if cls.methods.get("__getitem__") and cls.methods.get("__getitems__", True) is None:
-            yield Draft(
+            yield Diagnostic(
                 cls.name_node,
                 f"`{cls.name}` overrides `__getitem__`, but the loader calls the `__getitems__` of `Subset`",
                 "define `__getitems__` too, as `[self[index] for index in indices]`",
                 severity_by_default(use.guard) if use.is_direct and not use.is_assumed else "warning",
-                [Mark(use.loader.node, "this loader receives it", "loader")],
+                [RelatedSite(use.loader.node, "this loader receives it", "loader")],
                 detail={"method": "__getitems__"},
             )
         missing = next((name for name in _needed(use) if name not in cls.methods), None)
         if missing is None or use.is_assumed or _misspelling(cls, missing):
             continue
         is_stream = "__iter__" in cls.methods and not cls.is_iterable
-        yield Draft(
+        yield Diagnostic(
             cls.name_node,
             f"`{cls.name}` has no `{missing}`, which the loader needs",
             "inherit from `IterableDataset`" if is_stream else f"define `{missing}`",
             severity_by_default(use.guard),
-            [Mark(use.loader.node, "this loader receives it", "loader")],
+            [RelatedSite(use.loader.node, "this loader receives it", "loader")],
             detail={"method": missing},
         )
 

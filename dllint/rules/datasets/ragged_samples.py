@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import BadSample
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 The default collate stacks samples, so in batches above 1 they must have the same shape. With dicts
@@ -32,19 +32,19 @@ def __getitem__(self, index):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for sample in run.of(BadSample):
         if sample.problem == "ragged":
-            yield Draft(
+            yield Diagnostic(
                 sample.node,
                 f"samples {sample.description}, so the default collate cannot batch them",
                 "give every sample the same shape and keys, or pass a `collate_fn` that pads them",
                 severity_by_default(sample.guard),
                 [
-                    Mark(sample.other, "it differs from this"),
-                    Mark(sample.returned_at, "the sample is returned here"),
-                    Mark(sample.class_name, "the dataset", "class"),
-                    Mark(sample.loader.node, "this loader collates them", "loader"),
+                    RelatedSite(sample.other, "it differs from this"),
+                    RelatedSite(sample.returned_at, "the sample is returned here"),
+                    RelatedSite(sample.class_name, "the dataset", "class"),
+                    RelatedSite(sample.loader.node, "this loader collates them", "loader"),
                 ],
                 claims.unless_called(run),
                 evidence=sample.evidence,

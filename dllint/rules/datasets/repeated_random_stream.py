@@ -11,8 +11,8 @@ from dllint.domains.images.chance import IS_UNSEEDED
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.values import Object
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import loader_marks
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.trails import loader_trail
 from dllint.rules.workers.passes import reimports
 
 _EXPLANATION = """\
@@ -47,7 +47,7 @@ def _is_copied(worker: WorkerRun, loader: Loader, generator: Object) -> Guard:
     return loader.methods.fork | (loader.methods.forkserver & worker.reimported[generator])
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for worker in run.of(WorkerRun):
         loader = worker.loader
         if loader is None or worker.has_unread_start or worker.knows_its_worker:
@@ -55,14 +55,14 @@ def _check(run: Run) -> Iterator[Draft]:
         for draw in worker.draws:
             copied = draw.guard & loader.workers.some & _is_copied(worker, loader, draw.target)
             if draw.target.origin is not None and copied.possible:
-                yield Draft(
+                yield Diagnostic(
                     draw.target.origin,
                     "each worker gets a copy of this generator, so all draw the same numbers in every epoch",
                     "reseed it in `worker_init_fn` from `get_worker_info().seed`, or use the global one",
                     "warning",
                     [
-                        Mark(draw.node, "workers draw from it here", "use"),
-                        *loader_marks(loader, "the workers of this loader"),
+                        RelatedSite(draw.node, "workers draw from it here", "use"),
+                        *loader_trail(loader, "the workers of this loader"),
                     ],
                     claims.unless_called(run),
                 )

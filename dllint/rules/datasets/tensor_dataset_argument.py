@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, severity_by_default
 
 _EXPLANATION = """\
 `TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises
@@ -27,10 +27,10 @@ dataset = TensorDataset(features, torch.tensor([0, 1, 1]))
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("tensor-dataset"):
         message = f"`TensorDataset` {mistake.description}, so it raises"
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "pass tensors with the same number of rows, made with `torch.as_tensor`",

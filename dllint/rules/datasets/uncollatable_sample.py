@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import BadSample
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It
@@ -31,11 +31,11 @@ loader = DataLoader(ImageFolder("photos", transform=ToTensor()), batch_size=8)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for sample in run.of(BadSample):
         if sample.problem == "type":
             is_image = "PIL" in sample.description
-            yield Draft(
+            yield Diagnostic(
                 sample.node,
                 f"a sample {sample.description}, which the default collate rejects",
                 "convert it with `ToTensor()`"
@@ -43,9 +43,9 @@ def _check(run: Run) -> Iterator[Draft]:
                 else "return tensors, numbers or strings, or pass a `collate_fn` that handles it",
                 severity_by_default(sample.guard),
                 [
-                    Mark(sample.returned_at, "the sample is returned here"),
-                    Mark(sample.class_name, "the dataset", "class"),
-                    Mark(sample.loader.node, "this loader collates it", "loader"),
+                    RelatedSite(sample.returned_at, "the sample is returned here"),
+                    RelatedSite(sample.class_name, "the dataset", "class"),
+                    RelatedSite(sample.loader.node, "this loader collates it", "loader"),
                 ],
                 claims.unless_called(run),
                 evidence=sample.evidence,

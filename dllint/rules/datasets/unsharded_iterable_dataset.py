@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import UnshardedStream
-from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import loader_marks, unless_private
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.trails import loader_trail, unless_private
 
 _EXPLANATION = """\
 Each worker runs `__iter__` on its own copy of an `IterableDataset`. Unless it takes only its share,
@@ -32,18 +32,18 @@ def __iter__(self):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for stream in run.of(UnshardedStream):
         loader = stream.loader
         if (stream.guard & loader.workers.several).possible:
-            yield Draft(
+            yield Diagnostic(
                 stream.method,
                 "`__iter__` does not split its items between workers, so each worker yields all of them",
                 "take this worker's share, by `torch.utils.data.get_worker_info()`",
                 "warning",
                 [
-                    Mark(stream.class_name, "an iterable dataset", "class"),
-                    *loader_marks(loader, "this loader may have several workers"),
+                    RelatedSite(stream.class_name, "an iterable dataset", "class"),
+                    *loader_trail(loader, "this loader may have several workers"),
                 ],
                 unless_private(run),
             )

@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.arrays.host_reads import HostRead
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 NumPy reads only the CPU's memory, so `.numpy()`, `np.array` and the metrics of scikit-learn raise
@@ -33,16 +33,16 @@ scores = model(images.to(device)).detach().cpu().numpy()
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(HostRead):
         what = "a list of tensors that are" if fact.is_in_a_list else "a tensor that is"
         holds = "list" if fact.is_in_a_list else "call" if fact.node is fact.call else "tensor"
-        yield Draft(
+        yield Diagnostic(
             fact.node,
             f"{fact.reader} gets {what} on an accelerator where there is one, and raises TypeError",
             "call `.cpu()` or `.item()` on each first" if fact.is_in_a_list else "call `.cpu()` on it first",
             severity_by_default(fact.guard),
-            [Mark(fact.place.moved_at, "it gets its device here", "input")],
+            [RelatedSite(fact.placement.moved_at, "it gets its device here", "input")],
             claims.unless_judged(run, fact.call, fact.evidence),
             detail={"holds": holds, "cause": "input"},
             evidence=fact.evidence,

@@ -9,7 +9,7 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import starts_in_forward
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 `torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the
@@ -32,18 +32,18 @@ def forward(self, x):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for clash in run.of(DeviceClash):
-        if starts_in_forward(clash) and clash.place.made_at is not None:
+        if starts_in_forward(clash) and clash.placement.made_at is not None:
             is_seen = clash.evidence.is_seen
-            yield Draft(
-                clash.place.made_at,
+            yield Diagnostic(
+                clash.placement.made_at,
                 "this tensor is made on the CPU, so `forward` raises RuntimeError on an accelerator",
                 "pass `device=` from the input, as in `device=x.device`",
                 severity_by_default(clash.guard),
                 [
-                    Mark(clash.node, "it meets the model's device here", "use"),
-                    Mark(
+                    RelatedSite(clash.node, "it meets the model's device here", "use"),
+                    RelatedSite(
                         clash.other.moved_at if is_seen else None,
                         "the model is moved here",
                         "model",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where
@@ -27,20 +27,20 @@ images = images.to(device)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("discarded-move"):
         message = (
             f"`.{mistake.description}()` returns a moved tensor, which is dropped: this one stays on the CPU"
         )
-        caused = (clash for clash in run.of(DeviceClash) if clash.place.dropped_at is mistake.node)
+        caused = (clash for clash in run.of(DeviceClash) if clash.placement.dropped_at is mistake.node)
         clashes = [clash for clash in caused if clash.evidence.is_seen][:1]
-        marks = [Mark(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
-        yield Draft(
+        related = [RelatedSite(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
+        yield Diagnostic(
             mistake.node,
             message,
             "assign the result",
             severity_by_default(clashes[0].guard) if clashes else "warning",
-            marks,
+            related,
         )
 
 

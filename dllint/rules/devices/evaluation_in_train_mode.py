@@ -9,7 +9,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.flow.core.evidence import Evidence, assumed
 from dllint.rules.devices.passes import modes
-from dllint.rules.rule import Collected, Draft, Mark, Rule, Site, site_of
+from dllint.rules.rule import Collected, Diagnostic, RelatedSite, Rule, Site, site_of
 from dllint.rules.trails import calls_in
 from dllint.syntax.tree import Node
 
@@ -41,27 +41,27 @@ with torch.no_grad():
 """
 
 
-def _draft(node: Node | Site, layer: str, marks: list[Mark], evidence: Evidence) -> Draft:
-    return Draft(
+def _diagnostic(node: Node | Site, layer: str, related: list[RelatedSite], evidence: Evidence) -> Diagnostic:
+    return Diagnostic(
         node,
         f"the model is in training mode on evaluation data, so its {layer} makes the results wrong",
         "call `.eval()` on it first, and `.train()` afterwards",
         "warning",
-        marks,
+        related,
         detail={"cause": "model"},
         evidence=evidence,
     )
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(modes.EvaluationInTrainingMode):
-        marks = [
-            Mark(fact.mode_node, "it is in training mode from here", "model"),
-            Mark(fact.layer.node, f"it has {fact.layer.kind}"),
-            Mark(fact.loader_node, "the evaluation data", "loader"),
+        related = [
+            RelatedSite(fact.mode_node, "it is in training mode from here", "model"),
+            RelatedSite(fact.layer.node, f"it has {fact.layer.kind}"),
+            RelatedSite(fact.loader_node, "the evaluation data", "loader"),
             *calls_in(fact.stack, "reached through `{name}`"),
         ]
-        yield _draft(fact.node, fact.layer.kind, marks, fact.evidence)
+        yield _diagnostic(fact.node, fact.layer.kind, related, fact.evidence)
 
 
 def _collect(run: Run) -> Iterator[Collected]:
@@ -73,13 +73,13 @@ def _collect(run: Run) -> Iterator[Collected]:
         yield Collected(["used", use.file, site, None], [site.path], None)
 
 
-def _combine(collected: list[Any]) -> Iterator[Draft]:
+def _combine(collected: list[Any]) -> Iterator[Diagnostic]:
     """A model that one program saves whole, and another loads."""
     for kind, file, site, _ in collected:
         saves = [item for item in collected if kind == "used" and item[:2] == ["saved", file]]
         if saves and all(layer for *_, layer in saves):
-            mark = Mark(Site(*saves[0][2]), "it is saved in training mode here", "model")
-            yield _draft(Site(*site), saves[0][3], [mark], assumed(f"both mean the same `{file}`"))
+            saved = RelatedSite(Site(*saves[0][2]), "it is saved in training mode here", "model")
+            yield _diagnostic(Site(*site), saves[0][3], [saved], assumed(f"both mean the same `{file}`"))
 
 
 RULE = Rule(

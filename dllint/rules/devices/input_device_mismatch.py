@@ -9,7 +9,7 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import has_another_cause, move_to
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code
@@ -39,31 +39,31 @@ for images, labels in test_loader:
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for clash in run.of(DeviceClash):
         if not clash.is_model_call or has_another_cause(clash):
             continue
         if clash.operand_is_on_cpu:
             device = clash.other.device
             message = "this input is on the CPU, but the model is on an accelerator"
-            marks = [
-                Mark(clash.place.made_at, "the input comes from here", "input"),
-                Mark(clash.other.moved_at, "the model is moved here", "model"),
+            related = [
+                RelatedSite(clash.placement.made_at, "the input comes from here", "input"),
+                RelatedSite(clash.other.moved_at, "the model is moved here", "model"),
             ]
         else:
-            device = clash.place.device
+            device = clash.placement.device
             message = "this input is on an accelerator, but the model is on the CPU"
-            marks = [
-                Mark(clash.place.moved_at, "the input is moved here", "input"),
-                Mark(clash.other.made_at, "the model is left on the CPU here", "model"),
+            related = [
+                RelatedSite(clash.placement.moved_at, "the input is moved here", "input"),
+                RelatedSite(clash.other.made_at, "the model is left on the CPU here", "model"),
             ]
         left = "input" if clash.operand_is_on_cpu else "model"
-        yield Draft(
+        yield Diagnostic(
             clash.operand,
             f"{message}, so the call raises RuntimeError",
             f"move the {left} {move_to(clash)}",
             severity_by_default(clash.guard),
-            [*marks, Mark(clash.node, "they meet here", "use")],
+            [*related, RelatedSite(clash.node, "they meet here", "use")],
             claims.unless_judged(run, clash.node, clash.evidence),
             detail={"cpu": left, "device": device, "cause": left},
             evidence=clash.evidence,

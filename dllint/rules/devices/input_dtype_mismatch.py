@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 Linear and convolution layers have float32 weights, and raise `RuntimeError` on any other input.
@@ -27,19 +27,19 @@ outputs = model(torch.from_numpy(np.random.rand(8, 4)).float())
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("input-dtype"):
-        marks = [
-            Mark(mistake.others[1], "it is made here", "input"),
-            Mark(mistake.others[0], "the layer", "use"),
+        related = [
+            RelatedSite(mistake.others[1], "it is made here", "input"),
+            RelatedSite(mistake.others[0], "the layer", "use"),
         ]
         message = f"{mistake.description} tensor reaches a float32 layer, which raises RuntimeError"
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "convert it with `.float()`",
             severity_by_default(mistake.guard),
-            marks,
+            related,
             detail={"cause": "input"},
         )
 

@@ -9,7 +9,7 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import has_another_cause, move_to
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another
@@ -34,14 +34,14 @@ loss = criterion(model(images.to(device)), labels.to(device))
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     clashes = [clash for clash in run.of(DeviceClash) if not clash.evidence.is_approximate]
-    reported = {clash.place.made_at for clash in clashes if clash.is_model_call}
+    reported = {clash.placement.made_at for clash in clashes if clash.is_model_call}
     for clash in clashes:
-        if clash.is_model_call or has_another_cause(clash) or clash.place.made_at in reported:
+        if clash.is_model_call or has_another_cause(clash) or clash.placement.made_at in reported:
             continue
         # One move mends every later use of the same tensor.
-        reported.add(clash.place.made_at)
+        reported.add(clash.placement.made_at)
         message = "this is on the CPU, but meets a tensor on an accelerator, which raises RuntimeError"
         remedy = f"move it {move_to(clash)}"
         if clash.is_state:
@@ -49,15 +49,15 @@ def _check(run: Run) -> Iterator[Draft]:
                 "this state is loaded onto the CPU and stays there, so the next step raises RuntimeError"
             )
             remedy = "move the model before the optimizer's state is loaded"
-        yield Draft(
+        yield Diagnostic(
             clash.operand,
             message,
             remedy,
             severity_by_default(clash.guard),
             [
-                Mark(clash.place.made_at, "it comes from here", "input"),
-                Mark(clash.other.moved_at, "the other side is moved here", "model"),
-                Mark(clash.node, "they meet here", "use"),
+                RelatedSite(clash.placement.made_at, "it comes from here", "input"),
+                RelatedSite(clash.other.moved_at, "the other side is moved here", "model"),
+                RelatedSite(clash.node, "they meet here", "use"),
             ],
             claims.unless_judged(run, clash.node, clash.evidence),
             detail={} if clash.is_state else {"device": clash.other.device, "cause": "input"},

@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules.devices.passes import fitted_modes, lasting_modes
 from dllint.rules.devices.passes.lasting_modes import TrainingInEvaluationMode
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.syntax.tree import last_word
 
 _EXPLANATION = """\
@@ -44,20 +44,20 @@ for epoch in range(epochs):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(TrainingInEvaluationMode):
         layer, layer_node = fact.layer.kind, fact.layer.node
         method = "unfreeze" if last_word(fact.switch) == "freeze" else "train"
-        yield Draft(
+        yield Diagnostic(
             fact.switch,
             f"nothing switches the model back after this, so it is then trained with its {layer} turned off",
             f"call `.{method}()` on it before training goes on",
             "warning",
             [
-                Mark(fact.loop, "this loop repeats both", "iteration"),
-                Mark(fact.call, "the model is trained here", "use"),
-                Mark(fact.argument, "this is the model", "model"),
-                Mark(layer_node, f"it has {layer}"),
+                RelatedSite(fact.loop, "this loop repeats both", "iteration"),
+                RelatedSite(fact.call, "the model is trained here", "use"),
+                RelatedSite(fact.argument, "this is the model", "model"),
+                RelatedSite(layer_node, f"it has {layer}"),
             ],
             detail={"method": method},
             evidence=fact.evidence,

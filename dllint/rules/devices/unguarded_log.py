@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no
@@ -28,16 +28,16 @@ return F.log_softmax(self.head(x), dim=-1)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("unguarded-log"):
-        marks = [Mark(mistake.others[0], "the layer", "model")]
+        related = [RelatedSite(mistake.others[0], "the layer", "model")]
         message = f"`{mistake.description}` of a layer's output is NaN wherever that is negative"
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "make it positive first, with `softplus`, `softmax` or `clamp`",
             "warning",
-            marks,
+            related,
         )
 
 

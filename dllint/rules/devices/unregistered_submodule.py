@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import PlainLayers
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 A module finds its layers only among its attributes. Those inside a plain list or dict are missed by
@@ -43,16 +43,16 @@ def _is_called_later(layers: PlainLayers) -> bool:
     return not helpers.issuperset(users)
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for layers in filter(_is_called_later, run.of(PlainLayers)):
-        yield Draft(
+        yield Diagnostic(
             layers.node,
             f"layers in a plain {layers.kind} are never moved, trained or saved",
             f"wrap it in `nn.Module{layers.kind.title()}`",
             "warning",
             [
-                Mark(layers.stored_at, "stored here", "stored"),
-                Mark(layers.class_name, "on this module", "class"),
+                RelatedSite(layers.stored_at, "stored here", "stored"),
+                RelatedSite(layers.class_name, "on this module", "class"),
             ],
             detail={"holds": "layers" if layers.holds_only_layers else "more"},
         )

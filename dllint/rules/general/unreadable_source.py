@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.finding import Finding, Location
-from dllint.rules.rule import Draft, Rule, Site
+from dllint.rules.rule import Diagnostic, Rule, Site
 
 _EXPLANATION = """\
 A file cannot be opened or decoded, a triple-quoted string is never closed, or a definition that the
@@ -19,12 +19,12 @@ is never reported otherwise: if dllint cannot read it, the loaders that it bears
 _HELP = "mend it, or add the file to `exclude`"
 
 
-def draft_for(site: Site, subject: str, reason: str) -> Draft:
-    return Draft(site, f"{subject} is not checked: {reason}", _HELP, "warning")
+def diagnostic_for(site: Site, subject: str, reason: str) -> Diagnostic:
+    return Diagnostic(site, f"{subject} is not checked: {reason}", _HELP, "warning")
 
 
 def finding_for(location: Location, message: str) -> Finding:
-    """For a whole file, which has no pieces to point at."""
+    """For a whole file, which has no definitions to point at."""
     return Finding(RULE.code, RULE.name, "warning", message, _HELP, location)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import IgnoredBatch
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 The collate function's argument is the list of samples. One that never reads it returns the same
@@ -30,14 +30,14 @@ def collate(batch):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for ignored in run.of(IgnoredBatch):
-        yield Draft(
+        yield Diagnostic(
             ignored.function,
             "this collate function never uses its argument, so batches do not come from the dataset",
             "build the batch from the samples that it is given",
             "warning",
-            [Mark(ignored.loader.node, "it collates for this loader", "loader")],
+            [RelatedSite(ignored.loader.node, "it collates for this loader", "loader")],
         )
 
 

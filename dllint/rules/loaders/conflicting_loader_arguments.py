@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import ArgumentError
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 torch rejects `shuffle=True` with a sampler or an `IterableDataset`; `batch_sampler` with
@@ -31,16 +31,16 @@ loader = DataLoader(dataset, num_workers=args.workers, persistent_workers=args.w
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for conflict in run.of(ArgumentError):
         severity = severity_by_default(conflict.guard) if conflict.is_certain else "warning"
         when = "" if severity == "error" else " for some values of its options"
-        yield Draft(
+        yield Diagnostic(
             conflict.node,
             f"{conflict.problem}{when}, so torch raises {conflict.error}",
             conflict.remedy,
             severity,
-            [Mark(conflict.loader.node, "this loader", "loader")],
+            [RelatedSite(conflict.loader.node, "this loader", "loader")],
             claims.unless_called(run),
             detail={"error": conflict.error},
         )

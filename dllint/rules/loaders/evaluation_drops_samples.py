@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import evaluation_data
 from dllint.rules.transforms.passes.evaluation_data import DroppedBatch
@@ -36,18 +36,21 @@ test_loader = DataLoader(test_set, batch_size=256)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(DroppedBatch):
         loader = fact.loader
-        yield Draft(
+        yield Diagnostic(
             loader.argument_nodes.get("drop_last", loader.node),
             "this evaluation loader drops its last batch, so those samples are never scored",
             "set `drop_last` for training alone",
             "warning",
             [
-                Mark(loader.node, "this loader is for evaluation", "loader"),
+                RelatedSite(loader.node, "this loader is for evaluation", "loader"),
                 *calls_in(loader.stack, "built in this call of `{name}`"),
-                *(Mark(started.node, "it is iterated here", "iteration") for started in fact.iterations[:1]),
+                *(
+                    RelatedSite(started.node, "it is iterated here", "iteration")
+                    for started in fact.iterations[:1]
+                ),
             ],
             claims.unless_called(run),
             evidence=fact.evidence,

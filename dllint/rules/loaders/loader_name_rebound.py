@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call
@@ -28,16 +28,16 @@ test_loader = DataLoader(test_set)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("rebound-loader"):
-        marks = [Mark(mistake.others[0], "it is called again here", "use")]
+        related = [RelatedSite(mistake.others[0], "it is called again here", "use")]
         message = f"this makes `{mistake.description}` a loader, so calling it again raises TypeError"
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "give the loader a name of its own",
             severity_by_default(mistake.guard),
-            marks,
+            related,
         )
 
 

@@ -9,7 +9,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SampledIteration
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch
@@ -33,20 +33,20 @@ for epoch in range(epochs):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SampledIteration):
         started = fact.iteration
         is_repeated = started.epochs is not None and fact.role == "train"
         if not is_repeated or not fact.shuffles.possible or started.loader.escaped:
             continue
-        yield Draft(
+        yield Diagnostic(
             fact.sampler,
             "`set_epoch` is never called on this sampler, so every epoch has the same order",
             "call `sampler.set_epoch(epoch)` at the start of each epoch",
             "warning",
             [
-                Mark(started.loader.node, "it orders this loader", "loader"),
-                Mark(started.node, "which is iterated here in each epoch", "iteration"),
+                RelatedSite(started.loader.node, "it orders this loader", "loader"),
+                RelatedSite(started.node, "which is iterated here in each epoch", "iteration"),
             ],
             claims.unless_called(run),
         )

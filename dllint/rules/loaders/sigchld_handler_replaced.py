@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Rule
+from dllint.rules.rule import Diagnostic, Rule
 
 _EXPLANATION = """\
 torch learns that a worker has died from SIGCHLD, or by polling its exit status. If the program
@@ -28,10 +28,10 @@ batches = iter(loader)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("sigchld"):
         message = f"SIGCHLD {mistake.description} after workers have started, so a dead worker hangs the loop"
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "leave SIGCHLD to torch, and wait for your own children by their process ids",

@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.config import nearest
 from dllint.domains.facts import UnknownKeyword
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 
 _EXPLANATION = """\
 `DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the
@@ -28,15 +28,15 @@ loader = DataLoader(dataset, num_workers=4)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for keyword in run.of(UnknownKeyword):
         close = nearest(keyword.name, list(keyword.known))
-        yield Draft(
+        yield Diagnostic(
             keyword.node,
             f"`DataLoader` takes no `{keyword.name}`" + (f"; the nearest is `{close}`" if close else ""),
             f"use `{close}`" if close else "remove it",
             severity_by_default(keyword.guard),
-            [Mark(keyword.loader.node, "this raises TypeError", "loader")],
+            [RelatedSite(keyword.loader.node, "this raises TypeError", "loader")],
             detail={"suggestion": close or ""},
         )
 

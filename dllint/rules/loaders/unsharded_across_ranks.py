@@ -9,7 +9,7 @@ from dllint.analysis.sinks import Need
 from dllint.rules import claims
 from dllint.rules.loaders.passes import distribution
 from dllint.rules.loaders.passes.distribution import SameBatches
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.trails import calls_in
 
 _EXPLANATION = """\
@@ -38,17 +38,17 @@ loader = DataLoader(train_set, batch_size=32, sampler=DistributedSampler(train_s
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SameBatches):
-        yield Draft(
+        yield Diagnostic(
             fact.loader.node,
             "nothing divides this loader's data between the ranks, so they all train on the same batches",
             "give it `sampler=DistributedSampler(dataset)`, and call `set_epoch` in each epoch",
             "warning",
             [
-                Mark(fact.seed, "every rank shuffles with this seed"),
+                RelatedSite(fact.seed, "every rank shuffles with this seed"),
                 *calls_in(fact.loader.stack, "built in this call of `{name}`"),
-                Mark(fact.wrapper, "its batches train this model", "use"),
+                RelatedSite(fact.wrapper, "its batches train this model", "use"),
             ],
             claims.unless_called(run),
         )

@@ -8,7 +8,7 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SharedOverwrite
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import augmentations
 
@@ -41,11 +41,11 @@ val_set = Subset(ImageFolder("photos", transform=val_transform), val_indices)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     # An overwritten transform is the cause of whatever reaches evaluation then.
     for fact in [] if run.of(SharedOverwrite) else run.of(augmentations.AugmentedEvaluation):
         step, is_shared = fact.step, fact.is_shared_with_training
-        yield Draft(
+        yield Diagnostic(
             fact.user if is_shared else step,
             f"the random `{fact.name}` is applied to evaluation data, so its scores are noisy",
             "give evaluation its own dataset, with a pipeline that has no random steps"
@@ -53,10 +53,12 @@ def _check(run: Run) -> Iterator[Draft]:
             else "remove it, or use a fixed step such as `CenterCrop`",
             "warning",
             [
-                Mark(step, "the random step", "augmentation"),
+                RelatedSite(step, "the random step", "augmentation"),
                 *calls_in(fact.stack[1:], "in this call of `{name}`"),
-                Mark(fact.pipeline, "in this pipeline", "evaluation"),
-                Mark(fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"),
+                RelatedSite(fact.pipeline, "in this pipeline", "evaluation"),
+                RelatedSite(
+                    fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"
+                ),
             ],
             claims.unless_called(run, fact.loader is None and not fact.evidence.is_seen),
             evidence=fact.evidence,

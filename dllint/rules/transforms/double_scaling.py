@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.images.scaling import Misscaled
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
@@ -50,15 +50,15 @@ _PROBLEMS = {
 }
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(Misscaled):
         if fact.loader is None or not fact.loader.batches_are_adjusted:
-            marks = [
-                Mark(fact.picture.setter("to units"), "they are first scaled down here"),
-                Mark(fact.loader.node if fact.loader else None, "this loader gives them", "loader"),
-                Mark(fact.use, "the model gets them here", "use"),
+            related = [
+                RelatedSite(fact.image_format.setter("to units"), "they are first scaled down here"),
+                RelatedSite(fact.loader.node if fact.loader else None, "this loader gives them", "loader"),
+                RelatedSite(fact.use, "the model gets them here", "use"),
             ]
-            yield Draft(fact.node, *_PROBLEMS[fact.kind], "warning", marks)
+            yield Diagnostic(fact.node, *_PROBLEMS[fact.kind], "warning", related)
 
 
 RULE = Rule(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules import claims
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import evaluation_data
 from dllint.rules.transforms.passes.evaluation_data import SharedData
@@ -41,18 +41,18 @@ val_loader = DataLoader(val_set)
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SharedData):
         loader = fact.evaluation
-        yield Draft(
+        yield Diagnostic(
             loader.node,
             f"this evaluation loader holds {fact.relation} the training loader, so its scores are too good",
             "give it data that is held out from training",
             "warning",
             [
                 *calls_in(loader.stack, "built in this call of `{name}`", besides=fact.training.stack),
-                Mark(fact.dataset, "its dataset", "evaluation"),
-                Mark(fact.training.node, "the training loader", "train"),
+                RelatedSite(fact.dataset, "its dataset", "evaluation"),
+                RelatedSite(fact.training.node, "the training loader", "train"),
             ],
             claims.unless_called(run),
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.libraries.training.ultralytics import ReversedChannels
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.transforms.passes import preparations
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
@@ -80,16 +80,16 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
     return None
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     yield from within_a_root(_compare)(run)
     for fact in run.of(ReversedChannels):
         kind = "a NumPy array" if fact.kind == "numpy" else "a PIL image"
-        yield Draft(
+        yield Diagnostic(
             fact.node,
             f"Ultralytics reads {kind} as {fact.expected}, but this one is {fact.order}",
             f"give it the picture in {fact.expected} order",
             "warning",
-            [Mark(fact.ordered_at, f"it is {fact.order} from here")],
+            [RelatedSite(fact.ordered_at, f"it is {fact.order} from here")],
             detail={"aspect": "order"},
             evidence=fact.evidence,
         )

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.transforms.passes import preparations, scaled_rows
 from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
 
@@ -100,19 +100,19 @@ def _compare(train: Side, evaluation: Side) -> Difference | None:
     return None
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     yield from within_a_root(_compare)(run)
     for fact in run.of(scaled_rows.ScaledOnOneSide):
         scaled, raw = ("training", "evaluation") if fact.is_training_scaled else ("evaluation", "training")
-        yield Draft(
+        yield Diagnostic(
             fact.scaler,
             f"the {scaled} rows go through this scaler, but the {raw} rows do not",
             "fit the scaler on the training rows, and `transform` both with it",
             "warning",
             [
-                Mark(fact.source, f"the {raw} rows come from here"),
-                Mark(fact.training, "the model is trained here"),
-                Mark(fact.evaluation, "it is evaluated here", "use"),
+                RelatedSite(fact.source, f"the {raw} rows come from here"),
+                RelatedSite(fact.training, "the model is trained here"),
+                RelatedSite(fact.evaluation, "it is evaluated here", "use"),
             ],
             detail={"aspect": "normalization"},
             evidence=fact.evidence,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SharedOverwrite
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 
 _EXPLANATION = """\
 The parts that `random_split` and `Subset` give share one dataset. Assigning to
@@ -31,14 +31,14 @@ val_set.dataset.transform = test_transform
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for overwrite in run.of(SharedOverwrite):
-        yield Draft(
+        yield Diagnostic(
             overwrite.node,
             "the splits share one dataset, so this replaces the transform of all of them",
             "deep-copy this split first, or build the dataset once for each transform",
             "warning",
-            [Mark(overwrite.dataset, "the dataset that they share", "holder")],
+            [RelatedSite(overwrite.dataset, "the dataset that they share", "holder")],
         )
 
 

@@ -12,7 +12,7 @@ from dllint.domains.hints import role_of_names, without_role
 from dllint.flow.core.evidence import SEEN, Evidence, assumed
 from dllint.flow.core.guards import ALWAYS
 from dllint.flow.core.values import Function
-from dllint.rules.rule import Collected, Draft, Mark, Site, site_of
+from dllint.rules.rule import Collected, Diagnostic, RelatedSite, Site, site_of
 from dllint.rules.transforms.passes.preparations import Preparation
 
 _BY_NAME = assumed("both pipelines feed the same model")
@@ -60,10 +60,12 @@ def _listed(values: tuple[Any, ...] | None) -> list[Any] | None:
 
 
 def side_of(fact: Preparation) -> Side:
-    picture = fact.picture
-    gain, bias = map(list, picture.levels) if picture.levels else (None, None)
+    image_format = fact.image_format
+    gain, bias = map(list, image_format.levels) if image_format.levels else (None, None)
     mean, std = (
-        (picture.normalization.mean, picture.normalization.std) if picture.normalization else (None, None)
+        (image_format.normalization.mean, image_format.normalization.std)
+        if image_format.normalization
+        else (None, None)
     )
     return Side(
         fact.role,
@@ -71,17 +73,17 @@ def side_of(fact: Preparation) -> Side:
         fact.dtype,
         gain,
         bias,
-        picture.is_bytes,
-        _listed(picture.window),
-        picture.normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
+        image_format.is_bytes,
+        _listed(image_format.window),
+        image_format.normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
         _listed(mean),
         _listed(std),
-        picture.channels,
-        picture.order,
-        _listed(picture.size),
-        [label for label, _ in picture.steps],
+        image_format.channels,
+        image_format.order,
+        _listed(image_format.size),
+        [label for label, _ in image_format.steps],
         site_of(fact.node),
-        {aspect: site_of(node) for aspect, node in picture.set_by},
+        {aspect: site_of(node) for aspect, node in image_format.set_by},
         fact.source,
         fact.is_adjusted or fact.collate is not None,
         [*fact.evidence.assumptions],
@@ -94,12 +96,12 @@ def _is_comparable(train: Side, evaluation: Side) -> bool:
 
 def _against_all(
     compare: Comparison, trained: list[Side], evaluation: Side, pairing: Evidence
-) -> Iterator[Draft]:
+) -> Iterator[Diagnostic]:
     """Evaluation is at fault only if it matches none of the ways in which the model may have been trained."""
     comparable = [train for train in trained if _is_comparable(train, evaluation)]
     difference = compare(comparable[0], evaluation) if comparable else None
     if difference and all(compare(train, evaluation) for train in comparable[1:]):
-        yield _draft(comparable[0], evaluation, difference, pairing)
+        yield _diagnostic(comparable[0], evaluation, difference, pairing)
 
 
 def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
@@ -120,7 +122,7 @@ def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
 
 def _against_its_training(
     compare: Comparison, paired: list[tuple[Preparation, Side, Evidence]], fact: Preparation
-) -> Iterator[Draft]:
+) -> Iterator[Diagnostic]:
     """Evaluation is at fault where it matches none of the ways in which the model is then trained."""
     evaluation = side_of(fact)
     comparable = [row for row in paired if _is_comparable(row[1], evaluation)]
@@ -132,7 +134,7 @@ def _against_its_training(
         if difference is None or other.is_idle or not _go_together(other, fact):
             continue
         if all(_is_another_setting(other, match) for match in matching):
-            yield _draft(side, evaluation, difference, pairing & other.evidence)
+            yield _diagnostic(side, evaluation, difference, pairing & other.evidence)
             return
 
 
@@ -156,19 +158,19 @@ def _without_a_shared_collate(facts: Sequence[Preparation]) -> Sequence[Preparat
     return facts
 
 
-def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Draft]]:
-    def check(run: Run) -> Iterator[Draft]:
+def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Diagnostic]]:
+    def check(run: Run) -> Iterator[Diagnostic]:
         facts = _without_a_shared_collate(run.of(Preparation))
         evaluations = [
             fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate
         ]
         training = [(fact, side_of(fact)) for fact in facts if fact.role == "train" and evaluations]
-        drafts = []
+        diagnostics = []
         for fact in evaluations:
             paired = [(other, side, how) for other, side in training if (how := _pairing(other, fact))]
-            drafts.append(list(_against_its_training(compare, paired, fact)))
-        sound = [fact for fact, found in zip(evaluations, drafts, strict=True) if not found]
-        for fact, found in zip(evaluations, drafts, strict=True):
+            diagnostics.append(list(_against_its_training(compare, paired, fact)))
+        sound = [fact for fact, found in zip(evaluations, diagnostics, strict=True) if not found]
+        for fact, found in zip(evaluations, diagnostics, strict=True):
             # Only unknown data tells it from a way through the same code that is right.
             if not (fact.variant.rests_on_data and any(other.user is fact.user for other in sound)):
                 yield from found
@@ -181,14 +183,14 @@ def collect(run: Run) -> Iterator[Collected]:
     facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate and not fact.is_idle]
     training = [fact for fact in facts if fact.role == "train"]
     trained = {model for fact in training for model in fact.models}
-    piece = run.root.piece
+    definition = run.root.definition
     for fact in facts:
         has_a_sibling = fact.stems is not None and any(fact.guard.meets(other.guard) for other in training)
         is_from_elsewhere = fact.is_restored and trained.isdisjoint(fact.models) and not has_a_sibling
         experiments = [*fact.models] if fact.role == "train" or is_from_elsewhere else []
         is_alone = fact.role == "train" or not training
-        if piece is not None and role_of_names([piece.name]) and fact.guard is ALWAYS and is_alone:
-            experiments.append(f"{run.root.module.path}:{without_role(piece.qualified_name)}()")
+        if definition is not None and role_of_names([definition.name]) and fact.guard is ALWAYS and is_alone:
+            experiments.append(f"{run.root.module.path}:{without_role(definition.qualified_name)}()")
         if experiments:
             side = side_of(fact)
             yield Collected(
@@ -198,8 +200,8 @@ def collect(run: Run) -> Iterator[Collected]:
             )
 
 
-def across_roots(compare: Comparison) -> Callable[[list[Any]], Iterator[Draft]]:
-    def combine(collected: list[Any]) -> Iterator[Draft]:
+def across_roots(compare: Comparison) -> Callable[[list[Any]], Iterator[Diagnostic]]:
+    def combine(collected: list[Any]) -> Iterator[Diagnostic]:
         sides = [(set(item["experiments"]), _side_from(item["side"])) for item in collected]
         for experiments, evaluation in sides:
             if evaluation.role == "evaluation":
@@ -218,22 +220,22 @@ def _side_from(data: dict[str, Any]) -> Side:
     return Side(**{**data, **sites})
 
 
-def _draft(train: Side, evaluation: Side, difference: Difference, pairing: Evidence) -> Draft:
+def _diagnostic(train: Side, evaluation: Side, difference: Difference, pairing: Evidence) -> Diagnostic:
     aspect = difference.aspect
     lacks_the_step = aspect == "normalization" and train.is_normalized and not evaluation.is_normalized
     step = None if lacks_the_step else evaluation.set_by.get(aspect)
-    marks = [
-        Mark(evaluation.site, "the evaluation pipeline", "evaluation"),
-        Mark(train.set_by.get(aspect), "training does this"),
-        Mark(train.site, "the training pipeline", "train"),
+    related = [
+        RelatedSite(evaluation.site, "the evaluation pipeline", "evaluation"),
+        RelatedSite(train.set_by.get(aspect), "training does this"),
+        RelatedSite(train.site, "the training pipeline", "train"),
     ]
     notes = _side_by_side(train.steps, evaluation.steps)
-    return Draft(
+    return Diagnostic(
         step or evaluation.site,
         difference.message,
         difference.help,
         "warning",
-        marks,
+        related,
         notes=notes,
         detail={"aspect": aspect},
         evidence=Evidence(tuple(evaluation.assumptions)) & pairing,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
 from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
@@ -29,16 +29,16 @@ transform = Compose([ToTensor(), Normalize(MEAN, STD)])
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("rejected-input"):
-        marks = [Mark(mistake.others[0], "in this pipeline", "holder")]
+        related = [RelatedSite(mistake.others[0], "in this pipeline", "holder")]
         message = mistake.description
-        yield Draft(
+        yield Diagnostic(
             mistake.node,
             message,
             "order the steps so that each gets the type that it takes",
             severity_by_default(mistake.guard),
-            marks,
+            related,
         )
 
 

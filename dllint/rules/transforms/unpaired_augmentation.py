@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.images.pairing import Unpaired
-from dllint.rules.rule import Draft, Mark, Rule
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
 from dllint.rules.transforms.passes import preparations
 
 _EXPLANATION = """\
@@ -36,13 +36,13 @@ image, mask = self.transform(image, tv_tensors.Mask(mask))
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(Unpaired):
         step = f"the random `{fact.step.description}`"
         problem = (
             f"{step} is drawn anew for the mask" if fact.mask.geometry else f"{step} moves the image alone"
         )
-        yield Draft(
+        yield Diagnostic(
             fact.mask.node,
             f"{problem}, so the two no longer match",
             "call `torch.manual_seed` before each: torchvision draws from no other generator"
@@ -50,8 +50,8 @@ def _check(run: Run) -> Iterator[Draft]:
             else "transform both in one call, or draw the parameters once and apply them to each",
             "warning",
             [
-                Mark(fact.step.node, "the random step", "augmentation"),
-                Mark(fact.image.node, "the image is transformed here", "use"),
+                RelatedSite(fact.step.node, "the random step", "augmentation"),
+                RelatedSite(fact.image.node, "the image is transformed here", "use"),
             ],
         )
 

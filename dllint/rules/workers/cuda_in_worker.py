@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import WorkerRun
-from dllint.rules.rule import Draft, Rule, severity_by_default
-from dllint.rules.trails import has_workers, loader_marks, unless_spared
+from dllint.rules.rule import Diagnostic, Rule, severity_by_default
+from dllint.rules.trails import has_workers, loader_trail, unless_spared
 from dllint.rules.workers.passes import default_devices
 
 _EXPLANATION = """\
@@ -43,7 +43,7 @@ _BY_DEFAULT = (
 )
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for worker in run.of(WorkerRun):
         loader = worker.loader
         if loader is None:
@@ -54,13 +54,13 @@ def _check(run: Run) -> Iterator[Draft]:
             guard = use.guard & loader.workers.some & loader.may_fork & run.platform.linux
             if guard.possible:
                 what, remedy = _BY_DEFAULT if use.description == "default" else _BY_HAND
-                yield Draft(
+                yield Diagnostic(
                     use.node,
                     f"this {what} in a loader's worker, which raises where workers are forked "
                     f"({run.platform.described(guard)})",
                     remedy,
                     severity_by_default(guard),
-                    loader_marks(loader, "it runs in this loader's workers"),
+                    loader_trail(loader, "it runs in this loader's workers"),
                     unless_spared(run, loader, "fork", guard),
                     evidence=has_workers(loader, guard),
                 )

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.loaders.main_state import MissingState
-from dllint.rules.rule import Draft, Mark, Rule, severity_by_default
-from dllint.rules.trails import calls_in, has_workers, loader_marks
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.trails import calls_in, has_workers, loader_trail
 from dllint.rules.workers.passes import spawned_globals
 from dllint.rules.workers.passes.spawned_globals import SpawnedGlobal
 from dllint.syntax.tree import spelling
@@ -59,33 +59,33 @@ if __name__ == "__main__":
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SpawnedGlobal):
         outcome = "does not find it" if fact.is_missing else "gets the value that it has on import"
         where = run.platform.described(fact.guard)
-        yield Draft(
+        yield Diagnostic(
             fact.node,
             f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {where}",
             "hand the value to the dataset or the collate function, or set it again in `worker_init_fn`",
             severity_by_default(fact.guard) if fact.is_missing else "warning",
             [
-                Mark(fact.set_at, "it is set here, which a worker's import does not run"),
+                RelatedSite(fact.set_at, "it is set here, which a worker's import does not run"),
                 *calls_in(fact.set_in, "in this call of `{name}`", besides=fact.loader.stack),
-                *loader_marks(fact.loader, "the workers of this loader read it"),
+                *loader_trail(fact.loader, "the workers of this loader read it"),
             ],
             detail={"cause": "step"},
             evidence=has_workers(fact.loader, fact.guard),
         )
     for need in run.of(MissingState):
-        yield Draft(
+        yield Diagnostic(
             need.node,
             f"this needs {need.what}, which only the main program has, "
             f"so a worker fails on {run.platform.described(need.guard)}",
             need.remedy,
             severity_by_default(need.guard),
             [
-                Mark(need.set_at, "it is registered here, which a worker's import does not run"),
-                *loader_marks(need.loader, "the workers of this loader run it"),
+                RelatedSite(need.set_at, "it is registered here, which a worker's import does not run"),
+                *loader_trail(need.loader, "the workers of this loader run it"),
             ],
             evidence=has_workers(need.loader, need.guard),
         )

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Shipment, WorkerRun
+from dllint.domains.facts import PickleResult, WorkerRun
 from dllint.domains.loaders.start_methods import forks_by_default
 from dllint.flow.core.guards import NEVER
 from dllint.flow.modules.installed import in_the_project
-from dllint.rules.rule import Draft, Mark, Rule
-from dllint.rules.trails import calls_in, loader_marks, unless_spared
-from dllint.rules.workers.hazards import failing_guard
+from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.trails import calls_in, loader_trail, unless_spared
+from dllint.rules.workers.failures import failing_guard
 from dllint.rules.workers.passes import reimports
 
 _EXPLANATION = """\
@@ -50,12 +50,12 @@ class Images(Dataset):
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     unpicklable = {
-        hazard.value
-        for shipment in run.of(Shipment)
-        for hazard in shipment.hazards
-        if failing_guard(run, shipment, hazard).possible
+        failure.value
+        for pickled in run.of(PickleResult)
+        for failure in pickled.failures
+        if failing_guard(run, pickled, failure).possible
     }
     for worker in run.of(WorkerRun):
         for read in worker.reads:
@@ -72,7 +72,7 @@ def _check(run: Run) -> Iterator[Draft]:
                     continue
             if (guard := forked | served).possible:
                 opener = "the main process opens" if forked.possible else "the fork server opens on import"
-                yield Draft(
+                yield Diagnostic(
                     opened,
                     f"forked workers share the offset of {read.description} that {opener}, "
                     f"so they read each other's bytes on {run.platform.described(guard)}",
@@ -82,8 +82,8 @@ def _check(run: Run) -> Iterator[Draft]:
                     "warning",
                     [
                         *calls_in(read.target.stack, "opened in this call of `{name}`", besides=loader.stack),
-                        Mark(read.node, "each worker reads it here", "use"),
-                        *loader_marks(loader, "the workers of this loader"),
+                        RelatedSite(read.node, "each worker reads it here", "use"),
+                        *loader_trail(loader, "the workers of this loader"),
                     ],
                     unless_spared(run, loader, "fork", guard),
                     detail={"method": "fork" if forked.possible else "forkserver"},

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 Pickle stores an instance's class by name, and cannot name one that is defined inside a function.
@@ -46,8 +46,8 @@ def make_loader(rows):
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.is_dataset_class and not hazard.can_be_pickled
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.is_dataset_class and not failure.can_be_pickled
 
 
 RULE = Rule(

@@ -9,8 +9,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import Iteration
 from dllint.flow.core.guards import any_of
-from dllint.rules.rule import Draft, Rule, severity_by_default
-from dllint.rules.trails import calls_in, has_workers, loader_marks
+from dllint.rules.rule import Diagnostic, Rule, severity_by_default
+from dllint.rules.trails import calls_in, has_workers, loader_trail
 
 _EXPLANATION = """\
 Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
@@ -40,7 +40,7 @@ if __name__ == "__main__":
 """
 
 
-def _check(run: Run) -> Iterator[Draft]:
+def _check(run: Run) -> Iterator[Diagnostic]:
     if os.path.basename(run.root.module.path) == "__main__.py":
         return
     failing = [
@@ -52,13 +52,13 @@ def _check(run: Run) -> Iterator[Draft]:
     # One guard mends them all, so they are one finding, at the first.
     for started, guard in failing:
         first = failing[0][0]
-        yield Draft(
+        yield Diagnostic(
             (*first.stack, first.node)[0],
             "this starts a loader's workers whenever the script is imported, "
             f"as each worker does on {run.platform.described(anywhere)}",
             "put the script's work under `if __name__ == '__main__':`",
             severity_by_default(guard),
-            loader_marks(started.loader, "this loader has workers", started)
+            loader_trail(started.loader, "this loader has workers", started)
             + calls_in(started.stack, "reached through `{name}`"),
             evidence=has_workers(started.loader, guard),
         )

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 These pickle, but the worker dies while loading them, and the main process says only that it "exited
@@ -40,8 +40,8 @@ if __name__ == "__main__":
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.can_be_pickled
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.can_be_pickled
 
 
 RULE = Rule(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 Under the spawn and forkserver start methods, which are the default on Windows, macOS, and Linux
@@ -31,8 +31,8 @@ def make_loader(dataset, pad_id):
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.slot == "collate_fn" and not hazard.can_be_pickled
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.slot == "collate_fn" and not failure.can_be_pickled
 
 
 RULE = Rule(

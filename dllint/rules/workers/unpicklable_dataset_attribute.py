@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 Under spawn and forkserver the whole dataset is pickled for each worker, with everything that it
@@ -51,9 +51,9 @@ class Scans(Dataset):
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.slot == "dataset" and not (
-        hazard.can_be_pickled or hazard.is_dataset_class or hazard.is_transform
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.slot == "dataset" and not (
+        failure.can_be_pickled or failure.is_dataset_class or failure.is_transform
     )
 
 

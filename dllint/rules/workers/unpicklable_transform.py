@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 A dataset's transforms are pickled with it under spawn and forkserver. A lambda, nested function or
@@ -27,8 +27,8 @@ loader = DataLoader(MNIST("data", transform=transform), num_workers=2)
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.slot == "dataset" and hazard.is_transform and not hazard.is_dataset_class
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.slot == "dataset" and failure.is_transform and not failure.is_dataset_class
 
 
 RULE = Rule(

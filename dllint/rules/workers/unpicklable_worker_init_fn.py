@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dllint.analysis.sinks import Need
-from dllint.domains.facts import Hazard
+from dllint.domains.facts import PickleFailure
 from dllint.rules.rule import Rule
-from dllint.rules.workers.hazards import check_for
+from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
 `worker_init_fn` is sent to each worker by pickle under spawn and forkserver, just as `collate_fn`
@@ -30,8 +30,8 @@ loader = DataLoader(dataset, num_workers=4, worker_init_fn=seed_worker)
 """
 
 
-def _is_own(hazard: Hazard) -> bool:
-    return hazard.slot == "worker_init_fn" and not hazard.can_be_pickled
+def _is_own(failure: PickleFailure) -> bool:
+    return failure.slot == "worker_init_fn" and not failure.can_be_pickled
 
 
 RULE = Rule(

@@ -10,7 +10,7 @@ from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Object, constant
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning_models, lightning_state
-from dllint.libraries.training.lightning_models import Fit
+from dllint.libraries.training.lightning_models import FitCall
 from dllint.rules.devices.passes import modes
 from dllint.rules.devices.passes.lasting_modes import TrainingInEvaluationMode
 
@@ -19,18 +19,18 @@ _WEIGHT_SWITCHES = {"requires_grad", "requires_grad_"}
 
 
 def note(m: Machine) -> None:
-    for fit in [fact for fact in m.facts if isinstance(fact, Fit)]:
+    for fit in [fact for fact in m.facts if isinstance(fact, FitCall)]:
         with m.under(fit.guard):
             _note_fit(m, fit)
 
 
-def _note_fit(m: Machine, fit: Fit) -> None:
+def _note_fit(m: Machine, fit: FitCall) -> None:
     when = m.when(fit.mode, lambda mode: constant(mode) is False)
     if fit.training_parts or not holds_by_default(m, when):
         return
-    switch = next(mode.origin for mode in m.alternatives(fit.mode) if constant(mode) is False)
+    switch = next(mode.origin for mode in m.possible_values(fit.mode) if constant(mode) is False)
     modules = _modules_of(m, fit.model)
-    if switch is None or switch.piece.name == "__init__" or _may_be_meant(m, fit.model, modules):
+    if switch is None or switch.definition.name == "__init__" or _may_be_meant(m, fit.model, modules):
         return
     lightning_state.run_hook(m, fit.model, "configure_optimizers", [], fit.arguments.node)
     trained = (module for module in modules if module.memo.get(models.IS_OPTIMIZED))
@@ -68,4 +68,4 @@ def _may_be_meant(m: Machine, model: Object, modules: list[Object]) -> bool:
 def _has_a_later_part(module: Object) -> bool:
     """One that is attached after `.eval()`, such as a new head, is in training mode."""
     stores = (store for written in module.stores.values() for store in written)
-    return any(models.is_model(part) and node.piece.name != "__init__" for part, node, _ in stores)
+    return any(models.is_model(part) and node.definition.name != "__init__" for part, node, _ in stores)

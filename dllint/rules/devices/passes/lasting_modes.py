@@ -24,7 +24,7 @@ class TrainingInEvaluationMode:
     call: Node
     # The source of the innermost loop that repeats both.
     loop: Node | None
-    layer: modes.Layer
+    layer: modes.LiveLayer
     evidence: Evidence
     # The model's expression, where that call is a trainer's.
     argument: Node | None = None

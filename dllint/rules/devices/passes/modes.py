@@ -20,7 +20,7 @@ _MAX_DEPTH = 6
 
 
 @dataclass(frozen=True)
-class Layer:
+class LiveLayer:
     """One that behaves differently in training."""
 
     kind: str
@@ -31,7 +31,7 @@ class Layer:
 @dataclass(frozen=True)
 class EvaluationInTrainingMode:
     node: Node
-    layer: Layer
+    layer: LiveLayer
     mode_node: Node | None
     loader_node: Node | None
     # The calls that lead to it.
@@ -55,7 +55,9 @@ class EvaluatedAsLoaded:
     node: Node
 
 
-_UNSEEN = Layer("dropout or batch norm, if it has any,", None, assumed("the model has dropout or batch norm"))
+_UNSEEN = LiveLayer(
+    "dropout or batch norm, if it has any,", None, assumed("the model has dropout or batch norm")
+)
 
 
 def note(m: Machine) -> None:
@@ -75,15 +77,17 @@ def note(m: Machine) -> None:
 
 def _is_in_training(m: Machine, mode: Value) -> Evidence | None:
     """With the options at their defaults, and on no path is it known to be otherwise."""
-    when = m.when(mode, lambda option: constant(option) is True)
+    when = m.when(mode, lambda alternative: constant(alternative) is True)
     if m.guard.implies(when):
         return SEEN
-    is_never_off = not m.when(mode, lambda option: constant(option) is False).possible
+    is_never_off = not m.when(mode, lambda alternative: constant(alternative) is False).possible
     return of_conditions(when.given(m.guard)) if is_never_off and holds_by_default(m, when) else None
 
 
 def _switch_of(m: Machine, use: ModelUse) -> Node | None:
-    return next((option.origin for option in m.alternatives(use.mode) if option.origin), None)
+    return next(
+        (alternative.origin for alternative in m.possible_values(use.mode) if alternative.origin), None
+    )
 
 
 def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
@@ -97,7 +101,9 @@ def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
         return False
     own = (switch for switch in models.switches(m) if switch.model is earlier[-1].model)
     is_the_only_switch = all(switch.node in (node, None) for switch in own)
-    if not is_the_only_switch and all(call.piece is not node.piece for call in (*use.stack, use.node)):
+    if not is_the_only_switch and all(
+        call.definition is not node.definition for call in (*use.stack, use.node)
+    ):
         return False
     since = next(switch.time for switch in models.switches(m) if switch.node is node)
     others = (other for other in model_uses.uses(m) if other.time > since and other.trains.possible)
@@ -105,7 +111,7 @@ def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
 
 
 def _is_set_by(m: Machine, use: ModelUse, switch: Node) -> bool:
-    return any(mode.origin is switch for _, mode in m.options(use.mode, use.guard))
+    return any(mode.origin is switch for _, mode in m.alternatives(use.mode, use.guard))
 
 
 def _fact_of(m: Machine, use: ModelUse, role: Evidence) -> EvaluationInTrainingMode | None:
@@ -127,11 +133,15 @@ def _fact_of(m: Machine, use: ModelUse, role: Evidence) -> EvaluationInTrainingM
 def _entry_of(m: Machine, use: ModelUse) -> Node:
     """Where a part is called by a method of its holder: the call of that method."""
     holders = models.ancestors(use.model)[1:]
-    classes = {cls.piece for holder in holders for cls in callables.own_classes(m, holder.cls)} - {None}
-    looping = {loop.node.piece for loop in use.loops if loop.sources}
+    classes = {cls.definition for holder in holders for cls in callables.own_classes(m, holder.cls)} - {None}
+    looping = {loop.node.definition for loop in use.loops if loop.sources}
     entry = use.node
     for call in reversed(use.stack):
-        if entry.piece.parent not in classes or entry.piece in looping or not isinstance(call, Call):
+        if (
+            entry.definition.parent not in classes
+            or entry.definition in looping
+            or not isinstance(call, Call)
+        ):
             break
         entry = call
     return entry
@@ -139,7 +149,7 @@ def _entry_of(m: Machine, use: ModelUse) -> Node:
 
 def layer_of(
     m: Machine, use: ModelUse, *, may_assume: bool, frozen: tuple[Object, ...] | None = None
-) -> Layer | None:
+) -> LiveLayer | None:
     frozen = use.frozen_parts if frozen is None else frozen
     if layer := seen_layer(m, use.model, frozen):
         return layer
@@ -167,12 +177,12 @@ def _parts_that_follow(m: Machine, model: Object, frozen: tuple[Object, ...]) ->
     parts = [
         part for part in parts if "train" not in part.attributes and not callables.method_of(m, part, "train")
     ]
-    classes = [cls.piece for cls in callables.own_classes(m, model.cls)]
+    classes = [cls.definition for cls in callables.own_classes(m, model.cls)]
     if not classes or None in classes or not callables.method_of(m, model, "forward"):
         return parts
     methods = [member for cls in classes if cls for member in cls.members if member.name != "__init__"]
-    used = {name for method in methods for name in m.index.entry(method).members}
-    is_dynamic = any("getattr" in m.index.entry(method).calls for method in methods)
+    used = {name for method in methods for name in m.index.summary(method).members}
+    is_dynamic = any("getattr" in m.index.summary(method).calls for method in methods)
     if is_dynamic or not used.isdisjoint(("children", "named_children", "_modules")):
         return parts
     unused = [
@@ -183,15 +193,15 @@ def _parts_that_follow(m: Machine, model: Object, frozen: tuple[Object, ...]) ->
     return [part for part in parts if part not in idle]
 
 
-def seen_layer(m: Machine, model: Object, frozen: tuple[Object, ...], depth: int = 0) -> Layer | None:
+def seen_layer(m: Machine, model: Object, frozen: tuple[Object, ...], depth: int = 0) -> LiveLayer | None:
     if members := model.memo.get(models.MEMBERS):
         layers = [seen_layer(m, member, ()) for member in members]
         return layers[0] if all(layers) else None
     if kind := model.memo.get(MODE_DEPENDENCE):
-        return Layer(kind, model.origin) if model.born.given(m.guard).by_default else None
+        return LiveLayer(kind, model.origin) if model.born.given(m.guard).by_default else None
     forward = callables.method_of(m, model, "forward")
     has_dropout = forward is not None and callables.topics_of(m, forward) & Topic.DROPOUT
     if forward is not None and has_dropout and "training" in callables.members_of(m, forward):
-        return Layer("dropout", model.origin)
+        return LiveLayer("dropout", model.origin)
     parts = _parts_that_follow(m, model, frozen) if depth < _MAX_DEPTH else []
     return next(filter(None, (seen_layer(m, part, frozen, depth + 1) for part in parts)), None)

@@ -17,7 +17,7 @@ from dllint.flow.core.guards import NEVER
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import FALSE, MISSING, NONE, Choice, Items, Object, Symbol
 from dllint.rules.loaders.passes import rank_uses
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
 
@@ -30,7 +30,7 @@ class SameBatches:
 
 
 def note(m: Machine) -> None:
-    root = m.root_piece
+    root = m.root_definition
     fed = m.world.memo.get(ranks.FED, {})
     if not fed or m.world.memo.get(ranks.IS_ALONE):
         return
@@ -53,7 +53,7 @@ def _is_blind_to_ranks(m: Machine, loader: Loader) -> bool:
     return not loader.is_open and all(name.endswith(("RandomSampler", "SequentialSampler")) for name in names)
 
 
-def _note_loader(m: Machine, loader: Loader, wrapper: Object, root: Piece | None) -> None:
+def _note_loader(m: Machine, loader: Loader, wrapper: Object, root: Definition | None) -> None:
     runs = [fact for fact in m.facts if isinstance(fact, WorkerRun) and fact.loader is loader]
     if (
         not runs
@@ -76,15 +76,15 @@ def _note_loader(m: Machine, loader: Loader, wrapper: Object, root: Piece | None
         return
     makers = [member for _, member, _ in datasets.members(m, loader.arguments["dataset"])]
     ran = {
-        node.piece
+        node.definition
         for made in (loader.target, wrapper, *makers)
         for node in (*made.stack, made.origin)
         if node
     }
     ran.update(
-        m.followed, [root] if root else (p for p in m.root.module.body.pieces if p.kind == "statement")
+        m.followed, [root] if root else (p for p in m.root.module.body.definitions if p.kind == "statement")
     )
-    if not rank_uses.may_divide_work(m, sorted(ran, key=lambda piece: piece.key)):
+    if not rank_uses.may_divide_work(m, sorted(ran, key=lambda definition: definition.key)):
         m.facts.append(SameBatches(loader, wrapper.origin, seed if shuffles else None))
 
 
@@ -96,7 +96,12 @@ def _is_the_same_everywhere(m: Machine, loader: Loader) -> bool:
         is_a_stream = isinstance(member.behaviour, datasets.Stream) and not classes
         if not (datasets.is_dataset(member) or isinstance(member, Items)) or is_a_stream or member.gap:
             return False
-        if any(hints.RANK.search(word) for cls in classes if cls.piece for word in m.index.words(cls.piece)):
+        if any(
+            hints.RANK.search(word)
+            for cls in classes
+            if cls.definition
+            for word in m.index.words(cls.definition)
+        ):
             return False
         given = calls.reachable_nearby(m, list(member.memo.get(GIVEN, {}).values()))
         if any(

@@ -12,17 +12,17 @@ from dllint.domains.loaders.ranks import SPAWNED
 from dllint.flow.core.machine import Machine
 from dllint.index.vocabulary import Topic
 from dllint.syntax import tree as s
-from dllint.syntax.outline import Piece
+from dllint.syntax.outline import Definition
 
 _SETTING_UP = ("init_process_group", "set_device", "device", "to", "cuda", "load", "barrier", "add_argument")
 
 
-def may_divide_work(m: Machine, pieces: Iterable[Piece]) -> bool:
-    pending = list(pieces)
+def may_divide_work(m: Machine, definitions: Iterable[Definition]) -> bool:
+    pending = list(definitions)
     seen = set(pending)
-    for piece in pending:
-        uses = _Uses(m, piece)
-        if uses.any_matters(m.parse(piece)):
+    for definition in pending:
+        uses = _Uses(m, definition)
+        if uses.any_matters(m.parse(definition)):
             return True
         pending += [callee for callee in uses.callees if callee not in seen]
         seen.update(uses.callees)
@@ -30,12 +30,14 @@ def may_divide_work(m: Machine, pieces: Iterable[Piece]) -> bool:
 
 
 class _Uses:
-    def __init__(self, m: Machine, piece: Piece) -> None:
+    def __init__(self, m: Machine, definition: Definition) -> None:
         self._m = m
-        self._piece = piece
-        self._given = m.index.entry(piece).parameters[:1] if piece in m.world.memo.get(SPAWNED, ()) else []
+        self._definition = definition
+        self._given = (
+            m.index.summary(definition).parameters[:1] if definition in m.world.memo.get(SPAWNED, ()) else []
+        )
         # The functions that it hands the rank to.
-        self.callees: list[Piece] = []
+        self.callees: list[Definition] = []
 
     def is_rank(self, word: str) -> bool:
         return word in self._given or hints.RANK.search(word) is not None
@@ -61,7 +63,7 @@ class _Uses:
                 return self._call_matters(node)
             case s.Name() | s.Attribute() | s.Subscript() if self._is_plain(node):
                 return True
-            case s.Return(value=value) if value and self.is_rank(self._piece.name):
+            case s.Return(value=value) if value and self.is_rank(self._definition.name):
                 return False
         return self.any_matters(s.parts_of(node))
 
@@ -74,8 +76,8 @@ class _Uses:
 
     def _call_matters(self, call: s.Call) -> bool:
         name, index = s.last_word(call), self._m.index
-        target = index.resolve(self._m.project.module_of(self._piece), s.spelling(call.function))
-        if isinstance(target, Piece) and target.kind == "class":
+        target = index.resolve(self._m.project.module_of(self._definition), s.spelling(call.function))
+        if isinstance(target, Definition) and target.kind == "class":
             target = next(iter(index.method(target, "__init__")), None)
         is_a_wrapper = isinstance(target, str) and index.topic_of(target) & Topic.PARALLEL
         if is_a_wrapper or name in _SETTING_UP or hints.TELLING.search(name):
@@ -86,8 +88,8 @@ class _Uses:
 
     def _unclaimed(self, call: s.Call, target: object) -> Iterator[s.Node]:
         """The arguments, but for a rank that stays one in the function that gets it."""
-        callee = target if isinstance(target, Piece) and target.kind == "def" else None
-        names = self._m.index.entry(callee).parameters[callee.parent is not None :] if callee else []
+        callee = target if isinstance(target, Definition) and target.kind == "def" else None
+        names = self._m.index.summary(callee).parameters[callee.parent is not None :] if callee else []
         for position, argument in enumerate(call.arguments):
             name = argument.keyword.id if argument.keyword else "".join(names[position : position + 1])
             if callee is not None and self._is_plain(argument.value) and self._holds_a_rank(name):

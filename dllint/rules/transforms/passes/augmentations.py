@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dllint.analysis import roles, samples
 from dllint.analysis.samples import Sample
 from dllint.domains import hints
-from dllint.domains.arrays import Array, Picture
+from dllint.domains.arrays import Array, ImageFormat
 from dllint.domains.data import datasets
 from dllint.domains.facts import Loader, Use
 from dllint.domains.loaders import LOADER
@@ -115,19 +115,21 @@ def _is_left_unused(m: Machine, sample: Sample, step: Use, uses: list[ModelUse])
     """It is in one image of the sample, and the models get only others; or it cuts out a part to test it."""
     if step.description == "crop" and sample.steps and step.node not in sample.steps:
         return True
-    given = [picture for use in uses for picture in _pictures_given(m, use)]
+    given = [image_format for use in uses for image_format in _formats_given(m, use)]
     if not given or step.node not in sample.steps:
         return False
-    return all(picture and step.node not in {node for _, node in picture.steps} for picture in given)
+    return all(
+        image_format and step.node not in {node for _, node in image_format.steps} for image_format in given
+    )
 
 
-def _pictures_given(m: Machine, use: ModelUse) -> Iterator[Picture | None]:
-    for _, option in m.options(use.input, use.guard):
-        picture = option.traits.picture if isinstance(option, Array) else None
-        if picture is not None and picture.loaded_as is not None:
-            yield from (traits.picture for _, traits in picture.loaded_as.options)
+def _formats_given(m: Machine, use: ModelUse) -> Iterator[ImageFormat | None]:
+    for _, alternative in m.alternatives(use.input, use.guard):
+        image_format = alternative.traits.image_format if isinstance(alternative, Array) else None
+        if image_format is not None and image_format.loaded_as is not None:
+            yield from (traits.image_format for _, traits in image_format.loaded_as.alternatives)
         else:
-            yield picture
+            yield image_format
 
 
 def _is_repeated(m: Machine, use: ModelUse) -> bool:
@@ -138,7 +140,7 @@ def _is_repeated(m: Machine, use: ModelUse) -> bool:
 
 
 def _is_in_a_counting_loop(m: Machine, call: Node) -> bool:
-    for node in walk(m.parse(call.piece)):
+    for node in walk(m.parse(call.definition)):
         if isinstance(node, Loop):
             clauses, body = [(node.target, node.source)], node.body
         elif isinstance(node, Comprehension):
@@ -161,9 +163,9 @@ def _is_a_range(m: Machine, source: Node) -> bool:
 
 def _note_input(m: Machine, use: ModelUse) -> None:
     """One image that goes to a model with no loader."""
-    pictures = list(_pictures_given(m, use))
-    steps = [picture.setter("augmentation") if picture else None for picture in pictures]
-    first, step = pictures[0] if pictures else None, steps[0] if steps else None
+    given = list(_formats_given(m, use))
+    steps = [image_format.setter("augmentation") if image_format else None for image_format in given]
+    first, step = given[0] if given else None, steps[0] if steps else None
     if first is None or step is None or not all(steps) or _is_repeated(m, use):
         return
     with m.under(use.guard):

@@ -67,7 +67,7 @@ def note(m: Machine) -> None:
             found[source.state[LOADER]] = found.get(source.state[LOADER]) or "evaluation"
     for loader in loaders:
         if found[loader] != "evaluation" or hints.is_test_code(
-            m.project.relative(loader.node.piece.document.path)
+            m.project.relative(loader.node.definition.document.path)
         ):
             continue
         with m.under(loader.guard):
@@ -119,7 +119,9 @@ def _in_use(m: Machine, evaluation: Loader, training: list[Loader]) -> list[Load
     uses = _iterations_of(m, evaluation)
     made = m.facts[: m.facts.index(uses[0])] if uses else m.facts
     latest = {
-        (one.node.piece.document, one.target.names[:1], one.guard): one for one in training if one in made
+        (one.node.definition.document, one.target.names[:1], one.guard): one
+        for one in training
+        if one in made
     }
     return list(latest.values()) or training
 
@@ -160,7 +162,9 @@ def _note_sharing(m: Machine, loader: Loader, training: list[Loader]) -> None:
 
 
 def _pairs(m: Machine, first: Value, second: Value) -> list[tuple[Value, Value]]:
-    return [(one, other) for guard, one in m.options(first) for _, other in m.options(second, guard)]
+    return [
+        (one, other) for guard, one in m.alternatives(first) for _, other in m.alternatives(second, guard)
+    ]
 
 
 def _relation(m: Machine, evaluation: Loader, training: Loader, held: Value, trained_on: Value) -> str:
@@ -220,9 +224,9 @@ def _may_differ_unseen(dataset: Object, source: dict[str | int, Value]) -> bool:
 
 def _source_of(m: Machine, dataset: Object) -> dict[str | int, Value]:
     def is_a_step(key: str | int, value: Value) -> bool:
-        options = m.alternatives(value)
+        alternatives = m.possible_values(value)
         is_callable = any(
-            isinstance(o, Function) or isinstance(getattr(o, "behaviour", None), Step) for o in options
+            isinstance(o, Function) or isinstance(getattr(o, "behaviour", None), Step) for o in alternatives
         )
         return is_callable or key in _BESIDE_THE_POINT or "transform" in str(key)
 
@@ -235,20 +239,20 @@ def _source_of(m: Machine, dataset: Object) -> dict[str | int, Value]:
 def _is_left_alone(m: Machine, pairs: list[tuple[Value, Value]]) -> bool:
     """Some datasets are switched from one split to another, or are cut down after they are made."""
     for dataset in (side for pair in pairs for side in pair if isinstance(side, Object)):
-        classes = [cls.piece for cls in callables.own_classes(m, dataset.cls) if cls.piece]
+        classes = [cls.definition for cls in callables.own_classes(m, dataset.cls) if cls.definition]
         stores = (
             node
             for key, found in dataset.stores.items()
             if "transform" not in str(key)
             for _, node, _ in found
         )
-        if any(node.piece.parent not in classes for node in stores):
+        if any(node.definition.parent not in classes for node in stores):
             return False
         methods = [member for cls in classes for member in cls.members if member.kind == "def"]
-        inner = {name for method in methods for name in m.index.entry(method).own_calls}
+        inner = {name for method in methods for name in m.index.summary(method).own_calls}
         outer = (
             method for method in methods if not method.name.startswith("__") and method.name not in inner
         )
-        if any(m.index.entry(method).assigned for method in outer):
+        if any(m.index.summary(method).assigned for method in outer):
             return False
     return True

@@ -11,7 +11,7 @@ from typing import Literal
 from dllint.analysis import roles, samples
 from dllint.analysis.samples import Sample
 from dllint.domains import hints, models
-from dllint.domains.arrays import Array, Picture, Traits
+from dllint.domains.arrays import Array, ImageFormat, Traits
 from dllint.domains.data import datasets
 from dllint.domains.data.batches import AS_LOADED
 from dllint.domains.facts import Role
@@ -42,7 +42,7 @@ class Preparation:
     role: Role
     guard: Guard
     evidence: Evidence
-    picture: Picture
+    image_format: ImageFormat
     # "pil", "numpy" or "tensor".
     kind: str | None
     dtype: str | None
@@ -115,8 +115,10 @@ def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
     is_adjusted = loader is not None and loader.batches_are_adjusted
     collate = loader.arguments.get("collate_fn") if loader else None
     for guard, traits in sample.images:
-        if lost and traits.picture is not None:
-            traits = replace(traits, picture=replace(traits.picture, size=None, channels=None, order=None))
+        if lost and traits.image_format is not None:
+            traits = replace(
+                traits, image_format=replace(traits.image_format, size=None, channels=None, order=None)
+            )
         if found := _preparation(m, sample, guard, guard.given(sample.run.guard), traits):
             yield _feeding(m, replace(found, is_adjusted=is_adjusted, collate=collate), lost)
 
@@ -127,33 +129,40 @@ def _is_cast_in_the_loop(sample: Sample, given: Traits) -> bool:
 
 
 def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> Iterator[tuple[Guard, Traits]]:
-    for guard, option in m.options(use.input, use.guard):
-        picture = option.traits.picture if isinstance(option, Array) else None
-        if not isinstance(option, Array) or picture is None or _was_lost_on_the_way(picture, use):
+    for guard, alternative in m.alternatives(use.input, use.guard):
+        image_format = alternative.traits.image_format if isinstance(alternative, Array) else None
+        if (
+            not isinstance(alternative, Array)
+            or image_format is None
+            or _was_lost_on_the_way(image_format, use)
+        ):
             continue
-        if option.traits.batch_of is not source:
+        if alternative.traits.batch_of is not source:
             continue
-        if picture.loaded_as is None:
-            yield guard, option.traits
+        if image_format.loaded_as is None:
+            yield guard, alternative.traits
             continue
-        for when, loaded in picture.loaded_as.options:
-            if guard.meets(when) and loaded.picture is not None:
-                yield guard & when, replace(loaded, picture=_continued(loaded.picture, picture))
+        for when, loaded in image_format.loaded_as.alternatives:
+            if guard.meets(when) and loaded.image_format is not None:
+                yield (
+                    guard & when,
+                    replace(loaded, image_format=_continued(loaded.image_format, image_format)),
+                )
 
 
-def _was_lost_on_the_way(picture: Picture, use: ModelUse) -> bool:
+def _was_lost_on_the_way(image_format: ImageFormat, use: ModelUse) -> bool:
     """The loop has mixed or masked its batch, which says less than the loader's own pipeline."""
     loader = use.source.state.get(LOADER) if use.source else None
-    return picture.levels is None and loader is not None and loader.batches_are_adjusted
+    return image_format.levels is None and loader is not None and loader.batches_are_adjusted
 
 
-def _continued(loaded: Picture, since: Picture) -> Picture:
-    """A picture after what a loop has done to the batch that it is in."""
+def _continued(loaded: ImageFormat, since: ImageFormat) -> ImageFormat:
+    """An image after what a loop has done to the batch that it is in."""
     if since.order != AS_LOADED or since.setter("size"):
         loaded = replace(loaded, size=since.size, channels=since.channels, order=None)
     if since.levels is None:
         return replace(loaded, levels=None)
-    if since.levels != Picture().levels and since.steps:
+    if since.levels != ImageFormat().levels and since.steps:
         return formats.rescaled(loaded, *since.levels, *since.steps[-1])
     return loaded
 
@@ -161,16 +170,18 @@ def _continued(loaded: Picture, since: Picture) -> Picture:
 def _preparation(
     m: Machine, sample: Sample, guard: Guard, variant: Guard, traits: Traits
 ) -> Preparation | None:
-    picture, loader = traits.picture, sample.user.state.get(LOADER)
-    assert picture is not None and sample.role is not None
+    image_format, loader = traits.image_format, sample.user.state.get(LOADER)
+    assert image_format is not None and sample.role is not None
     when = (guard & sample.condition).forgetting(lambda atom: atom.subject in sample.flags)
     # A dataset with no transform is read only for its labels, and LDR203 covers a loader of one.
-    if traits.kind == "pil" and (loader is not None or not picture.steps):
+    if traits.kind == "pil" and (loader is not None or not image_format.steps):
         return None
     # One that stops short of an array is finished by the code that calls it.
     if traits.kind in ("pil", None) and samples.is_called_by_hand(sample):
         return None
-    node = picture.setter("pipeline") or (picture.steps[-1][1] if picture.steps else sample.user.origin)
+    node = image_format.setter("pipeline") or (
+        image_format.steps[-1][1] if image_format.steps else sample.user.origin
+    )
     if not when.possible or node is None:
         return None
     # Under a condition that was dropped, it may seem to lack a step that goes with another.
@@ -180,22 +191,22 @@ def _preparation(
         sample.role,
         when,
         evidence,
-        picture,
+        image_format,
         traits.kind,
         traits.dtype,
         node,
         sample.user,
         variant,
         _source_of(m, sample.user),
-        stems=_stems_of(sample, picture),
+        stems=_stems_of(sample, image_format),
         holder="loader" if loader else "pipeline" if is_bare else "dataset",
         followed_to=Stage.PIPELINE if is_bare else Stage.DATASET,
         changed_in=Stage.DATASET if sample.run.rescales_by_hand and not is_bare else Stage.PIPELINE,
     )
 
 
-def _stems_of(sample: Sample, picture: Picture) -> frozenset[str]:
-    own = [found for found in sample.run.pipelines if found.origin is picture.setter("pipeline")]
+def _stems_of(sample: Sample, image_format: ImageFormat) -> frozenset[str]:
+    own = [found for found in sample.run.pipelines if found.origin is image_format.setter("pipeline")]
     names = [name for pipeline in own or [sample.user] for name in pipeline.names]
     with_a_role = [name for name in names if hints.role_of_names([name])]
     variables = [name for name in with_a_role if not name.endswith("()")]
@@ -215,11 +226,11 @@ def _of_one_image(m: Machine, use: ModelUse) -> Iterator[Preparation]:
         evidence = SEEN if use.trains.possible else roles.evaluates(m, use)
     role: Role = "train" if use.trains.possible else "evaluation"
     for guard, traits in _images_given(m, use) if evidence else ():
-        picture = traits.picture
-        if evidence is not None and picture is not None and picture.steps:
-            node = picture.setter("pipeline") or picture.steps[-1][1]
+        image_format = traits.image_format
+        if evidence is not None and image_format is not None and image_format.steps:
+            node = image_format.setter("pipeline") or image_format.steps[-1][1]
             known = evidence & of_conditions(guard.given(use.guard))
-            found = Preparation(role, guard, known, picture, traits.kind, traits.dtype, node, use)
+            found = Preparation(role, guard, known, image_format, traits.kind, traits.dtype, node, use)
             yield _feeding(m, found, [use])
 
 
@@ -260,4 +271,4 @@ def _key_of(m: Machine, model: Object) -> str | None:
     if isinstance(model, Symbol) and isinstance(model.origin, Call) and models.LOADED_FROM not in model.memo:
         return f"{folder}:{model.label}"
     node = model.origin
-    return f"{node.piece.document.path}:{node.piece.address} {node.index}" if node else None
+    return f"{node.definition.document.path}:{node.definition.address} {node.index}" if node else None

@@ -42,7 +42,7 @@ def note(m: Machine) -> None:
 def _rows_of(m: Machine, use: ModelUse) -> Rows | None:
     with m.under(m.guard & use.guard):
         given = m.narrow(use.input)
-    rows = given.traits.rows if isinstance(given, Array) and not given.traits.picture else None
+    rows = given.traits.rows if isinstance(given, Array) and not given.traits.image_format else None
     return None if rows is None or rows.is_lost else rows
 
 

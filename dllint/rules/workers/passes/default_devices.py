@@ -22,9 +22,9 @@ def note(m: Machine) -> None:
         for change in changes:
             # What one epoch sets holds when the next one starts its workers.
             if change.time <= time or any(loop in change.loops for loop in epochs):
-                on_gpu = on_gpu & ~change.guard | change.guard & change.place.gpu
-                cause = change if change.place.gpu.possible else cause
-        if cause is not None and cause.place.evidence.is_seen and (on_gpu & started.guard).possible:
+                on_gpu = on_gpu & ~change.guard | change.guard & change.placement.gpu
+                cause = change if change.placement.gpu.possible else cause
+        if cause is not None and cause.placement.evidence.is_seen and (on_gpu & started.guard).possible:
             makers[started.loader].accelerator_uses.append(
                 Use(m.world, cause.node, on_gpu & started.guard, "default")
             )

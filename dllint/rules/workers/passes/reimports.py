@@ -33,23 +33,23 @@ def note_reimported(m: Machine) -> None:
 def _home_of(m: Machine, made: Object) -> str | None:
     """The file whose import makes it."""
     outermost = (*made.stack, made.origin)[0]
-    if outermost is None or outermost.piece.kind == "def" or not made.born.meets(~m.is_main):
+    if outermost is None or outermost.definition.kind == "def" or not made.born.meets(~m.is_main):
         return None
-    document = outermost.piece.document
+    document = outermost.definition.document
     return None if document.is_notebook else document.path
 
 
 def _held_by(m: Machine, values: list[Value]) -> set[Object]:
     found: set[Object] = set()
     while values:
-        for _, option in m.options(values.pop(), ALWAYS):
-            if isinstance(option, Object) and option not in found:
-                found.add(option)
-                values += option.attributes.values()
-                if isinstance(option, Items):
-                    values += (item for _, item in option.items)
-                elif isinstance(option, Table) and not option.is_shut:
-                    values += (*option.entries.values(), *(item for _, item in option.loose))
+        for _, alternative in m.alternatives(values.pop(), ALWAYS):
+            if isinstance(alternative, Object) and alternative not in found:
+                found.add(alternative)
+                values += alternative.attributes.values()
+                if isinstance(alternative, Items):
+                    values += (item for _, item in alternative.items)
+                elif isinstance(alternative, Table) and not alternative.is_shut:
+                    values += (*alternative.entries.values(), *(item for _, item in alternative.loose))
     return found
 
 

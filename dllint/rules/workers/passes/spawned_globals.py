@@ -75,10 +75,12 @@ def _note_read(m: Machine, run: WorkerRun, loader: Loader, read: Access) -> None
     )
     if not (is_of_a_class or holder.born.meets(imported)):
         return
-    options = read.value.options if isinstance(read.value, Choice) else ()
-    differs = read.guard if is_missing else any_of(guard for guard, _ in options if not guard.meets(imported))
-    if isinstance(holder, Scope) and options:
-        is_missing |= all(value is MISSING for guard, value in options if guard.meets(imported))
+    alternatives = read.value.alternatives if isinstance(read.value, Choice) else ()
+    differs = (
+        read.guard if is_missing else any_of(guard for guard, _ in alternatives if not guard.meets(imported))
+    )
+    if isinstance(holder, Scope) and alternatives:
+        is_missing |= all(value is MISSING for guard, value in alternatives if guard.meets(imported))
     write = _write_of(m, read)
     if differs is NEVER and isinstance(read.value, Items | Table) and read.value.born.meets(imported):
         differs, write = _filling(m, run, read.value)
@@ -115,14 +117,18 @@ def _may_be_made_good(m: Machine, run: WorkerRun, read: Access, write: tuple[Nod
     """The worker's code can set it too, looks out for its absence, or cannot get to a worker at all."""
     node, stack = write
     setters = {
-        name for name in (node.piece.name, *map(last_word, stack)) if name and not hints.is_entry_point(name)
+        name
+        for name in (node.definition.name, *map(last_word, stack))
+        if name and not hints.is_entry_point(name)
     }
-    if node.piece in run.pieces or any(
-        not setters.isdisjoint(piece.words - {piece.name, "__init__"}) for piece in run.pieces if piece.name
+    if node.definition in run.definitions or any(
+        not setters.isdisjoint(definition.words - {definition.name, "__init__"})
+        for definition in run.definitions
+        if definition.name
     ):
         return True
-    entry = m.index.entry(read.node.piece)
-    if (read.key in entry.globals and read.key in entry.given) or "globals" in entry.calls:
+    summary = m.index.summary(read.node.definition)
+    if (read.key in summary.globals and read.key in summary.given) or "globals" in summary.calls:
         return True
     if any(atom.subject is RAISES and atom.order > run.earlier_atoms for atom in read.guard.atoms()):
         return True
@@ -133,5 +139,5 @@ def _may_be_made_good(m: Machine, run: WorkerRun, read: Access, write: tuple[Nod
             for _, member, _ in datasets.members(m, run.loader.target.attributes.get("dataset", MISSING))
         ]
         return any(callables.method_of(m, member, name) for member in members for name in _REBUILDING) or any(
-            hazard.kind == "main-guard" for hazard in run.loader.hazards
+            failure.kind == "main-guard" for failure in run.loader.failures
         )

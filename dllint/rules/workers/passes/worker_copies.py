@@ -63,7 +63,7 @@ def _reads_by_place(m: Machine, run: WorkerRun) -> dict[tuple[object, object], A
     found: dict[tuple[object, object], Access] = {}
     for read in run.inherited:
         found.setdefault((read.holder, read.key), read)
-        for _, value in m.options(read.value, read.guard):
+        for _, value in m.alternatives(read.value, read.guard):
             found.setdefault((value, None), read)
     return found
 
@@ -151,20 +151,22 @@ def _note_lost_changes(m: Machine, run: WorkerRun, loader: Loader, runs: list[Wo
 
 def _sees(m: Machine, run: WorkerRun, read: Access, change: Access) -> bool:
     """Whether the main process takes something from what was changed, and does not see to it itself."""
-    piece, holder = read.node.piece, change.holder
+    definition, holder = read.node.definition, change.holder
     if isinstance(holder, Items | Table):
-        is_it = any(value is holder for _, value in m.options(read.value, read.guard))
+        is_it = any(value is holder for _, value in m.alternatives(read.value, read.guard))
     else:
         is_it = read.holder is holder and read.key == change.key
-    if not is_it or piece in run.pieces:
+    if not is_it or definition in run.definitions:
         return False
-    entry = m.index.entry(piece)
-    if any(f".{chain}".endswith(f".{read.key}.{name}") for chain in entry.calls for name in _CHANGING):
+    summary = m.index.summary(definition)
+    if any(f".{chain}".endswith(f".{read.key}.{name}") for chain in summary.calls for name in _CHANGING):
         return False
-    if read.key in entry.filled:
+    if read.key in summary.filled:
         return False
     if isinstance(holder, Items | Table) or isinstance(change.value.origin, AugmentedAssign):
         return True
     # A handle that is opened at first need is looked at by its own class, to close it or to open another.
-    family = [] if isinstance(holder, Scope) else [cls.piece for cls in callables.own_classes(m, holder.cls)]
-    return not isinstance(holder, Scope) and piece.parent not in family
+    family = (
+        [] if isinstance(holder, Scope) else [cls.definition for cls in callables.own_classes(m, holder.cls)]
+    )
+    return not isinstance(holder, Scope) and definition.parent not in family
