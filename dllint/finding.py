@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 Severity = Literal["error", "warning"]
 
@@ -220,31 +220,3 @@ class Coverage:
     @property
     def built(self) -> list[BuiltLoader]:
         return [built for loader in self.loaders for built in loader.built or ()]
-
-
-def finding_from_data(data: Mapping[str, Any]) -> Finding:
-    """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-    rebuilt = {
-        "location": Location(**data["location"]),
-        "related": tuple(
-            Related(Location(**item["location"]), item["message"], item["role"]) for item in data["related"]
-        ),
-        "fix": data["fix"] and fix_from_data(data["fix"]),
-        "verdict": data["verdict"] and Verdict(**data["verdict"]),
-        "notes": tuple(data["notes"]),
-    }
-    return Finding(**{**data, **rebuilt})
-
-
-def fix_from_data(data: Mapping[str, Any]) -> Fix:
-    edits = tuple(Edit(Location(**edit["location"]), edit["text"]) for edit in data["edits"])
-    return Fix(data["safe"], data["message"], edits)
-
-
-def loader_from_data(data: Mapping[str, Any]) -> LoaderSummary:
-    rebuilt: dict[str, Any] = {
-        "location": Location(**data["location"]),
-        "reasons": tuple(data["reasons"]),
-        "codes": tuple(data["codes"]),
-    }
-    return LoaderSummary(**{**data, **rebuilt})

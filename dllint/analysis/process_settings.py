@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import NamedTuple
 
 from dllint.domains.process_settings import ProcessSettings
 from dllint.index.index import Index
@@ -14,35 +14,31 @@ from dllint.index.vocabulary import Topic
 _SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)
 
 
-class FileSettings(TypedDict):
-    """What one file adds to the survey."""
+class FileSettings(NamedTuple):
+    """The settings of the whole process that one file touches."""
 
+    # As a `Topic`.
     settings: int
     importers: list[str]
     # If importing it chooses a start method: the files whose import does so through it.
     chooses_for: list[str]
 
 
-def part_of(index: Index, module: Module) -> FileSettings | None:
+def settings_of(index: Index, module: Module) -> FileSettings | None:
     project = index.project
     settings = sum(int(topic) for topic in _SETTINGS if any(index.about(module, topic)))
     chooses = any(map(module.is_run_by_import, index.about(module, Topic.START_METHOD)))
     if not settings and not chooses:
         return None
-    return {
-        "settings": settings,
-        "importers": sorted(closure([module.path], project.importers_of)) if settings else [],
-        "chooses_for": sorted(project.importing_at_once(module.path)) if chooses else [],
-    }
+    importers = sorted(closure([module.path], project.importers_of)) if settings else []
+    return FileSettings(
+        settings, importers, sorted(project.importing_at_once(module.path)) if chooses else []
+    )
 
 
 def combined(by_path: Mapping[str, FileSettings | None]) -> ProcessSettings:
-    parts = {path: part for path, part in by_path.items() if part}
+    files = {path: own for path, own in by_path.items() if own}
     return ProcessSettings(
-        {
-            path: (Topic(part["settings"]), part["importers"])
-            for path, part in parts.items()
-            if part["settings"]
-        },
-        {path: part["chooses_for"] for path, part in parts.items() if part["chooses_for"]},
+        {path: (Topic(own.settings), own.importers) for path, own in files.items() if own.settings},
+        {path: own.chooses_for for path, own in files.items() if own.chooses_for},
     )

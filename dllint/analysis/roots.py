@@ -97,7 +97,7 @@ class RunContext:
     knowledge: Knowledge
     # The definitions that calls are always followed into.
     relevant: Container[Definition]
-    survey: ProcessSettings
+    process_settings: ProcessSettings
     start_method: str
     tracer: Tracer | None = None
     # Those of the selected rules.
@@ -110,7 +110,7 @@ def run_root(root: Root, context: RunContext, variant: Variant | None = None) ->
     m = Machine(context.index, context.knowledge, context.relevant, budget, reserve)
     m.world.state[start_methods.CONFIGURED] = Const(context.start_method)
     m.tracer, m.root_definition = context.tracer, root.definition
-    m.world.state[PROCESS_SETTINGS] = context.survey
+    m.world.state[PROCESS_SETTINGS] = context.process_settings
     if variant is not None:
         m.world.memo[VARIANT] = variant
     m.frame = Frame(scopes.module_scope(m, root.module))

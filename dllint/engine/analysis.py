@@ -11,10 +11,10 @@ from dllint.engine.plan.planning import make_plan
 from dllint.engine.queries.context import Job
 from dllint.engine.queries.engine import QueryEngine, opened
 from dllint.engine.results import limits, loaders, merging
-from dllint.engine.results.diagnostics import findings_from, locations_of, survives
+from dllint.engine.results.diagnostics import findings_from, is_overruled, locations_of
 from dllint.engine.results.offers import with_fixes
 from dllint.engine.results.suppressing import Suppressions
-from dllint.engine.running.narrowing import Harvest, harvest_for
+from dllint.engine.running.narrowing import Results, results_for
 from dllint.engine.running.runner import Progress, Runner
 from dllint.engine.scope import CheckScope
 from dllint.engine.selection import Selection
@@ -47,11 +47,11 @@ def analyse_project(
     job = Job(scope.root, scope.links, scope.settings, tuple(sorted(codes)))
     with opened(job, files, overlays, cache.load("answers")) as queries:
         plan = make_plan(queries)
-        harvest = harvest_for(scope, queries, plan, Runner(queries, plan, progress))
-        outcomes = harvest.outcomes
-        claims = {claim for outcome in outcomes for claim in outcome["claims"]}
-        harvest.proposals = [pair for pair in harvest.proposals if survives(pair[0], claims)]
-        found = _located(queries, harvest)
+        results = results_for(scope, queries, plan, Runner(queries, plan, progress))
+        roots = results.roots
+        claims = {claim for root in roots for claim in root.claims}
+        results.reported = [item for item in results.reported if not is_overruled(item.diagnostic, claims)]
+        found = _located(queries, results)
         summaries: list[LoaderSummary] = []
         probed: list[str] = []
         if with_loaders:
@@ -59,10 +59,10 @@ def analyse_project(
             ignored = limits.IgnoredImports(queries, scope, imported)
             probed = sorted(ignored.probed)
             unread = [*limits.unread_files(queries), *ignored.found.values()]
-            summaries = loaders.summarise(queries, plan, scope, outcomes, claims, found, unread, imported)
+            summaries = loaders.summarise(queries, plan, scope, roots, claims, found, unread, imported)
         # Fixes read other trees than roots do, and no process need hold both.
         queries.pool.close()
-        findings, crashes = with_fixes(queries, _reported(scope, queries, harvest, found, selection))
+        findings, crashes = with_fixes(queries, _reported(scope, queries, results, found, selection))
         if scope.is_whole:
             queries.cache.drop_unused()
     cache.save("answers", queries.cache.content, to_disk=not overlays)
@@ -70,28 +70,26 @@ def analyse_project(
     return Analysis(
         findings,
         summaries,
-        [error for outcome in outcomes for error in outcome["errors"]] + crashes,
-        [remark for outcome in outcomes for remark in outcome["remarks"]],
+        [error for root in roots for error in root.errors] + crashes,
+        [remark for root in roots for remark in root.remarks],
         queries.cache.configs + folders + probed,
     )
 
 
-def _located(queries: QueryEngine, harvest: Harvest) -> list[Finding]:
-    """One for each proposal. A finding in a config gets a place in Python too."""
-    found = findings_from(queries, [proposal for proposal, _ in harvest.proposals])
-    readers = {
-        path: site for outcome in reversed(harvest.outcomes) for path, site in outcome["readers"].items()
-    }
+def _located(queries: QueryEngine, results: Results) -> list[Finding]:
+    """A finding for each diagnostic. A finding in a config gets a place in Python too."""
+    found = findings_from(queries, [item.diagnostic for item in results.reported])
+    readers = {path: site for root in reversed(results.roots) for path, site in root.readers.items()}
     places = locations_of(queries, (readers[finding.path] for finding in found if finding.path in readers))
     for position, finding in enumerate(found):
         if finding.path in readers:
-            reader = Related(places[tuple(readers[finding.path])], "the config is read here", "reader")
+            reader = Related(places[readers[finding.path]], "the config is read here", "reader")
             found[position] = replace(finding, related=(*finding.related, reader))
     return found
 
 
 def _reported(
-    scope: CheckScope, queries: QueryEngine, harvest: Harvest, found: list[Finding], selection: Selection
+    scope: CheckScope, queries: QueryEngine, results: Results, found: list[Finding], selection: Selection
 ) -> list[Finding]:
     suppressions = Suppressions(queries.project)
     unread = [unreadable_source.finding_for(*file) for file in limits.unread_files(queries)]
@@ -101,12 +99,12 @@ def _reported(
         if selection.allows(finding.code, finding.path) and not suppressions.hide(finding)
     ]
     if "LDR002" in selection.codes:
-        configs = dict.fromkeys(path for outcome in harvest.outcomes for path in outcome["readers"])
+        configs = dict.fromkeys(path for root in results.roots for path in root.readers)
         unused = suppressions.unused(selection, configs, scope.is_named)
         findings += [finding for finding in unused if selection.allows("LDR002", finding.path)]
     on_named_configs = {
         (finding.code, finding.location)
-        for finding, (_, read) in zip(found, harvest.proposals, strict=True)
+        for finding, (_, read) in zip(found, results.reported, strict=True)
         if scope.places.intersection(read)
     }
     return [

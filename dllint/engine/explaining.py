@@ -13,7 +13,7 @@ from dllint.engine.plan.planning import Plan, make_plan
 from dllint.engine.plan.schedule import Schedule
 from dllint.engine.queries.context import Context, Job
 from dllint.engine.queries.engine import opened
-from dllint.engine.results.diagnostics import Proposal, findings_from, location_of
+from dllint.engine.results.diagnostics import findings_from, location_of
 from dllint.engine.results.suppressing import Suppressions
 from dllint.engine.running import runner
 from dllint.engine.scope import scopes_for
@@ -25,11 +25,12 @@ from dllint.index.module import Module
 from dllint.index.project import Project, closure
 from dllint.index.store import Store
 from dllint.rules import RULES
-from dllint.rules.rule import site_of
+from dllint.rules.rule import Diagnostic
 from dllint.source.decoding import Unreadable, is_config
 from dllint.syntax.limits import on_deep_stack
 from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import statements_of
+from dllint.syntax.sites import site_of
 from dllint.syntax.tree import Call, ClassDef, Node, last_word, spelling, walk
 
 
@@ -81,15 +82,15 @@ def explain(options: Options, line: Line) -> Explanation:
     job = Job(scope.root, scope.links, scope.settings, tuple(sorted(RULES)))
     with opened(job, files, {}, {}) as queries:
         plan = make_plan(queries)
-        witness = _LineTrace(queries.project, module, line)
+        trace = _LineTrace(queries.project, module, line)
         queries.pool.tell(partial(runner.adopt, plan))
         context = queries.context
-        context.run_context = replace(context.run_context, tracer=witness.tracer)
-        drafted = on_deep_stack(lambda: witness.run(context, plan))
-        found = findings_from(queries, drafted)
+        context.run_context = replace(context.run_context, tracer=trace.tracer)
+        unmerged = on_deep_stack(lambda: trace.run(context, plan))
+        found = findings_from(queries, unmerged)
     reported = Session(options).analyse([line.path]).findings
-    witness.judge(reported, found, Selection(scope.settings))
-    return witness.explanation
+    trace.judge(reported, found, Selection(scope.settings))
+    return trace.explanation
 
 
 class _LineTrace:
@@ -103,7 +104,7 @@ class _LineTrace:
         self.tracer = CallTracer(self._nodes.__contains__)
         self.explanation = Explanation()
 
-    def run(self, context: Context, plan: Plan) -> list[Proposal]:
+    def run(self, context: Context, plan: Plan) -> list[Diagnostic]:
         explanation, definition = self.explanation, self._definition
         try:
             self._nodes.update(self._subjects(definition) if definition else ())
@@ -111,20 +112,22 @@ class _LineTrace:
             explanation.silence.append(Remark(f"the code round it is not read: {problem.reason}"))
             return []
         users = set(closure([self._line.path], self._project.importers_of))
-        drafted = []
+        diagnostics: list[Diagnostic] = []
         schedule = Schedule(plan, users)
-        for path, roots in (unit for wave in schedule for unit in wave.items()):
-            for record in runner.run_roots(context, path, roots, self._observe).values():
-                schedule.note(record.answer["reached"], record.answer["passed_over"])
-                drafted += record.answer["proposals"]
-                explanation.errors += record.answer["errors"]
+        for wave in schedule:
+            for path, roots in wave.items():
+                for root in roots:
+                    result = runner.result_of(context, path, root.address, root.kind, self._observe)
+                    schedule.note(result.reached, result.passed_over)
+                    diagnostics += result.diagnostics
+                    explanation.errors += result.errors
         if not explanation.accounts:
             explanation.silence.insert(0, Remark(self._why_unseen()))
-        return drafted
+        return diagnostics
 
-    def judge(self, reported: list[Finding], drafted: list[Finding], selection: Selection) -> None:
+    def judge(self, reported: list[Finding], unmerged: list[Finding], selection: Selection) -> None:
         suppressions, judged = Suppressions(self._project), set()
-        for finding in reported + drafted:
+        for finding in reported + unmerged:
             places = (finding.location, *(related.location for related in finding.related))
             if (finding.code, finding.location) in judged or not any(map(self._line.starts, places)):
                 continue

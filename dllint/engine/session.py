@@ -6,14 +6,16 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+import msgspec
 
 from dllint.config import Options, Settings
 from dllint.configs.files import Configs
 from dllint.engine.cache import ProjectCache, digest
 from dllint.engine.scope import CheckScope, folder_for, scopes_for
-from dllint.finding import Finding, LoaderSummary, Location, finding_from_data, loader_from_data
+from dllint.finding import Finding, LoaderSummary, Location
 from dllint.index.reads import INSTALLED
 from dllint.index.screening import imports_a_package, is_unrelated
 from dllint.index.store import Files, Store
@@ -109,10 +111,11 @@ class Session:
             analysis = analyse_project(
                 scope, files, overlays, cache, with_loaders=with_loaders, progress=progress
             )
-            last = {"key": key, "others_key": self._others_key(files, analysis.others), **asdict(analysis)}
+            last = {"key": key, "others_key": self._others_key(files, analysis.others)}
+            last |= msgspec.to_builtins(analysis)
             cache.save(section, last, to_disk=not overlays and not analysis.errors)
-        result.findings += map(finding_from_data, last["findings"])
-        result.loaders += map(loader_from_data, last["loaders"])
+        result.findings += msgspec.convert(last["findings"], list[Finding])
+        result.loaders += msgspec.convert(last["loaders"], list[LoaderSummary])
         result.errors += last["errors"]
         result.remarks += last["remarks"]
 

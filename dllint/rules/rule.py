@@ -4,72 +4,76 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from dllint.analysis.roots import Pass, Run
 from dllint.analysis.sinks import Need
 from dllint.finding import Role, Severity
 from dllint.flow.core.evidence import SEEN, Evidence
 from dllint.flow.core.guards import Guard
+from dllint.rules.claims import Claim
+from dllint.syntax.sites import Site, site_of
 from dllint.syntax.tree import Node
 
-
-class Site(NamedTuple):
-    """A node as plain data: its file, its definition's address, and its index there."""
-
-    path: str
-    address: str
-    position: int
-
-
-def site_of(node: Node | Site) -> Site:
-    return (
-        node
-        if isinstance(node, Site)
-        else Site(node.definition.document.path, node.definition.address, node.index)
-    )
+T = TypeVar("T")
 
 
 class RelatedSite(NamedTuple):
-    """A related place. One without a node is left out."""
+    """A step of a diagnostic's trail. One without a site is left out."""
 
-    node: Node | Site | None
+    site: Site | None
     message: str
     role: Role = "step"
 
 
+def related_at(node: Node | None, message: str, role: Role = "step") -> RelatedSite:
+    return RelatedSite(site_of(node) if node else None, message, role)
+
+
 @dataclass(frozen=True)
 class Diagnostic:
-    """A finding from one root. Diagnostics of one rule at one place are merged."""
+    """What a rule reports from one root, as plain data. Those of one rule at one site become one finding."""
 
-    node: Node | Site
+    site: Site
     message: str
     help: str
     severity: Severity
     related: Sequence[RelatedSite] = ()
-    # It is dropped if other roots witness all the claims of any one of these groups...
-    unless: Sequence[Sequence[str]] = ()
+    # It is dropped if other roots make all the claims of any one of these groups...
+    unless: Sequence[Sequence[Claim]] = ()
     # ...and none of these.
-    despite: Sequence[str] = ()
+    despite: Sequence[Claim] = ()
     notes: Sequence[str] = ()
     detail: dict[str, str] = field(default_factory=dict)
     # The engine makes a warning of what is assumed, and drops what is approximate.
     evidence: Evidence = SEEN
-    # Where `node` lies in a package: the project's code that led there. Without one it is not reported.
-    entry: Node | None = None
-    # The remedy for someone who cannot edit `node`.
+    # Where `site` lies in a package: the project's code that led there. Without one it is not reported.
+    entry: Site | None = None
+    # The remedy for someone who cannot edit `site`.
     help_outside: str = ""
+    # The engine fills this in.
+    code: str = ""
 
 
 class Collected(NamedTuple):
     """What one root adds to a rule's view of the whole project. With it, a named file needs few roots."""
 
+    # An instance of the rule's `AcrossRoots.kind`.
     data: Any
     # The files that a diagnostic made of it can point into.
     paths: Sequence[str]
     # It is combined only with what comes from roots that reach one of these files, or lie in one of these
     # folders, which end in a separator. None for any root.
     peers: Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class AcrossRoots(Generic[T]):
+    """The part of a rule that needs the whole project: data from each root, and diagnostics from that."""
+
+    kind: type[T]
+    collect: Callable[[Run], Iterable[Collected]]
+    combine: Callable[[list[T]], Iterable[Diagnostic]]
 
 
 @dataclass(frozen=True)
@@ -84,11 +88,9 @@ class Rule:
     opt_in: bool = False
     # What draws its facts at the end of a run. Each runs once, and only if a rule that names it is selected.
     passes: Sequence[Pass] = ()
-    # For what only the whole project shows: plain data from each root, and the diagnostics from all of it.
-    collect: Callable[[Run], Iterable[Collected]] = lambda run: ()
-    combine: Callable[[list[Any]], Iterable[Diagnostic]] = lambda collected: ()
+    across_roots: AcrossRoots[Any] | None = None
 
 
 def severity_by_default(guard: Guard) -> Severity:
-    """An error if it happens with the code's own defaults."""
+    """An error if it happens with the code's own defaults, and otherwise a warning."""
     return "error" if guard.by_default else "warning"

@@ -11,14 +11,11 @@ from dllint.analysis.process_settings import combined
 from dllint.analysis.sinks import RootKind
 from dllint.domains.process_settings import ProcessSettings
 from dllint.engine.plan import scanning
-from dllint.engine.plan.scanning import Candidate, Trait
+from dllint.engine.plan.scanning import Address, ClassCandidate, FunctionCandidate, Outline, Scan
 from dllint.engine.queries.engine import QueryEngine
 from dllint.index.reads import PLAN
 from dllint.syntax.limits import on_deep_stack
-from dllint.syntax.outline import Kind, address_order
-
-# A file, and the address of a definition in it.
-_Place = tuple[str, str]
+from dllint.syntax.outline import address_order
 
 
 class PlannedRoot(NamedTuple):
@@ -35,39 +32,15 @@ class Plan:
     roots: dict[str, list[PlannedRoot]]
     # The addresses of the definitions that calls are always followed into.
     relevant: dict[str, set[str]]
-    survey: ProcessSettings
-    # The names of the project's own.
+    process_settings: ProcessSettings
+    # The names of the project's own loader classes.
     loader_classes: list[str]
-
-
-class _Definition(NamedTuple):
-    path: str
-    address: str
-    kind: Kind
-    name: str
-    top_name: str
-    traits: int
-
-    @property
-    def place(self) -> _Place:
-        return self.path, self.address
-
-    @property
-    def parent(self) -> _Place | None:
-        return (self.path, self.address.rpartition(".")[0]) if "." in self.address else None
-
-    @property
-    def top(self) -> _Place:
-        return self.path, self.address.partition(".")[0]
-
-    def has(self, trait: Trait) -> bool:
-        return bool(self.traits & trait.value)
 
 
 class _Wanted(NamedTuple):
     """A definition whose users are looked for."""
 
-    place: _Place
+    place: Address
     name: str
     only_subclasses: bool = False
     # A class that matters however it is used, such as a data module.
@@ -83,19 +56,16 @@ class _Wanted(NamedTuple):
 def make_plan(queries: QueryEngine) -> Plan:
     paths = queries.readable
     scans = dict(zip(paths, queries.ask_each(scanning.scan, ((path, None) for path in paths)), strict=True))
-    candidates = [
-        (_Definition(path, *found["row"]), found) for path in paths for found in scans[path]["candidates"]
-    ]
     planner = _Planner(queries)
-    planner.start_from([path for path in paths if scans[path]["is_a_script"]], candidates)
+    planner.start_from(scans)
     plan = Plan(
         planner.roots(),
         planner.relevant,
-        combined({path: scan["survey"] for path, scan in scans.items()}),
-        [definition.name for definition, candidate in candidates if candidate.get("is_loader")],
+        combined({path: scan.settings for path, scan in scans.items()}),
+        [found.cls.name for scan in scans.values() for found in scan.classes if found.is_loader],
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
-    versions[PLAN] = repr(plan.survey)
+    versions[PLAN] = repr(plan.process_settings)
     queries.cache.forget(queries.cache.revise("plan", versions))
     return plan
 
@@ -107,26 +77,26 @@ class _Planner:
         self._queries = queries
         self.relevant: dict[str, set[str]] = {}
         # The roots that always run, and the functions and classes that do if nothing else reaches them.
-        self._certain: set[tuple[_Place, RootKind]] = set()
-        self._spare: set[_Place] = set()
-        self._spare_datasets: set[_Place] = set()
+        self._certain: set[tuple[Address, RootKind]] = set()
+        self._spare: set[Address] = set()
+        self._spare_datasets: set[Address] = set()
         # For each definition, those that name it. A class names its methods.
-        self._callers: dict[_Place, set[_Place]] = {}
-        self._wanted: dict[_Place, _Wanted] = {}
+        self._callers: dict[Address, set[Address]] = {}
+        self._wanted: dict[Address, _Wanted] = {}
         self._frontier: list[_Wanted] = []
         # For each class, the methods of it and its bases that lead to a sink.
-        self._leading: dict[_Place, set[str]] = {}
+        self._leading: dict[Address, set[str]] = {}
         # The methods that lead to a use of a model.
-        self._feeding: set[_Place] = set()
+        self._feeding: set[Address] = set()
 
-    def start_from(self, scripts: list[str], candidates: list[tuple[_Definition, Candidate]]) -> None:
-        self._certain.update(((path, ""), "script") for path in scripts)
-        on_cpu = self._in_cpu_programs(
-            [definition for definition, candidate in candidates if candidate.get("below_forward")]
-        )
-        on_deep_stack(partial(self._add_candidates, candidates, on_cpu))
+    def start_from(self, scans: Mapping[str, Scan]) -> None:
+        self._certain.update(((path, ""), "script") for path, scan in scans.items() if scan.is_a_script)
+        classes = [found for scan in scans.values() for found in scan.classes]
+        functions = [found for scan in scans.values() for found in scan.functions]
+        on_cpu = self._in_cpu_programs([found.cls for found in classes if found.below_forward])
+        on_deep_stack(partial(self._add_candidates, classes, functions, on_cpu))
         loading = {
-            p.parent or p.place: p.top_name for p, candidate in candidates if candidate.get("loads_weights")
+            own.parent or own.place: own.top_name for own, _, loads_weights in functions if loads_weights
         }
         uses = [(target, user) for target, user in self._users(loading) if user.kind == "def"]
         are_fed = self._queries.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
@@ -148,34 +118,27 @@ class _Planner:
             roots.setdefault(path, []).append(PlannedRoot(address, kind, wave))
         return {path: sorted(roots[path], key=_scripts_first, reverse=True) for path in sorted(roots)}
 
-    def _users(self, names: Mapping[_Place, str]) -> list[tuple[_Place, _Definition]]:
+    def _users(self, names: Mapping[Address, str]) -> list[tuple[Address, Outline]]:
         """Each of these definitions, with each definition that names it."""
         mentions = self._queries.mentions(names.values())
         answers = self._queries.ask_each(scanning.uses, mentions)
-        return [
-            ((home, address), _Definition(path, *row))
-            for (path, _), uses in zip(mentions, answers, strict=True)
-            for home, address, row in uses
-            if (home, address) in names
-        ]
+        return [(target, user) for uses in answers for target, user in uses if target in names]
 
-    def _in_cpu_programs(self, models: list[_Definition]) -> set[_Place]:
-        """Those that are part of programs alone, where the programs name no device."""
-        users = {model.place: [model] * model.has(Trait.IN_A_PROGRAM) for model in models}
-        for target, user in self._users({m.place: m.name for m in models if not m.has(Trait.IN_A_PROGRAM)}):
+    def _in_cpu_programs(self, models: list[Outline]) -> set[Address]:
+        """The models that only programs use, where neither they nor those programs name a device."""
+        users = {model.place: [model] if model.is_in_a_program else [] for model in models}
+        in_libraries = {model.place: model.name for model in models if not model.is_in_a_program}
+        for target, user in self._users(in_libraries):
             users[target].append(user)
-        return {
-            place
-            for place, found in users.items()
-            if found
-            and all(user.has(Trait.IN_A_PROGRAM) for user in found)
-            and not any(
-                self._queries.ask(scanning.may_name_a_device, path, None)
-                for path in (place[0], *(user.path for user in found))
-            )
-        }
+        on_cpu = set()
+        for place, found in users.items():
+            if found and all(user.is_in_a_program for user in found):
+                paths = (place[0], *(user.path for user in found))
+                if not any(self._queries.ask(scanning.may_name_a_device, path, None) for path in paths):
+                    on_cpu.add(place)
+        return on_cpu
 
-    def _follow(self, place: _Place) -> None:
+    def _follow(self, place: Address) -> None:
         self.relevant.setdefault(place[0], set()).add(place[1])
 
     def _want(self, wanted: _Wanted) -> None:
@@ -184,66 +147,69 @@ class _Planner:
             self._wanted[wanted.place] = wanted
             self._frontier.append(wanted)
 
-    def _add_candidates(self, candidates: list[tuple[_Definition, Candidate]], on_cpu: set[_Place]) -> None:
-        for definition, candidate in candidates:
-            for kind in candidate.get("roots", ()):
-                if kind != "forward" or definition.place not in on_cpu:
-                    self._add_class(definition, kind, candidate)
-            if candidate.get("builds_data"):
-                self._add_builder(definition)
-            elif candidate.get("feeds_a_model"):
-                self._add(definition, is_of_data=False)
-                self._run_if_public(definition)
-            elif candidate.get("stands_alone"):
-                self._follow(definition.place)
-                self._spare.add(definition.place)
-                self._run_if_public(definition)
-            if candidate.get("is_loader"):
-                self._want(_Wanted(definition.place, definition.name))
-                for constructor in self._constructors(definition):
+    def _add_candidates(
+        self, classes: list[ClassCandidate], functions: list[FunctionCandidate], on_cpu: set[Address]
+    ) -> None:
+        for cls, kinds, below_forward, is_loader in classes:
+            for kind in kinds:
+                if kind != "forward" or cls.place not in on_cpu:
+                    self._add_class(cls, kind, below_forward)
+            if is_loader:
+                self._want(_Wanted(cls.place, cls.name))
+                for constructor in self._constructors(cls):
                     self._add_builder(constructor)
+        for function, purpose, _ in functions:
+            if purpose == "builds data":
+                self._add_builder(function)
+            elif purpose == "feeds a model":
+                self._add(function, is_of_data=False)
+                self._run_if_public(function)
+            elif purpose == "stands alone":
+                self._follow(function.place)
+                self._spare.add(function.place)
+                self._run_if_public(function)
 
-    def _add_class(self, cls: _Definition, kind: RootKind, candidate: Candidate) -> None:
-        if kind == "dataset" and cls.has(Trait.IN_A_PROGRAM):
+    def _add_class(self, cls: Outline, kind: RootKind, below_forward: list[str]) -> None:
+        if kind == "dataset" and cls.is_in_a_program:
             self._spare_datasets.add(cls.place)
         else:
             self._certain.add((cls.place, kind))
         if kind == "forward":
-            for address in candidate["below_forward"]:
+            for address in below_forward:
                 self._follow((cls.path, address))
         elif kind in ("dataset", "data-module"):
             self._want(_Wanted(cls.place, cls.name, only_subclasses=kind == "dataset", is_whole=True))
 
-    def _add_builder(self, function: _Definition) -> None:
+    def _add_builder(self, function: Outline) -> None:
         self._add(function)
         self._run_if_public(function)
 
-    def _run_if_public(self, function: _Definition) -> None:
-        """A library's may be given anything, whatever the project's own programs give it."""
-        is_public = not function.has(Trait.IS_PRIVATE | Trait.IN_A_PROGRAM)
+    def _run_if_public(self, function: Outline) -> None:
+        """A library's public function may be given anything, whatever the project's own programs give it."""
+        is_public = not (function.is_private or function.is_in_a_program)
         if is_public and function.place in self._spare:
             self._certain.add((function.place, "function"))
 
-    def _constructors(self, cls: _Definition) -> list[_Definition]:
-        return [_Definition(cls.path, *row) for row in self._queries.ask(scanning.constructors, *cls.place)]
+    def _constructors(self, cls: Outline) -> list[Outline]:
+        return self._queries.ask(scanning.constructors, *cls.place)
 
-    def _add_inference(self, uses: Iterable[tuple[_Place, _Definition]]) -> None:
-        """Functions that read an input, and call what loads a model's weights."""
+    def _add_inference(self, uses: Iterable[tuple[Address, Outline]]) -> None:
+        """Plans the functions that read an input, and call what loads a model's weights."""
         for loading, user in uses:
             self._add(user, is_of_data=False)
             self._follow(loading)
 
-    def _add(self, function: _Definition, callee: _Place | None = None, *, is_of_data: bool = True) -> None:
-        """It holds a sink, or calls what leads to one."""
+    def _add(self, function: Outline, callee: Address | None = None, *, is_of_data: bool = True) -> None:
+        """Plans a function that holds a sink, or that calls what leads to one."""
         self._follow(function.place)
         if callee is not None:
             self._callers.setdefault(callee, set()).add(function.place)
-        if not function.has(Trait.RUN_WITH_ITS_CLASS):
+        if not function.is_run_with_its_class:
             self._spare.add(function.place)
         if function.parent is None:
             self._want(_Wanted(function.place, function.name, is_of_data=is_of_data))
         elif is_of_data:
-            self._want(_Wanted(function.top, function.top_name, function.has(Trait.ONLY_PREPARES_SAMPLES)))
+            self._want(_Wanted(function.top, function.top_name, function.only_prepares_samples))
             self._callers.setdefault(function.place, set()).add(function.parent)
             self._add_leading(function.parent, function.name, function.place)
         elif function.place not in self._feeding:
@@ -252,21 +218,20 @@ class _Planner:
             for caller in self._methods_naming(function.parent, function.name):
                 self._add(caller, function.place, is_of_data=False)
 
-    def _add_leading(self, cls: _Place, name: str, method: _Place) -> None:
-        """A method that leads to a sink, and with it the class's other methods that name it."""
+    def _add_leading(self, cls: Address, name: str, method: Address) -> None:
+        """Plans a method that leads to a sink, and with it the class's other methods that name it."""
         if name in self._leading.setdefault(cls, set()):
             return
         self._leading[cls].add(name)
         for caller in self._methods_naming(cls, name):
             self._add(caller, method)
 
-    def _methods_naming(self, cls: _Place, name: str) -> list[_Definition]:
-        rows = (
-            [] if name == "__init__" else self._queries.ask(scanning.methods_naming, cls[0], (cls[1], name))
-        )
-        return [_Definition(cls[0], *row) for row in rows]
+    def _methods_naming(self, cls: Address, name: str) -> list[Outline]:
+        if name == "__init__":
+            return []
+        return self._queries.ask(scanning.methods_naming, cls[0], (cls[1], name))
 
-    def _add_users(self, uses: Iterable[tuple[_Wanted, _Definition]]) -> None:
+    def _add_users(self, uses: Iterable[tuple[_Wanted, Outline]]) -> None:
         for wanted, user in uses:
             if user.kind == "class":
                 self._add_subclass(user, wanted)
@@ -277,26 +242,27 @@ class _Planner:
             elif user.parent is None:
                 self._certain.add(((user.path, ""), "script"))
 
-    def _may_reach(self, user: _Definition, wanted: _Wanted) -> bool:
+    def _may_reach(self, user: Outline, wanted: _Wanted) -> bool:
         """A class leads to a sink only through some of its methods, so its user must call one."""
         leading = self._leading.get(wanted.place)
         if not leading or wanted.is_whole or any(name.startswith("__") for name in leading):
             return True
         return self._queries.ask(scanning.names_a_member, user.path, (user.address, sorted(leading)))
 
-    def _add_subclass(self, cls: _Definition, base: _Wanted) -> None:
+    def _add_subclass(self, cls: Outline, base: _Wanted) -> None:
         self._want(base._replace(place=cls.place, name=cls.name))
         self._callers.setdefault(base.place, set()).add(cls.place)
         leading = sorted(self._leading.get(base.place, ()))
         for name in leading:
             self._add_leading(cls.place, name, base.place)
-        for constructor in self._constructors(cls) if "__init__" in leading else ():
-            self._follow(constructor.place)
+        if "__init__" in leading:
+            for constructor in self._constructors(cls):
+                self._follow(constructor.place)
 
 
-def _depths(callers: Mapping[_Place, set[_Place]], functions: set[_Place]) -> dict[_Place, int]:
+def _depths(callers: Mapping[Address, set[Address]], functions: set[Address]) -> dict[Address, int]:
     """For each function, how many stand on the longest way down to it. A cycle is cut where it is met."""
-    depths: dict[_Place, int] = {}
+    depths: dict[Address, int] = {}
     for start in sorted(functions):
         depths.setdefault(start, 0)
         way = [] if depths[start] else [(start, iter(sorted(callers.get(start, ()))))]

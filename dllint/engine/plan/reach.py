@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TypedDict
+from typing import NamedTuple
 
 from dllint.engine.queries.context import Context
 from dllint.engine.queries.engine import QueryEngine
@@ -16,7 +16,7 @@ from dllint.source.decoding import is_config
 from dllint.syntax.outline import Definition
 
 
-class Links(TypedDict):
+class Links(NamedTuple):
     # Files; and folders, ending in a separator, whose package it holds whole.
     imports: list[str]
     # The files whose registries it may fill.
@@ -33,12 +33,12 @@ def links(context: Context, path: str, _: None) -> Links:
         found for definition in module.body.definitions for found in used_on_import(index, module, definition)
     )
     has_the_table = "modules" in module.document.masked and any(b.module == "sys" for b in module.imports)
-    return {
-        "imports": [*project.imported_by(path), *sorted(set(_packages_held(project, module)))],
-        "fills": sorted({found.document.path for found in used if isinstance(found, Definition)} - {path}),
-        "looks_up": has_the_table or any(index.about(module, Topic.LOOKUP | Topic.CONFIG)),
-        "may_read_json": any(binding.module == "json" for binding in module.imports),
-    }
+    return Links(
+        imports=[*project.imported_by(path), *sorted(set(_packages_held(project, module)))],
+        fills=sorted({found.document.path for found in used if isinstance(found, Definition)} - {path}),
+        looks_up=has_the_table or any(index.about(module, Topic.LOOKUP | Topic.CONFIG)),
+        may_read_json=any(binding.module == "json" for binding in module.imports),
+    )
 
 
 def _packages_held(project: Project, module: Module) -> Iterator[str]:
@@ -74,12 +74,12 @@ class ImportGraph:
         self._links = dict(zip(paths, queries.ask_each(links, ((path, None) for path in paths)), strict=True))
         self._importers: dict[str, list[str]] = {}
         for path, found in self._links.items():
-            for imported in found["imports"]:
+            for imported in found.imports:
                 self._importers.setdefault(imported, []).append(path)
         self._homes: dict[str, list[str]] = {}
         for path in paths:
             self._homes.setdefault(self._home_of(path), []).append(path)
-        self._looking = set(closure((p for p in paths if self._links[p]["looks_up"]), self._leading_to))
+        self._looking = set(closure((p for p in paths if self._links[p].looks_up), self._leading_to))
 
     def of(self, targets: Iterable[str]) -> set[str]:
         """The files whose roots can reach any of these. A folder stands for the roots directly in it."""
@@ -88,7 +88,7 @@ class ImportGraph:
         if any(map(is_config, targets)):
             found |= self._looking
         if any(path.endswith(".json") for path in targets):
-            readers = (path for path, own in self._links.items() if own["may_read_json"])
+            readers = (path for path, own in self._links.items() if own.may_read_json)
             found.update(closure(readers, self._leading_to))
         files = sorted(targets & self._links.keys())
         are_alone = queries.ask_each(is_standalone, ((path, None) for path in files))
@@ -136,6 +136,6 @@ class ImportGraph:
     def _leading_to(self, path: str) -> Iterator[str]:
         yield from self._importers.get(path, ())
         if path in self._links:
-            yield from self._links[path]["fills"]
+            yield from self._links[path].fills
         if (folder := os.path.join(os.path.dirname(path.rstrip(os.sep)), "")) != path:
             yield folder

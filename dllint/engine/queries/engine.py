@@ -1,12 +1,15 @@
-"""Puts queries about a project's files to the cache, and failing that to a pool of readers."""
+"""Puts queries about a project's files to the cache, and failing that to a pool of processes."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from functools import lru_cache, partial
+from types import GenericAlias
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
 
 from dllint.engine.cache import digest
 from dllint.engine.queries.cache import QueryCache
@@ -20,7 +23,7 @@ from dllint.index.vocabulary import Topic
 
 Detail = TypeVar("Detail")
 T = TypeVar("T")
-# A function of a module, so that it pickles. It is given a path, and its answer is plain data.
+# A function of a module, so that it pickles. Its answer is stored as JSON, and read back as its return type.
 Query = Callable[[Context, str, Detail], T]
 
 # How many files repay a process, where they are only indexed; and where they are parsed too.
@@ -52,16 +55,31 @@ class QueryEngine:
         query: Query[Detail, T],
         subjects: Iterable[tuple[str, Detail]],
         least: int = INDEXED_FILES,
+        *,
+        reads_whole_file: bool = True,
+        progress: Callable[[int], None] = lambda files_left: None,
     ) -> list[T]:
-        keyed = [(path, key_of(query.__name__, detail), detail) for path, detail in subjects]
+        """Answers the query for each file and detail. It takes `least` files to repay another process.
+
+        A query that does not read its whole file must note each part that it does read.
+        """
+        keyed = [(path, _key_of(query.__name__, detail), detail) for path, detail in subjects]
         unknown: dict[str, dict[str, Detail]] = {}
         for path, key, detail in keyed:
             if not self.cache.knows(path, key):
                 unknown.setdefault(path, {})[key] = detail
-        for path, records in self.pool.each(partial(_answers, query), unknown, least) if unknown else ():
-            for key, record in records.items():
-                self.cache.learn(path, key, record)
-        return [self.cache.answer(path, key) for path, key, _ in keyed]
+        if unknown:
+            answered = self.pool.each(partial(_answers, query, reads_whole_file), unknown, least)
+            for done, (path, records) in enumerate(answered, 1):
+                for key, record in records.items():
+                    self.cache.learn(path, key, record)
+                progress(len(unknown) - done)
+        else:
+            progress(0)
+        answers: list[T] = msgspec.convert(
+            [self.cache.answer(path, key) for path, key, _ in keyed], _answers_type(query)
+        )
+        return answers
 
     def mentions(self, names: Iterable[str]) -> list[tuple[str, list[str]]]:
         """Each file that holds any of these names or their aliases, with those that it holds."""
@@ -123,17 +141,27 @@ def opened(
         pool.close()
 
 
-def key_of(kind: str, detail: object) -> str:
+def _key_of(kind: str, detail: object) -> str:
     text = repr(detail)
     return f"{kind} {text if len(text) <= 40 else digest(text)}"
 
 
+@lru_cache
+def _answers_type(query: Callable[..., object]) -> Any:
+    return GenericAlias(list, get_type_hints(query)["return"])
+
+
 def _answers(
-    query: Query[Detail, object], context: Context, path: str, details: Mapping[str, Detail]
+    query: Query[Detail, object],
+    reads_whole_file: bool,
+    context: Context,
+    path: str,
+    details: Mapping[str, Detail],
 ) -> dict[str, Record]:
     def answer(detail: Detail) -> object:
-        context.project.note(TEXT + path)
-        return query(context, path, detail)
+        if reads_whole_file:
+            context.project.note(TEXT + path)
+        return msgspec.to_builtins(query(context, path, detail))
 
     return {key: context.recorded(partial(answer, detail)) for key, detail in details.items()}
 

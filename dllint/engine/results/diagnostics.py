@@ -1,125 +1,105 @@
-"""Diagnostics as plain data. Their places are worked out last, and only for those that become findings."""
+"""From diagnostics to findings. Lines and columns are worked out last, and only for what is reported."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, replace
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 
 from dllint.engine.queries.context import Context
 from dllint.engine.queries.engine import PARSED_FILES, QueryEngine
-from dllint.finding import IN_A_PACKAGE, Finding, Location, Related, Role, Severity
+from dllint.finding import IN_A_PACKAGE, Finding, Location, Related
+from dllint.flow.core.evidence import SEEN
 from dllint.index.project import Project
 from dllint.rules import RULES
-from dllint.rules.rule import Diagnostic, RelatedSite, Site, site_of
+from dllint.rules.claims import Claim
+from dllint.rules.rule import Diagnostic, RelatedSite
 from dllint.source.decoding import Unreadable, is_config
 from dllint.syntax.outline import Definition
 from dllint.syntax.parsing import locate, statements_of
-from dllint.syntax.tree import Node
-
-# Positions in a definition that does not parse: the line at fault, and the definition's start.
-UNPARSED, START = -1, -2
+from dllint.syntax.sites import START, UNPARSED, Site
 
 
-class Proposal(TypedDict):
-    code: str
-    severity: Severity
-    message: str
-    help: str
-    site: Site
-    marks: list[tuple[Site, str, Role]]
-    notes: list[str]
-    detail: dict[str, str]
-    unless: list[list[str]]
-    despite: list[str]
-
-
-def propose(code: str, diagnostics: Iterable[Diagnostic], project: Project) -> list[Proposal]:
+def weighed(code: str, diagnostics: Iterable[Diagnostic], project: Project) -> Iterator[Diagnostic]:
     """The one place where evidence is weighed: an error must be seen, and nothing approximate is reported."""
-    placed = (
-        _in_the_project(diagnostic, project)
-        for diagnostic in diagnostics
-        if not diagnostic.evidence.is_approximate
-    )
-    return [_proposal(code, diagnostic) for diagnostic in placed if diagnostic is not None]
+    for diagnostic in diagnostics:
+        evidence = diagnostic.evidence
+        placed = None if evidence.is_approximate else _in_the_project(diagnostic, project)
+        if placed is None:
+            continue
+        yield replace(
+            placed,
+            code=code,
+            severity=placed.severity if evidence.is_seen else "warning",
+            related=list(dict.fromkeys(step for step in placed.related if step.site)),
+            notes=[*placed.notes, *(f"this assumes that {clause}" for clause in evidence.assumptions)],
+            evidence=SEEN,
+            entry=None,
+            help_outside="",
+        )
 
 
 def _in_the_project(diagnostic: Diagnostic, project: Project) -> Diagnostic | None:
     """A finding points at what the user can change. Its trail may go on in a package."""
 
-    def is_installed(node: Node | Site | None) -> bool:
-        path = node and site_of(node).path
-        return bool(path and path not in project.files and not is_config(path))
+    def is_installed(site: Site | None) -> bool:
+        return site is not None and site.path not in project.files and not is_config(site.path)
 
-    marks = [
-        mark._replace(role="package") if is_installed(mark.node) else mark for mark in diagnostic.related
+    related = [
+        step._replace(role="package") if is_installed(step.site) else step for step in diagnostic.related
     ]
-    if not is_installed(diagnostic.node):
-        return replace(diagnostic, related=marks)
+    if not is_installed(diagnostic.site):
+        return replace(diagnostic, related=related)
     if diagnostic.entry is None or is_installed(diagnostic.entry):
         return None
-    others = (mark for mark in marks if mark.node is not diagnostic.entry or mark.role != "step")
+    others = (step for step in related if step.site != diagnostic.entry or step.role != "step")
     return replace(
         diagnostic,
-        node=diagnostic.entry,
-        related=[RelatedSite(diagnostic.node, "the package makes it here", "package"), *others],
+        site=diagnostic.entry,
+        related=[RelatedSite(diagnostic.site, "the package makes it here", "package"), *others],
         help=diagnostic.help_outside or diagnostic.help,
         detail={**diagnostic.detail, IN_A_PACKAGE: "yes"},
     )
 
 
-def _proposal(code: str, diagnostic: Diagnostic) -> Proposal:
-    marks = (
-        (site_of(mark.node), mark.message, mark.role) for mark in diagnostic.related if mark.node is not None
-    )
-    return {
-        "code": code,
-        "severity": diagnostic.severity if diagnostic.evidence.is_seen else "warning",
-        "message": diagnostic.message,
-        "help": diagnostic.help,
-        "site": site_of(diagnostic.node),
-        "marks": list(dict.fromkeys(marks)),
-        "notes": [
-            *diagnostic.notes,
-            *(f"this assumes that {clause}" for clause in diagnostic.evidence.assumptions),
-        ],
-        "detail": diagnostic.detail,
-        "unless": [[*group] for group in diagnostic.unless],
-        "despite": [*diagnostic.despite],
-    }
+def is_overruled(diagnostic: Diagnostic, claims: Set[Claim]) -> bool:
+    is_contradicted = any(all(claim in claims for claim in group) for group in diagnostic.unless)
+    return is_contradicted and claims.isdisjoint(diagnostic.despite)
 
 
-def survives(proposal: Proposal, claims: set[str]) -> bool:
-    return not any(map(claims.issuperset, proposal["unless"])) or not claims.isdisjoint(proposal["despite"])
+def sites_in(diagnostic: Diagnostic) -> Iterator[Site]:
+    yield diagnostic.site
+    yield from (step.site for step in diagnostic.related if step.site)
 
 
-def findings_from(queries: QueryEngine, proposals: Sequence[Proposal]) -> list[Finding]:
-    places = locations_of(queries, (site for proposal in proposals for site in _sites_in(proposal)))
-    return [
-        Finding(
-            proposal["code"],
-            RULES[proposal["code"]].name,
-            proposal["severity"],
-            proposal["message"],
-            proposal["help"],
-            places[tuple(proposal["site"])],
-            (*dict.fromkeys(Related(places[tuple(at)], text, role) for at, text, role in proposal["marks"]),),
-            notes=(*proposal["notes"],),
-            detail=dict(proposal["detail"]),
+def findings_from(queries: QueryEngine, diagnostics: Sequence[Diagnostic]) -> list[Finding]:
+    locations = locations_of(queries, (site for diagnostic in diagnostics for site in sites_in(diagnostic)))
+    findings = []
+    for diagnostic in diagnostics:
+        related = (Related(locations[site], text, role) for site, text, role in diagnostic.related if site)
+        findings.append(
+            Finding(
+                diagnostic.code,
+                RULES[diagnostic.code].name,
+                diagnostic.severity,
+                diagnostic.message,
+                diagnostic.help,
+                locations[diagnostic.site],
+                tuple(dict.fromkeys(related)),
+                notes=tuple(diagnostic.notes),
+                detail=dict(diagnostic.detail),
+            )
         )
-        for proposal in proposals
-    ]
+    return findings
 
 
-def locations_of(queries: QueryEngine, sites: Iterable[Site]) -> dict[tuple[Any, ...], Location]:
-    """A site that has been through the cache is a list, so they are looked up as tuples."""
-    distinct: list[tuple[Any, ...]] = sorted(set(map(tuple, sites)))
-    spans = queries.ask_each(span, ((site[0], site[1:]) for site in distinct), PARSED_FILES)
-    return {site: Location(site[0], *found) for site, found in zip(distinct, spans, strict=True)}
+def locations_of(queries: QueryEngine, sites: Iterable[Site]) -> dict[Site, Location]:
+    distinct = sorted(set(sites))
+    subjects = ((site.path, (site.address, site.position)) for site in distinct)
+    return dict(zip(distinct, queries.ask_each(_location, subjects, PARSED_FILES), strict=True))
 
 
-def span(context: Context, path: str, address_and_position: tuple[Any, ...]) -> tuple[Any, ...]:
-    return astuple(location_of(context.project, Site(path, *address_and_position)))[1:]
+def _location(context: Context, path: str, address_and_position: tuple[str, int]) -> Location:
+    return location_of(context.project, Site(path, *address_and_position))
 
 
 def location_of(project: Project, site: Site) -> Location:
@@ -131,11 +111,6 @@ def location_of(project: Project, site: Site) -> Location:
     if site.position == START:
         return module.document.locate(definition.line, 1, definition.line, 1)
     return _where_unparsed(definition) if site.position == UNPARSED else locate(definition, site.position)
-
-
-def _sites_in(proposal: Proposal) -> Iterator[Site]:
-    yield proposal["site"]
-    yield from (site for site, _, _ in proposal["marks"])
 
 
 def _where_unparsed(definition: Definition) -> Location:

@@ -13,23 +13,23 @@ from dllint.domains.facts import Loader
 from dllint.finding import Finding, Related
 from dllint.flow.core.values import MISSING, Choice, Symbol, constant, usual
 from dllint.rules.rule import Diagnostic
+from dllint.syntax.sites import site_of
 
 # The key of `detail` that names the option.
 OPTION = "idle option"
 
 
 def tagged(run: Run, diagnostic: Diagnostic) -> Diagnostic:
-    origin = next((mark.node for mark in diagnostic.related if mark.role == "workers"), None)
-    loaders = [loader for loader in run.of(Loader) if loader.workers.origin is origin] if origin else []
-    if diagnostic.severity == "error" or not loaders or not all(map(_is_idle, loaders)):
+    """Names the option in the diagnostic's detail, if its loaders' workers are idle."""
+    count = next((step.site for step in diagnostic.related if step.role == "workers"), None)
+    if count is None or diagnostic.severity == "error":
         return diagnostic
-    if _is_for_its_users(run, loaders[0]):
+    loaders = [
+        loader for loader in run.of(Loader) if (node := loader.workers.origin) and site_of(node) == count
+    ]
+    if not loaders or not all(map(_is_idle, loaders)) or _is_for_its_users(run, loaders[0]):
         return diagnostic
-    written = loaders[0].workers.origin
-    assert written is not None
-    return replace(
-        diagnostic, detail={**diagnostic.detail, OPTION: f"{written.index}:{written.definition.key}"}
-    )
+    return replace(diagnostic, detail={**diagnostic.detail, OPTION: repr(count)})
 
 
 def _is_for_its_users(run: Run, loader: Loader) -> bool:
@@ -42,8 +42,8 @@ def _is_for_its_users(run: Run, loader: Loader) -> bool:
 
 def _is_idle(loader: Loader) -> bool:
     count = loader.target.attributes.get("num_workers", MISSING)
-    options = count.alternatives if isinstance(count, Choice) else [(loader.guard, count)]
-    possible = [value for guard, value in options if guard.meets(loader.guard)]
+    alternatives = count.alternatives if isinstance(count, Choice) else [(loader.guard, count)]
+    possible = [value for guard, value in alternatives if guard.meets(loader.guard)]
     is_an_option = any(isinstance(value, Symbol) and value.is_option for value in possible)
     return is_an_option and all(constant(usual(value)) == 0 for value in possible)
 

@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Container, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from dllint.analysis.roots import Root, Run
 from dllint.analysis.sinks import is_missed_if_unread
 from dllint.engine.queries.context import Context
 from dllint.engine.queries.engine import QueryEngine
-from dllint.engine.results.diagnostics import START, UNPARSED
+from dllint.engine.results.root_result import Limit
 from dllint.engine.scope import CheckScope
 from dllint.finding import Location
 from dllint.index.disk import DiskResolver
@@ -22,23 +22,13 @@ from dllint.index.screening import defines_code
 from dllint.index.store import Store
 from dllint.index.vocabulary import Topic
 from dllint.rules import claims
-from dllint.rules.rule import Site, site_of
 from dllint.source.decoding import Unreadable
 from dllint.source.discovery import is_inside
 from dllint.syntax.outline import Definition
+from dllint.syntax.sites import UNPARSED, Site, site_of
 from dllint.syntax.tree import Binding
 
 _IMPORT = re.compile(r"(?:from|import)\b(?:[^\n;(\\]|\\\n|\([^()]*\))*")
-
-
-class Limit(TypedDict):
-    """One that a root met. It bears on all of that root's loaders."""
-
-    reason: str
-    # Where it is listed if no loader shows it. None if it can hide no loader, or is listed anyway.
-    site: Site | None
-    # The claims of runs that know more than the root.
-    better: list[str]
 
 
 class UnreadPlace(NamedTuple):
@@ -52,12 +42,12 @@ def limits_of(context: Context, run: Run) -> list[Limit]:
         is_missed = is_to_be_named(context, definition)
         # IPython runs a line such as `pip install torch` as a command.
         if is_missed or not definition.document.is_notebook or "(" in definition.masked:
-            site = Site(definition.document.path, definition.address, UNPARSED)
+            site = site_of(definition, UNPARSED)
             met.append((not_read(context, definition, problem), site if is_missed else None))
     if run.ran_out:
         met.append((out_of_steps(context, run.root), _start_of_building(context, run)))
     better = claims.from_a_real_call(run)
-    return [{"reason": reason, "site": site, "better": better} for reason, site in met]
+    return [Limit(reason, site, better) for reason, site in met]
 
 
 def not_read(context: Context, definition: Definition, problem: Unreadable) -> str:
@@ -73,22 +63,18 @@ def out_of_steps(context: Context, root: Root) -> str:
 
 
 def is_to_be_named(context: Context, definition: Definition) -> bool:
-    """Of a definition that does not parse. A string that is never closed is named with its file."""
+    """Whether a definition that does not parse is reported. An unclosed string is reported with its file."""
     return is_missed_if_unread(context.index, definition) and not definition.is_unclosed
 
 
 def _start_of_building(context: Context, run: Run) -> Site | None:
     """The root's last definition that may build a loader."""
     root = run.root
-    definitions = (
-        [root.definition]
-        if root.definition
-        else [definition for definition in root.module.body.definitions if not definition.name]
-    )
-    building = (
-        definition for definition in reversed(definitions) if context.index.reaches(definition, Topic.LOADER)
-    )
-    return next((Site(root.module.path, definition.address, START) for definition in building), None)
+    statements = [own for own in root.module.body.definitions if not own.name]
+    for definition in [root.definition] if root.definition else reversed(statements):
+        if context.index.reaches(definition, Topic.LOADER):
+            return site_of(definition)
+    return None
 
 
 def unread_files(queries: QueryEngine) -> Iterator[UnreadPlace]:
@@ -112,7 +98,7 @@ class ImportedFiles:
 
     @cached_property
     def _others(self) -> set[str]:
-        """Less those of inner projects, which are checked by themselves."""
+        """The files of inner projects are left out, since those are checked by themselves."""
         every = closure(sorted(self._scope.named), self._project.imported_by)
         return {path for path in every if not self._scope.is_in_inner_project(path)}
 

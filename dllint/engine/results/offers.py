@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import gc
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from dllint.engine.queries.context import Context
 from dllint.engine.queries.engine import PARSED_FILES, QueryEngine
-from dllint.engine.running.runner import described
-from dllint.finding import IN_A_PACKAGE, Finding, fix_from_data
+from dllint.engine.results.root_result import described
+from dllint.finding import IN_A_PACKAGE, Finding, Fix
 from dllint.fixes import FIXABLE, propose
 from dllint.index.project import Project
 from dllint.source.decoding import is_config
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from dllint.fixes.analysis.codebase import Codebase
 
 
-class Offer(TypedDict, total=False):
-    fix: dict[str, Any]
-    withheld: str
-    error: str
+class Offer(NamedTuple):
+    fix: Fix | None = None
+    withheld: str | None = None
+    # An internal error.
+    error: str | None = None
 
 
 def with_fixes(queries: QueryEngine, findings: list[Finding]) -> tuple[list[Finding], list[str]]:
@@ -42,10 +43,9 @@ def with_fix_in(project: Project, finding: Finding, errors: list[str]) -> Findin
 
 
 def _with_offer(finding: Finding, found: Offer, errors: list[str]) -> Finding:
-    if "error" in found:
-        errors.append(found["error"])
-    fix = fix_from_data(found["fix"]) if "fix" in found else None
-    return replace(finding, fix=fix, fix_withheld=found.get("withheld"))
+    if found.error:
+        errors.append(found.error)
+    return replace(finding, fix=found.fix, fix_withheld=found.withheld)
 
 
 def offer(context: Context, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
@@ -59,7 +59,7 @@ def _offer_in(project: Project, finding: Finding) -> Offer:
     from dllint.fixes.errors import NoFix
 
     if IN_A_PACKAGE in finding.detail:
-        return {"withheld": "its cause is in an installed package"}
+        return Offer(withheld="its cause is in an installed package")
     in_code = replace(
         finding,
         related=tuple(
@@ -69,12 +69,12 @@ def _offer_in(project: Project, finding: Finding) -> Offer:
     try:
         return _proposed(in_code, Codebase(project, in_code))
     except NoFix as reason:
-        return {"withheld": str(reason)}
+        return Offer(withheld=str(reason))
     except RecursionError:
-        return {"withheld": "the code is nested too deeply"}
+        return Offer(withheld="the code is nested too deeply")
     except Exception as error:
         place = f"{finding.path}:{finding.line}"
-        return {"error": f"internal error in the fix for {finding.code} at {place}: {described(error)}"}
+        return Offer(error=f"internal error in the fix for {finding.code} at {place}: {described(error)}")
     finally:
         # The collector is off, and a fix's caches refer to their owners.
         gc.collect(0)
@@ -83,11 +83,11 @@ def _offer_in(project: Project, finding: Finding) -> Offer:
 def _proposed(finding: Finding, codebase: Codebase) -> Offer:
     fix = propose(finding, codebase)
     if fix is None:
-        return {}
+        return Offer()
     in_cells = [edit.location for edit in fix.edits if edit.location.cell is not None]
     if not all(codebase.module(place.path).document.takes_edit(place) for place in in_cells):
-        return {"withheld": "a magic is in the way"}
-    return {"fix": asdict(fix)}
+        return Offer(withheld="a magic is in the way")
+    return Offer(fix)
 
 
 def _is_fixable(finding: Finding) -> bool:

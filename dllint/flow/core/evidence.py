@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from dllint.flow.core.guards import Guard
 
 
+@dataclass(eq=False)
 class Precedent:
     """Something that a run may come to see, before or after the fact that rests on it."""
 
-    is_seen = False
+    is_seen: bool = False
 
 
 @dataclass(frozen=True)

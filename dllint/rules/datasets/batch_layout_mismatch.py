@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.data.batch_uses import SoundUse, UnsoundUse
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The default collate gives a batch the structure of one sample: as many items for a tuple, and the same
@@ -49,13 +50,13 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         if any(fit.loader is loader and not fit.guard.meets(fact.guard) for fit in run.of(SoundUse)):
             continue
         yield Diagnostic(
-            fact.node,
+            site_of(fact.node),
             fact.problem + f", which raises {fact.error}" * bool(fact.error),
             "use the batch as the dataset or the collate function makes it, or change those",
             "error",
             [
-                RelatedSite(loader.batch_node, "it gets its structure here"),
-                RelatedSite(loader.node, "it comes from this loader", "loader"),
+                related_at(loader.batch_node, "it gets its structure here"),
+                related_at(loader.node, "it comes from this loader", "loader"),
             ],
             claims.unless_called(run),
             detail={"cause": "step"},

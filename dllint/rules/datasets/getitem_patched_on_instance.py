@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules.rule import Diagnostic, Rule
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `dataset[index]` looks `__getitem__` up on the class, so one that is assigned to an instance is
@@ -39,7 +40,10 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("patched-getitem"):
         message = "`dataset[index]` ignores a `__getitem__` that is set on the instance"
         yield Diagnostic(
-            mistake.node, message, "override it in a subclass, or wrap the dataset in another", "warning"
+            site_of(mistake.node),
+            message,
+            "override it in a subclass, or wrap the dataset in another",
+            "warning",
         )
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import DatasetClass, DatasetUse
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A loader calls `dataset[index]`. If `__getitem__` has no parameter for the index, or needs further
@@ -53,11 +54,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             continue
         message = f"`__getitem__` {problem}, so `dataset[index]` raises TypeError"
         yield Diagnostic(
-            method,
+            site_of(method),
             message,
             remedy,
             "error",
-            [RelatedSite(cls.name_node, "this is a dataset", "class")],
+            [related_at(cls.name_node, "this is a dataset", "class")],
             detail={"kind": kind},
         )
 

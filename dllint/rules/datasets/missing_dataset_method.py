@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.config import nearest
 from dllint.domains.facts import DatasetClass, DatasetUse
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own.
@@ -66,19 +67,24 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         for wanted in ("__iter__",) if cls.is_iterable else ("__getitem__", "__len__"):
             if cls.is_whole and (name := _misspelling(cls, wanted)) and (node := cls.methods[name]):
                 message = f"`{name}` is not `{wanted}`, so a loader will not call it"
-                related = [RelatedSite(cls.name_node, "this is a dataset", "class")]
+                related = [related_at(cls.name_node, "this is a dataset", "class")]
                 yield Diagnostic(
-                    node, message, f"rename it to `{wanted}`", "error", related, detail={"method": wanted}
+                    site_of(node),
+                    message,
+                    f"rename it to `{wanted}`",
+                    "error",
+                    related,
+                    detail={"method": wanted},
                 )
     for use in uses:
         cls = use.cls
         if cls.methods.get("__getitem__") and cls.methods.get("__getitems__", True) is None:
             yield Diagnostic(
-                cls.name_node,
+                site_of(cls.name_node),
                 f"`{cls.name}` overrides `__getitem__`, but the loader calls the `__getitems__` of `Subset`",
                 "define `__getitems__` too, as `[self[index] for index in indices]`",
                 severity_by_default(use.guard) if use.is_direct and not use.is_assumed else "warning",
-                [RelatedSite(use.loader.node, "this loader receives it", "loader")],
+                [related_at(use.loader.node, "this loader receives it", "loader")],
                 detail={"method": "__getitems__"},
             )
         missing = next((name for name in _needed(use) if name not in cls.methods), None)
@@ -86,11 +92,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             continue
         is_stream = "__iter__" in cls.methods and not cls.is_iterable
         yield Diagnostic(
-            cls.name_node,
+            site_of(cls.name_node),
             f"`{cls.name}` has no `{missing}`, which the loader needs",
             "inherit from `IterableDataset`" if is_stream else f"define `{missing}`",
             severity_by_default(use.guard),
-            [RelatedSite(use.loader.node, "this loader receives it", "loader")],
+            [related_at(use.loader.node, "this loader receives it", "loader")],
             detail={"method": missing},
         )
 

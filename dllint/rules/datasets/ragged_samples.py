@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import BadSample
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The default collate stacks samples, so in batches above 1 they must have the same shape. With dicts
@@ -36,15 +37,15 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for sample in run.of(BadSample):
         if sample.problem == "ragged":
             yield Diagnostic(
-                sample.node,
+                site_of(sample.node),
                 f"samples {sample.description}, so the default collate cannot batch them",
                 "give every sample the same shape and keys, or pass a `collate_fn` that pads them",
                 severity_by_default(sample.guard),
                 [
-                    RelatedSite(sample.other, "it differs from this"),
-                    RelatedSite(sample.returned_at, "the sample is returned here"),
-                    RelatedSite(sample.class_name, "the dataset", "class"),
-                    RelatedSite(sample.loader.node, "this loader collates them", "loader"),
+                    related_at(sample.other, "it differs from this"),
+                    related_at(sample.returned_at, "the sample is returned here"),
+                    related_at(sample.class_name, "the dataset", "class"),
+                    related_at(sample.loader.node, "this loader collates them", "loader"),
                 ],
                 claims.unless_called(run),
                 evidence=sample.evidence,

@@ -11,9 +11,10 @@ from dllint.domains.images.chance import IS_UNSEEDED
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.values import Object
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import loader_trail
 from dllint.rules.workers.passes import reimports
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Each worker gets a copy of a generator that the main process made, so all of them draw the same
@@ -56,12 +57,12 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             copied = draw.guard & loader.workers.some & _is_copied(worker, loader, draw.target)
             if draw.target.origin is not None and copied.possible:
                 yield Diagnostic(
-                    draw.target.origin,
+                    site_of(draw.target.origin),
                     "each worker gets a copy of this generator, so all draw the same numbers in every epoch",
                     "reseed it in `worker_init_fn` from `get_worker_info().seed`, or use the global one",
                     "warning",
                     [
-                        RelatedSite(draw.node, "workers draw from it here", "use"),
+                        related_at(draw.node, "workers draw from it here", "use"),
                         *loader_trail(loader, "the workers of this loader"),
                     ],
                     claims.unless_called(run),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules.rule import Diagnostic, Rule, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises
@@ -31,7 +32,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("tensor-dataset"):
         message = f"`TensorDataset` {mistake.description}, so it raises"
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "pass tensors with the same number of rows, made with `torch.as_tensor`",
             severity_by_default(mistake.guard),

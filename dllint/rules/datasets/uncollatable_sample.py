@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import BadSample
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It
@@ -36,16 +37,16 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         if sample.problem == "type":
             is_image = "PIL" in sample.description
             yield Diagnostic(
-                sample.node,
+                site_of(sample.node),
                 f"a sample {sample.description}, which the default collate rejects",
                 "convert it with `ToTensor()`"
                 if is_image
                 else "return tensors, numbers or strings, or pass a `collate_fn` that handles it",
                 severity_by_default(sample.guard),
                 [
-                    RelatedSite(sample.returned_at, "the sample is returned here"),
-                    RelatedSite(sample.class_name, "the dataset", "class"),
-                    RelatedSite(sample.loader.node, "this loader collates it", "loader"),
+                    related_at(sample.returned_at, "the sample is returned here"),
+                    related_at(sample.class_name, "the dataset", "class"),
+                    related_at(sample.loader.node, "this loader collates it", "loader"),
                 ],
                 claims.unless_called(run),
                 evidence=sample.evidence,

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import UnshardedStream
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import loader_trail, unless_private
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Each worker runs `__iter__` on its own copy of an `IterableDataset`. Unless it takes only its share,
@@ -37,12 +38,12 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         loader = stream.loader
         if (stream.guard & loader.workers.several).possible:
             yield Diagnostic(
-                stream.method,
+                site_of(stream.method),
                 "`__iter__` does not split its items between workers, so each worker yields all of them",
                 "take this worker's share, by `torch.utils.data.get_worker_info()`",
                 "warning",
                 [
-                    RelatedSite(stream.class_name, "an iterable dataset", "class"),
+                    related_at(stream.class_name, "an iterable dataset", "class"),
                     *loader_trail(loader, "this loader may have several workers"),
                 ],
                 unless_private(run),

@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.arrays.host_reads import HostRead
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 NumPy reads only the CPU's memory, so `.numpy()`, `np.array` and the metrics of scikit-learn raise
@@ -38,11 +39,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         what = "a list of tensors that are" if fact.is_in_a_list else "a tensor that is"
         holds = "list" if fact.is_in_a_list else "call" if fact.node is fact.call else "tensor"
         yield Diagnostic(
-            fact.node,
+            site_of(fact.node),
             f"{fact.reader} gets {what} on an accelerator where there is one, and raises TypeError",
             "call `.cpu()` or `.item()` on each first" if fact.is_in_a_list else "call `.cpu()` on it first",
             severity_by_default(fact.guard),
-            [RelatedSite(fact.placement.moved_at, "it gets its device here", "input")],
+            [related_at(fact.placement.moved_at, "it gets its device here", "input")],
             claims.unless_judged(run, fact.call, fact.evidence),
             detail={"holds": holds, "cause": "input"},
             evidence=fact.evidence,

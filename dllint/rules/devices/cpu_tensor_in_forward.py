@@ -9,7 +9,8 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import starts_in_forward
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the
@@ -37,13 +38,13 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         if starts_in_forward(clash) and clash.placement.made_at is not None:
             is_seen = clash.evidence.is_seen
             yield Diagnostic(
-                clash.placement.made_at,
+                site_of(clash.placement.made_at),
                 "this tensor is made on the CPU, so `forward` raises RuntimeError on an accelerator",
                 "pass `device=` from the input, as in `device=x.device`",
                 severity_by_default(clash.guard),
                 [
-                    RelatedSite(clash.node, "it meets the model's device here", "use"),
-                    RelatedSite(
+                    related_at(clash.node, "it meets the model's device here", "use"),
+                    related_at(
                         clash.other.moved_at if is_seen else None,
                         "the model is moved here",
                         "model",

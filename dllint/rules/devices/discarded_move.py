@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A module moves in place, but a tensor does not: `.to()` returns a new one and leaves the old where
@@ -34,9 +35,9 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         )
         caused = (clash for clash in run.of(DeviceClash) if clash.placement.dropped_at is mistake.node)
         clashes = [clash for clash in caused if clash.evidence.is_seen][:1]
-        related = [RelatedSite(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
+        related = [related_at(clash.node, "so this raises RuntimeError", "use") for clash in clashes]
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "assign the result",
             severity_by_default(clashes[0].guard) if clashes else "warning",

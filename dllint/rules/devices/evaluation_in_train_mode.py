@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.flow.core.evidence import Evidence, assumed
 from dllint.rules.devices.passes import modes
-from dllint.rules.rule import Collected, Diagnostic, RelatedSite, Rule, Site, site_of
+from dllint.rules.rule import AcrossRoots, Collected, Diagnostic, RelatedSite, Rule, related_at
 from dllint.rules.trails import calls_in
-from dllint.syntax.tree import Node
+from dllint.syntax.sites import Site, site_of
 
 _EXPLANATION = """\
 In training mode dropout is active, and batch norm uses each batch's statistics and learns from the
@@ -41,9 +41,9 @@ with torch.no_grad():
 """
 
 
-def _diagnostic(node: Node | Site, layer: str, related: list[RelatedSite], evidence: Evidence) -> Diagnostic:
+def _diagnostic(site: Site, layer: str, related: list[RelatedSite], evidence: Evidence) -> Diagnostic:
     return Diagnostic(
-        node,
+        site,
         f"the model is in training mode on evaluation data, so its {layer} makes the results wrong",
         "call `.eval()` on it first, and `.train()` afterwards",
         "warning",
@@ -56,30 +56,42 @@ def _diagnostic(node: Node | Site, layer: str, related: list[RelatedSite], evide
 def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(modes.EvaluationInTrainingMode):
         related = [
-            RelatedSite(fact.mode_node, "it is in training mode from here", "model"),
-            RelatedSite(fact.layer.node, f"it has {fact.layer.kind}"),
-            RelatedSite(fact.loader_node, "the evaluation data", "loader"),
+            related_at(fact.mode_node, "it is in training mode from here", "model"),
+            related_at(fact.layer.node, f"it has {fact.layer.kind}"),
+            related_at(fact.loader_node, "the evaluation data", "loader"),
             *calls_in(fact.stack, "reached through `{name}`"),
         ]
-        yield _diagnostic(fact.node, fact.layer.kind, related, fact.evidence)
+        yield _diagnostic(site_of(fact.node), fact.layer.kind, related, fact.evidence)
+
+
+class _WholeModelFile(NamedTuple):
+    """A file that holds a whole model is written, or the model from it is evaluated."""
+
+    name: str
+    site: Site
+    is_written: bool
+    # The kind of a layer that the model has, if it is written in training mode.
+    layer: str | None = None
 
 
 def _collect(run: Run) -> Iterator[Collected]:
-    for saved in run.of(modes.SavedWhole):
-        site = site_of(saved.node)
-        yield Collected(["saved", saved.file, site, saved.layer], [site.path], None)
-    for use in run.of(modes.EvaluatedAsLoaded):
-        site = site_of(use.node)
-        yield Collected(["used", use.file, site, None], [site.path], None)
+    files = [
+        _WholeModelFile(fact.file, site_of(fact.node), True, fact.layer) for fact in run.of(modes.SavedWhole)
+    ]
+    files += [
+        _WholeModelFile(fact.file, site_of(fact.node), False) for fact in run.of(modes.EvaluatedAsLoaded)
+    ]
+    return (Collected(file, [file.site.path], None) for file in files)
 
 
-def _combine(collected: list[Any]) -> Iterator[Diagnostic]:
-    """A model that one program saves whole, and another loads."""
-    for kind, file, site, _ in collected:
-        saves = [item for item in collected if kind == "used" and item[:2] == ["saved", file]]
-        if saves and all(layer for *_, layer in saves):
-            saved = RelatedSite(Site(*saves[0][2]), "it is saved in training mode here", "model")
-            yield _diagnostic(Site(*site), saves[0][3], [saved], assumed(f"both mean the same `{file}`"))
+def _combine(files: list[_WholeModelFile]) -> Iterator[Diagnostic]:
+    """Reports a model that one program saves whole in training mode, and another evaluates as it is."""
+    for use in files:
+        saves = [file for file in files if file.is_written and file.name == use.name]
+        layers = [file.layer for file in saves if file.layer]
+        if not use.is_written and saves and len(layers) == len(saves):
+            saved = RelatedSite(saves[0].site, "it is saved in training mode here", "model")
+            yield _diagnostic(use.site, layers[0], [saved], assumed(f"both mean the same `{use.name}`"))
 
 
 RULE = Rule(
@@ -90,6 +102,5 @@ RULE = Rule(
     needs=Need.LOADERS | Need.MODEL_CALLS,
     passes=(modes.note,),
     check=_check,
-    collect=_collect,
-    combine=_combine,
+    across_roots=AcrossRoots(_WholeModelFile, _collect, _combine),
 )

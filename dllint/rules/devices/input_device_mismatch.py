@@ -9,7 +9,8 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import has_another_cause, move_to
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code
@@ -47,23 +48,23 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             device = clash.other.device
             message = "this input is on the CPU, but the model is on an accelerator"
             related = [
-                RelatedSite(clash.placement.made_at, "the input comes from here", "input"),
-                RelatedSite(clash.other.moved_at, "the model is moved here", "model"),
+                related_at(clash.placement.made_at, "the input comes from here", "input"),
+                related_at(clash.other.moved_at, "the model is moved here", "model"),
             ]
         else:
             device = clash.placement.device
             message = "this input is on an accelerator, but the model is on the CPU"
             related = [
-                RelatedSite(clash.placement.moved_at, "the input is moved here", "input"),
-                RelatedSite(clash.other.made_at, "the model is left on the CPU here", "model"),
+                related_at(clash.placement.moved_at, "the input is moved here", "input"),
+                related_at(clash.other.made_at, "the model is left on the CPU here", "model"),
             ]
         left = "input" if clash.operand_is_on_cpu else "model"
         yield Diagnostic(
-            clash.operand,
+            site_of(clash.operand),
             f"{message}, so the call raises RuntimeError",
             f"move the {left} {move_to(clash)}",
             severity_by_default(clash.guard),
-            [*related, RelatedSite(clash.node, "they meet here", "use")],
+            [*related, related_at(clash.node, "they meet here", "use")],
             claims.unless_judged(run, clash.node, clash.evidence),
             detail={"cpu": left, "device": device, "cause": left},
             evidence=clash.evidence,

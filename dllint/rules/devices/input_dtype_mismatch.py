@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Linear and convolution layers have float32 weights, and raise `RuntimeError` on any other input.
@@ -30,12 +31,12 @@ outputs = model(torch.from_numpy(np.random.rand(8, 4)).float())
 def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("input-dtype"):
         related = [
-            RelatedSite(mistake.others[1], "it is made here", "input"),
-            RelatedSite(mistake.others[0], "the layer", "use"),
+            related_at(mistake.others[1], "it is made here", "input"),
+            related_at(mistake.others[0], "the layer", "use"),
         ]
         message = f"{mistake.description} tensor reaches a float32 layer, which raises RuntimeError"
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "convert it with `.float()`",
             severity_by_default(mistake.guard),

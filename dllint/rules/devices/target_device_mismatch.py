@@ -9,7 +9,8 @@ from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
 from dllint.rules import claims
 from dllint.rules.devices.clashes import has_another_cause, move_to
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another
@@ -50,14 +51,14 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             )
             remedy = "move the model before the optimizer's state is loaded"
         yield Diagnostic(
-            clash.operand,
+            site_of(clash.operand),
             message,
             remedy,
             severity_by_default(clash.guard),
             [
-                RelatedSite(clash.placement.made_at, "it comes from here", "input"),
-                RelatedSite(clash.other.moved_at, "the other side is moved here", "model"),
-                RelatedSite(clash.node, "they meet here", "use"),
+                related_at(clash.placement.made_at, "it comes from here", "input"),
+                related_at(clash.other.moved_at, "the other side is moved here", "model"),
+                related_at(clash.node, "they meet here", "use"),
             ],
             claims.unless_judged(run, clash.node, clash.evidence),
             detail={} if clash.is_state else {"device": clash.other.device, "cause": "input"},

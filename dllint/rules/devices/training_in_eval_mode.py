@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules.devices.passes import fitted_modes, lasting_modes
 from dllint.rules.devices.passes.lasting_modes import TrainingInEvaluationMode
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 from dllint.syntax.tree import last_word
 
 _EXPLANATION = """\
@@ -49,15 +50,15 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         layer, layer_node = fact.layer.kind, fact.layer.node
         method = "unfreeze" if last_word(fact.switch) == "freeze" else "train"
         yield Diagnostic(
-            fact.switch,
+            site_of(fact.switch),
             f"nothing switches the model back after this, so it is then trained with its {layer} turned off",
             f"call `.{method}()` on it before training goes on",
             "warning",
             [
-                RelatedSite(fact.loop, "this loop repeats both", "iteration"),
-                RelatedSite(fact.call, "the model is trained here", "use"),
-                RelatedSite(fact.argument, "this is the model", "model"),
-                RelatedSite(layer_node, f"it has {layer}"),
+                related_at(fact.loop, "this loop repeats both", "iteration"),
+                related_at(fact.call, "the model is trained here", "use"),
+                related_at(fact.argument, "this is the model", "model"),
+                related_at(layer_node, f"it has {layer}"),
             ],
             detail={"method": method},
             evidence=fact.evidence,

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no
@@ -30,10 +31,10 @@ return F.log_softmax(self.head(x), dim=-1)
 
 def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("unguarded-log"):
-        related = [RelatedSite(mistake.others[0], "the layer", "model")]
+        related = [related_at(mistake.others[0], "the layer", "model")]
         message = f"`{mistake.description}` of a layer's output is NaN wherever that is negative"
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "make it positive first, with `softplus`, `softmax` or `clamp`",
             "warning",

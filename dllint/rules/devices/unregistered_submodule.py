@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import PlainLayers
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A module finds its layers only among its attributes. Those inside a plain list or dict are missed by
@@ -46,13 +47,13 @@ def _is_called_later(layers: PlainLayers) -> bool:
 def _check(run: Run) -> Iterator[Diagnostic]:
     for layers in filter(_is_called_later, run.of(PlainLayers)):
         yield Diagnostic(
-            layers.node,
+            site_of(layers.node),
             f"layers in a plain {layers.kind} are never moved, trained or saved",
             f"wrap it in `nn.Module{layers.kind.title()}`",
             "warning",
             [
-                RelatedSite(layers.stored_at, "stored here", "stored"),
-                RelatedSite(layers.class_name, "on this module", "class"),
+                related_at(layers.stored_at, "stored here", "stored"),
+                related_at(layers.class_name, "on this module", "class"),
             ],
             detail={"holds": "layers" if layers.holds_only_layers else "more"},
         )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dllint.finding import Finding, Location
-from dllint.rules.rule import Diagnostic, Rule, Site
+from dllint.rules.rule import Diagnostic, Rule
+from dllint.syntax.sites import Site
 
 _EXPLANATION = """\
 A file cannot be opened or decoded, a triple-quoted string is never closed, or a definition that the

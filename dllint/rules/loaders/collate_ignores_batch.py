@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import IgnoredBatch
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The collate function's argument is the list of samples. One that never reads it returns the same
@@ -33,11 +34,11 @@ def collate(batch):
 def _check(run: Run) -> Iterator[Diagnostic]:
     for ignored in run.of(IgnoredBatch):
         yield Diagnostic(
-            ignored.function,
+            site_of(ignored.function),
             "this collate function never uses its argument, so batches do not come from the dataset",
             "build the batch from the samples that it is given",
             "warning",
-            [RelatedSite(ignored.loader.node, "it collates for this loader", "loader")],
+            [related_at(ignored.loader.node, "it collates for this loader", "loader")],
         )
 
 

@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import ArgumentError
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 torch rejects `shuffle=True` with a sampler or an `IterableDataset`; `batch_sampler` with
@@ -36,11 +37,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         severity = severity_by_default(conflict.guard) if conflict.is_certain else "warning"
         when = "" if severity == "error" else " for some values of its options"
         yield Diagnostic(
-            conflict.node,
+            site_of(conflict.node),
             f"{conflict.problem}{when}, so torch raises {conflict.error}",
             conflict.remedy,
             severity,
-            [RelatedSite(conflict.loader.node, "this loader", "loader")],
+            [related_at(conflict.loader.node, "this loader", "loader")],
             claims.unless_called(run),
             detail={"error": conflict.error},
         )

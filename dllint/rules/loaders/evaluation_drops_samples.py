@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import evaluation_data
 from dllint.rules.transforms.passes.evaluation_data import DroppedBatch
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `drop_last=True` leaves out the last batch unless it is full, so up to a batch of samples is never
@@ -40,15 +41,15 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(DroppedBatch):
         loader = fact.loader
         yield Diagnostic(
-            loader.argument_nodes.get("drop_last", loader.node),
+            site_of(loader.argument_nodes.get("drop_last", loader.node)),
             "this evaluation loader drops its last batch, so those samples are never scored",
             "set `drop_last` for training alone",
             "warning",
             [
-                RelatedSite(loader.node, "this loader is for evaluation", "loader"),
+                related_at(loader.node, "this loader is for evaluation", "loader"),
                 *calls_in(loader.stack, "built in this call of `{name}`"),
                 *(
-                    RelatedSite(started.node, "it is iterated here", "iteration")
+                    related_at(started.node, "it is iterated here", "iteration")
                     for started in fact.iterations[:1]
                 ),
             ],

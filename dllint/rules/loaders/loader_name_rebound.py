@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call
@@ -30,10 +31,10 @@ test_loader = DataLoader(test_set)
 
 def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("rebound-loader"):
-        related = [RelatedSite(mistake.others[0], "it is called again here", "use")]
+        related = [related_at(mistake.others[0], "it is called again here", "use")]
         message = f"this makes `{mistake.description}` a loader, so calling it again raises TypeError"
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "give the loader a name of its own",
             severity_by_default(mistake.guard),

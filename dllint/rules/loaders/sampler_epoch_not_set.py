@@ -9,7 +9,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SampledIteration
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch
@@ -40,13 +41,13 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         if not is_repeated or not fact.shuffles.possible or started.loader.escaped:
             continue
         yield Diagnostic(
-            fact.sampler,
+            site_of(fact.sampler),
             "`set_epoch` is never called on this sampler, so every epoch has the same order",
             "call `sampler.set_epoch(epoch)` at the start of each epoch",
             "warning",
             [
-                RelatedSite(started.loader.node, "it orders this loader", "loader"),
-                RelatedSite(started.node, "which is iterated here in each epoch", "iteration"),
+                related_at(started.loader.node, "it orders this loader", "loader"),
+                related_at(started.node, "which is iterated here in each epoch", "iteration"),
             ],
             claims.unless_called(run),
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules.rule import Diagnostic, Rule
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 torch learns that a worker has died from SIGCHLD, or by polling its exit status. If the program
@@ -32,7 +33,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("sigchld"):
         message = f"SIGCHLD {mistake.description} after workers have started, so a dead worker hangs the loop"
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "leave SIGCHLD to torch, and wait for your own children by their process ids",
             "warning",

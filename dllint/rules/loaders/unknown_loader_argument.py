@@ -8,7 +8,8 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.config import nearest
 from dllint.domains.facts import UnknownKeyword
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the
@@ -32,11 +33,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for keyword in run.of(UnknownKeyword):
         close = nearest(keyword.name, list(keyword.known))
         yield Diagnostic(
-            keyword.node,
+            site_of(keyword.node),
             f"`DataLoader` takes no `{keyword.name}`" + (f"; the nearest is `{close}`" if close else ""),
             f"use `{close}`" if close else "remove it",
             severity_by_default(keyword.guard),
-            [RelatedSite(keyword.loader.node, "this raises TypeError", "loader")],
+            [related_at(keyword.loader.node, "this raises TypeError", "loader")],
             detail={"suggestion": close or ""},
         )
 

@@ -9,8 +9,9 @@ from dllint.analysis.sinks import Need
 from dllint.rules import claims
 from dllint.rules.loaders.passes import distribution
 from dllint.rules.loaders.passes.distribution import SameBatches
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import calls_in
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `DistributedDataParallel` averages gradients, and leaves it to the loader to divide the data. Without
@@ -41,14 +42,14 @@ loader = DataLoader(train_set, batch_size=32, sampler=DistributedSampler(train_s
 def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SameBatches):
         yield Diagnostic(
-            fact.loader.node,
+            site_of(fact.loader.node),
             "nothing divides this loader's data between the ranks, so they all train on the same batches",
             "give it `sampler=DistributedSampler(dataset)`, and call `set_epoch` in each epoch",
             "warning",
             [
-                RelatedSite(fact.seed, "every rank shuffles with this seed"),
+                related_at(fact.seed, "every rank shuffles with this seed"),
                 *calls_in(fact.loader.stack, "built in this call of `{name}`"),
-                RelatedSite(fact.wrapper, "its batches train this model", "use"),
+                related_at(fact.wrapper, "its batches train this model", "use"),
             ],
             claims.unless_called(run),
         )

@@ -8,9 +8,10 @@ from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SharedOverwrite
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import augmentations
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They
@@ -46,17 +47,17 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in [] if run.of(SharedOverwrite) else run.of(augmentations.AugmentedEvaluation):
         step, is_shared = fact.step, fact.is_shared_with_training
         yield Diagnostic(
-            fact.user if is_shared else step,
+            site_of(fact.user if is_shared else step),
             f"the random `{fact.name}` is applied to evaluation data, so its scores are noisy",
             "give evaluation its own dataset, with a pipeline that has no random steps"
             if is_shared
             else "remove it, or use a fixed step such as `CenterCrop`",
             "warning",
             [
-                RelatedSite(step, "the random step", "augmentation"),
+                related_at(step, "the random step", "augmentation"),
                 *calls_in(fact.stack[1:], "in this call of `{name}`"),
-                RelatedSite(fact.pipeline, "in this pipeline", "evaluation"),
-                RelatedSite(
+                related_at(fact.pipeline, "in this pipeline", "evaluation"),
+                related_at(
                     fact.loader.node if fact.loader else None, "this loader is for evaluation", "loader"
                 ),
             ],

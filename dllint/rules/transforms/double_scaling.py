@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.images.scaling import Misscaled
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.transforms.passes import preparations
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `ToTensor` and the `Normalize` of Albumentations already divide bytes by 255. Dividing again leaves
@@ -54,11 +55,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(Misscaled):
         if fact.loader is None or not fact.loader.batches_are_adjusted:
             related = [
-                RelatedSite(fact.image_format.setter("to units"), "they are first scaled down here"),
-                RelatedSite(fact.loader.node if fact.loader else None, "this loader gives them", "loader"),
-                RelatedSite(fact.use, "the model gets them here", "use"),
+                related_at(fact.image_format.setter("to units"), "they are first scaled down here"),
+                related_at(fact.loader.node if fact.loader else None, "this loader gives them", "loader"),
+                related_at(fact.use, "the model gets them here", "use"),
             ]
-            yield Diagnostic(fact.node, *_PROBLEMS[fact.kind], "warning", related)
+            yield Diagnostic(site_of(fact.node), *_PROBLEMS[fact.kind], "warning", related)
 
 
 RULE = Rule(

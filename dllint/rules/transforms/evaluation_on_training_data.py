@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import calls_in
 from dllint.rules.transforms.passes import evaluation_data
 from dllint.rules.transforms.passes.evaluation_data import SharedData
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Scores that are taken on the training data say how well the model remembers, and hide overfitting. It
@@ -45,14 +46,14 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(SharedData):
         loader = fact.evaluation
         yield Diagnostic(
-            loader.node,
+            site_of(loader.node),
             f"this evaluation loader holds {fact.relation} the training loader, so its scores are too good",
             "give it data that is held out from training",
             "warning",
             [
                 *calls_in(loader.stack, "built in this call of `{name}`", besides=fact.training.stack),
-                RelatedSite(fact.dataset, "its dataset", "evaluation"),
-                RelatedSite(fact.training.node, "the training loader", "train"),
+                related_at(fact.dataset, "its dataset", "evaluation"),
+                related_at(fact.training.node, "the training loader", "train"),
             ],
             claims.unless_called(run),
         )

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.libraries.training.ultralytics import ReversedChannels
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.transforms.passes import preparations
-from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
+from dllint.rules.transforms.sides import Difference, Side, across_roots, within_a_root
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The evaluation pipeline gives the model another number or order of channels than training does,
@@ -85,11 +86,11 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(ReversedChannels):
         kind = "a NumPy array" if fact.kind == "numpy" else "a PIL image"
         yield Diagnostic(
-            fact.node,
+            site_of(fact.node),
             f"Ultralytics reads {kind} as {fact.expected}, but this one is {fact.order}",
             f"give it the picture in {fact.expected} order",
             "warning",
-            [RelatedSite(fact.ordered_at, f"it is {fact.order} from here")],
+            [related_at(fact.ordered_at, f"it is {fact.order} from here")],
             detail={"aspect": "order"},
             evidence=fact.evidence,
         )
@@ -103,6 +104,5 @@ RULE = Rule(
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
     passes=(preparations.gather,),
     check=_check,
-    collect=collect,
-    combine=across_roots(_compare),
+    across_roots=across_roots(_compare),
 )

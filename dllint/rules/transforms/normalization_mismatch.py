@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.transforms.passes import preparations, scaled_rows
-from dllint.rules.transforms.sides import Difference, Side, across_roots, collect, within_a_root
+from dllint.rules.transforms.sides import Difference, Side, across_roots, within_a_root
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 A model expects its inputs on the scale that it was trained on. If evaluation leaves out
@@ -105,14 +106,14 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for fact in run.of(scaled_rows.ScaledOnOneSide):
         scaled, raw = ("training", "evaluation") if fact.is_training_scaled else ("evaluation", "training")
         yield Diagnostic(
-            fact.scaler,
+            site_of(fact.scaler),
             f"the {scaled} rows go through this scaler, but the {raw} rows do not",
             "fit the scaler on the training rows, and `transform` both with it",
             "warning",
             [
-                RelatedSite(fact.source, f"the {raw} rows come from here"),
-                RelatedSite(fact.training, "the model is trained here"),
-                RelatedSite(fact.evaluation, "it is evaluated here", "use"),
+                related_at(fact.source, f"the {raw} rows come from here"),
+                related_at(fact.training, "the model is trained here"),
+                related_at(fact.evaluation, "it is evaluated here", "use"),
             ],
             detail={"aspect": "normalization"},
             evidence=fact.evidence,
@@ -127,6 +128,5 @@ RULE = Rule(
     needs=Need.LOADERS | Need.DATASETS | Need.PIPELINES | Need.MODEL_CALLS,
     passes=(preparations.gather, scaled_rows.note),
     check=_check,
-    collect=collect,
-    combine=across_roots(_compare),
+    across_roots=across_roots(_compare),
 )

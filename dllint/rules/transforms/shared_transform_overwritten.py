@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import SharedOverwrite
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 The parts that `random_split` and `Subset` give share one dataset. Assigning to
@@ -34,11 +35,11 @@ val_set.dataset.transform = test_transform
 def _check(run: Run) -> Iterator[Diagnostic]:
     for overwrite in run.of(SharedOverwrite):
         yield Diagnostic(
-            overwrite.node,
+            site_of(overwrite.node),
             "the splits share one dataset, so this replaces the transform of all of them",
             "deep-copy this split first, or build the dataset once for each transform",
             "warning",
-            [RelatedSite(overwrite.dataset, "the dataset that they share", "holder")],
+            [related_at(overwrite.dataset, "the dataset that they share", "holder")],
         )
 
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any
 
 from dllint.analysis.roots import Run
 from dllint.domains.hints import role_of_names, without_role
 from dllint.flow.core.evidence import SEEN, Evidence, assumed
 from dllint.flow.core.guards import ALWAYS
 from dllint.flow.core.values import Function
-from dllint.rules.rule import Collected, Diagnostic, RelatedSite, Site, site_of
+from dllint.rules.rule import AcrossRoots, Collected, Diagnostic, RelatedSite
 from dllint.rules.transforms.passes.preparations import Preparation
+from dllint.syntax.sites import Site, site_of
 
 _BY_NAME = assumed("both pipelines feed the same model")
 _BY_CLASS = assumed("the model is evaluated with the weights that this training gives")
@@ -55,38 +55,34 @@ class Difference:
 Comparison = Callable[[Side, Side], Difference | None]
 
 
-def _listed(values: tuple[Any, ...] | None) -> list[Any] | None:
-    return list(values) if values else None
+def _floats(values: Sequence[float] | None) -> list[float] | None:
+    return [float(value) for value in values] if values else None
 
 
 def side_of(fact: Preparation) -> Side:
-    image_format = fact.image_format
-    gain, bias = map(list, image_format.levels) if image_format.levels else (None, None)
-    mean, std = (
-        (image_format.normalization.mean, image_format.normalization.std)
-        if image_format.normalization
-        else (None, None)
-    )
+    image = fact.image_format
+    gain, bias = image.levels or (None, None)
+    normalization = image.normalization
     return Side(
-        fact.role,
-        fact.kind,
-        fact.dtype,
-        gain,
-        bias,
-        image_format.is_bytes,
-        _listed(image_format.window),
-        image_format.normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
-        _listed(mean),
-        _listed(std),
-        image_format.channels,
-        image_format.order,
-        _listed(image_format.size),
-        [label for label, _ in image_format.steps],
-        site_of(fact.node),
-        {aspect: site_of(node) for aspect, node in image_format.set_by},
-        fact.source,
-        fact.is_adjusted or fact.collate is not None,
-        [*fact.evidence.assumptions],
+        role=fact.role,
+        kind=fact.kind,
+        dtype=fact.dtype,
+        gain=_floats(gain),
+        bias=_floats(bias),
+        is_bytes=image.is_bytes,
+        window=_floats(image.window),
+        is_normalized=normalization is not None or any(abs(shift) > 1e-9 for shift in bias or ()),
+        mean=_floats(normalization.mean) if normalization else None,
+        std=_floats(normalization.std) if normalization else None,
+        channels=None if image.channels is None else int(image.channels),
+        order=image.order,
+        size=[int(length) for length in image.size] if image.size else None,
+        steps=[label for label, _ in image.steps],
+        site=site_of(fact.node),
+        set_by={aspect: site_of(node) for aspect, node in image.set_by},
+        source=fact.source,
+        is_adjusted=fact.is_adjusted or fact.collate is not None,
+        assumptions=list(fact.evidence.assumptions),
     )
 
 
@@ -178,7 +174,13 @@ def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Diagnostic]]:
     return check
 
 
-def collect(run: Run) -> Iterator[Collected]:
+@dataclass(frozen=True)
+class _InExperiments:
+    side: Side
+    experiments: list[str]
+
+
+def _collect(run: Run) -> Iterator[Collected]:
     """Each pipeline, under the experiments that it belongs to: its models, and its builder's name."""
     facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate and not fact.is_idle]
     training = [fact for fact in facts if fact.role == "train"]
@@ -194,30 +196,23 @@ def collect(run: Run) -> Iterator[Collected]:
         if experiments:
             side = side_of(fact)
             yield Collected(
-                {"experiments": experiments, "side": asdict(side)},
+                _InExperiments(side, experiments),
                 sorted({site.path for site in (side.site, *side.set_by.values())}),
                 [experiment.rpartition(":")[0] for experiment in experiments],
             )
 
 
-def across_roots(compare: Comparison) -> Callable[[list[Any]], Iterator[Diagnostic]]:
-    def combine(collected: list[Any]) -> Iterator[Diagnostic]:
-        sides = [(set(item["experiments"]), _side_from(item["side"])) for item in collected]
-        for experiments, evaluation in sides:
-            if evaluation.role == "evaluation":
-                trained = [side for shared, side in sides if side.role == "train" and shared & experiments]
+def across_roots(compare: Comparison) -> AcrossRoots[_InExperiments]:
+    def combine(collected: list[_InExperiments]) -> Iterator[Diagnostic]:
+        training = [item for item in collected if item.side.role == "train"]
+        for evaluation in collected:
+            if evaluation.side.role == "evaluation":
+                experiments = set(evaluation.experiments)
+                trained = [item.side for item in training if not experiments.isdisjoint(item.experiments)]
                 guess = _BY_NAME if all(name.endswith("()") for name in experiments) else _BY_CLASS
-                yield from _against_all(compare, trained, evaluation, guess)
+                yield from _against_all(compare, trained, evaluation.side, guess)
 
-    return combine
-
-
-def _side_from(data: dict[str, Any]) -> Side:
-    sites: dict[str, Any] = {
-        "site": Site(*data["site"]),
-        "set_by": {a: Site(*s) for a, s in data["set_by"].items()},
-    }
-    return Side(**{**data, **sites})
+    return AcrossRoots(_InExperiments, _collect, combine)
 
 
 def _diagnostic(train: Side, evaluation: Side, difference: Difference, pairing: Evidence) -> Diagnostic:

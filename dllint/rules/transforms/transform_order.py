@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.rules.transforms.passes import preparations
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL
@@ -31,10 +32,10 @@ transform = Compose([ToTensor(), Normalize(MEAN, STD)])
 
 def _check(run: Run) -> Iterator[Diagnostic]:
     for mistake in run.mistakes("rejected-input"):
-        related = [RelatedSite(mistake.others[0], "in this pipeline", "holder")]
+        related = [related_at(mistake.others[0], "in this pipeline", "holder")]
         message = mistake.description
         yield Diagnostic(
-            mistake.node,
+            site_of(mistake.node),
             message,
             "order the steps so that each gets the type that it takes",
             severity_by_default(mistake.guard),

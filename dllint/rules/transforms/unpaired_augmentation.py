@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.images.pairing import Unpaired
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.transforms.passes import preparations
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Each call of a random transform draws anew, so an image and its mask that go through two calls end up
@@ -43,15 +44,15 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             f"{step} is drawn anew for the mask" if fact.mask.geometry else f"{step} moves the image alone"
         )
         yield Diagnostic(
-            fact.mask.node,
+            site_of(fact.mask.node),
             f"{problem}, so the two no longer match",
             "call `torch.manual_seed` before each: torchvision draws from no other generator"
             if fact.is_seeded_in_vain and fact.mask.geometry
             else "transform both in one call, or draw the parameters once and apply them to each",
             "warning",
             [
-                RelatedSite(fact.step.node, "the random step", "augmentation"),
-                RelatedSite(fact.image.node, "the image is transformed here", "use"),
+                related_at(fact.step.node, "the random step", "augmentation"),
+                related_at(fact.image.node, "the image is transformed here", "use"),
             ],
         )
 

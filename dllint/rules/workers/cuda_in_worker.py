@@ -10,6 +10,7 @@ from dllint.domains.facts import WorkerRun
 from dllint.rules.rule import Diagnostic, Rule, severity_by_default
 from dllint.rules.trails import has_workers, loader_trail, unless_spared
 from dllint.rules.workers.passes import default_devices
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
@@ -55,7 +56,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             if guard.possible:
                 what, remedy = _BY_DEFAULT if use.description == "default" else _BY_HAND
                 yield Diagnostic(
-                    use.node,
+                    site_of(use.node),
                     f"this {what} in a loader's worker, which raises where workers are forked "
                     f"({run.platform.described(guard)})",
                     remedy,

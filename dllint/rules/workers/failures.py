@@ -11,7 +11,7 @@ from dllint.flow.core.evidence import SEEN
 from dllint.flow.core.guards import NEVER, Guard
 from dllint.flow.modules.installed import is_installed
 from dllint.rules import claims
-from dllint.rules.rule import Diagnostic, RelatedSite, severity_by_default
+from dllint.rules.rule import Diagnostic, RelatedSite, related_at, severity_by_default
 from dllint.rules.trails import (
     calls_in,
     has_workers,
@@ -19,7 +19,7 @@ from dllint.rules.trails import (
     unless_private,
     unless_spared,
 )
-from dllint.syntax.tree import Node
+from dllint.syntax.sites import Site, site_of
 
 _HOIST = "move it to module level, and bind what it captures with `functools.partial`"
 _OUTSIDE = "make the package's object on first use in each worker, or run the loader without workers"
@@ -92,9 +92,9 @@ def _trail(failure: PickleFailure, pickled: PickleResult) -> list[RelatedSite]:
     related = calls_in(failure.stack, "made in this call of `{name}`", besides=known)
     for holder in reversed(failure.holders):
         related += [
-            RelatedSite(holder.stored_at, "stored here", "stored"),
-            RelatedSite(holder.class_name, "an object of this class holds it", "class"),
-            RelatedSite(
+            related_at(holder.stored_at, "stored here", "stored"),
+            related_at(holder.class_name, "an object of this class holds it", "class"),
+            related_at(
                 holder.made_at if holder.made_at is not holder.class_name else None,
                 "that object is made here",
                 "holder",
@@ -107,11 +107,11 @@ def _trail(failure: PickleFailure, pickled: PickleResult) -> list[RelatedSite]:
     return related
 
 
-def _entry_of(failure: PickleFailure, loader: Loader | None) -> Node | None:
+def _entry_of(failure: PickleFailure, loader: Loader | None) -> Site | None:
     """The project's call that makes it; or else the innermost that makes or stores what holds it."""
     holding = (node for holder in reversed(failure.holders) for node in (holder.made_at, holder.stored_at))
     every = (*reversed(failure.stack), *holding, loader and loader.node)
-    return next((node for node in every if node and not is_installed(node)), None)
+    return next((site_of(node) for node in every if node and not is_installed(node)), None)
 
 
 def _diagnostic(run: Run, pickled: PickleResult, failure: PickleFailure, guard: Guard) -> Diagnostic:
@@ -125,7 +125,7 @@ def _diagnostic(run: Run, pickled: PickleResult, failure: PickleFailure, guard: 
         unless = unless_spared(run, loader, "spawn", guard)
     is_error = loader is not None and failure.is_certain and failure.fails_everywhere
     return Diagnostic(
-        failure.node,
+        site_of(failure.node),
         _message(failure, loader is not None, run.platform.described(guard)),
         _REMEDIES[failure.kind],
         severity_by_default(guard) if is_error else "warning",

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.loaders.main_state import MissingState
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule, severity_by_default
+from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.rules.trails import calls_in, has_workers, loader_trail
 from dllint.rules.workers.passes import spawned_globals
 from dllint.rules.workers.passes.spawned_globals import SpawnedGlobal
+from dllint.syntax.sites import site_of
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\
@@ -64,12 +65,12 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         outcome = "does not find it" if fact.is_missing else "gets the value that it has on import"
         where = run.platform.described(fact.guard)
         yield Diagnostic(
-            fact.node,
+            site_of(fact.node),
             f"only the main program sets `{spelling(fact.node)}`, so a worker {outcome} on {where}",
             "hand the value to the dataset or the collate function, or set it again in `worker_init_fn`",
             severity_by_default(fact.guard) if fact.is_missing else "warning",
             [
-                RelatedSite(fact.set_at, "it is set here, which a worker's import does not run"),
+                related_at(fact.set_at, "it is set here, which a worker's import does not run"),
                 *calls_in(fact.set_in, "in this call of `{name}`", besides=fact.loader.stack),
                 *loader_trail(fact.loader, "the workers of this loader read it"),
             ],
@@ -78,13 +79,13 @@ def _check(run: Run) -> Iterator[Diagnostic]:
         )
     for need in run.of(MissingState):
         yield Diagnostic(
-            need.node,
+            site_of(need.node),
             f"this needs {need.what}, which only the main program has, "
             f"so a worker fails on {run.platform.described(need.guard)}",
             need.remedy,
             severity_by_default(need.guard),
             [
-                RelatedSite(need.set_at, "it is registered here, which a worker's import does not run"),
+                related_at(need.set_at, "it is registered here, which a worker's import does not run"),
                 *loader_trail(need.loader, "the workers of this loader run it"),
             ],
             evidence=has_workers(need.loader, need.guard),

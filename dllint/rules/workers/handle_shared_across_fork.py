@@ -10,10 +10,11 @@ from dllint.domains.facts import PickleResult, WorkerRun
 from dllint.domains.loaders.start_methods import forks_by_default
 from dllint.flow.core.guards import NEVER
 from dllint.flow.modules.installed import in_the_project
-from dllint.rules.rule import Diagnostic, RelatedSite, Rule
+from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.rules.trails import calls_in, loader_trail, unless_spared
 from dllint.rules.workers.failures import failing_guard
 from dllint.rules.workers.passes import reimports
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Forked workers inherit the files that the main process has open, and share each file's offset. When
@@ -73,7 +74,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             if (guard := forked | served).possible:
                 opener = "the main process opens" if forked.possible else "the fork server opens on import"
                 yield Diagnostic(
-                    opened,
+                    site_of(opened),
                     f"forked workers share the offset of {read.description} that {opener}, "
                     f"so they read each other's bytes on {run.platform.described(guard)}",
                     "open it in each worker, and keep the main process's handle out of their reach"
@@ -82,12 +83,12 @@ def _check(run: Run) -> Iterator[Diagnostic]:
                     "warning",
                     [
                         *calls_in(read.target.stack, "opened in this call of `{name}`", besides=loader.stack),
-                        RelatedSite(read.node, "each worker reads it here", "use"),
+                        related_at(read.node, "each worker reads it here", "use"),
                         *loader_trail(loader, "the workers of this loader"),
                     ],
                     unless_spared(run, loader, "fork", guard),
                     detail={"method": "fork" if forked.possible else "forkserver"},
-                    entry=in_the_project(opened, read.target.stack),
+                    entry=site_of(in_the_project(opened, read.target.stack)),
                 )
 
 

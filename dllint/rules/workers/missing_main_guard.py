@@ -11,6 +11,7 @@ from dllint.domains.facts import Iteration
 from dllint.flow.core.guards import any_of
 from dllint.rules.rule import Diagnostic, Rule, severity_by_default
 from dllint.rules.trails import calls_in, has_workers, loader_trail
+from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
@@ -53,7 +54,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
     for started, guard in failing:
         first = failing[0][0]
         yield Diagnostic(
-            (*first.stack, first.node)[0],
+            site_of((*first.stack, first.node)[0]),
             "this starts a loader's workers whenever the script is imported, "
             f"as each worker does on {run.platform.described(anywhere)}",
             "put the script's work under `if __name__ == '__main__':`",
