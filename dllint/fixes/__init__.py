@@ -28,7 +28,7 @@ FIXABLE = frozenset(_FIXERS)
 
 
 def propose(finding: Finding, codebase: Codebase) -> Fix | None:
-    """None for a kind of fault that has no fix. Raises `NoFix`, with the reason, where one is withheld."""
+    """Returns a finding's fix, or None if its kind has none. Raises `NoFix` where one is withheld."""
     module, function = _FIXERS[finding.code].rsplit(".", 1)
     fix: Fix | None = getattr(import_module(f"{__name__}.{module}"), function)(finding, codebase)
     return fix

@@ -11,7 +11,7 @@ from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.editing import signatures
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import nodes, parameters
+from dllint.syntax.nodes import nodes, parameters, positional_parameters
 
 _INDEX_NAMES = ("index", "idx", "i", "item", "ind", "ix", "key", "id", "n", "k", "j")
 
@@ -22,13 +22,13 @@ def add_index(finding: Finding, codebase: Codebase) -> Fix:
     if finding.detail.get("kind") != "no-index" or method.decorator_list:
         raise NoFix("the parameters are the author's to choose")
     patch = Patch(module, codebase)
-    present = [arg.arg for arg in (*method.args.posonlyargs, *method.args.args)]
-    if present != [arg.arg for arg in parameters(method)]:
+    present = positional_parameters(method)
+    if present != parameters(method):
         raise NoFix("it has unusual parameters")
     outer = [name for name in module.free_names(method) if module.owner_of(name) is module.tree]
     uses_self = any(name.id == "self" for name in outer)
     if present and uses_self:
-        signatures.add_first_parameter(patch, method, "self", alone=False)
+        signatures.add_first_parameter(patch, method, "self")
         return patch.fix("Add the parameter `self`")
     name = _index_name(patch, method, [name for name in outer if name.id != "self"])
     signatures.add_parameters(patch, method, [name] if present else ["self", name], ())
@@ -74,7 +74,7 @@ def _index_name(patch: Patch, method: ast.FunctionDef, outer: list[ast.Name]) ->
     if len(likely) == 1 or (len(undefined) == 1 and not module.has_star_import):
         name = likely[0] if likely else undefined.pop()
         may_be_given = module.has_star_import or patch.codebase.is_rebound(Global(module, name))
-        if may_be_given or not likely or any(name in piece.words for piece in module.broken):
+        if may_be_given or not likely or module.is_in_broken_code(name):
             patch.risk(f"`{name}` may be meant as a global")
         return name
     if likely:

@@ -13,12 +13,11 @@ from dllint.fixes.editing import layout
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
 from dllint.syntax.effects import is_store
-from dllint.syntax.nodes import dotted, last_name, nodes
+from dllint.syntax.nodes import dotted, is_read, last_name, nodes, string_in
 from dllint.syntax.standard import try_parse
 
 _MOVES = ("to", "cuda", "cpu", "float", "half", "long", "double", "type", "type_as", "contiguous")
 _MAKES_A_LEAF = re.compile(r"\bParameter\(|\brequires_grad(_\(|\s*=\s*True)")
-_PRIMARY = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 
 
 def keep_result(finding: Finding, codebase: Codebase) -> Fix:
@@ -30,13 +29,14 @@ def keep_result(finding: Finding, codebase: Codebase) -> Fix:
     moves = whole.elts if isinstance(whole, ast.Tuple) else [whole]
     if not isinstance(statement, ast.Expr) or call not in moves:
         raise NoFix("it is not a statement of its own")
-    targets = ", ".join(module.text(_moved(module, move, statement)) for move in moves)
+    tensors = [_moved(module, move, statement) for move in moves]
+    targets = ", ".join(map(module.text, tensors))
     later = (
         use for use in module.attributes.get("numpy", ()) if module.scope[use] is module.scope[statement]
     )
     if any(module.text(use.value).removesuffix(".detach()") in targets.split(", ") for use in later):
         raise NoFix("later code needs it on the CPU")
-    if any(_is_trained(module, _moved(module, move, statement)) for move in moves):
+    if any(_is_trained(module, tensor) for tensor in tensors):
         raise NoFix("the moved copy would not be the tensor that gets the gradient")
     patch = Patch(module, codebase)
     patch.insert(module.start(statement), f"{targets} = ")
@@ -53,7 +53,7 @@ def move_operand(finding: Finding, codebase: Codebase) -> Fix:
         raise NoFix("it is not one tensor")
     if getattr(module.parent[operand], "arg", "") is None or isinstance(module.parent[operand], ast.Starred):
         raise NoFix("it is not one tensor")
-    if not isinstance(getattr(operand, "ctx", ast.Load()), ast.Load):
+    if not is_read(operand):
         raise NoFix("it is the target of an assignment")
     _check_is_a_batch(module, operand)
     move = (
@@ -67,11 +67,8 @@ def move_operand(finding: Finding, codebase: Codebase) -> Fix:
             f"{module.indent(statement)}{operand.id} = {operand.id}{move}\n",
         )
         patch.risk("later code then gets the moved copy")
-    elif isinstance(operand, _PRIMARY):
-        patch.insert(module.end(operand), move)
     else:
-        patch.insert(module.start(operand), "(")
-        patch.insert(module.end(operand), f"){move}")
+        patch.append_to(operand, move)
     patch.risk("it is taken to be a tensor, and the device is inferred")
     return patch.fix(f"Move it with `{move}`")
 
@@ -91,11 +88,8 @@ def bring_back(finding: Finding, codebase: Codebase) -> Fix:
         ):
             raise NoFix("it is not called as a method")
         patch.insert(module.end(tensor.func) - len("numpy"), "cpu().")
-    elif isinstance(tensor, _PRIMARY):
-        patch.insert(module.end(tensor), ".cpu()")
     else:
-        patch.insert(module.start(tensor), "(")
-        patch.insert(module.end(tensor), ").cpu()")
+        patch.append_to(tensor, ".cpu()")
     patch.risk("it is taken to be a tensor every time")
     return patch.fix("Copy it back with `.cpu()`")
 
@@ -103,8 +97,7 @@ def bring_back(finding: Finding, codebase: Codebase) -> Fix:
 def _check_is_a_batch(module: ParsedModule, operand: ast.expr) -> None:
     if any(last_name(call) in ("to", "cuda", "cpu") for call in nodes(operand, ast.Call)):
         raise NoFix("it has been moved on purpose")
-    classes = [outer for outer in module.ancestors(operand) if isinstance(outer, ast.ClassDef)]
-    if any(module.binders("forward", cls) for cls in classes):
+    if any(module.binders("forward", cls) for cls in module.classes_around(operand)):
         raise NoFix("inside a model, the tensor should be made on the right device")
 
 
@@ -124,7 +117,7 @@ def _move_model(finding: Finding, codebase: Codebase) -> Fix:
 
 
 def _moved(module: ParsedModule, move: ast.AST | None, statement: ast.stmt) -> ast.expr:
-    """What to assign the result of `x.float().to(d)` to."""
+    """Returns the `x` of `x.float().to(d)`, if the result can be assigned to it."""
     target = move
     while (
         isinstance(target, ast.Call) and isinstance(target.func, ast.Attribute) and target.func.attr in _MOVES
@@ -132,29 +125,29 @@ def _moved(module: ParsedModule, move: ast.AST | None, statement: ast.stmt) -> a
         target = target.func.value
     if not isinstance(target, ast.Name | ast.Attribute | ast.Subscript) or nodes(target, ast.Call):
         raise NoFix("there is nothing to assign to")
-    if isinstance(target, ast.Subscript) and not isinstance(getattr(target.slice, "value", None), str):
+    if isinstance(target, ast.Subscript) and string_in(target.slice) is None:
         # Assigning to part of a tensor copies the values back to where they were.
         raise NoFix("it may be part of a tensor or a tuple")
     if isinstance(target, ast.Name):
-        owner = module.owner_of(target)
-        if owner is not module.scope[statement] and not any(
-            module.scope[found] is module.scope[statement] for found in module.binders_of(target)
-        ):
-            raise NoFix("assigning would make it a local variable")
-        loops = [module.statement(binder) for binder in module.binders_of(target)]
-        reach = next(
-            (loop for loop in loops if isinstance(loop, ast.For) and module.inside(statement, loop)), owner
-        )
-        if not any(
-            module.start(use) > module.end(statement) and module.inside(use, reach)
-            for use in module.uses(target.id, owner)
-        ):
-            raise NoFix("nothing would read the result")
+        _check_can_be_rebound(module, target, statement)
     return target
 
 
+def _check_can_be_rebound(module: ParsedModule, name: ast.Name, statement: ast.stmt) -> None:
+    owner, scope = module.owner_of(name), module.scope[statement]
+    binders = module.binders_of(name)
+    if owner is not scope and not any(module.scope[binder] is scope for binder in binders):
+        raise NoFix("assigning would make it a local variable")
+    # A loop's variable keeps its new value only for the rest of the loop's body.
+    loops = (found for found in map(module.statement, binders) if isinstance(found, ast.For))
+    extent = next((loop for loop in loops if module.inside(statement, loop)), owner)
+    later = (use for use in module.uses(name.id, owner) if module.start(use) > module.end(statement))
+    if not any(module.inside(use, extent) for use in later):
+        raise NoFix("nothing would read the result")
+
+
 def _is_trained(module: ParsedModule, tensor: ast.expr) -> bool:
-    """Whether the code reads its gradient, or made it a leaf that has one."""
+    """Whether the code reads a tensor's gradient, or made it a leaf that has one."""
     text = module.text(tensor)
     uses = [
         use for name in ("grad", "requires_grad_", "requires_grad") for use in module.attributes.get(name, ())
@@ -168,9 +161,9 @@ def _is_trained(module: ParsedModule, tensor: ast.expr) -> bool:
 
 
 def _move_like(module: ParsedModule, finding: Finding, at: ast.expr, role: Role) -> str | None:
-    """The other side's move, if it means the same at this node."""
+    """Returns the text of the other side's move, if it means the same at this node."""
     device = finding.detail.get("device")
-    other = next((found[0] for place in finding.places(role) if (found := module.covering(place))), None)
+    other = next(iter(module.marked(finding, role)), None)
     if device is None or (other is not None and _conditions(module, other) - _conditions(module, at)):
         return None
     if device == "":
@@ -195,6 +188,7 @@ def _means_the_same(module: ParsedModule, name: str, at: ast.AST, other: ast.AST
 
 
 def _conditions(module: ParsedModule, node: ast.AST) -> set[ast.AST]:
+    """Returns the branches round a node. Any test of `__name__` is taken to hold, and is left out."""
     outer = (found for found in module.ancestors(node) if isinstance(found, ast.If | ast.IfExp))
     return {found for found in outer if "__name__" not in module.text(found.test)}
 
@@ -224,7 +218,7 @@ def _is_better_rebound(module: ParsedModule, name: ast.Name, statement: ast.stmt
     simple = not hasattr(statement, "body") and layout.alone_on_its_lines(module, statement)
     if owner is not module.scope[statement] or owner is not module.scope[name] or not simple:
         return False
-    following = module.block(statement)[module.block(statement).index(statement) :]
+    following = [statement, *module.statements_after(statement)]
     uses = [
         use
         for use in module.uses(name.id, owner)

@@ -13,8 +13,8 @@ from dllint.fixes.analysis.reflection import is_namespace, reads_any_attribute
 from dllint.fixes.analysis.timing import in_loop
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.effects import CHANGING, is_store
-from dllint.syntax.nodes import dotted, last_name
+from dllint.syntax.effects import MUTATORS, is_store
+from dllint.syntax.nodes import dotted, is_assigned, last_name, tests_membership_in
 
 _READERS = ("len", "list", "sorted", "tuple", "set", "enumerate", "zip", "iter", "sum", "min", "max")
 _FRESH = re.compile(
@@ -25,7 +25,7 @@ _FRESH = re.compile(
 def to_list(patch: Patch, finding: Finding) -> Fix:
     module, codebase = patch.module, patch.codebase
     call = module.at(finding.location, ast.Call)
-    is_hidden = module.binders("list", module.owner("list", module.scope[call]))
+    is_hidden = module.binders_at("list", call)
     if not isinstance(call.func, ast.Attribute) or is_hidden:
         raise NoFix("`list` means something else here")
     patch.insert(module.start(call), "list(")
@@ -37,23 +37,29 @@ def to_list(patch: Patch, finding: Finding) -> Fix:
         if _is_changed_later(patch, call.func.value, call):
             raise NoFix("the dict changes later, and a list would not follow it")
         patch.risk("the list does not follow later changes to the dict")
-    statement = module.statement(call)
-    targets = getattr(statement, "targets", []) if getattr(statement, "value", None) is call else []
-    kept = len(targets) == 1 and isinstance(targets[0], ast.Attribute)
-    uses = _uses(patch, module, targets[0]) if kept else []
-    private = (
-        module.is_script or call.func.attr == "values" or (kept and last_name(targets[0]).startswith("_"))
-    )
-    is_only_read = kept and all(_only_reads(user, use) for user, use in uses)
-    if not (private and is_only_read) or _may_be_read_unnamed(patch):
+    if not _is_kept_privately(patch, call) or _may_be_read_unnamed(patch):
         patch.risk("other code may tell a list from a view")
     return patch.fix(f"Store a list of the {call.func.attr}")
 
 
+def _is_kept_privately(patch: Patch, view: ast.Call) -> bool:
+    """Whether the view goes into one attribute, which no code uses in a way that a list would change."""
+    module = patch.module
+    statement = module.parent[view]
+    if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
+        return False
+    target = statement.targets[0]
+    if not isinstance(target, ast.Attribute):
+        return False
+    uses = _uses(patch, target)
+    is_private = module.is_script or last_name(view) == "values" or target.attr.startswith("_")
+    return is_private and all(_only_reads(user, use) for user, use in uses)
+
+
 def _is_view(place: Occurrence, view: ast.Call) -> bool:
-    """Its items are followed too, through subscripts and loop variables."""
+    """Whether an occurrence is the view itself. The search also follows its items."""
     node = place.node
-    binders = place.module.binders_of(node) if isinstance(node, ast.Name) else []
+    binders = place.module.binders_of(node)
     is_item = any(not isinstance(b, ast.arg) and place.module.value_of(b) is None for b in binders)
     is_named = (
         bool(dotted(node)) or last_name(node) == "getattr" or is_namespace(getattr(node, "value", node))
@@ -61,13 +67,13 @@ def _is_view(place: Occurrence, view: ast.Call) -> bool:
     return node is view or (is_named and not is_item)
 
 
-def _uses(patch: Patch, module: ParsedModule, target: ast.expr) -> list[tuple[ParsedModule, ast.expr]]:
+def _uses(patch: Patch, target: ast.expr) -> list[tuple[ParsedModule, ast.expr]]:
     found: Sequence[tuple[ParsedModule, ast.expr]] = [
         *patch.codebase.attributes(last_name(target)),
         *patch.codebase.spellings(last_name(target)),
     ]
     if isinstance(target, ast.Name):
-        found = patch.codebase.uses_of(module, target, target.id)
+        found = patch.codebase.uses_of(patch.module, target, target.id)
     return [(user, use) for user, use in found if use is not target]
 
 
@@ -86,19 +92,16 @@ def _may_be_read_unnamed(patch: Patch) -> bool:
 def _is_changed_later(patch: Patch, mapping: ast.expr, view: ast.Call) -> bool:
     """Whether code is in sight that changes the dict once the view is made."""
     module = patch.module
-    uses = _uses(patch, module, mapping) if dotted(mapping) else []
+    uses = _uses(patch, mapping) if dotted(mapping) else []
     if isinstance(mapping, ast.Name):
         stores = (target for _, use in uses for target in getattr(module.parent.get(use), "targets", ()))
         uses += [
-            use
-            for target in stores
-            if isinstance(target, ast.Attribute)
-            for use in _uses(patch, module, target)
+            use for target in stores if isinstance(target, ast.Attribute) for use in _uses(patch, target)
         ]
     for user, use in uses:
         parent = user.parent[use]
-        is_earlier = user.scope[use] is module.scope[view] and user.start(use) < module.start(view)
-        is_write = (isinstance(parent, ast.Subscript) and is_store(parent)) or last_name(parent) in CHANGING
+        is_earlier = user is module and module.comes_before(use, view)
+        is_write = (isinstance(parent, ast.Subscript) and is_store(parent)) or last_name(parent) in MUTATORS
         if is_write and getattr(parent, "value", None) is use and not is_earlier:
             return True
     return False
@@ -107,7 +110,7 @@ def _is_changed_later(patch: Patch, mapping: ast.expr, view: ast.Call) -> bool:
 def _only_reads(module: ParsedModule, use: ast.expr) -> bool:
     parent = module.parent[use]
     if isinstance(parent, ast.Compare):
-        return use is parent.comparators[0] and isinstance(parent.ops[0], ast.In | ast.NotIn)
+        return tests_membership_in(parent, use)
     if isinstance(parent, ast.Subscript):
         return isinstance(parent.ctx, ast.Load)
     return isinstance(parent, ast.For | ast.comprehension) or (
@@ -118,36 +121,32 @@ def _only_reads(module: ParsedModule, use: ast.expr) -> bool:
 def _is_final(patch: Patch, mapping: ast.expr, view: ast.Call) -> bool:
     """Whether nothing can change the dict once the view is made."""
     module = patch.module
-    if isinstance(mapping, ast.Dict | ast.DictComp) or (
-        isinstance(mapping, ast.Call) and _FRESH.fullmatch(patch.codebase.library_name(module, mapping.func))
-    ):
+    if isinstance(mapping, ast.Dict | ast.DictComp):
         return True
+    if isinstance(mapping, ast.Call):
+        return bool(_FRESH.fullmatch(patch.codebase.library_name(module, mapping.func)))
     if not dotted(mapping) or in_loop(module, view):
         return False
-    if isinstance(mapping, ast.Attribute) and not (module.is_script and module.is_self(mapping.value)):
+    if isinstance(mapping, ast.Attribute) and not (module.is_script and module.is_own_attribute(mapping)):
         return False
-    uses = _uses(patch, module, mapping)
-    for user, use in uses:
-        if user is not module:
-            return False
-        parent = module.parent[use]
-        before = module.scope[use] is module.scope[view] and module.start(use) < module.start(view)
-        if isinstance(getattr(use, "ctx", None), ast.Store):
-            value = module.value_of(use)
-            if value is None or dotted(value) or not _is_final(patch, value, view):
-                return False
-        elif isinstance(parent, ast.Attribute):
-            if not (before and module.call_of(parent)) and parent.attr not in (
-                "keys",
-                "values",
-                "items",
-                "get",
-            ):
-                return False
-        elif not _only_reads(module, use) and not (before and isinstance(parent, ast.Subscript)):
-            return False
+    uses = _uses(patch, mapping)
+    if not all(user is module and _leaves_it_final(patch, use, view) for user, use in uses):
+        return False
     if isinstance(mapping, ast.Name):
-        return module.owner_of(mapping) is module.scope[view] and all(
-            isinstance(found, ast.Name) for found in module.binders_of(mapping)
-        )
-    return any(isinstance(getattr(use, "ctx", None), ast.Store) for _, use in uses)
+        is_only_assigned = all(isinstance(found, ast.Name) for found in module.binders_of(mapping))
+        return is_only_assigned and module.owner_of(mapping) is module.scope[view]
+    return any(is_assigned(use) for _, use in uses)
+
+
+def _leaves_it_final(patch: Patch, use: ast.expr, view: ast.Call) -> bool:
+    """Whether one use of the dict neither changes it after the view is made nor shares it."""
+    module = patch.module
+    parent = module.parent[use]
+    is_earlier = module.comes_before(use, view)
+    if is_assigned(use):
+        value = module.value_of(use)
+        return value is not None and not dotted(value) and _is_final(patch, value, view)
+    if isinstance(parent, ast.Attribute):
+        is_earlier_call = is_earlier and module.call_of(parent) is not None
+        return is_earlier_call or parent.attr in ("keys", "values", "items", "get")
+    return _only_reads(module, use) or (is_earlier and isinstance(parent, ast.Subscript))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 
 from dllint.finding import Finding, Fix
-from dllint.fixes.analysis.codebase import Codebase
+from dllint.fixes.analysis.codebase import Codebase, is_in_any
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.mutations import changes
 from dllint.fixes.editing import imports
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import dotted, last_name, nodes
+from dllint.syntax.nodes import dotted, last_name, nodes, tests_membership_in
 
 # A key of a `ModuleDict` cannot be the name of one of its attributes.
 RESERVED_KEYS = frozenset(
@@ -24,6 +24,8 @@ RESERVED_KEYS = frozenset(
 _SHARED_METHODS = ("append", "insert", "keys", "values", "items")
 _ITERATING = ("len", "enumerate", "zip", "reversed", "list", "tuple", "iter", "sorted")
 _MAX_DEPTH = 3
+
+_Uses = list[tuple[ParsedModule, ast.expr]]
 
 
 def register(finding: Finding, codebase: Codebase) -> Fix:
@@ -40,51 +42,73 @@ def register(finding: Finding, codebase: Codebase) -> Fix:
     cls = module.class_of(module.scope[target])
     if cls is None or finding.detail.get("holds") != "layers":
         raise NoFix("it may hold more than layers")
-    family = codebase.ancestry(module, cls)[0] + codebase.descendants(module, cls)
-    uses: list[tuple[ParsedModule, ast.expr]] = [
-        (user, use)
-        for user, use in codebase.attributes(target.attr)
-        if not user.is_self(use.value) or any(home is user and user.inside(use, kin) for home, kin in family)
-    ]
-    if any(home.binders(target.attr, kin) for home, kin in family):
-        raise NoFix("the class has an attribute of that name")
-    if codebase.spellings(target.attr) or not all(
-        use is target or (user.is_self(getattr(use, "value", use)) and _suits(user, use))
-        for user, use in uses
-    ):
-        raise NoFix("the code may need a plain container")
-    if isinstance(value, ast.Name):
-        own = module.uses(value.id, module.owner_of(value))
-        if any(module.start(use) > module.start(value) for use in own):
-            raise NoFix("the container is used after it is stored")
-        uses += [(module, use) for use in own]
+    patch = Patch(module, codebase)
+    uses = _attribute_uses(patch, cls, target) + _variable_uses(module, value)
     if any(user.scope[use] is not module.scope[target] for user, use in uses if _is_filled(user, use)):
         raise NoFix("another method fills it")
     is_dict = isinstance(made, ast.Dict | ast.DictComp) or last_name(made).lower().endswith("dict")
-    stores = [(user, user.parent[use]) for user, use in uses if _is_keyed(user, use)]
-    keys = [*_keys(maker, made), *((user, getattr(store, "slice", None)) for user, store in stores)]
-    if is_dict and not all(_is_name(user, key, 0) for user, key in keys):
-        raise NoFix("a key may not be a name that a module can have")
+    if is_dict:
+        _check_keys(maker, made, uses)
     calls = nodes(module.scope[target], ast.Call)
     if any(last_name(call) == "__init__" and module.start(call) > module.start(target) for call in calls):
         raise NoFix("a module cannot be assigned before Module.__init__")
     kind = "ModuleDict" if is_dict else "ModuleList"
-    patch = Patch(module, codebase)
-    wrapper = imports.spell(patch, f"torch.nn.{kind}", target)
-    if ast.unparse(value) in ("[]", "{}", "list()", "dict()"):
-        patch.replace(value, f"{wrapper}()")
-    else:
-        bare = isinstance(value, ast.Tuple) and not module.text(value).startswith("(")
-        patch.insert(module.start(value), f"{wrapper}(" + "[" * bare)
-        patch.insert(module.end(value), "]" * bare + ")")
+    _wrap(patch, value, imports.spell(patch, f"torch.nn.{kind}", target))
     patch.risk("the layers are then trained, saved and switched by `eval()`, so old checkpoints lack keys")
     return patch.fix(f"Keep the layers in a `{kind}`")
+
+
+def _attribute_uses(patch: Patch, cls: ast.ClassDef, target: ast.Attribute) -> _Uses:
+    """Returns the uses of the attribute. Withholds the fix if any needs a plain container."""
+    codebase = patch.codebase
+    hierarchy = codebase.hierarchy(patch.module, cls)
+    uses: _Uses = [
+        (user, use)
+        for user, use in codebase.attributes(target.attr)
+        if not user.is_own_attribute(use) or is_in_any(hierarchy, user, use)
+    ]
+    if any(home.binders(target.attr, related) for home, related in hierarchy):
+        raise NoFix("the class has an attribute of that name")
+    do_all_suit = all(
+        use is target or (user.is_own_attribute(use) and _suits(user, use)) for user, use in uses
+    )
+    if codebase.spellings(target.attr) or not do_all_suit:
+        raise NoFix("the code may need a plain container")
+    return uses
+
+
+def _variable_uses(module: ParsedModule, value: ast.expr) -> _Uses:
+    """Returns the uses of the variable that holds the container before it is stored, if there is one."""
+    if not isinstance(value, ast.Name):
+        return []
+    uses = module.uses(value.id, module.owner_of(value))
+    if any(module.start(use) > module.start(value) for use in uses):
+        raise NoFix("the container is used after it is stored")
+    return [(module, use) for use in uses]
+
+
+def _check_keys(maker: ParsedModule, made: ast.expr, uses: _Uses) -> None:
+    keys = [(maker, key) for key in _first_keys(made)]
+    keys += [(user, getattr(user.parent[use], "slice", None)) for user, use in uses if _is_keyed(user, use)]
+    if not all(_is_name(user, key, 0) for user, key in keys):
+        raise NoFix("a key may not be a name that a module can have")
+
+
+def _wrap(patch: Patch, value: ast.expr, wrapper: str) -> None:
+    module = patch.module
+    if ast.unparse(value) in ("[]", "{}", "list()", "dict()"):
+        patch.replace(value, f"{wrapper}()")
+        return
+    is_bare_tuple = isinstance(value, ast.Tuple) and not module.text(value).startswith("(")
+    opening, closing = ("([", "])") if is_bare_tuple else ("(", ")")
+    patch.insert(module.start(value), wrapper + opening)
+    patch.insert(module.end(value), closing)
 
 
 def _is_whole(module: ParsedModule, value: ast.expr, made: ast.expr) -> bool:
     """Whether the stored variable or call gives the container itself."""
     if isinstance(value, ast.Name):
-        return any(module.value_of(binder) is made for binder in module.binders_of(value))
+        return made in module.values_of(value)
     return made not in module.parent or module.scope[made] is not module.scope[value]
 
 
@@ -96,7 +120,7 @@ def _suits(module: ParsedModule, use: ast.expr) -> bool:
     if isinstance(parent, ast.Call):
         return dotted(parent.func) in _ITERATING
     if isinstance(parent, ast.Compare):
-        return use is parent.comparators[0] and isinstance(parent.ops[0], ast.In | ast.NotIn)
+        return tests_membership_in(parent, use)
     if isinstance(parent, ast.Subscript):
         return _suits(module, parent) if isinstance(parent.slice, ast.Slice) else True
     is_read = isinstance(parent, ast.For | ast.comprehension | ast.Starred | ast.If | ast.IfExp | ast.UnaryOp)
@@ -112,18 +136,19 @@ def _is_filled(module: ParsedModule, use: ast.expr) -> bool:
     return _is_keyed(module, use) or last_name(module.parent[use]) in ("append", "insert")
 
 
-def _keys(module: ParsedModule, made: ast.expr) -> list[tuple[ParsedModule, ast.expr | None]]:
-    """None stands for keys that cannot be seen."""
+def _first_keys(made: ast.expr) -> list[ast.expr | None]:
+    """Returns the keys that a dict is made with. None stands for keys that cannot be seen."""
     if isinstance(made, ast.Call):
-        named = [keyword.arg and ast.Constant(keyword.arg) for keyword in made.keywords]
-        return [(module, key or None) for key in (*named, *(None for _ in made.args))]
-    return [
-        (module, key) for key in ([made.key] if isinstance(made, ast.DictComp) else getattr(made, "keys", ()))
-    ]
+        if made.args:
+            return [None]
+        return [ast.Constant(keyword.arg) if keyword.arg else None for keyword in made.keywords]
+    if isinstance(made, ast.DictComp):
+        return [made.key]
+    return made.keys if isinstance(made, ast.Dict) else []
 
 
 def _is_name(module: ParsedModule, key: ast.AST | None, depth: int) -> bool:
-    """Whether it is surely a string with no dot, and no attribute of a module."""
+    """Whether a key is surely a string with no dot, and no attribute of a module."""
     if isinstance(key, ast.Constant):
         text = key.value
         is_text = isinstance(text, str) and text != "" and not text.startswith(("_", "register_"))
@@ -148,6 +173,6 @@ def _values(module: ParsedModule, binder: ast.AST) -> list[ast.expr | None]:
 
 
 def _is_counter(module: ParsedModule, node: ast.AST) -> bool:
-    binders = module.binders_of(node) if isinstance(node, ast.Name) else []
+    binders = module.binders_of(node)
     loops = [getattr(module.parent[binder], "iter", binder) for binder in binders]
     return bool(loops) and all(last_name(loop) == "range" for loop in loops)

@@ -20,7 +20,7 @@ def switch_back(finding: Finding, codebase: Codebase) -> Fix:
     given = finding.places("model")
     expression = module.at(given[0], ast.expr) if given else call.func
     method = finding.detail.get("method", "train")
-    model = (dotted(expression) or "").removesuffix(".forward")
+    model = dotted(expression).removesuffix(".forward")
     statement = module.statement(call)
     binders = [binder for name in nodes(expression, ast.Name) for binder in module.binders_of(name)]
     if not model or any(
@@ -28,12 +28,13 @@ def switch_back(finding: Finding, codebase: Codebase) -> Fix:
         for binder in binders
     ):
         raise NoFix("the model has no name there")
-    # It has to come after these.
+    # The new call has to come after these.
     earlier = [
         *binders,
         *(module.at(loop, ast.expr) for loop in finding.places("iteration") if loop.path == place.path),
     ]
-    earlier += [module.at(finding.location, ast.Call)] if finding.path == place.path else []
+    if finding.path == place.path:
+        earlier.append(module.at(finding.location, ast.Call))
     for outer in module.ancestors(statement):
         if isinstance(outer, DefinitionNode) or any(module.inside(node, outer) for node in earlier):
             break

@@ -33,7 +33,7 @@ def fix(finding: Finding, codebase: Codebase) -> Fix | None:
         if codebase.is_of_a_run:
             check_opener(patch, finding, handle)
         return open_lazily(patch, finding, handle)
-    found = module.covering(finding.location)
-    if not found or not isinstance(found[0], ast.Lambda | DefinitionNode):
+    found = module.node_at(finding.location)
+    if not isinstance(found, ast.Lambda | DefinitionNode):
         raise NoFix("no definition is there")
-    return hoist(Patch(module, codebase), finding, found[0])
+    return hoist(Patch(module, codebase), finding, found)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Function = Def | ast.Lambda
@@ -20,7 +20,7 @@ _NOT_CHILDREN = ("ctx", "op", "ops", "id", "attr", "kind", "type_comment")
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """Without the contexts and operators, of which all trees share one instance."""
+    """Returns a node's children, without the contexts and operators that all trees share."""
     found: list[ast.AST] = []
     for field in _of_children(node._fields):
         value = getattr(node, field, None)
@@ -37,7 +37,7 @@ def _of_children(fields: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def nodes(root: ast.AST, kind: type[_Node]) -> list[_Node]:
-    """In the order of `ast.walk`."""
+    """Returns the nodes of one kind under the root, in the order of `ast.walk`."""
     found = [root]
     for node in found:
         found += children(node)
@@ -49,7 +49,7 @@ def walk(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def calls_to(root: ast.AST, *names: str) -> list[ast.Call]:
-    """By the last name of what is called."""
+    """Returns the calls under the root whose callee's last name is one of these."""
     return [call for call in nodes(root, ast.Call) if last_name(call) in names]
 
 
@@ -69,6 +69,21 @@ def statement_of(node: ast.AST, parents: Parents) -> ast.stmt:
     return node
 
 
+def with_ancestors(inner: Iterable[ast.AST], parents: Parents) -> set[ast.AST]:
+    """Returns these nodes and all that hold any of them."""
+    return {outer for node in inner for outer in (node, *ancestors(node, parents))}
+
+
+def top_statement(node: ast.AST, parents: Parents) -> ast.stmt:
+    """Returns the module's own statement that holds the node."""
+    return statement_of([node, *ancestors(node, parents)][-2], parents)
+
+
+def block_of(statement: ast.AST, parents: Parents) -> list[ast.stmt]:
+    """Returns the list of statements that holds this one. It is empty for any other node."""
+    return next((block for block in blocks_of(parents[statement]) if statement in block), [])
+
+
 def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
     """The lists of statements directly in a compound statement."""
     for name in ("body", "orelse", "finalbody"):
@@ -80,7 +95,7 @@ def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
 
 
 def header_of(statement: ast.stmt) -> list[ast.AST]:
-    """A statement without the statements in it. A definition is all one piece."""
+    """Returns a statement's parts without the statements in it. A definition is returned whole."""
     if isinstance(statement, DefinitionNode) or next(blocks_of(statement), None) is None:
         return [statement]
     parts: list[ast.AST] = []
@@ -107,14 +122,63 @@ def parameters(function: Function) -> list[ast.arg]:
     return [arg for arg in every if arg is not None]
 
 
+def positional_parameters(function: Function) -> list[ast.arg]:
+    return [*function.args.posonlyargs, *function.args.args]
+
+
 def defaults(function: Function) -> dict[ast.arg, ast.expr]:
     args = function.args
-    positional = [*args.posonlyargs, *args.args]
+    positional = positional_parameters(function)
     pairs = [
         *zip(positional[len(positional) - len(args.defaults) :], args.defaults, strict=True),
         *zip(args.kwonlyargs, args.kw_defaults, strict=True),
     ]
     return {arg: value for arg, value in pairs if value is not None}
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    """Returns the values that a call passes, by position and then by keyword."""
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | None:
+    """Returns what a call passes for one parameter, by position or by keyword."""
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((given.value for given in call.keywords if given.arg == keyword), None)
+
+
+def unpacks_arguments(call: ast.Call) -> bool:
+    return any(isinstance(given, ast.Starred) for given in call.args)
+
+
+def key_of(value: ast.AST, mapping: ast.Dict) -> ast.expr | None:
+    """Returns the key of a value in a dict display. A `**` entry has none."""
+    return next((key for key, own in zip(mapping.keys, mapping.values, strict=True) if own is value), None)
+
+
+def string_in(node: ast.AST | None) -> str | None:
+    """Returns the text of a string literal, and None for any other node."""
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def is_read(node: ast.AST) -> bool:
+    """Whether an expression is evaluated, rather than assigned or deleted."""
+    return not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+
+
+def is_assigned(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def has_yield(function: Function) -> bool:
+    """Whether a `yield` is anywhere in the function, be it in a nested one."""
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+
+
+def tests_membership_in(comparison: ast.Compare, container: ast.AST) -> bool:
+    """Whether the comparison starts with `item in container` or `item not in container`."""
+    return container is comparison.comparators[0] and isinstance(comparison.ops[0], ast.In | ast.NotIn)
 
 
 def annotations_of(function: Function) -> list[ast.expr]:
@@ -135,10 +199,12 @@ def dotted(node: ast.AST) -> str:
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` of `a.b.c` or `a.b.c(...)`."""
+    """Returns the `c` of `a.b.c` or `a.b.c(...)`, or else the empty string."""
     if isinstance(node, ast.Call):
         node = node.func
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def root_name(node: ast.AST) -> ast.Name | None:
@@ -159,20 +225,24 @@ def imported_name(statement: ast.AST, alias: ast.alias) -> str:
     return alias.name if alias.asname else alias_name(alias)
 
 
-def is_main_guard(node: ast.AST) -> bool:
+def is_main_guard(node: ast.AST) -> TypeGuard[ast.If]:
+    """Whether the node is `if __name__ == "__main__":`, be it with more conditions joined by `and`."""
     if not isinstance(node, ast.If):
         return False
-    both = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
-    for test in getattr(node.test, "values", ()) if both else [node.test]:
-        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-            sides = {getattr(side, "value", dotted(side)) for side in (test.left, *test.comparators)}
-            if sides == {"__name__", "__main__"}:
-                return True
-    return False
+    if isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And):
+        return any(map(_asks_for_main, node.test.values))
+    return _asks_for_main(node.test)
+
+
+def _asks_for_main(test: ast.expr) -> bool:
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq):
+        return False
+    sides = {getattr(side, "value", dotted(side)) for side in (test.left, *test.comparators)}
+    return sides == {"__name__", "__main__"}
 
 
 def is_constant(node: ast.AST) -> bool:
-    """Whether it is a literal that cannot be changed, and that cannot fail."""
+    """Whether the node is a literal that cannot be changed, and that cannot fail."""
     if isinstance(node, ast.Tuple):
         return all(map(is_constant, node.elts))
     return isinstance(node, ast.Constant) or _is_number(node)
@@ -182,7 +252,11 @@ def _is_number(node: ast.AST) -> bool:
     if isinstance(node, ast.UnaryOp):
         return isinstance(node.op, ast.UAdd | ast.USub) and _is_number(node.operand)
     if isinstance(node, ast.BinOp):
-        divides = isinstance(node.op, ast.Div | ast.Pow) and isinstance(node.right, ast.Constant)
-        succeeds = isinstance(node.op, ast.Add | ast.Sub | ast.Mult) or (divides and node.right.value)  # type: ignore[attr-defined]
-        return bool(succeeds) and _is_number(node.left) and _is_number(node.right)
+        return _cannot_raise(node) and _is_number(node.left) and _is_number(node.right)
     return isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+
+
+def _cannot_raise(operation: ast.BinOp) -> bool:
+    if isinstance(operation.op, ast.Div | ast.Pow):
+        return isinstance(operation.right, ast.Constant) and bool(operation.right.value)
+    return isinstance(operation.op, ast.Add | ast.Sub | ast.Mult)

@@ -15,7 +15,7 @@ from dllint.syntax.nodes import (
     alias_name,
     ancestors,
     annotations_of,
-    blocks_of,
+    block_of,
     children,
     defaults,
     dotted,
@@ -24,6 +24,7 @@ from dllint.syntax.nodes import (
     parameters,
     root_name,
     statement_of,
+    top_statement,
 )
 
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -42,6 +43,8 @@ _NOTED = {*_BINDERS, "Name", "Attribute", "alias", "Global", "Nonlocal"}
 
 
 class Scopes:
+    """An index of one module's tree: the parent and scope of each node, and the variable of each name."""
+
     def __init__(self, tree: ast.Module) -> None:
         self.tree = tree
         self.parent: dict[ast.AST, ast.AST] = {}
@@ -79,11 +82,24 @@ class Scopes:
             self._binders[name] = self._by_owner(name, self._bound.get(name, ()))
         return list(self._binders[name].get(owner, ()))
 
-    def binders_of(self, name: ast.Name) -> list[ast.AST]:
-        return self.binders(name.id, self.owner_of(name))
+    def binders_of(self, name: ast.AST) -> list[ast.AST]:
+        """Returns the nodes that bind a name's variable. Any other expression has none."""
+        return self.binders_at(name.id, name) if isinstance(name, ast.Name) else []
+
+    def binders_at(self, name: str, node: ast.AST) -> list[ast.AST]:
+        """Returns the nodes that bind what the name would mean in the place of this node."""
+        return self.binders(name, self.owner(name, self.scope[node]))
+
+    def values_of(self, name: ast.AST) -> list[ast.expr | None]:
+        """Returns what each binder gives a name's variable, or None where that is no plain assignment."""
+        return [self.value_of(binder) for binder in self.binders_of(name)]
+
+    def calls_by_name(self, name: str) -> list[ast.Call]:
+        """Returns each `name(...)` of the module, whatever the name means there."""
+        return [call for use in self.names.get(name, ()) if (call := self.call_of(use))]
 
     def uses(self, name: str, owner: ast.AST) -> list[ast.Name]:
-        """Every `Name` of the variable, stores too."""
+        """Returns every `Name` node of the variable, those that are assigned too."""
         if name not in self._uses:
             placed = ((node, self.scope[node]) for node in self.names.get(name, ()))
             self._uses[name] = self._by_owner(name, placed)
@@ -105,12 +121,23 @@ class Scopes:
         return statement_of(node, self.parent)
 
     def top(self, node: ast.AST) -> ast.stmt:
-        """The module's own statement that holds the node."""
-        return self.statement([node, *self.ancestors(node)][-2])
+        return top_statement(node, self.parent)
+
+    def classes_around(self, node: ast.AST) -> list[ast.ClassDef]:
+        """Returns the classes that hold the node, innermost first."""
+        return [outer for outer in self.ancestors(node) if isinstance(outer, ast.ClassDef)]
 
     def block(self, statement: ast.AST) -> list[ast.stmt]:
-        """The list of statements that this is one of."""
-        return next((found for found in blocks_of(self.parent[statement]) if statement in found), [])
+        return block_of(statement, self.parent)
+
+    def statements_after(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Returns the rest of the statement's block."""
+        block = self.block(statement)
+        return block[block.index(statement) + 1 :]
+
+    def own_nodes(self, scope: ast.AST, kind: type[_Node]) -> list[_Node]:
+        """Returns the scope's nodes of one kind, without those of the scopes inside it."""
+        return [node for node in nodes(scope, kind) if self.scope[node] is scope]
 
     def free_names(self, node: ast.AST) -> list[ast.Name]:
         """The names in the node whose variables live outside it, in the order of the source."""
@@ -135,7 +162,7 @@ class Scopes:
         return parent if isinstance(parent, ast.Call) and parent.func is callee else None
 
     def class_of(self, method: ast.AST) -> ast.ClassDef | None:
-        """The class of which this is an instance method."""
+        """Returns the class of an instance method, and None for any other node."""
         if not isinstance(method, Def) or not parameters(method):
             return None
         unbound = any(dotted(found) in ("staticmethod", "classmethod") for found in method.decorator_list)
@@ -147,13 +174,17 @@ class Scopes:
             return False
         return self.class_of(method) is not None and parameters(method)[0].arg == node.id
 
+    def is_own_attribute(self, node: ast.AST) -> bool:
+        """Whether the node is a `self.x` of an instance method."""
+        return isinstance(node, ast.Attribute) and self.is_self(node.value)
+
     def own_stores(self, cls: ast.ClassDef) -> list[ast.Attribute]:
         """Each `self.x` that the class's methods assign or delete."""
         stores = (node for node in nodes(cls, ast.Attribute) if not isinstance(node.ctx, ast.Load))
         return [node for node in stores if self.is_self(node.value)]
 
     def qualified(self, node: ast.AST) -> str:
-        """The dotted name with its import resolved: `np.load` gives `numpy.load`. Empty if not imported."""
+        """Resolves a dotted name by this file alone: `np.load` is `numpy.load`. Empty if not imported."""
         root, path = root_name(node), dotted(node)
         if root is None or not path:
             return ""

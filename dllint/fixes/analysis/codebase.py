@@ -11,11 +11,12 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from dllint.finding import Finding
-from dllint.fixes.analysis import lookups, reflection
+from dllint.fixes.analysis import reflection
 from dllint.fixes.analysis.module import ModuleCache, ParsedModule
 from dllint.fixes.errors import NoFix
+from dllint.graphs import closure
 from dllint.index.module import Module
-from dllint.index.project import Package, Project, closure
+from dllint.index.project import Package, Project
 from dllint.index.reads import TEXT
 from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import Def, DefinitionNode, dotted, imported_name, root_name
@@ -44,6 +45,12 @@ class Global(NamedTuple):
 
 # The text is the dotted name of something outside the project.
 Origin = Global | Package | str
+ClassRef = tuple[ParsedModule, ast.ClassDef]
+
+
+def is_in_any(classes: Iterable[ClassRef], module: ParsedModule, node: ast.AST) -> bool:
+    """Whether a node of the module lies in one of the classes."""
+    return any(home is module and module.inside(node, cls) for home, cls in classes)
 
 
 class Codebase:
@@ -57,7 +64,7 @@ class Codebase:
             path for path in finding.detail.get("loaded", "").splitlines() if path in project.files
         ]
         self._modules: dict[str, ParsedModule] = {}
-        # Of those that are not the finding's own.
+        # The size of the modules that have been read, besides the finding's own.
         self._characters = 0
         self._is_limited = False
         self._search = cache(self._searched)
@@ -78,13 +85,15 @@ class Codebase:
 
     @cached_property
     def lookups(self) -> list[tuple[ParsedModule, ast.expr]]:
-        """What may fetch any module or definition. What only a run could follow came by such a way."""
+        """The expressions that may fetch any module or definition. Only a finding of a run needs them."""
         if not self.is_of_a_run:
             return []
         # `model.eval()` loads nothing.
-        loading = [found for word in lookups.LOADING for found in self.mentioning(word, after=r"\b(?!\(\))")]
+        loading = [
+            found for word in reflection.LOADING for found in self.mentioning(word, after=r"\b(?!\(\))")
+        ]
         modules = dict.fromkeys([*map(self.module, self._own), *loading])
-        return [(module, found) for module in modules for found in lookups.lookups_in(module)]
+        return [(module, found) for module in modules for found in reflection.lookups_in(module)]
 
     def _source_of(self, path: str) -> Module | None:
         self._project.note(TEXT + path)
@@ -104,7 +113,7 @@ class Codebase:
 
     @contextmanager
     def limited(self) -> Iterator[None]:
-        """Gives up at the file that passes the limit. For work before a search, which would give up too."""
+        """Withholds the fix as soon as a file passes the size limit, and not only at the next search."""
         self._is_limited = True
         try:
             yield
@@ -130,7 +139,7 @@ class Codebase:
         return self._project.remembered(("has", path, pattern), is_found)
 
     def imported_with(self, module: ParsedModule) -> list[ParsedModule]:
-        """The other modules that importing it may run."""
+        """Returns the other modules that importing this one may run."""
         paths = closure([module.document.path], self._project.imported_by)[1:]
         readable = [path for path in paths if path.endswith(".py")]
         return self._within_limit(readable, "it imports too much of the project to check")
@@ -153,7 +162,7 @@ class Codebase:
         return [(module, use) for module, text in texts if (use := reflection.lookup_by(module, text))]
 
     def accesses(self, name: str) -> list[tuple[ParsedModule, ast.expr]]:
-        """`attributes`, and the `spellings` that give the attribute's value."""
+        """Returns every `x.name` of the project, and every lookup by string that gives its value."""
         spelt = [(module, use) for module, use in self.spellings(name) if reflection.gives_value(use)]
         return [*self.attributes(name), *spelt]
 
@@ -173,7 +182,7 @@ class Codebase:
         found = [(module, use) for module, use in self.spellings(target.name) if reflection.assigns(use)]
         home = target.module
         namespaces: list[tuple[ParsedModule, ast.expr]] = [(home, use) for use in home.own_namespaces]
-        namespaces += [(home, call) for use in home.names.get("globals", ()) if (call := home.call_of(use))]
+        namespaces += [(home, call) for call in home.calls_by_name("globals")]
         for user, alias in self.importers(home, reflection.FILLS_A_MODULE):
             name = alias.asname or alias.name.rpartition(".")[2]
             uses = [*user.names.get(name, ()), *user.attributes.get(name, ())]
@@ -205,16 +214,19 @@ class Codebase:
             members = [
                 use for use in module.attributes.get(target.name, ()) if self.is_of_a_run or is_store(use)
             ]
-            if members and any(lookups.lookups_in(module)):
+            if members and any(reflection.lookups_in(module)):
                 found += [(module, use) for use in members if self._may_be_fetched(module, use.value)]
         return found
 
     def _may_be_fetched(self, module: ParsedModule, node: ast.expr) -> bool:
-        """Whether it may be a module that was loaded by name."""
+        """Whether an expression may be a module that was loaded by name."""
         return not module.is_self(node) and not isinstance(self.origin(module, node), str | Package)
 
     def _origin(self, module: ParsedModule, node: ast.AST) -> Origin | None:
-        """What a dotted name means. None for a local variable, or an attribute of a variable."""
+        """Resolves a dotted name. None stands for a local variable, or an attribute of a variable.
+
+        The index's `Project.lookup` picks one of several bindings. A proof must know of them all.
+        """
         root = root_name(node)
         if root is None or not dotted(node):
             return None
@@ -239,34 +251,47 @@ class Codebase:
         origin = self.origin(module, node)
         if isinstance(origin, Global):
             return (origin.module, origin.definition) if origin.definition else None
-        binders = module.binders_of(node) if isinstance(node, ast.Name) else []
+        binders = module.binders_of(node)
         return (module, binders[0]) if len(binders) == 1 and isinstance(binders[0], DefinitionNode) else None
 
-    def ancestry(
-        self, module: ParsedModule, cls: ast.ClassDef
-    ) -> tuple[list[tuple[ParsedModule, ast.ClassDef]], set[str]]:
-        """The class with its bases in the project; and the names of the others, empty where not known."""
-        own, foreign = [(module, cls)], set()
-        for home, member in own:
-            for written in member.bases:
-                base = written.value if isinstance(written, ast.Subscript) else written
-                found = self.definition(home, base)
-                if found is None or not isinstance(found[1], ast.ClassDef):
-                    foreign.add(self.library_name(home, base))
-                elif found not in own:
-                    own.append((found[0], found[1]))
-        return own, foreign
+    def ancestry(self, module: ParsedModule, cls: ast.ClassDef) -> list[ClassRef]:
+        """Returns the class and its bases in the project, the nearest first."""
 
-    def descendants(self, module: ParsedModule, cls: ast.ClassDef) -> list[tuple[ParsedModule, ast.ClassDef]]:
-        """The class and its subclasses."""
-        family = [(module, cls)]
-        for home, member in family:
-            for user, use in self.uses_of(home, member):
-                heir = user.parent[use]
-                heir = user.parent[heir] if isinstance(heir, ast.Subscript) else heir
-                if isinstance(heir, ast.ClassDef) and (user, heir) not in family:
-                    family.append((user, heir))
-        return family
+        def own_bases(heir: ClassRef) -> Iterator[ClassRef]:
+            return (base for base in self._bases(*heir) if not isinstance(base, str))
+
+        return closure([(module, cls)], own_bases)
+
+    def foreign_bases(self, module: ParsedModule, cls: ast.ClassDef) -> set[str]:
+        """Returns the dotted names of a class's bases outside the project. An unknown one is empty."""
+        bases = (base for heir in self.ancestry(module, cls) for base in self._bases(*heir))
+        return {base for base in bases if isinstance(base, str)}
+
+    def _bases(self, module: ParsedModule, cls: ast.ClassDef) -> Iterator[ClassRef | str]:
+        for written in cls.bases:
+            base = written.value if isinstance(written, ast.Subscript) else written
+            yield self.class_named(module, base) or self.library_name(module, base)
+
+    def class_named(self, module: ParsedModule, node: ast.AST) -> ClassRef | None:
+        """Returns the project's one class that a dotted name means."""
+        found = self.definition(module, node)
+        return (found[0], found[1]) if found and isinstance(found[1], ast.ClassDef) else None
+
+    def descendants(self, module: ParsedModule, cls: ast.ClassDef) -> list[ClassRef]:
+        """Returns the class and its subclasses, the nearest first."""
+        return closure([(module, cls)], self._subclasses)
+
+    def _subclasses(self, base: ClassRef) -> Iterator[ClassRef]:
+        for user, use in self.uses_of(*base):
+            heir = user.parent[use]
+            if isinstance(heir, ast.Subscript):
+                heir = user.parent[heir]
+            if isinstance(heir, ast.ClassDef):
+                yield user, heir
+
+    def hierarchy(self, module: ParsedModule, cls: ast.ClassDef) -> list[ClassRef]:
+        """Returns the class with its bases and its subclasses in the project."""
+        return self.ancestry(module, cls) + self.descendants(module, cls)[1:]
 
     def uses_of(
         self, module: ParsedModule, binder: ast.AST, name: str = ""
@@ -280,19 +305,20 @@ class Codebase:
         return [*local, *self.attributes(name)] if isinstance(owner, ast.ClassDef) else local
 
     def users(self, module: ParsedModule, pattern: str = "") -> list[ParsedModule]:
-        """The modules that import it. Only those whose code has the pattern are parsed."""
+        """Returns the modules that import this one. Only those whose code has the pattern are parsed."""
         paths = self._importers_of(module.document.path)
         return [self.module(path) for path in paths if self._has(path, pattern)]
 
     def importers(self, module: ParsedModule, pattern: str = "") -> Iterator[tuple[ParsedModule, ast.alias]]:
-        """The imports of the module itself, and of all its names with `*`."""
+        """Yields the imports of the module itself, and those of all its names with `*`."""
         path = module.document.path
         for other in self.users(module, pattern):
             for alias in other.aliases:
-                whole = self._source(other, alias) if alias.name == "*" else None
-                if whole == path or (
-                    alias.name != "*" and self._imported(other, [alias], set()) == Package(path)
-                ):
+                if alias.name == "*":
+                    is_import_of_it = self._source(other, alias) == path
+                else:
+                    is_import_of_it = self._alias(other, alias, set()) == Package(path)
+                if is_import_of_it:
                     yield other, alias
 
     def reached(
@@ -347,5 +373,10 @@ class Codebase:
         module = self.module(path) if path.endswith(".py") else None
         found = self._resolved(module, name, seen) if module else None
         inner = self._project.imports.submodule(path, name)
-        # `from . import name` in a package binds its submodule. Other code may give a module any name.
-        return found or (Package(inner) if inner else Global(module, name) if module else None)
+        if found:
+            return found
+        # `from . import name` in a package binds its submodule.
+        if inner:
+            return Package(inner)
+        # Other code may give a module any name.
+        return Global(module, name) if module else None

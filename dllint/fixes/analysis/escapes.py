@@ -7,25 +7,30 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from dllint.fixes.analysis.codebase import Codebase
-from dllint.fixes.analysis.lookups import CALLING, may_fetch
+from dllint.fixes.analysis.codebase import ClassRef, Codebase
 from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.reflection import CALLING, may_fetch
 from dllint.fixes.errors import NoFix
+from dllint.syntax.effects import FILLERS
 from dllint.syntax.nodes import (
     Comprehension,
     Def,
     DefinitionNode,
     Function,
     dotted,
+    is_read,
     is_static,
+    key_of,
     last_name,
     parameters,
+    positional_parameters,
+    string_in,
+    unpacks_arguments,
 )
 
-_MAX_PLACES = 2_000
+_MAX_OCCURRENCES = 2_000
 _MAX_CALLS = 3
 _CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, Comprehension)
-_FILLING = ("append", "appendleft", "insert", "extend", "add", "update", "setdefault")
 _PASSING_ON = re.compile(r"builtins\.(?:list|tuple|dict|set|zip|enumerate|sorted|reversed|iter|next|getattr)")
 
 
@@ -49,13 +54,22 @@ class Occurrence:
     def at(self, node: ast.AST, *, is_boxed: bool = False, key: str | None = None) -> Occurrence:
         return replace(self, node=node, is_boxed=is_boxed, key=key)
 
+    def read_by(self, uses: Iterable[tuple[ParsedModule, ast.expr]]) -> Iterator[Occurrence]:
+        """Yields the same value at each of the uses that reads it."""
+        return (replace(self, module=user, node=use) for user, use in uses if is_read(use))
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the expression gives the value itself."""
+        return not self.is_boxed and not self.calls
+
     def may_be_under(self, key: ast.AST | None) -> bool:
         return self.key is None or not isinstance(key, ast.Constant) or key.value == self.key
 
 
 @dataclass
 class Escapes:
-    """With `holders`, an object that may hold the value counts as the value."""
+    """Follows a value forwards. With `holders`, an object that may hold the value counts as the value."""
 
     codebase: Codebase
     holders: bool = False
@@ -66,44 +80,49 @@ class Escapes:
     _instances: dict[ast.ClassDef, list[Occurrence]] = field(default_factory=dict, init=False)
 
     def follow(self, starts: Iterable[Occurrence]) -> list[Occurrence]:
-        """The expressions that give the value itself."""
+        """Returns the expressions, from the starts on, that give the value itself."""
         places = list(dict.fromkeys(starts))
         seen = set(places)
         for place in places:
             onward = [new for new in dict.fromkeys(self.onward(place)) if new not in seen]
             places += onward
             seen.update(onward)
-            if len(places) > _MAX_PLACES:
+            if len(places) > _MAX_OCCURRENCES:
                 raise NoFix("it goes to too many places")
         return [place for place in places if not place.calls and (self.holders or not place.is_boxed)]
 
     def bound(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
-        """Where it is once it has been given to a target, a parameter or a definition's name."""
-        module = place.module
-        uses: Iterable[tuple[ParsedModule, ast.expr]] = ()
-        is_bare = not place.is_boxed and not place.calls
+        """Yields where the value is once it has been given to a target, a parameter or a definition."""
         if isinstance(binder, ast.Attribute):
-            uses = self.codebase.accesses(binder.attr)
-            self.is_on_a_class |= is_bare and self._is_class(module, binder.value)
-            if self.holders:
-                yield from self._owners(place, binder.value)
+            yield from self._bound_to_attribute(place, binder)
         elif isinstance(binder, ast.Subscript):
-            yield from self.bound(place.at(binder, is_boxed=True, key=_text(binder.slice)), binder.value)
-        elif isinstance(binder, ast.Tuple | ast.List | ast.Starred):
-            for part in getattr(binder, "elts", None) or [getattr(binder, "value", binder)]:
+            yield from self.bound(place.at(binder, is_boxed=True, key=string_in(binder.slice)), binder.value)
+        elif isinstance(binder, ast.Tuple | ast.List):
+            for part in binder.elts:
                 yield from self.bound(place.at(part), part)
+        elif isinstance(binder, ast.Starred):
+            yield from self.bound(place.at(binder.value), binder.value)
         elif isinstance(binder, ast.Name | ast.arg | DefinitionNode):
-            name = dotted(binder) or getattr(binder, "arg", "")
-            uses = self.codebase.uses_of(module, binder, name)
-            is_property = any(map(_is_property, getattr(binder, "decorator_list", ())))
-            self.is_on_a_class |= (
-                is_bare and not is_property and isinstance(module.scope[binder], ast.ClassDef)
-            )
-            if isinstance(module.owner(name, module.scope[binder]), ast.Module | ast.ClassDef):
-                yield from self._looked_up(place, name)
-        for user, use in uses:
-            if isinstance(getattr(use, "ctx", ast.Load()), ast.Load):
-                yield replace(place, module=user, node=use)
+            yield from self._bound_to_variable(place, binder)
+
+    def _bound_to_attribute(self, place: Occurrence, target: ast.Attribute) -> Iterator[Occurrence]:
+        uses = self.codebase.accesses(target.attr)
+        if place.is_bare and self._is_class(place.module, target.value):
+            self.is_on_a_class = True
+        if self.holders:
+            yield from self._owners(place, target.value)
+        yield from place.read_by(uses)
+
+    def _bound_to_variable(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
+        module = place.module
+        name = dotted(binder) or getattr(binder, "arg", "")
+        uses = self.codebase.uses_of(module, binder, name)
+        scope = module.scope[binder]
+        if place.is_bare and isinstance(scope, ast.ClassDef) and not _is_property(binder):
+            self.is_on_a_class = True
+        if isinstance(module.owner(name, scope), ast.Module | ast.ClassDef):
+            yield from self._looked_up(place, name)
+        yield from place.read_by(uses)
 
     def _looked_up(self, place: Occurrence, name: str) -> Iterator[Occurrence]:
         for user, lookup in self.codebase.lookups:
@@ -117,20 +136,31 @@ class Escapes:
                     yield replace(fetched, calls=place.calls - 1)
 
     def onward(self, place: Occurrence) -> Iterator[Occurrence]:
-        """Where it goes next."""
+        """Yields where the value goes in one step."""
         module, node = place.module, place.node
         parent = module.parent[node]
         if isinstance(parent, ast.keyword | ast.Starred) and isinstance(module.parent[parent], ast.Call):
             node, parent = parent, module.parent[parent]
         if isinstance(parent, ast.Call):
-            yield from (
-                self._called(place, parent) if node is parent.func else self._passed(place, parent, node)
-            )
-        elif isinstance(parent, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
-            for target in getattr(parent, "targets", None) or [getattr(parent, "target", parent)]:
+            if node is not parent.func:
+                yield from self._passed(place, parent, node)
+            elif place.calls:
+                yield replace(place, node=parent, calls=place.calls - 1)
+        elif isinstance(parent, ast.Return | ast.Yield | ast.YieldFrom | ast.Lambda):
+            is_boxed = place.is_boxed or isinstance(parent, ast.Yield)
+            yield from self._returned(replace(place, is_boxed=is_boxed), module.scope[node])
+        else:
+            yield from self._assigned(place, parent)
+            yield from self._into_expression(place, parent)
+
+    def _assigned(self, place: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
+        """Yields where the value goes if its parent binds it to anything."""
+        module, node = place.module, place.node
+        if isinstance(parent, ast.Assign):
+            for target in parent.targets:
                 yield from self.bound(place, target)
-            if isinstance(parent, ast.NamedExpr):
-                yield replace(place, node=parent)
+        elif isinstance(parent, ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
+            yield from self.bound(place, parent.target)
         elif isinstance(parent, ast.For | ast.AsyncFor | ast.comprehension):
             if node is parent.iter and (place.is_boxed or not place.is_loader):
                 yield from self.bound(place.at(node), parent.target)
@@ -139,100 +169,104 @@ class Escapes:
         elif isinstance(parent, ast.arguments):
             function = module.parent[parent]
             assert isinstance(function, Function)
-            yield from (found for arg in parameters(function) for found in self.bound(place, arg))
-        elif isinstance(parent, ast.Return | ast.Yield | ast.YieldFrom | ast.Lambda):
-            is_boxed = place.is_boxed or isinstance(parent, ast.Yield)
-            yield from self._returned(replace(place, is_boxed=is_boxed), module.scope[node])
+            for parameter in parameters(function):
+                yield from self.bound(place, parameter)
         elif isinstance(parent, DefinitionNode) and node in parent.decorator_list and place.calls:
             yield from self.bound(replace(place, calls=place.calls - 1), parent)
-        elif isinstance(parent, ast.Subscript):
+
+    def _into_expression(self, place: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
+        """Yields the expression around the value, if that gives the value too or holds it."""
+        node = place.node
+        may_be_inside = place.is_boxed or self.holders
+        if isinstance(parent, ast.Subscript):
             if node is parent.value and place.may_be_under(parent.slice):
                 yield place.at(parent, is_boxed=isinstance(parent.slice, ast.Slice))
         elif isinstance(parent, ast.Dict) and node in parent.values:
-            key = dict[ast.AST, ast.AST | None](zip(parent.values, parent.keys, strict=True))[node]
-            yield place.at(parent, is_boxed=True, key=_text(key) if key else place.key)
+            key = key_of(node, parent)
+            yield place.at(parent, is_boxed=True, key=string_in(key) if key else place.key)
         elif isinstance(parent, _CONTAINERS):
             yield place.at(parent, is_boxed=True)
         elif isinstance(parent, ast.Attribute):
             # A method of a container gives its items, and any attribute of a holder may be the value.
-            if call := module.call_of(parent):
-                if (place.is_boxed or self.holders) and place.may_be_under(next(iter(call.args), None)):
+            if call := place.module.call_of(parent):
+                if may_be_inside and place.may_be_under(next(iter(call.args), None)):
                     yield place.at(call)
-            elif self.holders and isinstance(parent.ctx, ast.Load):
+            elif self.holders and is_read(parent):
                 yield replace(place.at(parent), is_loader=False)
-        elif isinstance(parent, ast.BoolOp | ast.IfExp | ast.Await | ast.Starred):
-            yield from () if node is getattr(parent, "test", None) else [replace(place, node=parent)]
-        elif isinstance(parent, ast.BinOp) and (place.is_boxed or self.holders):
+        elif isinstance(parent, ast.BoolOp | ast.IfExp | ast.Await | ast.Starred | ast.NamedExpr):
+            if node is not getattr(parent, "test", None):
+                yield replace(place, node=parent)
+        elif isinstance(parent, ast.BinOp) and may_be_inside:
             yield replace(place, node=parent)
 
-    def _called(self, place: Occurrence, call: ast.Call) -> Iterator[Occurrence]:
-        if place.calls:
-            yield replace(place, node=call, calls=place.calls - 1)
-
     def _returned(self, place: Occurrence, function: ast.AST) -> Iterator[Occurrence]:
-        calls = place.calls + (not any(map(_is_property, getattr(function, "decorator_list", ()))))
-        if calls <= _MAX_CALLS and isinstance(function, ast.Lambda):
+        calls = place.calls if _is_property(function) else place.calls + 1
+        if calls > _MAX_CALLS:
+            return
+        if isinstance(function, ast.Lambda):
             yield replace(place, node=function, calls=calls)
-        elif calls <= _MAX_CALLS:
+        else:
             yield from self.bound(replace(place, calls=calls), function)
 
     def _passed(self, place: Occurrence, call: ast.Call, argument: ast.AST) -> Iterator[Occurrence]:
         module, callee = place.module, call.func
         name = self.codebase.library_name(module, callee)
         if _PASSING_ON.fullmatch(name) or (self.holders and name != "builtins.len"):
-            is_loader = last_name(call.func).endswith("Loader") or (
-                place.is_loader and name != "builtins.next"
-            )
+            stays_a_loader = place.is_loader and name != "builtins.next"
+            is_loader = stays_a_loader or last_name(callee).endswith("Loader")
             if is_loader or not place.is_loader:
                 yield replace(place.at(call), is_loader=is_loader)
         if name in ("builtins.setattr", "builtins.type") and len(call.args) == 3:
-            self.is_on_a_class |= not place.calls and not module.is_self(call.args[0])
-            if isinstance(key := getattr(call.args[1], "value", None), str):
-                yield from self._kept_as(place, key)
-        elif isinstance(callee, ast.Attribute) and not name and callee.attr in _FILLING:
+            if not place.calls and not module.is_self(call.args[0]):
+                self.is_on_a_class = True
+            yield from self._kept_as(place, string_in(call.args[1]) or "")
+        elif isinstance(callee, ast.Attribute) and not name and callee.attr in FILLERS:
             yield from self.bound(place.at(call, is_boxed=True), callee.value)
         elif not _PASSING_ON.fullmatch(name):
-            keyword = getattr(argument, "arg", None)
-            if isinstance(argument, ast.keyword) and keyword is None:
-                keyword, place = place.key, place.at(argument)
-            functions = [] if name else self._callees(module, callee)
-            for home, function, skipped in functions:
-                for parameter in receiving(function, call, argument, keyword, skipped):
-                    given = replace(place, module=home)
-                    if parameter in (function.args.vararg, function.args.kwarg):
-                        given = given.at(parameter, is_boxed=True, key=keyword)
-                    yield from self.bound(given, parameter)
-            if not functions and not place.calls:
-                self.receivers[call] = name
-                # A library keeps an argument under its own name, as a dataclass does.
-                yield from self._kept_as(place, keyword or dotted(argument))
+            yield from self._received(place, call, argument, name)
+
+    def _received(
+        self, place: Occurrence, call: ast.Call, argument: ast.AST, library_name: str
+    ) -> Iterator[Occurrence]:
+        """Yields where an argument goes in the function that gets it."""
+        keyword = getattr(argument, "arg", None)
+        if isinstance(argument, ast.keyword) and keyword is None:
+            keyword, place = place.key, place.at(argument)
+        functions = [] if library_name else self._callees(place.module, call.func)
+        for home, function, skipped in functions:
+            for parameter in receiving(function, call, argument, keyword, skipped):
+                given = replace(place, module=home)
+                if parameter in (function.args.vararg, function.args.kwarg):
+                    given = given.at(parameter, is_boxed=True, key=keyword)
+                yield from self.bound(given, parameter)
+        if not functions and not place.calls:
+            self.receivers[call] = library_name
+            # A library keeps an argument under its own name, as a dataclass does.
+            yield from self._kept_as(place, keyword or dotted(argument))
 
     def _kept_as(self, place: Occurrence, name: str) -> Iterator[Occurrence]:
-        for user, use in self.codebase.attributes(name) if name.isidentifier() else ():
-            if isinstance(use.ctx, ast.Load):
-                yield replace(place, module=user, node=use)
+        if name.isidentifier():
+            yield from place.read_by(self.codebase.attributes(name))
 
     def _callees(self, module: ParsedModule, callee: ast.expr) -> list[tuple[ParsedModule, Def, int]]:
-        """The project's functions that it may be, each with the number of parameters that Python fills."""
-        found = self.codebase.definition(module, callee)
-        lineage: list[tuple[ParsedModule, ast.ClassDef]] = []
-        skipped = 1
-        if found is not None and not isinstance(found[1], ast.ClassDef):
-            return [(found[0], found[1], 0)]
-        if found is not None and isinstance(found[1], ast.ClassDef):
-            lineage = self.codebase.ancestry(found[0], found[1])[0]
-        elif isinstance(callee, ast.Attribute) and callee.attr == "__init__":
-            classes = [outer for outer in module.ancestors(callee) if isinstance(outer, ast.ClassDef)]
-            lineage = self.codebase.ancestry(module, classes[0])[0][1:] if classes else []
-            skipped = int(isinstance(callee.value, ast.Call))
-        elif isinstance(callee, ast.Attribute):
-            methods = self.codebase.methods(callee.attr)
-            return [(home, method, int(not is_static(method))) for home, method in methods]
-        constructors = ((home, found) for home, cls in lineage for found in home.binders("__init__", cls))
-        return [(home, found, skipped) for home, found in constructors if isinstance(found, Def)][:1]
+        """Returns the project's functions that a callee may be, each with how many parameters are implied."""
+        if found := self.codebase.definition(module, callee):
+            home, definition = found
+            if isinstance(definition, ast.ClassDef):
+                return _first_constructor(self.codebase.ancestry(home, definition), skipped=1)
+            return [(home, definition, 0)]
+        if not isinstance(callee, ast.Attribute):
+            return []
+        if callee.attr == "__init__":
+            classes = module.classes_around(callee)
+            bases = self.codebase.ancestry(module, classes[0])[1:] if classes else []
+            # `super().__init__()` fills `self`, and `Base.__init__(self)` does not.
+            return _first_constructor(bases, skipped=1 if isinstance(callee.value, ast.Call) else 0)
+        methods = self.codebase.methods(callee.attr)
+        return [(home, method, 0 if is_static(method) else 1) for home, method in methods]
 
     def _owners(self, place: Occurrence, owner: ast.expr) -> Iterator[Occurrence]:
-        """The object that it is stored on holds it. For `self`, that is any instance of the class."""
+        """Yields the object that the value is stored on. For `self`, that is any instance of the class."""
         module = place.module
         cls = module.class_of(module.owner_of(owner)) if isinstance(owner, ast.Name) else None
         if cls is None or not module.is_self(owner):
@@ -248,19 +282,18 @@ class Escapes:
             yield from self.bound(Occurrence(home, member, calls=1), member)
 
     def _is_class(self, module: ParsedModule, node: ast.expr) -> bool:
-        found = self.codebase.definition(module, node)
-        is_named_so = last_name(node) in ("cls", "type", "__class__") or (
-            last_name(node)[:1].isupper() and bool(self.codebase.library_name(module, node))
-        )
-        return is_named_so or (found is not None and isinstance(found[1], ast.ClassDef))
+        if self.codebase.class_named(module, node) or last_name(node) in ("cls", "type", "__class__"):
+            return True
+        return last_name(node)[:1].isupper() and bool(self.codebase.library_name(module, node))
 
 
-def _text(key: ast.AST) -> str | None:
-    return key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
+def _first_constructor(classes: list[ClassRef], *, skipped: int) -> list[tuple[ParsedModule, Def, int]]:
+    constructors = ((home, found) for home, cls in classes for found in home.binders("__init__", cls))
+    return [(home, found, skipped) for home, found in constructors if isinstance(found, Def)][:1]
 
 
-def _is_property(decorator: ast.expr) -> bool:
-    return last_name(decorator).endswith("property")
+def _is_property(definition: ast.AST) -> bool:
+    return any(last_name(found).endswith("property") for found in getattr(definition, "decorator_list", ()))
 
 
 def receiving(
@@ -270,9 +303,9 @@ def receiving(
     args = function.args
     if keyword is not None:
         exact, rest = [arg for arg in (*args.args, *args.kwonlyargs) if arg.arg == keyword], args.kwarg
-    elif argument in call.args and not any(isinstance(given, ast.Starred) for given in call.args):
+    elif argument in call.args and not unpacks_arguments(call):
         position = list[ast.AST](call.args).index(argument) + skipped
-        exact, rest = [*args.posonlyargs, *args.args][position : position + 1], args.vararg
+        exact, rest = positional_parameters(function)[position : position + 1], args.vararg
     else:
         return parameters(function)
     return exact or ([rest] if rest else [])

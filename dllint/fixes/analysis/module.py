@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from dllint.finding import Location
+from dllint.finding import Finding, Location, Role
 from dllint.fixes.errors import NoFix
 from dllint.source.document import Document
 from dllint.syntax.nodes import DefinitionNode, Import, children, dotted, is_main_guard, nodes
@@ -24,6 +24,8 @@ _INDENT = re.compile(r"[ \t]*")
 
 
 class ParsedModule(Scopes):
+    """A whole file as fixes read it: its tree and scopes, with the offset of each node in its text."""
+
     def __init__(self, document: Document) -> None:
         tree, self.broken = parse_document(document)
         super().__init__(tree)
@@ -34,7 +36,7 @@ class ParsedModule(Scopes):
         self._nodes: dict[tuple[ast.AST, type], list[Any]] = {}
 
     def nodes(self, root: ast.AST, kind: type[_Node]) -> Sequence[_Node]:
-        """Kept with the tree, for code that one fix after another goes through."""
+        """Returns the nodes of one kind under the root. They are cached for the fixes that follow."""
         if (root, kind) not in self._nodes:
             every = nodes(root, ast.AST) if kind is ast.AST else self.nodes(root, ast.AST)
             self._nodes[root, kind] = [node for node in every if isinstance(node, kind)]
@@ -70,11 +72,8 @@ class ParsedModule(Scopes):
         assert found is not None
         return found.span(1)
 
-    def offset(self, location: Location) -> int:
-        return self._span(location)[0]
-
     def offsets(self, location: Location) -> tuple[int, int]:
-        """Its start and end in `code`."""
+        """Returns the start and end of a location in `code`."""
         cell = next((cell for cell in self.document.cells if cell.number == location.cell), None)
         if cell is None or cell.first_line + location.end_line - 1 > len(self.lines):
             raise NoFix("the location is outside the file")
@@ -108,12 +107,20 @@ class ParsedModule(Scopes):
                 pending += children(node)
         return found[::-1]
 
+    def node_at(self, location: Location) -> ast.AST | None:
+        """Returns the innermost node at the location, if that is in this file."""
+        return next(iter(self.covering(location)), None)
+
     def at(self, location: Location, kind: type[_Node]) -> _Node:
-        """The innermost node at the location, which must be of this kind."""
-        found = self.covering(location)
-        if not found or not isinstance(found[0], kind):
+        """Returns the innermost node at the location, and withholds the fix unless it is of this kind."""
+        found = self.node_at(location)
+        if not isinstance(found, kind):
             raise NoFix("the code has a form that the fix does not handle")
-        return found[0]
+        return found
+
+    def marked(self, finding: Finding, role: Role) -> list[ast.AST]:
+        """Returns this file's nodes at those related places of a finding that have the role."""
+        return [node for place in finding.places(role) if (node := self.node_at(place))]
 
     def under_guard(self, node: ast.AST) -> bool:
         """Whether a worker, which imports the script, skips this node."""
@@ -130,22 +137,29 @@ class ParsedModule(Scopes):
         is_simple = isinstance(statement, Import | ast.Assign) or statement is binder or self.value_of(binder)
         return bool(is_simple) and self.parent[statement] is self.tree
 
+    def comes_before(self, first: ast.AST, second: ast.AST) -> bool:
+        """Whether two nodes are in one scope, and the first starts before the second."""
+        return self.scope[first] is self.scope[second] and self.start(first) < self.start(second)
+
     def runs_before(self, binder: ast.AST, top: ast.stmt) -> bool:
         return self.importable(binder) and self.end(binder) < self.start(top)
 
     def has_variable(self, name: str) -> bool:
         """Whether any scope binds or reads the name."""
-        unread = any(name in piece.words for piece in self.broken)
-        return unread or bool(self.names.get(name) or self._bound.get(name))
+        return self.is_in_broken_code(name) or bool(self.names.get(name) or self._bound.get(name))
+
+    def is_in_broken_code(self, name: str) -> bool:
+        """Whether code that does not parse has the name."""
+        return any(name in piece.words for piece in self.broken)
 
     def is_free(self, name: str) -> bool:
         """Whether a new global of this name would neither hide anything nor be replaced."""
         used = self.binders(name, self.tree) or self.uses(name, self.tree)
-        return not used and not any(name in piece.words for piece in self.broken)
+        return not used and not self.is_in_broken_code(name)
 
     @cached_property
     def name(self) -> str:
-        """The last part of the name that it is imported by."""
+        """The last part of the name that the module is imported by."""
         path = PurePath(self.document.path)
         return path.parent.name if path.stem == "__init__" else path.stem
 
@@ -155,7 +169,7 @@ class ParsedModule(Scopes):
 
     @cached_property
     def strings(self) -> dict[str, list[ast.Constant]]:
-        """Its string literals, by what follows their last dot or colon."""
+        """The string literals, by what follows their last dot or colon."""
         found: dict[str, list[ast.Constant]] = {}
         for node in self.scope:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -172,7 +186,7 @@ class ParsedModule(Scopes):
 
     @cached_property
     def own_namespaces(self) -> list[ast.Subscript]:
-        """Such as `sys.modules[__name__]`."""
+        """The expressions that give the module itself, such as `sys.modules[__name__]`."""
         parents = (self.parent[use] for use in self.names.get("__name__", ()))
         return [
             found
@@ -182,7 +196,7 @@ class ParsedModule(Scopes):
 
     @cached_property
     def functions_by_text(self) -> dict[str, list[ast.FunctionDef]]:
-        """Those of its top level, by `nameless`."""
+        """The top-level functions, by their `nameless` text."""
         found: dict[str, list[ast.FunctionDef]] = {}
         for statement in self.tree.body:
             if isinstance(statement, ast.FunctionDef):
@@ -242,15 +256,15 @@ class ParsedModule(Scopes):
 
 
 def nameless(function: ast.FunctionDef) -> str:
-    """The same for two functions that differ only in name and layout."""
+    """Returns a text that is the same for two functions that differ only in name and layout."""
     return ast.dump(function).partition(", ")[2]
 
 
 class ModuleCache:
-    """The modules that were last used, as far as they fit in a number of characters."""
+    """The most recently used modules, up to a total number of characters."""
 
-    def __init__(self, room: int) -> None:
-        self._room = room
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
         self._modules: dict[Document, ParsedModule] = {}
 
     def module_of(self, document: Document) -> ParsedModule:

@@ -1,4 +1,8 @@
-"""What stands in the way of pickling a value, as far as its own file shows."""
+"""What stands in the way of pickling a value, as far as its own file shows.
+
+The interpreter's pickling walk needs a heap, which a fix does not have, and reports only what is sure.
+This search shares its table of handles, and also stops at what is only suspect.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,16 @@ from typing import Any
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.errors import NoFix
 from dllint.index.vocabulary import Registry
-from dllint.syntax.nodes import Def, DefinitionNode, defaults, last_name, nodes, parameters
+from dllint.syntax.effects import LIST_FILLERS
+from dllint.syntax.nodes import (
+    Def,
+    DefinitionNode,
+    arguments_of,
+    defaults,
+    last_name,
+    parameters,
+    string_in,
+)
 
 Movable = ast.Lambda | DefinitionNode
 
@@ -25,7 +38,7 @@ _MAX_DEPTH = 6
 
 def obstacles(module: ParsedModule, value: ast.AST) -> list[Movable]:
     """The local definitions that must move for the value to pickle. Raises `NoFix` if more is wrong."""
-    search = _Search(module)
+    search = _ObstacleSearch(module)
     search.visit(value, 0)
     return search.found
 
@@ -40,11 +53,14 @@ def _handles() -> Registry[Any]:
     return knowledge.callables
 
 
-def has_pickling_hook(cls: ast.ClassDef) -> bool:
-    return any(getattr(member, "name", "") in ("__getstate__", "__reduce__") for member in cls.body)
+def pickled_attributes(module: ParsedModule, cls: ast.ClassDef) -> list[ast.expr | None]:
+    """Returns the values that a class stores on its instances, unless it has a pickling hook of its own."""
+    if any(getattr(member, "name", "") in ("__getstate__", "__reduce__") for member in cls.body):
+        return []
+    return [module.value_of(store) for store in module.own_stores(cls)]
 
 
-class _Search:
+class _ObstacleSearch:
     def __init__(self, module: ParsedModule) -> None:
         self.module = module
         self.found: list[Movable] = []
@@ -54,32 +70,32 @@ class _Search:
         if node is None or node in self._seen or depth > _MAX_DEPTH:
             return
         self._seen.add(node)
+        module = self.module
         if isinstance(node, Movable):
-            if isinstance(node, ast.Lambda) or not self.module.importable(node):
+            if isinstance(node, ast.Lambda) or not module.importable(node):
                 self.found.append(node)
         elif isinstance(node, ast.Name):
-            self._variable(node, depth)
+            self._bindings(node, depth + 1)
+            self._contents(node, depth + 1)
         elif isinstance(node, ast.Call):
             self._call(node, depth)
-        elif isinstance(node, ast.GeneratorExp) or self.module.qualified(node) in (
-            "sys.stdout",
-            "sys.stderr",
-        ):
+        elif isinstance(node, ast.GeneratorExp) or module.qualified(node) in ("sys.stdout", "sys.stderr"):
             raise NoFix("a captured value cannot be pickled")
-        elif isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
+        elif isinstance(node, ast.Subscript) and string_in(node.slice) is not None:
             # A member of an HDF5 file is as much a handle as the file.
-            if any(self.module.qualified(call.func) == "h5py.File" for call in self._calls(node.value)):
+            if self._is_hdf5_file(node.value):
                 raise NoFix("a captured value is part of an open file")
         else:
             for part in parts_of(node):
                 self.visit(part, depth)
 
-    def _calls(self, node: ast.expr) -> list[ast.Call]:
+    def _is_hdf5_file(self, node: ast.expr) -> bool:
         module = self.module
-        values = map(module.value_of, module.binders_of(node)) if isinstance(node, ast.Name) else [node]
-        return [value for value in values if isinstance(value, ast.Call)]
+        calls = [value for value in (node, *module.values_of(node)) if isinstance(value, ast.Call)]
+        return any(module.qualified(call.func) == "h5py.File" for call in calls)
 
-    def _variable(self, name: ast.Name, depth: int) -> None:
+    def _bindings(self, name: ast.Name, depth: int) -> None:
+        """Visits each value that the variable is given."""
         module = self.module
         for binder in module.binders_of(name):
             if isinstance(binder, ast.alias):
@@ -87,38 +103,40 @@ class _Search:
                     raise NoFix("a captured value is a module")
             elif isinstance(binder, ast.arg):
                 for argument in self._arguments(binder):
-                    self.visit(argument, depth + 1)
+                    self.visit(argument, depth)
             else:
-                self.visit(
-                    binder if isinstance(binder, DefinitionNode) else module.value_of(binder), depth + 1
-                )
+                self.visit(binder if isinstance(binder, DefinitionNode) else module.value_of(binder), depth)
+
+    def _contents(self, name: ast.Name, depth: int) -> None:
+        """Visits each value that is put into the variable's object."""
+        module = self.module
+        if module.is_self(name):
+            return
         for use in module.uses(name.id, module.owner_of(name)):
             part = module.parent[use]
-            if (
-                isinstance(part, ast.Attribute | ast.Subscript)
-                and part.value is use
-                and not module.is_self(use)
-            ):
-                call = module.call_of(part)
-                if isinstance(part.ctx, ast.Store):
-                    self.visit(module.value_of(part), depth + 1)
-                elif call and call.args and last_name(call) in ("append", "extend", "insert"):
-                    self.visit(call.args[-1], depth + 1)
+            if not isinstance(part, ast.Attribute | ast.Subscript) or part.value is not use:
+                continue
+            call = module.call_of(part)
+            if isinstance(part.ctx, ast.Store):
+                self.visit(module.value_of(part), depth)
+            elif call and call.args and last_name(call) in LIST_FILLERS:
+                self.visit(call.args[-1], depth)
 
     def _arguments(self, parameter: ast.arg) -> list[ast.expr]:
-        """Its default, and what the file's own calls pass for it."""
+        """Returns a parameter's default, and what the file's own calls pass for it."""
         module = self.module
         function = module.scope[parameter]
         if not isinstance(function, Def):
             return []
-        cls = module.class_of(function)
-        called = cls.name if cls and function.name == "__init__" else function.name
-        position = parameters(function).index(parameter) - (cls is not None)
         found = [default] if (default := defaults(function).get(parameter)) else []
-        for callee in module.names.get(called, ()):
-            if position >= 0 and (call := module.call_of(callee)):
-                found += call.args[position : position + 1]
-                found += [keyword.value for keyword in call.keywords if keyword.arg == parameter.arg]
+        cls = module.class_of(function)
+        position = parameters(function).index(parameter) - (1 if cls else 0)
+        if position < 0:
+            return found
+        called = cls if cls and function.name == "__init__" else function
+        for call in module.calls_by_name(called.name):
+            found += call.args[position : position + 1]
+            found += [keyword.value for keyword in call.keywords if keyword.arg == parameter.arg]
         return found
 
     def _call(self, call: ast.Call, depth: int) -> None:
@@ -130,23 +148,22 @@ class _Search:
         if is_suspect or _handles().get(qualified):
             raise NoFix(f"a captured value comes from `{name}`")
         if name in _KEEPS_ITS_ARGUMENTS or name.lstrip("_")[:1].isupper():
-            for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+            for argument in arguments_of(call):
                 self.visit(argument, depth)
-        for callee in module.binders_of(call.func) if isinstance(call.func, ast.Name) else ():
+        for callee in module.binders_of(call.func):
             if isinstance(callee, ast.ClassDef):
                 self.visit(callee, depth)
-                for store in [] if has_pickling_hook(callee) else module.own_stores(callee):
-                    self.visit(module.value_of(store), depth + 1)
+                for value in pickled_attributes(module, callee):
+                    self.visit(value, depth + 1)
             elif isinstance(callee, Def):
                 self._result(callee, depth)
 
     def _result(self, function: Def, depth: int) -> None:
-        yields = [*nodes(function, ast.Yield), *nodes(function, ast.YieldFrom)]
-        if any(self.module.scope[found] is function for found in yields):
+        module = self.module
+        if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in module.own_nodes(function, ast.expr)):
             raise NoFix("a captured value is a generator")
-        for found in nodes(function, ast.Return):
-            if self.module.scope[found] is function:
-                self.visit(found.value, depth + 1)
+        for found in module.own_nodes(function, ast.Return):
+            self.visit(found.value, depth + 1)
 
 
 def parts_of(node: ast.AST) -> list[ast.expr]:

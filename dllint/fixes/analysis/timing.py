@@ -13,13 +13,15 @@ _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 @dataclass(frozen=True)
 class Timing:
+    """When a variable is bound, as seen from one point of the code."""
+
     # It has a value on every path to the point.
     bound: bool
     # Bindings further down that can run after the point.
     later: list[ast.AST]
     # A loop round the point can bind it again.
     repeated: bool
-    # Another function can.
+    # Another function can bind it.
     elsewhere: bool
 
     @property
@@ -30,7 +32,7 @@ class Timing:
 def timing(
     module: ParsedModule, name: str, owner: ast.AST, point: ast.AST, ignore: ast.AST | None = None
 ) -> Timing:
-    """Bindings inside `ignore` do not count."""
+    """Tells when a variable is bound, as seen from a point. Bindings inside `ignore` do not count."""
     while (scope := module.scope[point]) is not owner and scope is not module.tree:
         point = scope
     if isinstance(owner, Comprehension):
@@ -46,7 +48,7 @@ def timing(
     later = [
         binder
         for binder in own
-        if _takes_effect(module, binder) > module.start(point) and can_follow(module, point, binder)
+        if _takes_effect(module, binder) > module.start(point) and _can_follow(module, point, binder)
     ]
     return Timing(_is_bound(module, own, owner, point), later, looped, len(own) < len(binders))
 
@@ -55,7 +57,7 @@ def in_loop(module: ParsedModule, node: ast.AST) -> bool:
     return any(isinstance(outer, Loop) for outer in _up_to(module, node, module.scope[node]))
 
 
-def can_follow(module: ParsedModule, point: ast.AST, other: ast.AST) -> bool:
+def _can_follow(module: ParsedModule, point: ast.AST, other: ast.AST) -> bool:
     """Whether a node further down can run after the point, loops aside."""
     others = [other, *module.ancestors(other)]
     protected = any(isinstance(outer, ast.Try | ast.With) for outer in module.ancestors(point))

@@ -17,7 +17,7 @@ _DECODER = json.JSONDecoder()
 
 
 def apply_edits(path: str, text: str, edits: Sequence[Edit]) -> str:
-    """The edits must not overlap. A notebook's text is its JSON."""
+    """Returns a file's text with the edits, which must not overlap. A notebook's text is its JSON."""
     mark, text = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
     if not is_notebook(path):
         return mark + _edited(text, edits)
@@ -31,7 +31,7 @@ def apply_edits(path: str, text: str, edits: Sequence[Edit]) -> str:
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends, and only where Python ends a line."""
+    """Splits a text only where Python ends a line, and keeps the line ends."""
     return _LINE.findall(text)
 
 

@@ -30,7 +30,7 @@ class Original:
 
 
 def read_original(path: str, data: bytes | None = None) -> Original:
-    """`data` stands in for the file's content."""
+    """Reads a file so that it can be written back byte for byte. `data` stands in for its content."""
     try:
         data = read_bytes(path) if data is None else data
         if is_notebook(path):

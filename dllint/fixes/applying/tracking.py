@@ -17,6 +17,8 @@ _Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Revision:
+    """One file before and after a round of fixes."""
+
     path: str
     before: str
     after: str
@@ -43,14 +45,15 @@ class Revision:
         return changes
 
     def follow(self, place: Location) -> Location | None:
-        """None if the code there is gone or rewritten."""
+        """Returns where a place is after the edits, or None if its code is gone or rewritten."""
         start, end = self.old.offsets(place)
         if any(first <= start < last or first < end <= last for (first, last), _ in self._changes):
             return self._moved(place)
-        return self.new.locate(self._shifted(start), self._shifted(max(start, end - 1)) + (end > start))
+        new_start = self._shifted(start)
+        return self.new.locate(new_start, self._shifted(end - 1) + 1 if end > start else new_start)
 
     def near(self, place: Location) -> Location:
-        """Where the text of a place stood that cannot be followed."""
+        """Returns the new position of the text at a place that cannot be followed."""
         offset = min(self._shifted(self.old.offsets(place)[0]), len(self.new.code) - 1)
         return self.new.locate(offset, offset)
 
@@ -65,12 +68,11 @@ class Revision:
         return offset
 
     def _moved(self, place: Location) -> Location | None:
-        """A fix that moves code takes it out, and writes it anew."""
+        """Follows code that a fix has taken out and written anew, by finding its like in the new text."""
         old, new = self.old, self.new
-        covering = old.covering(place)
-        if not covering:
+        node = old.node_at(place)
+        if node is None:
             return None
-        node = covering[0]
         olds = [
             other for other in _starting_in(old, [span for span, _ in self._changes]) if _is_like(other, node)
         ]

@@ -10,7 +10,7 @@ from dllint.syntax.standard import REFUSALS, parse_document
 
 
 def faults(document: Document) -> int:
-    """How much of it Python would refuse. A fix may not raise this."""
+    """Counts the parts of a document that Python refuses. A fix may not raise this number."""
     with warnings.catch_warnings(action="ignore"):
         try:
             compile(document.code, "<fix>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from collections.abc import Iterator
 
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.editing import layout
@@ -14,7 +15,7 @@ from dllint.syntax.nodes import Import, alias_name, imported_name, nodes
 
 
 def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> str:
-    """How to write `functools.partial` at a node. If it is `bare`, a new import is a `from` import."""
+    """Returns how to write a name such as `functools.partial` at a node. `bare` prefers a `from` import."""
     module = patch.module
     known = imported(module, qualified, at)
     if known and not _meets_another(patch, known.partition(".")[0], qualified):
@@ -41,17 +42,15 @@ def _meets_another(patch: Patch, name: str, qualified: str) -> bool:
     """Whether `import *` may swap a name that leads to `qualified` with some other module's."""
     if not shares_its_names(patch):
         return False
-    for other in patch.codebase.mentioning(name):
-        for binder in other.binders(name, other.tree):
-            if not isinstance(binder, ast.alias) or not f"{qualified}.".startswith(
-                f"{imported_name(other.parent[binder], binder)}."
-            ):
-                return True
-    return False
+    return any(
+        not _leads_to(_source_of(other, binder), qualified)
+        for other in patch.codebase.mentioning(name)
+        for binder in other.binders(name, other.tree)
+    )
 
 
 def statement_for(module: ParsedModule, alias: ast.alias) -> str:
-    """An import of this one name."""
+    """Writes an import statement for this one name."""
     statement = module.parent[alias]
     if isinstance(statement, ast.ImportFrom):
         return ast.unparse(ast.ImportFrom(statement.module, [alias], statement.level))
@@ -62,52 +61,91 @@ def add(patch: Patch, statement: str, before: ast.stmt) -> None:
     """Adds an import to the file's first run of them, in the usual order."""
     module = patch.module
     earlier = module.tree.body[: module.tree.body.index(before)]
+    run = _first_run(module, earlier)
+    if _add_to_existing(patch, statement, run):
+        return
+    is_standard = _is_standard(statement)
+    group = [found for found in run if _is_standard(module.text(found)) == is_standard]
+    lower = [found for found in group if _sort_key(module.text(found)) < _sort_key(statement)]
+    if lower:
+        _insert_after(patch, lower[-1], statement)
+    elif group:
+        patch.insert(layout.lines_of(module, group[0])[0], f"{statement}\n")
+    elif run and is_standard:
+        patch.insert(layout.lines_of(module, run[0])[0], f"{statement}\n\n")
+    elif run:
+        _insert_after(patch, run[-1], statement)
+    else:
+        code = (found for found in earlier if not isinstance(found, ast.Expr | ast.ImportFrom))
+        patch.insert(layout.lines_of(module, next(code, before), comments=True)[0], f"{statement}\n\n\n")
+
+
+def _first_run(module: ParsedModule, statements: list[ast.stmt]) -> list[ast.stmt]:
+    """Returns the first imports that follow one another, without those from `__future__`."""
     run: list[ast.stmt] = []
-    for found in earlier:
+    for found in statements:
         if isinstance(found, Import) and layout.alone_on_its_lines(module, found):
             if getattr(found, "module", "") != "__future__":
                 run.append(found)
         elif run:
             break
+    return run
+
+
+def _add_to_existing(patch: Patch, statement: str, run: list[ast.stmt]) -> bool:
+    """Adds the name of a `from` import to a line that imports from the same module, if there is one."""
+    module = patch.module
     source, _, name = statement.rpartition(" import ")
-    for found in run if source else ():
+    if not source:
+        return False
+    for found in run:
         if re.fullmatch(rf"{re.escape(source)} import [\w, ]+", module.text(found)):
-            after = next((alias for alias in nodes(found, ast.alias) if alias.name > name), None)
-            patch.insert(*((module.start(after), f"{name}, ") if after else (module.end(found), f", {name}")))
-            return
-    standard = _is_standard(statement)
-    group = [found for found in run if _is_standard(module.text(found)) == standard]
-    lower = [found for found in group if _sort_key(module.text(found)) < _sort_key(statement)]
-    if lower or (run and not group and not standard):
-        offset, text = layout.lines_of(module, (lower or run)[-1])[1], f"{statement}\n"
-        # The end of a cell is also the start of the next.
-        if any(cell.start == offset for cell in module.document.cells):
-            offset, text = offset - 1, f"\n{statement}"
-        patch.insert(offset, text)
+            if following := next((alias for alias in nodes(found, ast.alias) if alias.name > name), None):
+                patch.insert(module.start(following), f"{name}, ")
+            else:
+                patch.insert(module.end(found), f", {name}")
+            return True
+    return False
+
+
+def _insert_after(patch: Patch, previous: ast.stmt, statement: str) -> None:
+    _, end = layout.lines_of(patch.module, previous)
+    # The end of a cell is also the start of the next.
+    if any(cell.start == end for cell in patch.module.document.cells):
+        patch.insert(end - 1, f"\n{statement}")
     else:
-        code = [found for found in earlier if not isinstance(found, ast.Expr | ast.ImportFrom)]
-        start, _ = layout.lines_of(module, (group or run or code or [before])[0], comments=not run)
-        patch.insert(start, f"{statement}\n" + ("" if group else "\n" if run else "\n\n"))
+        patch.insert(end, f"{statement}\n")
 
 
 def imported(module: ParsedModule, qualified: str, at: ast.AST) -> str | None:
-    """The shortest spelling that the imports in force at the node give."""
+    """Returns the shortest spelling of a dotted name that the imports in force at the node give."""
     spellings = []
-    holders = [node for node in (at, *module.ancestors(at)) if isinstance(node, ast.stmt)]
-    for holder in holders:
-        block = module.block(holder)
-        for statement in block[: block.index(holder)]:
-            for alias in statement.names if isinstance(statement, Import) else ():
-                bound = alias_name(alias)
-                source = imported_name(module.parent[alias], alias)
-                binders = module.binders(bound, module.owner(bound, module.scope[at]))
-                only_imported = alias in binders and all(
-                    isinstance(found, ast.alias) and imported_name(module.parent[found], found) == source
-                    for found in binders
-                )
-                if only_imported and f"{qualified}.".startswith(f"{source}."):
-                    spellings.append(bound + qualified[len(source) :])
+    for alias in _imports_above(module, at):
+        name, source = alias_name(alias), _source_of(module, alias)
+        binders = module.binders_at(name, at)
+        is_only_imported = alias in binders and all(_source_of(module, found) == source for found in binders)
+        if is_only_imported and source and _leads_to(source, qualified):
+            spellings.append(name + qualified[len(source) :])
     return min(spellings, key=len, default=None)
+
+
+def _imports_above(module: ParsedModule, node: ast.AST) -> Iterator[ast.alias]:
+    """Yields the imports that precede the node in its own block and in the blocks round it."""
+    for holder in (node, *module.ancestors(node)):
+        if isinstance(holder, ast.stmt):
+            block = module.block(holder)
+            for statement in block[: block.index(holder)]:
+                if isinstance(statement, Import):
+                    yield from statement.names
+
+
+def _source_of(module: ParsedModule, binder: ast.AST) -> str:
+    """Returns the dotted name of what a binder imports. It is empty for any other binder."""
+    return imported_name(module.parent[binder], binder) if isinstance(binder, ast.alias) else ""
+
+
+def _leads_to(source: str, qualified: str) -> bool:
+    return f"{qualified}.".startswith(f"{source}.")
 
 
 def packages_above(module: ParsedModule, top: ast.stmt) -> set[str]:
@@ -115,7 +153,7 @@ def packages_above(module: ParsedModule, top: ast.stmt) -> set[str]:
     earlier = [
         alias for alias in module.aliases if module.is_unconditional(alias) and module.runs_before(alias, top)
     ]
-    return {imported_name(module.parent[alias], alias).partition(".")[0] for alias in earlier} - {""}
+    return {_source_of(module, alias).partition(".")[0] for alias in earlier} - {""}
 
 
 def _may_import(module: ParsedModule, name: str, statement: str) -> bool:

@@ -21,25 +21,38 @@ def alone_on_its_lines(module: ParsedModule, statement: ast.stmt) -> bool:
 
 
 def lines_of(module: ParsedModule, statement: ast.stmt, *, comments: bool = False) -> tuple[int, int]:
-    """The span of its whole lines, with decorators, and on request with the comments that belong to it."""
+    """Returns the span of a statement's whole lines, with its decorators and on request its comments."""
     masked = module.document.masked
     start, end = module.start(statement), module.line_end(module.end(statement))
     if decorators := getattr(statement, "decorator_list", None):
         start = masked.rindex("@", 0, module.start(decorators[0]))
     start = module.line_start(start)
+    if not comments:
+        return start, end
     indent = module.indent(statement)
-    while comments and start and _is_comment(module, above := module.line_start(start - 1)):
+    if hasattr(statement, "body"):
+        end = _end_of_inner_comments(module, end, indent)
+    return _start_of_comments(module, start, indent), end
+
+
+def _start_of_comments(module: ParsedModule, start: int, indent: str) -> int:
+    while start and _is_comment(module, above := module.line_start(start - 1)):
         if module.indent_at(above) != indent or _FILE_HEADER.match(module.code, above):
             break
         start = above
-    below = end
-    while comments and below < len(masked) and not masked[below : module.line_end(below)].strip():
+    return start
+
+
+def _end_of_inner_comments(module: ParsedModule, end: int, indent: str) -> int:
+    """Moves past the comments below a compound statement that are indented as its body."""
+    masked, below = module.document.masked, end
+    while below < len(masked) and not masked[below : module.line_end(below)].strip():
         if _is_comment(module, below):
-            if len(module.indent_at(below)) <= len(indent) or not hasattr(statement, "body"):
+            if len(module.indent_at(below)) <= len(indent):
                 break
             end = module.line_end(below)
         below = module.line_end(below)
-    return start, end
+    return end
 
 
 def own_lines(module: ParsedModule, statement: ast.stmt, *, comments: bool = False) -> tuple[int, int]:
@@ -75,7 +88,7 @@ def reindent(text: str, old: str, new: str) -> str:
 
 
 def relocated(module: ParsedModule, text: str, offset: int, indent: str, column: int) -> str:
-    """An expression that began at `offset`, for a line of this indentation where it begins at `column`."""
+    """Indents an expression that began at `offset` for a line where it begins at `column`."""
     first, _, rest = text.partition("\n")
     if not rest:
         return text
@@ -89,14 +102,14 @@ def relocated(module: ParsedModule, text: str, offset: int, indent: str, column:
 
 
 def needs_brackets(expression: str) -> bool:
-    """Whether it breaks a line, or has a comment, outside any bracket of its own."""
+    """Whether an expression breaks a line, or has a comment, outside any bracket of its own."""
     masked = mask(expression)
     breaks = [found.start() for found in re.finditer(r"(?<!\\)\n", masked)]
     return any(open_brackets(masked, 0, offset) == 0 for offset in breaks)
 
 
 def call(module: ParsedModule, callee: str, arguments: Sequence[str], indent: str, taken: int) -> str:
-    """A call, on several lines if it does not fit beside the `taken` columns."""
+    """Writes a call, on several lines if it does not fit beside the `taken` columns."""
     flat = f"{callee}({', '.join(arguments)})"
     if taken + len(flat) <= module.width or len(arguments) < 3:
         return flat
@@ -104,11 +117,12 @@ def call(module: ParsedModule, callee: str, arguments: Sequence[str], indent: st
 
 
 def assignment(module: ParsedModule, target: str, text: str, origin: ast.AST, indent: str) -> str:
-    """A whole line that assigns an expression, which stood at `origin`."""
+    """Writes a whole line that assigns an expression, which stood at `origin`."""
     left = f"{indent}{target} = "
-    bracketed = needs_brackets(text)
-    text = relocated(module, text, module.start(origin), indent, len(left) + bracketed)
-    return f"{left}({text})\n" if bracketed else f"{left}{text}\n"
+    right = "\n"
+    if needs_brackets(text):
+        left, right = f"{left}(", ")\n"
+    return left + relocated(module, text, module.start(origin), indent, len(left)) + right
 
 
 def trailing_comment(module: ParsedModule, statement: ast.stmt) -> str:
@@ -137,7 +151,7 @@ def fitted(module: ParsedModule, definition: str) -> str:
 
 
 def indented(module: ParsedModule, template: str, indent: str) -> str:
-    """Our own text, written with one tab a level, in the file's indentation."""
+    """Gives a template, which is written with one tab a level, the file's indentation."""
     return re.sub(r"(?m)^(\t*)(?=.)", lambda tabs: indent + module.unit * len(tabs[1]), template)
 
 

@@ -13,6 +13,8 @@ from dllint.fixes.errors import NoFix
 
 
 class Patch:
+    """Collects the edits of one fix to one module, and the risks that make the fix unsafe."""
+
     def __init__(self, module: ParsedModule, codebase: Codebase) -> None:
         self.module = module
         self.codebase = codebase
@@ -41,7 +43,7 @@ class Patch:
         self.edit(module.start(node), module.end(node), text)
 
     def take(self, start: int, end: int) -> str:
-        """The span's text for use elsewhere, with the edits inside it, which leave the patch."""
+        """Returns a span's text for use elsewhere. The edits inside it are applied, and leave the patch."""
         self._check_is_python(start, end)
         touching = [edit for edit in self._edits if start <= edit[0] and edit[1] <= end]
         inner = [edit for edit in touching if edit[1] > start and edit[0] < end]
@@ -56,7 +58,7 @@ class Patch:
         return self.take(self.module.start(node), self.module.end(node))
 
     def remove(self, statement: ast.stmt, *, comments: bool = False) -> None:
-        """Deletes its lines, and the blank lines that would be left over."""
+        """Deletes a statement's lines, and the blank lines that would be left over."""
         module = self.module
         start, end = layout.own_lines(module, statement, comments=comments)
         block = module.block(statement)
@@ -72,6 +74,13 @@ class Patch:
             for _ in range(above):
                 start = module.line_start(start - 1)
         self.edit(start, end, "")
+
+    def append_to(self, expression: ast.expr, suffix: str) -> None:
+        """Adds a suffix such as `.cpu()`, with parentheses round the expression if it needs them."""
+        if not isinstance(expression, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
+            self.insert(self.module.start(expression), "(")
+            suffix = f"){suffix}"
+        self.insert(self.module.end(expression), suffix)
 
     def insert_before(self, statement: ast.stmt, line: str) -> None:
         start, _ = layout.own_lines(self.module, statement)

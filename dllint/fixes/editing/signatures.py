@@ -14,7 +14,7 @@ from dllint.syntax.nodes import Function, defaults, parameters
 
 
 def take_default(patch: Patch, function: Function, arg: ast.arg) -> str:
-    """Takes a default out of the signature."""
+    """Takes a default out of the signature, and returns its text."""
     module = patch.module
     if arg in function.args.posonlyargs or (function.args.vararg and arg in function.args.args):
         raise NoFix("the default cannot be passed by keyword")
@@ -36,7 +36,9 @@ def add_parameters(
         added = ["*", *added]
     present = parameters(function)
     if not present:
-        gap = (" " if isinstance(function, ast.Lambda) else "") if is_first else ", "
+        gap = " " if isinstance(function, ast.Lambda) else ""
+        if not is_first:
+            gap = ", "
         patch.insert(_opening(module, function), gap + ", ".join(added))
         return
     last = module.start(present[-1])
@@ -51,19 +53,24 @@ def add_parameters(
     patch.insert(end, comma + comma.join(added))
 
 
-def add_first_parameter(patch: Patch, function: Function, name: str, *, alone: bool) -> None:
+def add_first_parameter(patch: Patch, function: Function, name: str) -> None:
     module = patch.module
     opening = _opening(module, function)
-    line_break = re.compile(r"[ \t]*(\n[ \t]*)").match(module.code, opening)
-    text = name if alone else f"{line_break[1]}{name}," if line_break else f"{name}, "
+    is_alone = not parameters(function)
     if isinstance(function, ast.Lambda):
-        text = f" {name}" if alone else f" {name},"
+        text = f" {name}" if is_alone else f" {name},"
+    elif is_alone:
+        text = name
+    elif line_break := re.compile(r"[ \t]*(\n[ \t]*)").match(module.code, opening):
+        text = f"{line_break[1]}{name},"
+    else:
+        text = f"{name}, "
     # As a change to what comes before, so that it precedes any other new parameter.
     patch.edit(opening - 1, opening, module.code[opening - 1] + text)
 
 
 def _opening(module: ParsedModule, function: Function) -> int:
-    """The offset at which its parameters begin."""
+    """Returns the offset at which a function's parameters begin."""
     if isinstance(function, ast.Lambda):
         return module.start(function) + len("lambda")
     return module.document.masked.index("(", module.name_span(function)[1]) + 1

@@ -38,9 +38,7 @@ class _Rewrite:
         self.patch = patch
         self.indent = module.indent(handle.method)
         self._taken = set(module.words)
-        codebase = patch.codebase
-        family = codebase.ancestry(module, handle.cls)[0] + codebase.descendants(module, handle.cls)
-        self._relatives = {home for home, _ in family}
+        self._related_modules = {home for home, _ in patch.codebase.hierarchy(module, handle.cls)}
         root, *parts = map(target_of, handle.statements)
         self.local = root.id if isinstance(root, ast.Name) else None
         stem = "file" if self.local and len(self.local) < 3 else last_name(root).strip("_")
@@ -68,14 +66,14 @@ class _Rewrite:
 
     def _fresh(self, stem: str) -> str:
         free = (name for name in variants(stem) if name not in self._taken)
-        name = next(name for name in free if not any(name in home.words for home in self._relatives))
+        name = next(name for name in free if not any(name in home.words for home in self._related_modules))
         self._taken.add(name)
         return name
 
     def _slot(self, stem: str) -> str:
         return self._fresh(f"_{stem}_handle" if f"_{stem}" in self._taken else f"_{stem}")
 
-    def _own(self, template: str) -> str:
+    def _indented(self, template: str) -> str:
         return layout.indented(self.module, template, self.indent)
 
     def _rewrite_method(self) -> None:
@@ -86,12 +84,7 @@ class _Rewrite:
         for statement in statements:
             indent = module.indent(statement)
             start, end = layout.own_lines(module, statement)
-            text = ""
-            for attribute, value in self.opening.kept.items():
-                if module.inside(value, statement):
-                    if self._is_used_before(statement):
-                        raise NoFix("the handle is used before all that it needs is known")
-                    text += layout.assignment(module, f"self.{attribute}", module.text(value), value, indent)
+            text = self._stores_for(statement)
             if statement is statements[0]:
                 text += "".join(
                     f"{indent}self.{name} = None\n" for name in (*self.slots.values(), self.pid) if name
@@ -102,6 +95,17 @@ class _Rewrite:
                 self.patch.edit(start, end, text)
             else:
                 self.patch.remove(statement)
+
+    def _stores_for(self, statement: Assignment) -> str:
+        """Writes the lines that keep this statement's arguments for the time when the handle opens."""
+        module, indent = self.module, self.module.indent(statement)
+        kept = {name: value for name, value in self.opening.kept.items() if module.inside(value, statement)}
+        if kept and self._is_used_before(statement):
+            raise NoFix("the handle is used before all that it needs is known")
+        return "".join(
+            layout.assignment(module, f"self.{name}", module.text(value), value, indent)
+            for name, value in kept.items()
+        )
 
     def _rewrite_absences(self) -> None:
         for statement in self.handle.absences:
@@ -122,7 +126,7 @@ class _Rewrite:
         )
 
     def _rewrite_closers(self) -> None:
-        """Closing must not open it first."""
+        """Makes the methods that close the handle use its slot, so that closing does not open it first."""
         module, patch = self.module, self.patch
         methods = closers(module, self.handle)
         for use in own_uses(module, self.handle):
@@ -143,19 +147,24 @@ class _Rewrite:
         if self.pid:
             getpid = imports.spell(self.patch, "os.getpid", self.handle.method)
             test += f" or self.{self.pid} != {getpid}()"
-            opening += self._own(f"\t\tself.{self.pid} = {getpid}()\n")
+            opening += self._indented(f"\t\tself.{self.pid} = {getpid}()\n")
             note = "Opened once in each process: workers cannot share an open handle."
         head = f"def {self.opener}" if self.opener else f"@property\ndef {self.handle.attributes[0]}"
         head += f"(self):\n\t# {note}\n"
         if self.handle.absences:
             head += f"\tif self.{next(iter(self.opening.kept))} is None:\n\t\treturn None\n"
-        head += f"\tif {test}:\n" + (f"\t\t{self.opening.imported}\n\n" if self.opening.imported else "")
-        members = [self._own(head) + opening + self._own(f"\treturn self.{self.slot}\n")]
-        for name in self.handle.attributes if self.opener else ():
-            slot, call = self.slots[f"self.{name}"], f"self.{self.opener}()"
-            body = f"\treturn {call}\n" if slot == self.slot else f"\t{call}\n\treturn self.{slot}\n"
-            members.append(self._own(f"@property\ndef {name}(self):\n{body}"))
+        head += f"\tif {test}:\n"
+        if self.opening.imported:
+            head += f"\t\t{self.opening.imported}\n\n"
+        members = [self._indented(head) + opening + self._indented(f"\treturn self.{self.slot}\n")]
+        if self.opener:
+            members += map(self._property_over_opener, self.handle.attributes)
         return members
+
+    def _property_over_opener(self, name: str) -> str:
+        slot, call = self.slots[f"self.{name}"], f"self.{self.opener}()"
+        body = f"\treturn {call}\n" if slot == self.slot else f"\t{call}\n\treturn self.{slot}\n"
+        return self._indented(f"@property\ndef {name}(self):\n{body}")
 
     def _getstate(self) -> list[str]:
         """Adds to the class's `__getstate__`, or else gives the text of a new one."""
@@ -169,7 +178,7 @@ class _Rewrite:
             return []
         source = "dict(super().__getstate__())" if any(hooks) else "self.__dict__.copy()"
         blanks = "".join(f"\tstate{key}\n" for key in keys)
-        return [self._own(f"def __getstate__(self):\n\tstate = {source}\n{blanks}\treturn state\n")]
+        return [self._indented(f"def __getstate__(self):\n\tstate = {source}\n{blanks}\treturn state\n")]
 
     def _returned_copy(self, hook: ast.AST) -> tuple[ast.Return, str]:
         """The `return state` of a `__getstate__` that works on a copy, and the copy's name."""
@@ -179,7 +188,7 @@ class _Rewrite:
             and returns == hook.body[-1:]
             and isinstance(state := returns[0].value, ast.Name)
         ):
-            sources = [module.value_of(found) for found in module.binders_of(state)]
+            sources = module.values_of(state)
             fresh = [found for found in sources if isinstance(found, ast.Call | ast.Dict | ast.DictComp)]
             mentioned = {found.value for found in nodes(hook, ast.Constant)} & set(self.handle.attributes)
             if sources and fresh == sources and "vars" not in map(last_name, fresh) and not mentioned:

@@ -1,4 +1,4 @@
-"""What a fix must check besides, when only a run has shown the way of a value."""
+"""What the fix must check besides, when only a run has shown that a call opens a handle."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _OPENER_NAMES = {name.rpartition(".")[2] for name in REOPENED}
 
 
 def check_opener(patch: Patch, finding: Finding, handle: StoredHandle) -> None:
-    """The source must name what opens the handle, or the run must show that it only reads a file."""
+    """Checks that the source names what opens the handle, or that the run saw it only read a file."""
     module, codebase = patch.module, patch.codebase
     call = opener_of(module, module.at(finding.location, ast.expr))
     if module.qualified(call.func) in REOPENED:
         return
-    is_method = isinstance(call.func, ast.Attribute) and module.is_self(call.func.value)
+    is_method = module.is_own_attribute(call.func)
     is_helper = is_method or codebase.definition(module, call.func) is not None
     if not (is_helper or isinstance(call.func, ast.Call) or last_name(call) in _OPENER_NAMES):
         raise NoFix("the run does not show that this call opens it")

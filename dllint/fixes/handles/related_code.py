@@ -6,6 +6,7 @@ import ast
 import re
 
 from dllint.finding import Finding
+from dllint.fixes.analysis.codebase import ClassRef, is_in_any
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
@@ -17,6 +18,7 @@ from dllint.fixes.handles.stored import (
     moves_position,
     reads_on,
 )
+from dllint.syntax.effects import is_store
 from dllint.syntax.nodes import Loop, last_name, nodes
 
 # These keep their state in `__dict__`, and leave pickling to Python.
@@ -29,54 +31,62 @@ _TAKES_FILES_AWAY = re.compile(
 
 
 def check_related_code(patch: Patch, finding: Finding, handle: StoredHandle) -> None:
-    module, codebase = patch.module, patch.codebase
-    descendants = codebase.descendants(module, handle.cls)
-    family = []
+    """Withholds the fix if a base, a subclass or any other code relies on the handle as it is."""
+    codebase = patch.codebase
+    descendants = codebase.descendants(patch.module, handle.cls)
+    related: list[ClassRef] = []
     for home, cls in descendants:
-        own, foreign = codebase.ancestry(home, cls)
-        if not all(map(_PLAIN_BASE.fullmatch, foreign)):
+        if not all(map(_PLAIN_BASE.fullmatch, codebase.foreign_bases(home, cls))):
             raise NoFix("a base class that is not read may manage its attributes")
-        family += own
-    for home, cls in family:
-        # Only this file's hooks can be edited, and a subclass's would hide the new one.
-        is_editable = home is module and (cls is handle.cls or (home, cls) not in descendants)
-        hooks = [*HOOKS, *handle.attributes, "__setstate__", *([] if is_editable else ["__getstate__"])]
-        if cls.keywords or any(home.binders(name, cls) for name in hooks if cls is not handle.cls):
-            raise NoFix("a related class manages the attributes")
-        if any(
-            found.value in handle.attributes for found in nodes(cls, ast.Constant) if _is_key(home, found)
-        ):
-            raise NoFix("the attribute is used by its name")
-    if any(map(codebase.is_assigned_by_string, handle.attributes)):
-        raise NoFix("the attribute is used by its name")
-    for user, use in (found for name in handle.attributes for found in codebase.attributes(name)):
-        is_kin = any(home is user and user.inside(use, cls) for home, cls in family)
-        is_edited = user is module and any(
-            home is user and user.inside(use, cls) for home, cls in descendants
-        )
-        is_ours = is_kin or not user.is_self(use.value)
-        if (
-            is_ours
-            and not is_edited
-            and (not isinstance(use.ctx, ast.Load) or (is_kin and is_closed(user, use)))
-        ):
-            raise NoFix("other code assigns or closes the attribute")
-        if is_ours and not is_edited:
-            check_state_is_not_kept(user, use)
-            if handle.is_stream and moves_position(user, use) and reads_on(module, handle):
-                raise NoFix("reading goes on from where other code left off")
+        related += codebase.ancestry(home, cls)
+    _check_classes(patch, handle, related, descendants)
+    _check_unedited_uses(patch, handle, related, descendants)
     _check_opens_later(patch, finding, handle, descendants)
 
 
+def _check_classes(
+    patch: Patch, handle: StoredHandle, related: list[ClassRef], descendants: list[ClassRef]
+) -> None:
+    for home, cls in related:
+        hooks = [*HOOKS, *handle.attributes, "__setstate__"]
+        # Only this file's hooks can be edited, and a subclass's would hide the new one.
+        if home is not patch.module or (home, cls) in descendants:
+            hooks.append("__getstate__")
+        if cls.keywords or (cls is not handle.cls and any(home.binders(name, cls) for name in hooks)):
+            raise NoFix("a related class manages the attributes")
+        keys = [found.value for found in nodes(cls, ast.Constant) if _is_key(home, found)]
+        if any(name in keys for name in handle.attributes):
+            raise NoFix("the attribute is used by its name")
+    if any(map(patch.codebase.is_assigned_by_string, handle.attributes)):
+        raise NoFix("the attribute is used by its name")
+
+
+def _check_unedited_uses(
+    patch: Patch, handle: StoredHandle, related: list[ClassRef], descendants: list[ClassRef]
+) -> None:
+    module = patch.module
+    for user, use in (found for name in handle.attributes for found in patch.codebase.attributes(name)):
+        is_related = is_in_any(related, user, use)
+        is_edited = user is module and is_in_any(descendants, user, use)
+        is_of_another_class = user.is_own_attribute(use) and not is_related
+        if is_edited or is_of_another_class:
+            continue
+        if is_store(use) or (is_related and is_closed(user, use)):
+            raise NoFix("other code assigns or closes the attribute")
+        check_state_is_not_kept(user, use)
+        if handle.is_stream and moves_position(user, use) and reads_on(module, handle):
+            raise NoFix("reading goes on from where other code left off")
+
+
 def _is_key(module: ParsedModule, text: ast.Constant) -> bool:
-    """As in `self.__dict__["file"]`."""
+    """Whether a string names an attribute, as in `self.__dict__["file"]`."""
     parent = module.parent[text]
     holder = getattr(getattr(parent, "func", parent), "value", parent)
     return last_name(holder) in ("__dict__", "vars", "state")
 
 
 def _check_opens_later(
-    patch: Patch, finding: Finding, handle: StoredHandle, descendants: list[tuple[ParsedModule, ast.ClassDef]]
+    patch: Patch, finding: Finding, handle: StoredHandle, descendants: list[ClassRef]
 ) -> None:
     module, codebase = patch.module, patch.codebase
     makers: list[tuple[ParsedModule, ast.AST]] = [(module, handle.statements[0])]
@@ -88,22 +98,22 @@ def _check_opens_later(
     for user in {user for user, _ in makers}:
         for call in nodes(user.tree, ast.Call):
             name = codebase.library_name(user, call.func)
-            is_of_path = (
-                last_name(call) in ("rename", "replace") and len(call.args) == 1 and not call.keywords
-            )
-            takes = _TAKES_FILES_AWAY.fullmatch(name) or last_name(call) == "unlink" or is_of_path
-            if takes and not _is_after_all_use(user, call, finding):
+            if _takes_a_file_away(call, name) and not _is_after_all_use(user, call, finding):
                 raise NoFix(f"`{name or last_name(call)}` may take the file away before it is opened")
 
 
+def _takes_a_file_away(call: ast.Call, library_name: str) -> bool:
+    # A path's `replace` takes one argument, and a string's takes two.
+    is_renaming = last_name(call) in ("rename", "replace") and len(call.args) == 1 and not call.keywords
+    return is_renaming or last_name(call) == "unlink" or bool(_TAKES_FILES_AWAY.fullmatch(library_name))
+
+
 def _is_after_all_use(module: ParsedModule, call: ast.Call, finding: Finding) -> bool:
-    """Workers open the file anew each time that the loader is iterated."""
-    loops = [found[0] for place in finding.places("iteration") if (found := module.covering(place))]
+    """Whether the call runs after the loader's last pass. Workers open the file anew for each."""
+    loops = module.marked(finding, "iteration")
     repeated = [outer for outer in module.ancestors(call) if isinstance(outer, Loop)]
     return bool(loops) and all(
-        module.scope[loop] is module.scope[call]
-        and module.start(loop) < module.start(call)
-        and not any(module.inside(loop, outer) for outer in repeated)
+        module.comes_before(loop, call) and not any(module.inside(loop, outer) for outer in repeated)
         for loop in loops
     )
 

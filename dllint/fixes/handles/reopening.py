@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from dllint.fixes.analysis.codebase import Global
+from dllint.fixes.analysis.codebase import Global, is_in_any
 from dllint.fixes.analysis.pickling import obstacles
 from dllint.fixes.editing import imports, layout
 from dllint.fixes.editing.patch import Patch
@@ -16,6 +16,8 @@ from dllint.syntax.nodes import dotted, is_constant, last_name, root_name
 
 
 class Reopening:
+    """The code that opens a handle, cut loose from the local variables of the method that had it."""
+
     def __init__(
         self, patch: Patch, handle: StoredHandle, slots: dict[str, str], name: Callable[[str], str]
     ) -> None:
@@ -121,12 +123,9 @@ class Reopening:
             return None
         for store in module.own_stores(self.handle.cls):
             statement = module.statement(store)
-            stores = [found for found in module.attributes[store.attr] if not isinstance(found.ctx, ast.Load)]
-            if (
-                stores != [store]
-                or statement not in method.body
-                or module.end(statement) > module.start(value)
-            ):
+            is_only_store = list(filter(is_store, module.attributes[store.attr])) == [store]
+            has_run = statement in method.body and module.end(statement) <= module.start(value)
+            if not (is_only_store and has_run):
                 continue
             copies = dotted(module.value_of(store) or store) == dotted(value)
             if dotted(store) == dotted(value) or (copies and len(module.binders(dotted(value), method)) == 1):
@@ -138,6 +137,5 @@ class Reopening:
         heirs = codebase.descendants(self.module, self.handle.cls)[1:]
         stores = [(user, use) for user, use in codebase.attributes(name) if is_store(use)]
         return codebase.is_assigned_by_string(name) or any(
-            not user.is_self(use.value) or any(user.inside(use, heir) for _, heir in heirs)
-            for user, use in stores
+            not user.is_own_attribute(use) or is_in_any(heirs, user, use) for user, use in stores
         )

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from dllint.finding import Finding
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.timing import in_loop
 from dllint.fixes.errors import NoFix
+from dllint.graphs import closure
 from dllint.syntax.effects import is_store
-from dllint.syntax.nodes import Def, dotted, last_name, nodes, root_name
+from dllint.syntax.nodes import Def, argument, dotted, is_read, last_name, nodes, root_name, string_in
 
 Assignment = ast.Assign | ast.AnnAssign
 
@@ -24,6 +26,7 @@ REOPENED = frozenset(
     xarray.open_dataset""".split()  # noqa: SIM905
 )
 _STREAMS = ("builtins", "io", "codecs", "gzip", "bz2", "lzma", "pathlib", "cv2")
+_WITHOUT_A_MODE = ("lmdb", "sqlite3", "numpy", "cv2", "decord", "openslide")
 _READS = ("read", "readline", "readlines", "readinto", "seek", "grab", "set")
 _SET_UP = ("create_function", "executescript", "enable_load_extension", "setpassword", "load_extension")
 _CONFIGURES = re.compile(r"PRAGMA|ATTACH| TEMP", re.IGNORECASE)
@@ -36,6 +39,8 @@ HOOKS = ("__slots__", "__reduce__", "__reduce_ex__", "__setattr__", "__getattrib
 
 @dataclass
 class StoredHandle:
+    """A handle that a method opens and keeps on its own object."""
+
     cls: ast.ClassDef
     method: Def
     # The dotted name of what opens it.
@@ -65,7 +70,7 @@ def value_of(statement: Assignment) -> ast.expr:
 
 
 def find_handle(module: ParsedModule, finding: Finding, cause: ParsedModule) -> StoredHandle:
-    """`module` holds the object's class, and `cause` the call that opens the handle."""
+    """Finds a finding's handle. `module` holds the object's class, and `cause` the opening call."""
     kind = _reopenable_kind(cause, finding)
     opened_in = getattr(cause.scope[cause.at(finding.location, ast.expr)], "name", "")
     statement = _opening_statement(module, finding, opened_in)
@@ -77,17 +82,19 @@ def find_handle(module: ParsedModule, finding: Finding, cause: ParsedModule) -> 
         raise NoFix("the method that opens it is a property, or is wrapped")
     target = target_of(statement)
     if not (
-        _is_own(module, target) or (isinstance(target, ast.Name) and len(module.binders_of(target)) == 1)
+        module.is_own_attribute(target)
+        or (isinstance(target, ast.Name) and len(module.binders_of(target)) == 1)
     ):
         raise NoFix("it is not kept in one attribute")
     handle = StoredHandle(cls, method, kind, [statement])
     _add_parts(module, handle)
-    stored = [found[0] for place in finding.places("stored")[:1] if (found := module.covering(place))]
+    stored = filter(None, map(module.node_at, finding.places("stored")[:1]))
     if not handle.attributes or any(
         getattr(found, "attr", None) not in handle.attributes for found in stored
     ):
         raise NoFix("it is also kept somewhere else")
     _check_class(module, handle)
+    _add_absences(module, handle)
     _check_uses(module, handle)
     return handle
 
@@ -104,16 +111,17 @@ def own_uses(module: ParsedModule, handle: StoredHandle) -> list[ast.Attribute]:
 
 
 def lineage(module: ParsedModule, cls: ast.ClassDef) -> list[ast.ClassDef]:
-    """The class, and its bases that the file defines."""
-    found = [cls]
-    for member in found:
-        binders = [b for base in member.bases if isinstance(base, ast.Name) for b in module.binders_of(base)]
-        found += [base for base in binders if isinstance(base, ast.ClassDef) and base not in found]
-    return found
+    """Returns the class, and the bases that it names plainly and that its own file defines."""
+
+    def bases_of(heir: ast.ClassDef) -> list[ast.ClassDef]:
+        binders = (binder for base in heir.bases for binder in module.binders_of(base))
+        return [binder for binder in binders if isinstance(binder, ast.ClassDef)]
+
+    return closure([cls], bases_of)
 
 
 def closers(module: ParsedModule, handle: StoredHandle) -> list[ast.AST]:
-    """The other methods that close it or let go of it."""
+    """Returns the other methods that close the handle or let go of it."""
     uses = own_uses(module, handle)
     ending = [use for use in uses if is_closed(module, use) or not isinstance(use.ctx, ast.Load)]
     starting = [handle.method, *(module.scope[found] for found in handle.absences)]
@@ -126,34 +134,30 @@ def is_closed(module: ParsedModule, use: ast.AST) -> bool:
 
 
 def _reopenable_kind(module: ParsedModule, finding: Finding) -> str:
-    """The kind of handle that the finding's call opens, if opening it again gives the same."""
+    """Returns the kind of handle that the finding's call opens, if opening it again gives the same."""
     call = opener_of(module, module.at(finding.location, ast.expr))
     kind = module.qualified(call.func)
     if kind not in REOPENED:
         kind = finding.detail.get("type", "")
     if kind not in REOPENED:
         raise NoFix(f"{kind} cannot be opened again")
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    position = 0 if kind == "pathlib.Path.open" else 1
-    if kind.partition(".")[0] not in ("lmdb", "sqlite3", "numpy", "cv2", "decord", "openslide"):
-        mode = keywords.get("mode", call.args[position] if len(call.args) > position else ast.Constant("r"))
-        letters = getattr(mode, "value", None)
-        if not isinstance(letters, str) or not letters.startswith(("r", "b")) or "+" in letters:
-            raise NoFix("it may be open for writing")
-    if str(getattr(keywords.get("mmap_mode"), "value", "r")) not in ("r", "None"):
+    if _may_write(call, kind):
         raise NoFix("it may be open for writing")
-    is_temporary = bool(call.args) and getattr(call.args[0], "value", None) == ""
-    if (
-        "fileobj" in keywords
-        or is_temporary
-        or any(":memory:" in str(found.value) for found in nodes(call, ast.Constant))
-    ):
+    is_temporary = bool(call.args) and string_in(call.args[0]) == ""
+    is_in_memory = any(":memory:" in str(found.value) for found in nodes(call, ast.Constant))
+    if is_temporary or is_in_memory or argument(call, None, "fileobj"):
         raise NoFix("it has no file of its own")
     return kind
 
 
-def _is_own(module: ParsedModule, node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and module.is_self(node.value)
+def _may_write(call: ast.Call, kind: str) -> bool:
+    if str(getattr(argument(call, None, "mmap_mode"), "value", "r")) not in ("r", "None"):
+        return True
+    if kind.partition(".")[0] in _WITHOUT_A_MODE:
+        return False
+    mode = argument(call, None, "mode") or argument(call, 0 if kind == "pathlib.Path.open" else 1, "mode")
+    letters = string_in(mode) if mode else "r"
+    return letters is None or not letters.startswith(("r", "b")) or "+" in letters
 
 
 def _origin(module: ParsedModule, node: ast.Name | ast.Attribute) -> ast.expr | None:
@@ -169,7 +173,7 @@ def _origin(module: ParsedModule, node: ast.Name | ast.Attribute) -> ast.expr | 
 
 
 def opener_of(module: ParsedModule, node: ast.AST | None) -> ast.Call:
-    """From `env.begin()` or `file["x"]` back to the call that opens it."""
+    """Goes from `env.begin()` or `file["x"]` back to the call that opens the handle."""
     if isinstance(node, ast.Subscript):
         return opener_of(module, node.value)
     if isinstance(node, ast.Name | ast.Attribute):
@@ -183,23 +187,28 @@ def opener_of(module: ParsedModule, node: ast.AST | None) -> ast.Call:
 
 def _opening_statement(module: ParsedModule, finding: Finding, opened_in: str) -> Assignment:
     stored = [module.at(place, ast.Attribute) for place in finding.places("stored")[:1]]
-    cause = module.covering(finding.location)[:1]
-    candidates = [module.statement(opener_of(module, call)) for call in cause]
-    if stored and not any(module.scope[found] is module.scope[stored[0]] for found in candidates):
+    cause = module.node_at(finding.location)
+    statement = module.statement(opener_of(module, cause)) if cause else None
+    if stored and (statement is None or module.scope[statement] is not module.scope[stored[0]]):
         # A helper opens it, or the caller does.
-        statement = module.statement(stored[0])
-        value = getattr(statement, "value", None)
-        call = value.elt if isinstance(value, ast.ListComp) else value
-        root = root_name(call) if isinstance(call, ast.Call) else None
-        reachable = root is not None and (module.is_self(root) or module.owner_of(root) is module.tree)
-        candidates = [statement] if reachable and call and last_name(call) == opened_in else []
-    for statement in candidates:
-        if isinstance(statement, Assignment) and _is_plain(statement):
-            return statement
-    raise NoFix("it is not opened by an assignment in the object's own method")
+        storing = module.statement(stored[0])
+        statement = storing if _calls_helper(module, storing, opened_in) else None
+    if statement is None or not _is_plain(statement):
+        raise NoFix("it is not opened by an assignment in the object's own method")
+    return statement
 
 
-def _is_plain(statement: ast.stmt) -> bool:
+def _calls_helper(module: ParsedModule, statement: ast.stmt, name: str) -> bool:
+    """Whether the statement's value comes from a function of this name that any method could call."""
+    value = getattr(statement, "value", None)
+    call = value.elt if isinstance(value, ast.ListComp) else value
+    if not isinstance(call, ast.Call) or last_name(call) != name:
+        return False
+    root = root_name(call)
+    return root is not None and (module.is_self(root) or module.owner_of(root) is module.tree)
+
+
+def _is_plain(statement: ast.stmt) -> TypeGuard[Assignment]:
     if isinstance(statement, ast.Assign):
         return len(statement.targets) == 1
     return isinstance(statement, ast.AnnAssign) and statement.value is not None
@@ -207,18 +216,13 @@ def _is_plain(statement: ast.stmt) -> bool:
 
 def _add_parts(module: ParsedModule, handle: StoredHandle) -> None:
     block = module.block(handle.statements[0])
-    for statement in nodes(handle.method, ast.stmt):
-        if (
-            not isinstance(statement, Assignment)
-            or not _is_plain(statement)
-            or statement in handle.statements
-        ):
+    for statement in filter(_is_plain, nodes(handle.method, ast.stmt)):
+        target = target_of(statement)
+        if statement in handle.statements or isinstance(target, ast.Name):
             continue
         known = [dotted(target_of(found)) for found in handle.statements]
-        if _is_part(value_of(statement), known, handle.kind) and not isinstance(
-            target_of(statement), ast.Name
-        ):
-            if statement not in block or not _is_own(module, target_of(statement)):
+        if _is_part(value_of(statement), known, handle.kind):
+            if statement not in block or not module.is_own_attribute(target):
                 raise NoFix("a part of it is kept conditionally, or in a container")
             handle.statements.append(statement)
 
@@ -248,30 +252,33 @@ def _check_class(module: ParsedModule, handle: StoredHandle) -> None:
         for piece in module.broken
     ):
         raise NoFix("a method that uses it does not parse")
+
+
+def _add_absences(module: ParsedModule, handle: StoredHandle) -> None:
+    """Collects each `self.x = None` that says there is no handle yet. Any other value withholds the fix."""
     targets = [target_of(statement) for statement in handle.statements]
     for use in own_uses(module, handle):
-        if use in targets or isinstance(use.ctx, ast.Load):
+        if use in targets or is_read(use):
             continue
         statement = module.statement(use)
-        is_none = isinstance(statement, ast.Assign) and ast.unparse(statement.value) == "None"
-        if not is_none or not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
+        if not isinstance(statement, ast.Assign) or not _assigns_none(statement):
             raise NoFix("other code assigns the attribute")
         if module.scope[use] is handle.method or getattr(module.scope[use], "name", "") == "__init__":
             handle.absences.append(statement)
-    if any(
-        module.start(found) > module.start(handle.statements[0])
-        and found in module.block(handle.statements[0])
-        for found in handle.absences
-    ):
+    if any(found in module.statements_after(handle.statements[0]) for found in handle.absences):
         raise NoFix("the method lets go of it again")
 
 
+def _assigns_none(statement: ast.Assign) -> bool:
+    return len(statement.targets) == 1 and ast.unparse(statement.value) == "None"
+
+
 def _check_uses(module: ParsedModule, handle: StoredHandle) -> None:
-    """A handle that is opened again has none of the state that the method gave the first."""
+    """Withholds the fix if the code relies on state that a handle would lose by being opened again."""
     uses: list[ast.expr] = [*own_uses(module, handle)]
     if isinstance(local := target_of(handle.statements[0]), ast.Name):
         uses += module.uses(local.id, handle.method)
-    reads = [use for use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
+    reads = [use for use in uses if is_read(use)]
     early = [use for use in reads if module.inside(use, handle.method)]
     for use in reads:
         check_state_is_not_kept(module, use)
@@ -282,7 +289,7 @@ def _check_uses(module: ParsedModule, handle: StoredHandle) -> None:
 
 
 def check_state_is_not_kept(module: ParsedModule, use: ast.expr) -> None:
-    """Another process's handle would lack a setting, or what was written and not yet committed."""
+    """Withholds the fix if this use configures the handle, or writes through it."""
     parent = module.parent[use]
     call = module.call_of(parent) if isinstance(parent, ast.Attribute) else None
     source = ast.unparse(call) if call else ""
@@ -293,7 +300,7 @@ def check_state_is_not_kept(module: ParsedModule, use: ast.expr) -> None:
 
 
 def reads_on(module: ParsedModule, handle: StoredHandle) -> bool:
-    """Whether a method other than the one that opens it reads from wherever it stands."""
+    """Whether a method other than the one that opens the handle reads from its current position."""
     uses = (use for use in own_uses(module, handle) if not module.inside(use, handle.method))
     later = [use for use in uses if isinstance(use.ctx, ast.Load) and moves_position(module, use)]
     seeking = {module.scope[use] for use in later if last_name(module.parent[use]) in ("seek", "set")}

@@ -13,7 +13,16 @@ from dllint.fixes.analysis.escapes import Escapes, Occurrence
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import Def, defaults, dotted, is_constant, last_name, parameters
+from dllint.syntax.nodes import (
+    Def,
+    Function,
+    defaults,
+    dotted,
+    is_constant,
+    last_name,
+    parameters,
+    unpacks_arguments,
+)
 
 # These call what they are given with the usual positional arguments, and do nothing else with it.
 _PLAIN_RECEIVERS = re.compile(
@@ -39,13 +48,20 @@ class Callers:
 
     def _starts(self, escapes: Escapes) -> Iterator[Occurrence]:
         start = Occurrence(self._patch.module, self._node)
-        yield from [start] if isinstance(self._node, ast.Lambda) else escapes.bound(start, self._node)
-        # The analysis has followed calls that names alone cannot.
-        for place in self._finding.places("stored")[: None if escapes.holders else int(self._is_cause)]:
+        if isinstance(self._node, ast.Lambda):
+            yield start
+        else:
+            yield from escapes.bound(start, self._node)
+        # The interpreter has followed calls that names alone cannot.
+        stores = self._finding.places("stored")
+        if not escapes.holders:
+            stores = stores[:1] if self._is_cause else []
+        for place in stores:
             module = self._patch.codebase.module(place.path)
-            if isinstance(self._node, Def | ast.Lambda) and isinstance(
-                target := module.covering(place)[0], ast.Attribute
-            ):
+            if not isinstance(self._node, Function):
+                continue
+            target = module.covering(place)[0]
+            if isinstance(target, ast.Attribute):
                 is_held_itself = self._finding.detail.get("path", "").endswith(f".{target.attr}")
                 yield from escapes.bound(Occurrence(module, target, is_boxed=not is_held_itself), target)
 
@@ -55,7 +71,7 @@ class Callers:
 
     @property
     def are_all_seen(self) -> bool:
-        """Whether nothing calls it but `calls`, a loader, and libraries that call it plainly."""
+        """Whether nothing calls the definition but `calls`, a loader, and libraries that call it plainly."""
         receivers = self._escapes.receivers.items()
         return self._is_followed and all(
             call in self._loaders or _PLAIN_RECEIVERS.match(name) for call, name in receivers
@@ -78,24 +94,21 @@ class Callers:
 
     @cached_property
     def _is_cause(self) -> bool:
-        return self._patch.module.covering(self._finding.location)[:1] == [self._node]
+        return self._patch.module.node_at(self._finding.location) is self._node
 
     @property
     def is_handed_an_argument(self) -> bool:
-        """Whether a library may call it with one. A `defaultdict` passes none."""
+        """Whether a library may call the function with an argument. A `defaultdict` passes none."""
         return any(name != "collections.defaultdict" for name in self._escapes.receivers.values())
 
     def pass_only(self, count: int) -> bool:
         """Whether no call in the project gives more than this many arguments, or any by keyword."""
         return not any(
-            call.keywords
-            or len(call.args) > count
-            or any(isinstance(given, ast.Starred) for given in call.args)
-            for call in self.calls
+            call.keywords or len(call.args) > count or unpacks_arguments(call) for call in self.calls
         )
 
     def check(self, *, stays_a_function: bool) -> None:
-        """Its names change, and it is made once. A `partial` is also no method, and has no names at all."""
+        """Checks that no use can tell that the definition has another name, and is made only once."""
         if not self._is_followed:
             self._patch.risk(
                 "its way to the loader does not show in the source, and code there may inspect it"
@@ -104,22 +117,23 @@ class Callers:
             module, use = place.module, place.node
             parent = module.parent[use]
             if isinstance(parent, ast.Attribute) and not isinstance(parent.ctx, ast.Load):
-                if not isinstance(self._node, ast.ClassDef):
+                if isinstance(self._node, ast.ClassDef):
+                    self._patch.risk("its attributes then outlast the call")
+                else:
                     self._refuse(place, "it is given attributes")
-                    continue
-                self._patch.risk("its attributes then outlast the call")
             elif self._is_inspected(module, use):
-                if not stays_a_function:
+                if stays_a_function:
+                    self._patch.risk("the code inspects it, and would see another name")
+                else:
+                    # A `partial` has no names at all.
                     self._refuse(place, "the code inspects it")
-                    continue
-                self._patch.risk("the code inspects it, and would see another name")
             elif _is_compared(module, use):
                 self._patch.risk("it is compared with others, and is then made only once")
         if self._escapes.is_on_a_class and not stays_a_function:
             raise NoFix("it may be used as a method")
 
     def _refuse(self, place: Occurrence, reason: str) -> None:
-        """A guess is borne out if its variable is the one that the loader is given."""
+        """Withholds the fix. For a guessed use it only notes a risk, unless the loader is given that."""
         if not place.is_guess:
             raise NoFix(reason)
         keywords = (keyword for loader in self._loaders for keyword in getattr(loader, "keywords", ()))
@@ -163,17 +177,15 @@ class Callers:
 
 
 def _is_compared(module: ParsedModule, use: ast.AST) -> bool:
-    """With anything but a literal, be it as a key."""
+    """Whether the use is compared with anything but a literal, be it as a key."""
     parent = module.parent[use]
     if isinstance(parent, ast.Compare):
         others = [side for side in (parent.left, *parent.comparators) if side is not use]
         is_container = use is parent.comparators[-1] and isinstance(parent.ops[-1], ast.In | ast.NotIn)
         return not is_container and not all(map(is_constant, others))
-    is_key = use in getattr(parent, "keys", ()) or use in (
-        getattr(parent, "slice", 0),
-        getattr(parent, "key", 0),
-    )
-    return is_key or isinstance(parent, ast.Set | ast.SetComp) or dotted(getattr(parent, "func", use)) == "id"
+    keys = [*getattr(parent, "keys", ()), getattr(parent, "slice", None), getattr(parent, "key", None)]
+    is_hashed = use in keys or isinstance(parent, ast.Set | ast.SetComp)
+    return is_hashed or dotted(getattr(parent, "func", use)) == "id"
 
 
 def _is_immutable(codebase: Codebase, module: ParsedModule, value: ast.AST | None, depth: int) -> bool:
@@ -190,10 +202,8 @@ def _is_immutable(codebase: Codebase, module: ParsedModule, value: ast.AST | Non
     if isinstance(value, ast.arg):
         return _is_given_immutables(codebase, module, value, depth)
     if isinstance(value, ast.Call):
-        return codebase.library_name(module, value.func).removeprefix("builtins.") in (
-            *_IMMUTABLE_TYPES,
-            "len",
-        )
+        callee = codebase.library_name(module, value.func).removeprefix("builtins.")
+        return callee in _IMMUTABLE_TYPES or callee == "len"
     if isinstance(value, ast.BinOp | ast.UnaryOp | ast.Tuple):
         return are(*(part for part in ast.iter_child_nodes(value) if isinstance(part, ast.expr)))
     return isinstance(value, ast.Constant | ast.JoinedStr) or (
@@ -213,7 +223,7 @@ def _is_given_immutables(codebase: Codebase, module: ParsedModule, parameter: as
     position = parameters(function).index(parameter)
     for user, use in codebase.uses_of(module, function):
         call = user.call_of(use)
-        if call is None or any(isinstance(argument, ast.Starred) for argument in call.args):
+        if call is None or unpacks_arguments(call):
             return False
         given += [(user, value) for value in call.args[position : position + 1]]
         given += [(user, keyword.value) for keyword in call.keywords if keyword.arg in (parameter.arg, None)]

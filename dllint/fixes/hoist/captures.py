@@ -24,6 +24,8 @@ _READS_ITS_FRAME = ("locals", "vars", "eval", "exec", "super", "__class__")
 
 @dataclass
 class Captures:
+    """What a function takes from the scopes round it."""
+
     # Each variable to bind, with its uses in the function.
     values: dict[str, list[ast.Name]] = field(default_factory=dict)
     # The uses of the instance, where the function is made in a method.
@@ -43,42 +45,50 @@ Mover = Callable[[Movable], bool]
 
 
 def captures_of(patch: Patch, function: Function, move: Mover) -> Captures:
-    """Local definitions that the function needs are moved on the way."""
+    """Sorts the variables that a function captures. Local definitions that it needs are moved on the way."""
     module = patch.module
     found = Captures()
     for name, uses in _body_variables(module, function).items():
-        owner = module.owner_of(uses[0])
-        binders = module.binders(name, owner)
+        use = uses[0]
+        binders = module.binders_of(use)
         if name in _READS_ITS_FRAME and not binders and _reads_the_frame(module, function, uses):
             raise NoFix(f"it uses `{name}`")
-        origin = patch.codebase.origin(module, uses[0])
-        if owner is module.tree and _stays_global(patch, uses[0], function):
+        origin = patch.codebase.origin(module, use)
+        if module.owner_of(use) is module.tree and _stays_global(patch, use, function):
             continue
         if isinstance(origin, Global):
             found.shared.add(origin)
+        statement = only_import(module, binders)
+        # Importing a variable again may give a later value.
+        is_variable = isinstance(origin, Global) and not origin.definition
         if binders == [function]:
             found.recursion = uses
-        elif module.is_self(uses[0]):
+        elif module.is_self(use):
             found.instance = uses
-        # Importing a variable again may give a later value.
-        elif (statement := only_import(module, binders)) and (
-            not isinstance(origin, Global) or origin.definition
-        ):
-            if not timing(module, name, owner, function).bound:
+        elif statement and not is_variable:
+            if not timing(module, name, module.owner_of(use), function).bound:
                 raise NoFix(f"`{name}` is not always imported")
             if not imported_globally(module, name, statement, module.top(function)):
                 found.imports.append(statement)
-        else:
-            gone = [
-                move(obstacle) and [obstacle] == _definitions(module, binders)
-                for obstacle in obstacles(module, uses[0])
-            ]
-            if not any(gone):
-                found.values[name] = uses
-                if any(module.inside(binder, function) for binder in binders):
-                    found.state.append(name)
+        elif not _move_definitions_in(module, use, move):
+            found.values[name] = uses
+            if any(module.inside(binder, function) for binder in binders):
+                found.state.append(name)
     check_worker_sees_the_same(patch, function, found.shared)
     return found
+
+
+def _move_definitions_in(module: ParsedModule, variable: ast.Name, move: Mover) -> bool:
+    """Moves the local definitions that a variable holds. Returns whether the variable is then gone."""
+    values = [
+        binder if isinstance(binder, DefinitionNode) else module.value_of(binder)
+        for binder in module.binders_of(variable)
+    ]
+    is_gone = False
+    for obstacle in obstacles(module, variable):
+        if move(obstacle) and values == [obstacle]:
+            is_gone = True
+    return is_gone
 
 
 def check_bound(patch: Patch, finding: Finding, bound: Iterable[tuple[str, ast.expr | None]]) -> None:
@@ -127,17 +137,10 @@ def _body_variables(module: ParsedModule, function: Function) -> dict[str, list[
     return variables
 
 
-def _definitions(module: ParsedModule, binders: list[ast.AST]) -> list[ast.AST | None]:
-    return [binder if isinstance(binder, DefinitionNode) else module.value_of(binder) for binder in binders]
-
-
 def _reads_the_frame(module: ParsedModule, function: Function, uses: list[ast.Name]) -> bool:
     for use in uses:
         call = module.call_of(use)
-        in_own_class = any(
-            isinstance(outer, ast.ClassDef) and module.inside(outer, function)
-            for outer in module.ancestors(use)
-        )
+        in_own_class = any(module.inside(cls, function) for cls in module.classes_around(use))
         if not in_own_class and (call is None or not call.args or use.id in ("eval", "exec")):
             return True
     return False
@@ -173,17 +176,11 @@ def _first_use(module: ParsedModule, function: Function) -> list[ast.stmt]:
     if not uses or module.binders(function.name, owner) != [function]:
         return []
     first = min(uses, key=module.start)
-    block = module.block(function)
-    return [found for found in block[block.index(function) + 1 :] if module.inside(first, found)]
+    return [found for found in module.statements_after(function) if module.inside(first, found)]
 
 
 def _done_before(module: ParsedModule, finding: Finding, binders: list[ast.AST]) -> bool:
     """Whether the loader has been iterated, in the same scope, by the time that these bindings run."""
     first = min(binders, key=module.start)
-    loops = [module.covering(place) for place in finding.places("iteration")]
-    return bool(loops) and all(
-        found
-        and module.scope[found[0]] is module.scope[first]
-        and module.start(found[0]) < module.start(first)
-        for found in loops
-    )
+    loops = [module.node_at(place) for place in finding.places("iteration")]
+    return bool(loops) and all(loop and module.comes_before(loop, first) for loop in loops)

@@ -71,23 +71,10 @@ def _lift_import(patch: Patch, use: ast.Name, statement: str, cls: ast.ClassDef)
 
 def _check_bases(patch: Patch, cls: ast.ClassDef, brought: set[str]) -> None:
     module, codebase = patch.module, patch.codebase
-    own, foreign = codebase.ancestry(module, cls)
-    for written in cls.bases:
-        base = written.value if isinstance(written, ast.Subscript) else written
-        root = root_name(base)
-        is_plain = bool(_PLAIN_BASE.fullmatch(codebase.library_name(module, base)))
-        needed = [
-            root if is_plain else base,
-            *([written.slice] if isinstance(written, ast.Subscript) else []),
-        ]
-        is_brought = (
-            root is not None and root.id in brought and written is base and (is_plain or base is root)
-        )
-        if not is_brought and not all(
-            part and is_there_on_import(patch, part, module.top(cls)) for part in needed
-        ):
-            raise NoFix("a base may not be there on import")
-    for home, member in own:
+    foreign = codebase.foreign_bases(module, cls)
+    if not all(_is_base_there(patch, base, brought) for base in cls.bases):
+        raise NoFix("a base may not be there on import")
+    for home, member in codebase.ancestry(module, cls):
         is_abstract = all(last_name(keyword.value) == "ABCMeta" for keyword in member.keywords)
         if not is_abstract or (member is not cls and home.binders("__init_subclass__", member)):
             raise NoFix("making the class runs other code")
@@ -97,34 +84,27 @@ def _check_bases(patch: Patch, cls: ast.ClassDef, brought: set[str]) -> None:
         patch.risk(_ONCE)
 
 
+def _is_base_there(patch: Patch, written: ast.expr, brought: set[str]) -> bool:
+    """Whether a base can be evaluated on import. `brought` are the names that this fix moves there."""
+    top = patch.module.top(written)
+    base = written.value if isinstance(written, ast.Subscript) else written
+    is_plain = _PLAIN_BASE.fullmatch(patch.codebase.library_name(patch.module, base))
+    # A well-known base is there as soon as the name that it starts with is.
+    needed = root_name(base) if is_plain else base
+    if needed is None:
+        return False
+    if isinstance(written, ast.Subscript):
+        return is_there_on_import(patch, needed, top) and is_there_on_import(patch, written.slice, top)
+    return (isinstance(needed, ast.Name) and needed.id in brought) or is_there_on_import(patch, needed, top)
+
+
 def _check_body(patch: Patch, cls: ast.ClassDef) -> None:
     module = patch.module
-    decorators = list(cls.decorator_list)
-    values: list[ast.expr | None] = []
-    for member in cls.body:
-        if isinstance(member, Def):
-            decorators += member.decorator_list
-            values += defaults(member).values()
-        elif isinstance(member, ast.AnnAssign) and dotted(member.target).isidentifier():
-            values.append(member.value)
-            if not is_there_on_import(patch, member.annotation, module.top(cls)):
-                raise NoFix("an annotation may fail on import")
-        elif isinstance(member, ast.Expr) or (
-            isinstance(member, ast.Assign) and all(isinstance(target, ast.Name) for target in member.targets)
-        ):
-            values.append(member.value)
-        elif not isinstance(member, ast.Pass):
-            raise NoFix("its body may fail on import")
-    for decorator in decorators:
-        name = patch.codebase.library_name(module, getattr(decorator, "func", decorator))
-        is_accessor = (
-            isinstance(decorator, ast.Attribute) and module.owner(dotted(decorator.value), cls) is cls
-        )
-        if not is_accessor and not (
-            _PLAIN_DECORATOR.fullmatch(name) and functions.can_apply(patch, decorator)
-        ):
+    values = [value for member in cls.body for value in _values_of_member(patch, member)]
+    for definition in (cls, *(member for member in cls.body if isinstance(member, Def))):
+        if not all(_can_decorator_move(patch, decorator, cls) for decorator in definition.decorator_list):
             raise NoFix("a decorator cannot move")
-    for value in filter(None, values):
+    for value in values:
         if not _cannot_fail(patch, value, module.top(cls)):
             raise NoFix("its body may fail on import")
         if not is_constant(value) and not dotted(value):
@@ -133,22 +113,47 @@ def _check_body(patch: Patch, cls: ast.ClassDef) -> None:
         patch.risk(_ONCE)
 
 
+def _values_of_member(patch: Patch, member: ast.stmt) -> list[ast.expr]:
+    """Returns what a statement of a class body evaluates. Any but the simple kinds withholds the fix."""
+    if isinstance(member, Def):
+        return list(defaults(member).values())
+    if isinstance(member, ast.AnnAssign) and isinstance(member.target, ast.Name):
+        if not is_there_on_import(patch, member.annotation, patch.module.top(member)):
+            raise NoFix("an annotation may fail on import")
+        return [member.value] if member.value else []
+    if isinstance(member, ast.Assign) and all(isinstance(target, ast.Name) for target in member.targets):
+        return [member.value]
+    if isinstance(member, ast.Expr):
+        return [member.value]
+    if isinstance(member, ast.Pass):
+        return []
+    raise NoFix("its body may fail on import")
+
+
+def _can_decorator_move(patch: Patch, decorator: ast.expr, cls: ast.ClassDef) -> bool:
+    name = patch.codebase.library_name(patch.module, getattr(decorator, "func", decorator))
+    # Such as `@size.setter`.
+    if isinstance(decorator, ast.Attribute) and patch.module.owner(dotted(decorator.value), cls) is cls:
+        return True
+    return bool(_PLAIN_DECORATOR.fullmatch(name)) and functions.can_apply(patch, decorator)
+
+
 def _cannot_fail(patch: Patch, value: ast.expr, top: ast.stmt) -> bool:
     if isinstance(value, ast.Dict):
         return all(key and is_constant(key) for key in value.keys) and all(
             _cannot_fail(patch, part, top) for part in value.values
         )
     if isinstance(value, ast.Call):
-        is_container = patch.codebase.library_name(patch.module, value.func).removeprefix("builtins.")
-        return is_container in ("list", "dict", "set") and not value.args and not value.keywords
+        callee = patch.codebase.library_name(patch.module, value.func).removeprefix("builtins.")
+        return callee in ("list", "dict", "set") and not value.args and not value.keywords
     return is_there_on_import(patch, value, top)
 
 
 def _changes_its_class(module: ParsedModule, cls: ast.ClassDef) -> bool:
-    """`cls.cache = ...` or `type(self).count += 1` would outlast the call that made the class."""
+    """Whether the module may assign an attribute of the class, which would now outlast the call."""
     stores = (found for group in module.attributes.values() for found in group)
     holders = [found.value for found in stores if not isinstance(found.ctx, ast.Load)]
-    holders += [call.args[0] for use in module.names.get("setattr", ()) if (call := module.call_of(use))]
+    holders += [call.args[0] for call in module.calls_by_name("setattr")]
     return any(
         last_name(holder) in ("type", "__class__", cls.name) or _is_own_class(module, holder, cls)
         for holder in holders

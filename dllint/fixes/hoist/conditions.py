@@ -12,7 +12,7 @@ from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.mutations import run_time_changes
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import DefinitionNode, Import, dotted, is_constant, last_name, root_name
+from dllint.syntax.nodes import DefinitionNode, dotted, is_constant, last_name, root_name
 
 # What every supported version of these libraries has, as soon as the name that it starts with is imported.
 _ALWAYS_THERE = re.compile(
@@ -78,34 +78,33 @@ def _library(patch: Patch, node: ast.AST) -> str:
 
 
 def check_worker_sees_the_same(patch: Patch, definition: ast.AST, bound: set[Global]) -> None:
-    """A worker imports the modules again, so it misses what the program has done to their globals."""
+    """Withholds the fix if the definition reads a global that the program changes after import."""
     named, reached = patch.codebase.reached(patch.module, [definition])
     code = {node for _, node in reached}
     # A bound value is the function's own. The functions that it calls still read the global.
-    helpers = [(variable.module, variable.definition) for variable in named if variable.definition]
-    indirect = [patch.codebase.reached(home, [helper])[0] for home, helper in helpers if bound]
-    for variable in sorted((named - bound).union(*indirect), key=lambda variable: variable.name):
+    read = named - bound
+    for variable in named:
+        if bound and variable.definition:
+            read |= patch.codebase.reached(variable.module, [variable.definition])[0]
+    for variable in sorted(read, key=lambda variable: variable.name):
         for home, change in run_time_changes(patch.codebase, variable):
-            if not code.intersection([change, *home.ancestors(change)]) and not isinstance(
-                change, DefinitionNode
-            ):
+            is_in_worker = not code.isdisjoint([change, *home.ancestors(change)])
+            if not is_in_worker and not isinstance(change, DefinitionNode):
                 raise NoFix(f"a worker would not see what `{variable.name}` gets at run time")
 
 
 def check_names_are_not_listed(patch: Patch, scope: ast.AST) -> None:
-    """Code that goes through all of a module's or function's names would see the ones that come and go."""
+    """Notes a risk if any code goes through all names of the module or scope, which the fix changes."""
     module = patch.module
     listings: list[tuple[ParsedModule, ast.AST]] = []
-    for use in (use for name in _LISTING for use in module.names.get(name, ())):
-        call = module.call_of(use)
-        concerned = use.id == "globals" or module.scope[use] in (module.tree, scope)
-        if call and concerned and not call.args and not module.binders_of(use):
-            listings.append((module, call))
+    for name in _LISTING:
+        for call in module.calls_by_name(name):
+            is_concerned = name == "globals" or module.scope[call] in (module.tree, scope)
+            if is_concerned and not call.args and not module.binders_of(call.func):
+                listings.append((module, call))
     listings += [(module, found) for found in module.own_namespaces]
     for other, alias in patch.codebase.importers(module):
-        name = alias.asname or alias.name
-        uses = other.names.get(name, []) if isinstance(other.parent[alias], Import) else []
-        listings += [(other, use) for use in uses]
+        listings += [(other, use) for use in other.names.get(alias.asname or alias.name, ())]
     fetched = (Occurrence(*lookup) for lookup in patch.codebase.lookups)
     for place in Escapes(patch.codebase).follow(fetched):
         if last_name(place.module.parent[place.node]) in (*_LISTING, "getmembers", "__dict__"):
@@ -115,7 +114,7 @@ def check_names_are_not_listed(patch: Patch, scope: ast.AST) -> None:
 
 
 def _takes_all(module: ParsedModule, namespace: ast.AST) -> bool:
-    """Whether it is used for more than reading one name."""
+    """Whether a namespace is used for more than reading one name."""
     parent = module.parent[namespace]
     if isinstance(parent, ast.Attribute) and parent.attr == "__dict__":
         return _takes_all(module, parent)

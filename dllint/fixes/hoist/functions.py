@@ -12,7 +12,16 @@ from dllint.fixes.editing.patch import Patch
 from dllint.fixes.editing.signatures import add_first_parameter
 from dllint.fixes.errors import NoFix
 from dllint.fixes.hoist.conditions import is_settled, is_there_on_import
-from dllint.syntax.nodes import Def, Function, defaults, is_constant, last_name, nodes, parameters
+from dllint.syntax.nodes import (
+    Def,
+    Function,
+    arguments_of,
+    defaults,
+    has_yield,
+    is_constant,
+    last_name,
+    nodes,
+)
 
 # Decorators whose result pickles by name, and whether they take any argument that a `partial` adds.
 _DECORATORS = {
@@ -24,9 +33,14 @@ _DECORATORS = {
 
 
 def uses_private_names(node: ast.AST) -> bool:
-    """Whether it has a `__name`, whose meaning depends on the class round it."""
+    """Whether the code has a `__name`, whose meaning depends on the class round it."""
     names = [last_name(found) for found in ast.walk(node) if isinstance(found, ast.Name | ast.Attribute)]
     return any(name.startswith("__") and not name.endswith("__") for name in names)
+
+
+def variable_names(function: Function) -> set[str]:
+    """Returns the names of all parameters and variables in a function."""
+    return {arg.arg for arg in nodes(function, ast.arg)} | {name.id for name in nodes(function, ast.Name)}
 
 
 def local_defaults(function: Function) -> list[ast.arg]:
@@ -63,12 +77,12 @@ def can_apply(patch: Patch, decorator: ast.expr) -> bool:
     """Whether all that a decorator names is there on import."""
     parts = [decorator]
     if isinstance(decorator, ast.Call):
-        parts = [decorator.func, *decorator.args, *(keyword.value for keyword in decorator.keywords)]
+        parts = [decorator.func, *arguments_of(decorator)]
     return all(is_there_on_import(patch, part, patch.module.top(decorator)) for part in parts)
 
 
 def settle_annotations(patch: Patch, annotations: Iterable[ast.expr], moved: ast.AST) -> None:
-    """An annotation that might fail on import becomes a string, or goes if it names a local variable."""
+    """Quotes each annotation that might fail on import, and drops each that names a local variable."""
     module = patch.module
     is_postponed = any(
         isinstance(alias, ast.alias) and getattr(module.parent[alias], "module", "") == "__future__"
@@ -89,12 +103,12 @@ def settle_annotations(patch: Patch, annotations: Iterable[ast.expr], moved: ast
 
 
 def def_text(patch: Patch, function: Def, name: str, indent: str, prelude: Sequence[str]) -> str:
-    """Its lines, with the comments above them, renamed and indented anew."""
+    """Returns the lines of a `def`, with the comments above them, renamed and indented anew."""
     module = patch.module
     patch.edit(*module.name_span(function), name)
     if prelude:
         has_docstring = ast.get_docstring(function) is not None and len(function.body) > 1
-        first = function.body[has_docstring]
+        first = function.body[1 if has_docstring else 0]
         start, _ = layout.own_lines(module, first, comments=True)
         patch.insert(start, "".join(f"{module.indent(first)}{line}\n" for line in prelude) + "\n")
     text = patch.take(*layout.own_lines(module, function, comments=True))
@@ -103,15 +117,16 @@ def def_text(patch: Patch, function: Def, name: str, indent: str, prelude: Seque
 
 
 def lambda_text(patch: Patch, function: ast.Lambda, name: str, indent: str, prelude: Sequence[str]) -> str:
-    """The lambda as a `def`."""
+    """Writes a lambda as a `def`."""
     module = patch.module
-    if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function)):
+    if has_yield(function):
         raise NoFix("it is a generator")
     colon = module.document.masked.rindex(":", 0, module.start(function.body)) + 1
     own = patch.take(module.start(function), colon)[len("lambda") : -1].strip()
     if "#" in own:
         raise NoFix("a comment is among its parameters")
-    own = re.sub(r"\s*\\?\n\s*", " ", own) if "'" not in own and '"' not in own else own
+    if "'" not in own and '"' not in own:
+        own = re.sub(r"\s*\\?\n\s*", " ", own)
     written = patch.take(colon, module.end(function))
     body = re.sub(r"\A(?:\s|\\\n)+", "", written)
     offset = colon + len(written) - len(body)
@@ -123,6 +138,22 @@ def lambda_text(patch: Patch, function: ast.Lambda, name: str, indent: str, prel
         body = layout.relocated(module, body, offset, inner, len(inner) + len("return "))
     imported = "".join(f"{inner}{line}\n" for line in prelude) + ("\n" if prelude else "")
     return f"{indent}def {name}({own}):\n{imported}{inner}return {body}\n"
+
+
+def replace_with_def(patch: Patch, statement: ast.Assign, function: ast.Lambda, name: str) -> None:
+    """Writes a `def` in the place of `name = lambda...`, with the usual blank lines round it."""
+    module = patch.module
+    start, end = layout.own_lines(module, statement)
+    text = lambda_text(patch, function, name, module.indent(statement), ())
+    text = with_comments(module, statement, text, above=False)
+    block = module.block(statement)
+    gap = 2 if block is module.tree.body else 1
+    above, _ = layout.lines_of(module, statement, comments=True)
+    if statement is not block[0]:
+        patch.insert(above, "\n" * max(0, gap - layout.blank_lines_before(module, above)))
+    if statement is not block[-1]:
+        text += "\n" * max(0, gap - module.code.count("\n", end, layout.after_blank_lines(module, end)))
+    patch.edit(start, end, text)
 
 
 def with_comments(module: ParsedModule, statement: ast.stmt, text: str, *, above: bool) -> str:
@@ -137,10 +168,9 @@ def with_comments(module: ParsedModule, statement: ast.stmt, text: str, *, above
 def callable_class_text(
     patch: Patch, function: Def, name: str, values: Mapping[str, list[ast.Name]], prelude: Sequence[str]
 ) -> str:
-    """A class that keeps the function's variables as attributes, and runs it when called."""
+    """Writes a class that keeps the function's variables as attributes, and runs it when called."""
     module = patch.module
-    taken = {arg.arg for arg in nodes(function, ast.arg)} | {found.id for found in nodes(function, ast.Name)}
-    if "self" in taken or function.decorator_list or local_defaults(function):
+    if "self" in variable_names(function) or function.decorator_list or local_defaults(function):
         raise NoFix("it cannot become a method")
     if uses_private_names(function):
         raise NoFix("a name would be mangled")
@@ -154,7 +184,7 @@ def callable_class_text(
         if module.scope[declaration] is not function:
             raise NoFix("a function inside it shares the state")
         patch.remove(declaration)
-    add_first_parameter(patch, function, "self", alone=not parameters(function))
+    add_first_parameter(patch, function, "self")
     stores = "".join(f"\t\tself.{variable} = {variable}\n" for variable in values)
     head = f"class {name}:\n\tdef __init__(self, {', '.join(values)}):\n{stores}\n"
     return layout.indented(module, head, "") + def_text(patch, function, "__call__", module.unit, prelude)

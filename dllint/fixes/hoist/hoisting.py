@@ -20,7 +20,7 @@ from dllint.fixes.hoist.classes import free_class
 from dllint.fixes.hoist.conditions import check_names_are_not_listed
 from dllint.fixes.hoist.shortcuts import Reference, shortcut
 from dllint.fixes.hoist.uses import check_defaults, local_name_of, rename, returned_at_once, share_state
-from dllint.syntax.nodes import Def, Function, annotations_of, defaults, dotted, parameters
+from dllint.syntax.nodes import Def, Function, annotations_of, defaults, parameters
 from dllint.syntax.standard import try_parse
 
 
@@ -34,6 +34,8 @@ def hoist(patch: Patch, finding: Finding, node: Movable) -> Fix:
 
 
 class _Hoister:
+    """Moves one definition, and every local definition that it needs."""
+
     def __init__(self, patch: Patch, finding: Finding) -> None:
         self.module = patch.module
         self.finding = finding
@@ -47,7 +49,7 @@ class _Hoister:
         self._renamed: dict[ast.AST, str] = {}
 
     def move(self, node: Movable) -> bool:
-        """True if the definition leaves no local variable behind."""
+        """Moves a definition once. Returns whether it leaves no local variable behind."""
         if node in self._moving:
             return False
         if node not in self._gone:
@@ -75,7 +77,7 @@ class _Hoister:
         return self._leave(cls, cls, (name, []), gone=variable is not None)
 
     def _function(self, function: Function) -> bool:
-        module, patch = self.module, self.patch
+        patch = self.patch
         callers = Callers(patch, self.finding, function)
         if self._convert_in_place(function):
             callers.check(stays_a_function=True)
@@ -83,35 +85,41 @@ class _Hoister:
         captures = captures_of(patch, function, self.move)
         check_bound(patch, self.finding, [(name, uses[0]) for name, uses in captures.values.items()])
         point = binding_point(patch, self.finding, function, captures)
-        if isinstance(function, ast.Lambda) and (
-            reference := shortcut(patch, function, captures, callers, self._renamed)
-        ):
-            callers.check(stays_a_function=False)
-            callers.check_copies(uses[0] for uses in captures.values.values())
-            if captures.instance:
-                check_bound(patch, self.finding, [(captures.instance[0].id, None)])
-                instance.send_whole(patch, self.finding, function, captures.instance[0], self.move)
-            self.message = f"Use `{reference[0]}` in place of the lambda"
-            return self._leave(function, point, reference, gone=False)
+        if isinstance(function, ast.Lambda):
+            reference = shortcut(patch, function, captures, callers, self._renamed)
+            if reference:
+                self._check_shortcut(function, captures, callers)
+                self.message = f"Use `{reference[0]}` in place of the lambda"
+                return self._leave(function, point, reference, gone=False)
         if captures.state:
             callers.check(stays_a_function=False)
             callers.check_copies((), has_state=True)
             return self._to_callable_class(function, point, captures)
-        bound = {name: name for name in captures.values}
-        as_method = False
-        if captures.instance:
-            _, cls = instance.method_and_class(module, captures.instance[0])
-            narrow = not instance.already_travels(module, self.finding, cls)
-            attributes = narrow and instance.bind_attributes(patch, function, captures.instance, self.move)
-            bound |= attributes or {}
-            as_method = not attributes
-            sent = attributes.values() if attributes else [captures.instance[0].id]
-            check_bound(patch, self.finding, [(name, None) for name in sent])
+        attributes = self._bind_instance(function, captures.instance) if captures.instance else {}
+        as_method = bool(captures.instance) and not attributes
+        bound = {name: name for name in captures.values} | attributes
         arguments = self._bind(function, bound, captures, callers, as_method=as_method)
         callers.check(stays_a_function=not arguments and not as_method)
         if as_method:
             return self._to_method(function, point, captures, arguments)
         return self._to_function(function, point, captures, arguments)
+
+    def _check_shortcut(self, function: ast.Lambda, captures: Captures, callers: Callers) -> None:
+        callers.check(stays_a_function=False)
+        callers.check_copies(uses[0] for uses in captures.values.values())
+        if captures.instance:
+            check_bound(self.patch, self.finding, [(captures.instance[0].id, None)])
+            instance.send_whole(self.patch, self.finding, function, captures.instance[0], self.move)
+
+    def _bind_instance(self, function: Function, uses: list[ast.Name]) -> dict[str, str]:
+        """Returns the attributes that go to the workers in place of `self`. With none, all of it goes."""
+        _, cls = instance.method_and_class(self.module, uses[0])
+        attributes: dict[str, str] = {}
+        if not instance.already_travels(self.module, self.finding, cls):
+            attributes = instance.bind_attributes(self.patch, function, uses, self.move) or {}
+        sent = list(attributes.values()) or [uses[0].id]
+        check_bound(self.patch, self.finding, [(name, None) for name in sent])
+        return attributes
 
     def _bind(
         self,
@@ -122,7 +130,7 @@ class _Hoister:
         *,
         as_method: bool,
     ) -> list[str]:
-        """Gives the function parameters for what it captured. The result is the arguments for them."""
+        """Gives the function parameters for what it captured, and returns the arguments for them."""
         module, patch = self.module, self.patch
         staying = functions.local_defaults(function)
         values = [defaults(function)[arg] for arg in staying]
@@ -144,14 +152,13 @@ class _Hoister:
             functions.settle_annotations(patch, annotations_of(function), function)
         # Keywords read better, but a caller could override them. Leading arguments keep the signature.
         by_keyword = callers.are_all_seen and not any(call.keywords for call in callers.calls)
-        this = [captures.instance[0].id] if as_method else []
-        leading = [*this, *([] if by_keyword else added)]
+        leading = [captures.instance[0].id] if as_method else []
+        if not by_keyword:
+            leading += added
         if leading and function.args.kwarg and not function.args.posonlyargs:
             leading.append("/")
         if leading:
-            signatures.add_first_parameter(
-                patch, function, ", ".join(leading), alone=not parameters(function)
-            )
+            signatures.add_first_parameter(patch, function, ", ".join(leading))
         if not by_keyword:
             return [*bound.values(), *arguments]
         signatures.add_parameters(patch, function, added, staying, is_first=not leading)
@@ -161,26 +168,14 @@ class _Hoister:
         self, function: Function, point: ast.AST, captures: Captures, arguments: list[str]
     ) -> bool:
         module, patch = self.module, self.patch
-        in_class = any(isinstance(outer, ast.ClassDef) for outer in module.ancestors(function))
-        if in_class and functions.uses_private_names(function):
+        if module.classes_around(function) and functions.uses_private_names(function):
             raise NoFix("it uses a private name of its class")
         variable = None if arguments else local_name_of(module, function)
         if captures.recursion and variable is None:
             raise NoFix("it calls itself")
-        name = naming.function_name(module, function, self._slot())
-        is_global = variable is not None and module.scope[function] is module.tree
-        own = self._reusable(function, variable)
-        stem = own if own and (is_global or (own == name and self._keeps_its_names)) else f"_{name}"
-        if stem != own and module.has_variable(stem) and (split := naming.split_of(module, function)):
-            stem = f"_{split}_{name}"
+        stem, own = self._stem_for(function, variable)
         if isinstance(function, ast.Lambda):
-            text = functions.lambda_text(patch, function, "{}", "", captures.imports)
-            if variable is not None:
-                text = functions.with_comments(module, module.statement(function), text, above=True)
-            twin = None if is_global else self._twin(function, text)
-            name = twin or self._claim(stem, own)
-            if twin is None:
-                self._define(function, layout.fitted(module, text.replace("def {}(", f"def {name}(", 1)))
+            name = self._define_lambda(function, captures, variable, stem, own)
         else:
             name = self._claim(stem, own)
         if variable is not None:
@@ -191,6 +186,33 @@ class _Hoister:
         what = "the lambda" if isinstance(function, ast.Lambda) else f"`{function.name}`"
         self.message = f"Move {what} to module level" + ("" if what == f"`{name}`" else f" as `{name}`")
         return self._leave(function, point, (name, arguments), gone=variable is not None)
+
+    def _stem_for(self, function: Function, variable: str | None) -> tuple[str, str | None]:
+        """Returns the best module-level name for a function, and its old one if that can be reused."""
+        module = self.module
+        name = naming.function_name(module, function, self._slot())
+        own = self._reusable(function, variable)
+        if own and (module.scope[function] is module.tree or (own == name and self._keeps_its_names)):
+            return own, own
+        stem = f"_{name}"
+        if stem != own and module.has_variable(stem) and (split := naming.split_of(module, function)):
+            stem = f"_{split}_{name}"
+        return stem, own
+
+    def _define_lambda(
+        self, function: ast.Lambda, captures: Captures, variable: str | None, stem: str, own: str | None
+    ) -> str:
+        """Writes a lambda as a module-level function, unless the module has one like it. Returns its name."""
+        module = self.module
+        text = functions.lambda_text(self.patch, function, "{}", "", captures.imports)
+        if variable is not None:
+            text = functions.with_comments(module, module.statement(function), text, above=True)
+        is_global = variable is not None and module.scope[function] is module.tree
+        if not is_global and (twin := self._twin(function, text)):
+            return twin
+        name = self._claim(stem, own)
+        self._define(function, layout.fitted(module, text.replace("def {}(", f"def {name}(", 1)))
+        return name
 
     def _to_method(
         self, function: Function, point: ast.AST, captures: Captures, arguments: list[str]
@@ -227,40 +249,26 @@ class _Hoister:
         return self._leave(function, point, (f"{name}({', '.join(captures.values)})", []), gone=False)
 
     def _convert_in_place(self, function: Function) -> bool:
-        """`name = lambda...` in a module or class only needs to be a `def`."""
-        module, patch = self.module, self.patch
+        """Turns a `name = lambda...` of a module or class into a `def`. Returns whether that was enough."""
+        module = self.module
         statement, scope = module.parent[function], module.scope[function]
         if not isinstance(function, ast.Lambda) or not isinstance(statement, ast.Assign):
             return False
-        name = dotted(statement.targets[0])
+        target, *others = statement.targets
         in_class = isinstance(scope, ast.ClassDef)
-        if (
-            not (in_class or module.importable(function))
-            or len(statement.targets) > 1
-            or not name.isidentifier()
-        ):
+        if others or not isinstance(target, ast.Name) or not (in_class or module.importable(function)):
             return False
-        block = module.block(statement)
-        rivals = [found for found in module.binders(name, scope) if found is not statement.targets[0]]
         # Pickle finds a function by its name, so the name must go on meaning this one.
-        if rivals or any(isinstance(outer, ast.For | ast.While) for outer in module.ancestors(statement)):
+        has_rivals = any(found is not target for found in module.binders(target.id, scope))
+        if has_rivals or any(isinstance(outer, ast.For | ast.While) for outer in module.ancestors(statement)):
             if in_class:
                 raise NoFix("the method's name is bound twice")
             return False
-        if not in_class and captures_of(patch, function, self.move).values:
+        if not in_class and captures_of(self.patch, function, self.move).values:
             return False
         self._refuse_in_notebook()
-        start, end = layout.own_lines(module, statement)
-        text = functions.lambda_text(patch, function, name, module.indent(statement), ())
-        text = functions.with_comments(module, statement, text, above=False)
-        gap = 2 if block is module.tree.body else 1
-        above, _ = layout.lines_of(module, statement, comments=True)
-        if statement is not block[0]:
-            patch.insert(above, "\n" * max(0, gap - layout.blank_lines_before(module, above)))
-        if statement is not block[-1]:
-            text += "\n" * max(0, gap - module.code.count("\n", end, layout.after_blank_lines(module, end)))
-        patch.edit(start, end, text)
-        self.message = f"Define `{name}` with `def`"
+        functions.replace_with_def(self.patch, statement, function, target.id)
+        self.message = f"Define `{target.id}` with `def`"
         return True
 
     def _leave(self, node: Movable | ast.Name, point: ast.AST, reference: Reference, *, gone: bool) -> bool:
@@ -277,9 +285,8 @@ class _Hoister:
             node = use
         indent, start = module.indent(point), module.start(node)
         if isinstance(node, ast.expr):
-            taken = (
-                start - module.line_start(start) + module.line_end(module.end(node)) - module.end(node) - 1
-            )
+            rest_of_line = module.line_end(module.end(node)) - 1 - module.end(node)
+            taken = start - module.line_start(start) + rest_of_line
         else:
             taken = len(f"{indent}{node.name} = ")
         if arguments:
@@ -296,11 +303,11 @@ class _Hoister:
         return False
 
     def _slot(self) -> str:
-        """What the function at hand is used as. One that the first needs has no such role."""
+        """Returns the loader's argument that the function is used as. A helper of it has no such role."""
         return self.finding.detail.get("slot", "dataset") if len(self._moving) == 1 else "dataset"
 
     def _twin(self, function: ast.Lambda, text: str) -> str | None:
-        """A function of the module that is already exactly this one."""
+        """Returns the name of a function of the module that is already exactly this one."""
         module = self.module
         wanted = try_parse(text.replace("{}", "_", 1))
         if wanted is None or "#" in text or not isinstance(new := wanted.body[0], ast.FunctionDef):
@@ -325,6 +332,7 @@ class _Hoister:
         return variable if module.scope[node] is module.tree or module.is_free(variable) else None
 
     def _claim(self, stem: str, reusable: str | None = None, *, method: bool = False) -> str:
+        """Reserves and returns a free name that starts with the stem."""
         module = self.module
         # An attribute is in no function's way.
         attributes = {name for name in module.attributes if not module.has_variable(name) and not method}

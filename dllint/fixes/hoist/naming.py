@@ -6,7 +6,7 @@ import ast
 import re
 
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.syntax.nodes import Def, Function, dotted, last_name, nodes, parameters
+from dllint.syntax.nodes import Def, Function, dotted, key_of, last_name, nodes, parameters
 
 _VAGUE = frozenset(
     "f g h fn func function inner wrapper wrapped helper lambd call op t tf".split()  # noqa: SIM905
@@ -20,13 +20,16 @@ _OPERATIONS = {ast.Mult: "scale", ast.Div: "scale", ast.Add: "shift", ast.Sub: "
 
 def function_name(module: ParsedModule, function: Function, slot: str) -> str:
     """A name, without its underscore, that says what the function is for or what it does."""
-    if isinstance(function, Def):
-        outer = module.scope[function]
-        if function.name.strip("_") in _VAGUE | {""} and isinstance(outer, Def):
-            stem = re.sub(r"^(?:make|get|build|create)_", "", _snake(outer.name))
-            return slot if slot != "dataset" else f"{stem.removesuffix('_fn')}_fn"
-        return function.name.lstrip("_") or "function"
-    assert isinstance(function, ast.Lambda)
+    if isinstance(function, ast.Lambda):
+        return _lambda_name(module, function, slot)
+    outer = module.scope[function]
+    if function.name.strip("_") in _VAGUE | {""} and isinstance(outer, Def):
+        stem = re.sub(r"^(?:make|get|build|create)_", "", _snake(outer.name))
+        return slot if slot != "dataset" else f"{stem.removesuffix('_fn')}_fn"
+    return function.name.lstrip("_") or "function"
+
+
+def _lambda_name(module: ParsedModule, function: ast.Lambda, slot: str) -> str:
     given = _snake(_given_name(module, function))
     if slot == "dataset" and _action(function, function.body) == "identity":
         return "identity"
@@ -46,7 +49,7 @@ def function_name(module: ParsedModule, function: Function, slot: str) -> str:
 
 
 def split_of(module: ParsedModule, node: ast.AST) -> str:
-    """`val` for what is in `val_loader = ...` or in `def val_dataloader`, to tell namesakes apart."""
+    """Returns the `val` of `val_loader = ...` or `def val_dataloader`, to tell namesakes apart."""
     targets = getattr(module.statement(node), "targets", ())
     names = [*map(last_name, targets), getattr(module.scope[node], "name", "")]
     return next((word for name in names for word in _snake(name).split("_") if word in _SPLITS), "")
@@ -68,7 +71,7 @@ def _given_name(module: ParsedModule, value: ast.AST) -> str:
         named = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
         named = named.slice if isinstance(named, ast.Subscript) else named
     elif isinstance(parent, ast.Dict):
-        named = dict[ast.AST, ast.AST | None](zip(parent.values, parent.keys, strict=True)).get(value)
+        named = key_of(value, parent)
     if isinstance(named, ast.Constant):
         key = named.value
         return key if isinstance(key, str) and key.isascii() and key.isidentifier() else ""
@@ -76,6 +79,7 @@ def _given_name(module: ParsedModule, value: ast.AST) -> str:
 
 
 def _action(function: ast.Lambda, body: ast.expr) -> str:
+    """Returns a word for what a lambda's body does, or the empty string."""
     own = [parameter.arg for parameter in parameters(function)]
     if dotted(body) in own:
         return "identity"
@@ -97,7 +101,8 @@ def _action(function: ast.Lambda, body: ast.expr) -> str:
     if isinstance(body, ast.Compare):
         return "threshold"
     if isinstance(body, ast.ListComp):
-        return (action := _action(function, body.elt)) and f"{action}_each"
+        action = _action(function, body.elt)
+        return f"{action}_each" if action else ""
     return _called(function, body) if isinstance(body, ast.Call) else ""
 
 

@@ -12,7 +12,16 @@ from dllint.fixes.editing.patch import Patch
 from dllint.fixes.hoist.callers import Callers
 from dllint.fixes.hoist.captures import Captures
 from dllint.fixes.hoist.conditions import is_settled
-from dllint.syntax.nodes import Def, dotted, is_constant, last_name, nodes, parameters, root_name
+from dllint.syntax.nodes import (
+    Def,
+    arguments_of,
+    dotted,
+    is_constant,
+    last_name,
+    nodes,
+    parameters,
+    root_name,
+)
 
 # A callable, and the arguments to bind to it.
 Reference = tuple[str, list[str]]
@@ -32,7 +41,7 @@ _BUILTINS = ("int", "float", "str", "bool", "list", "tuple", "dict", "set", "len
 def shortcut(
     patch: Patch, function: ast.Lambda, captures: Captures, callers: Callers, moved: Mapping[ast.AST, str]
 ) -> Reference | None:
-    """`moved` has the new names of the local functions that this fix has taken to module level."""
+    """Returns what can stand in for a lambda. `moved` has the new names of the functions just moved."""
     module, body = patch.module, function.body
     own = [arg.arg for arg in function.args.args]
     simple = len(own) == len(parameters(function)) and not function.args.defaults
@@ -40,16 +49,14 @@ def shortcut(
     if not simple or has_comment or captures.imports or not callers.pass_only(len(own)):
         return None
     # A stand-in has other parameters. A script has no need to take the chance.
-    if not callers.are_all_seen and not module.document.is_notebook:
-        return None
     if not callers.are_all_seen:
+        if not module.document.is_notebook:
+            return None
         patch.risk("it can then be called only with positional arguments")
     factory = _FACTORIES.get(ast.unparse(body))
     if factory and not own and last_name(module.parent[function]) == "defaultdict":
-        unhidden = not module.has_star_import and not module.binders(
-            factory, module.owner(factory, module.scope[function])
-        )
-        return (factory, []) if unhidden else None
+        may_be_hidden = module.has_star_import or module.binders_at(factory, function)
+        return None if may_be_hidden else (factory, [])
     if isinstance(body, ast.Call) and [dotted(argument) for argument in body.args[: len(own)]] == own:
         return _forwarded(patch, function, body, captures, moved)
     # In a script a named function reads better, but a notebook cannot define one for workers.
@@ -57,7 +64,7 @@ def shortcut(
 
 
 def _operator(patch: Patch, function: ast.Lambda, own: list[str]) -> Reference | None:
-    """`itemgetter` for `lambda x: x[0]`, and `methodcaller` for `lambda x: x.squeeze(-1)`."""
+    """Returns `itemgetter` for `lambda x: x[0]`, and `methodcaller` for `lambda x: x.squeeze(-1)`."""
     module, body = patch.module, function.body
     if isinstance(body, ast.Subscript):
         subject, given, name = body.value, [body.slice], "itemgetter"
@@ -69,7 +76,7 @@ def _operator(patch: Patch, function: ast.Lambda, own: list[str]) -> Reference |
             text = f"{numpy}[{ast.unparse(body)[len(dotted(subject)) + 1 : -1]}]"
     elif isinstance(body, ast.Call) and isinstance(body.func, ast.Attribute):
         subject, name = body.func.value, "methodcaller"
-        given = [*body.args, *(keyword.value for keyword in body.keywords)]
+        given = arguments_of(body)
         arguments = [module.text(argument) for argument in (*body.args, *body.keywords)]
         text = ", ".join([module.quote + body.func.attr + module.quote, *arguments])
     else:
@@ -89,39 +96,61 @@ def _operator(patch: Patch, function: ast.Lambda, own: list[str]) -> Reference |
 def _forwarded(
     patch: Patch, function: ast.Lambda, call: ast.Call, captures: Captures, moved: Mapping[ast.AST, str]
 ) -> Reference | None:
-    """For `lambda x: f(x, size)`, `f` and what to bind."""
-    module, in_notebook = patch.module, patch.module.document.is_notebook
+    """Returns `f` and the arguments to bind, for `lambda x: f(x, size)`."""
+    module = patch.module
     own = [arg.arg for arg in function.args.args]
-    root, extra = root_name(call.func), call.args[len(own) :]
-    if (
-        root is None
-        or not dotted(call.func)
-        or root.id in own
-        or any(not found.arg for found in call.keywords)
-    ):
+    root = root_name(call.func)
+    if root is None or not dotted(call.func) or root.id in own:
         return None
-    values = [*extra, *(keyword.value for keyword in call.keywords)]
-    types = [value for value in values if not own and module.qualified(value).startswith("builtins.")]
-    others = [value for value in values if not is_constant(value) and value not in types]
-    for value in others:
-        is_global = in_notebook and isinstance(value, ast.Name) and value.id not in own
-        if dotted(value) not in captures.values and not is_global:
-            return None
-    sibling = next((found for found in module.binders_of(root) if found in moved and call.func is root), None)
+    if any(keyword.arg is None for keyword in call.keywords):
+        return None
+    variables = _variables_to_bind(module, arguments_of(call)[len(own) :], own, captures)
+    if variables is None:
+        return None
+    sibling = next((found for found in module.binders_of(call.func) if found in moved), None)
     target = (
         sibling if sibling and _is_plain(sibling) else _target(patch, function, call.func, root, captures)
     )
-    by_name = isinstance(target, Def) and not target.args.posonlyargs
-    names = [arg.arg for arg in target.args.args] if isinstance(target, Def) and by_name else []
-    names = names[len(own) + (call.func is not root) :]
-    if target is None or (own and len(extra) > len(names)):
+    if target is None:
         return None
-    if not _have_values(module, function, others):
+    bound = _extra_arguments(module, call, target, len(own))
+    if bound is None or not _have_values(module, function, variables):
         return None
-    if in_notebook and (others or not module.qualified(call.func).startswith(("builtins.", "collections."))):
+    is_standard = module.qualified(call.func).startswith(("builtins.", "collections."))
+    if module.document.is_notebook and (variables or not is_standard):
         patch.risk(f"`{dotted(call.func)}` and its arguments are bound at once, and must pickle")
-    bound = [(f"{names[index]}=" if own else "") + module.text(value) for index, value in enumerate(extra)]
     return moved.get(target, dotted(call.func)), [*bound, *map(module.text, call.keywords)]
+
+
+def _variables_to_bind(
+    module: ParsedModule, values: list[ast.expr], own: list[str], captures: Captures
+) -> list[ast.expr] | None:
+    """Returns the values that are variables, or None if any value cannot be bound in advance."""
+    variables = []
+    for value in values:
+        is_type = not own and module.qualified(value).startswith("builtins.")
+        if is_constant(value) or is_type:
+            continue
+        is_global = module.document.is_notebook and isinstance(value, ast.Name) and value.id not in own
+        if dotted(value) not in captures.values and not is_global:
+            return None
+        variables.append(value)
+    return variables
+
+
+def _extra_arguments(module: ParsedModule, call: ast.Call, target: ast.AST, passed: int) -> list[str] | None:
+    """Spells the positional arguments after the first `passed` for a `partial`, or returns None."""
+    extra = [module.text(value) for value in call.args[passed:]]
+    if not passed or not extra:
+        return extra
+    # A `partial` puts its own positional arguments first, so these have to go by keyword.
+    if not isinstance(target, Def) or target.args.posonlyargs:
+        return None
+    is_method = isinstance(call.func, ast.Attribute)
+    remaining = target.args.args[passed + 1 if is_method else passed :]
+    if len(extra) > len(remaining):
+        return None
+    return [f"{parameter.arg}={text}" for parameter, text in zip(remaining, extra, strict=False)]
 
 
 def _target(

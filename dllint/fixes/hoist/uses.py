@@ -12,7 +12,7 @@ from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
 from dllint.fixes.hoist.callers import Callers
 from dllint.fixes.hoist.captures import Captures
-from dllint.syntax.nodes import Def, Function, dotted, nodes
+from dllint.syntax.nodes import Def, Function, dotted, nodes, positional_parameters
 
 
 def local_name_of(module: ParsedModule, node: Movable) -> str | None:
@@ -26,7 +26,7 @@ def local_name_of(module: ParsedModule, node: Movable) -> str | None:
 
 
 def rename(patch: Patch, node: Movable, name: str, *, everywhere: bool) -> None:
-    """Points the uses of its variable, or only those inside it, at its new name."""
+    """Points the uses of a definition's variable, or only those inside the definition, at a new name."""
     for use in _uses(patch.module, node):
         if (
             use.id != name
@@ -38,8 +38,7 @@ def rename(patch: Patch, node: Movable, name: str, *, everywhere: bool) -> None:
 
 def returned_at_once(module: ParsedModule, function: Def, point: ast.AST) -> ast.Name | None:
     """The `f` of a `return f` that follows the definition and is its only use."""
-    block = module.block(function)
-    following = block[block.index(function) + 1 :][:1]
+    following = module.statements_after(function)
     uses = _uses(module, function)
     if point is function and len(uses) == 1 and following and isinstance(following[0], ast.Return):
         return uses[0] if following[0].value is uses[0] else None
@@ -47,8 +46,8 @@ def returned_at_once(module: ParsedModule, function: Def, point: ast.AST) -> ast
 
 
 def check_defaults(patch: Patch, function: Function, staying: Sequence[ast.arg], callers: Callers) -> None:
-    """A default that a `partial` binds by keyword can no longer be overridden by position."""
-    positional = [*function.args.posonlyargs, *function.args.args]
+    """Checks that no call overrides by position a default that a `partial` will bind by keyword."""
+    positional = positional_parameters(function)
     first = min((positional.index(arg) for arg in staying if arg in positional), default=None)
     if first is None:
         return

@@ -45,13 +45,13 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
     if module.broken:
         raise NoFix("some of the script does not parse")
     flagged = module.top(module.at(finding.location, ast.AST))
-    loaders = [found[0] for place in finding.places("loader") if (found := module.covering(place))]
+    loaders = module.marked(finding, "loader")
     loaders += [call for call in nodes(module.tree, ast.Call) if last_name(call).endswith("Loader")]
     patch = Patch(module, codebase)
     script = ScriptAnalysis(module, codebase)
     loaders = loaders or [module.at(finding.location, ast.AST)]
     with codebase.limited():
-        # This comes first since it is cheap: `Needs` follows all of the script's work through the project.
+        # This comes first since it is cheap: `WorkerNeeds` follows all of the script's work.
         imported = check_imports(script)
         exported = _imported_elsewhere(module, codebase)
         needs = WorkerNeeds(script, flagged, loaders, exported, _sent(finding, codebase))
@@ -105,7 +105,7 @@ def _check_no_iteration_stays(
 
 
 def _leave_constants(script: ScriptAnalysis, blocks: list[_Block], flagged: ast.stmt) -> None:
-    """Settings at the top of the script, and constants in capitals, read better where they are."""
+    """Leaves the settings at the top of the script, and constants in capitals, where they are."""
     leading = True
     kept: set[ast.stmt] = set()
     for block in blocks:
@@ -113,8 +113,10 @@ def _leave_constants(script: ScriptAnalysis, blocks: list[_Block], flagged: ast.
         if not block.stays and len(block.statements) == 1 and statement is not flagged:
             name = _constant(script, statement, kept)
             block.stays = bool(name) and (leading or name.isupper())
-        leading &= block.stays
-        kept.update(block.statements if block.stays else ())
+        if block.stays:
+            kept.update(block.statements)
+        else:
+            leading = False
 
 
 def _constant(script: ScriptAnalysis, statement: ast.stmt, kept: set[ast.stmt]) -> str:
@@ -136,44 +138,51 @@ def _constant(script: ScriptAnalysis, statement: ast.stmt, kept: set[ast.stmt]) 
 
 def _can_go_first(script: ScriptAnalysis, block: _Block, waiting: list[_Block]) -> bool:
     """Whether a block that stays can be put above the work that now precedes it."""
-    module = script.module
     work = [statement for found in waiting for statement in found.statements]
-    named = set().union(*(script.in_main(statement).named for statement in work))
-    may_stop = any(
-        isinstance(part, ast.Raise | ast.Assert) or last_name(part) == "exit" for part in walk(work)
-    )
-    sets_up = any(
-        action.kind is ActionKind.SETS for found in work for action in script.in_main(found).actions
-    )
+    named = {variable for statement in work for variable in script.in_main(statement).named}
+    actions = (action for statement in work for action in script.in_main(statement).actions)
+    # The work may set a library up for the block, or check what that relies on.
+    prepares = any(action.kind is ActionKind.SETS for action in actions) or _may_stop(work)
     for statement in block.statements:
-        step = script.on_import(module, statement)
-        if any(not _HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
-            return False
-        imported = [node for home, node in step.reach.sites if home is module and isinstance(node, Import)]
-        if not all(_is_importable_early(module, found) for found in imported):
-            return False
-        # The work may check what it relies on, or set a library up for it.
-        computes = not isinstance(statement, DefinitionNode) and (step.actions or nodes(statement, ast.Call))
-        if computes and (may_stop or sets_up):
+        if not _is_harmless_early(script, statement) or (prepares and _computes(script, statement)):
             return False
         # The work would see the new value, or would overwrite it.
-        bound = {Global(module, name) for name in bound_by([statement])}
-        if any(statement in script.changers(variable) for variable in named) or any(
-            found in work for variable in bound for found in script.changers(variable)
-        ):
+        if any(statement in script.changers(variable) for variable in named):
+            return False
+        bound = {Global(script.module, name) for name in bound_by([statement])}
+        if any(found in work for variable in bound for found in script.changers(variable)):
             return False
     return True
 
 
+def _may_stop(work: list[ast.stmt]) -> bool:
+    return any(isinstance(part, ast.Raise | ast.Assert) or last_name(part) == "exit" for part in walk(work))
+
+
+def _computes(script: ScriptAnalysis, statement: ast.stmt) -> bool:
+    if isinstance(statement, DefinitionNode):
+        return False
+    return bool(script.on_import(script.module, statement).actions or nodes(statement, ast.Call))
+
+
+def _is_harmless_early(script: ScriptAnalysis, statement: ast.stmt) -> bool:
+    module = script.module
+    step = script.on_import(module, statement)
+    if not all(_HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
+        return False
+    imported = [node for home, node in step.reach.sites if home is module and isinstance(node, Import)]
+    return all(_is_importable_early(module, found) for found in imported)
+
+
 def _is_importable_early(module: ParsedModule, statement: Import) -> bool:
-    """The work may be what makes a module importable."""
+    """Whether an import surely succeeds before the work, which may be what makes it importable."""
     sources = [getattr(statement, "module", alias.name) or "" for alias in statement.names]
     known = sys.stdlib_module_names | imports.packages_above(module, module.top(statement))
     return statement.names[0].name != "*" and all(source.partition(".")[0] in known for source in sources)
 
 
 def _arranged(script: ScriptAnalysis, blocks: list[_Block]) -> str:
-    """The script from its first work on, in its own order as far as that matters."""
+    """Writes the script from its first work on, in its own order as far as that matters."""
     module = script.module
     sections: list[str] = []
     outside: list[_Block] = []
@@ -193,14 +202,15 @@ def _arranged(script: ScriptAnalysis, blocks: list[_Block]) -> str:
     sections += [_joined(module, outside), _guarded(module, waiting)]
     text = "\n\n".join(filter(None, sections))
     previous = _previous(module, blocks[0])
+    if previous is None:
+        return text
     opens_block = text.startswith(("if __name__", "def ", "class ", "@", "#"))
-    return (
-        "" if previous is None else "\n\n" if opens_block or isinstance(previous, DefinitionNode) else "\n"
-    ) + text
+    gap = "\n\n" if opens_block or isinstance(previous, DefinitionNode) else "\n"
+    return gap + text
 
 
 def _guarded(module: ParsedModule, work: list[_Block], existing: _Block | None = None) -> str:
-    """The work under a new guard, or at the start of one that is there."""
+    """Writes the work under a new guard, or at the start of one that is there."""
     if existing is None or not isinstance(guard := existing.statements[0], ast.If):
         line = f"if __name__ == {module.quote}__main__{module.quote}:\n"
         return line + layout.reindent(_joined(module, work), "", module.unit) if work else ""
@@ -216,12 +226,11 @@ def _previous(module: ParsedModule, block: _Block) -> ast.stmt | None:
 
 
 def _is_plain_guard(block: _Block) -> bool:
-    statement = block.statements[0]
-    if not isinstance(statement, ast.If) or not is_main_guard(statement):
+    """Whether the block is a main guard with no other condition, and with its body on lines of its own."""
+    guard = block.statements[0]
+    if not is_main_guard(guard) or not isinstance(guard.test, ast.Compare):
         return False
-    return isinstance(statement.test, ast.Compare) and statement.body[0].lineno > (
-        statement.test.end_lineno or 0
-    )
+    return guard.body[0].lineno > (guard.test.end_lineno or 0)
 
 
 def _joined(module: ParsedModule, blocks: list[_Block]) -> str:
@@ -243,11 +252,11 @@ def _joined(module: ParsedModule, blocks: list[_Block]) -> str:
 def _imported_elsewhere(module: ParsedModule, codebase: Codebase) -> Iterator[str]:
     """The script's names that other files use."""
     for other in codebase.users(module):
-        uses = (use for use in other.scope if isinstance(use, ast.Name | ast.Attribute))
-        origins = [codebase.origin(other, use) for use in uses] if other is not module else []
-        yield from (
-            origin.name for origin in origins if isinstance(origin, Global) and origin.module is module
-        )
+        if other is not module:
+            uses = (use for use in other.scope if isinstance(use, ast.Name | ast.Attribute))
+            for origin in [codebase.origin(other, use) for use in uses]:
+                if isinstance(origin, Global) and origin.module is module:
+                    yield origin.name
         for alias in other.aliases:
             source = getattr(other.parent[alias], "module", None) or ""
             if source.rpartition(".")[2] == module.name:

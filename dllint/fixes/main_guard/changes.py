@@ -4,26 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dllint.fixes.analysis.codebase import Codebase, Global
 from dllint.fixes.analysis.escapes import Escapes, Occurrence
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.syntax.effects import CHANGING, is_store
-from dllint.syntax.nodes import is_constant, last_name, parameters
+from dllint.syntax.effects import POSSIBLE, is_store
+from dllint.syntax.nodes import is_constant, is_read, last_name, parameters
 
-_CHANGING = re.compile(
-    "|".join(CHANGING)
-    + r"|sort|reverse|discard|pop\w+|(add|fit|set|merge|load)(_\w+)?|[a-z]\w*_|read(lines?)?|seek"
-)
-_REPORTING = re.compile(
-    r"info|debug|warning|error|exception|log|dump|head|describe|show|plot|close|mkdir|unlink|touch|rmdir"
-    r"|(save|write|print|to_)\w*"
-)
-_CHANGES_ITS_ARGUMENT = re.compile(
-    r"shuffle|next|setattr|delattr|heap\w+|insort\w*|(update|merge|add_)\w*|[a-z]\w*_"
-)
 _COPYING = re.compile(r"builtins\.(list|tuple|dict|sorted|reversed|zip|enumerate)|copy\.copy")
 # Any method of these, and any subscript, may change them.
 _CHANGED_BY_USE = re.compile(
@@ -32,10 +21,12 @@ _CHANGED_BY_USE = re.compile(
 
 
 def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
-    """With the assignments that other modules make to it."""
+    """Returns the nodes that may change a global's value, and the other modules' assignments to it."""
     home = variable.module
     if isinstance(variable.definition, ast.ClassDef):
-        return _changes(codebase, _shared_attributes(codebase, home, variable.definition), is_touchy=False)
+        return _changes(
+            codebase, _shared_attributes(codebase, home, variable.definition), changes_by_use=False
+        )
     if variable.definition:
         return set()
     uses = codebase.references(variable)
@@ -43,16 +34,16 @@ def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
     values = [home.value_of(binder) for binder in variable.binders]
     if values and all(value and is_constant(value) for value in values):
         return stores
-    is_touchy = any(value and _CHANGED_BY_USE.fullmatch(last_name(value)) for value in values)
-    reads = [Occurrence(user, use) for user, use in uses if isinstance(getattr(use, "ctx", None), ast.Load)]
-    return stores | _changes(codebase, reads, is_touchy=is_touchy)
+    changes_by_use = any(value and _CHANGED_BY_USE.fullmatch(last_name(value)) for value in values)
+    reads = [Occurrence(user, use) for user, use in uses if is_read(use)]
+    return stores | _changes(codebase, reads, changes_by_use=changes_by_use)
 
 
-def _changes(codebase: Codebase, reads: list[Occurrence], *, is_touchy: bool) -> set[ast.AST]:
+def _changes(codebase: Codebase, reads: list[Occurrence], *, changes_by_use: bool) -> set[ast.AST]:
     aliases = _Aliases(codebase)
     places = aliases.follow(reads)
     found = {place.node for place in places if _is_changed(codebase, place.module, place.node)}
-    if is_touchy:
+    if changes_by_use:
         wholes = (place for place in places if place.node not in aliases.parts)
         found |= {place.node for place in wholes if _is_drawn_on(place.module, place.node)}
     return found | aliases.augmented
@@ -69,6 +60,8 @@ def _shared_attributes(codebase: Codebase, module: ParsedModule, cls: ast.ClassD
 
 @dataclass
 class _Aliases(Escapes):
+    """Follows a value and its parts to every name that they get."""
+
     # The places that give an attribute or item of the value.
     parts: set[ast.AST] = field(default_factory=set)
     # The `+=` on another name for the whole.
@@ -85,7 +78,7 @@ class _Aliases(Escapes):
             yield place.at(call)
         elif library or isinstance(parent, ast.AugAssign):
             return
-        elif isinstance(parent, ast.Attribute) and not place.is_boxed and not place.calls:
+        elif isinstance(parent, ast.Attribute) and place.is_bare:
             yield from self._through_attribute(place, parent)
         elif isinstance(parent, ast.Assign) and node in self.parts:
             # Most parts are plain settings, and to follow them by the names of attributes would take in all.
@@ -106,7 +99,7 @@ class _Aliases(Escapes):
             )
         return super().bound(place, binder)
 
-    def _as_parts(self, places: Iterator[Occurrence]) -> Iterator[Occurrence]:
+    def _as_parts(self, places: Iterable[Occurrence]) -> Iterator[Occurrence]:
         for place in places:
             self.parts.add(place.node)
             yield place
@@ -114,10 +107,11 @@ class _Aliases(Escapes):
     def _through_attribute(self, place: Occurrence, attribute: ast.Attribute) -> Iterator[Occurrence]:
         call = place.module.call_of(attribute)
         if call is None:
-            yield from self._as_parts(iter([place.at(attribute)] if not is_store(attribute) else []))
+            if not is_store(attribute):
+                yield from self._as_parts([place.at(attribute)])
             return
         if attribute.attr in ("get", "values", "items", "setdefault"):
-            yield from self._as_parts(iter([place.at(call)]))
+            yield from self._as_parts([place.at(call)])
         for home, method in self.codebase.methods(attribute.attr):
             if home.class_of(method):
                 yield from self.bound(Occurrence(home, method), parameters(method)[0])
@@ -128,11 +122,15 @@ def _is_changed(codebase: Codebase, module: ParsedModule, node: ast.AST) -> bool
     if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node and is_store(parent):
         return True
     if isinstance(parent, ast.Attribute) and (call := module.call_of(parent)):
-        if _CHANGING.fullmatch(parent.attr) or any(keyword.arg == "inplace" for keyword in call.keywords):
+        if POSSIBLE.methods.fullmatch(parent.attr) or any(
+            keyword.arg == "inplace" for keyword in call.keywords
+        ):
             return True
         # A library's method whose result is dropped is called for its effect.
         is_dropped = isinstance(module.parent[call], ast.Expr)
-        return is_dropped and not _REPORTING.fullmatch(parent.attr) and not codebase.methods(parent.attr)
+        return (
+            is_dropped and not POSSIBLE.reporters.fullmatch(parent.attr) and not codebase.methods(parent.attr)
+        )
     if module.call_of(node):
         # It may be a closure, or an object, that keeps what it is given.
         return isinstance(module.parent[parent], ast.Expr)
@@ -140,7 +138,7 @@ def _is_changed(codebase: Codebase, module: ParsedModule, node: ast.AST) -> bool
         return parent.arg in ("out", "namespace")
     if isinstance(parent, ast.Call) and parent.args[:1] == [node]:
         is_function = isinstance(parent.func, ast.Name) or codebase.library_name(module, parent.func)
-        is_changer = _CHANGES_ITS_ARGUMENT.fullmatch(last_name(parent))
+        is_changer = POSSIBLE.functions.fullmatch(last_name(parent))
         return bool(is_changer and (is_function or last_name(parent) == "shuffle"))
     return False
 

@@ -7,10 +7,12 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from dllint.syntax.nodes import last_name
+from dllint.syntax.nodes import argument, last_name
 
 
 class ActionKind(Enum):
+    """What a call does, as far as that matters when another process repeats it."""
+
     # The same arguments give the same result, and nothing outside the values changes.
     PURE = auto()
     READS = auto()
@@ -123,7 +125,7 @@ DRAWS_IN_USE = re.compile(
 
 
 def kind_of_function(name: str, call: ast.Call) -> ActionKind:
-    """`name` is dotted, and starts with its library."""
+    """Classifies a call of a library's function, whose dotted name starts with that library."""
     if _OPENERS.fullmatch(name):
         return _opening(argument(call, 1, "mode"))
     if name == "argparse.FileType":
@@ -149,7 +151,7 @@ def kind_of_function(name: str, call: ast.Call) -> ActionKind:
 
 
 def kind_of_method(name: str, call: ast.Call) -> ActionKind:
-    """For a method of some value."""
+    """Classifies a call of a method of some value, by the method's name."""
     if last_name(getattr(call.func, "value", call)) == "str":
         return ActionKind.PURE
     if name == "open":
@@ -184,15 +186,13 @@ def generators_of(name: str) -> frozenset[str]:
     return frozenset({"random", "numpy", "torch"})
 
 
-def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | None:
-    if position is not None and position < len(call.args):
-        return call.args[position]
-    return next((given.value for given in call.keywords if given.arg == keyword), None)
-
-
 def _opening(mode: ast.expr | None) -> ActionKind:
-    letters = mode.value if isinstance(mode, ast.Constant) else "w" if mode else None
-    return ActionKind.WRITES if set(str(letters or "r").partition(":")[0]) & set("wxa+") else ActionKind.READS
+    if mode is None:
+        return ActionKind.READS
+    if not isinstance(mode, ast.Constant):
+        return ActionKind.WRITES
+    letters = str(mode.value or "r").partition(":")[0]
+    return ActionKind.READS if set(letters).isdisjoint("wxa+") else ActionKind.WRITES
 
 
 def _is_true(value: ast.expr | None) -> bool:

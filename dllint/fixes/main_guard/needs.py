@@ -33,7 +33,7 @@ _MAKES_A_CLASS = re.compile(
 
 
 def is_declaration(script: ScriptAnalysis, statement: ast.stmt) -> bool:
-    """Whether it only imports, defines or sets up the process."""
+    """Whether a top-level statement only imports, defines or sets up the process."""
     module = script.module
     if isinstance(statement, Import | DefinitionNode | ast.Pass) or is_main_guard(statement):
         return True
@@ -44,13 +44,17 @@ def is_declaration(script: ScriptAnalysis, statement: ast.stmt) -> bool:
         return optional_import or all(is_declaration(script, found) for found in inner)
     if isinstance(statement, ast.Expr):
         is_docstring = statement is module.tree.body[0] and isinstance(statement.value, ast.Constant)
-        return is_docstring or any(map(_is_setting, actions_at(script.sources, script.site(statement.value))))
+        return is_docstring or any(
+            map(_is_setting, actions_at(script.provenance, script.site(statement.value)))
+        )
     if not isinstance(statement, ast.Assign):
         return False
     if _MAKES_A_CLASS.fullmatch(module.qualified(getattr(statement.value, "func", statement))):
         return True
     stores = (
-        action for target in statement.targets for action in actions_at(script.sources, script.site(target))
+        action
+        for target in statement.targets
+        for action in actions_at(script.provenance, script.site(target))
     )
     return any(map(_is_setting, stores)) or any(
         re.fullmatch(r"__\w+__", dotted(target)) for target in statement.targets
@@ -64,11 +68,13 @@ def is_sure_seed(action: Action) -> bool:
 
 
 def _is_setting(action: Action) -> bool:
-    """Whether a worker needs it as much as its parent does."""
+    """Whether the action is a setting that a worker needs as much as its parent does."""
     return action.kind is ActionKind.SETS and not _OF_THE_MAIN_PROCESS.match(action.name)
 
 
 class WorkerNeeds:
+    """The script's statements and globals that a worker needs, worked out to a fixed point."""
+
     def __init__(
         self,
         script: ScriptAnalysis,
@@ -116,7 +122,7 @@ class WorkerNeeds:
             self._keep_lines_whole()
 
     def _reached(self, code: Iterable[ast.AST]) -> tuple[set[Global], list[tuple[ParsedModule, ast.AST]]]:
-        """From that code of the script's, and from what other modules send."""
+        """Returns the globals and code that are reached from this code and from what other modules send."""
         codebase = self._script.codebase
         named, reached = codebase.reached(self.module, code)
         for sent in self._sent:
@@ -146,7 +152,7 @@ class WorkerNeeds:
                 self._need(name.id)
 
     def _is_read_before_sending(self, name: ast.Name, cls: ast.AST) -> bool:
-        """Whether it is a value that only a constructor reads, of a class that only the work builds."""
+        """Whether the name is a value that only a constructor reads, of a class that only the work builds."""
         module = self.module
         if not isinstance(cls, ast.ClassDef) or getattr(module.scope[name], "name", "") != "__init__":
             return False
@@ -159,7 +165,9 @@ class WorkerNeeds:
     def _need(self, name: str, *, runs: bool = True) -> None:
         module = self.module
         self._names.add(name)
-        for binder in module.binders(name, module.tree) if runs else ():
+        if not runs:
+            return
+        for binder in module.binders(name, module.tree):
             if isinstance(binder, DefinitionNode) and module.importable(binder):
                 self._run_definition(binder)
 
@@ -204,7 +212,7 @@ class WorkerNeeds:
     def _keep_settings(self) -> None:
         """Keeps the work that sets up a library, and the log if workers write to it."""
         script = self._script
-        in_workers = (action for site in self.worker_sites for action in actions_at(script.sources, site))
+        in_workers = (action for site in self.worker_sites for action in actions_at(script.provenance, site))
         workers_log = any(action.kind is ActionKind.LOGS for action in in_workers)
         for statement in self.module.tree.body:
             for action in script.on_import(self.module, statement).actions:
@@ -213,7 +221,7 @@ class WorkerNeeds:
                     self._keep(statement)
 
     def _keep_random_state(self) -> None:
-        """A worker must draw the same numbers, so all that moves a generator since its seed stays."""
+        """Keeps all that moves a generator between its seed and a draw that a worker repeats."""
         script = self._script
         wanted: set[str] = set()
         for statement in reversed(self.module.tree.body):
@@ -225,14 +233,16 @@ class WorkerNeeds:
             ]
             if any(wanted & generators_of(action.name) for action in movers) and self._is_seeded(statement):
                 self._keep(statement)
-            for action in reversed(actions) if statement in self.statements else ():
+            if statement not in self.statements:
+                continue
+            for action in reversed(actions):
                 if action.kind is ActionKind.DRAWS:
                     wanted |= generators_of(action.name)
                 elif is_sure_seed(action):
                     wanted -= generators_of(action.name)
 
     def _is_seeded(self, statement: ast.stmt) -> bool:
-        """Whether it, or something above it, seeds a generator."""
+        """Whether the statement, or one above it, seeds a generator."""
         above = self.module.tree.body[: self.module.tree.body.index(statement) + 1]
         steps = (self._script.on_import(self.module, found) for found in above)
         return any(is_sure_seed(action) for step in steps for action in step.actions)

@@ -34,7 +34,8 @@ _SAME_PLACE = re.compile(
 _PLACEHOLDER = re.compile(r"%[-+ #0-9.]*[a-z]|\{[^{}]*\}")
 
 
-def paths_of(sources: Provenance, action: Action) -> set[str]:
+def paths_of(provenance: Provenance, action: Action) -> set[str]:
+    """Returns the patterns of the files, folders and variables that an action reads or changes."""
     module, node = action.site
     if action.name.startswith(("os.environ", "os.getenv", "os.putenv")):
         key = node.slice if isinstance(node, ast.Subscript) else next(iter(getattr(node, "args", ())), None)
@@ -47,24 +48,33 @@ def paths_of(sources: Provenance, action: Action) -> set[str]:
         return {_ANY}
     if last_name(node) in ("getcwd", "cwd"):
         return {"<cwd>"}
-    spelling = _Spelling(sources)
-    if _OF_ITS_OBJECT.fullmatch(action.name) and isinstance(node.func, ast.Attribute):
-        if action.name == "glob":
-            return spelling.joined(module, [node.func.value, *node.args], "/", 0)
-        given = [node.func.value, *(node.args if action.name in ("rename", "replace") else ())]
-    else:
-        first = int(bool(_TAKES_IT_SECOND.fullmatch(action.name)))
-        given = node.args[first : 2 if _TAKES_TWO.fullmatch(action.name) else first + 1]
-        given += [keyword.value for keyword in node.keywords if _PATH_KEYWORD.fullmatch(keyword.arg or "")]
+    patterns = _PathPatterns(provenance)
+    if action.name == "glob" and isinstance(node.func, ast.Attribute):
+        return patterns.joined(module, [node.func.value, *node.args], "/", 0)
+    given = _path_arguments(action.name, node)
     if not given and action.name in ("os.listdir", "os.scandir"):
         return {"."}
-    paths = {path for value in given for path in spelling.of(NodeRef(module, value), 0)}
-    # NumPy adds a suffix to a name that lacks it.
-    return paths | {f"{path}.np*" for path in paths if action.name.startswith("numpy.save")}
+    paths = {path for value in given for path in patterns.of(NodeRef(module, value), 0)}
+    if action.name.startswith("numpy.save"):
+        # NumPy adds a suffix to a name that lacks it.
+        paths |= {f"{path}.np*" for path in paths}
+    return paths
+
+
+def _path_arguments(name: str, call: ast.Call) -> list[ast.expr]:
+    if _OF_ITS_OBJECT.fullmatch(name) and isinstance(call.func, ast.Attribute):
+        return [call.func.value, *call.args] if name in ("rename", "replace") else [call.func.value]
+    if _TAKES_IT_SECOND.fullmatch(name):
+        positional = call.args[1:2]
+    elif _TAKES_TWO.fullmatch(name):
+        positional = call.args[:2]
+    else:
+        positional = call.args[:1]
+    return positional + [given.value for given in call.keywords if _PATH_KEYWORD.fullmatch(given.arg or "")]
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether they may be the same, or one may be inside the other."""
+    """Whether two path patterns may be the same, or one may be inside the other."""
     if one.startswith("$") != other.startswith("$"):
         return False
     return all(map(_may_be_equal, _parts(one), _parts(other)))
@@ -83,16 +93,18 @@ def _may_be_equal(one: str, other: str) -> bool:
     return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
 
 
-class _Spelling:
-    def __init__(self, sources: Provenance) -> None:
-        self._sources = sources
+class _PathPatterns:
+    """Works out the patterns of the paths that an expression may give."""
+
+    def __init__(self, provenance: Provenance) -> None:
+        self._provenance = provenance
         self._known: dict[NodeRef, set[str]] = {}
 
     def of(self, site: NodeRef, depth: int) -> set[str]:
         if site not in self._known:
             # A path that is made from itself, as in `path = join(path, name)`, adds nothing to its start.
             self._known[site] = set()
-            leaves = self._sources.of(site) if depth < _MAX_DEPTH else []
+            leaves = self._provenance.of(site) if depth < _MAX_DEPTH else []
             found = {path for leaf in leaves for path in self._written(leaf, depth + 1)}
             self._known[site] = found if leaves and len(found) <= _MAX_PATTERNS else {_ANY}
         return self._known[site]
@@ -132,7 +144,7 @@ class _Spelling:
         if last_name(node) == "__file__":
             return {module.file_name}
         key = node.slice if isinstance(node, ast.Subscript) else node
-        defaults = self._sources.option_defaults(site) or []
+        defaults = self._provenance.option_defaults(site) or []
         name = key.value if isinstance(key, ast.Constant) else last_name(node)
         return {f"<{name!s}>", *(path for default in defaults for path in self.of(default, depth))}
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dllint.fixes.main_guard.libraries import ActionKind, kind_of_function
 from dllint.fixes.main_guard.provenance import NodeRef
 from dllint.fixes.main_guard.script import ScriptAnalysis
-from dllint.syntax.nodes import Function, is_main_guard, last_name, nodes
+from dllint.syntax.nodes import Function, arguments_of, is_main_guard, last_name, nodes
 
 _STARTS = re.compile(
     r"Pool|\w*Process|ProcessPool\w*|Parallel|spawn|start_processes|process_map|\w+_launcher"
@@ -27,9 +27,8 @@ def handovers(script: ScriptAnalysis) -> Iterator[ast.AST]:
         callee = codebase.definition(module, call.func)
         if library and kind_of_function(library, call) is not ActionKind.UNKNOWN:
             continue
-        if _STARTS.fullmatch(last_name(call)) or (
-            has_processes and not callee and _SUBMITS.fullmatch(last_name(call))
-        ):
+        may_submit = has_processes and not callee and _SUBMITS.fullmatch(last_name(call))
+        if may_submit or _STARTS.fullmatch(last_name(call)):
             yield call
         elif library:
             yield from _functions_given(script, call)
@@ -47,8 +46,8 @@ def starts_processes(script: ScriptAnalysis, senders: list[ast.AST], flagged: as
     module = script.module
     for statement in module.tree.body:
         step = script.in_main(statement)
-        calls = [NodeRef(home, node) for home, node in step.reach.sites if isinstance(node, ast.Call)]
-        if any(_is_start(call.node) for call in calls):
+        calls = [node for _, node in step.reach.sites if isinstance(node, ast.Call)]
+        if any(map(_is_start, calls)):
             yield statement
         elif module.start(statement) > module.start(flagged) and (calls or isinstance(statement, ast.For)):
             only_builds = getattr(statement, "value", None) in senders
@@ -60,14 +59,14 @@ def starts_processes(script: ScriptAnalysis, senders: list[ast.AST], flagged: as
 
 
 def _functions_given(script: ScriptAnalysis, call: ast.Call) -> Iterator[ast.expr]:
-    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-        sources = script.sources.of(script.site(argument))
+    for argument in arguments_of(call):
+        sources = script.provenance.of(script.site(argument))
         if any(isinstance(node, Function) or last_name(node) == "partial" for _, node in sources):
             yield argument
 
 
 def _calls_behind(script: ScriptAnalysis, site: NodeRef) -> list[ast.Call]:
-    return [call for home, code in script.sources.behind([site]) for call in home.nodes(code, ast.Call)]
+    return [call for home, code in script.provenance.behind([site]) for call in home.nodes(code, ast.Call)]
 
 
 def _is_start(call: ast.AST) -> bool:

@@ -11,10 +11,13 @@ from dllint.fixes.analysis.codebase import Codebase, Global
 from dllint.fixes.analysis.escapes import receiving
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.mutations import changes
+from dllint.graphs import closure
 from dllint.syntax.nodes import Def, DefinitionNode, Function, defaults, last_name, root_name
 
 
 class NodeRef(NamedTuple):
+    """A node, with the module that it is in."""
+
     module: ParsedModule
     node: ast.AST
 
@@ -23,6 +26,8 @@ class NodeRef(NamedTuple):
 
 
 class Provenance:
+    """Follows a value backwards, where `Escapes` follows it forwards."""
+
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
         self.given = cache(self._given)
@@ -31,24 +36,15 @@ class Provenance:
         self._mentions = cache(self._mentioned_in)
 
     def of(self, start: NodeRef) -> list[NodeRef]:
-        """The expressions and definitions that cannot be traced further."""
-        found = [start]
-        for site in found:
-            found += [earlier for earlier in self.given(site) if earlier not in found]
-        return [site for site in found if not self.given(site)]
+        """Returns the expressions and definitions that a value comes from, and that come from no others."""
+        return [site for site in closure([start], self.given) if not self.given(site)]
 
     def behind(self, code: Iterable[NodeRef]) -> list[NodeRef]:
-        """The code, and all that defines or fills what it names."""
-        found = list(dict.fromkeys(code))
-        seen = set(found)
-        for site in found:
-            new = [earlier for earlier in self._mentions(site) if earlier not in seen]
-            found += new
-            seen.update(new)
-        return found
+        """Returns the code, and all that defines or fills what it names."""
+        return closure(code, self._mentions)
 
     def _callables_in(self, module: ParsedModule, code: ast.AST) -> list[NodeRef]:
-        """Its lambdas, its names from libraries, and the definitions that it names without calling them."""
+        """Returns the code's lambdas, its names from libraries, and the definitions that it passes on."""
         found: list[NodeRef] = []
         for node in module.nodes(code, ast.expr):
             if not isinstance(node, ast.Lambda | ast.Name | ast.Attribute):
@@ -84,7 +80,7 @@ class Provenance:
         ]
 
     def _given(self, site: NodeRef) -> list[NodeRef]:
-        """One step back."""
+        """Returns what an expression's value comes from, one step back."""
         module, node = site
         if isinstance(node, ast.IfExp):
             return [NodeRef(module, node.body), NodeRef(module, node.orelse)]
@@ -140,7 +136,7 @@ class Provenance:
             given: list[tuple[str | None, ast.expr]] = [(None, argument) for argument in call.args]
             given += [(keyword.arg, keyword.value) for keyword in call.keywords]
             for keyword, value in given:
-                if parameter in receiving(function, call, value, keyword, int(cls is not None)):
+                if parameter in receiving(function, call, value, keyword, 1 if cls else 0):
                     yield NodeRef(user, value)
 
     def option_defaults(self, site: NodeRef) -> list[NodeRef] | None:

@@ -9,7 +9,16 @@ from functools import cached_property
 
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.main_guard.provenance import NodeRef, Provenance
-from dllint.syntax.nodes import Def, DefinitionNode, Function, children, dotted, is_main_guard, last_name
+from dllint.syntax.nodes import (
+    Def,
+    DefinitionNode,
+    Function,
+    arguments_of,
+    children,
+    dotted,
+    is_main_guard,
+    last_name,
+)
 from dllint.syntax.scopes import header
 
 _CALLING = ("__call__", "forward")
@@ -26,9 +35,11 @@ _DATASETS = re.compile(r"torch\.utils\.data\.|torchvision\.datasets\.")
 
 
 class ReachableCode:
-    def __init__(self, sources: Provenance, module: ParsedModule, statements: Iterable[ast.AST]) -> None:
-        self._sources = sources
-        self._codebase = sources.codebase
+    """Every node that some statements may evaluate on import, through all the calls that they make."""
+
+    def __init__(self, provenance: Provenance, module: ParsedModule, statements: Iterable[ast.AST]) -> None:
+        self._provenance = provenance
+        self._codebase = provenance.codebase
         self._roots = [NodeRef(module, statement) for statement in statements]
         self._entered: set[ast.AST] = set()
         self._called_values: set[NodeRef] = set()
@@ -69,7 +80,8 @@ class ReachableCode:
             for decorator in self._decorators(module, definition):
                 for wrapper in (found for found in ast.walk(decorator.node) if isinstance(found, Function)):
                     self._enter(decorator.module, wrapper)
-            for part in definition.body if isinstance(definition, Def) else [definition.body]:
+            body: list[ast.AST] = [*definition.body] if isinstance(definition, Def) else [definition.body]
+            for part in body:
                 self._visit(module, part)
 
     def _callees(self, module: ParsedModule, node: ast.AST) -> Iterator[NodeRef]:
@@ -98,13 +110,13 @@ class ReachableCode:
         if dotted(call.func) == "cls":
             yield from _classes_round(module, call)
         elif not library and (
-            not isinstance(call.func, ast.Attribute) or self._sources.given(NodeRef(module, call.func))
+            not isinstance(call.func, ast.Attribute) or self._provenance.given(NodeRef(module, call.func))
         ):
             yield from self._applying(NodeRef(module, call.func))
         if _KEEPERS.match(library or last_name(call)):
             return
-        for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-            for source in self._sources.of(NodeRef(module, argument)):
+        for argument in arguments_of(call):
+            for source in self._provenance.of(NodeRef(module, argument)):
                 if isinstance(source.node, Function) or last_name(source.node) == "partial":
                     yield from self._applying(source)
                 elif self._codebase.library_name(*source):
@@ -114,14 +126,14 @@ class ReachableCode:
 
     def _applying(self, value: NodeRef) -> Iterator[NodeRef]:
         """What calling a value may run: the value itself, or any callable that went into it."""
-        sources = [source for source in self._sources.of(value) if source not in self._called_values]
+        sources = [source for source in self._provenance.of(value) if source not in self._called_values]
         self._called_values.update(sources)
         yield from (source for source in sources if isinstance(source.node, Function | ast.ClassDef))
         made = [source for source in sources if not isinstance(source.node, Function | ast.ClassDef)]
-        for module, code in self._sources.behind(made):
+        for module, code in self._provenance.behind(made):
             if isinstance(code, ast.ClassDef):
                 yield from self._methods([NodeRef(module, code)], _CALLING)
-            for found in self._sources.callables(module, code):
+            for found in self._provenance.callables(module, code):
                 if isinstance(found.node, Function | ast.ClassDef):
                     yield found
                 else:
@@ -129,7 +141,7 @@ class ReachableCode:
 
     def _read(self, value: NodeRef) -> Iterator[NodeRef]:
         """What taking items from a value may run."""
-        for module, node in self._sources.of(value):
+        for module, node in self._provenance.of(value):
             if module.is_self(node):
                 yield from self._methods(_classes_round(module, node), _READING)
             if not isinstance(node, ast.Call):
@@ -140,7 +152,7 @@ class ReachableCode:
                 self.applied.append(NodeRef(module, node.func))
             elif _DATASETS.match(self._codebase.library_name(module, node.func)):
                 yield from self._applying(NodeRef(module, node))
-                yield from self._methods(self._sources.behind([NodeRef(module, node)]), _READING)
+                yield from self._methods(self._provenance.behind([NodeRef(module, node)]), _READING)
 
     def _methods_named(self, module: ParsedModule, use: ast.Attribute) -> Iterable[NodeRef]:
         if last_name(use.value) == "super" or use.attr == "__init__":
@@ -149,7 +161,7 @@ class ReachableCode:
 
     @cached_property
     def _methods_in_reach(self) -> dict[str, list[NodeRef]]:
-        code = self._sources.behind(self._roots)
+        code = self._provenance.behind(self._roots)
         classes = [NodeRef(module, cls) for module, node in code for cls in module.nodes(node, ast.ClassDef)]
         found: dict[str, list[NodeRef]] = {}
         for method in self._methods(classes):
@@ -158,8 +170,10 @@ class ReachableCode:
 
     def _methods(self, classes: Iterable[NodeRef], names: Iterable[str] | None = None) -> Iterator[NodeRef]:
         for module, cls in classes:
-            for home, kin in self._codebase.ancestry(module, cls)[0] if isinstance(cls, ast.ClassDef) else ():
-                methods = (member for member in kin.body if isinstance(member, Def))
+            if not isinstance(cls, ast.ClassDef):
+                continue
+            for home, ancestor in self._codebase.ancestry(module, cls):
+                methods = (member for member in ancestor.body if isinstance(member, Def))
                 yield from (
                     NodeRef(home, method) for method in methods if names is None or method.name in names
                 )
@@ -171,4 +185,4 @@ class ReachableCode:
 
 
 def _classes_round(module: ParsedModule, node: ast.AST) -> list[NodeRef]:
-    return [NodeRef(module, outer) for outer in module.ancestors(node) if isinstance(outer, ast.ClassDef)]
+    return [NodeRef(module, outer) for outer in module.classes_around(node)]

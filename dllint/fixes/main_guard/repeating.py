@@ -24,7 +24,7 @@ _CHANGING = (ActionKind.WRITES, ActionKind.MAKES_FOLDER, ActionKind.SETS)
 
 
 def check_imports(script: ScriptAnalysis) -> list[list[StatementSummary]]:
-    """The result is the steps of each of the project's modules that a worker imports."""
+    """Checks that a worker can import the project's modules again. Returns the statements of each."""
     modules = []
     for home in script.codebase.imported_with(script.module):
         modules.append([script.on_import(home, statement) for statement in home.tree.body])
@@ -35,7 +35,7 @@ def check_imports(script: ScriptAnalysis) -> list[list[StatementSummary]]:
 def check_repeatable(
     script: ScriptAnalysis, needs: WorkerNeeds, imported: list[list[StatementSummary]]
 ) -> list[Action]:
-    """`imported` is from `check_imports`. The result is the reads that each worker repeats."""
+    """Checks what stays outside, given the result of `check_imports`. Returns the reads that repeat."""
     module = script.module
     kept = [statement for statement in module.tree.body if statement in needs.statements]
     own = {statement: script.on_import(module, statement) for statement in kept}
@@ -61,7 +61,7 @@ def _check_effects(steps: Iterable[StatementSummary]) -> None:
 
 
 def _check_values(steps: Iterable[StatementSummary], needed: Iterable[StatementSummary]) -> None:
-    """`steps` are in the order of running. Only the values of `needed` matter."""
+    """Checks that the `needed` statements give the same values each time. `steps` are in running order."""
     seeded: set[str] = set()
     needed = set(needed)
     for step in steps:
@@ -78,7 +78,7 @@ def _check_values(steps: Iterable[StatementSummary], needed: Iterable[StatementS
 def _needed_on_import(
     modules: list[list[StatementSummary]], needs: WorkerNeeds, own: Iterable[StatementSummary]
 ) -> list[StatementSummary]:
-    """The steps of the imported modules that make values for a worker. Those must be the same each time."""
+    """Returns the imported modules' statements that make values for a worker, and checks those values."""
     wanted = needs.variables.union(*(step.named for step in own))
     steps = [step for found in modules for step in found]
     needed: list[StatementSummary] = []
@@ -114,11 +114,11 @@ def _check_workers(script: ScriptAnalysis, needs: WorkerNeeds) -> None:
 
 
 def _of_workers(script: ScriptAnalysis, needs: WorkerNeeds) -> Iterator[Action]:
-    return (action for site in needs.worker_sites for action in actions_at(script.sources, site))
+    return (action for site in needs.worker_sites for action in actions_at(script.provenance, site))
 
 
 def _check_timing(script: ScriptAnalysis, needs: WorkerNeeds) -> None:
-    """A worker runs all that is outside before it starts, even what the main process has yet to reach."""
+    """Checks that no worker starts before a change that it would make too, as it runs all that stays."""
     body = script.module.tree.body
     starts = [body.index(statement) for statement in needs.starters]
     for variable in sorted(needs.variables, key=lambda found: (found.name, found.module.name)):
@@ -136,18 +136,18 @@ def _check_timing(script: ScriptAnalysis, needs: WorkerNeeds) -> None:
 
 
 def _check_reads(script: ScriptAnalysis, needs: WorkerNeeds, reads: list[tuple[int, Action]]) -> None:
-    """Nothing may change what was read, between the main process's reading and a worker's."""
+    """Checks that nothing changes what was read, between the main process's reading and a worker's."""
     if not reads:
         return
     body = script.module.tree.body
     writes = [(len(body), action) for action in _of_workers(script, needs)]
     writes += [(at, action) for at, found in enumerate(body) for action in script.in_main(found).actions]
     written = [
-        (at, action, paths_of(script.sources, action)) for at, action in writes if action.kind in _CHANGING
+        (at, action, paths_of(script.provenance, action)) for at, action in writes if action.kind in _CHANGING
     ]
     first_start = min(map(body.index, needs.starters))
     for position, read in reads:
-        paths = paths_of(script.sources, read)
+        paths = paths_of(script.provenance, read)
         for at, write, others in written:
             is_later = at >= min(position, first_start)
             if is_later and any(overlap(one, other) for one in paths for other in others):

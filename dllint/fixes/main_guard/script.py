@@ -18,26 +18,26 @@ from dllint.syntax.nodes import is_main_guard
 class StatementSummary:
     """Some statements of one module, with the project's code that they may run."""
 
-    def __init__(self, sources: Provenance, module: ParsedModule, statements: list[ast.stmt]) -> None:
-        self._sources = sources
-        self.reach = ReachableCode(sources, module, statements)
+    def __init__(self, provenance: Provenance, module: ParsedModule, statements: list[ast.stmt]) -> None:
+        self._provenance = provenance
+        self.reach = ReachableCode(provenance, module, statements)
 
     @cached_property
     def actions(self) -> list[Action]:
-        direct = [action for site in self.reach.sites for action in actions_at(self._sources, site)]
+        direct = [action for site in self.reach.sites for action in actions_at(self._provenance, site)]
         applied = dict.fromkeys(self.reach.applied)
-        return direct + [action for site in applied for action in actions_applied(self._sources, site)]
+        return direct + [action for site in applied for action in actions_applied(self._provenance, site)]
 
     @cached_property
     def named(self) -> set[Global]:
-        """The globals that it reads or assigns."""
-        origins = (self._sources.codebase.origin(*use) for use in self._uses)
+        """The globals that the statements read or assign."""
+        origins = (self._provenance.codebase.origin(*use) for use in self._uses)
         return {origin for origin in origins if isinstance(origin, Global)}
 
     @cached_property
     def changed(self) -> set[Global]:
-        """Those that it assigns or changes by their own names."""
-        codebase = self._sources.codebase
+        """The globals that the statements assign, or change under their own names."""
+        codebase = self._provenance.codebase
         origins = (changed_global(codebase, home, use) for home, use in self._uses)
         return {origin for origin in origins if isinstance(origin, Global)}
 
@@ -47,21 +47,23 @@ class StatementSummary:
 
 
 class ScriptAnalysis:
+    """Cached answers about the top-level statements of a script, and of the modules that it imports."""
+
     def __init__(self, module: ParsedModule, codebase: Codebase) -> None:
         self.module = module
         self.codebase = codebase
-        self.sources = Provenance(codebase)
+        self.provenance = Provenance(codebase)
         self.on_import = cache(self._on_import)
         self.in_main = cache(self._in_main)
         self.changers = cache(self._changers)
 
     def _on_import(self, module: ParsedModule, statement: ast.stmt) -> StatementSummary:
-        return StatementSummary(self.sources, module, [statement])
+        return StatementSummary(self.provenance, module, [statement])
 
     def _in_main(self, statement: ast.stmt) -> StatementSummary:
-        """A statement of the script, as the main process runs it."""
-        if isinstance(statement, ast.If) and is_main_guard(statement):
-            return StatementSummary(self.sources, self.module, statement.body)
+        """Summarises a statement of the script as the main process runs it, so with a guard's body."""
+        if is_main_guard(statement):
+            return StatementSummary(self.provenance, self.module, statement.body)
         return self.on_import(self.module, statement)
 
     def _changers(self, variable: Global) -> list[ast.stmt]:

@@ -34,7 +34,7 @@ class _Sets(Escapes):
     def onward(self, place: Occurrence) -> Iterator[Occurrence]:
         module, parent = place.module, place.module.parent[place.node]
         call = module.call_of(parent)
-        if place.is_boxed or place.calls:
+        if not place.is_bare:
             yield from super().onward(place)
         elif isinstance(parent, ast.BinOp):
             yield replace(place, node=parent)
@@ -88,7 +88,7 @@ def _shows_order(codebase: Codebase, module: ParsedModule, node: ast.AST) -> boo
 
 
 def _is_sorted(module: ParsedModule, node: ast.AST) -> bool:
-    """Whether it goes straight to a call whose result is the same for any order."""
+    """Whether the node goes straight to a call whose result is the same for any order."""
     parent = module.parent[node]
     call = module.parent[parent] if isinstance(parent, ast.keyword) else parent
     if not isinstance(call, ast.Call):
@@ -103,13 +103,10 @@ def _is_sorted_next(module: ParsedModule, value: ast.expr) -> bool:
     statement = module.parent[value]
     if not isinstance(statement, ast.Assign):
         return False
-    block = module.block(statement)
-    following = block[block.index(statement) + 1 :][:1]
+    following = module.statements_after(statement)[:1]
     return [*map(ast.unparse, following)] == [f"{ast.unparse(statement.targets[0])}.sort()"]
 
 
 def _is_a_set(module: ParsedModule, node: ast.expr) -> bool:
-    values = (
-        [module.value_of(binder) for binder in module.binders_of(node)] if isinstance(node, ast.Name) else []
-    )
+    values = module.values_of(node)
     return bool(values) and all(value and _set_made_by(module, value) for value in values)

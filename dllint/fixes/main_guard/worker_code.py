@@ -7,20 +7,20 @@ from collections.abc import Iterator
 
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.mutations import changes
-from dllint.syntax.nodes import Def, DefinitionNode, Function
+from dllint.graphs import closure
+from dllint.syntax.nodes import Def, DefinitionNode, Function, walk
 
 _DATASET_METHODS = {"__getitem__", "__iter__", "get"}
 
+# A name, and the scope that owns it.
+_Variable = tuple[str, ast.AST]
+
 
 def worker_code(module: ParsedModule, loaders: list[ast.AST]) -> Iterator[ast.AST]:
-    """`loaders` are the expressions that build them, lead to where they are built, or feed a pool."""
+    """Yields the script's definitions that a worker may run, given the expressions that feed workers."""
     feeding = _feeding(module, loaders)
-    for definition, scope in module.scope.items():
-        if (
-            scope is not module.tree
-            or not isinstance(definition, DefinitionNode)
-            or module.under_guard(definition)
-        ):
+    for definition in module.scope:
+        if not isinstance(definition, DefinitionNode) or not module.importable(definition):
             continue
         feeds = definition.name in feeding or definition in loaders
         if isinstance(definition, ast.ClassDef):
@@ -38,13 +38,14 @@ def worker_code(module: ParsedModule, loaders: list[ast.AST]) -> Iterator[ast.AS
 
 
 def feeders(module: ParsedModule, loaders: list[ast.AST]) -> list[ast.expr]:
-    """The expressions that name what other modules contribute to the loaders."""
+    """Returns the expressions that name what other modules contribute to the loaders."""
     imported = [name for name in _feeding(module, loaders) if _is_imported(module, name)]
-    uses: list[ast.expr] = [use for name in imported for use in module.names[name]]
-    for index, use in enumerate(uses):
-        while isinstance(outer := module.parent[use], ast.Attribute):
-            uses[index] = use = outer
-    return uses
+    return [_whole_dotted_name(module, use) for name in imported for use in module.names[name]]
+
+
+def _whole_dotted_name(module: ParsedModule, start: ast.expr) -> ast.expr:
+    outer = module.parent[start]
+    return _whole_dotted_name(module, outer) if isinstance(outer, ast.Attribute) else start
 
 
 def _is_imported(module: ParsedModule, name: str) -> bool:
@@ -56,20 +57,19 @@ def _is_callback(module: ParsedModule, use: ast.Name) -> bool:
 
 
 def _feeding(module: ParsedModule, loaders: list[ast.AST]) -> set[str]:
-    """The names that the loaders' arguments may be computed from."""
-    names: set[str] = set()
-    variables: set[tuple[str, ast.AST]] = set()
-    pending = list(loaders)
-    while pending:
-        for name in ast.walk(pending.pop()):
-            if isinstance(name, ast.Name) and (variable := (name.id, module.owner_of(name))) not in variables:
-                variables.add(variable)
-                names.add(name.id)
-                pending += map(module.statement, changes(module, *variable))
-                pending += (
-                    found for binder in module.binders(*variable) for found in _sources(module, binder)
-                )
-    return names
+    """Returns the names that the loaders' arguments may be computed from.
+
+    Unlike `Provenance.behind` it stays in the script, and takes in the calls that give a parameter its value.
+    """
+
+    def variables_in(code: list[ast.AST]) -> list[_Variable]:
+        return [(name.id, module.owner_of(name)) for name in walk(code) if isinstance(name, ast.Name)]
+
+    def inputs_of(variable: _Variable) -> list[_Variable]:
+        code = [found for binder in module.binders(*variable) for found in _sources(module, binder)]
+        return variables_in([*code, *map(module.statement, changes(module, *variable))])
+
+    return {name for name, _ in closure(variables_in(loaders), inputs_of)}
 
 
 def _sources(module: ParsedModule, binder: ast.AST) -> list[ast.AST]:
@@ -83,5 +83,4 @@ def _sources(module: ParsedModule, binder: ast.AST) -> list[ast.AST]:
     if not isinstance(function, Def):
         return []
     cls = module.class_of(function)
-    calls = map(module.call_of, module.names.get((cls or function).name, ()))
-    return [cls or function.args, *filter(None, calls)]
+    return [cls or function.args, *module.calls_by_name((cls or function).name)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from dllint.syntax.effects import CHANGING, holder_of, is_store, is_write
+from dllint.syntax.effects import MUTATORS, holder_of, is_store, is_write
 from dllint.syntax.nodes import Def, Import, Parents, ancestors, last_name, parameters, statement_of, walk
 from dllint.verify.slicing.project import EditableProject
 
@@ -73,7 +73,7 @@ def _is_class_name(node: ast.AST) -> bool:
 
 def _attribute_in(node: ast.AST) -> str:
     """`b` of `a.b`, `a.b[0]` and `a.b.append`."""
-    if isinstance(node, ast.Attribute) and node.attr in CHANGING:
+    if isinstance(node, ast.Attribute) and node.attr in MUTATORS:
         node = node.value
     while isinstance(node, ast.Subscript):
         node = node.value
@@ -91,7 +91,7 @@ def _has_global_effect(node: ast.AST) -> bool:
         return last_name(node) in _GLOBAL_EFFECTS or "sys.modules" in ast.unparse(node)
     if isinstance(node, ast.Call):
         words = set(ast.unparse(node.func).replace("(", ".").split("."))
-        if "environ" in words and words.isdisjoint(CHANGING):
+        if "environ" in words and words.isdisjoint(MUTATORS):
             return False
         return not words.isdisjoint(_GLOBAL_EFFECTS - {"__qualname__", "__module__"})
     return False
@@ -104,7 +104,7 @@ class Effects:
         self.attributes = attributes_of_interest(
             marks, (statement_of(node, project.parents) for node in marks)
         )
-        self._methods = CHANGING | _MOVES if moves_matter else CHANGING
+        self._methods = MUTATORS | _MOVES if moves_matter else MUTATORS
         self._known: dict[tuple[ast.AST, bool], bool] = {}
 
     def is_global(self, nodes: Iterable[ast.AST]) -> bool:
