@@ -18,6 +18,8 @@ class CannotRebuild(Exception):
 
 
 class EditableModule:
+    """One file's tree, parsed afresh so that it can be edited. Code that does not parse is left out."""
+
     def __init__(self, path: str, overlays: Mapping[str, str] | None = None) -> None:
         self.path = path
         try:
@@ -31,11 +33,11 @@ class EditableModule:
         self.parents = parents_in(self.tree)
 
     def shift(self, cell: int | None) -> int:
-        """What to add to a line of a cell to get a line of the tree."""
+        """Returns what to add to a line of a cell to get a line of the tree."""
         return next((own.first_line - 1 for own in self.document.cells if own.number == cell), 0)
 
     def node_at(self, location: Location) -> ast.AST:
-        """The smallest node that covers the location."""
+        """Returns the smallest node that covers the location."""
         shift = self.shift(location.cell)
         start = self._position(location.line + shift, location.column)
         end = self._position(location.end_line + shift, location.end_column)
@@ -53,14 +55,13 @@ class EditableModule:
 
 
 def _covers(node: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
-    return hasattr(node, "end_col_offset") and (node.lineno, node.col_offset) <= start <= end <= (
-        node.end_lineno,
-        node.end_col_offset,
-    )
+    if not hasattr(node, "end_col_offset"):
+        return False
+    return (node.lineno, node.col_offset) <= start <= end <= (node.end_lineno, node.end_col_offset)
 
 
 def replace_node(old: ast.AST, new: ast.AST | list[ast.stmt], parents: Parents) -> None:
-    """A list takes the place of a statement."""
+    """Puts a new node in the place of an old one. A list can take the place of a statement."""
     parent = parents[old]
     nodes: list[Any] = new if isinstance(new, list) else [new]
     for name, value in ast.iter_fields(parent):

@@ -18,6 +18,8 @@ from dllint.syntax.nodes import (
     last_name,
     nodes,
     parents_in,
+    walk,
+    with_ancestors,
 )
 from dllint.verify.slicing.calls import main_guard
 from dllint.verify.slicing.effects import may_cure
@@ -39,7 +41,7 @@ _WORTH_SHORTENING_LINES = 15
 
 
 def scripts_for(finding: Finding, settings: Settings) -> list[Reproducer]:
-    """Those first that hold all of the finding's trail, and reach it by the user's own calls."""
+    """Returns the scripts, first those that hold the whole trail and reach it by the user's own calls."""
     scripts = _search(finding, settings, 0)
     short = _shortened(scripts[0], settings) if finding.code in PICKLING else None
     return [short, *scripts] if short else scripts
@@ -66,7 +68,7 @@ def _search(finding: Finding, settings: Settings, first_way: int) -> list[Reprod
             if 0 in script.marks and not script.invented and not script.missing():
                 break
         # Each neighbour takes the next way at one level, and the first way above it.
-        full = (*choices, *[0] * (levels - len(choices)))
+        full = choices + tuple(0 for _ in range(len(choices), levels))
         pending += ((*full[:level], full[level] + 1) for level in range(len(choices) - 1, len(full)))
     usable = [script for script in scripts.values() if 0 in script.marks]
     if not usable:
@@ -75,25 +77,10 @@ def _search(finding: Finding, settings: Settings, first_way: int) -> list[Reprod
 
 
 def _shortened(whole: Reproducer, settings: Settings) -> Reproducer | None:
-    """Starts the loader where it is built, and so skips the model, and leaves out what only workers run."""
-    finding, short = whole.finding, whole.copy()
-    if finding.places("iteration") and finding.places("loader") and finding.code != "LDR107":
-        try:
-            early = _search(finding, settings, 1)[0]
-        except CannotRebuild:
-            early = whole
-        as_true = early.invented <= whole.invented and early.missing() <= whole.missing()
-        if (
-            as_true
-            and whole.cures <= early.cures
-            and set(_possible_cures(whole)) <= set(_possible_cures(early))
-        ):
-            short = early.copy()
-    marks, attributes = set(short.marks.values()), whole.attributes()
-    for cls in nodes(short.tree, ast.ClassDef):
-        for method in (own for own in cls.body if isinstance(own, Def) and own.name in _IN_WORKERS):
-            if marks.isdisjoint(ast.walk(method)) and not may_cure([method], attributes):
-                method.body = [statement(f"raise NotImplementedError({LEFT_OUT!r})")]
+    """Returns a script without the models and what only workers run, if that saves enough."""
+    short = _started_early(whole, settings).copy()
+    attributes = whole.attributes()
+    _leave_out_worker_methods(short, attributes)
     _leave_out_models(short, attributes)
     short.shortened = True
     short.render()
@@ -101,25 +88,36 @@ def _shortened(whole: Reproducer, settings: Settings) -> Reproducer | None:
     return short if short.stand_ins or saved >= _WORTH_SHORTENING_LINES else None
 
 
+def _started_early(whole: Reproducer, settings: Settings) -> Reproducer:
+    """Returns a script that starts the loader where it is built, unless that is less true than `whole`."""
+    finding = whole.finding
+    if not finding.places("iteration") or not finding.places("loader") or finding.code == "LDR107":
+        return whole
+    try:
+        early = _search(finding, settings, 1)[0]
+    except CannotRebuild:
+        return whole
+    is_as_true = early.invented <= whole.invented and early.missing() <= whole.missing()
+    keeps_cures = whole.cures <= early.cures and set(_possible_cures(whole)) <= set(_possible_cures(early))
+    return early if is_as_true and keeps_cures else whole
+
+
+def _leave_out_worker_methods(script: Reproducer, attributes: set[str]) -> None:
+    marks = set(script.marks.values())
+    for cls in nodes(script.tree, ast.ClassDef):
+        for method in (own for own in cls.body if isinstance(own, Def) and own.name in _IN_WORKERS):
+            if marks.isdisjoint(ast.walk(method)) and not may_cure([method], attributes):
+                method.body = [statement(f"raise NotImplementedError({LEFT_OUT!r})")]
+
+
 def _leave_out_models(script: Reproducer, attributes: set[str]) -> None:
-    """They are slow to build, and most of a project's code. One that the dataset holds is on the trail."""
+    """Drops the calls that build models, which are slow. One that the dataset holds is on the trail."""
     parents = parents_in(script.tree)
-    on_trail = {outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, parents))}
-    definitions = [node for node in ast.walk(script.tree) if isinstance(node, DefinitionNode)]
-    needed = {node.name for node in definitions if node in on_trail or node.name.startswith("__")}
-    models: set[str] = set()
-    for _ in range(_MAX_NESTING):
-        for node in (node for node in definitions if node.name not in needed):
-            if isinstance(node, ast.ClassDef):
-                is_model = any(last_name(base) in {*models, *_MODEL_BASES} for base in node.bases)
-            else:
-                used = {last_name(call) for call in ast.walk(node) if isinstance(call, ast.Call)}
-                is_model = not used.isdisjoint(models) and not may_cure([node], attributes)
-            if is_model:
-                models.add(node.name)
+    trail = with_ancestors(script.marks.values(), parents)
+    builders = _model_builders(script.tree, trail, attributes)
     for call in nodes(script.tree, ast.Call):
-        if last_name(call) in models and on_trail.isdisjoint(ast.walk(call)):
-            if not on_trail.isdisjoint(list(ancestors(call, parents))[:-1]):
+        if last_name(call) in builders and trail.isdisjoint(ast.walk(call)):
+            if not trail.isdisjoint(list(ancestors(call, parents))[:-1]):
                 script.stand_ins.append(f"{ast.unparse(call.func)}(...)")
             if isinstance(parents[call], ast.Expr):
                 replace_node(parents[call], [ast.Pass()], parents)
@@ -127,16 +125,34 @@ def _leave_out_models(script: Reproducer, attributes: set[str]) -> None:
                 replace_node(call, ast.Name("ABSENT", ast.Load()), parents)
 
 
+def _model_builders(tree: ast.Module, trail: set[ast.AST], attributes: set[str]) -> set[str]:
+    """Returns the names of the model classes off the trail, and of the functions that build one."""
+    definitions = [node for node in ast.walk(tree) if isinstance(node, DefinitionNode)]
+    needed = {node.name for node in definitions if node in trail or node.name.startswith("__")}
+    candidates = [node for node in definitions if node.name not in needed]
+    builders: set[str] = set()
+    for _ in range(_MAX_NESTING):
+        for node in candidates:
+            if _builds_a_model(node, builders, attributes):
+                builders.add(node.name)
+    return builders
+
+
+def _builds_a_model(definition: DefinitionNode, builders: set[str], attributes: set[str]) -> bool:
+    if isinstance(definition, ast.ClassDef):
+        return any(last_name(base) in {*builders, *_MODEL_BASES} for base in definition.bases)
+    return bool(calls_to(definition, *builders)) and not may_cure([definition], attributes)
+
+
 def _possible_cures(script: Reproducer) -> Iterator[str]:
-    """Outside the classes that have nothing to do with the finding."""
-    attributes = script.attributes()
-    on_trail = {outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, script.parents))}
-    for top in script.tree.body:
-        for own in () if isinstance(top, ast.ClassDef) and top not in on_trail else ast.walk(top):
-            if isinstance(own, ast.stmt) and not isinstance(own, DefinitionNode):
-                parts = header_of(own)
-                if may_cure(parts, attributes):
-                    yield " ".join(map(ast.unparse, parts))
+    """Yields the text of each statement that may cure the fault, outside the classes off the trail."""
+    attributes, trail = script.attributes(), script.trail()
+    concerned = (top for top in script.tree.body if top in trail or not isinstance(top, ast.ClassDef))
+    for own in walk(concerned):
+        if isinstance(own, ast.stmt) and not isinstance(own, DefinitionNode):
+            parts = header_of(own)
+            if may_cure(parts, attributes):
+                yield " ".join(map(ast.unparse, parts))
 
 
 def _script(route: Route) -> Reproducer:
@@ -166,7 +182,7 @@ def _set_start_method(tree: ast.Module, finding: Finding) -> None:
             node.keywords = [ast.keyword("force", ast.Constant(True))]
     method = "fork" if finding.code in _FORKED else "spawn"
     lines = ["import multiprocessing", f"multiprocessing.set_start_method({method!r})"]
-    guards = [own for own in tree.body if isinstance(own, ast.If) and is_main_guard(own)]
+    guards = [own for own in tree.body if is_main_guard(own)]
     if finding.detail.get("kind") == "notebook" and guards:
         # A notebook has no file for a worker to import.
         guards[-1].body.insert(0, statement("del __file__"))

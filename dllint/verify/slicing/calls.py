@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 
 from dllint.syntax.nodes import (
     Def,
@@ -15,6 +16,7 @@ from dllint.syntax.nodes import (
     nodes,
     parameters,
     parents_in,
+    positional_parameters,
     statement_of,
     statements_in,
 )
@@ -27,7 +29,10 @@ _LIGHTNING_STAGES = {"test_dataloader": "test", "predict_dataloader": "predict"}
 
 
 def callers_of(function: Def | ast.ClassDef, project: EditableProject) -> list[ast.Call]:
-    """The likeliest first. Other files are searched only if those of the finding's trail have none."""
+    """Returns the calls that may be of a function, the likeliest first. Files off the trail come second.
+
+    Names alone decide, since a wrong guess only costs a script that does not reach the finding.
+    """
     return _callers_in(project.trail_sources, function, project) or _callers_in(
         project.importers_of(function), function, project
     )
@@ -36,38 +41,47 @@ def callers_of(function: Def | ast.ClassDef, project: EditableProject) -> list[a
 def _callers_in(
     sources: list[EditableModule], function: Def | ast.ClassDef, project: EditableProject
 ) -> list[ast.Call]:
-    owner = project.parents[function]
     marks = set(project.marks.values())
-    found = []
-    for source in sources:
-        aliases = nodes(source.tree, ast.alias)
-
-        def spellings(name: str, aliases: list[ast.alias] = aliases) -> set[str]:
-            return {name, *(alias_name(alias) for alias in aliases if alias.name == name)}
-
-        names = spellings(function.name)
-        if isinstance(owner, ast.ClassDef) and function.name == "__init__":
-            names = spellings(owner.name)
-        elif isinstance(owner, ast.ClassDef) and function.name in ("forward", "__call__"):
-            names |= _instances(source.tree, spellings(owner.name))
-        own_definitions = [node for node in project.definitions(function.name) if node in source.tree.body]
-        for call in nodes(source.tree, ast.Call):
-            # A function of the same name in the caller's file is the one that is meant.
-            shadowed = isinstance(call.func, ast.Name) and own_definitions and function not in own_definitions
-            if last_name(call) in names and not (shadowed and isinstance(owner, ast.Module)):
-                is_method = isinstance(owner, ast.ClassDef) and last_name(call) == function.name
-                if not is_method or isinstance(call.func, ast.Attribute):
-                    found.append(call)
-            elif function.name == "__init__" == last_name(call) and call in marks:
-                found.append(call)
 
     def closeness(call: ast.Call) -> tuple[bool, int]:
         scope = project.scope_of(call)
         on_trail = any(node in marks for node in ast.walk(call))
         return on_trail, sum(project.scope_of(node) is scope for node in marks)
 
+    found = [call for source in sources for call in _calls_of(function, source.tree, project)]
     outside = [call for call in found if function not in ancestors(call, project.parents)]
     return sorted(outside, key=closeness, reverse=True)
+
+
+def _calls_of(function: Def | ast.ClassDef, tree: ast.Module, project: EditableProject) -> Iterator[ast.Call]:
+    owner = project.parents[function]
+    names = _called_as(function, owner, tree)
+    # A function of the same name in the caller's file is the one that is meant.
+    namesakes = [node for node in project.definitions(function.name) if node in tree.body]
+    is_shadowed = isinstance(owner, ast.Module) and bool(namesakes) and function not in namesakes
+    for call in nodes(tree, ast.Call):
+        name = last_name(call)
+        if name not in names:
+            if name == function.name == "__init__" and call in project.marks.values():
+                yield call
+            continue
+        needs_a_dot = is_shadowed or (isinstance(owner, ast.ClassDef) and name == function.name)
+        if isinstance(call.func, ast.Attribute) or not needs_a_dot:
+            yield call
+
+
+def _called_as(function: Def | ast.ClassDef, owner: ast.AST, tree: ast.Module) -> set[str]:
+    """Returns the last names by which a file may call the function."""
+    if isinstance(owner, ast.ClassDef) and function.name == "__init__":
+        return _spellings(owner.name, tree)
+    names = _spellings(function.name, tree)
+    if isinstance(owner, ast.ClassDef) and function.name in ("forward", "__call__"):
+        names |= _instances(tree, _spellings(owner.name, tree))
+    return names
+
+
+def _spellings(name: str, tree: ast.Module) -> set[str]:
+    return {name, *(alias_name(alias) for alias in nodes(tree, ast.alias) if alias.name == name)}
 
 
 def _instances(tree: ast.AST, classes: set[str]) -> set[str]:
@@ -82,7 +96,7 @@ def _instances(tree: ast.AST, classes: set[str]) -> set[str]:
 
 
 def blank_unused_arguments(call: ast.Call, function: Def, needed: set[str], is_method: bool) -> None:
-    positional = [*function.args.posonlyargs, *function.args.args]
+    positional = positional_parameters(function)
     if is_method and not is_static(function):
         if ast.unparse(call.func).endswith(".__init__") and not ast.unparse(call.func).startswith("super("):
             return
@@ -98,14 +112,14 @@ def blank_unused_arguments(call: ast.Call, function: Def, needed: set[str], is_m
             keyword.value = ast.Constant(None)
 
 
-def arguments_for(function: Def | None, is_method: bool, given: dict[str, object] | None = None) -> str:
-    """Stand-ins for the parameters that have no default, and a worker where a count is asked for."""
-    if function is None:
-        return ""
+def arguments_for(function: Def, is_method: bool, given: dict[str, object] | None = None) -> str:
+    """Writes stand-ins for the parameters that have no default, and workers where a count is asked for."""
     arguments = function.args
-    positional = [*arguments.posonlyargs, *arguments.args]
+    positional = positional_parameters(function)
+    if is_method and not is_static(function):
+        positional = positional[1:]
     parts = []
-    for parameter in [*positional[is_method and not is_static(function) :], *arguments.kwonlyargs]:
+    for parameter in [*positional, *arguments.kwonlyargs]:
         default = defaults(function).get(parameter)
         is_count = WORKER_COUNT.search(parameter.arg) and not re.search("init|persist", parameter.arg)
         if given and parameter.arg in given:
@@ -176,7 +190,7 @@ def _last_call(statements: list[ast.stmt]) -> ast.Call:
 
 
 def insert_after(definition: ast.stmt, lines: list[str], project: EditableProject) -> list[ast.stmt]:
-    """At module level they go last, under a main guard of their own."""
+    """Adds lines after a definition. At module level they go last, under a main guard of their own."""
     new = [statement(line) for line in lines]
     scope = project.scope_of(definition)
     while isinstance(project.parents[definition], ast.ClassDef):

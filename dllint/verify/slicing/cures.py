@@ -11,35 +11,39 @@ from dllint.verify.slicing.selection import StatementSelection
 from dllint.verify.slicing.summaries import EffectSummaries
 
 
-def lessons(selection: StatementSelection, reach: EffectSummaries) -> list[ast.stmt]:
-    """Those that change how things are pickled."""
-    if not reach.teaching.is_in_reach_of(selection.effects.project.source_of(selection.scope).path):
+def pickling_overrides(selection: StatementSelection, summaries: EffectSummaries) -> list[ast.stmt]:
+    """Returns the statements of the scope that change how things are pickled."""
+    if not summaries.pickling.is_in_reach_of(selection.effects.project.source_of(selection.scope).path):
         return []
-    return [own for own in selection.statements if reach.of(own).teaches]
+    return [own for own in selection.statements if summaries.of(own).overrides_pickling]
 
 
-def handlers(selection: StatementSelection, reach: EffectSummaries) -> list[ast.stmt]:
-    """Those that can get at the flagged object or what holds it, and run code that rewrites objects."""
-    deeds = {own: reach.of(own) for own in selection.statements if not isinstance(own, DefinitionNode)}
+def rewriters(selection: StatementSelection, summaries: EffectSummaries) -> list[ast.stmt]:
+    """Returns the statements that can get at the flagged object or its holder, and may rewrite objects."""
+    effects = {own: summaries.of(own) for own in selection.statements if not isinstance(own, DefinitionNode)}
     scope = selection.scope
     arguments = set() if isinstance(scope, ast.Module) else {own.arg for own in parameters(scope)}
-    makers = [own for own in deeds if deeds[own].makes]
+    makers = [own for own, summary in effects.items() if summary.makes]
     selection.close()
     # What is not made here comes in as an argument.
     given = set() if makers else arguments
     holders = selection.aliases(_made_by(makers) | (given & selection.needed), through_calls=True)
     found: list[ast.stmt] = []
     handed: list[ast.stmt] = []
-    for own, done in deeds.items():
-        if done.rewrites and not holders.isdisjoint(done.reads):
+    for own, summary in effects.items():
+        if summary.rewrites and not holders.isdisjoint(summary.reads):
             found.append(own)
-        elif isinstance(own, ast.Expr) and isinstance(call := own.value, ast.Call):
-            if not holders.isdisjoint(read_by([call])) or not given.isdisjoint(map(last_name, call.args)):
-                is_suspect = done.rewrites or _is_computed(call.func, selection, arguments)
-                (found if is_suspect else handed).append(own)
-            elif done.rewrites and not read_by([*call.args, *call.keywords]):
-                # `close_all()` works on what earlier calls were handed.
+            continue
+        if not isinstance(own, ast.Expr) or not isinstance(call := own.value, ast.Call):
+            continue
+        if holders.isdisjoint(read_by([call])) and given.isdisjoint(map(last_name, call.args)):
+            # `close_all()` works on what earlier calls were handed.
+            if summary.rewrites and not read_by([*call.args, *call.keywords]):
                 found += [*handed, own]
+        elif summary.rewrites or _is_computed(call.func, selection, arguments):
+            found.append(own)
+        else:
+            handed.append(own)
     return found
 
 

@@ -9,7 +9,17 @@ import ast
 from collections.abc import Iterable
 
 from dllint.syntax.effects import MUTATORS, holder_of, is_store, is_write
-from dllint.syntax.nodes import Def, Import, Parents, ancestors, last_name, parameters, statement_of, walk
+from dllint.syntax.nodes import (
+    Def,
+    Import,
+    Parents,
+    ancestors,
+    arguments_of,
+    last_name,
+    parameters,
+    statement_of,
+    walk,
+)
 from dllint.verify.slicing.project import EditableProject
 
 # These change how things are pickled, found or placed, without touching the things.
@@ -25,16 +35,17 @@ _LOADER_PARTS = ("dataset", "collate_fn", "worker_init_fn", "num_workers", "tran
 _MAX_DEPTH = 4
 
 
-def attributes_of_interest(marks: Iterable[ast.AST], statements: Iterable[ast.stmt]) -> set[str]:
+def attributes_of_interest(marks: Iterable[ast.AST], parents: Parents) -> set[str]:
+    """Returns the names of the attributes through which the finding's objects may be changed."""
     names = {*_LOADER_PARTS, "multiprocessing_context"}
-    names.update(last_name(node) or getattr(node, "name", "") for node in marks)
-    for statement in statements:
-        names.update(last_name(target) for target in getattr(statement, "targets", ()))
+    for node in marks:
+        names.add(last_name(node) or getattr(node, "name", ""))
+        names.update(map(last_name, getattr(statement_of(node, parents), "targets", ())))
     return names - {""}
 
 
 def may_cure(nodes: Iterable[ast.AST], attributes: set[str]) -> bool:
-    """By its own text, without following calls."""
+    """Whether some code may change one of the attributes, going by its own text alone."""
     for node in walk(nodes):
         if _has_global_effect(node) or (last_name(node) in _DYNAMIC and not _is_class_name(node)):
             return True
@@ -44,20 +55,13 @@ def may_cure(nodes: Iterable[ast.AST], attributes: set[str]) -> bool:
 
 
 def rewrites(nodes: Iterable[ast.AST], attributes: set[str], parents: Parents, causes: set[ast.stmt]) -> bool:
-    """Stricter than `may_cure`, for code that is many calls away: only writes, and no constructor's own."""
+    """Whether any node writes one of the attributes, other than the causes and a constructor on its `self`.
+
+    This is stricter than `may_cure`, as it is for code that is many calls away.
+    """
     for node in nodes:
-        name = last_name(node)
-        target: ast.AST
-        if isinstance(node, ast.Call) and name in _SETTERS:
-            target = (node.args or [node.func])[0]
-        elif isinstance(node, ast.Assign) and last_name(node.value) in _NAMESPACES:
-            target = node.value
-        elif is_write(node):
-            target = node.func if isinstance(node, ast.Call) else node
-            is_dynamic = any(last_name(inner) in _NAMESPACES for inner in ast.walk(target))
-            if not is_dynamic and _attribute_in(target) not in {*attributes, "__class__"}:
-                continue
-        else:
+        target = _written_by(node, attributes)
+        if target is None:
             continue
         function = next((outer.name for outer in ancestors(node, parents) if isinstance(outer, Def)), "")
         is_own = function in ("__init__", "__post_init__") and holder_of(target) == "self"
@@ -66,8 +70,21 @@ def rewrites(nodes: Iterable[ast.AST], attributes: set[str], parents: Parents, c
     return False
 
 
+def _written_by(node: ast.AST, attributes: set[str]) -> ast.AST | None:
+    """Returns the expression through which the node may write one of the attributes."""
+    if isinstance(node, ast.Call) and last_name(node) in _SETTERS:
+        return node.args[0] if node.args else node.func
+    if isinstance(node, ast.Assign) and last_name(node.value) in _NAMESPACES:
+        return node.value
+    if not is_write(node):
+        return None
+    target = node.func if isinstance(node, ast.Call) else node
+    is_dynamic = any(last_name(inner) in _NAMESPACES for inner in ast.walk(target))
+    return target if is_dynamic or _attribute_in(target) in {*attributes, "__class__"} else None
+
+
 def _is_class_name(node: ast.AST) -> bool:
-    """`self.__class__.__name__` only reads."""
+    """Whether the node only reads an object's class, as in `self.__class__.__name__`."""
     return isinstance(node, ast.Attribute) and node.attr == "__class__" and isinstance(node.ctx, ast.Load)
 
 
@@ -98,19 +115,19 @@ def _has_global_effect(node: ast.AST) -> bool:
 
 
 class Effects:
+    """What statements do to the finding's objects, through the functions that their calls name."""
+
     def __init__(self, project: EditableProject, moves_matter: bool) -> None:
         self.project = project
-        marks = list(project.marks.values())
-        self.attributes = attributes_of_interest(
-            marks, (statement_of(node, project.parents) for node in marks)
-        )
+        self.attributes = attributes_of_interest(project.marks.values(), project.parents)
         self._methods = MUTATORS | _MOVES if moves_matter else MUTATORS
         self._known: dict[tuple[ast.AST, bool], bool] = {}
 
     def is_global(self, nodes: Iterable[ast.AST]) -> bool:
         """Whether the code acts at a distance, itself or through the project's functions."""
         return any(
-            _has_global_effect(node) or (isinstance(node, ast.Call) and self._callee_acts(node, False, 1))
+            _has_global_effect(node)
+            or (isinstance(node, ast.Call) and self._callee_acts(node, on_arguments=False))
             for node in walk(nodes)
         )
 
@@ -126,44 +143,42 @@ class Effects:
             if is_store(node):
                 changed.add(holder_of(node))
             elif isinstance(node, ast.Call):
-                arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
                 receiver = holder_of(node.func) if isinstance(node.func, ast.Attribute) else ""
-                if last_name(node) in _DYNAMIC or self._callee_acts(node, True, 1):
-                    inner = walk(arguments)
+                if last_name(node) in _DYNAMIC or self._callee_acts(node, on_arguments=True):
+                    inner = walk(arguments_of(node))
                     changed |= {receiver, *(name.id for name in inner if isinstance(name, ast.Name))}
                 elif last_name(node) in self._methods or self._is_for_effect(statement, node):
                     changed.add(receiver)
         return changed - {""}
 
     def _is_for_effect(self, statement: ast.stmt, call: ast.Call) -> bool:
-        """A library's method whose result is dropped."""
+        """Whether the call is of a library's method, and its result is dropped."""
         is_bare = isinstance(statement, ast.Expr) and statement.value is call
         return is_bare and not self.project.definitions(last_name(call))
 
-    def _callee_acts(self, call: ast.Call, on_arguments: bool, depth: int) -> bool:
+    def _callee_acts(self, call: ast.Call, on_arguments: bool, depth: int = 1) -> bool:
         callees = [node for node in self.project.definitions(last_name(call)) if isinstance(node, Def)]
         return depth <= _MAX_DEPTH and any(self._acts(callee, on_arguments, depth) for callee in callees)
 
     def _acts(self, function: Def, on_arguments: bool, depth: int) -> bool:
+        """Whether a function, or one that it calls, changes its arguments or else acts at a distance."""
         key = (function, on_arguments)
         if key not in self._known:
             self._known[key] = False
             nodes = list(walk(function.body))
-            calls = [node for node in nodes if isinstance(node, ast.Call)]
-            if on_arguments:
-                handed = {parameter.arg for parameter in parameters(function)} - {"self"}
-                acts = (
-                    may_cure(function.body, self.attributes)
-                    or any(
-                        is_write(node, self._methods) and holder_of(getattr(node, "func", node)) in handed
-                        for node in nodes
-                    )
-                    or any(
-                        last_name(c) in self._methods & _MOVES and holder_of(c.func) == "self" for c in calls
-                    )
-                    or any(last_name(call) == "add_argument" for call in calls)
-                )
-            else:
-                acts = any(map(_has_global_effect, nodes))
+            acts = self._changes_arguments(function) if on_arguments else any(map(_has_global_effect, nodes))
+            calls = (node for node in nodes if isinstance(node, ast.Call))
             self._known[key] = acts or any(self._callee_acts(call, on_arguments, depth + 1) for call in calls)
         return self._known[key]
+
+    def _changes_arguments(self, function: Def) -> bool:
+        handed = {parameter.arg for parameter in parameters(function)} - {"self"}
+        moves = self._methods & _MOVES
+        for node in walk(function.body):
+            if is_write(node, self._methods) and holder_of(getattr(node, "func", node)) in handed:
+                return True
+            if isinstance(node, ast.Call):
+                moves_itself = last_name(node) in moves and holder_of(node.func) == "self"
+                if moves_itself or last_name(node) == "add_argument":
+                    return True
+        return may_cure(function.body, self.attributes)

@@ -33,6 +33,8 @@ _Symbol = tuple[str, str]
 
 
 class Linker:
+    """Resolves the names of a route's statements, and keeps each statement that a name needs."""
+
     def __init__(self, route: Route) -> None:
         self.route, self.project = route, route.project
         self.selections: dict[str, StatementSelection] = {}
@@ -54,7 +56,7 @@ class Linker:
         ]:
             self._selection(source)
         if self.project.finding.code < "LDR300":
-            self._add_teachers([source.path for source in (*roots, *self.project.trail_sources)])
+            self._add_pickling_overrides([source.path for source in (*roots, *self.project.trail_sources)])
         while self._resolve_new():
             pass
         order = self._order(roots)
@@ -65,14 +67,14 @@ class Linker:
             body += source.tree.body
         return ast.Module(body, [])
 
-    def _add_teachers(self, paths: list[str]) -> None:
-        """A module may be imported for nothing but what it does to pickling."""
-        reach = self.route.reach
-        certain = reach.teaching.loaded_by(paths, surely=True)
-        for path in reach.teaching.candidates(paths):
+    def _add_pickling_overrides(self, paths: list[str]) -> None:
+        """Adds the modules that may be imported for nothing but what they do to pickling."""
+        summaries = self.route.summaries
+        certain = summaries.pickling.loaded_by(paths, surely=True)
+        for path in summaries.pickling.candidates(paths):
             source = self.project.source(path)
             body = run_on_import(source.tree.body)
-            if any(reach.of(own).teaches for own in statements_in(body)):
+            if any(summaries.of(own).overrides_pickling for own in statements_in(body)):
                 self._selection(source)
                 if path not in certain:
                     self.assumptions.append(f"{os.path.basename(path)} is imported")
@@ -90,7 +92,7 @@ class Linker:
         return self.selections[source.path]
 
     def _may_register_views(self, source: EditableModule, own: ast.stmt) -> bool:
-        """Dict views pickle once `multiprocessing.managers` is imported, which any library may do."""
+        """Whether a library's import may load `multiprocessing.managers`, which makes dict views pickle."""
         if not isinstance(own, Import) or self.project.finding.detail.get("kind") != "dict-view":
             return False
         return not any(self.project.imported_module(source.path, own, alias) for alias in own.names)
@@ -113,9 +115,10 @@ class Linker:
         for name in list(outer_names(header_of(own))):
             node: ast.expr = name
             meaning = self._resolve(source.path, name.id)
-            while isinstance(meaning, Package) and isinstance(
-                outer := self.project.parents[node], ast.Attribute
-            ):
+            while isinstance(meaning, Package):
+                outer = self.project.parents[node]
+                if not isinstance(outer, ast.Attribute):
+                    break
                 node, meaning = outer, self._member(meaning.path, outer.attr)
             if isinstance(meaning, tuple):
                 self._uses[node] = (meaning, local if isinstance(own, DefinitionNode) else set())
@@ -125,7 +128,7 @@ class Linker:
                 self._stand_in_for_module(node)
 
     def _stand_in_for_module(self, node: ast.expr) -> None:
-        """For a module that is used as a value, as in `getattr(models, name)`."""
+        """Replaces a module that is used as a value, as in `getattr(models, name)`."""
         text = ast.unparse(node)
         self.stand_ins.append(text)
         own = statement_of(node, self.project.parents)
@@ -146,6 +149,7 @@ class Linker:
     def _resolve(
         self, path: str, name: str, seen: frozenset[_Symbol] = frozenset()
     ) -> _Symbol | Package | None:
+        """Returns what a module's global means, and keeps the statements that bind it."""
         if (path, name) in seen:
             return None
         seen |= {(path, name)}
@@ -199,7 +203,7 @@ class Linker:
         return None
 
     def _order(self, roots: list[EditableModule]) -> list[EditableModule]:
-        """Each module after those that it imports."""
+        """Returns the modules in an order that has each after those that it imports."""
         order: list[EditableModule] = []
         seen = {root.path for root in roots}
 
@@ -222,21 +226,24 @@ class Linker:
 
     def _loaded_by(self, source: EditableModule) -> Iterator[str]:
         for own in statements_in(source.tree.body):
-            for alias in own.names if isinstance(own, Import) and own not in self.project.hoisted else ():
-                if module := self.project.imported_module(source.path, own, alias):  # type: ignore[arg-type]
+            if not isinstance(own, Import) or own in self.project.hoisted:
+                continue
+            for alias in own.names:
+                if module := self.project.imported_module(source.path, own, alias):
                     yield module
                     yield self.project.imports.submodule(module, alias.name) or module
 
     def _names(self, order: list[EditableModule]) -> dict[_Symbol, str]:
-        """One name for each global, its own where that is free."""
+        """Picks one name for each global, its own where that is free."""
         wishes: dict[_Symbol, str] = {}
         for source in reversed(order):
             selection = self.selections[source.path]
             for own in (own for own in selection.statements if own in selection.kept):
                 for name in sorted(bound_by(header_of(own)) - {"*"}):
-                    if (not isinstance(own, Import) or name in selection.needed) and isinstance(
-                        symbol := self._resolve(source.path, name), tuple
-                    ):
+                    if isinstance(own, Import) and name not in selection.needed:
+                        continue
+                    symbol = self._resolve(source.path, name)
+                    if isinstance(symbol, tuple):
                         wishes.setdefault(symbol, name if symbol[0] == _LIBRARY else symbol[1])
         shadows: dict[_Symbol, set[str]] = {}
         for node, (symbol, local) in self._uses.items():
@@ -254,45 +261,49 @@ class Linker:
         return names
 
     def _rewrite(self, source: EditableModule, names: dict[_Symbol, str]) -> None:
-        selection, parents = self.selections[source.path], self.project.parents
-
-        def final(name: str) -> str:
-            symbol = self._resolve(source.path, name)
-            return names.get(symbol, name) if isinstance(symbol, tuple) else name
-
+        """Cuts a module down to its selection, with each global under its final name."""
+        selection = self.selections[source.path]
         selection.apply()
+        self._rename_uses(source, names)
+        for own in list(statements_in(source.tree.body)):
+            if isinstance(own, DefinitionNode):
+                own.name = self._final_name(source, own.name, names)
+            elif isinstance(own, Import) and getattr(own, "module", "") != "__future__":
+                rewritten = (self._rewritten_import(source, own, alias, names) for alias in own.names)
+                replace_node(own, [new for new in rewritten if new], self.project.parents)
+        if goals := self.route.goals.get(source.tree):
+            self.route.leave_loops_early(selection, goals)
+            self.route.guard(source.tree)
+
+    def _final_name(self, source: EditableModule, name: str, names: dict[_Symbol, str]) -> str:
+        symbol = self._resolve(source.path, name)
+        return names.get(symbol, name) if isinstance(symbol, tuple) else name
+
+    def _rename_uses(self, source: EditableModule, names: dict[_Symbol, str]) -> None:
         for node in list(ast.walk(source.tree)):
             if isinstance(node, ast.Global):
-                node.names = [final(name) for name in node.names]
+                node.names = [self._final_name(source, name, names) for name in node.names]
             elif isinstance(node, ast.Name) and node in self._uses:
                 node.id = names.get(self._uses[node][0], node.id)
             elif isinstance(node, ast.Attribute) and node in self._uses:
                 plain = ast.Name(names.get(self._uses[node][0], node.attr), node.ctx)
                 self.project.replace(node, plain)
-        for own in list(statements_in(source.tree.body)):
-            if isinstance(own, DefinitionNode):
-                own.name = final(own.name)
-            elif isinstance(own, Import) and getattr(own, "module", "") != "__future__":
-                new: list[ast.stmt] = []
-                for alias in own.names:
-                    name = alias_name(alias)
-                    if copied := self._copies.get((own, name)):
-                        value = ast.Name(names.get(copied, copied[1]), ast.Load())
-                        new.append(ast.Assign([ast.Name(final(name), ast.Store())], value, lineno=0))
-                    elif self.project.imported_module(source.path, own, alias) is None and _is_used(
-                        alias, selection
-                    ):
-                        asname = alias.asname if name == "*" or final(name) == name else final(name)
-                        one = [ast.alias(alias.name, None if asname == alias.name else asname)]
-                        new.append(
-                            ast.Import(one)
-                            if isinstance(own, ast.Import)
-                            else ast.ImportFrom(own.module, one, own.level)
-                        )
-                replace_node(own, new, parents)
-        if goals := self.route.goals.get(source.tree):
-            self.route.leave_loops_early(selection, goals)
-            self.route.guard(source.tree)
+
+    def _rewritten_import(
+        self, source: EditableModule, own: Import, alias: ast.alias, names: dict[_Symbol, str]
+    ) -> ast.stmt | None:
+        """Returns what is left of one name of an import: an assignment, a library's import, or nothing."""
+        name = alias_name(alias)
+        if copied := self._copies.get((own, name)):
+            target = ast.Name(self._final_name(source, name, names), ast.Store())
+            return ast.Assign([target], ast.Name(names.get(copied, copied[1]), ast.Load()), lineno=0)
+        is_of_project = self.project.imported_module(source.path, own, alias) is not None
+        if is_of_project or not _is_used(alias, self.selections[source.path]):
+            return None
+        final = name if name == "*" else self._final_name(source, name, names)
+        asname = alias.asname if final == name else final
+        one = [ast.alias(alias.name, None if asname == alias.name else asname)]
+        return ast.Import(one) if isinstance(own, ast.Import) else ast.ImportFrom(own.module, one, own.level)
 
 
 def _is_used(alias: ast.alias, selection: StatementSelection) -> bool:

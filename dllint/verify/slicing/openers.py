@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from dllint.syntax.nodes import Import, Parents, alias_name, calls_to, imported_name, last_name
+from dllint.syntax.nodes import Import, Parents, alias_name, calls_to, imported_name, last_name, string_in
 from dllint.verify.syntax import expression
 
 _KINDS = {
@@ -27,7 +27,9 @@ _PATH_KEYWORDS = ("file", "name", "path", "filename", "database", "fp", "filepat
 def _dotted(function: ast.expr, tree: ast.AST) -> str:
     first, dot, rest = ast.unparse(function).partition(".")
     for node in ast.walk(tree):
-        for alias in node.names if isinstance(node, Import) else ():
+        if not isinstance(node, Import):
+            continue
+        for alias in node.names:
             if alias_name(alias) == first and (source := imported_name(node, alias)) != first:
                 return source + dot + rest
     return first + dot + rest
@@ -45,7 +47,8 @@ def stand_in_for_path(call: ast.expr, tree: ast.AST, on_trail: bool, missing: st
             call.func.value = expression("__import__('pathlib').Path(stand_in_file())")
             return True
         return False
-    path = expression(f"stand_in_{kind}({', '.join(map(repr, _keys_in(tree))) if kind == 'hdf5' else ''})")
+    keys = _keys_in(tree) if kind == "hdf5" else []
+    path = expression(f"stand_in_{kind}({', '.join(map(repr, keys))})")
     call.keywords = [
         item for item in call.keywords if item.arg not in (*_PATH_KEYWORDS, "subdir", "uri", None)
     ]
@@ -58,7 +61,7 @@ def _keys_in(tree: ast.AST) -> list[str]:
     paths = {"data"}
     for node in ast.walk(tree):
         parts: list[str] = []
-        while isinstance(node, ast.Subscript) and isinstance(key := getattr(node.slice, "value", None), str):
+        while isinstance(node, ast.Subscript) and (key := string_in(node.slice)) is not None:
             parts.insert(0, key.strip("/"))
             node = node.value
         if parts and all(re.fullmatch(r"\w[\w./-]*", part) for part in parts):
@@ -67,7 +70,7 @@ def _keys_in(tree: ast.AST) -> list[str]:
 
 
 def stand_in_for_key(node: ast.expr, tree: ast.AST, parents: Parents) -> bool:
-    """A stand-in has no key that is only known at run time."""
+    """Replaces a key that is only known at run time with one that the stand-in file has."""
     if not isinstance(node, ast.Subscript) or isinstance(node.slice, ast.Slice | ast.Tuple | ast.Constant):
         return False
     files = calls_to(tree, "stand_in_hdf5")
@@ -78,8 +81,8 @@ def stand_in_for_key(node: ast.expr, tree: ast.AST, parents: Parents) -> bool:
     outer = parents[node]
     inner_key = getattr(outer.slice, "value", None) if isinstance(outer, ast.Subscript) else None
     key = "group" if isinstance(inner_key, str) else "data"
-    for call in files if key == "group" else ():
-        if f"'group/{inner_key}'" not in ast.unparse(call):
+    for call in files:
+        if key == "group" and f"'group/{inner_key}'" not in ast.unparse(call):
             call.args.append(ast.Constant(f"group/{inner_key}"))
     node.slice = ast.Constant(key)
     return True

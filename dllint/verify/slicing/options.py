@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from dllint.syntax.nodes import ancestors, calls_to, last_name, nodes, parents_in
+from dllint.syntax.nodes import ancestors, calls_to, last_name, nodes, parents_in, string_in
 from dllint.verify.slicing.calls import WORKER_COUNT
 from dllint.verify.syntax import expression
 
@@ -81,33 +81,42 @@ def _base(options: list[_Option], needs_workers: bool) -> dict[str, list[str]]:
 
 
 def command_lines(tree: ast.Module, marks: Collection[ast.AST], needs_workers: bool) -> list[list[str]]:
-    """The least that the parser accepts, then that with one option changed which some branch reads."""
+    """Returns the least that the parser accepts, then that with one option changed which a branch reads."""
     options = _options_in(tree)
     base = _base(options, needs_workers)
-    parents = parents_in(tree)
-    branches = [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.IfExp)]
-    nearest = {outer for mark in marks for outer in ancestors(mark, parents)}
-    branches.sort(key=lambda branch: branch not in nearest)
-    tests = [node for branch in branches for node in ast.walk(branch.test)]
-    tables = nodes(tree, ast.Dict)
-    keys = [key for table in tables for key in table.keys]
-    constants = [node.value for node in [*tests, *keys] if isinstance(node, ast.Constant)]
-    literals = [value for value in constants if isinstance(value, str) and value != "__main__"]
+    tests = _tested_nodes(tree, marks)
     tested = [last_name(node) for node in tests]
-    changes = []
-    for option in sorted(
-        options, key=lambda own: tested.index(own.name) if own.name in tested else len(tested)
-    ):
-        default, action = option.keywords.get("default"), option.keywords.get("action")
-        if action in ("store_true", "store_false") and option.flag:
-            changes += [{option.name: [option.flag]}] if option.name in tested else []
-        elif action is None and option.keywords.get("type", "str") == "str":
-            values = _choices(option) if literals else []
-            if not values and (default in literals or option.name in tested):
-                values = list(dict.fromkeys(literals)) or ["absent"]
-            changes += [{option.name: option.words(value)} for value in values if value != default]
-    lines = [base, *(base | change for change in changes if base | change != base)]
+    keys = [key for table in nodes(tree, ast.Dict) for key in table.keys]
+    literals = [text for text in map(string_in, [*tests, *keys]) if text is not None and text != "__main__"]
+    options.sort(key=lambda option: tested.index(option.name) if option.name in tested else len(tested))
+    lines = [base]
+    for option in options:
+        for words in _alternatives(option, option.name in tested, literals):
+            if base.get(option.name) != words:
+                lines.append(base | {option.name: words})
     return [[word for words in line.values() for word in words] for line in lines[: 1 + _MAX_VARIANTS]]
+
+
+def _tested_nodes(tree: ast.Module, marks: Collection[ast.AST]) -> list[ast.AST]:
+    """Returns the nodes of all branches' tests, first of the branches round a mark."""
+    parents = parents_in(tree)
+    nearest = {outer for mark in marks for outer in ancestors(mark, parents)}
+    branches = [node for node in ast.walk(tree) if isinstance(node, ast.If | ast.IfExp)]
+    branches.sort(key=lambda branch: branch not in nearest)
+    return [node for branch in branches for node in ast.walk(branch.test)]
+
+
+def _alternatives(option: _Option, is_tested: bool, literals: list[str]) -> list[list[str]]:
+    """Returns the words for each other value of an option that is worth trying."""
+    default, action = option.keywords.get("default"), option.keywords.get("action")
+    if action in ("store_true", "store_false") and option.flag:
+        return [[option.flag]] if is_tested else []
+    if action is not None or option.keywords.get("type", "str") != "str":
+        return []
+    values = _choices(option) if literals else []
+    if not values and (is_tested or default in literals):
+        values = list(dict.fromkeys(literals)) or ["absent"]
+    return [option.words(value) for value in values if value != default]
 
 
 def set_command_line(tree: ast.Module, words: list[str]) -> None:

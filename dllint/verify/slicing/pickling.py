@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from dllint.graphs import closure
 from dllint.syntax.effects import holder_of
 from dllint.syntax.nodes import Import, alias_name, last_name
 from dllint.verify.slicing.project import EditableProject
@@ -17,12 +18,12 @@ from dllint.verify.syntax import CannotRebuild, EditableModule
 PICKLING_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 _HOOKS = (*PICKLING_HOOKS, "__init__", "__getitem__", "__len__", "__iter__")
 _MACHINERY = re.compile(r"\bcopyreg\b|ForkingPickler|multiprocessing\.(context\.)?reduc|\.dispatch_table")
-# What `lessons_in` gives for code that matters to any finding.
+# What `overrides_in` gives for code that matters to any finding.
 _ALWAYS = "*"
 
 
 def overrides_in(tree: ast.AST) -> dict[ast.AST, str]:
-    """The nodes that use pickle's machinery or patch something, each with the name that it patches."""
+    """Returns the nodes that use pickle's machinery or patch something, each with the patched name."""
     nodes = list(ast.walk(tree))
     imported = {
         alias_name(alias): f"{getattr(node, 'module', '')}.{alias.name}"
@@ -45,23 +46,24 @@ def overrides_in(tree: ast.AST) -> dict[ast.AST, str]:
 
 
 def overrides_pickling(nodes: Iterable[ast.AST], tree: ast.AST) -> bool:
-    lessons = overrides_in(tree)
-    return any(lessons.get(node) == _ALWAYS for node in nodes)
+    """Whether any of these nodes of the tree changes how things are pickled, whatever the finding."""
+    overrides = overrides_in(tree)
+    return any(overrides.get(node) == _ALWAYS for node in nodes)
 
 
-class _Summary(NamedTuple):
+class _FileSummary(NamedTuple):
     # Each with whether it is sure to run when the module is imported.
     imports: list[tuple[Import, bool]]
-    lessons: set[str]
+    overrides: set[str]
 
 
 @functools.lru_cache(maxsize=4096)
-def _summary(path: str, version: tuple[int, int]) -> _Summary:
-    """Each slice parses its own files, but this is asked of every file that they import."""
+def _summary(path: str, version: tuple[int, int]) -> _FileSummary:
+    """Summarises one version of a file. This is shared, as every slice asks it of all that it imports."""
     try:
         tree = EditableModule(path).tree
     except CannotRebuild:
-        return _Summary([], set())
+        return _FileSummary([], set())
     imports = []
     for node in ast.walk(tree):
         if isinstance(node, Import):
@@ -69,26 +71,28 @@ def _summary(path: str, version: tuple[int, int]) -> _Summary:
         elif isinstance(node, ast.Call) and last_name(node) in ("import_module", "__import__"):
             names = [str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant)]
             imports += ((ast.Import([ast.alias(name)]), False) for name in names)
-    return _Summary(imports, set(overrides_in(tree).values()))
+    return _FileSummary(imports, set(overrides_in(tree).values()))
 
 
 class PicklingOverrides:
+    """Finds the code that changes how the finding's objects are pickled, across the imports."""
+
     def __init__(self, project: EditableProject, attributes: set[str]) -> None:
         self._project, self._wanted = project, {*attributes, _ALWAYS}
         # Each module that has been come across, and those that it imports with whether it is sure to.
         self._imports: dict[str, list[tuple[str, bool]]] = {}
-        self._with_lessons: set[str] = set()
-        self._lessons: dict[EditableModule, set[ast.AST]] = {}
+        self._with_overrides: set[str] = set()
+        self._overrides: dict[EditableModule, set[ast.AST]] = {}
 
     def loaded_by(self, paths: list[str], surely: bool = False) -> list[str]:
-        """These modules, and all of the project's that importing them may import."""
-        found = list(dict.fromkeys(paths))
-        for path in found:
+        """Returns these modules, and all of the project's that importing them may, or surely will, import."""
+
+        def imported_by(path: str) -> list[str]:
             if path not in self._imports:
                 self._imports[path] = list(dict.fromkeys(self._read(path)))
-            new = {other: None for other, is_sure in self._imports[path] if is_sure or not surely}
-            found += (other for other in new if other not in found)
-        return found
+            return [other for other, is_sure in self._imports[path] if is_sure or not surely]
+
+        return closure(paths, imported_by)
 
     def _read(self, path: str) -> Iterator[tuple[str, bool]]:
         try:
@@ -96,22 +100,22 @@ class PicklingOverrides:
         except OSError:
             return
         summary = _summary(path, (status.st_ctime_ns, status.st_size))
-        if not self._wanted.isdisjoint(summary.lessons):
-            self._with_lessons.add(path)
+        if not self._wanted.isdisjoint(summary.overrides):
+            self._with_overrides.add(path)
         for node, is_sure in summary.imports:
             for alias in node.names:
                 yield from ((other, is_sure) for other in self._project.files_imported(path, node, alias))
 
     def is_in_reach_of(self, path: str) -> bool:
-        return not self._with_lessons.isdisjoint(self.loaded_by([path]))
+        return not self._with_overrides.isdisjoint(self.loaded_by([path]))
 
     def candidates(self, paths: list[str]) -> list[str]:
         """The modules that these load, and that could run such code."""
         loaded = self.loaded_by(paths)
-        return [path for path in loaded if self.is_in_reach_of(path)] if self._with_lessons else []
+        return [path for path in loaded if self.is_in_reach_of(path)] if self._with_overrides else []
 
     def nodes_in(self, source: EditableModule) -> set[ast.AST]:
-        if source not in self._lessons:
+        if source not in self._overrides:
             found = overrides_in(source.tree)
-            self._lessons[source] = {node for node, name in found.items() if name in self._wanted}
-        return self._lessons[source]
+            self._overrides[source] = {node for node, name in found.items() if name in self._wanted}
+        return self._overrides[source]

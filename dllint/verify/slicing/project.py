@@ -6,7 +6,7 @@ import ast
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from dllint.config import Settings, project_root
 from dllint.finding import Finding, Role
@@ -14,7 +14,7 @@ from dllint.index.disk import DiskResolver
 from dllint.index.store import is_reproducer
 from dllint.source.decoding import Unreadable, read_bytes
 from dllint.source.discovery import list_files
-from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors
+from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors, top_statement
 from dllint.verify.predictions import locations_of
 from dllint.verify.syntax import CannotRebuild, EditableModule, replace_node
 
@@ -22,6 +22,8 @@ _MAX_IMPORTERS = 6
 
 
 class EditableProject:
+    """The files of one slice, and the nodes in them at the finding's locations, which are its marks."""
+
     def __init__(self, finding: Finding, settings: Settings) -> None:
         self.finding = finding
         self._settings = settings
@@ -92,11 +94,11 @@ class EditableProject:
         return member and package_of(member)
 
     def _innermost(self, importer: str, node: Import, alias: ast.alias) -> str | None:
-        """With `from package import module`, the module."""
+        """Returns the module that an import names, which for `from package import module` is the inner."""
         module = self.imported_module(importer, node, alias)
-        return (
-            module and isinstance(node, ast.ImportFrom) and self.imports.submodule(module, alias.name)
-        ) or module
+        if module and isinstance(node, ast.ImportFrom):
+            return self.imports.submodule(module, alias.name) or module
+        return module
 
     def files_imported(self, importer: str, node: Import, alias: ast.alias) -> list[str]:
         """The project's files that an import runs, its packages' too."""
@@ -108,8 +110,8 @@ class EditableProject:
     def files_with(self, *texts: str) -> Iterator[str]:
         home = self.finding.path
         root = project_root(home) or os.path.dirname(home)
-        # A test says less about the program than any other file.
         paths = list_files(root, self._settings).files
+        # A test says less about the program than any other file. A loose match will do, as it only orders.
         for path in sorted(paths, key=lambda path: ("test" in path[len(root) :], path)):
             with contextlib.suppress(Unreadable):
                 data = read_bytes(path)
@@ -117,8 +119,8 @@ class EditableProject:
                     yield path
 
     def importers_of(self, definition: ast.stmt) -> list[EditableModule]:
-        """Files that name a top-level function or class, and import its module or a package above it."""
-        top = [definition, *ancestors(definition, self.parents)][-2]
+        """Returns the files that call a top-level definition, and import its module or a package above."""
+        top = top_statement(definition, self.parents)
         name = getattr(definition, "name", "")
         if not isinstance(top, DefinitionNode) or (top is not definition and name != "__init__"):
             return []
@@ -134,13 +136,12 @@ class EditableProject:
         return found
 
     def replace(self, old: ast.AST, new: ast.AST) -> None:
-        """A place of the trail moves to the new node."""
+        """Puts a new node in the place of an old one, and moves any mark along."""
         replace_node(old, new, self.parents)
         self.marks = {key: new if node is old else node for key, node in self.marks.items()}
 
     def marked(self, *roles: Role) -> list[ast.AST]:
-        keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
-        return [self.marks[key] for key in keys if key in self.marks]
+        return marks_with_role(self.finding, self.marks, roles)
 
     def definitions(self, name: str) -> list[ast.stmt]:
         return self._definitions.get(name, [])
@@ -151,6 +152,12 @@ class EditableProject:
 
     def scope_of(self, node: ast.AST) -> Def | ast.Module:
         return next(own for own in ancestors(node, self.parents) if isinstance(own, Def | ast.Module))
+
+
+def marks_with_role(finding: Finding, marks: dict[int, ast.AST], roles: Collection[str]) -> list[ast.AST]:
+    """Returns the nodes at those related places of a finding that have one of the roles."""
+    keys = [key for key, item in enumerate(finding.related, 1) if item.role in roles]
+    return [marks[key] for key in keys if key in marks]
 
 
 def package_of(module: str) -> str:

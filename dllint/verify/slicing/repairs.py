@@ -9,12 +9,13 @@ import ast
 import re
 from typing import Any
 
+from dllint.fixes.keywords import LOADER_PARAMETERS
 from dllint.syntax.nodes import (
     DefinitionNode,
     ancestors,
-    blocks_of,
     calls_to,
     header_of,
+    is_read,
     last_name,
     statement_of,
     walk,
@@ -35,7 +36,6 @@ _ABSENCE_WORDS = re.compile(
 )
 _ABSENCE_TESTS = re.compile(r"exists|is_?dir|is_?file|environ|getenv|len\(")
 _SHAPE_WORDS = re.compile(r"shape|size|dimension|channels|indices|index")
-_POSITIONAL = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn")
 _ESSENTIAL = ("loader", "iteration", "use", "train", "evaluation", "augmentation", "model")
 
 
@@ -44,7 +44,7 @@ def _absent() -> ast.expr:
 
 
 class Repair:
-    """Raises `CannotRebuild` where the failure is not for want of data, or no edit is safe."""
+    """One edit for one crash of a slice. It raises `CannotRebuild` unless the crash is for want of data."""
 
     def __init__(self, script: Reproducer, path: str, crash: Event) -> None:
         self.script, self.path, self.crash = script, path, crash
@@ -57,13 +57,14 @@ class Repair:
         in_hook = any(
             getattr(outer, "name", "") in PICKLING_HOOKS for outer in ancestors(own, self.script.parents)
         )
-        is_lesson = overrides_pickling((walk(header_of(own))), self.script.tree)
-        if in_hook or is_lesson or LEFT_OUT in self.error or not self._is_for_want_of_data(own):
+        is_override = overrides_pickling(walk(header_of(own)), self.script.tree)
+        if in_hook or is_override or LEFT_OUT in self.error or not self._is_for_want_of_data(own):
             raise CannotRebuild(f"the slice failed for another reason, with {self.error}")
         if not (self._next_shape() or (node is not None and self._expression(node)) or self._statement(own)):
             raise CannotRebuild(f"`{_short(header_of(own)[-1])}` cannot run without the data: {self.error}")
 
     def _failing_code(self) -> tuple[ast.stmt, ast.expr | None]:
+        """Returns the script's innermost statement on the stack, and the expression in it that failed."""
         statements = {node.lineno: node for node in ast.walk(self.script.tree) if isinstance(node, ast.stmt)}
         frames = [
             (line, span)
@@ -73,19 +74,20 @@ class Repair:
         if not frames:
             raise CannotRebuild(f"the slice failed with {self.error}")
         line, span = frames[-1]
-        own = statements[line]
-        parts = [own] if next(blocks_of(own), None) is None else [p for p in header_of(own) if p is not own]
-        nodes = [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
-        nodes = [node for node in nodes if isinstance(getattr(node, "ctx", ast.Load()), ast.Load)]
+        return statements[line], self._failing_expression(statements[line], span)
+
+    def _failing_expression(self, own: ast.stmt, span: list[int] | None) -> ast.expr | None:
+        nodes = _evaluated_by(own)
         if "neither true nor false" in self.error and self.crash["stack"][-2][0] == self.path:
-            choice = next((node for node in nodes if isinstance(node, ast.IfExp)), None)
-            if choice is not None or isinstance(own, ast.If | ast.While | ast.Assert):
-                return own, None if isinstance(own, ast.If | ast.While | ast.Assert) else choice
+            if isinstance(own, ast.If | ast.While | ast.Assert):
+                return None
+            if choice := next((node for node in nodes if isinstance(node, ast.IfExp)), None):
+                return choice
         if span is None:
             # Before Python 3.11 only the line is known, so its calls are tried from the inside out.
             calls = [node for node in reversed(nodes) if isinstance(node, ast.Call | ast.Subscript)]
-            return own, next((call for call in calls if not last_name(call).startswith("stand_in")), None)
-        return own, next(
+            return next((call for call in calls if not last_name(call).startswith("stand_in")), None)
+        return next(
             (n for n in nodes if [n.lineno, n.end_lineno, n.col_offset, n.end_col_offset] == span), None
         )
 
@@ -158,18 +160,19 @@ class Repair:
             replace_node(own, [guarded], parents)
             guarded.body = [own]
             return True
-        keeps_steps = any("transform" in (keyword.arg or "") for keyword in call.keywords)
-        is_class = name[:1].isupper() and not any(
-            getattr(n, "name", "") == name for n in self.script.tree.body
-        )
-        is_dataset = (
-            keeps_steps or call in self.script.marked("holder") or "datasets." in ast.unparse(call.func)
-        )
-        if is_class and is_dataset and name != "StandInDataset":
+        if self._builds_library_dataset(call):
             call.args.insert(0, call.func)
             call.func = expression("StandInDataset")
             return True
         return False
+
+    def _builds_library_dataset(self, call: ast.Call) -> bool:
+        name = last_name(call)
+        is_defined_here = any(getattr(own, "name", "") == name for own in self.script.tree.body)
+        if not name[:1].isupper() or is_defined_here or name == "StandInDataset":
+            return False
+        keeps_steps = any("transform" in (keyword.arg or "") for keyword in call.keywords)
+        return keeps_steps or call in self.script.marked("holder") or "datasets." in ast.unparse(call.func)
 
     # Statements.
 
@@ -197,30 +200,29 @@ class Repair:
         return self._note(header_of(own)[0])
 
     def _branch(self, node: ast.If | ast.IfExp) -> bool:
-        """The condition is unknown. The finding is about the arm that leads to it."""
-        arms: list[Any] = [node.body, node.orelse]
-        nodes = [arm if isinstance(arm, list) else [arm] for arm in arms]
-        wanted = [any(map(self._leads_to_trail, arm)) for arm in nodes]
-        leaves = [any(isinstance(own, ast.Return | ast.Raise | ast.Continue) for own in arm) for arm in nodes]
-        if any(wanted):
-            side = wanted.index(True)
-        elif any(self.script.may_cure(arm) for arm in nodes):
+        """Replaces a branch whose condition is unknown with one arm, that of the finding if it has one."""
+        body: list[Any] = node.body if isinstance(node, ast.If) else [node.body]
+        orelse: list[Any] = node.orelse if isinstance(node, ast.If) else [node.orelse]
+        if any(map(self._leads_to_trail, body)):
+            is_true, is_assumed = True, True
+        elif any(map(self._leads_to_trail, orelse)):
+            is_true, is_assumed = False, True
+        elif self.script.may_cure(body) or self.script.may_cure(orelse):
             raise CannotRebuild(
                 f"whether the fault is there depends on `{_short(node.test)}`, which is not known"
             )
         else:
-            side = int(leaves[0] or (not node.orelse and not bound_by(nodes[0])))
-        if any(wanted) or leaves[1 - side]:
-            self.script.assumptions.append(f"`{_short(node.test)}` is {('true', 'false')[side]}")
-        replace_node(node, arms[side], self.script.parents)
+            is_true = not _leaves(body) and bool(orelse or bound_by(body))
+            is_assumed = _leaves(orelse if is_true else body)
+        if is_assumed:
+            self.script.assumptions.append(f"`{_short(node.test)}` is {'true' if is_true else 'false'}")
+        replace_node(node, node.body if is_true else node.orelse, self.script.parents)
         return self._note(node.test)
 
     def _leads_to_trail(self, node: ast.AST) -> bool:
-        script = self.script
-        owners = [
-            outer for mark in script.marks.values() for outer in (mark, *ancestors(mark, script.parents))
-        ]
-        names = {owner.name for owner in owners if isinstance(owner, DefinitionNode)} - {"__init__"}
+        names = {owner.name for owner in self.script.trail() if isinstance(owner, DefinitionNode)} - {
+            "__init__"
+        }
         return self._is_on_trail(node) or any(last_name(inner) in names for inner in ast.walk(node))
 
     def _loop(self, loop: ast.For) -> bool:
@@ -259,6 +261,13 @@ class Repair:
         return True
 
 
+def _evaluated_by(own: ast.stmt) -> list[ast.expr]:
+    """Returns the expressions that a statement evaluates itself, from the outside in."""
+    if isinstance(own, DefinitionNode):
+        return []
+    return [node for node in walk(header_of(own)) if isinstance(node, ast.expr) and is_read(node)]
+
+
 def _input_shapes(tree: ast.AST) -> list[str]:
     layers = calls_to(tree, "Linear", "Conv1d", "Conv2d", "Embedding")
     shapes = []
@@ -274,11 +283,11 @@ def _input_shapes(tree: ast.AST) -> list[str]:
 
 
 def _without_unknown_arguments(call: ast.Call) -> bool:
-    if "known_arguments" in ast.unparse(call) or len(call.args) > len(_POSITIONAL):
+    if "known_arguments" in ast.unparse(call) or len(call.args) > len(LOADER_PARAMETERS):
         return False
     if any(isinstance(argument, ast.Starred) for argument in call.args):
         return False
-    named = [ast.keyword(name, value) for name, value in zip(_POSITIONAL, call.args, strict=False)]
+    named = [ast.keyword(name, value) for name, value in zip(LOADER_PARAMETERS, call.args, strict=False)]
     named += (keyword for keyword in call.keywords if keyword.arg)
     mappings = [keyword.value for keyword in call.keywords if keyword.arg is None]
     call.args, call.keywords = (
@@ -286,6 +295,10 @@ def _without_unknown_arguments(call: ast.Call) -> bool:
         [ast.keyword(None, ast.Call(expression("known_arguments"), mappings, named))],
     )
     return True
+
+
+def _leaves(arm: list[ast.AST]) -> bool:
+    return any(isinstance(own, ast.Return | ast.Raise | ast.Continue) for own in arm)
 
 
 def _flattened(target: ast.expr) -> list[ast.expr]:

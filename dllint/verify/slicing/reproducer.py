@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dllint.finding import Finding
+from dllint.graphs import closure
 from dllint.syntax.nodes import (
     Def,
     DefinitionNode,
@@ -18,13 +19,16 @@ from dllint.syntax.nodes import (
     Parents,
     is_main_guard,
     last_name,
+    nodes,
     parents_in,
     statement_of,
     walk,
+    with_ancestors,
 )
 from dllint.syntax.standard import parse
 from dllint.verify.slicing.effects import attributes_of_interest, may_cure, rewrites
 from dllint.verify.slicing.pickling import overrides_pickling
+from dllint.verify.slicing.project import marks_with_role
 from dllint.verify.slicing.standins import HELPERS
 from dllint.verify.slicing.tidying import tidy
 
@@ -36,6 +40,8 @@ MAX_LEVELS_UP = 3
 
 @dataclass
 class Reproducer:
+    """A standalone script that tests one finding, made of the user's own statements."""
+
     finding: Finding
     tree: ast.Module
     # By a location's index in `locations_of`. Those that the slice left out are missing.
@@ -49,7 +55,7 @@ class Reproducer:
     # How it departs from the user's code, in words.
     stand_ins: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
-    # See `Project.cures`.
+    # See `EditableProject.cures`.
     cures: frozenset[tuple[str, int]] = frozenset()
     # Small files of the project that it reads, such as settings: the name it uses, and the real path.
     borrowed: dict[str, str] = field(default_factory=dict)
@@ -61,7 +67,7 @@ class Reproducer:
         return replace(self, tree=tree, marks=marks, borrowed={}, parents={}, **notes)
 
     def render(self) -> str:
-        """The text. Afterwards the tree is the one parsed from it, so its positions are true."""
+        """Returns the text. Afterwards the tree is the one parsed from it, so its positions are true."""
         tidy(self.tree, self.marks.values(), keep_imports=self.finding.detail.get("kind") == "dict-view")
         body = ast.fix_missing_locations(self.tree).body
         imports = len(list(itertools.takewhile(lambda own: isinstance(own, Import), body)))
@@ -75,7 +81,7 @@ class Reproducer:
         return before + rest
 
     def borrow(self, name: str) -> bool:
-        """Settings in a file may be what cures the fault, so a slice gets a copy of the real ones."""
+        """Notes that the script needs a copy of a small file, as settings there may cure the fault."""
         name = os.path.normpath(name)
         if (
             not self.sources
@@ -97,62 +103,61 @@ class Reproducer:
         return [path for path in paths if os.path.exists(path)]
 
     def attributes(self) -> set[str]:
-        marks = self.marks.values()
-        return attributes_of_interest(marks, (statement_of(node, self.parents) for node in marks))
+        return attributes_of_interest(self.marks.values(), self.parents)
+
+    def trail(self) -> set[ast.AST]:
+        """Returns the marks, and all nodes that hold one."""
+        return with_ancestors(self.marks.values(), self.parents)
 
     def may_cure(self, parts: list[Any]) -> bool:
-        """By the code's own text, or through the script's functions."""
+        """Whether some code may cure the fault, by its own text or through the script's functions."""
         functions = [node for node in ast.walk(self.tree) if isinstance(node, Def)]
-        nodes = list(walk(parts))
-        for node in nodes:
-            name = last_name(node)
-            for function in [own for own in functions if own.name == name and isinstance(node, ast.Call)]:
-                functions.remove(function)
-                nodes += ast.walk(function)
-        attributes, causes = (
-            self.attributes(),
-            {statement_of(own, self.parents) for own in self.marks.values()},
-        )
+
+        def callees(code: ast.AST) -> list[ast.AST]:
+            names = set(map(last_name, nodes(code, ast.Call)))
+            return [function for function in functions if function.name in names]
+
+        reached = list(walk(closure(parts, callees)))
+        attributes = self.attributes()
+        causes = {statement_of(own, self.parents) for own in self.marks.values()}
         return (
             may_cure(parts, attributes)
-            or rewrites(nodes, attributes, self.parents, causes)
-            or overrides_pickling(nodes, self.tree)
+            or rewrites(reached, attributes, self.parents, causes)
+            or overrides_pickling(reached, self.tree)
         )
 
     def missing(self) -> int:
-        """How many places of the trail, up to its first loader, the script lacks."""
+        """Counts the places of the trail, up to its first loader, that the script lacks."""
         roles = [item.role for item in self.finding.related]
         count = roles.index("loader") + 1 if "loader" in roles else len(roles)
         return sum(key not in self.marks for key in range(1, count + 1))
 
     def is_whole(self) -> bool:
-        """Whether it has the finding's whole trail, and its only loader."""
+        """Whether the script has the finding's whole trail, and its only loader."""
         return not self.shortened and not self.missing() and len(self.finding.places("loader")) <= 1
 
     def marked(self, *roles: str) -> list[ast.AST]:
-        keys = [key for key, item in enumerate(self.finding.related, 1) if item.role in roles]
-        return [self.marks[key] for key in keys if key in self.marks]
+        return marks_with_role(self.finding, self.marks, roles)
 
 
 def _text_of(body: list[ast.stmt]) -> str:
     text = ""
-    for previous, own in zip([None, *body], body, strict=False):
-        apart = any(
-            isinstance(node, DefinitionNode) or (node and is_main_guard(node)) for node in (previous, own)
-        )
-        text += "\n\n" * (apart and previous is not None) + ast.unparse(own) + "\n"
+    for index, own in enumerate(body):
+        if index and (_stands_apart(own) or _stands_apart(body[index - 1])):
+            text += "\n\n"
+        text += ast.unparse(own) + "\n"
     return text
 
 
+def _stands_apart(statement: ast.stmt) -> bool:
+    return isinstance(statement, DefinitionNode) or is_main_guard(statement)
+
+
 def _helpers_for(tree: ast.AST) -> list[str]:
-    used: set[str] = set()
-    pending = [tree]
-    while pending:
-        new = {
-            node.id for node in ast.walk(pending.pop()) if isinstance(node, ast.Name)
-        } & HELPERS.keys() - used
-        used |= new
-        pending += (parse(HELPERS[name]) for name in new)
+    def named_in(code: ast.AST) -> list[str]:
+        return [name.id for name in nodes(code, ast.Name) if name.id in HELPERS]
+
+    used = closure(named_in(tree), lambda helper: named_in(parse(HELPERS[helper])))
     return [name for name in HELPERS if name in used]
 
 

@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from dllint.syntax.nodes import (
     Def,
     ancestors,
-    blocks_of,
+    block_of,
     calls_to,
+    has_yield,
     header_of,
     is_main_guard,
+    is_read,
     last_name,
     parameters,
     statement_of,
+    top_statement,
     walk,
 )
 from dllint.syntax.scopes import bound_by, read_by
@@ -46,12 +49,15 @@ class NoSuchRoute(Exception):
 
 
 class Route:
-    """`choices` picks among the ways: first the goal, then the caller at each level. The default is 0."""
+    """One way from a module's top level to the flagged code, with the functions on it cut down.
+
+    `choices` picks among the ways: first the goal, then the caller at each level. The default is 0.
+    """
 
     def __init__(self, project: EditableProject, choices: Sequence[int]) -> None:
         self.project, self.code = project, project.finding.code
         self.effects = Effects(project, moves_matter=self.code in OPERATIONS)
-        self.reach = EffectSummaries(project, self.effects.attributes)
+        self.summaries = EffectSummaries(project, self.effects.attributes)
         self._choices = list(choices)
         # How many choices it has made.
         self.levels = 0
@@ -79,16 +85,17 @@ class Route:
         return choice
 
     def _statement_in_scope(self, node: ast.AST) -> ast.stmt:
-        """In a class body, the class statement."""
+        """Returns the statement of a function or module that holds the node, be it a class statement."""
         scope, own = self.project.scope_of(node), statement_of(node, self.project.parents)
         for outer in ancestors(own, self.project.parents):
             if outer is scope:
                 break
-            own = outer if isinstance(outer, ast.ClassDef) else own
+            if isinstance(outer, ast.ClassDef):
+                own = outer
         return own
 
     def _marked_statements(self, scope: ast.AST) -> list[ast.stmt]:
-        """Not those of the loaders that come later in the trail."""
+        """Returns a scope's statements on the trail, without those of the loaders that come later."""
         project = self.project
         others = {*project.marked("loader", "iteration", "workers", "use")}
         nodes = [node for node in project.marks.values() if node not in others and node is not scope]
@@ -107,7 +114,8 @@ class Route:
         # The user's own loop, else a loop of ours after the loader, else a loader of ours too.
         ways: list[tuple[str, ast.AST]] = [("loop", node) for node in project.marked("iteration")[:1]]
         ways += [("loader", node) for node in loaders[:2] + guesses]
-        ways += [] if loaders else [("class", node) for node in self._dataset_classes()]
+        if not loaders:
+            ways += [("class", node) for node in self._dataset_classes()]
         if not ways:
             raise CannotRebuild("the finding names no loader or dataset class to build")
         kind, node = ways[self._choose(len(ways))]
@@ -123,7 +131,7 @@ class Route:
         self._climb([goal], 0)
 
     def _dataset_classes(self) -> list[ast.ClassDef]:
-        """The outermost of the trail's classes is the dataset."""
+        """Returns the outermost of the trail's classes, which is the dataset, if there is one."""
         nodes = [self.project.marks[0], *self.project.marked("class")]
         return [node for node in nodes if isinstance(node, ast.ClassDef)][-1:]
 
@@ -165,20 +173,8 @@ class Route:
         if last_name(loader) == "__init__":
             new: list[ast.stmt] = [own, statement("next(iter(self))")]
         elif isinstance(own, ast.Assign) and own.value is loader:
-            # It may yet be changed, so it starts where it is next used for anything else.
             name = ast.unparse(own.targets[0])
-            block = next(found for found in blocks_of(parents[own]) if own in found)
-            for later in block[block.index(own) + 1 :]:
-                used = any(
-                    ast.unparse(node) == name for node in ast.walk(later) if isinstance(node, ast.expr)
-                )
-                if isinstance(later, ast.Return) or (
-                    used and not self.effects.changed_by(later, header_of(later))
-                ):
-                    break
-                if used and isinstance(later, ast.For | ast.While | ast.With):
-                    break
-                own = later
+            own = self._end_of_set_up(own, name)
             new = [own, statement(f"next(iter({name}))")]
         elif any(hasattr(outer, "generators") for outer in ancestors(loader, parents)):
             # It needs the comprehension's variables, so it starts where it is.
@@ -191,12 +187,25 @@ class Route:
         replace_node(own, new, parents)
         return new[-1]
 
+    def _end_of_set_up(self, own: ast.stmt, name: str) -> ast.stmt:
+        """Returns the last statement before a loader is used for anything other than changing it."""
+        block = block_of(own, self.project.parents)
+        for later in block[block.index(own) + 1 :]:
+            if isinstance(later, ast.Return):
+                break
+            if any(ast.unparse(node) == name for node in ast.walk(later) if isinstance(node, ast.expr)):
+                changes_something = self.effects.changed_by(later, header_of(later))
+                if not changes_something or isinstance(later, ast.For | ast.While | ast.With):
+                    break
+            own = later
+        return own
+
     def _to_statement(self) -> None:
         project = self.project
         # LDR407's "use" is where the layer is built.
-        nodes = (project.marked("use")[:1] if self.code != "LDR407" else []) or [project.marks[0]]
+        uses = [] if self.code == "LDR407" else project.marked("use")
         self._choose(1)
-        goal = self._statement_in_scope(nodes[0])
+        goal = self._statement_in_scope(uses[0] if uses else project.marks[0])
         if isinstance(goal, ast.For):
             goal = self._cut_loop(goal.iter)
         stop = statement("raise SystemExit")
@@ -218,7 +227,7 @@ class Route:
                 goals += self._show_datasets(next(own for own in outers if isinstance(own, ast.ClassDef)))
             else:
                 goals.append(self._statement_in_scope(node))
-                if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+                if isinstance(node, ast.expr) and is_read(node):
                     self._wrap(node, "show_dataset" if self._makes_data(node) else "show_pipeline")
         if not goals:
             raise CannotRebuild("the finding names no pipeline to build")
@@ -264,9 +273,8 @@ class Route:
                 outer_goals += self._enter(scope, self._prune(scope, own), depth)
             else:
                 self._later.setdefault(scope, []).extend(own)
-                outer_goals += (
-                    self._enter_each_way(scope, depth) if len(self._later[scope]) == len(own) else []
-                )
+                if len(self._later[scope]) == len(own):
+                    outer_goals += self._enter_each_way(scope, depth)
         if outer_goals:
             self._climb(outer_goals, depth + 1)
         if depth == 0:
@@ -288,43 +296,48 @@ class Route:
         for own in [*goals, *self._marked_statements(scope)]:
             if own in selection.statements:
                 selection.keep(own)
-        source = self.project.source_of(scope)
-        curing = cures.lessons(selection, self.reach) if self.code < "LDR300" else []
-        if self.code < "LDR300" and (goals or source in self.project.trail_sources):
-            curing += cures.handlers(selection, self.reach)
-        for own in curing:
-            if own not in selection.kept:
-                self.project.cures.add((source.path, getattr(own, "lineno", 0)))
-                selection.keep(own)
+        if self.code < "LDR300":
+            self._keep_cures(selection, goals)
         if not self.ends_at_goal and goals:
             self._follow_results(selection, goals)
         return selection
 
+    def _keep_cures(self, selection: StatementSelection, goals: list[ast.stmt]) -> None:
+        source = self.project.source_of(selection.scope)
+        curing = cures.pickling_overrides(selection, self.summaries)
+        if goals or source in self.project.trail_sources:
+            curing += cures.rewriters(selection, self.summaries)
+        for own in curing:
+            if own not in selection.kept:
+                self.project.cures.add((source.path, getattr(own, "lineno", 0)))
+                selection.keep(own)
+
     def _follow_results(self, selection: StatementSelection, goals: list[ast.stmt]) -> None:
-        """A pipeline may be changed or replaced after it is built, through the dataset that gets it."""
+        """Keeps what may change or replace a pipeline after it is built, as through its dataset."""
         made = selection.aliases(bound_by(goals), through_calls=True)
         changers = [own for own in selection.changers(made) if self.effects.may_cure(header_of(own))]
         for own in selection.statements:
             uses_them = not made.isdisjoint(read_by(header_of(own)))
             builds = any(last_name(node) == "DataLoader" for node in walk(header_of(own)))
-            is_simple = isinstance(own, ast.Assign)
             if own in changers or (isinstance(own, ast.Return) and uses_them):
                 selection.keep(own)
             elif changers and uses_them and builds:
-                selection.keep(own if is_simple or not isinstance(own, ast.For) else self._cut_loop(own.iter))
+                selection.keep(self._cut_loop(own.iter) if isinstance(own, ast.For) else own)
 
     def leave_loops_early(self, selection: StatementSelection, goals: list[ast.stmt]) -> None:
-        """One epoch is enough."""
-        for goal in goals[-1:] if self.ends_at_goal else ():
-            for outer in ancestors(goal, self.project.parents):
-                if outer is selection.scope:
-                    break
-                counts = isinstance(outer, ast.For) and bound_by([outer.target]).isdisjoint(selection.needed)
-                if (counts or isinstance(outer, ast.While)) and not isinstance(outer.body[-1], ast.Raise):  # type: ignore[attr-defined]
-                    outer.body.append(ast.Break())  # type: ignore[attr-defined]
+        """Ends the loops round the last goal after one pass, since one epoch is enough."""
+        if not goals or not self.ends_at_goal:
+            return
+        for outer in ancestors(goals[-1], self.project.parents):
+            if outer is selection.scope:
+                break
+            if not isinstance(outer, ast.For | ast.While) or isinstance(outer.body[-1], ast.Raise):
+                continue
+            if isinstance(outer, ast.While) or bound_by([outer.target]).isdisjoint(selection.needed):
+                outer.body.append(ast.Break())
 
     def _enter(self, function: Def, needed: set[str], depth: int) -> list[ast.stmt]:
-        is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+        is_generator = has_yield(function)
         callers = calls.callers_of(function, self.project) if depth < _MAX_CALLERS else []
         if depth > 2 * _MAX_CALLERS or is_generator:
             raise CannotRebuild("the calls that lead to the flagged code cannot be followed")
@@ -352,11 +365,11 @@ class Route:
         return [own]
 
     def _enter_each_way(self, function: Def, depth: int) -> list[ast.stmt]:
-        """A builder is called once for training, and once for evaluation."""
+        """Returns the calls of a builder of pipelines: one for training, and one for evaluation."""
         callers = calls.callers_of(function, self.project) if depth < _MAX_CALLERS else []
         if depth > 2 * _MAX_CALLERS:
             raise CannotRebuild("the calls that lead to the flagged code cannot be followed")
-        if self._choose(bool(callers) + 1) or not callers:
+        if self._choose(2 if callers else 1) or not callers:
             self.invented = True
             callers = [
                 calls.write_call(function, self.project, given) for given in _sides(function, function)
@@ -364,13 +377,11 @@ class Route:
         return [self._statement_in_scope(call) for call in callers[:4]]
 
     def guard(self, module: ast.Module) -> None:
-        """The goal starts workers, which import the script again. Only LDR107 is about that."""
-        goal = self.goals[module][-1]
-        top = [goal, *ancestors(goal, self.project.parents)][-2]
-        if self.ends_at_goal and self.code != "LDR107" and not is_main_guard(top):
-            assert isinstance(top, ast.stmt)
-            first = [self.goals[module][0], *ancestors(self.goals[module][0], self.project.parents)][-2]
-            index = module.body.index(first)  # type: ignore[arg-type]
+        """Puts the goals under a main guard, as their workers import the script. LDR107 is about its lack."""
+        goals, parents = self.goals[module], self.project.parents
+        is_guarded = is_main_guard(top_statement(goals[-1], parents))
+        if self.ends_at_goal and self.code != "LDR107" and not is_guarded:
+            index = module.body.index(top_statement(goals[0], parents))
             module.body[index:] = [calls.main_guard(module.body[index:])]
 
 
@@ -381,7 +392,7 @@ def _start_of(loader: ast.AST) -> ast.Expr:
 
 
 def _sides(function: Def, where: ast.AST) -> list[dict[str, object] | None]:
-    """Values of the parameter that a builder branches on."""
+    """Returns the values to try for the parameter that a builder branches on."""
     tests = [node.test for node in ast.walk(where) if isinstance(node, ast.If | ast.IfExp)]
     for parameter in parameters(function):
         own = [test for test in tests if any(last_name(node) == parameter.arg for node in ast.walk(test))]
@@ -389,9 +400,10 @@ def _sides(function: Def, where: ast.AST) -> list[dict[str, object] | None]:
             word in parameter.arg for word in ("train", "split", "mode", "phase", "set", "aug", "eval")
         ):
             constants = [node.value for node in walk(own) if isinstance(node, ast.Constant)]
-            words = list(dict.fromkeys(value for value in constants if isinstance(value, str)))
-            values: list[object] = [*words, *(["val"] if len(words) == 1 else [])] if words else [True, False]
-            return [{parameter.arg: value} for value in values[:3]]
+            values: list[object] = [*dict.fromkeys(value for value in constants if isinstance(value, str))]
+            if len(values) == 1:
+                values.append("val")
+            return [{parameter.arg: value} for value in values[:3] or [True, False]]
     return [None]
 
 

@@ -27,6 +27,8 @@ _PARSER_CALLS = ("add_argument", "set_defaults", "add_subparsers", "add_parser")
 
 
 class StatementSelection:
+    """The statements of one scope that a slice keeps, and the names that those need."""
+
     def __init__(
         self,
         scope: Def | ast.Module,
@@ -71,7 +73,8 @@ class StatementSelection:
         changed = self.effects.changed_by(own, header_of(own)) - self._libraries
         for call in _calls_in(own):
             for callee in self.effects.project.definitions(last_name(call)):
-                changed |= declared_outside(callee) if isinstance(callee, Def) else set()
+                if isinstance(callee, Def):
+                    changed |= declared_outside(callee)
         return changed | _written_paths(own)
 
     def keep(self, own: ast.stmt) -> None:
@@ -120,9 +123,10 @@ class StatementSelection:
         return any(isinstance(outer, ast.With) and _written_paths(outer) & self.needed for outer in outers)
 
     def aliases(self, names: Iterable[str], through_calls: bool = False) -> set[str]:
-        """With the names that are given these objects or parts of them, or else things made from them."""
+        """Returns these names and their aliases. `through_calls` adds all that is computed from them."""
         found = set(names) - self._libraries
-        for own in self.statements * 2:
+        # The second pass finds what a loop assigns before its source.
+        for own in [*self.statements, *self.statements]:
             value = own.iter if isinstance(own, ast.For) else getattr(own, "value", None)
             if value is not None and self._bound[own]:
                 parts = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
@@ -147,7 +151,9 @@ class StatementSelection:
     def _filter(self, block: list[ast.stmt]) -> None:
         block[:] = [own for own in block if own in self.kept]
         for own in block:
-            for inner in () if isinstance(own, DefinitionNode) else list(blocks_of(own)):
+            if isinstance(own, DefinitionNode):
+                continue
+            for inner in list(blocks_of(own)):
                 was_empty = not inner
                 self._filter(inner)
                 if not inner and not was_empty and inner is not getattr(own, "orelse", None):
@@ -159,8 +165,8 @@ class StatementSelection:
 
 
 def run_on_import(body: list[ast.stmt]) -> list[ast.stmt]:
-    """Less the main guards. One with a second test stays for its `else`, which a script may run too."""
-    guards = [own for own in body if isinstance(own, ast.If) and is_main_guard(own)]
+    """Returns the statements without the main guards. One with a second test stays for its `else`."""
+    guards = [own for own in body if is_main_guard(own)]
     skipped = {own for own in guards if not (own.orelse and isinstance(own.test, ast.BoolOp))}
     return [own for own in body if own not in skipped]
 
@@ -181,8 +187,10 @@ def _registry_in(decorator: ast.expr) -> str | None:
 
 def _written_paths(own: ast.stmt) -> set[str]:
     """`path` of `with open(path, "w")`."""
+    if not isinstance(own, ast.With):
+        return set()
     names = set()
-    for call in _calls_in(own) if isinstance(own, ast.With) else ():
+    for call in _calls_in(own):
         modes = [node.value for node in call.args[1:2] if isinstance(node, ast.Constant)]
         if modes and str(modes[0]).startswith("w") and isinstance(call.args[0], ast.Name):
             names.add(call.args[0].id)

@@ -32,38 +32,47 @@ _IMPLICIT = (
 
 
 class EffectSummary(NamedTuple):
+    """What running a statement may do to the objects of a finding."""
+
     # Whether it gets to the flagged code.
     makes: bool
     # Whether it sets or removes an attribute that may be one of the finding's.
     rewrites: bool
     # Whether it changes how things are pickled.
-    teaches: bool
+    overrides_pickling: bool
     # The names that it reads from outside its functions.
     reads: set[str]
 
 
 class EffectSummaries:
+    """Summarises statements by following every name in them through the project's imports."""
+
     def __init__(self, project: EditableProject, attributes: set[str]) -> None:
         self._project = project
         # What a pickling hook reads may switch it on.
         hooks = [hook for name in PICKLING_HOOKS for hook in project.definitions(name)]
         read = {node.attr for hook in hooks for node in ast.walk(hook) if isinstance(node, ast.Attribute)}
         self._attributes = attributes | read
-        self.teaching = PicklingOverrides(project, attributes)
+        self.pickling = PicklingOverrides(project, attributes)
         self._known: dict[tuple[ast.stmt, bool], tuple[EffectSummary, list[ast.stmt]]] = {}
 
     def of(self, own: ast.stmt) -> EffectSummary:
-        """Of running a statement's header. For a definition, that is not calling it."""
-        first, pending = self._step(own, is_used=False)
-        found, pending, seen = [first], list(pending), set()
+        """Summarises running a statement's header. For a definition, that does not include calling it."""
+        first, named = self._step(own, is_used=False)
+        summaries, pending, seen = [first], list(named), set()
         while pending:
-            if (definition := pending.pop()) not in seen:
+            definition = pending.pop()
+            if definition not in seen:
                 seen.add(definition)
-                deeds, named = self._step(definition, is_used=True)
-                found.append(deeds)
+                summary, named = self._step(definition, is_used=True)
+                summaries.append(summary)
                 pending += named
-        makes, writes, teaches, reads = zip(*found, strict=True)
-        return EffectSummary(any(makes), any(writes), any(teaches), set().union(*reads))
+        return EffectSummary(
+            makes=any(summary.makes for summary in summaries),
+            rewrites=any(summary.rewrites for summary in summaries),
+            overrides_pickling=any(summary.overrides_pickling for summary in summaries),
+            reads={name for summary in summaries for name in summary.reads},
+        )
 
     def _step(self, own: ast.stmt, is_used: bool) -> tuple[EffectSummary, list[ast.stmt]]:
         if (own, is_used) not in self._known:
@@ -73,10 +82,10 @@ class EffectSummaries:
             causes = {
                 statement_of(mark, project.parents) for mark in (project.marks[0], *project.marked("stored"))
             }
-            deeds = EffectSummary(
+            summary = EffectSummary(
                 project.marks[0] in (own, *nodes),
                 rewrites(nodes, self._attributes, project.parents, causes),
-                not self.teaching.nodes_in(source).isdisjoint(nodes),
+                not self.pickling.nodes_in(source).isdisjoint(nodes),
                 read_by(parts),
             )
             uses = {
@@ -85,13 +94,13 @@ class EffectSummaries:
                 if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
             }
             self._known[own, is_used] = (
-                deeds,
-                [found for use in uses.values() for found in self.meant(use, source)],
+                summary,
+                [found for use in uses.values() for found in self._meant(use, source)],
             )
         return self._known[own, is_used]
 
-    def meant(self, use: ast.Name | ast.Attribute, source: EditableModule) -> list[ast.stmt]:
-        """The definitions that a name may stand for. A method is known by its name alone."""
+    def _meant(self, use: ast.Name | ast.Attribute, source: EditableModule) -> list[ast.stmt]:
+        """Returns every definition that a name may stand for, where the linker needs exactly one."""
         found = list(self._bindings(source, {holder_of(use), *ast.unparse(use).split(".")}, set()))
         is_method = isinstance(use, ast.Attribute) and use.attr not in _IMPLICIT
         return [*found, *(self._project.definitions(last_name(use)) if is_method else ())]
@@ -110,14 +119,21 @@ class EffectSummaries:
                 if all(last_name(n) == "partial" for n in ast.walk(own.value) if isinstance(n, ast.Call)):
                     yield own
             elif isinstance(own, Import):
-                for alias in (alias for alias in own.names if alias_name(alias) in {*words, "*"}):
-                    for path in self._project.files_imported(source.path, own, alias):
-                        try:
-                            other = self._project.source(path)
-                        except CannotRebuild:
-                            continue
-                        if other not in seen:
-                            yield from self._bindings(other, {*words, alias.name}, seen)
+                yield from self._imported_bindings(source, own, words, seen)
+
+    def _imported_bindings(
+        self, source: EditableModule, own: Import, words: set[str], seen: set[EditableModule]
+    ) -> Iterator[ast.stmt]:
+        for alias in own.names:
+            if alias_name(alias) not in {*words, "*"}:
+                continue
+            for path in self._project.files_imported(source.path, own, alias):
+                try:
+                    other = self._project.source(path)
+                except CannotRebuild:
+                    continue
+                if other not in seen:
+                    yield from self._bindings(other, {*words, alias.name}, seen)
 
 
 def _running_parts(own: ast.stmt, is_used: bool) -> Iterator[ast.AST]:
