@@ -5,7 +5,7 @@ from __future__ import annotations
 from dllint.domains.process_settings import PROCESS_SETTINGS
 from dllint.flow import scopes
 from dllint.flow.core.machine import Machine
-from dllint.index.project import closure
+from dllint.graphs import closure
 from dllint.index.vocabulary import Topic
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dllint.domains.process_settings import ProcessSettings
+from dllint.graphs import closure
 from dllint.index.index import Index
 from dllint.index.module import Module
-from dllint.index.project import closure
 from dllint.index.vocabulary import Topic
 
 _SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)

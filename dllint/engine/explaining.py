@@ -21,8 +21,9 @@ from dllint.engine.selection import Selection
 from dllint.engine.session import Session, files_of
 from dllint.finding import Finding, Location
 from dllint.flow.core.values import Gap
+from dllint.graphs import closure
 from dllint.index.module import Module
-from dllint.index.project import Project, closure
+from dllint.index.project import Project
 from dllint.index.store import Store
 from dllint.rules import RULES
 from dllint.rules.rule import Diagnostic

@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
+from dllint.graphs import closure
 from dllint.index.module import Module, is_plain_import
 from dllint.index.package_topics import topic_of_installed
-from dllint.index.project import Project, Target, closure
+from dllint.index.project import Project, Target
 from dllint.index.reads import TEXT
 from dllint.index.summaries import LOCAL, Summary, summary_of
 from dllint.index.vocabulary import Topic, Vocabulary

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dllint.configs.files import ConfigFile
+from dllint.graphs import closure
 from dllint.index.imports import ImportResolver
 from dllint.index.module import Module
 from dllint.index.packages import Packages, Source, absolute_name
@@ -287,14 +288,3 @@ class Project:
             return found
         inner = self.imports.submodule(path, name)
         return Package(inner) if inner else None
-
-
-def closure(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> list[str]:
-    """The paths, and all that any number of steps lead to."""
-    paths = list(dict.fromkeys(starts))
-    seen = set(paths)
-    for path in paths:
-        fresh = [found for found in dict.fromkeys(step(path)) if found not in seen]
-        paths += fresh
-        seen.update(fresh)
-    return paths

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from dllint.engine.queries.context import Context
 from dllint.engine.queries.engine import QueryEngine
+from dllint.graphs import closure
 from dllint.index.module import Module
-from dllint.index.project import Project, closure
+from dllint.index.project import Project
 from dllint.index.registrants import used_on_import
 from dllint.index.vocabulary import Topic
 from dllint.source.decoding import is_config

@@ -16,7 +16,7 @@ from dllint.engine.queries.cache import QueryCache
 from dllint.engine.queries.context import Context, Job, Recipe, Record
 from dllint.engine.queries.fingerprints import fingerprint_of
 from dllint.engine.queries.pool import Pool
-from dllint.index.project import closure
+from dllint.graphs import closure
 from dllint.index.reads import TEXT
 from dllint.index.store import FEW_WORDS, Files
 from dllint.index.vocabulary import Topic

@@ -15,9 +15,9 @@ from dllint.engine.queries.engine import QueryEngine
 from dllint.engine.results.root_result import Limit
 from dllint.engine.scope import CheckScope
 from dllint.finding import Location
+from dllint.graphs import closure
 from dllint.index.disk import DiskResolver
 from dllint.index.module import Module, imports_in
-from dllint.index.project import closure
 from dllint.index.screening import defines_code
 from dllint.index.store import Store
 from dllint.index.vocabulary import Topic

@@ -150,7 +150,7 @@ class ParsedModule(Scopes):
 
     def is_in_broken_code(self, name: str) -> bool:
         """Whether code that does not parse has the name."""
-        return any(name in piece.words for piece in self.broken)
+        return any(name in unread.words for unread in self.broken)
 
     def is_free(self, name: str) -> bool:
         """Whether a new global of this name would neither hide anything nor be replaced."""

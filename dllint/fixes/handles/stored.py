@@ -248,8 +248,8 @@ def _check_class(module: ParsedModule, handle: StoredHandle) -> None:
     if any(module.binders(name, handle.cls) for name in (*HOOKS, *names)):
         raise NoFix("the class manages its own attributes")
     if any(
-        module.start(handle.cls) <= piece.start < module.end(handle.cls) and piece.words & names
-        for piece in module.broken
+        module.start(handle.cls) <= unread.start < module.end(handle.cls) and unread.words & names
+        for unread in module.broken
     ):
         raise NoFix("a method that uses it does not parse")
 

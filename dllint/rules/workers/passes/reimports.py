@@ -9,7 +9,7 @@ from dllint.domains.facts import Loader, WorkerRun
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Items, Object, Table, Value
-from dllint.index.project import closure
+from dllint.graphs import closure
 from dllint.rules.workers.passes.spawned_globals import reads_by_name
 
 # The fork server imports the main script only from a later release of this version on.
