@@ -75,7 +75,7 @@ def compare(examples, imports=""):
             pairs = [(next(believed), value) for value in real]
             wrong += [f"{program!r}: {fault}" for pair in pairs for fault in faults(belief.machine, *pair)]
             understood += [program] * is_understood(pairs[0][0])
-        wrong += [f"{code} in {chunk[0][0]!r} or after" for code, _ in belief.drafts if code == "LDR402"]
+        wrong += [f"{code} in {chunk[0][0]!r} or after" for code, _ in belief.diagnostics if code == "LDR402"]
     assert not wrong, f"{len(wrong)} wrong:\n" + "\n".join(wrong[:6])
     return understood
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dllint.analysis.knowledge import knowledge_for
-from dllint.analysis.process_settings import part_of, survey_of
+from dllint.analysis.process_settings import combined, settings_of
 from dllint.analysis.roots import Root, RunContext, run_root
 from dllint.config import Settings
 from dllint.configs.files import Configs
@@ -21,8 +21,8 @@ class Belief:
     machine: object
     # The abstract values that the program prints, in order.
     printed: list
-    # Each draft of a finding, with its rule's code.
-    drafts: list
+    # Each diagnostic, with its rule's code.
+    diagnostics: list
 
 
 def believe(source):
@@ -37,13 +37,13 @@ def believe(source):
         if isinstance(callee, External) and callee.name == "builtins.print":
             printed.extend(map(m.narrow, arguments.positional))
 
-    survey = survey_of({_PATH: part_of(index, module)})
+    process_settings = combined({_PATH: settings_of(index, module)})
     passes = [*dict.fromkeys(conclude for rule in RULES.values() for conclude in rule.passes)]
-    setting = RunContext(
-        index, knowledge, set(module.definitions), survey, settings.start_method, watch, passes
+    context = RunContext(
+        index, knowledge, set(module.definitions), process_settings, settings.start_method, watch, passes
     )
-    run = run_root(Root("script", module, None), setting)
+    run = run_root(Root("script", module, None), context)
     assert not run.ran_out and not run.unreadable
     run.budget.lift()
-    drafts = [(code, draft) for code, rule in RULES.items() for draft in rule.check(run)]
-    return Belief(machines[0] if machines else None, printed, drafts)
+    diagnostics = [(code, diagnostic) for code, rule in RULES.items() for diagnostic in rule.check(run)]
+    return Belief(machines[0] if machines else None, printed, diagnostics)

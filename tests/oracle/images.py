@@ -68,7 +68,7 @@ class Trial:
             pytest.importorskip(package)
         imports = "\n".join(line for _, line in needed)
         belief = believe(_PROGRAM.format(imports=imports, expression=expression))
-        codes = {code for code, _ in belief.drafts}
+        codes = {code for code, _ in belief.diagnostics}
         self.is_said_to_raise, self.is_said_to_vary = "LDR305" in codes, "LDR303" in codes
         self.traits = next((value.traits for value in belief.printed if isinstance(value, Array)), None)
         self._names = {"keyed": _keyed}

@@ -38,7 +38,7 @@ ACCEPTED = [
 
 
 def is_reported(call):
-    return "LDR409" in dict(believe(HEAD.replace("DEVICE", "'cuda'") + call).drafts)
+    return "LDR409" in dict(believe(HEAD.replace("DEVICE", "'cuda'") + call).diagnostics)
 
 
 def run(call):

@@ -129,7 +129,7 @@ def test_predictions_come_true():
             continue
         fails = is_rejected(drawn)
         is_predicted = any(
-            code in ("LDR203", "LDR204") for code, _ in believe(PRELUDE + IMPORTS + program).drafts
+            code in ("LDR203", "LDR204") for code, _ in believe(PRELUDE + IMPORTS + program).diagnostics
         )
         failures += fails
         if fails != is_predicted:

@@ -56,7 +56,7 @@ def test_the_rules_say_nothing_that_a_gpu_denies():
     for operation, outcomes in RECORDED.items():
         for program, real in zip(programs(operation), outcomes, strict=True):
             belief = believe(f"{HEAD}{program}print(result)")
-            is_said_to_raise = any(code in ("LDR401", "LDR402", "LDR409") for code, _ in belief.drafts)
+            is_said_to_raise = any(code in ("LDR401", "LDR402", "LDR409") for code, _ in belief.diagnostics)
             predicted += is_said_to_raise
             if real != RAISES and (is_said_to_raise or is_misplaced(belief, real)):
                 wrong.append(program)

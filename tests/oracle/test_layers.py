@@ -99,7 +99,7 @@ def raises(source):
 
 
 def codes(source):
-    return {code for code, _ in believe(source).drafts}
+    return {code for code, _ in believe(source).diagnostics}
 
 
 def test_every_layer_has_an_example():

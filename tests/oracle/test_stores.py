@@ -30,6 +30,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 ROWS = 'datasets.Dataset.from_dict({"a": [1, 2]})'
 JSON = 'datasets.load_dataset("json", data_files="a.jsonl", cache_dir="cache"'
+LOADER_WITH = "torch.utils.data.DataLoader([1], collate_fn="
 ARRIVE = f"""
 {ROWS}.map(lambda row: row).filter(lambda row: True)
 {ROWS}.with_transform(lambda rows: rows).with_format("torch")
@@ -47,6 +48,8 @@ dict(h5py.File("a.h5").attrs)
 [entry.path for entry in os.scandir(".")]
 transformers.default_data_collator
 transformers.DefaultDataCollator()
+accelerate.data_loader.prepare_data_loader({LOADER_WITH}top_level)).collate_fn
+accelerate.skip_first_batches({LOADER_WITH}top_level)).collate_fn
 """.strip().splitlines()
 ARRIVE += [
     f'transformers.{name}.from_pretrained("{folder}")'
@@ -69,6 +72,8 @@ FAIL = f"""
 {JSON}, streaming=True).map(lambda row: row)["train"]
 {JSON}, split="train", streaming=True).map(top_level, fn_kwargs={{"f": lambda: 0}})
 datasets.IterableDataset.from_generator(lambda: iter([{{"a": 1}}]))
+accelerate.data_loader.prepare_data_loader({LOADER_WITH}lambda rows: rows)).collate_fn
+accelerate.skip_first_batches({LOADER_WITH}lambda rows: rows)).collate_fn
 anndata.read_h5ad("a.h5ad", backed="r")
 pyarrow.parquet.ParquetFile("a.parquet")
 pyarrow.parquet.ParquetWriter("b.parquet", pyarrow.schema([]))

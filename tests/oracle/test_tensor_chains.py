@@ -144,10 +144,10 @@ def test_predictions_come_true():
         belief = believe(PRELUDE + program)
         pairs = zip(belief.printed, run(faked(program)), strict=True)
         found = [fault for pair in pairs for fault in faults(belief.machine, *pair)]
-        found += [code for code, _ in belief.drafts if code in _RULES]
+        found += [code for code, _ in belief.diagnostics if code in _RULES]
         wrong += [f"seed {seed}: {found}\n{program}"] * bool(found)
         failures += raises
-        if raises and not any(code in _RULES for code, _ in believe(PRELUDE + "\n".join(lines)).drafts):
+        if raises and not any(code in _RULES for code, _ in believe(PRELUDE + "\n".join(lines)).diagnostics):
             missed.append("; ".join(lines))
     print(
         *missed[:20], f"{COUNT} chains, {failures} fail, {len(missed)} missed, {len(wrong)} wrong", sep="\n"
