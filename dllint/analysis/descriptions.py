@@ -52,13 +52,10 @@ def _described(m: Machine, value: Value, with_items: bool) -> str:
     if isinstance(value, Method):
         return f"the method `{value.function.name}`"
     if isinstance(value, Function | Class):
-        kind = "local " * value.is_local + type(value).__name__.lower()
+        kind = ("local " if value.is_local else "") + type(value).__name__.lower()
         return "a lambda" if value.name == "<lambda>" else f"the {kind} `{value.name}`"
     if isinstance(value, Items):
-        shown = value.items[:_MAX_ITEMS] if with_items else ()
-        items = [describe(m, item, with_items=False) for _, item in shown]
-        rest = ["..."] * (len(value.items) > len(shown) or not value.is_exact)
-        return f"a {value.kind}" + (f" of [{'; '.join(items + rest)}]" if items else "")
+        return _sequence(m, value) if with_items and value.items else f"a {value.kind}"
     if isinstance(value, iteration.Iterator):
         return "a generator" if value.type_name == "generator" else "an iterator"
     if isinstance(value, Table):
@@ -68,24 +65,33 @@ def _described(m: Machine, value: Value, with_items: bool) -> str:
     return _object(m, value) if isinstance(value, Object) else "a module of the project"
 
 
+def _sequence(m: Machine, sequence: Items) -> str:
+    shown = [describe(m, item, with_items=False) for _, item in sequence.items[:_MAX_ITEMS]]
+    if len(sequence.items) > _MAX_ITEMS or not sequence.is_exact:
+        shown.append("...")
+    return f"a {sequence.kind} of [{'; '.join(shown)}]"
+
+
 def _array(m: Machine, array: Array) -> str:
     traits = array.traits
-    parts = [_KINDS.get(traits.kind or "", "an array") if traits.is_plain else "data"]
-    parts += [f"of {traits.dtype}"] * (traits.dtype is not None)
+    text = _KINDS.get(traits.kind or "", "an array") if traits.is_plain else "data"
+    if traits.dtype is not None:
+        text += f" of {traits.dtype}"
     if traits.shape is not None:
         lengths = ("varying" if n == VARIES else "?" if n is None else str(n) for n in traits.shape)
-        parts.append(f"with shape ({', '.join(lengths)})")
-    parts += ["from a loader"] * (traits.batch_of is not None)
-    return " ".join(parts) + f", {_place(m, array.placement)}" * (traits.kind not in ("numpy", "pil"))
+        text += f" with shape ({', '.join(lengths)})"
+    if traits.batch_of is not None:
+        text += " from a loader"
+    where = _placement(m, array.placement)
+    return text if traits.kind in ("numpy", "pil") else f"{text}, {where}"
 
 
-def _place(m: Machine, placement: Placement) -> str:
+def _placement(m: Machine, placement: Placement) -> str:
     known = {"an accelerator": placement.gpu, "the CPU": placement.cpu}
     placements = [name for name, guard in known.items() if guard.meets(m.guard)]
     # Where the machine has no accelerator, a move to one does not return.
-    placements += ["an unknown device"] * (
-        not (m.guard & available(m)).implies(placement.gpu | placement.cpu)
-    )
+    if not (m.guard & available(m)).implies(placement.gpu | placement.cpu):
+        placements.append("an unknown device")
     return f"on {' or '.join(placements)}"
 
 
@@ -95,13 +101,13 @@ def _object(m: Machine, found: Object) -> str:
     if LOADER in found.state:
         return "a loader"
     if isinstance(found.behaviour, models.Model):
-        return f"a model{named} {_place(m, models.placement_of(m, found))}, in {_mode(m, found)} mode"
+        return f"a model{named} {_placement(m, models.placement_of(m, found))}, in {_mode(m, found)} mode"
     if datasets.is_dataset(found):
         return f"a dataset{named} {_ROLES[roles.role_of_dataset(found)]}"
     if handle := found.behaviour if isinstance(found.behaviour, Handle) else found.memo.get(HANDLE):
         return f"{handle.description}, which cannot be pickled"
     if PLACEMENT in found.state:
-        return f"something {_place(m, found.state.get(PLACEMENT, UNKNOWN_PLACEMENT))}"
+        return f"something {_placement(m, found.state.get(PLACEMENT, UNKNOWN_PLACEMENT))}"
     if isinstance(found, Symbol) and found.default is not None:
         return f"the option `{found.label}` (default {describe(m, found.default)})"
     return f"an instance of{named}" if name else "unknown" if found.gap else "plain data of unknown value"

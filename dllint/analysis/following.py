@@ -111,7 +111,7 @@ class _Call:
         # Its constructor was put off, so what it holds cannot be seen yet.
         if owner.pending is not None and self.reaches(_USES_MODELS):
             return True
-        if datasets.is_dataset(owner) and (m.is_observed or self._fills_a_dataset()):
+        if self._is_on_a_dataset() and (m.is_observed or self._fills_a_dataset()):
             return True
         return any(
             self._is_tracked(held) for held in _held_by(m, owner, self._definition) if not _is_raw(held)
@@ -133,25 +133,28 @@ class _Call:
             yield from calls.reachable_nearby(m, values, 0)
 
     def _is_tracked(self, found: Object) -> bool:
-        if isinstance(found, Array):
-            return (
-                found.placement.cpu.possible
-                or found.placement.gpu.possible
-                or found.traits.batch_of is not None
-            )
-        if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACEMENT in found.state):
-            may_keep_it = self._m.index.summary(self._definition).stores
-            return _follows_models(self._m) or may_keep_it or self.reaches(_USES_MODELS | Topic.TRAINER)
-        if isinstance(found, Table) and found.is_configured:
-            return self._arguments.result_is_used or self.reaches(Topic.STORE)
         is_used = self._arguments.result_is_used
+        if isinstance(found, Array):
+            is_placed = found.placement.cpu.possible or found.placement.gpu.possible
+            return is_placed or found.traits.batch_of is not None
+        if isinstance(found.behaviour, Model) or (isinstance(found, Symbol) and PLACEMENT in found.state):
+            return self._may_act_on_a_model()
+        if isinstance(found, Table) and found.is_configured:
+            return is_used or self.reaches(Topic.STORE)
         if isinstance(found, Function):
             return is_used or found.definition is None or found.definition in self._m.relevant
         if isinstance(found, Class) or (isinstance(found, Table) and found.may_be_registry):
             return is_used
-        if self._owner is not None and datasets.is_dataset(self._owner) and deferred.is_from_a_package(found):
+        if self._is_on_a_dataset() and deferred.is_from_a_package(found):
             return True
         return found.behaviour.is_tracked or self._leads_on_through(found)
+
+    def _may_act_on_a_model(self) -> bool:
+        may_keep_it = self._m.index.summary(self._definition).stores
+        return _follows_models(self._m) or may_keep_it or self.reaches(_USES_MODELS | Topic.TRAINER)
+
+    def _is_on_a_dataset(self) -> bool:
+        return self._owner is not None and datasets.is_dataset(self._owner)
 
     def _leads_on_through(self, first: Object) -> bool:
         """The index cannot see which class a method of an argument or an attribute belongs to."""

@@ -33,8 +33,9 @@ def open_sinks(run: Run, context: RunContext, sinks: Topic) -> dict[str, list[in
                 call.index for call in leading if call not in run.evaluated or call in idle
             ]
     for use in run.of(PickleResult):
-        for base in _bases_in(context.index, use) if use.loader else ():
-            found[base.key] = []
+        if use.loader:
+            for base in _bases_in(context.index, use):
+                found[base.key] = []
     return dict(sorted(found.items()))
 
 

@@ -57,36 +57,59 @@ def _named_role(m: Machine, source: Object) -> Role | None:
 
 
 def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
-    """That a use is for a score or a prediction: data goes to a fitted model, and reaches no `backward`."""
+    """The evidence that a use of a model is for a score or a prediction, or None if it seems not to be."""
     source = use.source
     if use.trains.possible or (source and model_uses.trains(source).possible):
         return None
     named = _named_role(m, source) if source else None
     if named == "train" or _is_a_preview(m, use):
         return None
-    loader = source.state.get(LOADER) if source else None
     is_trained = _is_trained(m, use.model) or _was_fitted_before(use)
-    is_fitted = is_trained or any(held.memo.get(models.IS_LOADED) for held in models.ancestors(use.model))
-    # A `backward` in code that was not read needs gradients, and weights that an optimizer has.
-    cannot_train = use.has_no_gradients or constant(use.mode) is False
+    is_fitted = is_trained or _has_loaded_weights(use.model)
+    cannot_train = _cannot_train(m, use)
+    if _comes_from_a_hook(use):
+        return SEEN
+    is_a_prediction = is_fitted and _has_a_real_result(m, use)
+    if is_a_prediction and _is_data(m, use) and (cannot_train or (is_trained and source)):
+        return SEEN
+    is_amid_other_work = _is_amid_other_work(m, use)
+    if is_a_prediction and cannot_train and not is_amid_other_work:
+        return assumed("its input is real data")
+    by_caller = _has_an_evaluating_caller(use, is_fitted)
+    if named == "evaluation" or (by_caller and _has_a_real_result(m, use)):
+        return _BY_NAME["evaluation"]
+    return None
+
+
+def _has_loaded_weights(model: Object) -> bool:
+    return any(held.memo.get(models.IS_LOADED) for held in models.ancestors(model))
+
+
+def _cannot_train(m: Machine, use: ModelUse) -> bool:
+    """A `backward` in code that was not read needs gradients, and weights that an optimizer has."""
     is_inference = (
         m.runs_a_program and not model_uses.has_trained(m) and not m.world.memo.get(models.HAS_OPTIMIZER)
     )
-    if loader and loader.hook_role:
-        return SEEN
-    # With its result dropped, a use may be there to refresh batch norm.
-    is_a_prediction = is_fitted and use.result_is_used and not _is_made_up(m, use)
-    if is_a_prediction and _is_data(m, use) and (cannot_train or is_inference or (is_trained and source)):
-        return SEEN
-    is_amid_training = any(model_uses.has_trained(m, loop) for loop in use.loops)
-    # A constructor calls its parts to find out their shapes.
-    is_amid_other_work = is_amid_training or "__init__" in use.callers
-    if is_a_prediction and (cannot_train or is_inference) and not is_amid_other_work:
-        return assumed("its input is real data")
-    by_caller = role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
-    if named == "evaluation" or (by_caller and use.result_is_used and not _is_made_up(m, use)):
-        return _BY_NAME["evaluation"]
-    return None
+    return use.has_no_gradients or constant(use.mode) is False or is_inference
+
+
+def _comes_from_a_hook(use: ModelUse) -> bool:
+    loader = use.source.state.get(LOADER) if use.source else None
+    return bool(loader and loader.hook_role)
+
+
+def _has_a_real_result(m: Machine, use: ModelUse) -> bool:
+    """With its result dropped, a use may be there only to refresh batch norm."""
+    return use.result_is_used and not _is_made_up(m, use)
+
+
+def _is_amid_other_work(m: Machine, use: ModelUse) -> bool:
+    """Whether the use is in a training loop, or in a constructor, which calls parts to find their shapes."""
+    return any(model_uses.has_trained(m, loop) for loop in use.loops) or "__init__" in use.callers
+
+
+def _has_an_evaluating_caller(use: ModelUse, is_fitted: bool) -> bool:
+    return role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
 
 
 def _is_a_preview(m: Machine, use: ModelUse) -> bool:

@@ -227,7 +227,8 @@ def _run_class(m: Machine, kind: RootKind, cls: Class, node: Node) -> Value:
         lightning.run_hooks(m, made, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node)
     else:
         is_lightning = isinstance(made.behaviour, lightning.LightningModule)
-        for entry in lightning.MODEL_ENTRIES if is_lightning else ("forward",):
+        entries = lightning.MODEL_ENTRIES if is_lightning else ("forward",)
+        for entry in entries:
             _run_forward(m, made, entry, node)
     return NONE
 
@@ -335,24 +336,24 @@ def _run_handlers(m: Machine) -> None:
     """A program that loads a model leaves it to a server or a window to call what reads the inputs."""
     if not (m.runs_a_program and m.world.memo.get(models.HAS_LOADED)):
         return
-    every = (
-        alternative for value in list(m.root.variables.values()) for alternative in m.possible_values(value)
-    )
-    unused = [
-        made for made in every if isinstance(made, Function) and made.definition and not made.was_called
+    reaches, uncalled = m.index.reaches, _uncalled_functions(m)
+    for _, definition in uncalled:
+        if not reaches(definition, Topic.INPUT) and reaches(definition, Topic.EVAL | Topic.MOVE):
+            # This function may be what sets the model up.
+            return
+    for made, definition in uncalled:
+        # A function that builds a loader is a root of its own.
+        is_a_handler = reaches(definition, Topic.INPUT) and not reaches(definition, Topic.LOADER)
+        if is_a_handler and made.born.meets(m.alive & m.is_main):
+            m.guard = made.born & m.alive & m.is_main
+            _call_from_outside(m, made)
+
+
+def _uncalled_functions(m: Machine) -> list[tuple[Function, Definition]]:
+    """The program's own top-level functions that nothing has called."""
+    every = [found for value in list(m.root.variables.values()) for found in m.possible_values(value)]
+    return [
+        (made, made.definition)
+        for made in every
+        if isinstance(made, Function) and made.definition and not made.was_called and made.scope is m.root
     ]
-    own = [(made, made.definition) for made in unused if made.definition and made.scope is m.root]
-    # Another of them may be what sets the model up.
-    if not any(
-        m.index.reaches(definition, Topic.EVAL | Topic.MOVE)
-        for _, definition in own
-        if not m.index.reaches(definition, Topic.INPUT)
-    ):
-        for made, definition in own:
-            # One that builds a loader is a root of its own.
-            is_a_handler = m.index.reaches(definition, Topic.INPUT) and not m.index.reaches(
-                definition, Topic.LOADER
-            )
-            if is_a_handler and made.born.meets(m.alive & m.is_main):
-                m.guard = made.born & m.alive & m.is_main
-                _call_from_outside(m, made)

@@ -51,30 +51,11 @@ def note_sample(m: Machine, run: WorkerRun, user: Object, sample: Value) -> None
     is_single = True
     for guard, alternative in m.alternatives(sample):
         with m.under(guard):
-            first = (
-                alternative.items[0][1]
-                if isinstance(alternative, Items) and alternative.items
-                else alternative
-            )
+            first = alternative
+            if isinstance(alternative, Items) and alternative.items:
+                first = alternative.items[0][1]
             is_single &= not isinstance(m.narrow(first), Items)
-            parts = (
-                [first]
-                if isinstance(alternative, Items | Array)
-                else list(getattr(alternative, "entries", {}).values())
-            )
-            for part in parts:
-                found = [
-                    (g, o.traits)
-                    for g, o in m.alternatives(part)
-                    if isinstance(o, Array) and o.traits.image_format
-                ]
-                # Of a dict's entries, one that is only read may as well be a mask.
-                if any(
-                    traits.image_format and (traits.image_format.steps or part is first)
-                    for _, traits in found
-                ):
-                    images += found
-                    break
+            images += _first_image(m, alternative, first)
     is_single &= len(run.pipelines) == len(set(run.pipelines)) and not run.makes_views
     arrays = [found for found in calls.reachable_nearby(m, [sample]) if isinstance(found, Array)]
     steps = {
@@ -84,6 +65,21 @@ def note_sample(m: Machine, run: WorkerRun, user: Object, sample: Value) -> None
     pairing.conclude(m, run)
     for guard, traits in images:
         scaling.note(m, traits.image_format, guard, run.earlier_atoms, user.state.get(LOADER))
+
+
+def _first_image(m: Machine, sample: Value, first: Value) -> list[tuple[Guard, Traits]]:
+    """What a sample's first image can be. `first` is its first item, or else the sample itself."""
+    parts = [first] if isinstance(sample, Items | Array) else list(getattr(sample, "entries", {}).values())
+    for part in parts:
+        found = [
+            (guard, image.traits)
+            for guard, image in m.alternatives(part)
+            if isinstance(image, Array) and image.traits.image_format
+        ]
+        # A dict's entry that is only read, and never transformed, may as well be a mask.
+        if any(traits.image_format and (traits.image_format.steps or part is first) for _, traits in found):
+            return found
+    return []
 
 
 def _try_out(m: Machine, user: Object) -> None:

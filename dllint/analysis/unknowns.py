@@ -152,15 +152,11 @@ class _Unknown(Behaviour):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if not isinstance(target, Symbol):
             return None
-        node = arguments.node
         converting.note_estimator(m, target, name, arguments)
         if result := scikit_learn.scaler_method(m, target, name, arguments):
             return result
-        if (
-            not target.type_name
-            and usual_text(target)
-            and (result := text.method(m, target, name, arguments))
-        ):
+        is_text = not target.type_name and usual_text(target)
+        if is_text and (result := text.method(m, target, name, arguments)):
             return result
         if result := attribute_dicts.namespace_method(m, target, name, arguments):
             return result
@@ -168,37 +164,7 @@ class _Unknown(Behaviour):
             models.note_chosen_weights(target)
         if name in _ACTS_ON_ALIASES:
             _tell_aliases(m, target, name, arguments)
-        if result := _model_method(m, target, name, arguments):
-            return result
-        if name in _LOG_LEVELS or name in observers.METHODS:
-            return m.unknown(node)
-        # An optimizer that is given the loss differentiates it.
-        if name == "backward" or (name == "step" and _is_a_batch_loss(m, arguments.get(0))):
-            model_uses.note_backward(m, arguments.get(0))
-        elif name in ("lower", "upper", "strip"):
-            return target
-        elif (
-            name in ("get", "pop")
-            and isinstance(key := arguments.get(0), Const)
-            and isinstance(key.value, str)
-        ):
-            found = containers.get_item(m, target, key, node)
-            if (
-                isinstance(found, Symbol)
-                and found.default is None
-                and isinstance(default := arguments.get(1) or NONE, Const)
-            ):
-                found.default = default if len(arguments.positional) > 1 else None
-            return found
-        elif name in ("keys", "values", "items") and _is_loaded_dict(m, target):
-            return iteration.new_iterator(m, f"dict_{name}", node, lambda at: Elements([]))
-        elif CONTEXT_METHOD in target.memo:
-            return start_methods.context_method(m, target, name, arguments)
-        elif target.type_name.startswith("pathlib"):
-            return paths.path_method(m, target, name, arguments)
-        return huggingface.dataset_method(m, target, name, arguments) or imaging.volume_method(
-            m, name, arguments
-        )
+        return _model_method(m, target, name, arguments) or _other_method(m, target, name, arguments)
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         assert isinstance(target, Symbol)
@@ -208,6 +174,36 @@ class _Unknown(Behaviour):
             return result
         _havoc_kept_models(m, target)
         return _dataset_from(m, last_word(arguments.node), arguments)
+
+
+def _other_method(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value | None:
+    """Guesses from a method's name what an unknown is, once it is known to be no method of a model."""
+    node, first = arguments.node, arguments.get(0)
+    if name in _LOG_LEVELS or name in observers.METHODS:
+        return m.unknown(node)
+    if name in ("lower", "upper", "strip"):
+        return target
+    if name in ("get", "pop") and isinstance(first, Const) and isinstance(first.value, str):
+        return _entry_with_default(m, target, first, arguments)
+    if name in ("keys", "values", "items") and _is_loaded_dict(m, target):
+        return iteration.new_iterator(m, f"dict_{name}", node, lambda at: Elements([]))
+    # An optimizer that is given the loss differentiates it.
+    if name == "backward" or (name == "step" and _is_a_batch_loss(m, first)):
+        model_uses.note_backward(m, first)
+    elif CONTEXT_METHOD in target.memo:
+        return start_methods.context_method(m, target, name, arguments)
+    elif target.type_name.startswith("pathlib"):
+        return paths.path_method(m, target, name, arguments)
+    result = huggingface.dataset_method(m, target, name, arguments)
+    return result or imaging.volume_method(m, name, arguments)
+
+
+def _entry_with_default(m: Machine, mapping: Symbol, key: Const, arguments: Arguments) -> Value:
+    """`mapping.get(key, default)`: a constant default becomes that of the unknown entry."""
+    found, default = containers.get_item(m, mapping, key, arguments.node), arguments.get(1)
+    if isinstance(found, Symbol) and found.default is None and isinstance(default, Const):
+        found.default = default
+    return found
 
 
 def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
@@ -337,9 +333,7 @@ def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value
     if target.type_name or models.is_model(target):
         return target
     devices.note_move(m, target, placement, arguments.node)
-    moved = new_array(
-        m, arguments.node, Traits(is_plain=False, may_be_scalar=True), placement or UNKNOWN_PLACEMENT
-    )
+    moved = new_array(m, arguments.node, Traits(is_plain=False, may_be_scalar=True), placement)
     moved.subject = target
     return moved
 

@@ -103,18 +103,15 @@ def _earlier_twin(m: Machine, loader: Loader, held: dict[SentArgument, Value]) -
 
 def _name_of(m: Machine, value: Value, absent: str) -> str:
     def named(alternative: Value) -> str:
-        alternative = (
-            alternative.function
-            if isinstance(alternative, Method)
-            else getattr(alternative, "cls", None) or alternative
-        )
+        if isinstance(alternative, Method):
+            alternative = alternative.function
+        elif isinstance(alternative, Object) and alternative.cls is not None:
+            alternative = alternative.cls
         if isinstance(alternative, Function | Class | External):
             return alternative.name.rpartition(".")[2].strip("<>")
-        return (
-            absent
-            if is_none(alternative)
-            else getattr(alternative, "type_name", "").rpartition(".")[2] or "unknown"
-        )
+        if is_none(alternative):
+            return absent
+        return getattr(alternative, "type_name", "").rpartition(".")[2] or "unknown"
 
     return " or ".join(dict.fromkeys(named(alternative) for alternative in m.possible_values(value)))
 
@@ -162,33 +159,31 @@ def _is_all_seen(m: Machine, loader: Loader, dataset: Value, batch: Value) -> bo
 def _fetch(m: Machine, run: WorkerRun, loader: Loader, dataset: Value) -> Value:
     skipped = m.skipped_calls
     sample = datasets.fetch(m, dataset, loader.node)
-    if (
-        not isinstance(dataset, Object)
-        or dataset.cls is None
-        or not isinstance(dataset.behaviour, datasets.Stream)
-    ):
-        return sample
-    method = callables.method_of(m, dataset, "__iter__")
-    # Randomness before its loop only reorders the items.
+    if isinstance(dataset, Object) and isinstance(dataset.behaviour, datasets.Stream):
+        _note_unsharded(m, run, loader, dataset, skipped)
+    return sample
+
+
+def _note_unsharded(m: Machine, run: WorkerRun, loader: Loader, stream: Object, skipped: int) -> None:
+    """Records a stream that gives every worker the same items. `skipped` is the count before it was read."""
+    if stream.cls is None:
+        return
+    method = callables.method_of(m, stream, "__iter__")
+    may_differ = _may_differ_by_worker(m, run, stream.cls, method)
+    is_unread = (m.skipped_calls > skipped and program_uses(m, Topic.WORKER_INFO)) or run.has_foreign_stream
+    if is_unread or callables.unread_base(m, stream.cls) or may_differ:
+        return
+    if method and method.origin and method.defined_in and method.defined_in.origin:
+        m.facts.append(UnshardedStream(loader, method.origin, method.defined_in.origin, m.guard))
+
+
+def _may_differ_by_worker(m: Machine, run: WorkerRun, cls: Class, method: Function | None) -> bool:
+    # Randomness before the loop of `__iter__` only reorders the items.
     own = method.node if method and method.node and method.node.is_generator else None
     is_random = any(
         own is None or (loop is not None and loop.definition is own.definition) for loop in run.random_loops
     )
-    may_differ = (
-        run.knows_its_worker or is_random or run.has_unread_start or _asks_for_its_worker(m, dataset.cls)
-    )
-    is_unread = (m.skipped_calls > skipped and program_uses(m, Topic.WORKER_INFO)) or run.has_foreign_stream
-    is_whole = not is_unread and not callables.unread_base(m, dataset.cls)
-    if (
-        method
-        and method.origin
-        and method.defined_in
-        and method.defined_in.origin
-        and is_whole
-        and not may_differ
-    ):
-        m.facts.append(UnshardedStream(loader, method.origin, method.defined_in.origin, m.guard))
-    return sample
+    return run.knows_its_worker or is_random or run.has_unread_start or _asks_for_its_worker(m, cls)
 
 
 def _asks_for_its_worker(m: Machine, cls: Class) -> bool:

@@ -79,36 +79,43 @@ def find_attribute(m: Machine, target: Object, name: str, node: Node) -> Value:
 def get_attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
     if type(value) is Choice:
         return m.each(value, lambda alternative: get_attribute(m, alternative, name, node))
-    found = MISSING
+    if isinstance(value, Object):
+        if name == "__name__" and isinstance(value, Function):
+            return Const(value.name, node)
+        if isinstance(value, Class):
+            found = _class_attribute(m, value, name, node)
+        else:
+            found = find_attribute(m, value, name, node)
+        if m.process is not value.process or m.is_observed:
+            m.knowledge.observer.read(m, value, name, found, node)
+        return m.present(found, lambda: child(m, value, name, node))
     if name == "__dict__" and isinstance(value, External | ProjectModule):
         return lookups.namespace_of(m, value, node)
     if isinstance(value, External):
         return scopes.library_value(m, f"{value.name}.{name}", node, m.frame.scope.module)
     if isinstance(value, ProjectModule):
-        found = scopes.module_member(m, value.path, name)
-        if (m.process is not None or m.is_observed) and value.path in m.modules:
-            m.knowledge.observer.read(m, m.modules[value.path], name, found, node)
-    elif name == "__name__" and isinstance(value, Function):
-        return Const(value.name, node)
-    elif isinstance(value, Class):
-        found = _class_attribute(m, value, name, node)
-    elif isinstance(value, Super):
+        return _module_attribute(m, value, name, node)
+    if isinstance(value, Super):
         return _super_attribute(m, value, name, node)
-    elif isinstance(value, Object):
-        found = find_attribute(m, value, name, node)
-    elif isinstance(value, Const) and isinstance(value.value, str):
-        found = method = m.new(Object(), _TEXT_METHOD, node)
-        method.state[_TEXT], method.state[_METHOD_NAME] = value, name
-    if isinstance(value, Object):
-        if m.process is not value.process or m.is_observed:
-            m.knowledge.observer.read(m, value, name, found, node)
-        return m.present(found, lambda: child(m, value, name, node))
-    gap = (
-        m.give_up(f"`{name}` is not found", node)
-        if found is MISSING and not isinstance(value, Const)
-        else None
-    )
+    if isinstance(value, Const):
+        return _constant_attribute(m, value, name, node)
+    return m.unknown(node, name, m.give_up(f"`{name}` is not found", node))
+
+
+def _module_attribute(m: Machine, module: ProjectModule, name: str, node: Node) -> Value:
+    found = scopes.module_member(m, module.path, name)
+    if (m.process is not None or m.is_observed) and module.path in m.modules:
+        m.knowledge.observer.read(m, m.modules[module.path], name, found, node)
+    gap = m.give_up(f"`{name}` is not found", node) if found is MISSING else None
     return m.present(found, lambda: m.unknown(node, name, gap))
+
+
+def _constant_attribute(m: Machine, value: Const, name: str, node: Node) -> Value:
+    if not isinstance(value.value, str):
+        return m.unknown(node, name)
+    method = m.new(Object(), _TEXT_METHOD, node)
+    method.state[_TEXT], method.state[_METHOD_NAME] = value, name
+    return method
 
 
 def _inherited(m: Machine, target: Object, name: str, member: Value, node: Node) -> Value:

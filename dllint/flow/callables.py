@@ -94,8 +94,10 @@ def defaults_of(m: Machine, function: Function) -> dict[str, Value]:
 
 def topics_of(m: Machine, function: Function) -> Topic:
     """What the function's own code is about."""
-    if function.definition is not None or function.node is None:
-        return m.index.topics(function.definition) if function.definition else Topic.NONE
+    if function.definition is not None:
+        return m.index.topics(function.definition)
+    if function.node is None:
+        return Topic.NONE
     own = m.index.topics_of_words(function.scope.module, function.node.words)
     return own & m.index.topics(function.node.definition)
 
@@ -107,6 +109,13 @@ def members_of(m: Machine, made: Function | Class) -> frozenset[str]:
         return frozenset().union(*(m.index.summary(definition).members for definition in definitions))
     nodes = made.node.body if isinstance(made.node, ClassDef) else [made.node]
     return frozenset().union(*(node.members for node in nodes if isinstance(node, FunctionDef)))
+
+
+def may_store(m: Machine, function: Function, cls: Class | None) -> bool:
+    """Whether the function may change an object or a global. For a method, `cls` is its receiver's class."""
+    if function.definition is None:
+        return True
+    return m.index.reaches_on(cls.definition if cls else None, function.definition, Topic.STORE)
 
 
 def words_of(made: Function) -> frozenset[str]:
@@ -168,7 +177,9 @@ def unread_base(m: Machine, cls: Class) -> str:
 def class_member(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value:
     """What the project's own classes in the lineage define under this name, or MISSING."""
     order = lineage(m, cls)
-    for base in order[order.index(after) + 1 :] if after in order else order:
+    if after in order:
+        order = order[order.index(after) + 1 :]
+    for base in order:
         if isinstance(base, Class):
             value = base.attributes.get(name) or scopes.own_variable(m, base.scope, name)
             if value is not MISSING:

@@ -33,7 +33,6 @@ from dllint.flow.core.values import (
     joined_gap,
 )
 from dllint.flow.modules import deferred, installed
-from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, walk
 
 _MAX_DEPTH = 48
@@ -158,11 +157,9 @@ def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:
         opaque = assume_true(unfollowed(m, arguments, gap_of_result(m, External(name), arguments)))
         opaque.type_name, opaque.kept = name, arguments
         return opaque
-    return (
-        _query(m, m.world, name, arguments, gap_of_result(m, External(name), arguments))
-        if last.startswith(_QUERY_PREFIXES)
-        else None
-    )
+    if last.startswith(_QUERY_PREFIXES):
+        return _query(m, m.world, name, arguments, gap_of_result(m, External(name), arguments))
+    return None
 
 
 def _query(m: Machine, subject: Object, name: str, arguments: Arguments, gap: Gap | None) -> Value | None:
@@ -295,7 +292,9 @@ def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: b
     if is_aside and allowances.is_spent(m, function, arguments) and not allowances.has_grace(m, function):
         return _NO_STEPS if m.is_on_reserve else _PAST_ALLOWANCE
     is_the_same = None if m.is_reading else allowances.as_a_repeat(m, function, arguments)
-    return None if is_the_same is None else _THE_SAME if is_the_same else _TOO_OFTEN
+    if is_the_same is None:
+        return None
+    return _THE_SAME if is_the_same else _TOO_OFTEN
 
 
 def _skip(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
@@ -313,9 +312,7 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
         limits.leave_unknown(m, arguments.values(), gap)
     receiver = arguments.get(0)
     cls = receiver.cls if function.defined_in and isinstance(receiver, Object) else None
-    if function.definition is None or m.index.reaches_on(
-        cls.definition if cls else None, function.definition, Topic.STORE
-    ):
+    if callables.may_store(m, function, cls):
         for found in reachable_nearby(m, arguments.values(), 0):
             found.gap = joined_gap(found.gap, gap if found.cls else None)
     named = _named_by(function, function.scope.top.variables)
@@ -345,7 +342,8 @@ def _havoc_what_is_held(m: Machine, function: Function, arguments: Arguments) ->
         methods = (callables.method_of(m, holder, name) for name in members)
         for method in (function, *filter(None, methods)):
             m.skipping = method
-            for value in [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes):
+            held = [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes)
+            for value in held:
                 havoc(m, value)
     m.skipping = function
 

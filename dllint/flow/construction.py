@@ -41,10 +41,8 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
     made = m.new(Object(), behaviour, arguments.node)
     made.cls = cls
     if unread := callables.unread_base(m, cls):
-        made.partly_known, made.gap = (
-            True,
-            m.give_up(f"dllint does not know its base class {unread}", cls.origin),
-        )
+        made.partly_known = True
+        made.gap = m.give_up(f"dllint does not know its base class {unread}", cls.origin)
     frame, loading = m.frame, m.loading
 
     def construct() -> None:

@@ -131,12 +131,11 @@ def get_item(m: Machine, container: Value, key: Value, node: Node) -> Value:
 
 
 def _slice_of(key: Value) -> slice | None:
-    bounds = (
-        [constant(bound, "") for _, bound in key.items]
-        if isinstance(key, Items) and key.kind == "slice"
-        else [""]
-    )
-    return slice(*bounds) if all(b is None or isinstance(b, int) for b in bounds) and bounds[2] != 0 else None
+    if not (isinstance(key, Items) and key.kind == "slice"):
+        return None
+    bounds = [constant(bound, "") for _, bound in key.items]
+    are_known = all(bound is None or isinstance(bound, int) for bound in bounds)
+    return slice(*bounds) if are_known and bounds[2] != 0 else None
 
 
 def _unknown_item(m: Machine, container: Object, key: Value, node: Node) -> Value:
@@ -298,10 +297,13 @@ class SequenceBehaviour(Behaviour):
             index = constant(given[0])
             is_placed = isinstance(index, int) and (index == 0 or exact_items(m, target) is not None)
             _add(m, target, index if is_placed else 0, Elements([(ALWAYS, given[1])], is_placed), node)
-        elif name in ("pop", "remove", "clear"):
-            taken = self.item(m, target, given[0] if given else Const(-1), node) if name == "pop" else NONE
-            self.set_item(m, target, (given or [Const(-1)])[0] if name == "pop" else NONE, MISSING, node)
+        elif name == "pop":
+            position = given[0] if given else Const(-1)
+            taken = self.item(m, target, position, node)
+            self.set_item(m, target, position, MISSING, node)
             return taken
+        elif name in ("remove", "clear"):
+            self.set_item(m, target, NONE, MISSING, node)
         elif name == "copy":
             return new_items(m, target.kind, iteration.iterate(m, target, node), node)
         elif name in ("sort", "reverse"):
@@ -349,13 +351,12 @@ class MappingBehaviour(Behaviour):
             (g, Const(k, node), v) for g, k, v in entries_of(m, target)
         ]
         pairs += [(guard, m.unknown(node), value) for guard, value in target.loose]
-        items: list[Alternative] = [
-            (
-                guard,
-                key if part == "keys" else value if part == "values" else new_tuple(m, [key, value], node),
-            )
-            for guard, key, value in pairs
-        ]
+        if part == "keys":
+            items = [(guard, key) for guard, key, _ in pairs]
+        elif part == "values":
+            items = [(guard, value) for guard, _, value in pairs]
+        else:
+            items = [(guard, new_tuple(m, [key, value], node)) for guard, key, value in pairs]
         return Elements(
             items, target.is_exact, gap_of(target.source), target.is_configured and not target.loose
         )

@@ -82,10 +82,8 @@ def _decorated(m: Machine, made: Function | Class) -> Value:
 def _tell_bases(m: Machine, cls: Class) -> None:
     if cls.definition is not None and not m.index.method(cls.definition, "__init_subclass__"):
         return
-    hook, node = (
-        callables.class_member(m, cls, "__init_subclass__", after=cls),
-        callables.class_node(m, cls),
-    )
+    hook = callables.class_member(m, cls, "__init_subclass__", after=cls)
+    node = callables.class_node(m, cls)
     if isinstance(hook, Function) and node is not None:
         given = {
             item.keyword.id: item.value

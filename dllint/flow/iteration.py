@@ -12,13 +12,13 @@ from dllint.flow.core.values import (
     NONE,
     Alternative,
     Arguments,
-    Choice,
     Elements,
     Gap,
     Items,
     Object,
     Table,
     Value,
+    every_alternative,
     gap_of,
 )
 from dllint.syntax.tree import Node
@@ -100,7 +100,6 @@ def _elements(m: Machine, value: Value, node: Node) -> Elements:
     if source is None:
         return value.behaviour.iterate(m, value, node) or Elements([], gap=value.gap)
     if any(alternative is value for alternative in m.possible_values(source)) or getattr(source, "cls", None):
-        assert isinstance(value, Object)
         stepper = source if isinstance(source, Object) else value
         element = calls.call_special(m, stepper, "__next__", [], node)
         return Elements([] if element is None else [(m.guard, element)])
@@ -124,7 +123,7 @@ def _unknown_part(m: Machine, whole: Value | None, node: Node, gap: Gap | None) 
 
 
 def as_example(value: Value) -> Value:
-    for _, alternative in value.alternatives if isinstance(value, Choice) else [(ALWAYS, value)]:
+    for alternative in every_alternative(value):
         if isinstance(alternative, Object):
             alternative.is_example = True
     return value
@@ -153,15 +152,15 @@ def _parts(m: Machine, value: Value, count: int, star: int | None, node: Node) -
     elements = iterate(m, value, node)
     items = containers.exact_items(m, containers.new_items(m, "tuple", elements, node))
     if items is None:
-        return (
-            [as_example(elements.items[0][1])] * count if len(elements.items) == 1 and star is None else None
-        )
+        if len(elements.items) == 1 and star is None:
+            return [as_example(elements.items[0][1])] * count
+        return None
     if star is None:
         return items if len(items) == count else None
     end = len(items) - (count - star - 1)
-    return (
-        [*items[:star], containers.new_tuple(m, items[star:end], node), *items[end:]] if end >= star else None
-    )
+    if end < star:
+        return None
+    return [*items[:star], containers.new_tuple(m, items[star:end], node), *items[end:]]
 
 
 def run_around(m: Machine, generator: Iterator, body: Callable[[Value], None], node: Node) -> None:

@@ -64,19 +64,29 @@ def _apply(m: Machine, operator: str, left: Value, right: Value, node: Node) -> 
             return result
     if isinstance(left, Items) or isinstance(right, Items):
         return _sequence_operation(m, operator, left, right, node)
-    if operator == "|" and isinstance(left, Class | External) and isinstance(right, Class | External):
-        # As `isinstance` reads it.
-        return containers.new_tuple(m, [left, right], node)
-    if operator == "|" and isinstance(left, Table):
-        merged = containers.new_table(m, node)
-        for side in (left, right):
-            containers.update(m, merged, side, node)
-        return merged
+    if operator == "|" and (union := _union(m, left, right, node)):
+        return union
     if usual_text(left) is not None or usual_text(right) is not None:
-        if operator == "%":
-            return text.formatted(m, left, containers.exact_items(m, right) or [right], {}, node, style="%")
-        return text.partly_known(m, [left, right] if operator == "+" else [left, m.unknown(node)], node)
+        return _text_operation(m, operator, left, right, node)
     return _derived(m, operator, left, right, node)
+
+
+def _union(m: Machine, left: Value, right: Value, node: Node) -> Value | None:
+    """`|` of two dicts, or of two classes, which gives a tuple as `isinstance` reads it."""
+    if isinstance(left, Class | External) and isinstance(right, Class | External):
+        return containers.new_tuple(m, [left, right], node)
+    if not isinstance(left, Table):
+        return None
+    merged = containers.new_table(m, node)
+    for side in (left, right):
+        containers.update(m, merged, side, node)
+    return merged
+
+
+def _text_operation(m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value:
+    if operator == "%":
+        return text.formatted(m, left, containers.exact_items(m, right) or [right], {}, node, style="%")
+    return text.partly_known(m, [left, right] if operator == "+" else [left, m.unknown(node)], node)
 
 
 def _fold(operator: str, left: Any, right: Any, node: Node | None) -> Const | None:

@@ -144,7 +144,10 @@ def assign(m: Machine, name: str, value: Value, node: Node | None = None) -> Non
     scope = m.frame.scope
     scope = scope.declared.get(name, scope)
     if scope is m.script and (name in scope.guarded or name not in scope.variables) and m.process is None:
-        (scope.guarded.add if m.guard.implies(m.is_main) else scope.guarded.discard)(name)
+        if m.guard.implies(m.is_main):
+            scope.guarded.add(name)
+        else:
+            scope.guarded.discard(name)
     if scope.kind == "module" and node is not None:
         m.knowledge.observer.wrote(m, scope, name, value, node)
     if type(value) is Imported and name in scope.variables and m.guard is not scope.born:
@@ -218,7 +221,9 @@ def known_value(m: Machine, name: str, node: Node | None) -> Value:
 def _starred(m: Machine, module: Module, name: str, seen: set[str]) -> Value:
     """Star imports form a graph with many ways to each module, so `seen` holds those already searched."""
     seen.add(module.path)
-    for star in () if name.startswith("_") or module.document.is_installed else module.stars:
+    if name.startswith("_") or module.document.is_installed:
+        return MISSING
+    for star in module.stars:
         path = m.project.imports.resolve(module.path, star.module, star.level)
         if path and path not in seen and (value := module_member(m, path, name, seen)) is not MISSING:
             return value

@@ -100,7 +100,8 @@ def _evaluate(m: Machine, node: s.Evaluate) -> None:
     # A notebook shows the last value of a cell.
     is_shown = m.frame.scope.kind == "module" and document.is_notebook and node.definition.parsed == [node]
     is_shown = is_shown and any(cell.end == node.definition.end for cell in document.cells)
-    for part in node.value.items if isinstance(node.value, s.Display) else [node.value]:
+    parts = node.value.items if isinstance(node.value, s.Display) else [node.value]
+    for part in parts:
         if isinstance(part, s.Call):
             expressions.evaluate_call(m, part, result_is_used=is_shown)
         else:
@@ -136,7 +137,8 @@ def _assert(m: Machine, node: s.Assert) -> None:
 
 
 def _delete(m: Machine, node: s.Delete) -> None:
-    for target in node.target.items if isinstance(node.target, s.Display) else [node.target]:
+    targets = node.target.items if isinstance(node.target, s.Display) else [node.target]
+    for target in targets:
         if not isinstance(target, s.Name):
             store(m, target, MISSING)
 

@@ -71,16 +71,22 @@ def partly_known(
 def formatted(
     m: Machine, form: Value, given: Sequence[Value], named: Mapping[str, Value], node: Node, *, style: str
 ) -> Value:
-    """Only plain fields are filled in."""
-    definitions = _FIELDS[style].split(text) if isinstance(text := constant(form), str) else ["{%"]
-    values = {**{str(position): value for position, value in enumerate(given)}, **named}
-    names = [name or str(position) for position, name in enumerate(definitions[1::2])]
-    if ("%" if style == "%" else "{") in "".join(definitions[::2]) or not values.keys() >= set(names):
+    """The result of `form.format(...)` or `form % ...`. Only plain fields are filled in."""
+    if not isinstance(text := constant(form), str):
         return partly_known(m, [form, m.unknown(node)], node)
-    parts: list[Value] = [Const(definitions[0])]
-    for name, after in zip(names, definitions[2::2], strict=True):
-        parts += [values[name], *[Const(after)] * bool(after)]
-    return joined(m, parts[not definitions[0] :], node)
+    pieces = _FIELDS[style].split(text)
+    literals, fields = pieces[::2], pieces[1::2]
+    values = {**{str(position): value for position, value in enumerate(given)}, **named}
+    names = [name or str(position) for position, name in enumerate(fields)]
+    has_other_fields = ("%" if style == "%" else "{") in "".join(literals)
+    if has_other_fields or not values.keys() >= set(names):
+        return partly_known(m, [form, m.unknown(node)], node)
+    parts: list[Value] = [Const(literals[0])] if literals[0] else []
+    for name, after in zip(names, literals[1:], strict=True):
+        parts.append(values[name])
+        if after:
+            parts.append(Const(after))
+    return joined(m, parts, node)
 
 
 def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | None:
@@ -95,10 +101,12 @@ def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | 
         # The parts that an option gives are fixed only where they make up a dotted name.
         if not isinstance(settled(text), Const) and constant(arguments.get(0)) not in (".", ":"):
             return None
-        definitions = Elements([(ALWAYS, Const(definition, node)) for definition in result], is_exact=True)
-        return containers.new_items(m, type(result).__name__, definitions, node)
-    if result is None or not isinstance(text, Symbol):
-        return None if result is None else Const(result, node)
+        pieces = Elements([(ALWAYS, Const(piece, node)) for piece in result], is_exact=True)
+        return containers.new_items(m, type(result).__name__, pieces, node)
+    if result is None:
+        return None
+    if not isinstance(text, Symbol):
+        return Const(result, node)
     if isinstance(result, bool):
         asked = (name, *map(constant, arguments.values()))
         return Const(result, node) if text.is_configured else m.boolean(m.question(text, asked, result))

@@ -5,8 +5,14 @@ from __future__ import annotations
 from dllint.flow import callables, calls
 from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import Alternative, Choice, Function, Items, Object, Value
-from dllint.index.vocabulary import Topic
+from dllint.flow.core.values import (
+    Alternative,
+    Function,
+    Items,
+    Object,
+    Value,
+    every_alternative,
+)
 from dllint.syntax.tree import Node
 
 
@@ -76,9 +82,7 @@ def may_store(m: Machine, value: Value, name: str) -> bool:
 
 
 def _stores(m: Machine, target: Object, method: Function) -> bool:
-    if method.definition is None or method.binding == "cached":
-        return True
-    return m.index.reaches_on(target.cls.definition if target.cls else None, method.definition, Topic.STORE)
+    return method.binding == "cached" or callables.may_store(m, method, target.cls)
 
 
 def _onward(m: Machine, target: Object, name: str, method: Function | None) -> list[tuple[Object, str]]:
@@ -101,12 +105,9 @@ def _onward(m: Machine, target: Object, name: str, method: Function | None) -> l
 
 def _objects_in(value: Value) -> list[Object]:
     """Those that can lead to the project's code."""
-    alternatives = (
-        [alternative for _, alternative in value.alternatives] if isinstance(value, Choice) else [value]
-    )
     return [
         alternative
-        for alternative in alternatives
+        for alternative in every_alternative(value)
         if isinstance(alternative, Object)
         and (alternative.cls is not None or isinstance(alternative.behaviour, Forwarding))
     ]

@@ -303,7 +303,8 @@ class Index:
                 known = (
                     base if isinstance(base, str) or (isinstance(base, Definition) and base.name) else name
                 )
-                pending += [known] if isinstance(known, Definition) and known not in found else []
+                if isinstance(known, Definition) and known not in found:
+                    pending.append(known)
                 found[known] = None
         return list(found)
 
@@ -324,10 +325,13 @@ class Index:
 
     def _topics(self, definition: Definition) -> Topic:
         summary = self.summary(definition)
-        topics = int(Topic.STORE) * summary.stores | int(Topic.UNPICKLABLE) * summary.makes_local
-        topics |= _union(
+        topics = _union(
             self._topic_of_use(summary, chain, target) for chain, target in self._targets(definition)
         )
+        if summary.stores:
+            topics |= int(Topic.STORE)
+        if summary.makes_local:
+            topics |= int(Topic.UNPICKLABLE)
         return Topic(topics | self._topics_of_members(summary))
 
     def _topic_of_use(self, summary: Summary, chain: str, target: Target) -> int:
@@ -387,11 +391,10 @@ class Index:
                 while (earlier := came_from[current]) is not None:
                     alike.append(current := earlier)
                 return True
-            fresh = (
-                [found for found in self._onward(current) if found not in came_from] if known is None else []
-            )
-            came_from.update(dict.fromkeys(fresh, current))
-            pending += fresh
+            if known is None:
+                fresh = [found for found in self._onward(current) if found not in came_from]
+                came_from.update(dict.fromkeys(fresh, current))
+                pending += fresh
         alike += pending
         return False
 

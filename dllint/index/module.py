@@ -107,7 +107,7 @@ class Module:
         """Whether its top level has a main guard or a loop."""
         masked = self.document.masked
         return self.document.is_notebook or any(
-            _NOT_RUN_ON_IMPORT.match(masked, p.head) for p in self.body.definitions
+            _NOT_RUN_ON_IMPORT.match(masked, definition.head) for definition in self.body.definitions
         )
 
     @cached_property

@@ -47,9 +47,12 @@ def _lineage(index: Index, cls: Definition) -> list[Definition | str]:
 
 
 def _kind_of(index: Index, definition: Definition) -> Topic:
+    if definition.kind != "class":
+        return Topic.NONE
     kind = Topic.NONE
-    for base in _lineage(index, definition) if definition.kind == "class" else ():
-        kind |= _listed(index, base) if isinstance(base, str) else Topic.NONE
+    for base in _lineage(index, definition):
+        if isinstance(base, str):
+            kind |= _listed(index, base)
     return kind
 
 

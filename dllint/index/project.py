@@ -166,8 +166,10 @@ class Project:
 
     def _imported_by(self, path: str) -> list[str]:
         module = self._module(path, IMPORTS + path)
+        if module is None:
+            return []
         found: list[str | None] = []
-        for binding in module.imports if module else ():
+        for binding in module.imports:
             source = self.imports.resolve(path, binding.loads or binding.module, binding.level)
             found += [source, source and binding.member and self.imports.submodule(source, binding.member)]
             found.append(self.imports.resolve(path, binding.module) if binding.loads else None)
@@ -264,7 +266,9 @@ class Project:
             return found
         if name in module.body.binders:
             return module.body.binders[name][0]
-        for star in () if module.document.is_installed else module.stars:
+        if module.document.is_installed:
+            return self.from_library_star(module, name)
+        for star in module.stars:
             path = self.imports.resolve(module.path, star.module, star.level)
             source = self.module(path) if path else None
             if source and (found := self._name_in(source, name, seen, depth + 1)):

@@ -163,8 +163,9 @@ class Files(dict[str, File]):
     def _by_word(self) -> dict[str, list[str]]:
         table = defaultdict(list)
         for path, file in self.items():
-            for word in file.words.split(" ") if isinstance(file.words, str) else ():
-                table[word].append(path)
+            if isinstance(file.words, str):
+                for word in file.words.split(" "):
+                    table[word].append(path)
         return table
 
 

@@ -171,8 +171,10 @@ class _Walk:
 
     def _flowing_into(self, variables: set[str]) -> tuple[str, ...]:
         """Into these, or into anything that they hold."""
+        if not variables:
+            return ()
         by_variable: dict[str, list[_Flow]] = {}
-        for flow in self._flows if variables else ():
+        for flow in self._flows:
             by_variable.setdefault(flow.target.partition(".")[0], []).append(flow)
         found: set[str] = set()
         pending = [*variables]

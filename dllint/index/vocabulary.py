@@ -110,8 +110,11 @@ class Vocabulary:
         return self._spellings[topics]
 
     def _spelt(self, topics: Topic) -> set[str]:
-        named = ((name, topic & topics) for name, topic in self.names.entries.items())
-        words = {name.rpartition(".")[2] + "(" * (topic == Topic.TENSOR) for name, topic in named if topic}
+        words = set()
+        for name, topic in self.names.entries.items():
+            if wanted := topic & topics:
+                word = name.rpartition(".")[2]
+                words.add(f"{word}(" if wanted == Topic.TENSOR else word)
         words.update(f"{name}(" for name, topic in self.methods.items() if topic & topics)
         words.update(name for name, topic in self.members.items() if topic & topics)
         return {word for word in words if not word.startswith("*")}

@@ -20,15 +20,15 @@ from dllint.flow.core.values import (
     Symbol,
     Table,
     Value,
+    parts_of,
 )
 from dllint.syntax.tree import Node
 
 
 def note_origin(result: Value, node: Node, sources: Iterable[Value]) -> None:
     """Of what an expression has just given, if it is not known what that is or holds."""
-    for found in (
-        [alternative for _, alternative in result.alternatives] if type(result) is Choice else (result,)
-    ):
+    results = parts_of(result) if type(result) is Choice else (result,)
+    for found in results:
         if isinstance(found, Object) and found.origin is node and not found.taken_from and _is_opaque(found):
             found.taken_from = tuple(sources)
 
@@ -66,16 +66,14 @@ def _sources_of(found: Object) -> list[Value]:
 
 def _contents_of(value: Value) -> list[Value]:
     if isinstance(value, Choice):
-        return [alternative for _, alternative in value.alternatives]
+        return parts_of(value)
     if isinstance(value, Method):
         return [value.receiver]
     if not isinstance(value, Object) or isinstance(value, Function | Class) or value.is_configured:
         return []
     if value.behaviour.compares_by_element or value.behaviour.is_whole:
         return []
-    held = [*_sources_of(value), *value.attributes.values(), *value.children.values()]
-    if isinstance(value, Items):
-        held += (item for _, item in value.items)
-    elif isinstance(value, Table) and not value.is_shut:
+    held = [*_sources_of(value), *value.attributes.values(), *value.children.values(), *parts_of(value)]
+    if isinstance(value, Table) and not value.is_shut:
         held += (*value.entries.values(), *(item for _, item in value.loose))
     return held + list(getattr(value, "sources", ()))

@@ -9,7 +9,18 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from dllint.flow.core.values import Arguments, Choice, Class, Function, Items, Object, Symbol, Table, Value
+from dllint.flow.core.values import (
+    Arguments,
+    Choice,
+    Class,
+    Function,
+    Items,
+    Object,
+    Symbol,
+    Table,
+    Value,
+    parts_of,
+)
 from dllint.index.vocabulary import Topic
 
 if TYPE_CHECKING:
@@ -84,11 +95,13 @@ def is_spent(m: Machine, function: Function, arguments: Arguments) -> bool:
     is_over = allowance is not None and m.budget.left <= allowance.end
     if not is_over and (not m.is_on_reserve or (allowance is not None and allowance.is_grace)):
         return False
-    given = list(arguments.values())[function.defined_in is not None :]
+    given = list(arguments.values())
+    if function.defined_in is not None:
+        given = given[1:]
     # Recursion over a config ends where the config does.
     if function in m.running and any(map(is_a_config, given)):
         return False
-    given += [part for value in given for _, part in _parts_of(value)]
+    given += [part for value in given for _, part in _keyed_parts(value)]
     return not any(isinstance(value, Object) and _is_handed_on(m, function, value) for value in given)
 
 
@@ -132,8 +145,10 @@ def _given(m: Machine, function: Function, arguments: Arguments) -> CallSignatur
     # Each run of workers starts afresh, and what is found by default is graver.
     objects: set[object] = {m.process, function}
     layout: list[object] = [m.process, function, m.guard.by_default]
-    named = [*enumerate(arguments.positional), *arguments.keywords.items()]
-    level: list[tuple[object, Value]] = [*named[function.name == "__init__" :]]
+    level: list[tuple[object, Value]] = [*enumerate(arguments.positional), *arguments.keywords.items()]
+    if function.name == "__init__":
+        # The instance is a new one at every call.
+        level = level[1:]
     seen: set[Value] = set()
     for _ in range(_MAX_DEPTH):
         inner: list[tuple[object, Value]] = []
@@ -141,7 +156,7 @@ def _given(m: Machine, function: Function, arguments: Arguments) -> CallSignatur
             layout.append((name, _mark_of(value)))
             if value not in seen:
                 seen.add(value)
-                inner += _parts_of(value)
+                inner += _keyed_parts(value)
             if isinstance(value, Object) and _leads_to_code(value):
                 objects.add(value)
         level = inner
@@ -166,11 +181,9 @@ def _mark_of(value: Value) -> Hashable:
     return (value, states) if _leads_to_code(value) else (value.likeness() if states else None, states)
 
 
-def _parts_of(value: Value) -> Iterable[tuple[object, Value]]:
+def _keyed_parts(value: Value) -> Iterable[tuple[object, Value]]:
     if isinstance(value, Choice | Items):
-        return enumerate(
-            part for _, part in (value.alternatives if isinstance(value, Choice) else value.items)
-        )
+        return enumerate(parts_of(value))
     if isinstance(value, Table):
         return () if value.is_shut else [*value.entries.items(), *((None, part) for _, part in value.loose)]
     return value.attributes.items() if isinstance(value, Object) else ()

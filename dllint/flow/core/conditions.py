@@ -83,14 +83,14 @@ def truth(m: Machine, value: Value) -> Guard:
         return _fixed(value.value)
     if isinstance(value, Choice):
 
-        def of_option(alternative: Value) -> Guard:
+        def of_alternative(alternative: Value) -> Guard:
             if not (isinstance(alternative, Object) and alternative.behaviour.is_tracked):
                 return truth(m, alternative)
             # Its `__len__` may run, and must do so only where it is the value.
             with m.under(m.when(value, lambda other: other is alternative)):
                 return truth(m, alternative)
 
-        return _over(m, value, of_option)
+        return _over(m, value, of_alternative)
     if isinstance(value, Symbol):
         return m.question(value, "truth", _by_default(value, bool))
     if isinstance(value, Object):
@@ -132,8 +132,9 @@ def _symbol_equals(m: Machine, symbol: Symbol, wanted: Any) -> Guard:
         left = symbol.answers.get(unclaimed) or (truth(m, symbol) if wanted else ~truth(m, symbol))
         chosen = m.atom(_by_default(symbol, lambda default: default == wanted), symbol)
         chosen.atom.may_limit = True
-        for part, holds in _text_tests(symbol, "in") if isinstance(wanted, str) else ():
-            chosen &= holds if part in wanted else ~holds
+        if isinstance(wanted, str):
+            for part, holds in _text_tests(symbol, "in"):
+                chosen &= holds if part in wanted else ~holds
         symbol.answers[key], symbol.answers[unclaimed] = left & chosen, left & ~chosen
     return symbol.answers[key]
 
@@ -237,11 +238,14 @@ def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
         return is_below if operator in ("<", "<=") else ~is_below
     if not (isinstance(right, Const) and isinstance(right.value, int | float) and abs(right.value) < 2**53):
         return _opaque(m, operator, left, right)
-    inclusive = operator in (">=", "<") and isinstance(right.value, int)
+    # `<` is the negation of `>=`, and `<=` that of `>`.
+    is_inclusive = operator in (">=", "<")
     if isinstance(left, Symbol) and type(constant(usual(left))) is float and right.value > 0:
-        greater = _fraction_exceeds(m, left, ">=" if operator in (">=", "<") else ">", right.value)
+        greater = _fraction_exceeds(m, left, ">=" if is_inclusive else ">", right.value)
     else:
-        greater = above(m, left, right.value - inclusive)
+        # For whole numbers, `>= n` is `> n - 1`.
+        step = 1 if is_inclusive and isinstance(right.value, int) else 0
+        greater = above(m, left, right.value - step)
     return greater if operator in (">", ">=") else ~greater
 
 
@@ -290,8 +294,9 @@ def _symbol_contains(m: Machine, symbol: Symbol, part: object) -> Guard:
     """Where it is known to equal some text, that decides."""
     if ("in", part) not in symbol.answers:
         holds = m.question(symbol, ("in", part), _by_default(symbol, lambda text: part in text))
-        for text, is_equal in _text_tests(symbol, "equals") if isinstance(part, str) else ():
-            holds = holds | is_equal if str(part) in text else holds & ~is_equal
+        if isinstance(part, str):
+            for text, is_equal in _text_tests(symbol, "equals"):
+                holds = holds | is_equal if part in text else holds & ~is_equal
         symbol.answers["in", part] = holds
     return symbol.answers["in", part]
 

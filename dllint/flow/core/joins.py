@@ -51,7 +51,7 @@ def joined(m: Machine, alternatives: Iterable[Alternative], within: Guard) -> Va
     if len(groups) == 1 and all(value is groups[0][0][2] for _, _, value in groups[0]):
         return groups[0][0][2]
     try:
-        return _limited(m, _options_of(groups), within)
+        return _limited(m, _alternatives_of(groups), within)
     except _TooIntricate:
         return _dropped(m, [_shared(m, leaves) for leaves in _widened(m, groups, is_forced=True)])
 
@@ -100,7 +100,7 @@ def _merged_plain(values: list[Value]) -> Value:
     return merged
 
 
-def _options_of(groups: list[list[_Leaf]]) -> list[Alternative]:
+def _alternatives_of(groups: list[list[_Leaf]]) -> list[Alternative]:
     largest = max(groups, key=len)
     if len(largest) <= _MAX_DATA_ALTERNATIVES or not isinstance(largest[0][2], Symbol):
         alternatives = [_merged(leaves) for leaves in groups]
@@ -147,7 +147,7 @@ def _limited(m: Machine, distinct: list[Alternative], within: Guard) -> Value:
         if len(distinct) > 1 and _is_intricate(distinct):
             return _dropped(m, [value for _, value in distinct])
     if len(distinct) > MAX_ALTERNATIVES:
-        distinct = limits.abridged(m, limits.most_important_first(distinct), MAX_ALTERNATIVES, TOO_MANY)
+        distinct = _within_limit(m, distinct)
     if len(distinct) < 2:
         return distinct[0][1] if distinct else m.unknown(None)
     return Choice(tuple(distinct))
@@ -156,10 +156,12 @@ def _limited(m: Machine, distinct: list[Alternative], within: Guard) -> Value:
 def _dropped(m: Machine, values: list[Value]) -> Value:
     """Which of them it is becomes a question of its own."""
     m.widenings += 1
-    alternatives = limits.abridged(
-        m, limits.most_important_first([(ALWAYS, value) for value in values]), MAX_ALTERNATIVES, TOO_MANY
-    )
+    alternatives = _within_limit(m, [(ALWAYS, value) for value in values])
     return Choice(tuple(_picks(m, alternatives, DROPPED))) if len(alternatives) > 1 else values[0]
+
+
+def _within_limit(m: Machine, alternatives: Sequence[Alternative]) -> list[Alternative]:
+    return limits.abridged(m, limits.most_important_first(alternatives), MAX_ALTERNATIVES, TOO_MANY)
 
 
 def _is_intricate(alternatives: list[Alternative]) -> bool:
@@ -176,15 +178,7 @@ def any_among(m: Machine, alternatives: Sequence[Alternative], subject: object) 
         alternatives = [_one_for(m, [alternatives[position] for position in family]) for family in families]
     elif len({value.likeness() for value in values}) == 1 and type(values[0]) in (Const, Symbol):
         return _merged_plain(values)
-    return joined(
-        m,
-        _picks(
-            m,
-            limits.abridged(m, limits.most_important_first(alternatives), MAX_ALTERNATIVES, TOO_MANY),
-            subject,
-        ),
-        ALWAYS,
-    )
+    return joined(m, _picks(m, _within_limit(m, alternatives), subject), ALWAYS)
 
 
 def _one_for(m: Machine, members: list[Alternative]) -> Alternative:

@@ -23,6 +23,7 @@ from dllint.flow.core.values import (
     Value,
     gap_of,
     joined_gap,
+    parts_of,
 )
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
@@ -62,8 +63,7 @@ def holds_an_unpicklable(value: Value, depth: int = 0) -> bool:
     if isinstance(value, Object) and value.behaviour.topic & Topic.UNPICKLABLE:
         return True
     parts = list(value.attributes.values()) if isinstance(value, Object) else []
-    if isinstance(value, Choice | Items):
-        parts += (part for _, part in (value.alternatives if isinstance(value, Choice) else value.items))
+    parts += parts_of(value)
     return depth < _MAX_NESTING and any(holds_an_unpicklable(part, depth + 1) for part in parts)
 
 

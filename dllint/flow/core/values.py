@@ -204,17 +204,11 @@ class Symbol(Object):
         if other is self:
             return self
         both = Symbol()
-        both.behaviour, both.origin, both.stack, both.process = (
-            self.behaviour,
-            self.origin,
-            self.stack,
-            self.process,
-        )
-        both.parent, both.label = self.parent, self.label if self.label == other.label else ""
-        both.is_option, both.is_assumed = (
-            self.is_option and other.is_option,
-            self.is_assumed and other.is_assumed,
-        )
+        both.behaviour, both.origin = self.behaviour, self.origin
+        both.stack, both.process, both.parent = self.stack, self.process, self.parent
+        both.label = self.label if self.label == other.label else ""
+        both.is_option = self.is_option and other.is_option
+        both.is_assumed = self.is_assumed and other.is_assumed
         both.gap = joined_gap(self.gap, other.gap)
         both.varies = self.varies or other.varies
         both.taken_from = (self, other)
@@ -350,6 +344,18 @@ class Arguments:
         moved = Arguments(self.node)
         moved.__dict__.update(self.__dict__, positional=before + self.positional[drop:], nodes=nodes)
         return moved
+
+
+def every_alternative(value: Value) -> list[Value]:
+    """All that a value can be, even where the current statement does not run."""
+    return [alternative for _, alternative in value.alternatives] if isinstance(value, Choice) else [value]
+
+
+def parts_of(value: Value) -> list[Value]:
+    """The alternatives of a choice or the items of a sequence, without their guards."""
+    if isinstance(value, Choice):
+        return [alternative for _, alternative in value.alternatives]
+    return [item for _, item in value.items] if isinstance(value, Items) else []
 
 
 def written_calls(stack: Stack) -> list[tuple[Node, str]]:

@@ -18,6 +18,7 @@ from dllint.flow.core.values import (
     Symbol,
     Value,
     joined_gap,
+    parts_of,
 )
 
 if TYPE_CHECKING:
@@ -106,13 +107,11 @@ def widened(m: Machine, members: Sequence[Alternative]) -> Value:
 
 
 def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
-    parts = list(values)
-    for part in parts:
-        if isinstance(part, Items | Choice):
-            parts += (item for _, item in (part.items if isinstance(part, Items) else part.alternatives))
-    unknowns = [part for part in parts if isinstance(part, Object)]
+    """One unknown for several plain values. It keeps the gaps of all that they hold."""
+    unknowns = _objects_within(values)
     gaps = [unknown.gap for unknown in unknowns if unknown.gap]
-    labels = {value.label for value in values if isinstance(value, Symbol)}
+    symbols = [value for value in values if isinstance(value, Symbol)]
+    labels = {symbol.label for symbol in symbols}
     shared = m.unknown(values[0].origin, labels.pop() if len(labels) == 1 else "")
     shared.born, shared.taken_from = ALWAYS, tuple(unknowns)
     shared.gap = joined_gap(*sorted(gaps, key=lambda gap: not gap.is_limit))
@@ -120,12 +119,22 @@ def _unknown_for(m: Machine, values: list[Value]) -> Symbol:
     stand_ins: list[Value] = [unknown for unknown in unknowns if unknown.gap and unknown.gap.is_limit]
     if stand_ins:
         shared.memo[STANDS_FOR] = stand_ins
-    if all(isinstance(value, Symbol) for value in values):
-        symbols = [value for value in values if isinstance(value, Symbol)]
-        shared.is_option = all(symbol.is_option for symbol in symbols)
-        shared.is_assumed = all(symbol.is_assumed for symbol in symbols)
-        if symbols[0].is_blank and len({symbol.likeness() for symbol in symbols}) == 1:
-            shared.parent = symbols[0].parent
-        if len({symbol.type_name for symbol in symbols}) == 1:
-            shared.type_name = symbols[0].type_name
+    if len(symbols) == len(values):
+        _keep_what_is_common(shared, symbols)
     return shared
+
+
+def _objects_within(values: list[Value]) -> list[Object]:
+    parts = list(values)
+    for part in parts:
+        parts += parts_of(part)
+    return [part for part in parts if isinstance(part, Object)]
+
+
+def _keep_what_is_common(shared: Symbol, symbols: list[Symbol]) -> None:
+    shared.is_option = all(symbol.is_option for symbol in symbols)
+    shared.is_assumed = all(symbol.is_assumed for symbol in symbols)
+    if symbols[0].is_blank and len({symbol.likeness() for symbol in symbols}) == 1:
+        shared.parent = symbols[0].parent
+    if len({symbol.type_name for symbol in symbols}) == 1:
+        shared.type_name = symbols[0].type_name

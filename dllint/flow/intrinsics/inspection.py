@@ -28,6 +28,7 @@ from dllint.flow.core.values import (
 )
 from dllint.flow.modules import installed, lookups
 from dllint.index.vocabulary import Topic
+from dllint.syntax.tree import Node
 
 # No library's object of these kinds is a list, a dict or the like.
 _OWN_KINDS = Topic.DATASET | Topic.PIPELINE | Topic.TRANSFORM | Topic.MODEL | Topic.LOADER
@@ -44,43 +45,64 @@ def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _is_instance(m: Machine, value: Value, cls: Value) -> Guard:
-    name = cls.name.rpartition(".")[2] if isinstance(cls, External | Class) else None
-    known, value = None, value if getattr(value, "type_name", "") else settled(value)
-    if name is None:
+    if not isinstance(cls, External | Class):
         return m.atom()
+    name = cls.name.rpartition(".")[2]
+    if not getattr(value, "type_name", ""):
+        value = settled(value)
     if isinstance(cls, External) and isinstance(value, Object) and value.cls is not None:
         cls = installed.source_of(m, cls.name, None) or cls
-    if isinstance(value, Const):
-        known = name in {base.__name__ for base in type(value.value).__mro__}
-        known = None if name in ("Number", "Real", "Integral", "Sequence", "Iterable") else known
-    elif isinstance(value, Function | Method | Class):
-        is_function = isinstance(value, Function) and name in ("FunctionType", "LambdaType")
-        known = is_function or name in ("Callable", "type" if isinstance(value, Class) else "")
-    elif isinstance(value, Symbol):
-        # A library may have answered for a class whose last name others have too.
-        if isinstance(cls, External) and ("instance", cls.name) in value.answers:
-            return value.answers["instance", cls.name]
-        default = None if value.default is None else type(value.default.value).__name__ == name
-        return m.question(value, ("instance", name), default)
-    elif isinstance(value, Object):
-        bases = callables.lineage(m, value.cls) if value.cls else [External(value.type_name)]
-        if cls in bases or name in [
-            base.name.rpartition(".")[2] for base in bases if isinstance(base, External)
-        ]:
-            known = True
-        elif (isinstance(cls, Class) and not (value.cls is None and value.gap)) or (
-            isinstance(cls, External)
-            and cls.name.startswith("builtins.")
-            and (value.cls or value.behaviour.topic & _OWN_KINDS)
-            and not value.partly_known
-            and not isinstance(value, Items | Table)
-        ):
-            known = False
-        else:
-            known = value.behaviour.is_instance(value, name)
+    if isinstance(value, Symbol):
+        return _symbol_is_instance(m, value, cls, name)
+    known = _known_instance(m, value, cls, name)
     if known is None:
         return m.question(value, ("instance", name)) if isinstance(value, Object) else m.atom()
     return ALWAYS if known else NEVER
+
+
+def _symbol_is_instance(m: Machine, symbol: Symbol, cls: Value, name: str) -> Guard:
+    # A library may have answered for a class whose last name others have too.
+    if isinstance(cls, External) and ("instance", cls.name) in symbol.answers:
+        return symbol.answers["instance", cls.name]
+    default = None if symbol.default is None else type(symbol.default.value).__name__ == name
+    return m.question(symbol, ("instance", name), default)
+
+
+def _known_instance(m: Machine, value: Value, cls: Value, name: str) -> bool | None:
+    """Whether the value is an instance of `cls`, whose last name is `name`. None if that is not known."""
+    if isinstance(value, Const):
+        if name in ("Number", "Real", "Integral", "Sequence", "Iterable"):
+            return None
+        return name in {base.__name__ for base in type(value.value).__mro__}
+    if isinstance(value, Function):
+        return name in ("Callable", "FunctionType", "LambdaType")
+    if isinstance(value, Method):
+        return name == "Callable"
+    if isinstance(value, Class):
+        return name in ("Callable", "type")
+    if not isinstance(value, Object):
+        return None
+    bases: list[Value] = callables.lineage(m, value.cls) if value.cls else [External(value.type_name)]
+    if cls in bases or _has_library_base(bases, name):
+        return True
+    if _would_be_among_bases(value, cls):
+        return False
+    return value.behaviour.is_instance(value, name)
+
+
+def _has_library_base(bases: list[Value], name: str) -> bool:
+    return any(isinstance(base, External) and base.name.rpartition(".")[2] == name for base in bases)
+
+
+def _would_be_among_bases(value: Object, cls: Value) -> bool:
+    """Whether enough is known of the object's bases that `cls` could not be a hidden one."""
+    if isinstance(cls, Class):
+        return value.cls is not None or not value.gap
+    if not (isinstance(cls, External) and cls.name.startswith("builtins.")):
+        return False
+    if value.partly_known or isinstance(value, Items | Table):
+        return False
+    return bool(value.cls or value.behaviour.topic & _OWN_KINDS)
 
 
 def _is_subclass(m: Machine, value: Value, cls: Value) -> Guard:
@@ -95,7 +117,7 @@ def _is_subclass(m: Machine, value: Value, cls: Value) -> Guard:
             return ALWAYS
         return NEVER if all(isinstance(base, Class | External) for base in bases) else m.atom()
     name = cls.name.rpartition(".")[2]
-    if any(isinstance(base, External) and base.name.rpartition(".")[2] == name for base in bases):
+    if _has_library_base(bases, name):
         return ALWAYS
     # Only a modelled class is sure not to be an abstract one, which any class may satisfy.
     wanted, own = callables.library_behaviour(m, [cls]), callables.library_behaviour(m, bases)
@@ -134,47 +156,47 @@ def _getattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _named_attribute(m: Machine, name: str, key: str, arguments: Arguments) -> Value:
+    """The result of `getattr` or `hasattr`, once the attribute's name is known."""
     node, default = arguments.node, arguments.get(2)
-
-    def has(value: Value) -> Guard:
-        if isinstance(value, Const):
-            return ALWAYS if hasattr(value.value, key) else NEVER
-        if isinstance(value, ProjectModule):
-            return NEVER if scopes.module_member(m, value.path, key) is MISSING else ALWAYS
-        if isinstance(value, External) and (exists := m.knowledge.exists_on.get(f"{value.name}.{key}")):
-            return exists(m.platform)
-        if not isinstance(value, Object) or isinstance(value, Class):
-            return m.atom()
-        if (
-            key not in value.attributes
-            and not value.cls
-            and (sure := value.behaviour.has_attribute(value, key)) is not None
-        ):
-            return ALWAYS if sure else NEVER
-        known = m.when(attributes.find_attribute(m, value, key, node), lambda found: found is not MISSING)
-        is_whole = value.cls is not None and not value.partly_known and not value.type_name
-        if isinstance(value, Table):
-            is_whole = value.is_configured and value.is_exact
-        return known if is_whole else known | m.question(value, ("has", key))
 
     def read(value: Value) -> Value:
         if name.endswith("hasattr"):
-            return m.boolean(has(value))
+            return m.boolean(_has_attribute(m, value, key, node))
         found = attributes.get_attribute(m, value, key, node)
         if isinstance(found, Symbol) and isinstance(value, Symbol) and isinstance(default, Const):
             found.default = found.default or default
             return found
-        return found if default is None else m.either(has(value), found, default)
+        return found if default is None else m.either(_has_attribute(m, value, key, node), found, default)
 
     return m.each(arguments.positional[0], read)
 
 
+def _has_attribute(m: Machine, value: Value, key: str, node: Node) -> Guard:
+    if isinstance(value, Const):
+        return ALWAYS if hasattr(value.value, key) else NEVER
+    if isinstance(value, ProjectModule):
+        return NEVER if scopes.module_member(m, value.path, key) is MISSING else ALWAYS
+    if isinstance(value, External) and (exists := m.knowledge.exists_on.get(f"{value.name}.{key}")):
+        return exists(m.platform)
+    if not isinstance(value, Object) or isinstance(value, Class):
+        return m.atom()
+    if key not in value.attributes and not value.cls:
+        answer = value.behaviour.has_attribute(value, key)
+        if answer is not None:
+            return ALWAYS if answer else NEVER
+    known = m.when(attributes.find_attribute(m, value, key, node), lambda found: found is not MISSING)
+    return known if _are_all_attributes_known(value) else known | m.question(value, ("has", key))
+
+
+def _are_all_attributes_known(value: Object) -> bool:
+    if isinstance(value, Table):
+        return value.is_configured and value.is_exact
+    return value.cls is not None and not value.partly_known and not value.type_name
+
+
 def _setattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    target, key, value = (
-        arguments.get(0),
-        constant(settled(arguments.get(1) or NONE)),
-        arguments.get(2) or MISSING,
-    )
+    target, value = arguments.get(0), arguments.get(2) or MISSING
+    key = constant(settled(arguments.get(1) or NONE))
     if target is not None and (isinstance(key, str) or value is not MISSING):
         # An unknown name gets one that no program can spell.
         slot = key if isinstance(key, str) else f"<{arguments.node.index}>"
@@ -193,21 +215,20 @@ def _vars(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
     value = settled(arguments.get(0) or MISSING)
-    if isinstance(value, Table | Items) and value.cls is None and (own := value.behaviour.class_name(value)):
-        return External(own)
-    if isinstance(value, Table) and value.is_configured and value.cls is None:
-        return External("builtins.dict")
     if isinstance(value, Const) and len(arguments.positional) == 1:
         return External(f"builtins.{type(value.value).__name__}")
-    if isinstance(value, Items) and value.cls is None:
-        return External(f"builtins.{value.kind}")
-    if isinstance(value, Object) and value.cls is None and (known := value.behaviour.class_name(value)):
-        return External(known)
-    if isinstance(value, Object) and value.cls is not None:
+    if not isinstance(value, Object):
+        return m.unknown(arguments.node)
+    if value.cls is not None:
         return value.cls
+    if known := value.behaviour.class_name(value):
+        return External(known)
+    if isinstance(value, Table) and value.is_configured:
+        return External("builtins.dict")
+    if isinstance(value, Items):
+        return External(f"builtins.{value.kind}")
     unknown = m.unknown(arguments.node)
-    if isinstance(value, Object):
-        unknown.memo[TYPE_OF] = value
+    unknown.memo[TYPE_OF] = value
     return unknown
 
 

@@ -73,40 +73,46 @@ def _convert(m: Machine, name: str, arguments: Arguments) -> Value | None:
                 return Const(converters[kind](alternative.value), alternative.origin)
             except (TypeError, ValueError, OverflowError):
                 pass
-        is_path = kind == "str" and isinstance(alternative, Symbol) and bool(alternative.type_name)
-        if is_path:
-            return text.partly_known(m, [alternative], arguments.node)
-        is_parsed = (
-            kind != "str"
-            and isinstance(alternative, Symbol)
-            and text.FRAGMENTS in alternative.memo
-            and not alternative.is_option
-        )
-        return alternative if isinstance(alternative, Symbol) and not is_parsed else m.unknown(arguments.node)
+        if not isinstance(alternative, Symbol):
+            return m.unknown(arguments.node)
+        if kind == "str":
+            is_path = bool(alternative.type_name)
+            return text.partly_known(m, [alternative], arguments.node) if is_path else alternative
+        is_parsed = text.FRAGMENTS in alternative.memo and not alternative.is_option
+        return m.unknown(arguments.node) if is_parsed else alternative
 
     return m.each(value, converted)
 
 
 def _extreme(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    """`min` and `max`."""
     given = arguments.positional
     values = containers.exact_items(m, given[0]) if len(given) == 1 else given
     if not values or arguments.keywords:
         return m.unknown(arguments.node)
-    pick = min if name.endswith("min") else max
-    defaults = [constant(value.default if isinstance(value, Symbol) else value) for value in values]
-    numbers = [number for number in defaults if isinstance(number, int | float)]
-    if len(numbers) == len(values) and all(isinstance(value, Const) for value in values):
-        return Const(pick(numbers), arguments.node)
+    is_min = name.endswith("min")
+    default = _extreme_by_default(values, is_min, arguments.node)
+    if all(isinstance(constant(value), int | float) for value in values):
+        return default
     result = m.unknown(arguments.node)
     result.is_option = any(isinstance(value, Symbol) and value.is_option for value in values)
-    if len(numbers) == len(values) or (pick is min and 0 in numbers):
-        result.default = Const(pick(numbers), arguments.node)
-        if pick is min and isinstance(least := values[defaults.index(min(numbers))], Symbol):
-            # So that all that is worked out from one option leads back to it.
-            result.default = least.default
-    if pick is min:
+    result.default = default
+    if is_min:
         return assume_true(result, ~any_of(~truth(m, value) for value in values))
     return assume_true(result, any_of(truth(m, value) for value in values))
+
+
+def _extreme_by_default(values: list[Value], is_min: bool, node: Node) -> Const | None:
+    """The least or greatest of the values with every option at its default, if that is known."""
+    defaults = [constant(value.default if isinstance(value, Symbol) else value) for value in values]
+    numbers = [number for number in defaults if isinstance(number, int | float)]
+    if len(numbers) < len(values) and not (is_min and 0 in numbers):
+        return None
+    if not is_min:
+        return Const(max(numbers), node)
+    least = values[defaults.index(min(numbers))]
+    # The option's own default is kept, so that all that is worked out from one option leads back to it.
+    return least.default if isinstance(least, Symbol) else Const(min(numbers), node)
 
 
 def _any_or_all(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -220,7 +226,10 @@ def _zip(m: Machine, name: str, arguments: Arguments) -> Value | None:
                 is_exact=True,
                 are_configured=columns[0].are_configured,
             )
-        row = [m.unknown(at)] * counts + [iteration.any_element(m, column, at) for column in columns]
+        number = m.unknown(at)
+        row = [iteration.any_element(m, column, at) for column in columns]
+        if counts:
+            row.insert(0, number)
         return Elements([(ALWAYS, containers.new_tuple(m, row, at))])
 
     return iteration.new_iterator(m, name, arguments.node, produce, *sources)
@@ -273,10 +282,10 @@ def _cast(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _copy(m: Machine, name: str, arguments: Arguments) -> Value | None:
     value = arguments.get(0)
     depth = _MAX_COPY_DEPTH if name.endswith("deepcopy") else 1
-    return value and _duplicate(m, value, depth, {}, arguments.node)
+    return value and _duplicate(m, value, depth, {})
 
 
-def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object], node: Node) -> Value:
+def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object]) -> Value:
     # One copy serves for every alternative that holds the original.
     born = next(iter(copies.values())).born if copies else m.guard
 
@@ -308,7 +317,7 @@ def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object
         return copies[original]
 
     def inner(item: Value) -> Value:
-        return _duplicate(m, item, depth - 1, copies, node)
+        return _duplicate(m, item, depth - 1, copies)
 
     return m.each(value, one)
 
@@ -316,7 +325,8 @@ def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object
 def _from_keys(m: Machine, name: str, arguments: Arguments) -> Value | None:
     node, table = arguments.node, containers.new_table(m, arguments.node)
     keys = iteration.iterate(m, arguments.get(0) or NONE, node)
-    for guard, key in keys.items if keys.is_exact else [(ALWAYS, m.unknown(node))]:
+    rounds = keys.items if keys.is_exact else [(ALWAYS, m.unknown(node))]
+    for guard, key in rounds:
         with m.under(m.guard & guard):
             containers.set_item(m, table, key, arguments.get(1) or Const(None, node), node)
     return table

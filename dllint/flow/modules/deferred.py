@@ -89,8 +89,9 @@ class DeferredCalls:
             with installed.reading(m):
                 is_first = start not in self._results
                 self._value(start)
-                for use in uses if is_first else ():
-                    self._result(use)
+                if is_first:
+                    for use in uses:
+                        self._result(use)
                 value = self._value(unknown)
         except OutOfSteps:
             return None
@@ -106,7 +107,8 @@ class DeferredCalls:
         if unknown not in self._results:
             self._results[unknown] = None
             value = self._results[unknown] = self._work_out(unknown)
-            self._give_attributes(unknown, value)
+            if value is not None:
+                self._give_attributes(unknown, value)
         return self._results[unknown]
 
     def _work_out(self, unknown: Object) -> Value | None:
@@ -121,10 +123,10 @@ class DeferredCalls:
             return attributes.get_attribute(self._m, holder, name, node)
         return containers.get_item(self._m, holder, Const(int(name)), node) if name.isdecimal() else None
 
-    def _give_attributes(self, unknown: Object, value: Value | None) -> None:
+    def _give_attributes(self, unknown: Object, value: Value) -> None:
         """Those that the program has set since."""
-        for name, stores in unknown.stores.items() if value is not None else ():
-            if isinstance(name, str) and name in unknown.attributes and value is not None:
+        for name, stores in unknown.stores.items():
+            if isinstance(name, str) and name in unknown.attributes:
                 attributes.set_attribute(self._m, value, name, unknown.attributes[name], stores[-1][1])
 
     def _result(self, call: _Call) -> Value | None:
@@ -137,12 +139,10 @@ class DeferredCalls:
         m, callee = self._m, call.callee
         if isinstance(callee, External):
             source = installed.source_of(m, callee.name, call.arguments.node)
+        elif isinstance(callee, Object) and not isinstance(callee, Function):
+            source = self._value(callee)
         else:
-            source = (
-                self._value(callee)
-                if isinstance(callee, Object) and not isinstance(callee, Function)
-                else callee
-            )
+            source = callee
         if source is None or not m.guard.meets(call.guard):
             return None
         before = m.guard, m.alive, m.stack

@@ -111,11 +111,11 @@ def siblings(m: Machine, owner: Value, key: Value, default: str | None) -> list[
         for name in public
         if isinstance(found := m.index.resolve(module, name), Definition)
     }
-    datasets = [kind for kind in kinds.values() if kind[1] & Topic.DATASET]
-    wanted = (
-        [kinds.get(default)] if default else datasets or [*kinds.values()] * (len({*kinds.values()}) == 1)
-    )
-    return [name for name, kind in kinds.items() if kind in wanted]
+    if default:
+        return [name for name, kind in kinds.items() if kind == kinds.get(default)]
+    if datasets := [name for name, (_, topic, _) in kinds.items() if topic & Topic.DATASET]:
+        return datasets
+    return list(kinds) if len(set(kinds.values())) == 1 else []
 
 
 def _kind(m: Machine, definition: Definition) -> tuple[str, Topic, int]:

@@ -34,13 +34,16 @@ def fill(m: Machine, table: Table, key: Value) -> None:
     name, is_fixed = usual_text(key), isinstance(key, Const)
     asked = table.memo.setdefault(_ASKED, set())
     holder = (table.stack[0] if table.stack else table.origin).definition
-    if (
-        (name, is_fixed) in asked
-        or (is_fixed and name in (None, *table.entries))
-        or holder.kind != "statement"
-    ):
+    if (name, is_fixed) in asked or holder.kind != "statement":
+        return
+    if is_fixed and name in (None, *table.entries):
         return
     asked.add((name, is_fixed))
+    _run_registrants(m, table, holder, name, is_fixed)
+
+
+def _run_registrants(m: Machine, table: Table, holder: Definition, name: str | None, is_fixed: bool) -> None:
+    """`name` is the key's usual text. Unless it `is_fixed`, an option may ask for any other entry."""
     definitions, are_all = registrants(m.index, holder, name)
     are_few = are_all and len(definitions) <= MAX_REGISTRANTS
     for definition in definitions:
