@@ -19,7 +19,7 @@ from dllint.syntax.tree import Assign, Call, Name, walk
 
 
 def send_remaining_loaders(m: Machine) -> None:
-    """A loader that was never seen iterated has left the analysed code."""
+    """Starts the workers of each loader that was never seen iterated, as unseen code may do."""
     for loader in [fact for fact in m.facts if isinstance(fact, Loader)]:
         guard = loader.guard & m.alive
         if not loader.was_sent and guard.possible:
@@ -35,7 +35,7 @@ def send_remaining_loaders(m: Machine) -> None:
 
 
 def _is_only_measured(m: Machine, loader: Loader) -> bool:
-    """Whether it goes to a local variable, of which only the length is ever taken."""
+    """Whether the loader goes to a local variable, of which only the length is ever taken."""
     definition = loader.node.definition
     if (
         definition.kind != "def"
@@ -75,7 +75,7 @@ def note_sampled_iterations(m: Machine) -> None:
 
 
 def note_plain_containers(m: Machine, model: Object) -> None:
-    """The lists and dicts in which a module keeps layers with weights."""
+    """Records the lists and dicts in which a module keeps layers with weights."""
     classes = callables.own_classes(m, model.cls)
     methods = {
         name: callables.members_of(m, member)

@@ -64,7 +64,7 @@ _PROTOCOL = frozenset(
 
 
 def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
-    """If it can reach a sink, or gets or gives something that is tracked. The steps spent play no part."""
+    """A call is followed if it can reach a sink, or gets or gives something that is tracked."""
     definition = function.definition
     if definition is None or definition in m.relevant or function.name in _PROTOCOL or m.process is not None:
         return True
@@ -75,7 +75,10 @@ def should_follow(m: Machine, function: Function, arguments: Arguments) -> bool:
 
 
 def _what_matters(m: Machine) -> Topic:
-    """A program's functions may find its configs and models among its globals."""
+    """The topics that make a call worth following.
+
+    A program's functions may find its configs and models among its globals.
+    """
     if not m.runs_a_program:
         return _SETS_UP
     for_data = _SETS_UP | Topic.LOADER | Topic.TRAINER | Topic.CONFIG | Topic.LOOKUP
@@ -83,7 +86,7 @@ def _what_matters(m: Machine) -> Topic:
 
 
 def _follows_models(m: Machine) -> bool:
-    """In a program, but not once more for each guessed config: those are chosen for their data."""
+    """Models are followed in a program, but not again for each guessed config."""
     variant = m.world.memo.get(VARIANT)
     return m.runs_a_program and (variant is None or variant.is_named)
 
@@ -99,7 +102,7 @@ class _Call:
         return self._m.index.reaches_on(self._class, self._definition, topics)
 
     def gets_something_tracked(self) -> bool:
-        """As an argument, or in a global or an attribute that it names."""
+        """Whether something tracked is an argument, or is in a global or attribute that the callee names."""
         m, owner = self._m, self._owner
         given = [found for found in calls.reachable_nearby(m, self._arguments.values()) if found is not owner]
         if any(map(self._is_tracked, given)):
@@ -118,13 +121,16 @@ class _Call:
         )
 
     def _fills_a_dataset(self) -> bool:
-        """In a program, all that it holds goes to a real loader. Elsewhere its own long work is left out."""
+        """Whether a dataset's method stores something.
+
+        Outside a program, long methods that the dataset calls on itself are left out.
+        """
         m = self._m
         is_its_own_work = m.frame.receiver is self._owner and not m.index.is_short(self._definition)
         return (m.runs_a_program or not is_its_own_work) and self.reaches(Topic.STORE)
 
     def _globals(self) -> Iterator[Object]:
-        """Those of the script that it names."""
+        """The objects in the script's globals that the callee names."""
         m = self._m
         if self._definition.document is m.root.module.document:
             summary = m.index.summary(self._definition)
@@ -157,7 +163,10 @@ class _Call:
         return self._owner is not None and datasets.is_dataset(self._owner)
 
     def _leads_on_through(self, first: Object) -> bool:
-        """The index cannot see which class a method of an argument or an attribute belongs to."""
+        """Whether the callee reaches a sink through a method of this object.
+
+        The index cannot see which class a method of an argument or an attribute belongs to.
+        """
         m, index = self._m, self._m.index
         pending = [(first, self._definition)]
         for helper, caller in pending:
@@ -171,7 +180,7 @@ class _Call:
         return False
 
     def may_give_something_tracked(self) -> bool:
-        """By its result, or by storing it."""
+        """Whether the callee may return or store something that is tracked."""
         m = self._m
         index, definition = m.index, self._definition
         if self._arguments.result_is_used and (index.is_short(definition) or index.gives(definition, _MAKES)):
@@ -185,14 +194,14 @@ class _Call:
         return index.keeps(self._class, definition, _MAKES)
 
     def _gives_what_is_not_made_yet(self) -> bool:
-        """An attribute of an object whose constructor was put off, and which is no model."""
+        """Whether it returns an attribute of an object, not a model, whose constructor was put off."""
         owner, summary = self._owner, self._m.index.summary(self._definition)
         if owner is None or owner.pending is None or isinstance(owner.behaviour, Model):
             return False
         return any(chain.partition(".")[0] in summary.parameters[:1] for chain in summary.returned)
 
     def _changes_a_global(self) -> bool:
-        """One of the project's, which a worker may read."""
+        """Whether the callee changes one of the project's globals, which a worker may read."""
         index = self._m.index
         summary, module = index.summary(self._definition), index.project.module_of(self._definition)
         changed = (index.resolve(module, name) for name in summary.changed)
@@ -200,7 +209,7 @@ class _Call:
 
 
 def is_a_goal(m: Machine, function: Function) -> bool:
-    """It leads to a loader's data; or to any sink, in a program that is not down to its reserve."""
+    """Whether a function leads to a loader's data or, in a program with steps to spare, to any sink."""
     definition = function.definition
     if definition is None or m.process is not None:
         return False
@@ -216,7 +225,7 @@ def is_a_goal(m: Machine, function: Function) -> bool:
 
 
 def _held_by(m: Machine, owner: Object, method: Definition) -> list[Object]:
-    """What an object holds under the attributes that its method names, or one that this calls."""
+    """What an object holds under the attributes that a method, or the methods that it calls, name."""
     cls = owner.cls.definition if owner.cls else None
     methods = m.index.dispatched(cls, method) if cls else [method]
     named = {name for found in methods for name in owner.attributes.keys() & m.index.summary(found).members}
@@ -225,11 +234,15 @@ def _held_by(m: Machine, owner: Object, method: Definition) -> list[Object]:
 
 
 def _is_raw(held: Object) -> bool:
-    """Data, or a file of it. What a method does with its own is no concern of its caller's."""
+    """Whether this is data or a file. What a method does with its own data is no concern of its caller."""
     return isinstance(held, Array) or isinstance(held.behaviour, Handle)
 
 
 def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
+    """Whether a constructor runs now, and is not put off.
+
+    Datasets and data modules are recorded on the way.
+    """
     if isinstance(target.behaviour, lightning.DataModule):
         lightning.note_data_module(m, target)
     if datasets.is_dataset(target):
@@ -257,7 +270,7 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
 
 
 def should_read(m: Machine, name: str) -> bool:
-    """At once, if it builds a loader or is one, or if a package that is being read calls it."""
+    """Whether a call into an installed package is read now, and is not put off."""
     if m.is_reading or m.frame.scope.module.document.is_installed:
         return m.is_reading or not m.index.topic_of(name) & Topic.MODEL
     return bool(m.index.topic_of(name) & (Topic.LOADER | Topic.TRAINER | Topic.DATA_MODULE))

@@ -17,7 +17,7 @@ _SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Top
 class FileSettings(NamedTuple):
     """The settings of the whole process that one file touches."""
 
-    # As a `Topic`.
+    # The settings that the file touches, as the bits of a `Topic`.
     settings: int
     importers: list[str]
     # If importing it chooses a start method: the files whose import does so through it.

@@ -18,7 +18,7 @@ _SOURCES = Topic.TENSOR | Topic.UNPICKLABLE | Topic.DATASET | Topic.TRANSFORM
 
 
 def open_sinks(run: Run, context: RunContext, sinks: Topic) -> dict[str, list[int]]:
-    """By the key of each planned function that was called: the nodes in it that are still to be judged."""
+    """The nodes that are still to be judged, by the key of each planned function that was called."""
     if run.ran_out:
         return {}
     project = context.index.project
@@ -40,7 +40,7 @@ def open_sinks(run: Run, context: RunContext, sinks: Topic) -> dict[str, list[in
 
 
 def _bases_in(index: Index, pickled: PickleResult) -> set[Definition]:
-    """A loader has got a subclass of each, which says more than the base alone could."""
+    """The bases of the classes that a loader has got. A subclass says more than its base alone could."""
     bases: set[Definition] = set()
     for cls in pickled.classes:
         if isinstance(cls, Definition) and cls not in bases:
@@ -76,7 +76,7 @@ def _leading_parts(context: RunContext, function: Definition, sinks: Topic) -> l
 
 
 def _calls_that_withhold_workers(run: Run, index: Index) -> Iterator[Node]:
-    """They pass a count of 0 down to a loader. Another caller of a public function may give more."""
+    """The calls that pass 0 workers down to a loader. Another caller of a public function may give more."""
     for loader in run.of(Loader):
         origin = loader.arguments.get("num_workers", MISSING).origin
         if origin is None or loader.guard.meets(loader.workers.some):

@@ -33,7 +33,10 @@ def role_of_loader(m: Machine, loader: Loader) -> Role | None:
 
 
 def stated_role(m: Machine, loader: Loader) -> Role | None:
-    """By `backward()`, a framework's hook, or a name. A pass without gradients may give training metrics."""
+    """The role that `backward()`, a hook or a name gives a loader.
+
+    A pass without gradients states none, as it may give training metrics.
+    """
     if loader.trains.possible:
         return "train"
     if named := loader.hook_role or role_of_names(loader.target.names):
@@ -58,11 +61,11 @@ def _named_role(m: Machine, source: Object) -> Role | None:
 
 def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
     """The evidence that a use of a model is for a score or a prediction, or None if it seems not to be."""
-    source = use.source
-    if use.trains.possible or (source and model_uses.trains(source).possible):
+    if _reaches_backward(use):
         return None
+    source = use.source
     named = _named_role(m, source) if source else None
-    if named == "train" or _is_a_preview(m, use):
+    if named == "train" or _is_a_preview(use):
         return None
     is_trained = _is_trained(m, use.model) or _was_fitted_before(use)
     is_fitted = is_trained or _has_loaded_weights(use.model)
@@ -79,6 +82,10 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
     if named == "evaluation" or (by_caller and _has_a_real_result(m, use)):
         return _BY_NAME["evaluation"]
     return None
+
+
+def _reaches_backward(use: ModelUse) -> bool:
+    return use.trains.possible or (use.source is not None and model_uses.trains(use.source).possible)
 
 
 def _has_loaded_weights(model: Object) -> bool:
@@ -112,8 +119,8 @@ def _has_an_evaluating_caller(use: ModelUse, is_fitted: bool) -> bool:
     return role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
 
 
-def _is_a_preview(m: Machine, use: ModelUse) -> bool:
-    """One batch that gives no score, between two steps of training, as a GAN draws its samples."""
+def _is_a_preview(use: ModelUse) -> bool:
+    """Whether the use is an unscored batch between two steps of training, as when a GAN draws samples."""
     if use.source is not None and model_uses.IS_SCORED in use.source.memo:
         return False
     innermost = use.loops[-1] if use.loops else None
@@ -138,7 +145,7 @@ def _is_data(m: Machine, use: ModelUse) -> bool:
 
 
 def _is_made_up(m: Machine, use: ModelUse) -> bool:
-    """Noise for a generator, or zeros to find out a shape."""
+    """Whether the input is made up, like noise for a generator or zeros to find out a shape."""
     return any(
         isinstance(alternative, Array) and alternative.traits.is_made_up
         for alternative in m.possible_values(use.input)
@@ -155,7 +162,10 @@ def note_roles_from_use(m: Machine) -> None:
 
 
 def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, set[object]] | None:
-    """For the flags or split names in guards: when they mean training, when evaluation, and the flags."""
+    """Finds the flags and split names that the guards test.
+
+    Returns when they mean training, when they mean evaluation, and the flags.
+    """
     subjects = {atom.subject: None for guard in guards for atom in guard.atoms()}
     training, evaluating, flags = ALWAYS, ALWAYS, set()
     for symbol in subjects:
@@ -166,6 +176,7 @@ def split_by_branch(m: Machine, guards: Iterable[Guard]) -> tuple[Guard, Guard, 
 
 
 def _meanings(m: Machine, symbol: Symbol) -> tuple[Guard, Guard] | None:
+    """When a flag or a split's name means training, and when evaluation."""
     tests: dict[Role, list[Guard]] = {"train": [], "evaluation": []}
     for key, guard in symbol.answers.items():
         is_text_test = isinstance(key, tuple) and key[0] in ("equals", "in") and isinstance(key[1], str)

@@ -37,7 +37,7 @@ from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Call, Node, Parameter, spelling, walk
 
 Fact = TypeVar("Fact")
-# It draws facts from the machine once a root has run to its end.
+# A pass draws facts from the machine once a root has run to its end.
 Pass = Callable[[Machine], None]
 
 # The steps in which any call is followed, and those that are then kept for the calls that lead to a sink.
@@ -47,6 +47,8 @@ _DEFINITION_STEPS = 2_500, 4_500
 
 @dataclass(frozen=True)
 class Root:
+    """A place where the interpreter starts, with a fresh heap."""
+
     kind: RootKind
     module: Module
     # None for a script.
@@ -55,31 +57,45 @@ class Root:
 
 @dataclass
 class Run:
+    """What the interpretation of one root established."""
+
     root: Root
     is_in_a_package: bool
+    # The records that rules read. `of` picks those of one class.
     facts: list[object]
     # The project's functions that were run from a real call.
     followed: set[Definition]
+    # The definitions that did not parse, each with the reason.
     unreadable: dict[Definition, Unreadable]
+    # Every place where the analysis gave up on a value.
     gaps: list[Gap]
+    # The gaps that no one value carries, which bear on the whole run.
     limits: list[Gap]
+    # The definitions that lead to a sink and were not followed, each with the reason.
     passed_over: dict[Definition, str]
-    # As the machine has them.
+    # The followed functions that were given an argument of which the run had lost the trail.
     guessed: set[Definition]
+    # The calls and inner functions that the run reached.
     evaluated: set[Node]
-    # Statements and calls; and operations on guards.
+    # The statements and calls that were interpreted.
     steps: int
+    # The operations on guards that were spent.
     operations: int
+    # The free steps or operations were used up, so later calls were followed sparingly.
     reached_its_budget: bool
+    # The reserve was used up too, so a function or the whole root was cut short.
     ran_out: bool
+    # Holds the tables of the run's guards. Its limits are lifted, so that rules can combine guards.
     budget: Budget
+    # The guards for the systems and the versions of Python.
     platform: Platform
-    # The config that it was run with, if not the usual one; and the others that are worth a run.
+    # The config that the root was run with, if not the usual one.
     variant: Variant | None
+    # The other configs that are worth a run.
     variants: list[Variant]
-    # The operations on tensors, and the calls of models, that it reached.
+    # The operations on tensors, and the calls of models, that the run reached.
     settled: set[Node]
-    # After this, its facts mean nothing.
+    # Frees the heap. The facts mean nothing afterwards.
     release: Callable[[], None]
 
     def of(self, kind: type[Fact]) -> list[Fact]:
@@ -100,7 +116,7 @@ class RunContext:
     process_settings: ProcessSettings
     start_method: str
     tracer: Tracer | None = None
-    # Those of the selected rules.
+    # The passes of the selected rules.
     passes: Sequence[Pass] = ()
 
 
@@ -296,7 +312,7 @@ def _run_forward(m: Machine, model: Object, entry: str, node: Node) -> None:
 
 
 def _has_a_dead_move(m: Machine, made_at: Node | None) -> bool:
-    """A setting has turned off a move in this function, so it is not set up for an accelerator."""
+    """Whether a setting turned off a move in this function, which is then not set up for an accelerator."""
     every = walk(m.parse(made_at.definition)) if made_at else ()
     for call in (node for node in every if isinstance(node, Call) and node not in m.evaluated):
         keywords = [argument.keyword.id for argument in call.arguments if argument.keyword]

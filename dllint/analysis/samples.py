@@ -27,17 +27,17 @@ from dllint.syntax.tree import Node
 @dataclass
 class Sample:
     run: WorkerRun
-    # The loader, dataset or pipeline that it came from.
+    # The loader, dataset or pipeline that the sample came from.
     user: Object
-    # What its first image can be.
+    # What the sample's first image can be.
     images: list[tuple[Guard, Traits]]
-    # It holds no several views of one image.
+    # The sample does not hold several views of one image.
     is_single: bool
     # The steps that any of its images has been through.
     steps: set[Node]
     role: Role | None = None
     evidence: Evidence = SEEN
-    # For one that branches on a flag: when that means its role, and the flags to forget.
+    # If the code branches on a flag: when the flag means this role, and the flags to forget.
     condition: Guard = ALWAYS
     flags: set[object] = field(default_factory=set)
 
@@ -104,7 +104,7 @@ def _role_of(m: Machine, user: Object) -> Role | None:
 
 
 def with_roles(m: Machine) -> list[Sample]:
-    """Those of the loaders, and of what is only named for a role."""
+    """The samples of the loaders, and of the datasets and pipelines that are only named for a role."""
     if _WITH_ROLES not in m.world.memo:
         samples = m.world.memo.setdefault(SAMPLES, [])
         _try_out_datasets(m, samples)
@@ -150,13 +150,13 @@ def _by_role(m: Machine, sample: Sample) -> list[Sample]:
 
 
 def uses_of(m: Machine, sample: Sample) -> list[ModelUse]:
-    """Those that get its loader's batches, and not what a model has made of them."""
+    """The uses of models that get the sample's batches directly, and not another model's output."""
     fed = (use for use in model_uses.uses(m) if sample.user in use.sources and model_uses.is_of_a_model(use))
     return [use for use in fed if not (isinstance(use.input, Array) and use.input.traits.is_output)]
 
 
 def is_only_shown(m: Machine, sample: Sample) -> bool:
-    """What becomes of its images is in sight, and no model gets them."""
+    """Whether all that becomes of the sample's images is in sight, and no model gets them."""
     loader = sample.user.state.get(LOADER)
     if loader is None or loader.escaped or loader.batches_escaped or loader.hook_role:
         return False

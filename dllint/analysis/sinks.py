@@ -42,6 +42,8 @@ _ON_DEVICES = Topic.MOVE | Topic.DEVICE | Topic.TRAINER
 
 
 class Sinks:
+    """Tells from the index which definitions hold or lead to a sink that the selected rules need."""
+
     def __init__(self, index: Index, needs: Need) -> None:
         self._index = index
         self._module_of = index.project.module_of
@@ -61,7 +63,7 @@ class Sinks:
         return topics if self._needs & need else Topic.NONE
 
     def _is_near(self, definition: Definition, topics: Topic) -> bool:
-        """Whether a function, or any part of a method's class, is about one of these."""
+        """Whether a function, or any part of a method's class, is about one of the topics."""
         return any(
             self._index.is_about(part, topics)
             for part in (definition.parent.members if definition.parent else [definition])
@@ -113,17 +115,17 @@ class Sinks:
         return is_patched or (summary.makes_class and bool(self._index.topics(definition) & Topic.DATASET))
 
     def loads_weights(self, definition: Definition) -> bool:
-        """Outside a model's own class, which loads them to start its training from."""
+        """Whether it loads weights outside a model's own class, where they would only start the training."""
         is_in_a_model = definition.parent is not None and self.is_a(definition.parent, Topic.MODEL)
         return self._index.is_about(definition, self._weights) and not is_in_a_model
 
     def reads_an_input(self, definition: Definition) -> bool:
-        """An image or a text. For a statement, anywhere in its module."""
+        """Whether it reads an image or a text. For a statement, the whole module counts."""
         definitions = [definition] if definition.name else self._module_of(definition).body.definitions
         return any(self._index.reaches(part, Topic.INPUT) for part in definitions)
 
     def is_given_its_config(self, function: Definition) -> bool:
-        """By a decorator, so that it is a program with or without a caller."""
+        """Whether a decorator gives the function a config, which makes it a program without any caller."""
         if not self._index.is_about(function, self._configs):
             return False
         module = self._module_of(function)
@@ -136,7 +138,7 @@ class Sinks:
         )
 
     def feeds_a_model(self, function: Definition) -> bool:
-        """It trains one, gives it a loader's batches, or restores one and reads its input."""
+        """Whether the function trains a model, gives one batches, or restores one and reads its input."""
         if self._index.is_about(function, self._uses & Topic.BACKWARD):
             return True
         if self._iterates_a_loader(function) and self._is_near(function, self._uses):
@@ -144,7 +146,10 @@ class Sinks:
         return self.loads_weights(function) and self.reads_an_input(function)
 
     def operates_on_tensors(self, function: Definition) -> bool:
-        """On some whose device shows without a caller. A model's methods are run with its `forward`."""
+        """Whether the function uses tensors whose device shows without a caller.
+
+        A model's methods are left out, as they are run with its `forward`.
+        """
         index = self._index
         if not self._uses or (function.parent and self.is_a(function.parent, Topic.MODEL)):
             return False
@@ -183,7 +188,7 @@ class Sinks:
         )
 
     def _calls_a_sink(self, module: Module, statement: Definition) -> bool:
-        """A library's top level names much that it does not run."""
+        """Whether a statement calls a sink. Naming one is not enough in a library's top level."""
         index = self._index
         if index.topics(statement) & self.topics:
             return True
@@ -264,7 +269,7 @@ class Sinks:
         return any(maker.kind == "def" and index.reaches(maker, Topic.MODEL) for maker in makers)
 
     def may_name_a_device(self, module: Module) -> bool:
-        """If no program that uses a model does, its `forward` is not worth running."""
+        """If no program that uses a model names a device, the model's `forward` is not worth running."""
         if self._needs & Need.LOGARITHMS:
             return True
         return any(self._index.reaches(definition, _ON_DEVICES) for definition in module.definitions)

@@ -23,7 +23,7 @@ class TracedCall:
 
     node: Node
     known: list[str] = field(default_factory=list)
-    # Each with what it is about, if that has a name.
+    # Each gap, with the name of what it is about if that has one.
     gaps: dict[Gap, str] = field(default_factory=dict)
 
 

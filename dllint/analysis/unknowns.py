@@ -62,7 +62,7 @@ def _names(symbol: Symbol) -> list[str]:
 
 
 def _is_named_a_loader(symbol: Symbol) -> bool:
-    """Or is an item of something that is, as in `loaders["val"]`."""
+    """Whether the symbol is named like a loader, or is an item of one that is, as in `loaders["val"]`."""
     source = symbol
     while source.parent is not None and isinstance(source.parent[0], Symbol):
         source = source.parent[0]
@@ -212,7 +212,7 @@ def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
 
 
 def _owner_of(weights: Object) -> Object:
-    """The model that they are of, if that is known."""
+    """The model that the weights belong to, or the weights themselves if that is not known."""
     if PLACEMENT in weights.state:
         return weights
     return weights.memo.get(PARAMETERS_OF) or next(iter(models.ancestors(weights)[1:]), weights)
@@ -223,7 +223,7 @@ def _has_model_state(unknown: Object) -> bool:
 
 
 def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) -> None:
-    """Of a call that changes whatever it is called on."""
+    """Passes a call that changes its receiver on to every object that the unknown may be."""
     if PARAMETERS_OF in unknown.memo:
         return
     for other in list(aliases.candidates(unknown)):
@@ -255,7 +255,7 @@ def _model_method(m: Machine, unknown: Symbol, name: str, arguments: Arguments) 
 
 
 def _as_a_loss(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
-    """It is given what a model has computed, and another part of the batch."""
+    """Treats the callee as a loss if it is named like one, or compares a model's output with a target."""
     if len(arguments.positional) != 2 or TRAINING in callee.state or IS_MODULE in callee.memo:
         return None
     output, target = (model_uses.main_input(m, [value])[1] for value in arguments.positional)
@@ -287,7 +287,7 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
         # A method that only its own class has, and that takes no tensor, may be a switch.
         models.may_switch(m, holders[0], MISSING)
     elif holders and _is_a_bare_command(holders[0], callee, arguments):
-        # So may one of a library's network, or a move.
+        # An unknown method of a library's network may switch or move it.
         models.forget(m, holders[0])
     is_a_method = callee.parent is not None and isinstance(callee.parent[0], Array | Items | Table)
     if m.process is not None or is_a_method or not arguments.result_is_used:
@@ -296,8 +296,8 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
 
 
 def _is_a_bare_command(model: Object, callee: Symbol, arguments: Arguments) -> bool:
-    is_a_librarys = model.cls is None or model.partly_known
-    is_its_method = is_a_librarys and callee.parent is not None and callee.parent[0] is model
+    is_from_a_library = model.cls is None or model.partly_known
+    is_its_method = is_from_a_library and callee.parent is not None and callee.parent[0] is model
     return is_its_method and not arguments.positional and not arguments.result_is_used
 
 

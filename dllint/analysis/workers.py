@@ -54,6 +54,7 @@ _MAX_FETCHES_PER_CLASS = 2
 
 
 def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = True) -> None:
+    """Runs the worker phase of a loader: pickles what it holds, and then fetches a batch if `fetches`."""
     if m.process is not None:
         return
     loader.was_sent = True
@@ -148,7 +149,7 @@ def _work(m: Machine, run: WorkerRun, loader: Loader, held: dict[SentArgument, V
 
 
 def _is_all_seen(m: Machine, loader: Loader, dataset: Value, batch: Value) -> bool:
-    """No subclass, unread code or list of indices can have given the batch another structure."""
+    """Whether no subclass, unread code or list of indices can have given the batch another structure."""
     is_assumed = any(IS_ASSUMED in member.memo for _, member, _ in datasets.members(m, dataset))
     is_lent = any(found.was_lent or found.cls for found in calls.reachable_nearby(m, [batch]))
     return not (
@@ -187,7 +188,7 @@ def _may_differ_by_worker(m: Machine, run: WorkerRun, cls: Class, method: Functi
 
 
 def _asks_for_its_worker(m: Machine, cls: Class) -> bool:
-    """On any path, even one that this run did not take."""
+    """Whether the class asks which worker it is in, even on a path that this run did not take."""
     classes = callables.own_classes(m, cls)
     methods = [member for base in classes if base.definition for member in base.definition.members]
     is_told = any(
@@ -219,13 +220,13 @@ def _collate(m: Machine, loader: Loader, collate: Value, sample: Value, dataset:
 
 
 def _has_a_number(m: Machine, sample: Value, dataset: Value) -> bool:
-    """The default collate makes a new tensor of those."""
+    """Whether the sample holds a number, of which the default collate makes a new tensor."""
     if (
         isinstance(dataset, Object)
         and isinstance(dataset.behaviour, datasets.Transforming)
         and not dataset.cls
     ):
-        # Its label.
+        # A library's image dataset gives its label as a number.
         return dataset.behaviour.image is not None and "target_transform" not in dataset.attributes
     parts = containers.exact_items(m, m.narrow(sample)) or [sample]
     return any(isinstance(constant(part), int | float) or indexing.is_position(part) for part in parts)

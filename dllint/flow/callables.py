@@ -103,7 +103,7 @@ def topics_of(m: Machine, function: Function) -> Topic:
 
 
 def members_of(m: Machine, made: Function | Class) -> frozenset[str]:
-    """The attributes and keywords that its code names, whatever its variables are called."""
+    """The attributes and keywords that a function or class names, whatever its variables are called."""
     if made.definition is not None:
         definitions = [made.definition, *made.definition.members]
         return frozenset().union(*(m.index.summary(definition).members for definition in definitions))
@@ -149,14 +149,14 @@ def _base(m: Machine, cls: Class, expression: Node) -> Value:
         expression = expression.value
     with m.under(cls.born), m.inside(Frame(cls.scope.parent)):
         alternatives = m.alternatives(expressions.evaluate(m, expression))
-    # Of `try: import ... except: Base = object`, the real base.
+    # After `try: import ... except: Base = object`, this picks the real base.
     usual = [value for guard, value in alternatives if guard.by_default]
     base = next(iter(usual or [value for _, value in alternatives]), MISSING)
     return installed.base_class(m, base, expression) if isinstance(base, External) else base
 
 
 def library_behaviour(m: Machine, bases: list[Value]) -> Behaviour | None:
-    """That of the first modelled base; or of a later one, where it is a special case of the first."""
+    """The behaviour of the first modelled base, or of a later base that is a special case of it."""
     found = None
     for base in bases:
         known = m.knowledge.callables.get(base.name) if isinstance(base, External) else None

@@ -37,7 +37,7 @@ from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, w
 
 _MAX_DEPTH = 48
 _MAX_REENTRIES = 2
-# In nodes.
+# The most nodes that a callee's checks, and the whole guard with them, may have to be kept in the caller.
 _MAX_CHECKS, _MAX_CHECKED_PATH = 16, 32
 _QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
 
@@ -46,7 +46,7 @@ class _Refusal(NamedTuple):
     """Why a call is not followed."""
 
     reason: str
-    # It was wanted, so it may have stored anything in what it was given.
+    # The call was worth following, so it may have stored anything in what it was given.
     is_limit: bool = False
 
 
@@ -190,6 +190,7 @@ def reachable_nearby(m: Machine, values: Iterator[Value] | list[Value], depth: i
 
 
 def havoc(m: Machine, value: Value) -> None:
+    """Forgets what unread code may have changed in a value and in what it holds."""
     for found in reachable_nearby(m, [value]):
         found.behaviour.havoc(m, found)
 
@@ -204,7 +205,7 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
 
 
 def havoc_named_models(m: Machine, function: Function) -> None:
-    """Of a callback, which is called at a time that is not known."""
+    """Forgets the state of the models that a callback names, as it is not known when that is called."""
     outer, m.skipping = m.skipping, function
     scope: scopes.Scope | None = function.scope
     while scope is not None:
@@ -336,7 +337,10 @@ def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, wh
 
 
 def _havoc_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
-    """By the instances that it is given. The index cannot see that it calls their methods."""
+    """Forgets the state of what a skipped function's arguments hold.
+
+    The index cannot see that the function calls their methods.
+    """
     members = sorted(callables.members_of(m, function))
     for holder in [found for found in reachable_nearby(m, arguments.values(), 0) if found.cls]:
         methods = (callables.method_of(m, holder, name) for name in members)

@@ -83,7 +83,7 @@ def _is_attribute_dict(m: Machine, cls: Class) -> bool:
 
 
 def _only_adds_methods(m: Machine, cls: Class) -> bool:
-    """It keeps no attributes, and leaves the ways of its base alone."""
+    """Whether a subclass of `dict` keeps no attributes, and overrides nothing of its base."""
     if cls.definition is None:
         return False
     changes_a_way = any(name != "__init__" and hasattr(dict, name) for name in callables.member_names(cls))
@@ -93,7 +93,10 @@ def _only_adds_methods(m: Machine, cls: Class) -> bool:
 
 
 def _attribute_dict(m: Machine, cls: Class, arguments: Arguments) -> Table:
-    """Its special methods only make keys and attributes the same thing, which they are for any table."""
+    """Makes a table for a subclass of `dict`.
+
+    Its special methods only make keys and attributes the same thing, which they are for any table.
+    """
     made = containers.new_table(m, arguments.node)
     made.cls = cls
     constructor = callables.method_of(m, made, "__init__")
@@ -115,7 +118,7 @@ def construct_library_object(m: Machine, name: str, behaviour: Behaviour, argume
 def construct_by_bases(
     m: Machine, made: Object, arguments: Arguments, bases: list[Value] | None = None
 ) -> None:
-    """The `__init__` of bases from outside the project."""
+    """Runs the `__init__` of the bases from outside the project."""
     if isinstance(made, Table):
         containers.fill(m, made, arguments)
         return
@@ -134,7 +137,7 @@ def construct_by_bases(
 
 
 def _summaries_on(m: Machine, target: Object, method: Function) -> list[Summary]:
-    """Of a method, and of the others that it calls on `self`."""
+    """The summaries of a method, and of the other methods that it calls on `self`."""
     summaries: list[Summary] = []
     reached = [method]
     for function in reached:
@@ -169,7 +172,7 @@ def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> N
 
 
 def forget_given(m: Machine, function: Function, arguments: Arguments, gap: Gap) -> None:
-    """The same for the attributes that a function assigns on the objects that it is given."""
+    """A function ran unread, so the attributes that it assigns on its arguments are no longer known."""
     targets = [found for found in calls.reachable_nearby(m, arguments.values(), 0) if found.attributes]
     if not targets or function.definition is None:
         return
@@ -180,7 +183,7 @@ def forget_given(m: Machine, function: Function, arguments: Arguments, gap: Gap)
 
 
 def unknown_arguments(m: Machine, node: Node) -> Arguments:
-    """For a call from outside the analysed code, which may pass anything."""
+    """The arguments of a call from outside the analysed code, which may pass anything."""
     extra = m.unknown(node, gap=Gap("no caller is in sight", node))
     extra.is_option = extra.is_assumed = True
     return Arguments(node, has_spread=True, extra=extra)
@@ -211,7 +214,7 @@ def assumed_parameter(
 
 
 def _is_plain(parameter: Parameter, default: Value | None) -> bool:
-    """Whether its annotation or its default says that it is a number, a string or a path."""
+    """Whether a parameter's annotation or default says that it is a number, a string or a path."""
     return last_word(parameter.annotation) in _PLAIN_TYPES or constant(default) is not None
 
 
@@ -236,7 +239,7 @@ def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
 
 
 def _age(m: Machine, made: Object, cls: Class) -> None:
-    """Constants that other methods assign may have changed since the constructor ran."""
+    """Forgets the constants that other methods assign, as those may have run since the constructor."""
     for base in callables.own_classes(m, cls):
         for definition in base.definition.members if base.definition else ():
             if definition.kind != "def" or definition.name == "__init__":

@@ -276,7 +276,7 @@ class SequenceBehaviour(Behaviour):
             _add(m, target, 0, Elements([] if value is MISSING else [(ALWAYS, value)]), node)
 
     def _scramble(self, m: Machine, target: Items) -> None:
-        """Some of its items are gone, and it is not known which."""
+        """Records that some of the items are gone, and it is not known which."""
         m.replace(target.state, ITEMS, tuple((guard & ~m.guard, item) for guard, item in target.items))
         m.replace(target.state, IS_OPEN, True)
 
@@ -331,7 +331,7 @@ class MappingBehaviour(Behaviour):
         return class_name in ("dict", "Dict", "Mapping", "MutableMapping", "Iterable")
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        """For dicts with attribute access, such as a config's."""
+        """Reads an entry as an attribute, as a config's dict allows."""
         assert isinstance(target, Table)
         if hasattr(dict, name):
             return None

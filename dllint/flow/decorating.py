@@ -18,7 +18,7 @@ _BINDINGS: dict[str, Literal["static", "class", "property", "cached"]] = {
     "lazy_property": "cached",
 }
 _ACCESSORS = ("setter", "deleter", "register")
-# The function that a decorator has put this one in place of.
+# On the function that a decorator returned: the function that was decorated.
 REPLACES = Slot[Function]()
 
 
@@ -44,7 +44,7 @@ def binding_of(m: Machine, function: Function) -> Literal["method", "static", "c
 
 
 def library_decorators(m: Machine, made: Function | Class) -> list[str]:
-    """The dotted names of those that are not the project's."""
+    """The dotted names of the decorators that are not the project's."""
     targets = (m.index.resolve(made.scope.module, name) for name in _spelt_decorators(m, made))
     return [target for target in targets if isinstance(target, str)]
 

@@ -12,7 +12,7 @@ from dllint.flow.core.machine import Catcher, Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import Arguments, External, Object, Value
 
-# Of a context manager: the names of the exceptions that end at it.
+# On a context manager: the names of the exceptions that end at it.
 SUPPRESSES = Slot[tuple[str, ...]]()
 
 
@@ -29,13 +29,13 @@ def throw(m: Machine, guard: Guard, error: type[Exception]) -> None:
 
 
 def is_expected(m: Machine, error: type[Exception]) -> bool:
-    """Running code catches it by its own name, and so has a plan for it."""
+    """Whether running code catches the error by its own name, and so has a plan for it."""
     return any(error.__name__ in catcher.names for catcher in m.catchers)
 
 
 @contextmanager
 def catching(m: Machine, clauses: Sequence[tuple[str, ...]]) -> Iterator[list[Catcher]]:
-    """Of several clauses, the first that fits gets the exception."""
+    """Runs a block under some `except` clauses. The first that fits gets the exception."""
     outer, own = m.catchers, [Catcher(names) for names in clauses]
     m.catchers = (*outer, *reversed(own))
     try:

@@ -77,7 +77,7 @@ def _operand(m: Machine, node: s.Attribute | s.Subscript) -> Value:
 
 
 def _is_a_parameter(m: Machine, operand: s.Node) -> bool:
-    """Code that is not read may have given a value to a global or an attribute, but not to this."""
+    """Whether the operand is a parameter, which unread code cannot have set, unlike a global."""
     function = m.frame.function and m.frame.function.node
     if not function or not isinstance(operand, s.Name):
         return False
@@ -85,7 +85,10 @@ def _is_a_parameter(m: Machine, operand: s.Node) -> bool:
 
 
 def _is_in_a_branch(m: Machine) -> bool:
-    """Where the whole function would raise, it is likelier that its caller was misread."""
+    """Whether only some paths of the function come here.
+
+    Where the whole function would raise, it is likelier that its caller was misread.
+    """
     return not m.frame.scope.born.implies(m.guard | ~m.alive)
 
 
@@ -251,7 +254,7 @@ def _compare(m: Machine, node: s.Compare) -> Value:
 
 
 def _comparison(m: Machine, node: s.Compare) -> Value | Guard:
-    """When it holds; or its value, where that is no plain truth value."""
+    """The guard under which a comparison holds, or its value where that is no plain truth value."""
     left = evaluate(m, node.left)
     holds = ALWAYS
     for operator, operand in node.links:

@@ -25,7 +25,7 @@ from dllint.syntax.tree import Node
 
 # A loop over up to this many entries of a config runs once for each.
 MAX_CONFIGURED = 64
-# The same for a comprehension or a `map` over any known items.
+# A comprehension or a `map` over up to this many known items runs once for each.
 MAX_ROUNDS = 12
 
 Producer = Callable[[Node], Elements]
@@ -35,7 +35,7 @@ class Iterator(Object):
     """A generator, view or adaptor. Nothing runs until it is iterated."""
 
     produce: Producer
-    # What it would take along if it were pickled.
+    # What the iterator would take along if it were pickled.
     sources: tuple[Value, ...] = ()
     is_running = False
     # A generator with one `yield`, and what happens there while it manages a `with` block.

@@ -58,7 +58,7 @@ class Scope:
         self.loaded: set[str | Definition] = set()
         # The target of each name's latest assignment.
         self.targets: dict[str, Node] = {}
-        # Of a script: the names that only the main program binds.
+        # In a script: the names that only the main program binds.
         self.guarded: set[str] = set()
 
     def assigned_at(self, name: str) -> Node | None:
@@ -295,7 +295,7 @@ def _run_once(m: Machine, scope: Scope, definition: Definition) -> None:
 
 @lru_cache(maxsize=4096)
 def _bindings_of(definition: Definition) -> list[Binding]:
-    """Those of a plain import statement, which needs no parsing."""
+    """The bindings of a plain import statement, which needs no parsing."""
     return imports_in(definition.masked) if is_plain_import(definition) else []
 
 

@@ -199,7 +199,7 @@ def _cannot_matter(check: Guard, earlier_atoms: int) -> bool:
 
 
 def _may_be_asked_again(atom: Atom) -> bool:
-    """Such as whether a count is 0, which a loader will ask too."""
+    """Whether later code may ask the same question, as a loader asks whether a count is 0."""
     subject = atom.subject
     return (
         atom.may_limit

@@ -90,7 +90,7 @@ def formatted(
 
 
 def method(m: Machine, text: Value, name: str, arguments: Arguments) -> Value | None:
-    """Of a constant, or of an unknown with a usual text."""
+    """Calls a string method on a constant, or on an unknown with a usual text."""
     node = arguments.node
     if name == "format":
         return formatted(m, text, arguments.positional, arguments.keywords, node, style=name)

@@ -20,7 +20,7 @@ class Forwarding(Behaviour):
     """A library's class whose length is worked out from that of something else."""
 
     def length_sources(self, m: Machine, target: Object) -> list[Alternative]:
-        """What its `__len__` takes the length of, and when."""
+        """What the object's `__len__` takes the length of, and when."""
         return []
 
 
@@ -36,7 +36,7 @@ def take_length(m: Machine, value: Value, node: Node) -> None:
 
 
 def forward_length(m: Machine, target: Object, node: Node) -> None:
-    """The effects of the `__len__` that it has from a library."""
+    """The effects of the `__len__` that an object has from a library."""
     sources = target.behaviour.length_sources(m, target) if isinstance(target.behaviour, Forwarding) else []
     for guard, source in sources:
         if m.guard.meets(guard):
@@ -86,7 +86,7 @@ def _stores(m: Machine, target: Object, method: Function) -> bool:
 
 
 def _onward(m: Machine, target: Object, name: str, method: Function | None) -> list[tuple[Object, str]]:
-    """The members that it may use in turn, of its own object and of those that this holds."""
+    """The members that a method may use in turn, of its own object and of the objects which that holds."""
     onward = []
     if name == "__len__" and isinstance(target.behaviour, Forwarding):
         sources = target.behaviour.length_sources(m, target)
@@ -104,7 +104,7 @@ def _onward(m: Machine, target: Object, name: str, method: Function | None) -> l
 
 
 def _objects_in(value: Value) -> list[Object]:
-    """Those that can lead to the project's code."""
+    """The alternatives of a value that can lead to the project's code."""
     return [
         alternative
         for alternative in every_alternative(value)

@@ -73,7 +73,7 @@ class ImportResolver:
         return self._answers[key] or (None if level else self._on_added_path(importer, dotted))
 
     def _may_be_named(self, name: str) -> bool:
-        """Any module, folder or link. Most imports are of something else."""
+        """Whether any module, folder or link has this name. Most imports are of something else."""
         return name in self._names
 
     @cached_property
@@ -117,7 +117,7 @@ class ImportResolver:
         return self._under(package.removesuffix(os.sep + _INIT), name)
 
     def submodules(self, package: str) -> list[str]:
-        """The names of the public modules that lie directly in it."""
+        """The names of the public modules that lie directly in a package."""
         self._note(LISTING)
         folder = package.removesuffix(os.sep + _INIT)
         names = (os.path.basename(path)[:-3] for path in self._files if os.path.dirname(path) == folder)

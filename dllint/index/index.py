@@ -19,7 +19,7 @@ from dllint.index.vocabulary import Topic, Vocabulary
 from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node, spelling
 
-# In calls and assignments.
+# The most calls and assignments that a short function has.
 _SHORT = 25
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
@@ -30,7 +30,7 @@ class Index:
     def __init__(self, project: Project, vocabulary: Vocabulary) -> None:
         self.project = project
         self.vocabulary = vocabulary
-        # Each name that the project gives to some of the vocabulary's words, with those.
+        # Each other name that the project gives to words of the vocabulary, with those words.
         self.aliases: Mapping[str, Sequence[str]] = {}
         self._remembered = project.remembered
         self._words: dict[Topic, tuple[frozenset[str], set[str]]] = {}
@@ -43,7 +43,7 @@ class Index:
         return summaries.get(definition) or summaries.setdefault(definition, summary_of(definition))
 
     def words(self, definition: Definition) -> frozenset[str]:
-        """Those of a class include its members'."""
+        """The words of a definition. A class has those of its members too."""
         parts = [definition]
         for part in parts:
             self.project.note_text(part)
@@ -107,7 +107,7 @@ class Index:
         return found
 
     def reaches(self, definition: Definition, topics: Topic) -> bool:
-        """Whether the definition, or any of the project's code that it names, is about one of these."""
+        """Whether the definition, or any of the project's code that it names, is about one of the topics."""
         key, alike = (definition, int(topics)), list[Definition]()
         answer = self._remembered(key, lambda: self._reaches(definition, topics, alike))
         if alike:
@@ -115,7 +115,10 @@ class Index:
         return answer
 
     def is_short(self, function: Definition) -> bool:
-        """With all that it names. Such code may work out a count, a flag or a name, and costs little."""
+        """Whether a function is short, with all that it names.
+
+        Such code may work out a count, a flag or a name, and costs little.
+        """
         return self._remembered(("short", function), lambda: self._is_short(function))
 
     def _is_short(self, function: Definition) -> bool:
@@ -128,14 +131,14 @@ class Index:
         return True
 
     def gives(self, function: Definition, topics: Topic) -> bool:
-        """Whether it may return something of these topics, or an object or function of the project's."""
+        """Whether a function may return something of these topics, or a project's object or function."""
         return self._remembered(
             ("gives", function, int(topics)),
             lambda: self._makes([(function, self.summary(function).returned)], topics),
         )
 
     def keeps(self, cls: Definition | None, function: Definition, topics: Topic) -> bool:
-        """The same for what it stores in an object or a global, or has other methods of `cls` store."""
+        """Like `gives`, for what a function stores in an object or a global, or has methods of `cls` store."""
         definitions = self.dispatched(cls, function) if cls else [function]
         return self._remembered(
             ("keeps", cls, function, int(topics)),
@@ -188,7 +191,7 @@ class Index:
         return False
 
     def reaches_on(self, cls: Definition | None, method: Definition, topics: Topic) -> bool:
-        """The same for a method that runs on an instance of `cls`, whose overrides it may call."""
+        """Like `reaches`, for a method that runs on an instance of `cls`, whose overrides it may call."""
         if cls is None or cls is method.parent:
             return self.reaches(method, topics)
         return any(self.reaches(definition, topics) for definition in self.dispatched(cls, method))
@@ -198,18 +201,18 @@ class Index:
         return self._remembered((cls, method), lambda: self._dispatched(cls, method))
 
     def about(self, module: Module, topics: Topic) -> Iterator[Definition]:
-        """Each of its definitions that is itself about one of these by a library's name."""
+        """The module's definitions that themselves use a library's name of these topics."""
         return (
             definition for definition in self.spelling(module, topics) if self.is_about(definition, topics)
         )
 
     def spelling(self, module: Module, topics: Topic) -> Iterator[Definition]:
-        """Each of its definitions that has a word of one of these, whatever it means there."""
+        """The module's definitions that have a word of these topics, whatever it means there."""
         self.project.note(TEXT + module.path)
         return iter(self._spelling(module, topics))
 
     def is_about(self, definition: Definition, topics: Topic) -> bool:
-        """Whether it names a library's name of these topics. This is far cheaper than `topics`."""
+        """Whether a definition uses a library's name of these topics. This is far cheaper than `topics`."""
         if not self._spells(definition, topics):
             return False
         return any(self.naming(definition, topics)) or bool(
@@ -217,14 +220,14 @@ class Index:
         )
 
     def naming(self, definition: Definition, topics: Topic) -> Iterator[str]:
-        """The definition's dotted names that are a library's, and about one of these."""
+        """The definition's dotted names that are a library's, and about one of the topics."""
         if self._spells(definition, topics):
             for chain, target in self._targets(definition, self._words_of(topics)[0]):
                 if self._topic_of_use(self.summary(definition), chain, target) & topics:
                     yield chain
 
     def uses(self, module: Module, words: Collection[str]) -> Iterator[tuple[Definition, Definition]]:
-        """Each definition that it names with one of the words, with the definition that does.
+        """Each definition that the module names with one of the words, paired with the code that names it.
 
         A class names its bases.
         """
@@ -237,7 +240,7 @@ class Index:
             yield from ((found, user) for found in targets if isinstance(found, Definition) and found.name)
 
     def users(self, definition: Definition) -> list[Definition]:
-        """The definitions of the whole project that name it, under any alias."""
+        """The code in the whole project that names a definition, under any alias."""
         project = self.project
 
         def aliases(word: str) -> Iterator[str]:
@@ -252,7 +255,7 @@ class Index:
         return [user for target, user in uses if target is definition]
 
     def mentioning(self, module: Module, words: Iterable[str]) -> list[Definition]:
-        """Its innermost definitions whose code has one of the words. Imports are left out."""
+        """The module's innermost definitions whose code has one of the words. Imports are left out."""
         self.project.note(TEXT + module.path)
         return _mentioning(module, words, ())
 
@@ -270,7 +273,7 @@ class Index:
         return self._spelt[key]
 
     def _words_of(self, topics: Topic) -> tuple[frozenset[str], set[str]]:
-        """With their aliases; and those that count only where they are called."""
+        """The words of some topics, with their aliases; and the words that count only where they are called."""
         if topics not in self._words:
             spellings = self.vocabulary.spellings(topics)
             words = {spelling.removesuffix("(") for spelling in spellings}
@@ -311,7 +314,7 @@ class Index:
     def _targets(
         self, definition: Definition, words: Collection[str] | None = None
     ) -> Iterator[tuple[str, Target]]:
-        """What its dotted names mean. With `words`, only those that end in one."""
+        """What a definition's dotted names mean. With `words`, only the names that end in one of those."""
         module = self.project.module_of(definition)
         summary = self.summary(definition)
         for chain in summary.calls | summary.reads:
@@ -345,7 +348,7 @@ class Index:
         return called | _union(members[name] for name in members.keys() & summary.members)
 
     def _named(self, definition: Definition) -> list[Definition]:
-        """The project's definitions and globals that it names."""
+        """The project's definitions and globals that a definition names."""
         return self._remembered(
             ("named", definition),
             lambda: sorted(

@@ -67,7 +67,7 @@ class Module:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.path = document.path
-        # The dotted name of one that is installed.
+        # The dotted name, if the module is installed.
         self.name = ""
         self._class_bodies: dict[Definition, Body] = {}
         # `Index.summary` fills it, and notes the read.
@@ -75,7 +75,7 @@ class Module:
 
     @cached_property
     def definitions(self) -> list[Definition]:
-        """Members of classes too."""
+        """Every definition, the members of classes too."""
         every = list(self.body.definitions)
         for definition in every:
             every += definition.members
@@ -83,7 +83,10 @@ class Module:
 
     @property
     def shape(self) -> str:
-        """All that can be learned without reading a function. That of a notebook is all of it."""
+        """All that can be learned of the module without reading a function.
+
+        For a notebook, the whole text.
+        """
         document = self.document
         if document.is_notebook:
             return repr((document.is_hosted, document.cells))
@@ -120,14 +123,14 @@ class Module:
         return not _NOT_RUN_ON_IMPORT.match(self.document.masked, definition.head)
 
     def is_run_by_import(self, definition: Definition) -> bool:
-        """Whether it is a statement of the top level, outside any main guard."""
+        """Whether a definition is a statement of the top level, outside any main guard."""
         return (
             definition.kind == "statement" and definition.parent is None and self.runs_on_import(definition)
         )
 
     @cached_property
     def imports_at_once(self) -> list[Binding]:
-        """Those that importing it runs."""
+        """The imports that run when the module is imported."""
         statements = filter(self.is_run_by_import, self.body.definitions)
         return [binding for definition in statements for binding in imports_in(definition.masked)]
 
@@ -138,7 +141,7 @@ class Module:
 
     @cached_property
     def aliases(self) -> list[tuple[str, str]]:
-        """Each other name that it gives something, with the last word of the original."""
+        """Each other name that the module gives something, with the last word of the original."""
         imported = [(binding.name, binding.member) for binding in self.imports if binding.member]
         renamed = [(name, dotted.rpartition(".")[2]) for name, dotted in self.renamings.items()]
         return [(name, original) for name, original in imported + renamed if name != original]

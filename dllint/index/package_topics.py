@@ -18,7 +18,7 @@ _LOADER = "oader"
 
 
 def topic_of_installed(index: Index, name: str) -> Topic:
-    """That of a class's bases; or `TRAINER` for whatever else may build a loader."""
+    """The topics of a class's bases, or `TRAINER` for whatever else may build a loader."""
     found = _definition(index, name)
     if not isinstance(found, Definition):
         return _listed(index, found)
@@ -78,7 +78,7 @@ def _builds_a_loader(index: Index, start: Definition) -> bool:
 
 
 def _called_by(index: Index, function: Definition) -> list[Definition | str | None]:
-    """One that does not have the word is followed within its own module."""
+    """What a function calls. One that does not spell "loader" is followed only within its own module."""
     module = index.project.module_of(function)
     targets = [index.resolve(module, chain) for chain in sorted(index.summary(function).calls)]
     if _LOADER not in function.masked:

@@ -52,7 +52,7 @@ class Packages:
         """`note` is told of each file and folder that an answer rests on, as a read."""
         self._environment, self._store, self._has_table, self._note = environment, store, has_table, note
         self._listings: dict[str, frozenset[str]] = {}
-        # Those that have been found, by path.
+        # The modules that have been found, by path.
         self._modules: dict[str, Module | None] = {}
 
     def module(self, path: str) -> Module | None:
@@ -75,7 +75,10 @@ class Packages:
         return bool(self._environment.folders) and dotted.partition(".")[0] not in _NOT_READ
 
     def find(self, dotted: str) -> Source | str | None:
-        """A name if it comes to one that has a table, or is a module's. None if it cannot be followed."""
+        """The source of a dotted name, or None if it cannot be followed.
+
+        A name that leads to a module, or to something that has a table, gives the dotted name of that.
+        """
         for _ in range(_MAX_HOPS):
             if not self.may_hold(dotted) or self._has_table(dotted):
                 return dotted
@@ -139,7 +142,10 @@ class Packages:
         return found
 
     def _under(self, folders: tuple[str, ...], name: str) -> _Place | None:
-        """As Python looks for it. Listings tell cases apart, whatever the disk does."""
+        """Finds a module in some folders as Python does.
+
+        Listings tell cases apart, whatever the disk does.
+        """
         portions = []
         for folder in folders:
             names, path = self._listing(folder), os.path.join(folder, name)
@@ -162,7 +168,7 @@ class Packages:
 
 
 def absolute_name(module: Module, binding: Binding) -> str:
-    """Of what an import in an installed module gives."""
+    """The dotted name of what an import in an installed module gives."""
     package = module.name.split(".")
     if not module.path.endswith(_INIT):
         package.pop()
@@ -172,7 +178,7 @@ def absolute_name(module: Module, binding: Binding) -> str:
 
 
 def _likely_stars(module: Module, name: str) -> Iterator[str]:
-    """Those first whose module is named like it, as `bert` is for `BertModel`."""
+    """The module's star imports, first those that resemble the name, as `bert` does `BertModel`."""
     spelt = name.lower().replace("_", "")
     every = [absolute_name(module, star) for star in module.stars]
     likely = [dotted for dotted in every if dotted.rpartition(".")[2].replace("_", "") in spelt]

@@ -73,7 +73,7 @@ class Project:
             self.reads.add(definition.key)
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """It is worked out at first need, and each use counts as all the reads that this took."""
+        """The answer for a key, worked out at first need. Each use counts as all the reads that this took."""
         known = self._remembered.get(key)
         if known is None:
             outer, self.reads = self.reads, set()
@@ -94,7 +94,7 @@ class Project:
         return known.answer
 
     def remember_too(self, key: Hashable, others: Iterable[Hashable]) -> None:
-        """Working out the key's answer has shown that it is theirs as well."""
+        """Remembers the key's answer for other keys too, which working it out has shown to share it."""
         for other in others:
             self._remembered.setdefault(other, self._remembered[key])
 
@@ -109,11 +109,14 @@ class Project:
         return file.module if isinstance(file.module, Module) else None
 
     def may_be_installed(self, dotted: str) -> bool:
-        """It reads nothing."""
+        """Whether a name's source may be in an installed package. Asking reads nothing."""
         return self.packages.may_hold(dotted) and not self._has_table(dotted)
 
     def installed(self, dotted: str) -> Source | str | None:
-        """As `Packages.find` has it. A package is not read where it has files of the project's."""
+        """What `Packages.find` gives for a name.
+
+        A package is not read where it has files of the project's.
+        """
         if not self.may_be_installed(dotted):
             return dotted
         found = self.remembered(("installed", dotted), lambda: self.packages.find(dotted))
@@ -145,7 +148,7 @@ class Project:
         return self.files.holding(word)
 
     def _edits_path(self, path: str) -> bool:
-        """Itself, or by importing a file beside it that does, as `import _init_paths`."""
+        """Whether a file edits `sys.path`, or imports one beside it that does, as in `import _init_paths`."""
         module = self._module(path, IMPORTS + path)
         if module is None or module.edits_path:
             return module is not None
@@ -198,7 +201,7 @@ class Project:
         )
 
     def importers_of(self, path: str) -> list[str]:
-        """The files whose imports name it."""
+        """The files whose imports name this file."""
         # Importing `package.name` runs the package too, but takes nothing from it.
         return [other for other in self._may_import(path) if path in self.imported_by(other)]
 
@@ -209,7 +212,7 @@ class Project:
         return [*self.search(name), *inside]
 
     def is_standalone(self, module: Module) -> bool:
-        """A program that no file imports."""
+        """Whether the module is a program that no file imports."""
         path = module.path
         return module.is_program and self.remembered(("alone", path), lambda: not self.importers_of(path))
 

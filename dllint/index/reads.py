@@ -54,7 +54,7 @@ def flattened(reads: Iterable[Read]) -> set[str]:
 
 @lru_cache(maxsize=2**17)
 def number(read: str) -> int:
-    """Two reads with one number only make a result be worked out again."""
+    """A checksum of a read. A collision only makes a result be worked out again."""
     return crc32(read.encode("utf-8", "replace"))
 
 

@@ -17,7 +17,10 @@ _MAX_FILES = 40
 
 
 def registrants(index: Index, holder: Definition, key: str | None) -> tuple[list[Definition], bool]:
-    """Those that spell the key first; and whether they are all. The `holder` makes the global."""
+    """The definitions that may store into the global that `holder` makes, and whether those are all.
+
+    The ones that spell the key come first.
+    """
     project = index.project
     ways = _ways_in(index, holder)
     paths = {path for word in ways.values() for path in project.search(word)}
@@ -39,7 +42,7 @@ def registrants(index: Index, holder: Definition, key: str | None) -> tuple[list
 
 
 def spells(index: Index, definition: Definition, key: str | None) -> bool:
-    """Whether the key may be what it registers under. Only running it tells."""
+    """Whether a definition may register under the key. Only running it tells for sure."""
     if key is None:
         return False
     index.project.note_text(definition)

@@ -25,13 +25,13 @@ TORCH_WORDS = (
 
 
 def is_unrelated(file: File) -> bool:
-    """It is readable too."""
+    """Whether a file is readable, and has none of the words of PyTorch."""
     words = file.words
     return isinstance(words, str) and not any(word in words for word in TORCH_WORDS)
 
 
 def imports_a_package(file: File) -> bool:
-    """Any but the standard library's."""
+    """Whether a file imports any package but the standard library's."""
     bindings = file.module.imports if isinstance(file.module, Module) else ()
     return any(
         not own.level and own.module.partition(".")[0] not in sys.stdlib_module_names for own in bindings
@@ -39,6 +39,6 @@ def imports_a_package(file: File) -> bool:
 
 
 def defines_code(module: Module) -> bool:
-    """As opposed to constants alone."""
+    """Whether a module holds more than constants."""
     words = set(WORD.findall(module.document.masked))
     return not words.isdisjoint(("def", "class", "lambda", "torch"))

@@ -30,7 +30,7 @@ REPRODUCER_HEADER = "# dllint reproducer for "
 
 
 def is_reproducer(data: bytes) -> bool:
-    """Such a script repeats a fault on purpose, and is no part of the project."""
+    """Whether `verify` saved this script. It repeats a fault on purpose, and is no part of the project."""
     return data.startswith(REPRODUCER_HEADER.encode())
 
 
@@ -64,7 +64,7 @@ class File:
 
     @cached_property
     def problem(self) -> Problem | None:
-        """Why all of it, or all from some line on, is not read."""
+        """Why the file, or all of it from some line on, is not read."""
         module = self.module
         if isinstance(module, Unreadable):
             return Problem(module.reason, None, module.line)
@@ -79,7 +79,7 @@ class File:
 
     @cached_property
     def words(self) -> str | Unreadable:
-        """Its distinct words, comments included, each between spaces: a quick test before any outline."""
+        """The file's distinct words, comments included, each between spaces: a quick test before any outline."""
         data = self._data
         if isinstance(data, bytes) and not is_notebook(self.path):
             try:
@@ -94,14 +94,14 @@ class File:
         return f" {b' '.join(words).decode()} "
 
     def held(self, words: Collection[str]) -> set[str]:
-        """Those of the words that it holds."""
+        """The words, among those given, that the file holds."""
         if len(words) > FEW_WORDS:
             return set(words).intersection(self.words.split()) if isinstance(self.words, str) else set()
         likely = filter(self._may_hold, words)
         return {word for word in likely if isinstance(self.words, str) and f" {word} " in self.words}
 
     def imports_naming(self, names: Collection[str]) -> list[Binding]:
-        """Its imports that have one of the names in them; or all, if it may add such a folder to its path."""
+        """The imports that have one of the names in them, or all imports if the file edits `sys.path`."""
         if not self.held(names) or isinstance(self.module, Unreadable):
             return []
         if self.module.edits_path:
@@ -141,7 +141,7 @@ class Files(dict[str, File]):
         self._scans = 0
 
     def version(self, read: str) -> object:
-        """Of something besides these files: a config, a folder of them, or what is installed."""
+        """The version of something besides these files: a config, a folder of them, or what is installed."""
         if not read.startswith(INSTALLED):
             return self.configs.version(read)
         try:

@@ -43,12 +43,13 @@ class Summary:
     reads: frozenset[str] = _NOTHING
     # The variables, attributes and keywords that get a value, less the variables of loops.
     given: frozenset[str] = _NOTHING
-    # Of the names that it never calls without a keyword, or a method on the result.
+    # The shapes of the calls of each name that is never called bare: with no keyword, and no method after.
     shapes: tuple[CallShape, ...] = ()
     parameters: list[str] = field(default_factory=list)
     decorators: list[str] = field(default_factory=list)
     bases: list[str] = field(default_factory=list)
-    # Of a method, on its own object: what it calls, through `super()` too; assigns; and assigns an item of.
+    # What a method calls on its own object, through `super()` too; what it assigns there; and what it assigns
+    # an item of.
     own_calls: list[str] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
     filled: list[str] = field(default_factory=list)
@@ -66,12 +67,12 @@ class Summary:
     stored: tuple[str, ...] = ()
     # Its number of calls and assignments.
     size: int = 0
-    # It may change an object or a global.
+    # The code may change an object or a global.
     stores: bool = False
-    # It makes a lambda, a function, a class or a generator.
+    # The code makes a lambda, a function, a class or a generator.
     makes_local: bool = False
     makes_class: bool = False
-    # It has the number 255.
+    # The code has the number 255.
     has_byte_range: bool = False
     _methods: frozenset[str] | None = None
     _members: frozenset[str] | None = None
@@ -101,7 +102,7 @@ def summary_of(definition: Definition) -> Summary:
 
 
 def _unparsed(definition: Definition) -> Summary:
-    """It may do anything with the names that it spells."""
+    """The summary of code that does not parse, which may do anything with the names that it spells."""
     masked = definition.masked[: len(definition.source)]
     chains = frozenset(_DOTTED_NAME.findall(masked)) - {definition.name}
     summary = Summary(chains, chains, chains, stores=True)
@@ -170,7 +171,7 @@ class _Walk:
         summary.stored = self._flowing_into(outside) if summary.stores else ()
 
     def _flowing_into(self, variables: set[str]) -> tuple[str, ...]:
-        """Into these, or into anything that they hold."""
+        """The names and calls that go into some variables, or into anything that those hold."""
         if not variables:
             return ()
         by_variable: dict[str, list[_Flow]] = {}
@@ -372,7 +373,7 @@ def _frozen(names: Iterable[str]) -> frozenset[str]:
 
 
 def _listed(names: Iterable[str]) -> tuple[str, ...]:
-    """For what is only ever gone through: it takes a tenth of a set's room."""
+    """A tuple, for names that are only ever iterated: it takes a tenth of a set's room."""
     return tuple(sorted({*map(intern, names)}))
 
 
@@ -390,7 +391,7 @@ def _holders_in(target: ast.AST) -> list[str]:
 
 
 def _names_of(expressions: list[ast.expr]) -> list[str]:
-    """Of decorators or bases, less their arguments and subscripts."""
+    """The dotted names of decorators or bases, less their arguments and subscripts."""
     heads = (found.func if isinstance(found, ast.Call) else found for found in expressions)
     return list(filter(None, map(_holder_of, heads)))
 

@@ -40,7 +40,7 @@ class Topic(IntFlag):
     EVAL = auto()
     BACKWARD = auto()
     NO_GRAD = auto()
-    # Loading trained ones.
+    # Loading trained weights.
     WEIGHTS = auto()
     DROPOUT = auto()
     # Wrapping a model so that it moves its own inputs.

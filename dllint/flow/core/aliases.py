@@ -26,7 +26,7 @@ from dllint.syntax.tree import Node
 
 
 def note_origin(result: Value, node: Node, sources: Iterable[Value]) -> None:
-    """Of what an expression has just given, if it is not known what that is or holds."""
+    """Records the sources of an expression's result, if it is not known what that result is or holds."""
     results = parts_of(result) if type(result) is Choice else (result,)
     for found in results:
         if isinstance(found, Object) and found.origin is node and not found.taken_from and _is_opaque(found):
@@ -45,7 +45,7 @@ def note_result(result: Value, callee: Value, arguments: Arguments) -> None:
 
 
 def candidates(unknown: Object) -> Iterator[Object]:
-    """The objects that it may be, or hold, or be a part of."""
+    """The objects that an unknown may be, or hold, or be a part of."""
     pending = _sources_of(unknown)
     seen: set[Value] = {unknown}
     for value in pending:
@@ -57,7 +57,7 @@ def candidates(unknown: Object) -> Iterator[Object]:
 
 
 def _sources_of(found: Object) -> list[Value]:
-    """Its own, and those of the unknowns that it is an attribute of. Two attributes are two objects."""
+    """What an object was taken from, and what the unknowns that it is an attribute of were taken from."""
     sources = [*found.taken_from, *found.memo.get(STANDS_FOR, ())]
     if isinstance(found, Symbol) and found.parent is not None:
         sources += _sources_of(found.parent[0])

@@ -29,20 +29,20 @@ if TYPE_CHECKING:
 # What a call that leads to no sink may spend before those below it are passed over. A definition that is run
 # with unknown arguments learns less from them than a program or a worker does.
 _STEPS_OF_A_CALL, _STEPS_IN_A_DEFINITION = 500, 120
-# What one that is followed past a limit may spend.
+# What a call that is followed past a limit may spend.
 _STEPS_OF_GRACE = 40
 # A function is dear once its runs have taken this many steps, and more than a few each.
 DEAR_STEPS, _FEW_STEPS = 200, 8
-# A dear one is followed for any new object. For other constants, it is until it is past both of these.
+# A dear function is followed for any new object, and for new constants until it is past both of these.
 _RUNS_FOR_CONSTANTS, _STEPS_FOR_CONSTANTS = 6, 2_500
 # How far arguments are looked into.
 _MAX_DEPTH, _MAX_VALUES = 4, 400
 
 
 class Allowance(NamedTuple):
-    # The number of steps left at which it ends.
+    # The number of steps left at which the allowance ends.
     end: int
-    # It is for a call that was followed past a limit.
+    # The allowance is for a call that was followed past a limit.
     is_grace: bool = False
 
 
@@ -51,17 +51,17 @@ class CallSignature(NamedTuple):
 
     # The functions, classes and tracked objects in the arguments.
     objects: set[object]
-    # Those, the constants and the states of models, each in its place.
+    # The objects, the constants and the states of models, each in its place.
     layout: Hashable
 
 
 @dataclass
 class Cost:
-    """Of all of a function's runs in one root."""
+    """What all the runs of one function have cost in one root."""
 
     runs: int = 0
     steps: int = 0
-    # What it has been given since it became dear.
+    # What the function has been given since it became dear.
     objects: set[object] = field(default_factory=set)
     layouts: set[Hashable] = field(default_factory=set)
 
@@ -71,7 +71,7 @@ class Cost:
 
 
 def for_a_call(m: Machine, function: Function) -> Allowance | None:
-    """Of one that leads to no sink, and starts now. One below another such shares that one's."""
+    """The allowance of a call that starts now and leads to no sink. Nested calls share the outer one's."""
     left, outer = m.budget.left, m.allowance
     if m.is_on_reserve or (outer and left <= outer.end):
         return outer if outer and outer.is_grace else Allowance(left - _STEPS_OF_GRACE, is_grace=True)
@@ -90,7 +90,10 @@ def has_grace(m: Machine, function: Function) -> bool:
 
 
 def is_spent(m: Machine, function: Function, arguments: Arguments) -> bool:
-    """A call that hands on something tracked is followed even so, since it may store that."""
+    """Whether a call is past its allowance.
+
+    One that hands on something tracked never is, as it may store that.
+    """
     allowance = m.allowance
     is_over = allowance is not None and m.budget.left <= allowance.end
     if not is_over and (not m.is_on_reserve or (allowance is not None and allowance.is_grace)):

@@ -33,7 +33,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operators.ge,
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-# Of an unknown: the object whose class it is.
+# On the unknown that `type(x)` gives: the object `x`.
 TYPE_OF = Slot[Object]()
 
 _NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
@@ -101,7 +101,7 @@ def truth(m: Machine, value: Value) -> Guard:
 
 
 def assume_true(symbol: Symbol, guard: Guard = ALWAYS) -> Symbol:
-    """Says when a new symbol is true."""
+    """Sets the guard under which a new symbol is true."""
     symbol.answers["truth"] = guard
     return symbol
 
@@ -238,19 +238,23 @@ def _ordering(m: Machine, operator: str, left: Value, right: Value) -> Guard:
         return is_below if operator in ("<", "<=") else ~is_below
     if not (isinstance(right, Const) and isinstance(right.value, int | float) and abs(right.value) < 2**53):
         return _opaque(m, operator, left, right)
+    return _against_a_number(m, operator, left, right.value)
+
+
+def _against_a_number(m: Machine, operator: str, value: Value, bound: float) -> Guard:
     # `<` is the negation of `>=`, and `<=` that of `>`.
     is_inclusive = operator in (">=", "<")
-    if isinstance(left, Symbol) and type(constant(usual(left))) is float and right.value > 0:
-        greater = _fraction_exceeds(m, left, ">=" if is_inclusive else ">", right.value)
+    if isinstance(value, Symbol) and type(constant(usual(value))) is float and bound > 0:
+        greater = _fraction_exceeds(m, value, ">=" if is_inclusive else ">", bound)
     else:
         # For whole numbers, `>= n` is `> n - 1`.
-        step = 1 if is_inclusive and isinstance(right.value, int) else 0
-        greater = above(m, left, right.value - step)
+        step = 1 if is_inclusive and isinstance(bound, int) else 0
+        greater = above(m, value, bound - step)
     return greater if operator in (">", ">=") else ~greater
 
 
 def _fraction_exceeds(m: Machine, fraction: Symbol, operator: str, bound: float) -> Guard:
-    """Unlike a count, it can lie between 0 and 1."""
+    """When a float is above a bound. Unlike a count, a float can lie between 0 and 1."""
     by_default = _by_default(fraction, lambda default: _ORDERINGS[operator](default, bound))
     return m.question(fraction, (operator, bound), by_default) & above(m, fraction, 0)
 
@@ -291,7 +295,7 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
 
 
 def _symbol_contains(m: Machine, symbol: Symbol, part: object) -> Guard:
-    """Where it is known to equal some text, that decides."""
+    """When `part in symbol` holds. Where the symbol is known to equal some text, that text decides."""
     if ("in", part) not in symbol.answers:
         holds = m.question(symbol, ("in", part), _by_default(symbol, lambda text: part in text))
         if isinstance(part, str):

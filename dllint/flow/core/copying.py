@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def replace(record: T, /, **changes: Any) -> T:
-    """Its constructor is not run, which saves four fifths of the time."""
+    """Copies a record without running its constructor, which saves four fifths of the time."""
     copy = object.__new__(type(record))
     vars(copy).update(vars(record), **changes)
     return copy

@@ -20,7 +20,7 @@ class Evidence:
     assumptions: tuple[str, ...] = ()
     # An assumption that is plausible only with one of these is approximate until the run has seen it.
     precedents: tuple[Precedent, ...] = ()
-    # It rests on a dropped condition, a widened value or a spent budget.
+    # The fact rests on a dropped condition, a widened value or a spent budget.
     is_lost: bool = False
 
     def __and__(self, other: Evidence) -> Evidence:

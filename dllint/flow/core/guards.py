@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 
 # The subject of an atom that stands for a condition too intricate to keep.
 DROPPED = object()
-# That of one which asks whether the body of a `try` raises.
+# The subject of an atom that asks whether the body of a `try` raises.
 RAISES = object()
 # Room for a guard's number in a key.
 _BITS = 26
@@ -26,11 +26,11 @@ class OutOfSteps(Exception):
 class Budget:
     """Counts work in steps, never by the clock, so that results repeat. It also holds one root's guards.
 
-    Their tables are shared and keyed by numbers: a table for each guard would cost more to free than to fill.
+    Guards share tables that are keyed by numbers: a table for each would cost more to free than to fill.
     """
 
     def __init__(self, steps: int, operations: int) -> None:
-        # Statements and calls.
+        # The statements and calls that may still be interpreted.
         self.left = steps
         # Operations on guards have a limit of their own, so they take nothing from the calls.
         self.operations_left = operations
@@ -48,11 +48,11 @@ class Budget:
             raise OutOfSteps
 
     def lift(self) -> None:
-        """For what is asked once the root has run."""
+        """Removes the limits, for the questions that are asked once the root has run."""
         self.left = self.operations_left = sys.maxsize
 
     def release(self) -> None:
-        """Once no more is asked. Guards are then freed by their counts, and spare the collector."""
+        """Empties the tables. Reference counts then free the guards, which spares the collector."""
         for table in (self.nodes, self.negations, self.conjunctions, self.disjunctions, self.simplifications):
             table.clear()
 
@@ -66,7 +66,7 @@ class Atom:
         self, budget: Budget, default: bool | None, subject: object, is_about_data: bool = False
     ) -> None:
         budget.atoms += 1
-        # As opposed to an option or the platform: no finding can say how to bring its answer about.
+        # The question is about data, not an option or the platform, so no finding can say how to answer it.
         self.is_about_data = is_about_data
         # What the question is about, if it is about any one thing.
         self.subject = subject
@@ -75,10 +75,11 @@ class Atom:
         self.bit = 1 << (self.order % _SUPPORT_BITS)
         self.budget = budget
         self.default = default
-        # It asks whether something is set, or how large it is.
+        # The question is whether something is set, or how large it is.
         self.may_limit = False
 
     def choose(self, yes: Guard, no: Guard) -> Guard:
+        """The guard that is `yes` where this atom holds, and `no` elsewhere."""
         if yes is no:
             return yes
         nodes = self.budget.nodes
@@ -90,7 +91,10 @@ class Atom:
 
 
 class Guard:
-    """Its operations are many, so they are counted in line."""
+    """A node of a decision diagram: if `atom` then `yes` else `no`.
+
+    Operations are so many that each counts itself against the budget in line, without a call.
+    """
 
     __slots__ = (
         "_size",
@@ -109,13 +113,13 @@ class Guard:
         self.yes = yes
         self.no = no
         self.number = number
-        # Its size as a tree, which bounds its number of nodes.
+        # The guard's size as a tree, which bounds its number of nodes.
         self.paths: int = yes.paths + no.paths + 1
         self.rests_on_data: bool = atom.is_about_data or yes.rests_on_data or no.rests_on_data
         self.rests_on_settings: bool = not atom.is_about_data or yes.rests_on_settings or no.rests_on_settings
         # Two guards that share no bit share no atom, and so say nothing of each other.
         self.support: int = atom.bit | yes.support | no.support
-        # Its number of nodes, and of those about data, once they have been counted.
+        # The number of nodes, and of nodes about data, once they have been counted.
         self._size: tuple[int, int] | None = None
 
     def __invert__(self) -> Guard:
@@ -215,7 +219,10 @@ class Guard:
         return result
 
     def is_larger_than(self, nodes: int) -> bool:
-        """Findings rest on options and the platform, so questions about those have room of their own."""
+        """Whether it has more nodes than this.
+
+        Findings rest on options and the platform, so questions about those have room of their own.
+        """
         if self.paths <= nodes or (self.paths <= nodes + _NODES_FOR_SETTINGS and not self.rests_on_data):
             return False
         if self._size is None:
@@ -259,7 +266,7 @@ class Guard:
         return visit(self)
 
     def assuming(self, answer: Callable[[Atom], bool | None]) -> Guard:
-        """What is left of it once some questions are answered. None leaves one open."""
+        """The guard that is left once some questions are answered. An answer of None leaves one open."""
         done = {ALWAYS: ALWAYS, NEVER: NEVER}
 
         def visit(node: Guard) -> Guard:
@@ -274,7 +281,7 @@ class Guard:
 
 
 def _joined(top: Guard, below: Guard, known: dict[int, Guard], neutral: Guard) -> Guard:
-    """`&` or `|` of two that differ, where neither is ALWAYS or NEVER. Most arms end without a call."""
+    """`&` or `|` of two different guards, neither ALWAYS nor NEVER. Most arms end without a call."""
     atom, lower = top.atom, below.atom
     if atom.order < lower.order:
         top, below, atom, lower = below, top, lower, atom

@@ -29,7 +29,10 @@ class _TooIntricate(Exception):
 
 
 def joined(m: Machine, alternatives: Iterable[Alternative], within: Guard) -> Value:
-    """The guards exclude each other. The result means something only where `within` holds."""
+    """One value for alternatives whose guards exclude each other.
+
+    The result means something only where `within` holds.
+    """
     pairs = [pair for pair in alternatives if pair[0] is not NEVER]
     if not pairs:
         return m.unknown(None)
@@ -81,7 +84,7 @@ def _rests_on_much_data(groups: list[list[_Leaf]]) -> bool:
 
 
 def _widened(m: Machine, groups: list[list[_Leaf]], *, is_forced: bool) -> list[list[_Leaf]]:
-    """Those of one family become one value, which needs no atom until something asks about it."""
+    """Makes one value of the groups of each family, which needs no atom until something asks about it."""
     found = []
     families = widening.families([leaves[0][2] for leaves in groups], is_forced=is_forced)
     for family in families:
@@ -121,7 +124,7 @@ def _bounded(guard: Guard) -> Guard:
 
 
 def _shared(m: Machine, leaves: list[_Leaf]) -> Value:
-    """One for values that are alike, without their guards."""
+    """One value for several that are alike, without their guards."""
     values = [value for _, _, value in leaves]
     if type(values[0]) is not Symbol and isinstance(values[0], Object) and len(set(values)) > 1:
         return widening.widened(m, [(outer, value) for outer, _, value in leaves])
@@ -154,7 +157,7 @@ def _limited(m: Machine, distinct: list[Alternative], within: Guard) -> Value:
 
 
 def _dropped(m: Machine, values: list[Value]) -> Value:
-    """Which of them it is becomes a question of its own."""
+    """A choice among values whose guards are dropped. Which value it is becomes a new question."""
     m.widenings += 1
     alternatives = _within_limit(m, [(ALWAYS, value) for value in values])
     return Choice(tuple(_picks(m, alternatives, DROPPED))) if len(alternatives) > 1 else values[0]

@@ -25,18 +25,19 @@ Handler = Callable[["Machine", str, Arguments], Value | None]
 class Behaviour:
     """What one kind of object does. A method that returns None leaves the result unknown."""
 
-    # What code that makes one is about.
+    # The topic of code that makes such an object.
     topic = Topic.NONE
-    # Worth following into any function that it is handed to.
+    # Such an object is worth following into any function that it is handed to.
     is_tracked = False
+    # A comparison gives an array, and no truth value.
     compares_by_element = False
-    # What is done to one is done to all that it holds.
+    # What is done to such an object is done to all that it holds, as with a model.
     is_whole = False
-    # It stands for its class even where the project holds a copy of the library, which is dear to read.
+    # The behaviour is used even where the project holds a copy of the library, which is dear to read.
     replaces_local_copy = False
     # False for a base whose subclasses get `__init__` from the next base in line.
     has_constructor = True
-    # A name that is not found on it is missing, so a subclass's `__getattr__` is asked.
+    # An attribute that is not found is really missing, so a subclass's `__getattr__` is asked.
     has_no_other_attributes = False
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
@@ -47,7 +48,7 @@ class Behaviour:
         return None
 
     def class_attribute(self, m: Machine, cls: Class, name: str, node: Node) -> Value | None:
-        """One that a project's class inherits from this kind."""
+        """A class attribute that one of the project's classes inherits from this kind."""
         return None
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
@@ -73,13 +74,13 @@ class Behaviour:
         return None
 
     def will_unpack(self, m: Machine, target: Object, count: int, has_star: bool, node: Node) -> None:
-        """It is assigned to `count` targets, besides any with a star."""
+        """Is told that the object is assigned to `count` targets, besides any with a star."""
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
         return None
 
     def truth(self, m: Machine, target: Object) -> Guard | None:
-        """None means true."""
+        """When the object is true. None means always."""
         return None
 
     def contains(self, m: Machine, target: Object, member: Value) -> Guard | None:
@@ -89,7 +90,7 @@ class Behaviour:
         return None
 
     def class_name(self, target: Object) -> str | None:
-        """The dotted name of its own class, where that is a library's."""
+        """The dotted name of the object's class, where that is a library's."""
         is_constructed = type(target) is Object and target.type_name.rpartition(".")[2][:1].isupper()
         return target.type_name if is_constructed else None
 
@@ -107,20 +108,20 @@ class Behaviour:
         return None
 
     def widen(self, m: Machine, members: Sequence[Alternative]) -> Value:
-        """One that has what they all share."""
+        """One value that has what all the members of a family share."""
         raise NotImplementedError
 
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
-        """`copies` has its copy, and those of the things that hold it and were copied with it."""
+        """Is told of a copy. `copies` maps the original, and the holders copied with it, to their copies."""
 
     def havoc(self, m: Machine, target: Object) -> None:
-        """Code that was not read may have changed it."""
+        """Forgets whatever unread code may have changed in the object."""
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
-        """A method was called on an unknown that may be it."""
+        """Is told that a method was called on an unknown that may be this object."""
 
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        """It was handed to a call that is not followed."""
+        """Is told that the object was handed to a call that is not followed."""
         self.havoc(m, target)
 
 
@@ -139,6 +140,8 @@ class Observer:
 
 @dataclass
 class Knowledge:
+    """All that the interpreter is told of libraries, and of which calls to follow."""
+
     # Functions, and classes that can be subclassed.
     callables: Registry[Handler | Behaviour] = field(default_factory=Registry)
     # The class that every network derives from.
@@ -147,14 +150,14 @@ class Knowledge:
     values: dict[str, Callable[[Machine, Node | None], Value]] = field(default_factory=dict)
     # Names that only some platforms have.
     exists_on: dict[str, Callable[[Platform], Guard]] = field(default_factory=dict)
-    # The same for whole modules.
+    # Modules that only some platforms have.
     imports_on: dict[str, Callable[[Platform], Guard]] = field(default_factory=dict)
     # What a value does when nothing is known of it.
     unknown: Behaviour = field(default_factory=Behaviour)
     observer: Observer = field(default_factory=Observer)
     # Whether a call into the project is worth parsing and running.
     should_follow: Callable[[Machine, Function, Arguments], bool] = lambda m, function, arguments: True
-    # The same for a call into an installed package, by its dotted name. Otherwise it is put off.
+    # Whether a call into an installed package, given by its dotted name, is read now or put off.
     should_read: Callable[[Machine, str], bool] = lambda m, name: False
     # Whether a function leads to a sink, so that it has no allowance to keep to.
     is_a_goal: Callable[[Machine, Function], bool] = lambda m, function: True
@@ -175,7 +178,7 @@ class Knowledge:
     parts: Slots = field(default_factory=Slots)
 
     def has_table(self, name: str) -> bool:
-        """Then its source is not read."""
+        """Whether a dotted name is modelled, so that its source is not read."""
         tables = (self.callables, self.gives_data, self.records, self.dicts)
         return name in self.values or any(table.get(name) is not None for table in tables)
 

@@ -38,7 +38,7 @@ STANDS_FOR = Slot[list[Value]](is_distinctive=True, is_minor=True)
 
 
 def abridged(m: Machine, alternatives: Sequence[Alternative], limit: int, excess: Gap) -> list[Alternative]:
-    """At most `limit` of them. The last then stands for all that are left out."""
+    """Cuts the alternatives down to `limit`. The last one then stands for all that are left out."""
     if len(alternatives) <= limit:
         return list(alternatives)
     kept, rest = alternatives[: limit - 1], alternatives[limit - 1 :]
@@ -47,7 +47,7 @@ def abridged(m: Machine, alternatives: Sequence[Alternative], limit: int, excess
 
 
 def most_important_first(alternatives: Sequence[Alternative]) -> Sequence[Alternative]:
-    """Where not all can be kept: what holds something that will not pickle, and then the default."""
+    """If not all alternatives can be kept, puts first those that will not pickle, and then the default."""
     if len(alternatives) <= MAX_ALTERNATIVES:
         return alternatives
     return sorted(
@@ -57,7 +57,7 @@ def most_important_first(alternatives: Sequence[Alternative]) -> Sequence[Altern
 
 
 def holds_an_unpicklable(value: Value, depth: int = 0) -> bool:
-    """A lambda, a local definition or a handle. It is only a first look, for choosing what to keep."""
+    """A quick look for a lambda, a local definition or a handle, only for choosing what to keep."""
     if isinstance(value, Function | Class):
         return value.is_local or value.name == "<lambda>"
     if isinstance(value, Object) and value.behaviour.topic & Topic.UNPICKLABLE:
@@ -91,7 +91,7 @@ def note_change(m: Machine, value: Value) -> None:
 
 
 def leave_unknown(m: Machine, values: Iterable[Value], gap: Gap) -> None:
-    """Code that is past a limit may have stored anything in these."""
+    """Puts a gap on objects in which code past a limit may have stored anything."""
     for value in values:
         for found in m.possible_values(value):
             note_change(m, found)

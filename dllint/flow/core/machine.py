@@ -56,6 +56,8 @@ _ABSENT = object()
 
 @dataclass
 class Frame:
+    """The code that is running: a call of a function, or the body of a module or class."""
+
     scope: Scope
     function: Function | None = None
     receiver: Value | None = None
@@ -66,13 +68,16 @@ class Frame:
 
 @dataclass(eq=False)
 class LoopRun:
+    """One loop in progress."""
+
     node: Loop
-    # It runs its body once, to stand for any number of rounds.
+    # The body runs once, to stand for any number of rounds.
     is_open: bool = True
-    # Set while its source is being evaluated.
+    # The loop's source is being evaluated.
     is_starting: bool = True
-    # Objects that the library saw it iterate.
+    # The objects, such as loaders, that a library saw the loop iterate.
     sources: list[Object] = field(default_factory=list)
+    # When the loop has been left by `break`, and when this round has been left by `continue`.
     broken: Guard = NEVER
     continued: Guard = NEVER
     # When its body comes to its end, and when to a `continue`.
@@ -84,11 +89,14 @@ class Catcher:
     """Running code that catches exceptions of these names."""
 
     names: tuple[str, ...]
-    # Where one is known to have come to it.
+    # When an exception is known to have come to this catcher.
     caught: Guard = NEVER
 
 
 class Machine:
+    """The state of one run, which all code calls `m`."""
+
+    # The code that is running now.
     frame: Frame
 
     def __init__(
@@ -102,53 +110,69 @@ class Machine:
         self.budget = Budget(steps, steps * OPERATIONS_PER_STEP)
         # With fewer steps left than this, little is followed but what leads to a loader.
         self.reserve = reserve
+        # With no more operations on guards left than this, the run is on its reserve too.
         self._reserved_operations = (
             self.budget.operations_left - (steps - reserve) * _FREE_OPERATIONS_PER_STEP
         )
+        # The budget has been used up, so a function or the whole root was cut short.
         self.ran_out = False
-        # The steps that are left for installed packages. While one runs: where in `budget` it must stop.
+        # The steps that are left for installed packages, which take none from the project.
         self.package_steps = _PACKAGE_STEPS
+        # While a package's code runs: the value of `budget.left` at which it must stop.
         self.reading_until: int | None = None
         # A call into a package that was put off is being made, so all that this calls is read.
         self.is_reading = False
-        # When the current statement runs; and when the program has not raised so far.
+        # The condition under which the current statement runs.
         self.guard = ALWAYS
+        # The condition under which the program has not raised or exited so far.
         self.alive = ALWAYS
-        # When the function that has just ended did not raise.
+        # The condition under which the function that has just ended did not raise.
         self.returned_on = ALWAYS
+        # The calls in progress, the functions that they run, and the loops in progress: all outermost first.
         self.stack: Stack = ()
         self.running: list[Function] = []
         self.loops: list[LoopRun] = []
+        # The `except` clauses and their like that are in force, innermost last.
         self.catchers: tuple[Catcher, ...] = ()
+        # The run of the worker that is being interpreted, or None in the main process.
         self.process: object = None
-        # The observer is told of the main process's reads too.
+        # The observer is told of the main process's reads too, and not only of a worker's.
         self.is_observed = False
+        # The scope of each module that has been entered, by path. The root's is first.
         self.modules: dict[str, Scope] = {}
+        # Every object of the heap, for `release`.
         self._made: list[Object] = []
-        # State of the whole program that the library keeps.
+        # The object in whose slots libraries keep the state of the whole program.
         self.world = self.new(Object(), Behaviour(), None)
         self.platform = Platform(self.budget, self.world)
         # Whether the script is the main program, and not a worker's import of it.
         self.is_main = Atom(self.budget, None, None).choose(ALWAYS, NEVER)
-        # The module whose top level is the root.
+        # The module whose top level is the root, if that is a script.
         self.script: Scope | None = None
-        # Or else the definition that is, and what that gave.
+        # The function or class that is the root, if it is no program; and what running the root gave.
         self.root_definition: Definition | None = None
         self.returned: Value = NONE
+        # What the run has established, for the rules.
         self.facts: list[object] = []
+        # The functions and classes that running code has made, such as callbacks.
         self.defined: list[Object] = []
+        # Every place where the analysis gave up on a value.
         self.gaps: list[Gap] = []
-        # Those that no one value can carry, and so bear on the whole run.
+        # The gaps that no one value can carry, and so bear on the whole run.
         self.limits: list[Gap] = []
         # Definitions that lead to a root, with why a call of each was not followed.
         self.passed_over: dict[Definition, str] = {}
+        # Is told of each call, for `dllint explain`.
         self.tracer: Tracer | None = None
+        # The project's functions that were run from a real call.
         self.followed: set[Definition] = set()
-        # Those of them that a program gave an argument of which it had lost the trail.
+        # The followed functions that a program gave an argument of which the run had lost the trail.
         self.guessed: set[Definition] = set()
+        # The project's definitions that did not parse, each with the reason.
         self.unreadable: dict[Definition, Unreadable] = {}
-        # How many calls into the project were passed over, and how deep in lazily loaded globals it is.
+        # How many calls into the project have been passed over.
         self.skipped_calls = 0
+        # How many lazy loads of globals are in progress, one inside the other.
         self.loading = 0
         # The function whose call is being passed over just now.
         self.skipping: Function | None = None
@@ -156,18 +180,24 @@ class Machine:
         self.is_registering = False
         # The calls and inner functions that have been evaluated.
         self.evaluated: set[Node] = set()
+        # What the runs of each function have cost so far.
         self.costs: dict[FunctionDef, Cost] = {}
-        # That of the call in progress, if it leads to no sink.
+        # The allowance of the call in progress, if that leads to no sink.
         self.allowance: Allowance | None = None
         # How often a test has had to look at each alternative of a choice.
         self.tests_of_choices = 0
         # How often a choice has lost some of what tells its alternatives apart.
         self.widenings = 0
+        # The last number that `tick` gave.
         self._events = 0
+        # Inside a sandbox: the table, key and old value of each write, so that it can be undone.
         self._journal: list[tuple[dict[Any, Any], Any, object]] | None = None
 
     def release(self) -> None:
-        """Once no more is asked. The heap is all cycles, and cutting them is cheaper than finding them."""
+        """Frees the heap.
+
+        It is all cycles, and cutting them is cheaper than having the collector find them.
+        """
         self.budget.release()
         for made in self._made:
             vars(made).clear()
@@ -178,6 +208,7 @@ class Machine:
     # Making things
 
     def atom(self, default: bool | None = None, subject: object = None) -> Guard:
+        """The guard of a new yes-or-no question."""
         is_setting = type(subject) is Symbol and subject.is_option and not subject.is_assumed
         is_about_data = default is None and subject is not self.world and not is_setting
         return Atom(self.budget, default, subject, is_about_data).choose(ALWAYS, NEVER)
@@ -211,11 +242,12 @@ class Machine:
         return symbol
 
     def give_up(self, reason: str, node: Node | None, *, is_limit: bool = False) -> Gap:
+        """Records why a value is not known. The caller puts the gap on that value."""
         self.gaps.append(Gap(reason, node, is_limit))
         return self.gaps[-1]
 
     def stop_looking(self, reason: str, node: Node | None) -> None:
-        """For a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
+        """Records a limit that may have hidden anything. `node` is where, if that could be a whole loader."""
         node = None if node and node.definition.document.is_installed else node
         if (gap := self.give_up(reason, node)) not in self.limits:
             self.limits.append(gap)
@@ -267,6 +299,7 @@ class Machine:
         return [alternative for guard, alternative in value.alternatives if guard.meets(self.guard)]
 
     def narrow(self, value: Value) -> Value:
+        """The value without the alternatives that cannot hold under the current guard."""
         if type(value) is not Choice:
             return value
         here = self.guard
@@ -296,6 +329,7 @@ class Machine:
         return any_among(self, alternatives, subject)
 
     def stand_in(self, dropped: object) -> Guard:
+        """The atom that takes the place of a condition too intricate to keep, the same each time."""
         answers = self.world.answers
         return answers.get(dropped) or answers.setdefault(dropped, self.atom(subject=DROPPED))
 
@@ -343,6 +377,7 @@ class Machine:
         return otherwise() if value is MISSING else value
 
     def when(self, value: Value, test: Callable[[Value], bool], within: Guard | None = None) -> Guard:
+        """The part of `within`, by default the current guard, in which the value passes the test."""
         within = self.guard if within is None else within
         alternatives = value.alternatives if isinstance(value, Choice) else [(ALWAYS, value)]
         return within & any_of(
@@ -412,17 +447,17 @@ class Machine:
 
     @property
     def root(self) -> Scope:
-        """That of the module where the run started."""
+        """The scope of the module where the run started."""
         return next(iter(self.modules.values()))
 
     @property
     def runs_a_program(self) -> bool:
-        """A script or a notebook, and no definition that is called from outside."""
+        """Whether the root is a script or a notebook, and not a definition that is called from outside."""
         return self.root.body is None
 
     @property
     def is_on_reserve(self) -> bool:
-        """Its free steps are spent, or its share of operations on guards."""
+        """Whether the free steps are spent, or the free share of operations on guards."""
         budget = self.budget
         return budget.left <= self.reserve or budget.operations_left <= self._reserved_operations
 
@@ -448,7 +483,7 @@ class _Under:
 
 
 class _Inside:
-    """The same for another frame."""
+    """A `with` block that runs in another frame. It is too common to be a generator."""
 
     __slots__ = ("_frame", "_machine")
 

@@ -25,7 +25,7 @@ class Platform:
 
     @property
     def versions(self) -> dict[int, Guard]:
-        """By minor version. Counting in binary keeps a comparison with any of them small."""
+        """The guard of each minor version. Counting in binary keeps a comparison with any of them small."""
         if not self._versions:
             numbers = product(*((~digit, digit) for digit in self._digits))
             self._versions = {minor: a & b & c for minor, (a, b, c) in zip(MINORS, numbers, strict=True)}
@@ -38,11 +38,11 @@ class Platform:
         return atom.order <= self._newest
 
     def decides(self, guard: Guard) -> bool:
-        """Whether nothing else matters to it."""
+        """Whether the guard rests on the platform alone."""
         return guard in (ALWAYS, NEVER) or self.asks(guard.atom)
 
     def described(self, guard: Guard) -> str:
-        """The platforms on which it can hold: with the options at their defaults, if it can with those."""
+        """In words, the platforms on which a guard can hold: with the default options, if it can with those."""
         usual = guard.assuming(lambda atom: atom.default)
         where = (usual if usual.possible else guard).forgetting(lambda atom: not self.asks(atom))
         by_versions: dict[tuple[int, int], list[str]] = {}

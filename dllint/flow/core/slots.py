@@ -12,7 +12,7 @@ Default = TypeVar("Default")
 class Slot(Generic[T]):
     """A slot `is_distinctive` if an unknown that has it may not be merged with other unknowns.
 
-    One that `is_minor` too tells of plain data only, and is given up when a large choice is widened.
+    A distinctive slot `is_minor` if it tells only of plain data, and is given up when a choice is widened.
     """
 
     def __init__(self, *, is_distinctive: bool = False, is_minor: bool = False) -> None:

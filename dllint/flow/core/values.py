@@ -28,16 +28,16 @@ class Gap:
     # A clause, such as "`build` is not followed".
     reason: str
     node: Node | None
-    # It is the project's own code or data that was passed over, so that may have changed what it was given.
+    # A limit made the run pass over the project's own code or data, which may have changed what it got.
     is_limit: bool = False
-    # What has this gap is a part of this value, or was worked out from it. That may yet be looked into.
+    # The value that the unknown is a part of, or was worked out from. It may yet be looked into.
     source: Value | None = field(default=None, compare=False)
-    # It stands for these too.
+    # The other gaps that were joined into this one.
     others: tuple[Gap, ...] = field(default=(), compare=False)
 
 
 def joined_gap(*gaps: Gap | None) -> Gap | None:
-    """One for a value that may come from any of several unknowns. It gives the first reason."""
+    """One gap for a value that may come from any of several unknowns. It gives the first reason."""
     first = next(filter(None, gaps), None)
     if first is None or first.source is None:
         return first
@@ -52,14 +52,17 @@ class Value:
     origin: Node | None = None
 
     def likeness(self) -> Hashable:
-        """Alternatives of a choice that are alike are merged into one."""
+        """A key by which the alternatives of a choice that are alike are merged into one."""
         return self
 
     def merged(self, guard: Guard, other: Value, other_guard: Guard) -> Value:
         return self
 
     def outline(self) -> Hashable:
-        """Of an object's state, such as its device: two with the same outline lead to the same findings."""
+        """A key for a value in an object's state, such as its device.
+
+        Equal keys lead to the same findings.
+        """
         return self.likeness()
 
 
@@ -91,9 +94,9 @@ FALSE = Const(False)
 class Choice(Value):
     """One of several values, whose guards exclude each other."""
 
-    # The last write that went into it, which a read under the same guard gets even if it was widened.
+    # The last write that went into the choice, which a read under the same guard gets despite any widening.
     latest: Alternative | None = None
-    # What it was last found to be, under which guard.
+    # The guard and the result of the last `Machine.narrow`.
     narrowed: Alternative | None = None
 
     def __init__(self, alternatives: tuple[Alternative, ...]) -> None:
@@ -121,13 +124,17 @@ class ProjectModule(Value):
 class Object(Value):
     """Anything with identity. `attributes` and `state` change only through `Machine.write`."""
 
+    # What the object does when it is called, read, iterated and so on.
     behaviour: Behaviour
+    # The calls that were in progress when the object was made.
     stack: Stack = ()
+    # The guard under which the object was made.
     born: Guard = ALWAYS
-    # Those that were running when it was made.
+    # The loops that were running when the object was made.
     loops: tuple[LoopRun, ...] = ()
     # The run of a worker that made it, or None for the main process.
     process: object = None
+    # The object's class, if the source of that was read.
     cls: Class | None = None
     # The dotted name of the library callable that made it.
     type_name = ""
@@ -143,25 +150,27 @@ class Object(Value):
     partly_known = False
     # Why it, or some of what it holds, is not known. An unknown without one is plain data, such as a number.
     gap: Gap | None = None
-    # It comes from a config. Such a value keeps its type, and as a name it means what is written.
+    # The object comes from a config. Such a value keeps its type, and as a name it means what is written.
     is_configured = False
-    # None of what it holds has been made yet, and all of that is plain data.
+    # The object is a config's section whose entries have not been made yet, and are all plain data.
     is_shut = False
-    # Code that was not read has had it, and may have added to it.
+    # Code that was not read has had the object, and may have added to it.
     was_lent = False
-    # It stands for any item of a container, so two reads that give it may be of different objects.
+    # The object stands for any item of a container, so two reads that give it may be of different objects.
     is_example = False
-    # Of an unknown: the values that the expression which gave it had at hand.
+    # For an unknown: the values that the expression which gave it had at hand, any of which it may be.
     taken_from: tuple[Value, ...] = ()
 
     def __init__(self) -> None:
+        # The attributes that the program can see.
         self.attributes: dict[Any, Value] = {}
-        # What the library knows of it, hidden from the program.
+        # What dllint knows of the object, hidden from the program. A sandbox undoes changes to this.
         self.state = Slots()
-        # The same, but a sandbox does not undo it.
+        # What dllint knows of the object on every path. A sandbox does not undo a plain store here.
         self.memo = Slots()
-        # What has been asked of it, and the unknowns that were read from it: each is the same the next time.
+        # The guard of each question that has been asked of the object, so that asking again gives the same.
         self.answers: dict[Hashable, Guard] = {}
+        # The unknowns that were read or derived from the object, so that each is the same the next time.
         self.children: dict[Hashable, Symbol] = {}
         # For each attribute, every value written to it, with the target and stack of that write.
         self.stores: dict[Any, list[tuple[Value, Node, Stack]]] = {}
@@ -170,22 +179,23 @@ class Object(Value):
 class Symbol(Object):
     """An unknown with an identity."""
 
+    # The name that it was read under, such as a parameter's or an attribute's.
     label = ""
     # The value of an option when the user leaves it alone.
     default: Const | None = None
     is_option = False
     # The object and name that it was read from.
     parent: tuple[Object, str] | None = None
-    # The root's parameter or global that it comes from, which a caller would know more of.
+    # The symbol comes from a root's parameter or an unseen global, of which a caller would know more.
     is_assumed = False
-    # It differs from one round to the next, as an index or a random number does.
+    # The symbol differs from one round to the next, as an index or a random number does.
     varies = False
-    # Of a random number: it lies between these.
+    # For a random number: the range that it lies in.
     bounds: tuple[float, float] | None = None
 
     @property
     def is_blank(self) -> bool:
-        """Nothing is known of it, so a choice between it and another such says nothing."""
+        """Whether nothing is known of the symbol, so that a choice between two such says nothing."""
         if (
             self.default
             or self.attributes
@@ -250,7 +260,7 @@ class Items(Object):
     """A list, tuple or set. Each item has the guard under which it is there."""
 
     kind = "list"
-    # The lists that it was widened from, or to.
+    # The lists that this one was widened from, or to.
     aliases: tuple[Items, ...] = ()
 
     @property
@@ -269,12 +279,12 @@ class Table(Object):
     entries: dict[Any, Value]
     # Where keys that it is not known to have are looked up.
     source: Symbol | None = None
-    # It was made empty when its module was imported, so other modules may fill it.
+    # The dict was made empty when its module was imported, so other modules may fill it.
     may_be_registry = False
 
     @property
     def describes_objects(self) -> bool:
-        """It is a config that a library may build objects from."""
+        """Whether the dict is a config that a library may build objects from."""
         return False
 
     @property
@@ -294,7 +304,7 @@ class Elements:
     is_exact: bool = False
     # Why there may be other items than these, of any kind.
     gap: Gap | None = None
-    # They are a config's, and each is worth a round of its own.
+    # The items come from a config, and each is worth a round of its own.
     are_configured: bool = False
     # What was iterated, if not all of its items are known.
     source: Value | None = None
@@ -308,7 +318,7 @@ class Arguments:
     keywords: dict[str, Value] = field(default_factory=dict)
     # An unknown `*args` follows the positional ones.
     has_spread: bool = False
-    # What is known of it.
+    # What is known of the items of that `*args`.
     spread: Elements | None = None
     # An unknown `**kwargs`.
     extra: Symbol | None = None
@@ -359,7 +369,7 @@ def parts_of(value: Value) -> list[Value]:
 
 
 def written_calls(stack: Stack) -> list[tuple[Node, str]]:
-    """Those that the source spells out, innermost first, each with what it calls."""
+    """The calls of a stack that the source spells out, innermost first, each with what it calls."""
     return [(node, spelling(node.function)) for node in reversed(stack) if isinstance(node, Call)]
 
 
@@ -368,7 +378,7 @@ def constant(value: Value | None, otherwise: Any = None) -> Any:
 
 
 def usual(value: Value | None) -> Const | None:
-    """What it is with every option at its default."""
+    """The constant that a value is with every option at its default."""
     if isinstance(value, Symbol):
         return Const(value.memo[USUAL_TEXT], value.origin) if USUAL_TEXT in value.memo else value.default
     return value if isinstance(value, Const) else None

@@ -30,7 +30,10 @@ _MAX_NESTING = 2
 
 
 def families(values: Sequence[Value], *, is_forced: bool) -> list[list[int]]:
-    """Their positions, by family. Constants and models have one only if a limit forces it."""
+    """The positions of the values, by family.
+
+    Constants and models have a family only if a limit forces it.
+    """
     found: dict[Hashable, list[int]] = {}
     for position, value in enumerate(values):
         found.setdefault(_family_of(value, is_forced) or position, []).append(position)
@@ -57,7 +60,7 @@ def _holds_an_unknown(row: Items) -> bool:
 
 
 def _is_plain(value: Value, depth: int) -> bool:
-    """Nothing is known of it that a rule could use, or it is a number, a text, a path or a row of those."""
+    """Whether the value is a number, a text, a path, an unknown of no use to rules, or a row of those."""
     if type(value) is Const:
         return True
     if type(value) is Symbol:

@@ -106,7 +106,10 @@ def _would_be_among_bases(value: Object, cls: Value) -> bool:
 
 
 def _is_subclass(m: Machine, value: Value, cls: Value) -> Guard:
-    """For what is no class it raises, so the code that it guards does not run either."""
+    """When `issubclass` holds.
+
+    It raises for what is no class, so the code that it guards does not run then.
+    """
     if isinstance(value, Function | Method | Const | Items | Table | ProjectModule):
         return NEVER
     if not isinstance(value, Class) or not isinstance(cls, Class | External):

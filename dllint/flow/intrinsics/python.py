@@ -29,8 +29,9 @@ from dllint.flow.core.values import (
 )
 from dllint.syntax.tree import Comprehension, Node
 
+# On an iterator: `iter` has already started its source.
 IS_STARTED = Slot[bool]()
-# Of the world: the arguments of the `range` that each loop goes through.
+# On the world: the arguments of the `range` that each loop goes through.
 _RANGES = Slot[dict[LoopRun, list[Value]]]()
 
 _MAX_COPY_DEPTH = 6
@@ -157,7 +158,7 @@ def _collect(m: Machine, name: str, arguments: Arguments) -> Value | None:
     source = arguments.get(0)
     elements = Elements([], True) if source is None else iteration.iterate(m, source, arguments.node)
     if source is not None and kind in ("list", "sorted"):
-        # They size their result only once they have started the source.
+        # These two size their result only once they have started the source.
         unasked.take_length(m, source, arguments.node)
     if kind in ("sorted", "reversed"):
         elements = Elements(elements.items[::-1], elements.is_exact and kind == "reversed", elements.gap)
@@ -189,7 +190,7 @@ def _range(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def has_second_round(m: Machine, loop: LoopRun) -> Guard:
-    """When it is known to count through more than one number."""
+    """When a loop over a `range` is known to count through more than one number."""
     bounds = m.world.memo.get(_RANGES, {}).get(loop, [])
     if len(bounds) not in (1, 2):
         return NEVER
@@ -198,7 +199,7 @@ def has_second_round(m: Machine, loop: LoopRun) -> Guard:
 
 
 def has_one_round(m: Machine, loop: LoopRun) -> bool:
-    """Whether it counts through one number at most, whatever the options are."""
+    """Whether a loop over a `range` counts through one number at most, whatever the options are."""
     bounds = [constant(bound) for bound in m.world.memo.get(_RANGES, {}).get(loop, [])]
     if len(bounds) not in (1, 2, 3) or not all(isinstance(bound, int) for bound in bounds) or 0 in bounds[2:]:
         return False
@@ -255,7 +256,7 @@ def _map(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _iter(m: Machine, name: str, arguments: Arguments) -> Value | None:
     sources = arguments.positional if name.endswith("chain") else arguments.positional[:1]
     if name.endswith("iter") and sources:
-        # Unlike the others, it starts its source at once.
+        # Unlike the adaptors of `itertools`, `iter` starts its source at once.
         started = iteration.iterate(m, sources[0], arguments.node)
         made = iteration.new_iterator(m, name, arguments.node, lambda at: started, *sources)
         made.state[IS_STARTED] = True

@@ -37,7 +37,7 @@ def named_tuple(m: Machine, cls: Class, arguments: Arguments) -> Items:
 
 
 def with_fields(m: Machine, values: Mapping[str, Value], arguments: Arguments) -> Items:
-    """A tuple whose items are attributes too. One that is MISSING is not known."""
+    """A tuple whose items are attributes too. A MISSING value becomes an unknown."""
     gap = gap_of(arguments.spread or arguments.extra)
     known = {
         name: m.present(value, lambda: m.unknown(arguments.node, gap=gap)) for name, value in values.items()

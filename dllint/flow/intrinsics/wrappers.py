@@ -12,7 +12,7 @@ from dllint.index.vocabulary import Topic
 _BOUND = Slot[Arguments]()
 
 
-# The function whose names `functools.wraps` has given it.
+# On a wrapper: the function whose names `functools.wraps` has given it.
 IMITATES = Slot[Value]()
 
 

@@ -23,15 +23,16 @@ class _Call:
     stack: Stack
 
 
-# The call that gave an unknown. The first such unknown also has each later call on it or its parts.
+# On an unknown: the call that gave it.
 _MADE_BY = Slot[_Call]()
+# On the first unknown of a chain: each later call on it or on its parts.
 _USES = Slot[tuple[_Call, ...]]()
-# After these uses, it has been read and found to be plain data.
+# On an unknown: the uses after which it was read, and found to be plain data.
 _WAS_PLAIN = Slot[tuple[_Call, ...]]()
 
 
 def note(m: Machine, callee: Value, arguments: Arguments, result: Value) -> None:
-    """Of a call that nothing understood."""
+    """Keeps a call that nothing understood, so that it can be made later."""
     start = _start_of(callee)
     is_installed = isinstance(callee, External) and m.project.may_be_installed(callee.name)
     if start is None and not is_installed and not isinstance(callee, Function):
@@ -74,7 +75,7 @@ class DeferredCalls:
         self._results: dict[Object | _Call, Value | None] = {}
 
     def value_of(self, unknown: Object) -> Value | None:
-        """None if it cannot be read."""
+        """What an unknown turns out to be once its calls are made. None if they cannot be read."""
         m, start = self._m, _start_of(unknown)
         uses = start.memo.get(_USES, ()) if start else ()
         if start is None or len(uses) > _MAX_USES:
@@ -124,7 +125,7 @@ class DeferredCalls:
         return containers.get_item(self._m, holder, Const(int(name)), node) if name.isdecimal() else None
 
     def _give_attributes(self, unknown: Object, value: Value) -> None:
-        """Those that the program has set since."""
+        """Gives the value the attributes that the program has set on the unknown since."""
         for name, stores in unknown.stores.items():
             if isinstance(name, str) and name in unknown.attributes:
                 attributes.set_attribute(self._m, value, name, unknown.attributes[name], stores[-1][1])

@@ -21,7 +21,7 @@ def is_installed(node: Node | None) -> bool:
 
 
 def defines(made: Function | Class) -> bool:
-    """Whether a package does."""
+    """Whether an installed package defines the function or class."""
     return made.scope.module.document.is_installed
 
 
@@ -64,14 +64,14 @@ def _is_constant(value: Value) -> bool:
 
 
 def is_a_network(m: Machine, base: Value) -> bool:
-    """A package's class that has no behaviour of its own, and derives from the base of all networks."""
+    """Whether a base is a package's class that is not modelled, and derives from the base of all networks."""
     if not isinstance(base, External) or isinstance(m.knowledge.callables.get(base.name), Behaviour):
         return False
     return bool(m.index.topic_of(base.name) & Topic.MODEL)
 
 
 def base_class(m: Machine, base: External, node: Node) -> Value:
-    """Its source, unless it is a network: those are dear to read, and are seldom sent to workers."""
+    """The source of a base, unless it is a network: those are dear to read, and seldom sent to workers."""
     if m.index.topic_of(base.name) & Topic.MODEL and not m.is_reading:
         return base
     found = source_of(m, base.name, node)

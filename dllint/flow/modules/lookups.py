@@ -36,9 +36,9 @@ MAX_CANDIDATES = 6
 _MAX_SPELLINGS = 4
 # Why an unknown that is plain data has no known value.
 REASON = Slot[str](is_distinctive=True, is_minor=True)
-# Of the world: some name that was looked up is not known, so code may have gone unseen.
-# Of an unknown: it is whatever a name stands for.
+# On an unknown: it is the result of a lookup by name.
 IS_LOOKED_UP = Slot[bool]()
+# On the world: some name that was looked up is not known, so code may have gone unseen.
 IS_BLOCKED = Slot[bool]()
 
 _MODULE = Slot[Value]()
@@ -70,7 +70,7 @@ def by_name(
         chosen = m.choice([*picks, (~taken, last)])
         return m.each(chosen, lambda name: find(name.value) if isinstance(name, Const) else name)
 
-    # One of many is the variable of a loop that runs once, and is no name.
+    # A key with many alternatives is the variable of a loop that runs once, and is no one name.
     return m.each(key, found) if len(m.possible_values(key)) <= _MAX_SPELLINGS else unknown_name(m, key, node)
 
 
