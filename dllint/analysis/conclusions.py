@@ -15,7 +15,7 @@ from dllint.flow import callables, calls, unasked
 from dllint.flow.core.guards import NEVER
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import MISSING, Function, Items, Object, Table
-from dllint.syntax.tree import Assign, Call, Name, walk
+from dllint.syntax.tree import Assign, Call, Name, Node, walk
 
 
 def send_remaining_loaders(m: Machine) -> None:
@@ -47,17 +47,21 @@ def _is_only_measured(m: Machine, loader: Loader) -> bool:
     targets = next(
         (node.targets for node in nodes if isinstance(node, Assign) and node.value is loader.node), []
     )
-    measured = [
-        given.value
-        for node in nodes
-        if isinstance(node, Call) and m.index.library_name(node.function) == "builtins.len"
-        for given in node.arguments
-    ]
+    measured = _arguments_of_len(m, nodes)
     if len(targets) != 1 or not isinstance(variable := targets[0], Name) or "global" in definition.words:
         return False
     return all(
         node in (variable, *measured) for node in nodes if isinstance(node, Name) and node.id == variable.id
     )
+
+
+def _arguments_of_len(m: Machine, nodes: list[Node]) -> list[Node]:
+    return [
+        given.value
+        for node in nodes
+        if isinstance(node, Call) and m.index.library_name(node.function) == "builtins.len"
+        for given in node.arguments
+    ]
 
 
 def note_sampled_iterations(m: Machine) -> None:

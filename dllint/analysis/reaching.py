@@ -50,6 +50,17 @@ def _bases_in(index: Index, pickled: PickleResult) -> set[Definition]:
 
 def _leading_parts(context: RunContext, function: Definition, sinks: Topic) -> list[Node]:
     """The calls that are a sink or lead to one, and all that makes something which may be sent to one."""
+    words = _leading_words(context, function, sinks)
+    inner = list(walk(statements_of(function)))[1:]
+    return [
+        part
+        for part in inner
+        if isinstance(part, FunctionDef) or (isinstance(part, Call) and last_word(part) in words)
+    ]
+
+
+def _leading_words(context: RunContext, function: Definition, sinks: Topic) -> set[str]:
+    """The last word of each call in the function that may lead to a sink."""
     index = context.index
     module, summary = index.project.module_of(function), index.summary(function)
     words = {name for name in summary.methods if index.vocabulary.methods.get(name, Topic.NONE) & sinks}
@@ -67,12 +78,7 @@ def _leading_parts(context: RunContext, function: Definition, sinks: Topic) -> l
     if function.parent is not None:
         methods = (method for name in summary.own_calls for method in index.method(function.parent, name))
         words.update(method.name for method in methods if method in context.relevant)
-    inner = list(walk(statements_of(function)))[1:]
-    return [
-        part
-        for part in inner
-        if isinstance(part, FunctionDef) or (isinstance(part, Call) and last_word(part) in words)
-    ]
+    return words
 
 
 def _calls_that_withhold_workers(run: Run, index: Index) -> Iterator[Node]:

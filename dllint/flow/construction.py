@@ -241,7 +241,9 @@ def assumed_instance(m: Machine, cls: Class, node: Node) -> Object:
 def _age(m: Machine, made: Object, cls: Class) -> None:
     """Forgets the constants that other methods assign, as those may have run since the constructor."""
     for base in callables.own_classes(m, cls):
-        for definition in base.definition.members if base.definition else ():
+        if base.definition is None:
+            continue
+        for definition in base.definition.members:
             if definition.kind != "def" or definition.name == "__init__":
                 continue
             for name in m.index.summary(definition).assigned:

@@ -129,15 +129,20 @@ def _derived(m: Machine, operator: str, left: Value, right: Value, node: Node) -
         return m.unknown(node)
     other = right if source is left else left
     key = (operator, source is left, constant(other, other))
-    if key not in source.children:
-        result = source.children[key] = m.unknown(node, source.label)
-        result.is_option, result.is_assumed = source.is_option, source.is_assumed
-        result.varies = any(isinstance(side, Symbol) and side.varies for side in (left, right))
-        defaults = [side.default if isinstance(side, Symbol) else side for side in (left, right)]
-        if source.default is not None and all(isinstance(default, Const) for default in defaults):
-            result.default = _fold(
-                operator, constant(defaults[0]), constant(defaults[1]), source.default.origin
-            )
-        if operator == "*":
-            assume_true(result, truth(m, source) if constant(other, 1) else NEVER)
-    return source.children[key]
+    if key in source.children:
+        return source.children[key]
+    result = source.children[key] = m.unknown(node, source.label)
+    result.is_option, result.is_assumed = source.is_option, source.is_assumed
+    result.varies = any(isinstance(side, Symbol) and side.varies for side in (left, right))
+    if source.default is not None:
+        result.default = _fold_defaults(operator, left, right, source.default.origin)
+    if operator == "*":
+        assume_true(result, truth(m, source) if constant(other, 1) else NEVER)
+    return result
+
+
+def _fold_defaults(operator: str, left: Value, right: Value, node: Node | None) -> Const | None:
+    first, second = (side.default if isinstance(side, Symbol) else side for side in (left, right))
+    if isinstance(first, Const) and isinstance(second, Const):
+        return _fold(operator, first.value, second.value, node)
+    return None

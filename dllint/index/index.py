@@ -138,7 +138,7 @@ class Index:
         )
 
     def keeps(self, cls: Definition | None, function: Definition, topics: Topic) -> bool:
-        """Like `gives`, for what a function stores in an object or a global, or has methods of `cls` store."""
+        """Like `gives`, for what a function, or a method that it calls, stores in an object or a global."""
         definitions = self.dispatched(cls, function) if cls else [function]
         return self._remembered(
             ("keeps", cls, function, int(topics)),
@@ -273,7 +273,7 @@ class Index:
         return self._spelt[key]
 
     def _words_of(self, topics: Topic) -> tuple[frozenset[str], set[str]]:
-        """The words of some topics, with their aliases; and the words that count only where they are called."""
+        """The words of some topics, with their aliases; and the words that count only where called."""
         if topics not in self._words:
             spellings = self.vocabulary.spellings(topics)
             words = {spelling.removesuffix("(") for spelling in spellings}

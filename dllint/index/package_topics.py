@@ -66,8 +66,7 @@ def _builds_a_loader(index: Index, start: Definition) -> bool:
         if definition.kind == "class":
             if _kind_of(index, definition) & Topic.LOADER:
                 return True
-            classes = (base for base in _lineage(index, definition) if isinstance(base, Definition))
-            onward = [method for base in classes for method in base.members if _LOADER in method.masked]
+            onward = _methods_about_loaders(index, definition)
         else:
             called = _called_by(index, definition)
             if any(isinstance(name, str) and _listed(index, name) & Topic.LOADER for name in called):
@@ -75,6 +74,11 @@ def _builds_a_loader(index: Index, start: Definition) -> bool:
             onward = [found for found in called if isinstance(found, Definition) and _LOADER in found.masked]
         pending += [found for found in onward if found.name and found not in pending]
     return False
+
+
+def _methods_about_loaders(index: Index, cls: Definition) -> list[Definition]:
+    classes = (base for base in _lineage(index, cls) if isinstance(base, Definition))
+    return [method for base in classes for method in base.members if _LOADER in method.masked]
 
 
 def _called_by(index: Index, function: Definition) -> list[Definition | str | None]:

@@ -79,7 +79,7 @@ class File:
 
     @cached_property
     def words(self) -> str | Unreadable:
-        """The file's distinct words, comments included, each between spaces: a quick test before any outline."""
+        """The distinct words, comments included, each between spaces: a quick test before any outline."""
         data = self._data
         if isinstance(data, bytes) and not is_notebook(self.path):
             try:

@@ -192,13 +192,19 @@ def compare(m: Machine, operator: str, left: Value, right: Value) -> Guard:
     if isinstance(left, External) and isinstance(right, Symbol):
         left, right = right, left
     if isinstance(right, External):
-        if isinstance(left, External):
-            return _fixed(left.name.rpartition(".")[2] == right.name.rpartition(".")[2])
-        instance = left.memo.get(TYPE_OF) if isinstance(left, Symbol) else None
-        if instance and instance.behaviour.is_instance(instance, right.name.rpartition(".")[2]) is False:
-            return NEVER
-        return equals(m, left, right.name)
+        return _equals_external(m, left, right)
     return ALWAYS if left is right else _opaque(m, "==", left, right)
+
+
+def _equals_external(m: Machine, value: Value, external: External) -> Guard:
+    """When a value is a library's name, as in `type(x) == torch.Tensor`. Only last names are compared."""
+    name = external.name.rpartition(".")[2]
+    if isinstance(value, External):
+        return _fixed(value.name.rpartition(".")[2] == name)
+    instance = value.memo.get(TYPE_OF) if isinstance(value, Symbol) else None
+    if instance and instance.behaviour.is_instance(instance, name) is False:
+        return NEVER
+    return equals(m, value, external.name)
 
 
 def are_constants(m: Machine, *values: Value) -> bool:
@@ -277,21 +283,25 @@ def contains(m: Machine, container: Value, member: Value) -> Guard:
             return _opaque(m, "in", container, member)
         return _any(m, (guard & compare(m, "==", member, item) for guard, item in container.items))
     if isinstance(container, Table):
-        entries, member = container.entries, settled(member)
-        keys = [member.value] if isinstance(member, Const) else list(entries)
-        if len(keys) > _MAX_COMPARED:
-            return _opaque(m, "in", container, member)
-        known = any_of(
-            equals(m, member, key) & m.when(entries[key], lambda entry: entry is not MISSING, ALWAYS)
-            for key in keys
-            if key in entries
-        )
-        return known if container.is_exact else known | _opaque(m, "in", container, member)
+        return _has_key(m, container, settled(member))
     if isinstance(container, Object) and (held := container.behaviour.contains(m, container, member)):
         return held
     if isinstance(container, Symbol) and isinstance(member, Const):
         return _symbol_contains(m, container, member.value)
     return _opaque(m, "in", container, member)
+
+
+def _has_key(m: Machine, table: Table, member: Value) -> Guard:
+    entries = table.entries
+    keys = [member.value] if isinstance(member, Const) else list(entries)
+    if len(keys) > _MAX_COMPARED:
+        return _opaque(m, "in", table, member)
+    known = any_of(
+        equals(m, member, key) & m.when(entries[key], lambda entry: entry is not MISSING, ALWAYS)
+        for key in keys
+        if key in entries
+    )
+    return known if table.is_exact else known | _opaque(m, "in", table, member)
 
 
 def _symbol_contains(m: Machine, symbol: Symbol, part: object) -> Guard:

@@ -42,7 +42,7 @@ class Platform:
         return guard in (ALWAYS, NEVER) or self.asks(guard.atom)
 
     def described(self, guard: Guard) -> str:
-        """In words, the platforms on which a guard can hold: with the default options, if it can with those."""
+        """Names the platforms on which a guard can hold: with the default options, if it can with those."""
         usual = guard.assuming(lambda atom: atom.default)
         where = (usual if usual.possible else guard).forgetting(lambda atom: not self.asks(atom))
         by_versions: dict[tuple[int, int], list[str]] = {}
