@@ -55,6 +55,7 @@ def verify(
     from dllint.verify.findings.discovered import discovered_findings
     from dllint.verify.findings.inventory import inventory_of, joined
     from dllint.verify.findings.observed import observed_codes, with_observations
+    from dllint.verify.predictions import is_confirmed
     from dllint.verify.program import ProgramOptions, lacked_a_gpu, trouble_with, verify_program
     from dllint.verify.running.interpreter import command_with, interpreter_with_torch
     from dllint.verify.running.workspace import Workspace
@@ -79,11 +80,7 @@ def verify(
         if lacked_a_gpu(run):
             tell(_GPU_ADVICE)
         if reproducers is not None:
-            confirmed = [
-                found
-                for found in judged[: len(findings)]
-                if found.verdict and found.verdict.status == "confirmed"
-            ]
+            confirmed = list(filter(is_confirmed, judged[: len(findings)]))
             verify_slices(confirmed, workspace, interpreter, reproducers, progress)
     inventory = inventory_of(run)
     has_ended_badly = run.status or run.timed_out or run.all("crash")

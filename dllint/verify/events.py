@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import signal
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from dllint.verify.probe.failures import signal_name
 from dllint.verify.probe.plan import EVENTS_SUFFIX
 
 Event = dict[str, Any]
@@ -63,9 +63,7 @@ class ProbedRun:
             return f"{what} ended"
         if self.status > 0:
             return f"{what} exited with status {self.status}"
-        with contextlib.suppress(ValueError):
-            return f"{what} was killed by {signal.Signals(-self.status).name}"
-        return f"{what} was killed by signal {-self.status}"
+        return f"{what} was killed by {signal_name(-self.status)}"
 
     def remark_on_stopping(self) -> str | None:
         what = "the program" if self.status is None else "a process that the program left running"

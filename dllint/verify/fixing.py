@@ -20,6 +20,7 @@ from dllint.index.project import Project
 from dllint.index.store import Store
 from dllint.source.discovery import is_inside
 from dllint.verify.findings.trails import kind_of
+from dllint.verify.predictions import is_refuted, locations_of
 
 _REWRITTEN = "another fix has rewritten its code; verify again"
 
@@ -57,11 +58,11 @@ class VerifiedFindings:
         judged = [carried for finding in self._static if (carried := _carried(finding, history))]
         verdicts = {finding.order: finding.verdict for finding, _ in judged}
         # A new finding may be one of these, at a place that could not be followed.
-        lost = {(found.code, found.path) for found, is_whole in judged if not is_whole and _is_refuted(found)}
+        lost = {(found.code, found.path) for found, is_whole in judged if not is_whole and is_refuted(found)}
         findings = []
         for finding in result.findings:
             finding = replace(finding, verdict=verdicts.get(finding.order))
-            if _is_refuted(finding):
+            if is_refuted(finding):
                 finding = _withheld(finding, "the finding was refuted")
             elif finding.verdict is None and (finding.code, finding.path) in lost:
                 finding = _withheld(finding, _REWRITTEN)
@@ -89,7 +90,7 @@ class VerifiedFindings:
 
     def _unless_stale(self, finding: Finding) -> Finding:
         edited = [edit.location for edit in finding.fix.edits] if finding.fix else []
-        paths = {place.path for place in (*_places(finding), *edited)}
+        paths = {place.path for place in (*locations_of(finding), *edited)}
         if self._changed.isdisjoint(paths):
             return finding
         return _withheld(finding, "a file on its way has changed since the run began")
@@ -108,21 +109,13 @@ class VerifiedFindings:
         return made[scope.root]
 
 
-def _places(finding: Finding) -> list[Location]:
-    return [finding.location, *(item.location for item in finding.related)]
-
-
-def _is_refuted(finding: Finding) -> bool:
-    return finding.verdict is not None and finding.verdict.status == "refuted"
-
-
 def _withheld(finding: Finding, reason: str) -> Finding:
     return replace(finding, fix=None, fix_withheld=reason) if finding.fix or finding.fix_withheld else finding
 
 
 def _carried(finding: Finding, history: Mapping[str, Sequence[Revision]]) -> _Carried | None:
     """With its places in today's text. None once it is mended."""
-    places, is_whole = _places(finding), True
+    places, is_whole = locations_of(finding), True
     for path in dict.fromkeys(place.path for place in places):
         for revision in history.get(path, ()):
             if path == finding.path and _is_mended(finding, places[0], revision):
@@ -142,7 +135,7 @@ def _is_mended(finding: Finding, place: Location, revision: Revision) -> bool:
     """By its own fix, or by that of a function which needs it and has taken it along."""
     if (finding.code, place) in revision.fixed:
         return True
-    if finding.detail.get("kind") not in MOVABLE or "obstacle" in finding.detail or _is_refuted(finding):
+    if finding.detail.get("kind") not in MOVABLE or "obstacle" in finding.detail or is_refuted(finding):
         return False
     followed = revision.follow(place)
     heirs: list[ast.AST] = revision.new.covering(followed)[:1] if followed else revision.written()

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from dllint.finding import Finding, Verdict
 from dllint.verify.events import ProbedRun
@@ -56,7 +55,7 @@ def verify_program(
 ) -> tuple[list[Finding], ProbedRun]:
     """The findings with their verdicts, and the run."""
     verdicts: dict[int, Verdict] = {}
-    predictions: list[dict[str, Any]] = []
+    predictions = []
     sources: dict[str, EditableModule] = {}
     for number, finding in enumerate(findings):
         try:
@@ -65,21 +64,16 @@ def verify_program(
             predictions.append(prediction_of(number, finding, places_in_sources(finding, sources)))
         except CannotRebuild as reason:
             verdicts[number] = Verdict("inconclusive", "program", str(reason))
-    run = run_under_probe(
-        workspace,
-        _launcher(workspace, command, python),
-        predictions,
-        workspace.timeout,
-        progress,
-        is_slice=False,
-        simulate=options.simulate_gpu
-        or any(prediction["code"] in DEVICE_CODES for prediction in predictions),
-        discover=True,
+    plan = replace(
+        workspace.new_plan(predictions, workspace.timeout),
+        simulate=options.simulate_gpu or any(prediction.code in DEVICE_CODES for prediction in predictions),
         lend_worker=options.lend_worker,
         observe=options.observe,
         batches=options.batches,
     )
-    verdicts.update({prediction["number"]: _verdict(run, prediction["number"]) for prediction in predictions})
+    run = run_under_probe(workspace, _launcher(workspace, command, python), plan, progress)
+    for prediction in predictions:
+        verdicts[prediction.number] = _verdict(run, prediction.number)
     return [replace(finding, verdict=verdicts[number]) for number, finding in enumerate(findings)], run
 
 

@@ -18,6 +18,7 @@ from dllint.index.store import REPRODUCER_HEADER
 from dllint.verify.blind_spots import doubt_about, lend_what_was_missed
 from dllint.verify.events import ProbedRun
 from dllint.verify.predictions import DEVICE_CODES, NOTHING_TO_RUN, is_testable, place_of, prediction_of
+from dllint.verify.probe.plan import SourceRange
 from dllint.verify.running.forkserver import ForkServer, ForkServerLost
 from dllint.verify.running.runner import run_under_probe
 from dllint.verify.running.workspace import Workspace, remove
@@ -215,18 +216,11 @@ class _Slices:
             stream.write(text)
         _lend_files(script, os.path.dirname(path))
         places = {key: place_of(node, script.parents, path) for key, node in script.marks.items()}
-        predictions = [prediction_of(0, self.finding, _one_loader(self.finding, places))]
-        simulate = self.finding.code in DEVICE_CODES
+        prediction = prediction_of(0, self.finding, _one_loader(self.finding, places))
+        plan = self.workspace.new_plan([prediction], self._seconds_left)
+        plan = replace(plan, is_slice=True, simulate=self.finding.code in DEVICE_CODES)
         launch = self.server.launcher(path, _PREFORKED_WORKERS.get(self.finding.code[:4], 0))
-        run = run_under_probe(
-            self.workspace,
-            launch,
-            predictions,
-            self._seconds_left,
-            is_slice=True,
-            simulate=simulate,
-            discover=False,
-        )
+        run = run_under_probe(self.workspace, launch, plan)
         remove(top)
         self._seconds_left -= time.monotonic() - started
         return run, path
@@ -260,7 +254,7 @@ class _Slices:
         return Verdict(event["status"], "simulated" if event["simulated"] else "slice", detail)
 
 
-def _one_loader(finding: Finding, places: dict[int, dict[str, object]]) -> dict[int, dict[str, object]]:
+def _one_loader(finding: Finding, places: dict[int, SourceRange]) -> dict[int, SourceRange]:
     """A slice starts one loader, though it may build several."""
     keys = [key for key in places if key and finding.related[key - 1].role == "loader"]
     return {key: place for key, place in places.items() if key not in keys[1:]}

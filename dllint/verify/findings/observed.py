@@ -15,7 +15,7 @@ from dllint.verify.judging import judge
 from dllint.verify.judging.observation import Judgement, Observation
 from dllint.verify.judging.recording import Recording
 from dllint.verify.locator import Locator
-from dllint.verify.predictions import is_testable
+from dllint.verify.predictions import is_confirmed, is_testable
 from dllint.verify.probe.plan import CallSite, real_path
 
 # One fault may come under either code.
@@ -43,11 +43,11 @@ def with_observations(
             continue
         predictions = [at for at, other in enumerate(findings) if _predicts(other, found)]
         for at in predictions:
-            if findings[at].code == found.code and not _is_confirmed(findings[at]):
+            if findings[at].code == found.code and not is_confirmed(findings[at]):
                 findings[at] = replace(findings[at], verdict=found.verdict)
         commented = [replace(at, end_line=at.line) for at in (found.location, *found.places("use"))]
         is_hidden = any(is_suppressed(found.code, found.name, place) for place in commented)
-        is_told = any(_is_confirmed(findings[at]) for at in predictions)
+        is_told = any(is_confirmed(findings[at]) for at in predictions)
         if not is_told and not is_hidden and selection.allows(found.code, found.path):
             new.setdefault((found.code, found.location), found)
     every = [*findings, *new.values()]
@@ -115,7 +115,7 @@ def _predicts(static: Finding, observed: Finding) -> bool:
     theirs = [static.location, *static.places("loader"), *static.places("use")]
     if static.code in _ALIKE[0] and len(theirs) == 1:
         # It names the two pipelines, which a run does not see.
-        return _is_confirmed(static)
+        return is_confirmed(static)
     # The faults of one loader's batches may be many, so those are told apart by their calls.
     is_about_a_call = observed.code.startswith("LDR4")
     ours = [observed.location] if is_about_a_call else [observed.location, *observed.places("use")]
@@ -128,12 +128,8 @@ def _predicts(static: Finding, observed: Finding) -> bool:
     )
 
 
-def _is_confirmed(finding: Finding) -> bool:
-    return finding.verdict is not None and finding.verdict.status == "confirmed"
-
-
 def check_of(judgement: Judgement, findings: Sequence[Finding]) -> Check:
-    if any(finding.code in judgement.codes and _is_confirmed(finding) for finding in findings):
+    if any(finding.code in judgement.codes and is_confirmed(finding) for finding in findings):
         return Check(judgement.codes, judgement.question, "found")
     if judgement.lacking:
         return Check(judgement.codes, judgement.question, "not made", judgement.lacking)

@@ -6,8 +6,8 @@ from dllint.verify.judging import devices, inputs, modes, splits, workers
 from dllint.verify.judging.observation import Judgement
 from dllint.verify.judging.recording import Recording
 
-# In the order in which they are listed.
-_JUDGES = (
+# In the order in which they are listed. These need no model, so `check_loaders` has them too.
+DATA_JUDGES = (
     inputs.non_finite,
     inputs.scale,
     inputs.form,
@@ -17,10 +17,8 @@ _JUDGES = (
     splits.label_order,
     workers.duplicates,
     workers.draws,
-    modes.evaluation_mode,
-    modes.training_mode,
-    devices.faults,
 )
+_JUDGES = (*DATA_JUDGES, modes.evaluation_mode, modes.training_mode, devices.faults)
 
 
 def judge(recording: Recording) -> list[Judgement]:

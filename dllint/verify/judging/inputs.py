@@ -64,7 +64,7 @@ def non_finite(recording: Recording) -> Judgement:
 def _first_of(recording: Recording, calls: CallsRecord) -> str:
     batch, row = calls.first_non_finite or (0, 0)
     loader = recording.loader_of(calls)
-    samples = [sample for one in (loader.passes if loader else ()) for sample in recording.samples_of(one)]
+    samples = recording.all_samples_of(loader) if loader else []
     numbers = sorted({own.number for own in samples if not own.is_finite and own.number is not None})
     if numbers:
         return f"it is in {len(numbers)} of the samples seen, such as `dataset[{numbers[0]}]`"

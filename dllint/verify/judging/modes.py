@@ -69,9 +69,9 @@ def _may_be_a_score(recording: Recording, calls: CallsRecord) -> bool:
 
 
 def _gives_training_data(recording: Recording, loader: LoaderRecord) -> bool:
-    own = {sample.number for one in loader.passes for sample in recording.samples_of(one)}
-    twins = [other for other in recording.training_loaders if other.dataset == loader.dataset]
-    trained = {sample.number for twin in twins for one in twin.passes for sample in recording.samples_of(one)}
+    own = recording.indices_of(loader)
+    twins = recording.training_loaders_like(loader)
+    trained = {index for twin in twins for index in recording.indices_of(twin)}
     return len(own & trained) > len(own) / 2
 
 

@@ -8,17 +8,13 @@ from typing import NamedTuple
 
 from dllint.finding import Role, Severity
 from dllint.verify.probe.plan import CallSite
-from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord
+from dllint.verify.probe.recording.records import LoaderRecord
 
 
 class RelatedSite(NamedTuple):
     site: CallSite | None
     message: str
     role: Role
-
-
-def site_of(calls: CallsRecord | None) -> CallSite | None:
-    return calls.site if calls else None
 
 
 def loader_sites(loader: LoaderRecord | None, message: str, role: Role = "loader") -> list[RelatedSite]:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from dllint.domains.hints import role_of_names
 from dllint.verify.events import Event, ProbedRun
 from dllint.verify.locator import Locator
+from dllint.verify.probe.plan import CallSite
 from dllint.verify.probe.recording.records import (
     CallsRecord,
     DeviceFault,
@@ -74,6 +75,23 @@ class Recording:
 
     def samples_of(self, one: PassRecord) -> list[SampleRecord]:
         return [sample for batch in self.batches_of(one) for sample in batch.samples]
+
+    def all_samples_of(self, loader: LoaderRecord) -> list[SampleRecord]:
+        return [sample for one in loader.passes for sample in self.samples_of(one)]
+
+    def indices_of(self, loader: LoaderRecord) -> set[int | None]:
+        return {sample.number for sample in self.all_samples_of(loader)}
+
+    def longest_pass_of(self, loader: LoaderRecord) -> list[FetchRecord]:
+        return max(map(self.batches_of, loader.passes), key=len, default=[])
+
+    def training_loaders_like(self, loader: LoaderRecord) -> list[LoaderRecord]:
+        """Returns the training loaders that have the same dataset object."""
+        return [other for other in self.training_loaders if other.dataset == loader.dataset]
+
+    def first_use_of(self, loader: LoaderRecord) -> CallSite | None:
+        """Returns where a model first got a batch of this loader."""
+        return next((calls.site for calls in self.calls if calls.loader == loader.key), None)
 
     def role_of(self, loader: LoaderRecord) -> str | None:
         """What the user has said that it is for, or else what its name says."""

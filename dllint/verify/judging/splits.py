@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites, site_of
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
 from dllint.verify.judging.recording import NO_EVALUATION, NO_TRAINING, Recording
 from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, SampleRecord
 
@@ -23,12 +23,13 @@ _MIN_SAMPLES_OF_ONE_LABEL = 64
 def _related(
     recording: Recording, loader: LoaderRecord, training: LoaderRecord | None = None
 ) -> list[RelatedSite]:
-    calls = next((own for own in recording.calls if own.loader == loader.key), None)
     is_trained_on = loader in recording.training_loaders
     return [
         *loader_sites(loader, "this loader"),
         RelatedSite(
-            site_of(calls), f"the model is {'trained' if is_trained_on else 'evaluated'} here", "use"
+            recording.first_use_of(loader),
+            f"the model is {'trained' if is_trained_on else 'evaluated'} here",
+            "use",
         ),
         *loader_sites(training, "the training data", "train"),
     ]
@@ -98,16 +99,12 @@ def _is_scored_repeatedly(recording: Recording, loader: LoaderRecord) -> bool:
 
 
 def _is_for_training(recording: Recording, loader: LoaderRecord) -> bool:
-    """It gives the training samples once more, for their accuracy or their features."""
-    own = _numbers(recording, loader)
-    twins = [other for other in recording.training_loaders if other.dataset == loader.dataset]
-    return recording.role_of(loader) == "train" or any(
-        len(own & _numbers(recording, twin)) > len(own) / 2 for twin in twins
-    )
-
-
-def _numbers(recording: Recording, loader: LoaderRecord) -> set[int | None]:
-    return {sample.number for one in loader.passes for sample in recording.samples_of(one)}
+    """Whether the loader gives the training samples once more, for their accuracy or their features."""
+    if recording.role_of(loader) == "train":
+        return True
+    own = recording.indices_of(loader)
+    twins = recording.training_loaders_like(loader)
+    return any(len(own & recording.indices_of(twin)) > len(own) / 2 for twin in twins)
 
 
 # Overlap
@@ -217,7 +214,7 @@ def _is_the_same_example(one: SampleRecord, other: SampleRecord) -> bool:
 
 def _distinct(recording: Recording, loader: LoaderRecord) -> list[SampleRecord]:
     """Each place of the dataset once, though a sampler may repeat it."""
-    samples = [sample for one in loader.passes for sample in recording.samples_of(one)]
+    samples = recording.all_samples_of(loader)
     if all(sample.number is not None for sample in samples):
         return list({sample.number: sample for sample in samples}.values())
     return max(map(recording.samples_of, loader.passes), key=len)
@@ -274,7 +271,7 @@ def label_order(recording: Recording) -> Judgement:
         lacking = f"no pass gave {_MIN_BATCHES} batches and {_MIN_SAMPLES_OF_A_LABEL} samples of each label"
     judgement = Judgement(("LDR509",), "Training batches in the order of their labels", lacking)
     for loader in recording.training_loaders:
-        batches = max(map(recording.batches_of, loader.passes), key=len, default=[])
+        batches = recording.longest_pass_of(loader)
         labels = [[sample.label for sample in batch.samples] for batch in batches]
         every = [label for batch in labels for label in batch]
         kinds = len(set(every))

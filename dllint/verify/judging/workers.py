@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import combinations
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites, site_of
+from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
 from dllint.verify.judging.recording import Recording
 from dllint.verify.probe.recording.records import DrawsRecord, FetchRecord, LoaderRecord
 
@@ -13,10 +13,9 @@ _NEARLY_ALL = 0.9
 
 
 def _related(recording: Recording, loader: LoaderRecord) -> list[RelatedSite]:
-    calls = next((own for own in recording.calls if own.loader == loader.key), None)
     return [
         *loader_sites(loader, "this loader"),
-        RelatedSite(site_of(calls), "its batches go here", "use"),
+        RelatedSite(recording.first_use_of(loader), "its batches go here", "use"),
     ]
 
 
@@ -27,7 +26,7 @@ def duplicates(recording: Recording) -> Judgement:
     for loader in recording.loaders.values():
         if not loader.is_stream or loader.workers < 2 or not loader.passes:
             continue
-        first, second = _items_by_worker(max(map(recording.batches_of, loader.passes), key=len))
+        first, second = _items_by_worker(recording.longest_pass_of(loader))
         if min(len(first), len(second)) < _MIN_ITEMS:
             judgement.lacking = judgement.lacking and "its workers gave too few items"
             continue

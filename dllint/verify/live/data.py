@@ -11,7 +11,7 @@ from typing import Any
 from dllint.finding import Check, Finding
 from dllint.verify.events import EventReader, ProbedRun
 from dllint.verify.findings.observed import check_of, finding_of
-from dllint.verify.judging import inputs, splits, workers
+from dllint.verify.judging import DATA_JUDGES, workers
 from dllint.verify.judging.observation import Judgement
 from dllint.verify.judging.recording import Recording
 from dllint.verify.live.loader import LoaderFailure, live_plan, locator_for
@@ -25,17 +25,6 @@ from dllint.verify.probe.recording.passes import describe_loader, is_stream
 from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, PassRecord
 from dllint.verify.probe.trials.outcomes import TrialOutcome
 
-_JUDGES = (
-    inputs.non_finite,
-    inputs.scale,
-    inputs.form,
-    splits.varying_samples,
-    splits.overlap,
-    splits.class_numbers,
-    splits.label_order,
-    workers.duplicates,
-    workers.draws,
-)
 # Enough to see whether two workers give the same.
 _FEW_SAMPLES = 128
 
@@ -71,9 +60,7 @@ class _LiveRecorder:
             raise NotTried(f"{record.subject} gave no batch within its share of the time limit")
         count = record.most_batches = len(outcome.batches)
         fetcher_keys = [fetcher_key for fetcher_key in self._fetcher_keys() if fetcher_key not in known]
-        record.passes.append(
-            PassRecord(fetcher_keys, time.time(), 0, count, outcome.exhausted or count == length)
-        )
+        record.passes.append(PassRecord(fetcher_keys, 0, count, outcome.exhausted or count == length))
         self._plan.emit("loader", **asdict(record))
         self._plan.emit("calls", **asdict(_calls_of(record, outcome)))
 
@@ -101,11 +88,9 @@ def _calls_of(loader: LoaderRecord, outcome: TrialOutcome) -> CallsRecord:
         site=None,
         model="",
         shape="",
-        name="",
         loader=loader.key,
         time=order,
         is_by_library=False,
-        has_gradients=loader.trains,
         is_in_training_mode=loader.trains,
         gets_data=True,
         live_layers=[],
@@ -149,7 +134,7 @@ def data_faults(
         for done, (loader, role) in enumerate(roles):
             most = batches or _batches_for(loader, MAX_SAMPLES)
             recorder.add(loader, role, sites.own_method(loader), most, 1 / (len(roles) - done))
-        findings, every = recorder.judged(_JUDGES)
+        findings, every = recorder.judged(DATA_JUDGES)
     findings = [finding for finding in findings if finding.code not in ignored]
     return findings, [check_of(judgement, findings) for judgement in every]
 

@@ -44,7 +44,7 @@ def live_plan(method: str, timeout: float) -> Iterator[ProbePlan]:
     deadline = time.time() + timeout - min(_ENDING_SECONDS, timeout / 3)
     scratch = new_scratch_folder()
     try:
-        yield ProbePlan([], scratch, scratch, deadline, timeout, False, False, True, method)
+        yield ProbePlan([], scratch, scratch, deadline, timeout, method)
     finally:
         remove_shared_memory({log.stem for log in Path(scratch).glob(f"*/*{LOG_SUFFIX}")})
         remove(scratch)

@@ -55,7 +55,17 @@ class Failure:
         return link or self
 
     def is_from_worker(self) -> bool:
-        return any(frame.function == "_worker_loop" for frame in self.frames)
+        return self.passes_through("_worker_loop")
+
+    def is_unsent_batch(self) -> bool:
+        """A worker's queue prints what it cannot pickle and drops it, and the loop waits for ever."""
+        return self.passes_through("_feed")
+
+    def is_worker_death(self) -> bool:
+        return "DataLoader worker (pid" in self.message
+
+    def passes_through(self, function: str) -> bool:
+        return any(frame.function == function for frame in self.frames)
 
     def users_frame(self) -> StackFrame | None:
         return next((frame for frame in reversed(self.frames) if is_users(frame.file)), None)
@@ -113,6 +123,10 @@ def signal_name(number: int) -> str:
         return signal.Signals(number).name
     except ValueError:
         return f"signal {number}"
+
+
+def exit_status(stop: SystemExit) -> int:
+    return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
 
 
 def instruction_span(code: CodeType, offset: int) -> tuple[int, ...] | None:

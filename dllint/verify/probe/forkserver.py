@@ -18,6 +18,7 @@ import types
 from typing import Any
 
 from . import startup
+from .failures import exit_status
 from .trials import prefork
 
 _POLL_SECONDS = 0.005
@@ -99,7 +100,7 @@ def _run_as_main(script: str) -> int:
         with open(script, "rb") as stream:
             exec(compile(stream.read(), script, "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        status = exit_status(stop)
         if status:
             # Giving up for want of data is a failure like any other, which the slice may be repaired for.
             sys.excepthook(SystemExit, stop, stop.__traceback__)

@@ -24,7 +24,7 @@ from .recording.recorder import Recorder
 from .reporting import discoveries, inventory
 from .stopping import Stopper
 from .tools import patched, weakly
-from .trials.outcomes import TrialOutcome, loader_with
+from .trials.outcomes import TrialOutcome, dataloader_module, loader_with
 from .trials.trial import HANG_SECONDS
 
 # A program may build a loader for each of thousands of files.
@@ -66,7 +66,7 @@ class Hooks:
         return self.plan.observe and not self._experimenting and not copies.is_copy()
 
     def install(self) -> None:
-        module = sys.modules["torch.utils.data.dataloader"]
+        module = dataloader_module()
         self._class = module.DataLoader
         self._wrap(module.DataLoader, "__init__", self._build)
         self._wrap(module.DataLoader, "__iter__", self._start)
@@ -170,7 +170,7 @@ class Hooks:
         if self._experimenting or sites.starts_of(loader) or not inventory.was_built_here(loader):
             return
         is_over = self.plan.is_asked(FINISH) or self.plan.is_asked(STOP)
-        if self.plan.discover and (self.plan.lend_worker or loader.num_workers) and not is_over:
+        if not self.plan.is_slice and (self.plan.lend_worker or loader.num_workers) and not is_over:
             sites.note_idle(loader)
             # Python takes the script's `__file__` away as it ends, and a worker finds the script by it.
             with self.plan.busy(), patched(sys.modules["__main__"], "__file__", self._script):
@@ -260,7 +260,7 @@ class Hooks:
             return
         own.is_evidence = False
         method = sites.own_method(own.loader)
-        if method != "fork" or "fork" in (sites.chosen_method(own.loader), self.plan.start_method):
+        if method != "fork" or sites.is_meant_to_fork(self.plan, own.loader):
             inventory.note_gave(self.plan, own.loader, method)
         if method != "fork" and own.batches:
             self.tell("loader_gave", own.loader)

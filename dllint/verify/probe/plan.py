@@ -12,7 +12,7 @@ import sysconfig
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Optional
 
 PLAN_VARIABLE = "DLLINT_PROBE_PLAN"
@@ -141,12 +141,11 @@ class ProbePlan:
     folder: str
     deadline: float
     timeout: float
-    # A slice is confined to `scratch`, and its own failures are no findings.
-    is_slice: bool
-    simulate: bool
-    # Whether to test loaders that no prediction is about.
-    discover: bool
     start_method: str
+    # A slice is confined to `scratch`. Only its predictions are tested, and its own failures are no findings.
+    is_slice: bool = False
+    # Whether to pretend a GPU, if there is none.
+    simulate: bool = False
     # Whether a loader that has no workers is tried with one.
     lend_worker: bool = False
     # Whether to record what loaders give and models get.
@@ -180,12 +179,16 @@ class ProbePlan:
             self.emit("idle")
 
 
+def write_plan(plan: ProbePlan, path: str) -> None:
+    with open(path, "w", encoding="utf-8") as stream:
+        json.dump(asdict(plan), stream)
+
+
 def read_plan(path: str) -> ProbePlan:
     with open(path, encoding="utf-8") as stream:
         data = json.load(stream)
     for prediction in data["predictions"]:
         prediction["place"] = SourceRange(**prediction["place"])
         prediction["related"] = [(role, SourceRange(**place)) for role, place in prediction["related"]]
-    return ProbePlan(
-        **{**data, "predictions": [Prediction(**prediction) for prediction in data["predictions"]]}
-    )
+    data["predictions"] = [Prediction(**prediction) for prediction in data["predictions"]]
+    return ProbePlan(**data)

@@ -6,14 +6,13 @@ import multiprocessing
 import multiprocessing.context
 import os
 import sys
-import traceback
 import weakref
 from types import FrameType
 from typing import Any
 
 from .failures import StackFrame, instruction_span
 from .imports import precede
-from .plan import CallSite, is_users
+from .plan import CallSite, ProbePlan, is_users
 
 _SITE = "_dllint_site"
 _CALL = "_dllint_call"
@@ -57,12 +56,17 @@ def own_method(loader: Any) -> str:
     return chosen_method(loader) or _native
 
 
+def is_meant_to_fork(plan: ProbePlan, loader: Any) -> bool:
+    """Whether the program or dllint's settings choose fork, so that it is more than the default here."""
+    return "fork" in (chosen_method(loader), plan.start_method)
+
+
 def current_site() -> StackFrame | None:
-    """The innermost line of the user's that is running."""
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if is_users(frame.f_code.co_filename):
-            return StackFrame(frame.f_code.co_filename, line, frame.f_code.co_name)
-    return None
+    """Returns the innermost line of the user's that is running."""
+    frame = _users_frame(sys._getframe(1))
+    if frame is None:
+        return None
+    return StackFrame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 def _users_frame(frame: FrameType | None) -> FrameType | None:

@@ -34,7 +34,6 @@ def install() -> None:
     if not path or not os.path.exists(path):
         return
     plan = read_plan(path)
-    plan.emit("started")
     # A killed process leaves its semaphores behind, and by this name the verifier knows them.
     multiprocessing.current_process()._config["semprefix"] = f"/dllint_{os.getpid()}_"  # type: ignore[attr-defined]
     sites.watch_start_method()
@@ -117,7 +116,7 @@ def _report_crashes(plan: ProbePlan, hooks: Hooks) -> None:
             hooks.tell("program_fails", failure)
             # torch's SIGCHLD handler raises this wherever the program happens to be.
             loader = hooks.last_started()
-            if loader is not None and "DataLoader worker (pid" in failure.message:
+            if loader is not None and failure.is_worker_death():
                 hooks.note_late_failure(loader, failure)
         kinds = [f"{cls.__module__}.{cls.__name__}" for cls in kind.__mro__]
         missing = getattr(error, "filename", None) if isinstance(error, OSError) else None

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from dllint.config import UsageError
 from dllint.verify.events import EventReader, ProbedRun
 from dllint.verify.probe import logs
-from dllint.verify.probe.plan import PLAN_VARIABLE
+from dllint.verify.probe.plan import PLAN_VARIABLE, ProbePlan, write_plan
 from dllint.verify.running.processes import ProcessTree
 from dllint.verify.running.stopping import Stopping
 from dllint.verify.running.workspace import Workspace, uninterrupted
@@ -71,28 +70,14 @@ def _interruptible_children() -> Iterator[None]:
 def run_under_probe(
     workspace: Workspace,
     launch: Launch,
-    predictions: list[dict[str, Any]],
-    seconds: float,
+    plan: ProbePlan,
     on_progress: Callable[[ProbedRun], None] = lambda run: None,
-    **switches: bool | int | None,
 ) -> ProbedRun:
     """Unless it is observed, the program is stopped once every prediction is settled, if there is any."""
-    folder = workspace.new_folder()
-    plan, log = os.path.join(folder, "plan.json"), os.path.join(folder, "output")
-    deadline = time.time() + seconds
-    with open(plan, "w", encoding="utf-8") as stream:
-        fields = {"scratch": workspace.folder, "folder": folder, "deadline": deadline, "timeout": seconds}
-        json.dump(
-            {
-                "predictions": predictions,
-                "start_method": workspace.settings.start_method,
-                **fields,
-                **switches,
-            },
-            stream,
-        )
+    plan_file, log = os.path.join(plan.folder, "plan.json"), os.path.join(plan.folder, "output")
+    write_plan(plan, plan_file)
     run = ProbedRun(seconds=workspace.timeout)
-    reader = EventReader(folder, run)
+    reader = EventReader(plan.folder, run)
 
     def follow() -> bool:
         reader.read()
@@ -102,16 +87,16 @@ def run_under_probe(
 
     with contextlib.ExitStack() as stack:
         with uninterrupted():
-            child = launch({PLAN_VARIABLE: plan}, log)
-            processes = ProcessTree(child.pid, PLAN_VARIABLE, plan)
-            stack.callback(_kill, child, processes, run, None if switches["is_slice"] else workspace.tell)
+            child = launch({PLAN_VARIABLE: plan_file}, log)
+            processes = ProcessTree(child.pid, PLAN_VARIABLE, plan_file)
+            stack.callback(_kill, child, processes, run, None if plan.is_slice else workspace.tell)
         # A slice is dllint's own, and writes nothing that is kept.
-        stopping = None if switches["is_slice"] else Stopping(run, folder, processes, follow)
+        stopping = None if plan.is_slice else Stopping(run, plan.folder, processes, follow)
         try:
-            _await_verdicts(child, run, 0 if switches.get("observe") else len(predictions), deadline, follow)
+            _await_verdicts(child, run, plan, follow)
             run.output = tail_of(log)
             if stopping is not None:
-                _stop(stopping, run, deadline)
+                _stop(stopping, run, plan.deadline)
                 follow()
         except KeyboardInterrupt:
             if stopping is not None:
@@ -121,15 +106,14 @@ def run_under_probe(
     return run
 
 
-def _await_verdicts(
-    child: Child, run: ProbedRun, predictions: int, deadline: float, follow: Callable[[], bool]
-) -> None:
+def _await_verdicts(child: Child, run: ProbedRun, plan: ProbePlan, follow: Callable[[], bool]) -> None:
+    may_stop_early = bool(plan.predictions) and not plan.observe
     while True:
         run.status = child.poll()
         is_experimenting = follow()
-        if predictions and run.settled() == predictions and not is_experimenting:
+        if may_stop_early and run.settled() == len(plan.predictions) and not is_experimenting:
             return
-        run.timed_out = run.status is None and time.time() > deadline
+        run.timed_out = run.status is None and time.time() > plan.deadline
         if run.status is not None or run.timed_out:
             return
         time.sleep(_POLL_SECONDS)

@@ -11,12 +11,13 @@ import stat
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 from dllint.config import Settings, UsageError
-from dllint.verify.probe.plan import PROBE_FOLDER, TEMPORARY_FOLDER
+from dllint.verify.probe.plan import PROBE_FOLDER, TEMPORARY_FOLDER, Prediction, ProbePlan
 
 # A socket's path holds 103 bytes on macOS, and torch shares tensors through one under the temporary folder.
 _MAX_SOCKET_PATH = 103
@@ -92,6 +93,13 @@ class Workspace:
         folder = os.path.join(self.folder, f"run{self._runs}")
         os.mkdir(folder)
         return folder
+
+    def new_plan(self, predictions: list[Prediction], seconds: float) -> ProbePlan:
+        """The plan's time starts now, and it has a folder of its own."""
+        deadline = time.time() + seconds
+        return ProbePlan(
+            predictions, self.folder, self.new_folder(), deadline, seconds, self.settings.start_method
+        )
 
     def environment(self) -> dict[str, str]:
         path = [os.path.join(self.folder, "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import multiprocessing
-import sys
 import weakref
 from collections.abc import Callable
 from types import FrameType
@@ -15,8 +14,8 @@ from ..failures import Failure, attempt, failure_of
 from ..isolation import copies, trial_confinement
 from ..plan import NotTried, SourceRange
 from ..tracer import evaluate, expression_of, peek, variables_of
-from ..trials.outcomes import CONTEXT_ATTRIBUTE
-from .experiment import Experiment
+from ..trials.outcomes import CONTEXT_ATTRIBUTE, dataloader_module
+from .experiment import Experiment, control_result
 
 _SUCCESS = "torch accepts the arguments"
 
@@ -47,7 +46,7 @@ class Rejected(Experiment):
             failure = attempt(lambda: build(**known, **{name: arguments[name]}))
             control = attempt(lambda: build(**known))
             if failure is not None and (control is None or str(control) != str(failure)):
-                result = _SUCCESS if control is None else "that error is gone"
+                result = control_result(control, _SUCCESS)
                 self.confirm(f"building the loader raised {failure}", f"without `{name}`, {result}")
 
     def _conflict(
@@ -58,7 +57,7 @@ class Rejected(Experiment):
         controls = [(name, run({k: v for k, v in arguments.items() if k != name})) for name in names]
         for name, control in sorted(controls, key=lambda pair: pair[1] is not None):
             if control is None or str(control) != str(failure):
-                result = _SUCCESS if control is None else "that error is gone"
+                result = control_result(control, _SUCCESS)
                 self.confirm(f"the loader raised {failure}", f"without `{name}`, {result}")
                 return
         self.doubt(f"the loader raised {failure}\nbut it does so whichever argument is left out")
@@ -105,7 +104,7 @@ class Rejected(Experiment):
 
 
 def _loader_class() -> Any:
-    return sys.modules["torch.utils.data.dataloader"].DataLoader
+    return dataloader_module().DataLoader
 
 
 def _parameters() -> list[str]:

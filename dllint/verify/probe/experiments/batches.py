@@ -64,7 +64,7 @@ class _Collation(Experiment):
             self._inspect(loader, _MAX_BATCHES)
 
     def loader_fails(self, loader: Any, failure: Failure) -> None:
-        if any(frame.function == "default_collate" for frame in failure.frames):
+        if failure.passes_through("default_collate"):
             self._inspect(loader, sys.maxsize)
 
     def _inspect(self, loader: Any, limit: int) -> None:

@@ -16,7 +16,7 @@ from ..graph import defined_at, loaded_classes
 from ..tools import patched, weakly
 from ..tracer import peek
 from ..trials.outcomes import fetch_without_workers
-from .experiment import Experiment, counted
+from .experiment import Experiment, control_result, counted
 
 
 class MethodPatch:
@@ -100,11 +100,7 @@ class _Protocol(Experiment):
         if control is not None and str(control.unwrapped(self.is_predicted)) == str(failure):
             self.doubt(f"{what} raised {failure}\nbut so it did {change}")
         else:
-            self.confirm(f"{what} raised {failure}", f"{change}, {_result(control)}")
-
-
-def _result(control: Failure | None) -> str:
-    return "it works" if control is None else "that error is gone"
+            self.confirm(f"{what} raised {failure}", f"{change}, {control_result(control)}")
 
 
 class NoIndex(_Protocol):

@@ -15,7 +15,7 @@ from ..failures import Failure, attempt, failure_of
 from ..gpu import is_gpu_lost, is_simulated
 from ..plan import NotTried, SourceRange
 from ..tracer import evaluate, expression_of, only_reads, peek, variables_of
-from .experiment import Experiment
+from .experiment import Experiment, control_result
 
 _DEVICE_SIGNS = ("same device", "two devices", "should be the same", "on cpu", "cuda:", "torch.cuda.")
 _TYPE_SIGNS = ("same dtype", "scalar type", "should be the same", "not implemented for")
@@ -68,8 +68,7 @@ class _Operand(Experiment):
         for change, remedy in self.remedies.items():
             control = attempt(lambda: evaluate(converted, variables, dllint_convert=_each_tensor(remedy)))  # noqa: B023
             if not self._is_predicted(control):
-                result = "it works" if control is None else "that error is gone"
-                self.confirm(evidence, f"with {operand} {change}, {result}")
+                self.confirm(evidence, f"with {operand} {change}, {control_result(control)}")
                 return
         self.doubt(f"{evidence}\nbut converting {operand} does not cure it")
 

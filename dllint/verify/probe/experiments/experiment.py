@@ -238,3 +238,8 @@ def loader_name(loader: Any) -> str:
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def control_result(control: Failure | None, success: str = "it works") -> str:
+    """Words what came of a control that is free of the predicted failure."""
+    return success if control is None else "that error is gone"

@@ -18,7 +18,7 @@ from ..gpu import is_simulated
 from ..isolation import copies, detaching
 from ..plan import NotTried
 from ..tools import weakly
-from ..trials.outcomes import CONTEXT_ATTRIBUTE, fetch_without_workers, loader_with
+from ..trials.outcomes import CONTEXT_ATTRIBUTE, dataloader_module, fetch_without_workers, loader_with
 from ..trials.trial import Trial
 from .experiment import Experiment
 
@@ -182,7 +182,7 @@ class UnnoticedDeath(Experiment):
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         context = {CONTEXT_ATTRIBUTE: multiprocessing.get_context("fork")}
         copy = loader_with(self._loader(), num_workers=1, batch_sampler=[], worker_init_fn=None, **context)
-        iterator = sys.modules["torch.utils.data.dataloader"]._MultiProcessingDataLoaderIter(copy)
+        iterator = dataloader_module()._MultiProcessingDataLoaderIter(copy)
         try:
             os.kill(iterator._workers[0].pid, signal.SIGKILL)
             time.sleep(_LOOK_SECONDS * 4)

@@ -27,9 +27,7 @@ class Unregistered(Experiment):
 
     def _hook(self) -> None:
         modules = sys.modules["torch.nn.modules.module"]
-        self._handle = modules.register_module_forward_pre_hook(
-            lambda model, inputs: self.shield(self._called, model)
-        )
+        modules.register_module_forward_pre_hook(lambda model, inputs: self.shield(self._called, model))
 
     def _called(self, model: Any) -> None:
         if not self.cause.ran or class_at(model, self.prediction.places("class")) is None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import random
 import re
 import sys
 from collections import Counter
@@ -14,6 +13,7 @@ from typing import Any
 from .. import sites
 from ..graph import reachable
 from ..plan import SourceRange
+from ..recording.generators import state_of
 from ..tools import fingerprint, random_state_kept, seed_all
 from ..trials.outcomes import BatchSummary, TrialOutcome, loader_with
 from .experiment import Experiment, counted, loader_name
@@ -78,41 +78,38 @@ class GeneratorStates:
         self.epoch = 0
 
     def begin(self) -> None:
-        for generator in self._generators() if self.reseed else ():
-            _reseed(generator, 2 * self.epoch + _worker_id())
+        if self.reseed:
+            for generator in self._generators():
+                _reseed(generator, 2 * self.epoch + _worker_id())
         self.before = self._states()
 
     def __call__(self, samples: Any) -> BatchSummary:
         self.collate(samples)
         return BatchSummary((_worker_id(), (self.before, self._states())))
 
-    def _states(self) -> list[str]:
-        return [fingerprint(_state(generator)) for generator in self._generators()]
+    def _states(self) -> list[str | None]:
+        return [state_of(generator) for generator in self._generators()]
 
     def _generators(self) -> Iterator[Any]:
+        """Yields the generators that may be the flagged one: attributes, class attributes and globals."""
         dataset = sys.modules["torch.utils.data"].get_worker_info().dataset
         names = re.findall(r"\w+", self.place.target)[-1:]
         paths = [*reachable(dataset), *reachable(self.collate)]
-        held = [path for path in paths if _state(path.end) is not None]
+        held = [path for path in paths if state_of(path.end)]
         # It may have been handed on, and be kept under another name.
         named = [path for path in held if path.steps[-1].strip(".<>") in names]
         yield from (path.end for path in named or held)
-        for path in paths if names else ():
-            if _state(inherited := getattr(type(path.end), names[0], None)) is not None:
+        if not names:
+            return
+        (name,) = names
+        for path in paths:
+            inherited = getattr(type(path.end), name, None)
+            if state_of(inherited):
                 yield inherited
         for module in list(sys.modules.values()):
             members = getattr(module, "__dict__", {})
-            if names and _state(members.get(names[0])) and self.place.in_file(members.get("__file__") or ""):
-                yield members[names[0]]
-
-
-def _state(value: Any) -> Any:
-    kind = type(value)
-    if kind is random.Random:
-        return repr(value.getstate())
-    if str(kind.__module__).startswith("numpy.random") and kind.__name__ in ("Generator", "RandomState"):
-        return value.bit_generator.state if kind.__name__ == "Generator" else value.get_state()
-    return [value.get_state()] if kind is sys.modules["torch"].Generator else None
+            if state_of(members.get(name)) and self.place.in_file(members.get("__file__") or ""):
+                yield members[name]
 
 
 def _reseed(generator: Any, seed: int) -> None:

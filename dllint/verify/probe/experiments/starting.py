@@ -169,9 +169,9 @@ def examine(
     expecting = [
         experiment for experiment in experiments if not experiment.settled and experiment.expects(loader)
     ]
-    forks = "fork" in (sites.chosen_method(loader), plan.start_method)
+    forks = sites.is_meant_to_fork(plan, loader)
     # Of a loader that is meant to fork, the program's own loop shows all.
-    if not expecting and (explained or not plan.discover or (forks and loader.num_workers > 0)):
+    if not expecting and (explained or plan.is_slice or (forks and loader.num_workers > 0)):
         return None
 
     def action() -> TrialOutcome:
@@ -219,7 +219,7 @@ def _examine(
         if not owners and not forks and control is not None:
             found = cause.guard or cause.paths[0]
             detail = f"{cause.evidence()}\ncontrol: {control}"
-            discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=plan.discover)
+            discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=not plan.is_slice)
     if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
         discoveries.worker_failure(
             plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)

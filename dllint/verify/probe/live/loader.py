@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ..experiments.starting import causes_of
 from ..graph import reachable, sent_by_name
@@ -13,6 +14,8 @@ from ..plan import ProbePlan
 from ..reporting import discoveries, inventory
 from ..trials import scripts
 from ..trials.trial import Trial
+
+T = TypeVar("T")
 
 # The second shows what depends on the worker's id. More would only take time.
 MAX_WORKERS = 2
@@ -55,14 +58,19 @@ def omissions_for(plan: ProbePlan, loader: Any) -> scripts.Omissions:
 
 def try_loader(plan: ProbePlan, loader: Any, batches: int) -> None:
     """Raises `NotTried` and `ExperimentFailed`."""
+    apart_if_possible(plan, lambda: _try(plan, loader, batches))
+
+
+def apart_if_possible(plan: ProbePlan, action: Callable[[], T]) -> T:
+    """Runs the action in a copy of this process. Where there can be none, it must do no harm here."""
     with warnings.catch_warnings():
         # torch warns of a pickling error before it raises it, and a test suite may make errors of warnings.
         warnings.simplefilter("ignore")
         if copies.can_copy():
-            copies.apart(plan, lambda: _try(plan, loader, batches))
-        else:
-            _try(plan, loader, batches)
-            copies.collect_garbage(plan)
+            return copies.apart(plan, action)
+        result = action()
+        copies.collect_garbage(plan)
+        return result
 
 
 def _try(plan: ProbePlan, loader: Any, batches: int) -> None:

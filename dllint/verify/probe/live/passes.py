@@ -6,7 +6,6 @@ import copy
 import functools
 import itertools
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -20,7 +19,7 @@ from ..recording.records import InputRecord
 from ..tools import random_state_kept
 from ..trials.outcomes import BatchSummary, TrialOutcome, dataloader_module, loader_with
 from ..trials.trial import Trial
-from .loader import MAX_WORKERS, omissions_for
+from .loader import MAX_WORKERS, apart_if_possible, omissions_for
 
 T = TypeVar("T")
 
@@ -83,12 +82,8 @@ def refetch(plan: ProbePlan, dataset: Any) -> tuple[int, int]:
 
 
 def _apart(plan: ProbePlan, action: Callable[[], T]) -> T:
-    with warnings.catch_warnings(), random_state_kept():
-        # A test suite may make errors of warnings.
-        warnings.simplefilter("ignore")
-        result = copies.apart(plan, action) if copies.can_copy() else action()
-    copies.collect_garbage(plan)
-    return result
+    with random_state_kept():
+        return apart_if_possible(plan, action)
 
 
 def _with_workers(plan: ProbePlan, loader: Any, batches: int) -> TrialOutcome:

@@ -31,7 +31,6 @@ _WRAPPED = ("module", "_orig_mod", "_forward_module")
 class _Model(NamedTuple):
     key: str
     shape: str
-    name: str
 
 
 @dataclass
@@ -206,7 +205,6 @@ class ModelCalls:
                 loader=running.loader.key if running else None,
                 time=time.time(),
                 is_by_library=call.is_by_library,
-                has_gradients=has_gradients,
                 is_in_training_mode=inner.training,
                 gets_data=gets_data,
                 live_layers=live,
@@ -219,7 +217,7 @@ class ModelCalls:
     def _describe(self, model: Any) -> _Model:
         shapes = repr([tuple(weights.shape) for weights in model.parameters()])
         shape = hashlib.sha256(shapes.encode()).hexdigest()[:12]
-        return _Model(self._journal.new_key(), shape, type(model).__name__)
+        return _Model(self._journal.new_key(), shape)
 
     def _look_for_non_finite(
         self, record: CallsRecord, inputs: list[Any], outputs: list[Any], running: RunningPass | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 import weakref
 from collections import Counter
 from typing import Any
@@ -69,7 +68,7 @@ class Passes:
         fetcher_keys = [fetching.key_of_fetcher(worker.pid, passes_before) for worker in workers]
         own = None
         if self._is_worth_recording(record):
-            own = PassRecord(fetcher_keys or [self._journal.new_key()], time.time(), self._journal.steps)
+            own = PassRecord(fetcher_keys or [self._journal.new_key()], self._journal.steps)
             record.passes.append(own)
             self._recorded[record.site] += 1
             if not workers:

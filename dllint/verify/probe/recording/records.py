@@ -49,7 +49,6 @@ class PassRecord:
     """One over a loader, whose samples are recorded."""
 
     fetcher_keys: list[str]
-    time: float
     # How often its process had trained by then.
     steps: int
     batches: int = 0
@@ -98,11 +97,9 @@ class CallsRecord:
     # The object; and the shapes of its weights, which identify it in another process.
     model: str
     shape: str
-    name: str
     loader: str | None
     time: float
     is_by_library: bool
-    has_gradients: bool
     is_in_training_mode: bool
     # Its input is no other model's output.
     gets_data: bool

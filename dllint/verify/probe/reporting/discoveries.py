@@ -23,7 +23,7 @@ _SIGNAL_HINTS = {
 
 
 def report(plan: ProbePlan, loader: Any, code: str, message: str, detail: str, **place: Any) -> None:
-    if plan.discover:
+    if not plan.is_slice:
         whose = {"loader": sites.site_of(loader), "serial": inventory.serial_of(loader)}
         plan.emit("found", code=code, message=message, detail=detail, **whose, **place)
 
@@ -84,14 +84,10 @@ def _code(path: ObjectPath) -> str:
 def is_only_slow(outcome: TrialOutcome) -> bool:
     """While it is still importing libraries, a silent worker has not hung."""
     failure = outcome.failure
-    if failure is None or not outcome.stalled or _is_unsent(failure):
+    if failure is None or not outcome.stalled or failure.is_unsent_batch():
         return False
     importing = outcome.stage != "fetching" and not _is_in_users_code(failure)
     return not outcome.is_hang or importing
-
-
-def _is_unsent(failure: Failure) -> bool:
-    return any(frame.function == "_feed" for frame in failure.frames)
 
 
 def worker_failure(
@@ -99,9 +95,9 @@ def worker_failure(
 ) -> None:
     """`is_rerun` says that the program's own workers would show an error that any worker has."""
     failure = outcome.failure
-    if failure is None or not plan.discover or outcome.not_tried or is_only_slow(outcome):
+    if failure is None or plan.is_slice or outcome.not_tried or is_only_slow(outcome):
         return
-    if _is_unsent(failure):
+    if failure.is_unsent_batch():
         kind, message = "unsent", f"a worker cannot send its batch, so the loop waits for ever: {failure}"
     elif outcome.stalled:
         kind, message = "silent", f"a worker gave no batch for {outcome.stalled:.0f} s"
@@ -151,7 +147,7 @@ def _without_workers(plan: ProbePlan, loader: Any) -> TrialOutcome | None:
 def late_failure(plan: ProbePlan, loader: Any, failure: Failure) -> None:
     """In the program's own loop, after the batches that the trial took."""
     frame = failure.users_frame()
-    if "DataLoader worker (pid" in failure.message:
+    if failure.is_worker_death():
         message = f"a worker died: {failure}"
         if "Bus error" in failure.message:
             message += _SIGNAL_HINTS["SIGBUS"]

@@ -31,7 +31,7 @@ def was_built_here(loader: Any) -> bool:
 def note_built(plan: ProbePlan, loader: Any, model: Any = None) -> None:
     """`model` is the loader that a library has made this one from."""
     vars(loader)[_SERIAL] = f"{os.getpid()}.{next(_serials)}"
-    if plan.discover:
+    if not plan.is_slice:
         replaces = None if model is None else serial_of(model)
         plan.emit("built", serial=serial_of(loader), replaces=replaces, **_call_site(), **_parts(loader))
 
@@ -40,7 +40,7 @@ def note_started(plan: ProbePlan, loader: Any, is_idle: bool = False) -> None:
     """Its parts are told again, as a program may change them after it has built the loader."""
     if serial_of(loader) is None:
         note_built(plan, loader)
-    if plan.discover:
+    if not plan.is_slice:
         plan.emit("iterated", serial=serial_of(loader), is_idle=is_idle, **_parts(loader))
 
 
@@ -58,12 +58,12 @@ def note_untried(plan: ProbePlan, loader: Any, reason: str) -> None:
 
 
 def note_gave(plan: ProbePlan, loader: Any, method: str) -> None:
-    if plan.discover:
+    if not plan.is_slice:
         plan.emit("gave", serial=serial_of(loader), result="passed", method=method)
 
 
 def note_alike(plan: ProbePlan, loader: Any, tested: str | None) -> None:
-    if plan.discover and serial_of(loader) != tested:
+    if not plan.is_slice and serial_of(loader) != tested:
         plan.emit("alike", serial=serial_of(loader), tested=tested)
 
 

@@ -15,6 +15,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..failures import exit_status
 from ..plan import PLAN_VARIABLE
 
 _MAX_DESCRIPTORS = 200
@@ -74,7 +75,7 @@ def _serve(channel: socket.socket, on_start: Callable[[], None]) -> None:
         sys.argv = ["-c", *command[start + 2 :]]
         exec(command[start + 1], {})
     except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        status = exit_status(stop)
     except BaseException:
         traceback.print_exc()
     finally:

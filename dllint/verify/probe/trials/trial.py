@@ -257,9 +257,8 @@ class Trial:
             raise _Stop
 
     def _unsent_batch(self) -> Failure | None:
-        """A worker's queue prints what it cannot pickle and drops it, and the loop waits for ever."""
         failure = failure_in_text(self._files.stderr())
-        return failure if failure and any(frame.function == "_feed" for frame in failure.frames) else None
+        return failure if failure and failure.is_unsent_batch() else None
 
     def _conclude(self) -> None:
         outcome = self._outcome
@@ -305,7 +304,7 @@ class Trial:
                 process.join(5)
 
     def _doubt(self, failure: Failure) -> str:
-        if any(frame.function == sampling.draw_index.__name__ for frame in failure.frames):
+        if failure.passes_through(sampling.draw_index.__name__):
             return f"its sampler does not work apart from the program ({failure})"
         is_workers = self._outcome.death or self._outcome.stalled or failure.is_from_worker()
         return trial_confinement.doubt_about(failure, self._files.doubts() if is_workers else None)
