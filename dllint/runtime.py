@@ -46,7 +46,9 @@ def check_each(
     end = time.time() + timeout
     import_module("torch.utils.data")
     # A worker that imports the script again may get here.
-    for loader in () if in_worker() else loaders_in(subject):
+    if in_worker():
+        return
+    for loader in loaders_in(subject):
         try:
             failed = failure_of_loader(loader, method, batches, _seconds_until(end), caller)
         except NotTried as reason:

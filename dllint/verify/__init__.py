@@ -83,8 +83,7 @@ def verify(
             confirmed = list(filter(is_confirmed, judged[: len(findings)]))
             verify_slices(confirmed, workspace, interpreter, reproducers, progress)
     inventory = inventory_of(run)
-    has_ended_badly = run.status or run.timed_out or run.all("crash")
-    ending = run.ending("the program") if has_ended_badly else None
+    ending = run.ending("the program") if run.has_failed or run.timed_out else None
     return Verified(judged, Coverage(joined(listed, inventory), checks), trouble_with(run, inventory), ending)
 
 

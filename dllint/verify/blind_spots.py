@@ -26,19 +26,27 @@ def lend_what_was_missed(script: Reproducer, run: ProbedRun, path: str) -> bool:
 
 
 def doubt_about(status: str, script: Reproducer, run: ProbedRun, path: str) -> str | None:
-    absences = run.all("absent")
+    """Says why the slice's verdict may not hold for the real program."""
     if status == "refuted":
-        if absences:
-            return f"the slice {absences[0]['what']}"
-        if any(last_name(node) == "argv" for node in ast.walk(script.tree)):
-            return "the slice has no command line"
-        cause, parents = script.marks[0], script.parents
-        inside = set(ast.walk(statement_of(cause, parents)))
-        if any(isinstance(outer, _OPTIONAL) and outer in inside for outer in ancestors(cause, parents)):
-            return "the flagged expression may not have been evaluated"
-        return None
+        return _doubt_about_refutation(script, run)
+    return _doubt_about_confirmation(script, run, path)
+
+
+def _doubt_about_refutation(script: Reproducer, run: ProbedRun) -> str | None:
+    if absences := run.all("absent"):
+        return f"the slice {absences[0]['what']}"
+    if any(last_name(node) == "argv" for node in ast.walk(script.tree)):
+        return "the slice has no command line"
+    cause, parents = script.marks[0], script.parents
+    inside = set(ast.walk(statement_of(cause, parents)))
+    if any(isinstance(outer, _OPTIONAL) and outer in inside for outer in ancestors(cause, parents)):
+        return "the flagged expression may not have been evaluated"
+    return None
+
+
+def _doubt_about_confirmation(script: Reproducer, run: ProbedRun, path: str) -> str | None:
     statements = {node.lineno: node for node in ast.walk(script.tree) if isinstance(node, ast.stmt)}
-    for event in absences:
+    for event in run.all("absent"):
         own = statements.get(event["line"])
         if own is None or not event["path"] or not script.in_project(_name_of(event["path"], path)):
             continue

@@ -48,6 +48,16 @@ class ProbedRun:
     def settled(self) -> int:
         return len({event["prediction"] for event in self.all("verdict") if event["final"]})
 
+    @property
+    def trouble(self) -> str | None:
+        """The latest failure of the probe itself."""
+        events = self.all("trouble")
+        return events[-1]["detail"] if events else None
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.status or self.all("crash"))
+
     def hides_a_crash(self) -> bool:
         """As a wrapper such as `tee` does."""
         return self.status == 0 and bool(self.all("crash"))

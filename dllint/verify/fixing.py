@@ -23,6 +23,10 @@ from dllint.verify.findings.trails import kind_of
 from dllint.verify.predictions import is_refuted, locations_of
 
 _REWRITTEN = "another fix has rewritten its code; verify again"
+_UNREAD = "its file is not among those that dllint reads"
+
+# The revisions that fixes have made of each file.
+_History = Mapping[str, Sequence[Revision]]
 
 
 class _Carried(NamedTuple):
@@ -46,30 +50,17 @@ class VerifiedFindings:
         """The findings, with their verdicts."""
         self._static, self._discovered = static, discovered
 
-    def joined(
-        self, result: Result, texts: Mapping[str, str], history: Mapping[str, Sequence[Revision]]
-    ) -> Result:
+    def joined(self, result: Result, texts: Mapping[str, str], history: _History) -> Result:
         """Adds the verdicts and the run's own findings to an analysis of `texts`, which `history` led to."""
         self._changed |= {
             path
             for path, digest in self._digests.items()
             if not history.get(path) and self._digest(path) != digest
         }
-        judged = [carried for finding in self._static if (carried := _carried(finding, history))]
-        verdicts = {finding.order: finding.verdict for finding, _ in judged}
-        # A new finding may be one of these, at a place that could not be followed.
-        lost = {(found.code, found.path) for found, is_whole in judged if not is_whole and is_refuted(found)}
-        findings = []
-        for finding in result.findings:
-            finding = replace(finding, verdict=verdicts.get(finding.order))
-            if is_refuted(finding):
-                finding = _withheld(finding, "the finding was refuted")
-            elif finding.verdict is None and (finding.code, finding.path) in lost:
-                finding = _withheld(finding, _REWRITTEN)
-            findings.append(finding)
+        findings = self._with_verdicts(result.findings, history)
         known, errors = {finding.order for finding in findings}, list(result.errors)
         projects: dict[str, Project] = {}
-        for finding, is_whole in filter(None, (_carried(found, history) for found in self._discovered)):
+        for finding, is_whole in _all_carried(self._discovered, history):
             if finding.order in known:
                 continue
             if finding.code not in FIXABLE or not finding.detail:
@@ -79,11 +70,24 @@ class VerifiedFindings:
             elif project := self._project_of(finding, texts, projects):
                 findings.append(with_fix_in(project, finding, errors))
             else:
-                findings.append(
-                    replace(finding, fix_withheld="its file is not among those that dllint reads")
-                )
+                findings.append(replace(finding, fix_withheld=_UNREAD))
         findings = sorted(map(self._unless_stale, findings), key=lambda finding: finding.order)
         return replace(result, findings=findings, errors=errors)
+
+    def _with_verdicts(self, current: Sequence[Finding], history: _History) -> list[Finding]:
+        judged = _all_carried(self._static, history)
+        verdicts = {finding.order: finding.verdict for finding, _ in judged}
+        # A new finding may be one of these, at a place that could not be followed.
+        lost = {(found.code, found.path) for found, is_whole in judged if not is_whole and is_refuted(found)}
+        findings = []
+        for finding in current:
+            finding = replace(finding, verdict=verdicts.get(finding.order))
+            if is_refuted(finding):
+                finding = _withheld(finding, "the finding was refuted")
+            elif finding.verdict is None and (finding.code, finding.path) in lost:
+                finding = _withheld(finding, _REWRITTEN)
+            findings.append(finding)
+        return findings
 
     def _digest(self, path: str) -> str:
         return self._store.current(path, {}).digest
@@ -113,7 +117,11 @@ def _withheld(finding: Finding, reason: str) -> Finding:
     return replace(finding, fix=None, fix_withheld=reason) if finding.fix or finding.fix_withheld else finding
 
 
-def _carried(finding: Finding, history: Mapping[str, Sequence[Revision]]) -> _Carried | None:
+def _all_carried(findings: Sequence[Finding], history: _History) -> list[_Carried]:
+    return list(filter(None, (_carried(finding, history) for finding in findings)))
+
+
+def _carried(finding: Finding, history: _History) -> _Carried | None:
     """With its places in today's text. None once it is mended."""
     places, is_whole = locations_of(finding), True
     for path in dict.fromkeys(place.path for place in places):

@@ -78,24 +78,24 @@ class Locator:
         return _targets_of(self.call(site))
 
     def definition(self, told: Event) -> Located:
-        module, (_, line) = self._module(told["at"][0]), told["at"]
+        """Finds the lambda, function or class that the probe has described."""
+        module = self._module(told["at"][0])
         if module is None:
             return self._first(told["at"], [])
         name = told["name"].replace(".<locals>", "")
-        kinds = Def if told.get("is_function") else ast.ClassDef
-        named: list[Any] = [
-            node for node in module.scope if isinstance(node, kinds) and node.name == name.rpartition(".")[2]
-        ]
         if name == "<lambda>":
-            named = exact = self._on_line(told["at"], ast.Lambda)
+            named = self._on_line(told["at"], ast.Lambda)
             # A lambda's body may hold another, so the innermost is meant.
-            inner = [node for node in named if _holds(node.body, told["inside"])][-1:]
+            best = [node for node in named if _holds(node.body, told["inside"])][-1:] or named
         elif told.get("is_function"):
-            exact = inner = [node for node in named if (node.decorator_list or [node])[0].lineno == line]
+            named = _definitions_named(module, Def, name)
+            best = [node for node in named if (node.decorator_list or [node])[0].lineno == told["at"][1]]
         else:
+            named = _definitions_named(module, ast.ClassDef, name)
             exact = [node for node in named if _qualified_name(module, node) == name]
-            inner = [node for node in exact for at in told["inside"] if node.lineno <= at <= node.end_lineno]
-        best = inner or exact
+            best = [
+                node for node in exact for at in told["inside"] if node.lineno <= at <= node.end_lineno
+            ] or exact
         found = self._first(told["at"], best or named)
         return found if len(best) == 1 else Located(found.location, module)
 
@@ -173,27 +173,37 @@ def _targets_of(found: Located) -> list[str]:
     return [ast.unparse(node) for node in targets if not isinstance(node, ast.Tuple)]
 
 
+def _definitions_named(module: ParsedModule, kind: Any, qualified_name: str) -> list[Any]:
+    name = qualified_name.rpartition(".")[2]
+    return [node for node in module.scope if isinstance(node, kind) and node.name == name]
+
+
 def _maker(stored: Located | None, view: str | None) -> Located | None:
-    """The one expression that can have made the stored value. `view` is the method that makes a dict view."""
+    """Finds the one expression that can have made the stored value. `view` is the method of a dict view."""
     if stored is None or stored.module is None or stored.node is None:
         return None
     module = stored.module
-    pending = [module.value_of(stored.node)]
-    makers = []
-    for value in pending:
-        if isinstance(value, ast.Name) and module.owner_of(value) is module.scope[stored.node]:
-            pending += [
-                found for found in map(module.value_of, module.binders_of(value)) if found not in pending
-            ]
-        elif value is not None and parts_of(value):
-            pending += parts_of(value)
-        elif not isinstance(value, ast.Constant):
-            makers.append(value)
+    makers = _sources_of(module, stored.node)
     if view and module.value_of(stored.node) not in makers and None not in makers:
         makers = [maker for maker in makers if maker and last_name(maker) == view]
     if len(makers) != 1 or not isinstance(makers[0], ast.Call | ast.Subscript):
         return None
     return _found(module, makers[0]) if view in (None, last_name(makers[0])) else None
+
+
+def _sources_of(module: ParsedModule, target: ast.AST) -> list[ast.AST | None]:
+    """Follows a target's value back through local variables and containers. None stands for an unknown."""
+    pending = [module.value_of(target)]
+    sources: list[ast.AST | None] = []
+    for value in pending:
+        if isinstance(value, ast.Name) and module.owner_of(value) is module.scope[target]:
+            values = map(module.value_of, module.binders_of(value))
+            pending += [found for found in values if found not in pending]
+        elif value is not None and parts_of(value):
+            pending += parts_of(value)
+        elif not isinstance(value, ast.Constant):
+            sources.append(value)
+    return sources
 
 
 def _holds(node: ast.expr, span: Sequence[int]) -> bool:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from dllint.finding import Finding, Verdict
+from dllint.finding import BuiltLoader, Finding, Verdict
 from dllint.verify.events import ProbedRun
 from dllint.verify.findings.inventory import Inventory
 from dllint.verify.predictions import (
@@ -78,7 +78,9 @@ def verify_program(
 
 
 def lacked_a_gpu(run: ProbedRun) -> bool:
-    errors = [event["error"] for event in run.all("crash")] + [run.output] * bool(run.status)
+    errors = [event["error"] for event in run.all("crash")]
+    if run.status:
+        errors.append(run.output)
     return not run.all("simulating") and any(sign in error for error in errors for sign in _NO_GPU_SIGNS)
 
 
@@ -103,11 +105,11 @@ def _verdict(run: ProbedRun, number: int) -> Verdict:
         if event["status"] == "inconclusive" and not event["final"] and (run.status or run.timed_out):
             detail += f"\nthen {run.ending('the program')}"
         return Verdict(event["status"], "simulated" if event["simulated"] else "program", detail)
-    if trouble := run.all("trouble"):
-        return Verdict("inconclusive", "program", trouble[-1]["detail"])
+    if run.trouble:
+        return Verdict("inconclusive", "program", run.trouble)
     if run.timed_out:
         advice = "a longer --timeout, or arguments that reach it sooner, would settle it"
-    elif run.status or run.all("crash"):
+    elif run.has_failed:
         advice = "mend that, and verify again"
     elif not run.all("torch"):
         advice = _NOT_HOOKED
@@ -118,22 +120,29 @@ def _verdict(run: ProbedRun, number: int) -> Verdict:
 
 
 def trouble_with(run: ProbedRun, inventory: Inventory) -> str | None:
-    """Why the run proves nothing. With no finding to carry the news, silence would pass for success."""
-    if trouble := run.all("trouble"):
-        return str(trouble[-1]["detail"])
+    """Says why the run proves nothing. With no finding to carry the news, silence would pass for success."""
+    if run.trouble:
+        return run.trouble
     if run.all("found"):
         return None
     # A program may train on whole tensors.
-    if run.all("calls") and not inventory and not (run.status or run.all("crash")):
+    if run.all("calls") and not inventory and not run.has_failed:
         return None
-    # A loader that ran without workers has been seen to work as it is.
     loaders = [loader for built in inventory.values() for loader in built]
-    if any(
-        loader.was_tested or (loader.result == "inconclusive" and not loader.workers) for loader in loaders
-    ):
-        has_failed = run.status or run.hides_a_crash()
-        return f"{run.ending('the program')}{run.last_words()}" if has_failed else None
-    if run.status or run.timed_out or run.all("crash"):
+    if not any(map(_was_exercised, loaders)):
+        return _why_none_was_tested(run, loaders)
+    if run.status or run.hides_a_crash():
+        return f"{run.ending('the program')}{run.last_words()}"
+    return None
+
+
+def _was_exercised(loader: BuiltLoader) -> bool:
+    """A loader that ran without workers has been seen to work as it is."""
+    return loader.was_tested or (loader.result == "inconclusive" and not loader.workers)
+
+
+def _why_none_was_tested(run: ProbedRun, loaders: list[BuiltLoader]) -> str:
+    if run.has_failed or run.timed_out:
         return f"no loader was tested, as {run.ending('the program')}{run.last_words()}"
     if not run.all("torch"):
         return f"no loader was tested: {_NOT_HOOKED}"

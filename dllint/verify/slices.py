@@ -66,7 +66,8 @@ class ReproducerFolder:
         self._names.add(path)
         notes = [f"{os.path.basename(finding.path)}:{finding.line}: {finding.message}"]
         notes += f"{attempt.verdict.status}: {attempt.verdict.detail}".splitlines()
-        notes += ["It fails only where there is a GPU."] * (attempt.verdict.evidence == "simulated")
+        if attempt.verdict.evidence == "simulated":
+            notes.append("It fails only where there is a GPU.")
         notes += [f"It reads {name}, which is not included." for name in attempt.borrowed]
         # A line break in a name or message must not end the comment.
         comments = ("# " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in note) for note in notes)
@@ -142,12 +143,15 @@ class _Slices:
             return _Attempt(_unsettled(f"no slice can be made: {reason}"))
         except RecursionError:
             return _Attempt(_unsettled("no slice can be made: the code is nested too deeply"))
+        return self._best_of(scripts, to_keep)
+
+    def _best_of(self, scripts: Sequence[Reproducer], to_keep: bool) -> _Attempt:
+        needs_workers = self.finding.code < "LDR300"
         attempts: list[_Attempt] = []
         for script in scripts:
             # Once the user's own calls have run, made-up ones must not overrule them.
             if attempts and script.invented and not scripts[0].invented:
                 break
-            needs_workers = self.finding.code < "LDR300"
             for words in command_lines(script.tree, script.marks.values(), needs_workers):
                 if attempts and self._seconds_left <= 0:
                     break
@@ -181,11 +185,8 @@ class _Slices:
                 event, crashes = run.verdict(0), run.all("crash")
                 if not run.timed_out and lend_what_was_missed(script, run, path):
                     continue
-                if (
-                    not crashes
-                    or run.timed_out
-                    or (event and event["final"] and event["status"] != "inconclusive")
-                ):
+                is_settled = event and event["final"] and event["status"] != "inconclusive"
+                if is_settled or run.timed_out or not crashes:
                     break
                 try:
                     Repair(script, path, crashes[-1]).apply()
@@ -226,32 +227,41 @@ class _Slices:
         return run, path
 
     def _judge(self, script: Reproducer, run: ProbedRun, path: str, words: list[str]) -> Verdict:
-        event, code = run.verdict(0), self.finding.code
+        event = run.verdict(0)
         if event is None:
-            reasons = [item["detail"] for item in run.all("trouble")]
-            ending = (
-                f"{run.ending('the slice')}, before the flagged code was put to the test{run.last_words()}"
-            )
-            return _unsettled(reasons[-1] if reasons else ending)
-        detail, made_up = event["detail"], bool(script.stand_ins or script.assumptions) or script.invented
-        if words:
-            detail += f"\noptions: {shlex.join(words)}"
-        if script.assumptions:
-            detail += f"\nassuming that {' and '.join(dict.fromkeys(script.assumptions))}"
-        if script.stand_ins:
-            detail += f"\nstand-ins for: {_listed(list(dict.fromkeys(script.stand_ins)))}"
-        if event["status"] == "inconclusive":
+            ending = f"{run.ending('the slice')}, before the flagged code was put to the test"
+            return _unsettled(run.trouble or ending + run.last_words())
+        status, detail = event["status"], event["detail"] + _what_was_supplied(script, words)
+        if status == "inconclusive":
             return _unsettled(detail)
-        if event["status"] == "confirmed" and made_up and code in _REAL_DATA:
+        is_made_up = script.stand_ins or script.assumptions or script.invented
+        if status == "confirmed" and is_made_up and self.finding.code in _REAL_DATA:
             return _unsettled("this depends on the real samples, which a slice does not have")
-        if event["status"] == "refuted":
+        if status == "refuted":
             if not event["reached"]:
                 return _unsettled("the slice ran, but never came to the flagged line")
-            if made_up or "absent" in words or code in _NEVER_REFUTED or not script.is_whole():
+            if (
+                is_made_up
+                or "absent" in words
+                or self.finding.code in _NEVER_REFUTED
+                or not script.is_whole()
+            ):
                 return _unsettled(f"the slice shows no fault, but it is not the real thing: {detail}")
-        if doubt := doubt_about(event["status"], script, run, path):
+        if doubt := doubt_about(status, script, run, path):
             return _unsettled(f"{doubt}, so this may not hold for the real program: {detail}")
-        return Verdict(event["status"], "simulated" if event["simulated"] else "slice", detail)
+        return Verdict(status, "simulated" if event["simulated"] else "slice", detail)
+
+
+def _what_was_supplied(script: Reproducer, words: list[str]) -> str:
+    """Returns the lines of a verdict that say how the slice differs from the program."""
+    text = ""
+    if words:
+        text += f"\noptions: {shlex.join(words)}"
+    if script.assumptions:
+        text += f"\nassuming that {' and '.join(dict.fromkeys(script.assumptions))}"
+    if script.stand_ins:
+        text += f"\nstand-ins for: {_listed(list(dict.fromkeys(script.stand_ins)))}"
+    return text
 
 
 def _one_loader(finding: Finding, places: dict[int, SourceRange]) -> dict[int, SourceRange]:
@@ -264,7 +274,9 @@ def _shared_imports(text: str) -> list[str]:
     imported = set(re.findall(r"^\s*(?:import|from) (\w+)", text, re.MULTILINE))
     names = [name for name in _SHARED_IMPORTS if name.partition(".")[0] in imported]
     # An optimizer imports the compiler.
-    return names + ["torch._dynamo"] * ("optim" in text)
+    if "optim" in text:
+        names.append("torch._dynamo")
+    return names
 
 
 def _lend_files(script: Reproducer, folder: str) -> None:

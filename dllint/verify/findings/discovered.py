@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dllint.config import Settings
@@ -42,33 +42,45 @@ _WORKER_HELP = {
 
 
 def discovered_findings(run: ProbedRun, known: Sequence[Finding], settings: Settings) -> list[Finding]:
-    # A loader that has no workers is lent one only for the table of loaders.
-    has_workers = {event["serial"]: event["workers"] > 0 for event in run.all("iterated")}
-    events = [event for event in run.all("found") if has_workers.get(event["serial"], True)]
+    events = list(_failures_in(run))
     if not events:
         return []
-    selection = Selection(settings)
+    selection, locator = Selection(settings), Locator()
     predicted = {(found.code, found.path, found.line) for found in known}
-    locator = Locator()
-    failed_loaders = set()
     findings: dict[tuple[str, Location, str], Finding] = {}
     for event in events:
-        code, site = event["code"], tuple(event["loader"] or ())
-        # The program's own loop meets again what the trial met.
-        if not (site or event.get("at")) or (code == "LDR003" and site in failed_loaders):
-            continue
-        if code == "LDR003":
-            failed_loaders.add(site)
         finding = with_trail(finding_of(event, locator, run.output), event, locator)
-        is_predicted = event.get("at") and (code, finding.path, finding.line) in predicted
-        stored = finding.places("stored")[:1] if "attribute" in event else []
-        first_lines = [replace(place, end_line=place.line) for place in (finding.location, *stored)]
-        commented = (*first_lines, *finding.places("loader"))
-        hidden = any(is_suppressed(code, finding.name, place) for place in commented)
-        if not is_predicted and not hidden and selection.allows(code, finding.path):
-            key = (code, finding.location, "" if event.get("at") else finding.message)
-            findings[key] = merged(findings[key], finding) if key in findings else finding
+        if event.get("at") and (finding.code, finding.path, finding.line) in predicted:
+            continue
+        if _is_suppressed_on_its_trail(finding, event) or not selection.allows(finding.code, finding.path):
+            continue
+        key = (finding.code, finding.location, "" if event.get("at") else finding.message)
+        findings[key] = merged(findings[key], finding) if key in findings else finding
     return list(findings.values())
+
+
+def _failures_in(run: ProbedRun) -> Iterator[Event]:
+    """Yields the events that can become findings."""
+    # A loader that has no workers is lent one only for the table of loaders.
+    has_workers = {event["serial"]: event["workers"] > 0 for event in run.all("iterated")}
+    failed_loaders = set()
+    for event in run.all("found"):
+        site = tuple(event["loader"] or ())
+        if not has_workers.get(event["serial"], True) or not (site or event.get("at")):
+            continue
+        if event["code"] == "LDR003":
+            # The program's own loop meets again what the trial met.
+            if site in failed_loaders:
+                continue
+            failed_loaders.add(site)
+        yield event
+
+
+def _is_suppressed_on_its_trail(finding: Finding, event: Event) -> bool:
+    stored = finding.places("stored")[:1] if "attribute" in event else []
+    first_lines = [replace(place, end_line=place.line) for place in (finding.location, *stored)]
+    places = (*first_lines, *finding.places("loader"))
+    return any(is_suppressed(finding.code, finding.name, place) for place in places)
 
 
 def finding_of(event: Event, locator: Locator, output: str = "") -> Finding:

@@ -35,70 +35,92 @@ Inventory = dict[LoaderSite, list[BuiltLoader]]
 
 
 def inventory_of(run: ProbedRun) -> Inventory:
-    built = {event["serial"]: event for event in run.all("built")}
-    iterated = {event["serial"]: event for event in run.all("iterated")}
-    tested = {event["serial"]: event for event in run.all("tested")}
-    gave = {event["serial"]: event for event in run.all("gave")}
-    alike = {event["serial"]: event["tested"] for event in run.all("alike")}
-    replaced = {event["replaces"] for event in built.values()} - iterated.keys()
-    found: dict[str, list[Event]] = {}
-    locator = Locator()
-    for event in run.all("found"):
-        # Once for each fault, as a program may build a like loader at every step.
-        found.setdefault(event["serial"], []).append({**event, "reason": _reason(event, locator)})
-    counts: Counter[tuple[LoaderSite, BuiltLoader]] = Counter()
-    for serial, event in built.items():
-        if serial in replaced:
-            continue
-        parts, model = iterated.get(serial, event), alike.get(serial, serial)
-        loader = BuiltLoader(
-            parts["kind"], parts["dataset"], parts["collate"], parts["workers"], "never started"
-        )
-        if serial in iterated:
-            faults = [fault for own in dict.fromkeys((model, serial)) for fault in found.get(own, ())]
-            test = tested.get(model)
-            if test is None or test["result"] in ("not tried", "inconclusive"):
-                test = gave.get(serial, test)
-            if test is not None or not parts["is_idle"]:
-                loader = _judged(loader, test, faults, run)
-            if parts["is_idle"] and loader.was_tested:
-                loader = replace(loader, reasons=(*loader.reasons, _IDLE))
-        while event["replaces"] in built:
-            event = built[event["replaces"]]
-        counts[_site_of(event), loader] += 1
+    events = _LoaderEvents(run)
+    counts = Counter((events.site_of(serial), events.loader_of(serial)) for serial in events.serials())
     inventory: Inventory = {}
     for (site, loader), count in counts.items():
         inventory.setdefault(site, []).append(replace(loader, count=count))
     return inventory
 
 
-def _site_of(event: Event) -> LoaderSite:
-    column = event["column"]
-    if column is not None:
-        column = len(event["text"].encode("utf-8", "replace")[:column].decode("utf-8", "ignore")) + 1
-    return LoaderSite(event["file"], event["line"], column, event["text"])
+class _LoaderEvents:
+    """What the probe told of each loader, by the loader's serial number."""
+
+    def __init__(self, run: ProbedRun) -> None:
+        self._trouble = run.trouble
+        self._built = {event["serial"]: event for event in run.all("built")}
+        self._iterated = {event["serial"]: event for event in run.all("iterated")}
+        self._tested = {event["serial"]: event for event in run.all("tested")}
+        self._gave = {event["serial"]: event for event in run.all("gave")}
+        self._alike = {event["serial"]: event["tested"] for event in run.all("alike")}
+        self._faults: dict[str, list[Event]] = {}
+        locator = Locator()
+        for event in run.all("found"):
+            # Once for each fault, as a program may build a like loader at every step.
+            self._faults.setdefault(event["serial"], []).append({**event, "reason": _reason(event, locator)})
+
+    def serials(self) -> list[str]:
+        """Leaves out the loaders that only served a library as the parts for its own."""
+        replaced = {event["replaces"] for event in self._built.values()} - self._iterated.keys()
+        return [serial for serial in self._built if serial not in replaced]
+
+    def site_of(self, serial: str) -> LoaderSite:
+        event = self._built[serial]
+        while event["replaces"] in self._built:
+            event = self._built[event["replaces"]]
+        column = event["column"]
+        if column is not None:
+            column = len(event["text"].encode("utf-8", "replace")[:column].decode("utf-8", "ignore")) + 1
+        return LoaderSite(event["file"], event["line"], column, event["text"])
+
+    def loader_of(self, serial: str) -> BuiltLoader:
+        parts = self._iterated.get(serial, self._built[serial])
+        loader = BuiltLoader(
+            parts["kind"], parts["dataset"], parts["collate"], parts["workers"], "never started"
+        )
+        if serial not in self._iterated:
+            return loader
+        tried = self._alike.get(serial, serial)
+        test = self._tested.get(tried)
+        if test is None or test["result"] in ("not tried", "inconclusive"):
+            test = self._gave.get(serial, test)
+        if test is None and parts["is_idle"]:
+            return loader
+        faults = [fault for own in dict.fromkeys((tried, serial)) for fault in self._faults.get(own, ())]
+        loader = _with_result(loader, test, faults, self._trouble)
+        if parts["is_idle"] and loader.was_tested:
+            return replace(loader, reasons=(*loader.reasons, _IDLE))
+        return loader
 
 
-def _judged(loader: BuiltLoader, test: Event | None, faults: list[Event], run: ProbedRun) -> BuiltLoader:
-    result: RunResult = "failed" if faults else test["result"] if test else "inconclusive"
-    reasons = list(dict.fromkeys(fault["reason"] for fault in faults))
-    if test is None and not loader.workers:
-        reasons = reasons or ["it ran without workers; `--strict` tries it with one"]
-    elif test is None:
-        trouble = run.all("trouble")
-        reasons = reasons or [trouble[-1]["detail"] if trouble else "no trial of it came to an end"]
-    elif result == "inconclusive":
-        reasons = ["its worker was still starting or working when time ran out"]
-    elif result == "not tried":
-        reasons = [test["failure"]]
-    elif result == "failed":
-        reasons = reasons or [f"trying it gave {test['failure']}"]
+def _with_result(
+    loader: BuiltLoader, test: Event | None, faults: list[Event], trouble: str | None
+) -> BuiltLoader:
+    result: RunResult
+    if faults:
+        result, reasons = "failed", list(dict.fromkeys(fault["reason"] for fault in faults))
+    elif test is not None:
+        result, reasons = test["result"], _reasons_of_test(test)
+    elif loader.workers:
+        result, reasons = "inconclusive", [trouble or "no trial of it came to an end"]
+    else:
+        result, reasons = "inconclusive", ["it ran without workers; `--strict` tries it with one"]
     if test and test["method"] == "fork":
         reasons.append(_FORKED)
     if test and result != "not tried" and not loader.workers:
         reasons.append(_LENT)
     codes = sorted({fault["code"] for fault in faults})
     return replace(loader, result=result, reasons=tuple(reasons), codes=tuple(codes))
+
+
+def _reasons_of_test(test: Event) -> list[str]:
+    if test["result"] == "inconclusive":
+        return ["its worker was still starting or working when time ran out"]
+    if test["result"] == "not tried":
+        return [test["failure"]]
+    if test["result"] == "failed":
+        return [f"trying it gave {test['failure']}"]
+    return []
 
 
 def _reason(fault: Event, locator: Locator) -> str:

@@ -41,17 +41,34 @@ def with_observations(
         found = finding_of(observation, locator)
         if found is None:
             continue
-        predictions = [at for at, other in enumerate(findings) if _predicts(other, found)]
-        for at in predictions:
-            if findings[at].code == found.code and not is_confirmed(findings[at]):
-                findings[at] = replace(findings[at], verdict=found.verdict)
-        commented = [replace(at, end_line=at.line) for at in (found.location, *found.places("use"))]
-        is_hidden = any(is_suppressed(found.code, found.name, place) for place in commented)
-        is_told = any(is_confirmed(findings[at]) for at in predictions)
-        if not is_told and not is_hidden and selection.allows(found.code, found.path):
+        is_told = _confirm_predictions(findings, found)
+        if (
+            not is_told
+            and not _is_suppressed_here_or_at_a_use(found)
+            and selection.allows(found.code, found.path)
+        ):
             new.setdefault((found.code, found.location), found)
     every = [*findings, *new.values()]
     return every, [check_of(judgement, every) for judgement in checks]
+
+
+def _confirm_predictions(findings: list[Finding], observed: Finding) -> bool:
+    """Gives its verdict to the findings that predicted it. Returns whether a confirmed one now covers it."""
+    is_covered = False
+    for index, finding in enumerate(findings):
+        if not _predicts(finding, observed):
+            continue
+        if finding.code == observed.code and not is_confirmed(finding):
+            findings[index] = replace(finding, verdict=observed.verdict)
+        is_covered = is_covered or is_confirmed(findings[index])
+    return is_covered
+
+
+def _is_suppressed_here_or_at_a_use(finding: Finding) -> bool:
+    first_lines = [
+        replace(place, end_line=place.line) for place in (finding.location, *finding.places("use"))
+    ]
+    return any(is_suppressed(finding.code, finding.name, place) for place in first_lines)
 
 
 def _unless_observed(finding: Finding, recording: Recording, checks: Sequence[Judgement]) -> Finding:

@@ -22,21 +22,22 @@ def evaluation_mode(recording: Recording) -> Judgement:
     judgement = Judgement(("LDR406",), "Evaluation with dropout or batch norm in training mode", lacking)
     for calls in live:
         if not _may_be_sampled(recording, calls):
-            loader, layers = recording.loader_of(calls), " and ".join(calls.live_layers)
-            judgement.observations.append(
-                Observation(
-                    "LDR406",
-                    "the model is in training mode on evaluation data, "
-                    f"so its {layers} makes the results wrong",
-                    "call `.eval()` on it first, and `.train()` before it is trained again",
-                    f"its {layers} ran in training mode in {calls.count} calls that no gradient came through",
-                    [
-                        RelatedSite(calls.site, "the model is evaluated here", "use"),
-                        *loader_sites(loader, "the evaluation data"),
-                    ],
-                )
-            )
+            judgement.observations.append(_of_live_layers(calls, recording.loader_of(calls)))
     return judgement
+
+
+def _of_live_layers(calls: CallsRecord, loader: LoaderRecord | None) -> Observation:
+    layers = " and ".join(calls.live_layers)
+    return Observation(
+        "LDR406",
+        f"the model is in training mode on evaluation data, so its {layers} makes the results wrong",
+        "call `.eval()` on it first, and `.train()` before it is trained again",
+        f"its {layers} ran in training mode in {calls.count} calls that no gradient came through",
+        [
+            RelatedSite(calls.site, "the model is evaluated here", "use"),
+            *loader_sites(loader, "the evaluation data"),
+        ],
+    )
 
 
 def _is_for_a_result(recording: Recording, calls: CallsRecord) -> bool:

@@ -271,35 +271,43 @@ def label_order(recording: Recording) -> Judgement:
         lacking = f"no pass gave {_MIN_BATCHES} batches and {_MIN_SAMPLES_OF_A_LABEL} samples of each label"
     judgement = Judgement(("LDR509",), "Training batches in the order of their labels", lacking)
     for loader in recording.training_loaders:
-        batches = recording.longest_pass_of(loader)
-        labels = [[sample.label for sample in batch.samples] for batch in batches]
-        every = [label for batch in labels for label in batch]
-        kinds = len(set(every))
-        if len(labels) < _MIN_BATCHES or None in every or len(every) < _MIN_SAMPLES_OF_A_LABEL * kinds:
-            continue
-        # A pass that was cut short may not have got past the first folder.
-        is_first_folder = loader.is_by_folder and loader.is_sequential and len(loader.classes) > 1
-        if kinds == 1 and not (is_first_folder and len(every) >= _MIN_SAMPLES_OF_ONE_LABEL):
+        batches = [[sample.label for sample in batch.samples] for batch in recording.longest_pass_of(loader)]
+        if not _can_show_an_order(loader, batches):
             continue
         judgement.lacking = None
-        stretches = len(list(groupby(every)))
-        # A sampler that draws a few samples of each class gives stretches too, but several in each batch.
-        changes = sum(one != other for batch in labels for one, other in pairwise(batch))
-        if stretches <= 2 * kinds and changes <= len(labels):
-            single = sum(len(set(batch)) == 1 for batch in labels)
-            judgement.observations.append(
-                Observation(
-                    "LDR509",
-                    "training batches come in the order of their labels, one class after another",
-                    "shuffle the stream"
-                    if loader.is_stream
-                    else "pass `shuffle=True`, or a sampler that shuffles",
-                    f"{single} of {len(labels)} batches hold a single label; "
-                    f"over {len(every)} samples the label changes {_times(stretches - 1)}",
-                    _related(recording, loader),
-                )
-            )
+        if measurement := _order_of_labels(batches):
+            message = "training batches come in the order of their labels, one class after another"
+            remedy = "pass `shuffle=True`, or a sampler that shuffles"
+            if loader.is_stream:
+                remedy = "shuffle the stream"
+            related = _related(recording, loader)
+            judgement.observations.append(Observation("LDR509", message, remedy, measurement, related))
     return judgement
+
+
+def _can_show_an_order(loader: LoaderRecord, batches: list[list[int | None]]) -> bool:
+    labels = [label for batch in batches for label in batch]
+    kinds = len(set(labels))
+    if len(batches) < _MIN_BATCHES or None in labels or len(labels) < _MIN_SAMPLES_OF_A_LABEL * kinds:
+        return False
+    # A pass that was cut short may not have got past the first folder.
+    is_first_folder = loader.is_by_folder and loader.is_sequential and len(loader.classes) > 1
+    return kinds != 1 or (is_first_folder and len(labels) >= _MIN_SAMPLES_OF_ONE_LABEL)
+
+
+def _order_of_labels(batches: list[list[int | None]]) -> str | None:
+    """Returns the measurement if one class comes after another."""
+    labels = [label for batch in batches for label in batch]
+    stretches = len(list(groupby(labels)))
+    # A sampler that draws a few samples of each class gives stretches too, but several in each batch.
+    changes = sum(one != other for batch in batches for one, other in pairwise(batch))
+    if stretches > 2 * len(set(labels)) or changes > len(batches):
+        return None
+    single = sum(len(set(batch)) == 1 for batch in batches)
+    return (
+        f"{single} of {len(batches)} batches hold a single label; "
+        f"over {len(labels)} samples the label changes {_times(stretches - 1)}"
+    )
 
 
 def _times(count: int) -> str:

@@ -99,7 +99,7 @@ def _calls_of(loader: LoaderRecord, outcome: TrialOutcome) -> CallsRecord:
         is_restored=False,
         count=len(outcome.batches),
         last_time=order,
-        backwards=loader.trains,
+        backwards=1 if loader.trains else 0,
         non_finite=len(rows),
         first_non_finite=rows[0] if rows else None,
     )

@@ -65,12 +65,9 @@ def failure_of_loader(
             plan.emit("trouble", detail=str(error))
         EventReader(plan.folder, run).read()
     failed = _judged(run, timeout, caller)
-    if (
-        failed
-        and running
-        and not failed.is_general
-        and any(found.code == "LDR003" for found in failed.findings)
-    ):
+    if failed is None or failed.is_general:
+        return failed
+    if running and any(found.code == "LDR003" for found in failed.findings):
         failed.remarks.append(
             "The script has no main guard, so the worker ran only its imports and the statements that "
             "the dataset's code refers to."

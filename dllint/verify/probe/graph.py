@@ -296,7 +296,9 @@ def _pickled_parts(value: Any) -> Iterator[tuple[str, Any]]:
     padded: list[Any] = [*recipe, None, None, None]
     builder, arguments, state, sequence, mapping = padded[:5]
     yield from (("", part) for part in (builder, *arguments))
-    for part in state if type(state) is tuple else (state,):
+    # A class with slots has two dicts of state.
+    states = state if type(state) is tuple else (state,)
+    for part in states:
         if type(part) is dict:
             yield from ((f".{name}", item) for name, item in part.items())
         else:

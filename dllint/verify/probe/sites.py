@@ -93,18 +93,17 @@ def current_call(frame: FrameType | None = None) -> CallSite | None:
 
 
 def note_built(loader: Any, by_library: bool) -> Any | None:
-    """Gives the loader that this one stands in for, if any."""
+    """Notes where the loader was built. Returns the loader that it stands in for, if any."""
     # Accelerate and Lightning build a new loader from the parts of the user's.
     models = [other for other in built() if by_library and other.dataset is loader.dataset]
-    site = site_of(models[-1]) if models else current_site()
-    vars(loader)[_SITE] = site and tuple(site)
-    vars(loader)[_CALL] = call_of(models[-1]) if models else current_call()
-    vars(loader)[_CALLER] = caller_of(models[-1]) if models else _current_caller()
     _built[:] = [*(reference for reference in _built if reference() is not None), weakref.ref(loader)]
-    if not models:
-        return None
-    note_start(models[-1])
-    return models[-1]
+    if models:
+        vars(loader).update({key: vars(models[-1]).get(key) for key in (_SITE, _CALL, _CALLER)})
+        note_start(models[-1])
+        return models[-1]
+    site = current_site()
+    vars(loader).update({_SITE: site and tuple(site), _CALL: current_call(), _CALLER: _current_caller()})
+    return None
 
 
 def built() -> list[Any]:

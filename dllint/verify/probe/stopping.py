@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing import active_children, connection, parent_process, util
 from typing import Any
 
@@ -213,18 +213,23 @@ def _touch(path: str) -> None:
 
 
 def files_being_written(since: float = _STARTED) -> set[tuple[int, int]]:
-    """The files that this process has changed and still has open, but for its output and for logs."""
-    listed = os.listdir("/dev/fd") if sys.platform != "win32" and os.path.isdir("/dev/fd") else None
+    """Returns the files that this process has changed and still has open, but for its output and logs."""
     files, outputs = set(), set()
-    for number in range(_MAX_WINDOWS_DESCRIPTORS) if listed is None else map(int, listed):
+    for number in _descriptors():
         with contextlib.suppress(OSError):
             status = os.fstat(number)
+            has_changed = stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_mtime >= since
             if number <= 2:
                 outputs.add((status.st_dev, status.st_ino))
-            elif stat.S_ISREG(status.st_mode) and status.st_nlink and status.st_mtime >= since:  # noqa: SIM102
-                if _may_overwrite(number):
-                    files.add((status.st_dev, status.st_ino))
+            elif has_changed and _may_overwrite(number):
+                files.add((status.st_dev, status.st_ino))
     return files - outputs
+
+
+def _descriptors() -> Iterable[int]:
+    if sys.platform != "win32" and os.path.isdir("/dev/fd"):
+        return map(int, os.listdir("/dev/fd"))
+    return range(_MAX_WINDOWS_DESCRIPTORS)
 
 
 def _may_overwrite(number: int) -> bool:

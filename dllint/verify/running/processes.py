@@ -43,13 +43,15 @@ class ProcessTree:
         if sys.platform == "win32":
             # Asking for another process's files can hang there.
             return False
-        files: dict[bool, set[str]] = {True: set(), False: set()}
+        files: set[str] = set()
+        excepted: set[str] = set()
         for process in self.alive():
             with contextlib.suppress(psutil.Error, OSError):
                 own = [file for file in process.open_files() if getattr(file, "mode", "w") not in ("r", "a")]
-                files[process.pid in but].update(file.path for file in own)
+                paths = excepted if process.pid in but else files
+                paths.update(file.path for file in own)
         # A fork has its parent's logs open.
-        for path in files[False] - files[True]:
+        for path in files - excepted:
             with contextlib.suppress(OSError):
                 if not path.startswith((scratch, "/dev/")) and os.path.getmtime(path) > since:
                     return True

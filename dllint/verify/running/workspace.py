@@ -129,7 +129,9 @@ def new_scratch_folder() -> str:
 
 def remove_shared_memory(pids: set[str]) -> None:
     """OpenMP, torch and the probe name files there after a process, and a killed one leaves them."""
-    for name in os.listdir(_SHARED_MEMORY) if os.path.isdir(_SHARED_MEMORY) else ():
+    if not os.path.isdir(_SHARED_MEMORY):
+        return
+    for name in os.listdir(_SHARED_MEMORY):
         owner = _NAMED_BY_PROCESS.match(name)
         if owner and owner[1] in pids and not _is_running(owner[1]):
             with contextlib.suppress(OSError):

@@ -97,8 +97,10 @@ class SharedOffset(_ForkExperiment):
 
 
 def _open_files() -> dict[int, tuple[int, int]]:
+    if not os.path.isdir("/dev/fd"):
+        return {}
     found = {}
-    for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ():
+    for name in os.listdir("/dev/fd"):
         with contextlib.suppress(OSError):
             status = os.fstat(int(name))
             if stat.S_ISREG(status.st_mode):

@@ -79,8 +79,10 @@ def picture_in(result: Any) -> Any:
 
 
 def _pictures(value: Any) -> Iterator[Any]:
-    if isinstance(value, (Mapping, list, tuple)):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        yield from _pictures(list(value.values()))
+    elif isinstance(value, (list, tuple)):
+        for item in value:
             yield from _pictures(item)
     elif hasattr(type(value), "getbands") or (hasattr(type(value), "ndim") and value.ndim >= 1):
         yield value

@@ -39,13 +39,11 @@ class Unregistered(Experiment):
         layers = [layer for layer in held if isinstance(layer, torch.nn.Module)]
         theirs = {id(parameter) for layer in layers for parameter in layer.parameters()}
         missed = theirs - {id(parameter) for parameter in model.parameters()}
-        optimizers = (item for item in gc.get_objects() if issubclass(type(item), torch.optim.Optimizer))
-        trained = {id(p) for item in optimizers for group in item.param_groups for p in group["params"]}
         if not theirs:
             self.doubt(f"`{name}` holds no parameters", final=True)
         elif not missed:
             self.refute(f"the model's `parameters()` has all {len(theirs)} tensors of `{name}`", final=True)
-        elif missed <= trained:
+        elif missed <= _optimized_parameters():
             self.refute(f"the optimizer has the parameters of `{name}` by another way", final=True)
         elif missed <= {id(parameter) for parameter in torch.nn.ModuleList(layers).parameters()}:
             self.confirm(
@@ -54,9 +52,19 @@ class Unregistered(Experiment):
             )
 
     def program_ends(self) -> None:
+        if not self.cause.ran:
+            return
         classes = self.prediction.places("class")
-        for model in [item for item in gc.get_objects() if class_at(item, classes)] if self.cause.ran else ():
+        for model in [item for item in gc.get_objects() if class_at(item, classes)]:
             self._called(model)
+
+
+def _optimized_parameters() -> set[int]:
+    """Returns the ids of the parameters that any live optimizer has."""
+    kind = sys.modules["torch"].optim.Optimizer
+    optimizers = [item for item in gc.get_objects() if issubclass(type(item), kind)]
+    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+    return {id(parameter) for group in groups for parameter in group["params"]}
 
 
 class NegativeArgument(Experiment):

@@ -17,7 +17,7 @@ from ..plan import SourceRange
 from ..tools import seed_all, weakly
 from ..tracer import peek
 from . import images
-from .experiment import Experiment
+from .experiment import Experiment, counted
 from .images import COLOURS, DatasetFeed, Output, Runner
 
 _DRAWS = 15
@@ -182,15 +182,10 @@ class Mismatch(PipelineExperiment):
             self.doubt("no loader used the flagged pipeline in this run; run the command that evaluates")
 
     def _owned_by(self, dataset: Any, role: str) -> Any:
-        """The dataset, or the one inside it, whose class has that side's hand-written steps."""
-        places = self.prediction.places(role)
+        """Finds the dataset, or the one inside it, whose class has that side's hand-written steps."""
         for path in reachable(dataset):
-            if any(own == role and held() is path.end for own, held in self._named):
-                return path.end
-            methods = (item for cls in type(path.end).__mro__ for item in vars(cls).values())
-            if hasattr(type(path.end), "__getitem__") and (
-                class_at(path.end, places) or any(_spans(item, place) for item in methods for place in places)
-            ):
+            is_named = any(own == role and held() is path.end for own, held in self._named)
+            if is_named or _has_code_at(path.end, self.prediction.places(role)):
                 return path.end
         made = self.train if role == "train" else self.evaluation
         return dataset if any(in_use(dataset, pipeline) for pipeline in made) else None
@@ -212,14 +207,27 @@ class Mismatch(PipelineExperiment):
         self._announce([self.apart(action)])
 
     def _announce(self, results: list[Comparison]) -> None:
+        if not results:
+            return
         order = ("confirmed", "inconclusive", "refuted")
-        for status, measured, control in sorted(results, key=lambda result: order.index(result[0]))[:1]:
-            if status == "confirmed":
-                self.confirm(measured, control)
-            else:
-                # A builder may yet be called for the other side.
-                final = self.prediction.places("train") != self.prediction.places("evaluation")
-                (self.refute if status == "refuted" else self.doubt)(measured, final)
+        status, measured, control = min(results, key=lambda result: order.index(result[0]))
+        # A builder may yet be called for the other side.
+        final = self.prediction.places("train") != self.prediction.places("evaluation")
+        if status == "confirmed":
+            self.confirm(measured, control)
+        elif status == "refuted":
+            self.refute(measured, final)
+        else:
+            self.doubt(measured, final)
+
+
+def _has_code_at(dataset: Any, places: list[SourceRange]) -> bool:
+    if not hasattr(type(dataset), "__getitem__"):
+        return False
+    if class_at(dataset, places):
+        return True
+    methods = (item for cls in type(dataset).__mro__ for item in vars(cls).values())
+    return any(_spans(method, place) for method in methods for place in places)
 
 
 def _spans(method: Any, place: SourceRange) -> bool:
@@ -264,15 +272,15 @@ def _channel_order(table: list[list[Output]]) -> str | None:
     if table[0][0].channels < 3:
         return None
     reddish, bluish = (statistics.median(out.values[0] - out.values[2] for out in row) for row in table[:2])
-    return None if reddish == bluish else "RGB" if reddish > bluish else "BGR"
+    if reddish == bluish:
+        return None
+    return "RGB" if reddish > bluish else "BGR"
 
 
 _DESCRIPTIONS: dict[str, Callable[[list[list[Output]]], str | None]] = {
     "size": lambda table: _constant(table, lambda out: " x ".join(map(str, out.size)) + " pixels"),
     "type": lambda table: _constant(table, lambda out: out.type),
-    "channels": lambda table: _constant(
-        table, lambda out: f"{out.channels} channel" + "s" * (out.channels > 1)
-    ),
+    "channels": lambda table: _constant(table, lambda out: counted(out.channels, "channel")),
     "order": _channel_order,
 }
 

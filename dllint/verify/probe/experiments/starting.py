@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
 import inspect
 import re
 import types
@@ -40,29 +41,32 @@ class Unsendable(Experiment):
         return any(self._is_at_end_of(path, loader) for path in cause.paths)
 
     def _is_at_end_of(self, path: ObjectPath, loader: Any) -> bool:
-        place = self.prediction.place
-        kind = self.prediction.detail.get("kind")
-        if kind == "recursive-getattr":
+        """Whether the path leads to the flagged object."""
+        place, detail = self.prediction.place, self.prediction.detail
+        if detail.get("kind") == "recursive-getattr":
             return _has_getattr_at(type(path.end), place)
         if place.kind in _DEFINITIONS:
             return defined_at(path.end, place)
         # A handle does not know its line, so it is known by where it is kept, as a namedtuple is.
         is_defined = definition_of(path.end) and repr(path.end.__name__) not in place.text
-        if not self.cause.ran or (is_defined and kind != "renamed"):
+        if not self.cause.ran or (is_defined and detail.get("kind") != "renamed"):
             return False
+        return self._passes_flagged_holder(path, loader) and self._passes_flagged_attribute(path)
+
+    def _passes_flagged_holder(self, path: ObjectPath, loader: Any) -> bool:
         classes = self.prediction.places("class")[:1]
         if classes:
-            owned = any(class_at(value, classes) for value in path.objects)
-        else:
-            owned = self.flags(loader) and path.steps[0] == self.prediction.detail.get("slot", path.steps[0])
-        names = re.findall(r"\.(\w+)", self.prediction.detail.get("path", ""))[-1:]
-        kept = {word for step in path.steps for word in re.findall(r"\w+", step)}
-        return owned and all(
-            name in kept
-            or any(word.endswith(name) for word in kept if name[:2] == "__")
-            or _passes_property(path, name, copies.is_disposable(self.plan))
-            for name in names
-        )
+            return any(class_at(value, classes) for value in path.objects)
+        return self.flags(loader) and path.steps[0] == self.prediction.detail.get("slot", path.steps[0])
+
+    def _passes_flagged_attribute(self, path: ObjectPath) -> bool:
+        names = re.findall(r"\.(\w+)", self.prediction.detail.get("path", ""))
+        if not names:
+            return True
+        name = names[-1]
+        words = {word for step in path.steps for word in re.findall(r"\w+", step)}
+        is_mangled = name.startswith("__") and any(word.endswith(name) for word in words)
+        return name in words or is_mangled or _passes_property(path, name, copies.is_disposable(self.plan))
 
     def suspects(self, loader: Any) -> list[ObjectPath]:
         """The flagged objects, for a start that failed on something that its error does not name."""
@@ -78,12 +82,11 @@ class Unsendable(Experiment):
         return [path for path in paths if self._is_at_end_of(path, loader)]
 
     def expects(self, loader: Any) -> bool:
-        if self.flags(loader) if self.prediction.places("loader") else self.concerns(loader):
-            return True
+        is_named = self.flags(loader) if self.prediction.places("loader") else self.concerns(loader)
+        if is_named or not self.plan.is_slice:
+            return is_named
         # A slice would end at another loader that fails on the same object.
-        return self.plan.is_slice and any(
-            self._is_at_end_of(path, loader) for path in blame(self.plan, loader)
-        )
+        return any(self._is_at_end_of(path, loader) for path in blame(self.plan, loader))
 
     def loader_gave(self, loader: Any) -> None:
         if not self.is_refuted and self.flags(loader):
@@ -98,8 +101,10 @@ class Unsendable(Experiment):
 
 def _has_getattr_at(cls: type, place: SourceRange) -> bool:
     code = getattr(inspect.getattr_static(cls, "__getattr__", None), "__code__", None)
-    lines = [code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)] if code else []
-    return any(place.statement_holds(code.co_filename, line) for line in lines if code)
+    if not code:
+        return False
+    lines = [code.co_firstlineno, *(line for _, line in dis.findlinestarts(code) if line)]
+    return any(place.statement_holds(code.co_filename, line) for line in lines)
 
 
 def _passes_property(path: ObjectPath, name: str, may_read: bool) -> bool:
@@ -133,6 +138,10 @@ class Cause:
     suspected: bool = False
     # The same start without it. None if there was no time for one.
     control: TrialOutcome | None = None
+
+    @property
+    def culprit(self) -> ObjectPath | StackFrame:
+        return self.guard or self.paths[0]
 
     def evidence(self) -> str:
         if self.guard:
@@ -174,9 +183,7 @@ def examine(
     if not expecting and (explained or plan.is_slice or (forks and loader.num_workers > 0)):
         return None
 
-    def action() -> TrialOutcome:
-        return _examine(plan, loader, experiments, expecting, explained, forks)
-
+    action = functools.partial(_examine, plan, loader, experiments, expecting, explained, forks)
     try:
         return run_harmlessly(plan, experiments, action) if copies.can_copy() else action()
     except NotTried as reason:
@@ -203,30 +210,37 @@ def _examine(
     all_known = True
     for cause in causes:
         owners = [experiment for experiment in experiments if experiment.accounts_for(cause, loader)]
-        control = cause.control_result()
-        for experiment in owners:
-            if forks:
-                experiment.doubt(
-                    f"{cause.evidence()}\nbut this run chooses fork, which pickles nothing", True
-                )
-            elif control is None:
-                experiment.doubt(
-                    f"{cause.evidence()}\nbut the control without it gave: {cause.control}", True
-                )
-            else:
-                experiment.confirm(cause.evidence(), control)
-        all_known = all_known and bool(owners) and cause.guard is None
-        if not owners and not forks and control is not None:
-            found = cause.guard or cause.paths[0]
-            detail = f"{cause.evidence()}\ncontrol: {control}"
-            discoveries.unsendable(plan, loader, found, cause.in_worker, detail, for_fix=not plan.is_slice)
-    if last.failure is not None and not explained and not (forks and last.stage != "fetching"):
-        discoveries.worker_failure(
-            plan, loader, last, method, is_rerun=loader.num_workers > 0 or sites.is_idle(loader)
-        )
+        for owner in owners:
+            _judge_cause(owner, cause, forks)
+        if not owners and not forks:
+            _report_cause(plan, loader, cause)
+        if not owners or cause.guard:
+            all_known = False
+    is_spawn_only = forks and last.stage != "fetching"
+    if last.failure is not None and not explained and not is_spawn_only:
+        is_rerun = loader.num_workers > 0 or sites.is_idle(loader)
+        discoveries.worker_failure(plan, loader, last, method, is_rerun)
     for experiment in expecting:
         _judge_unharmed(experiment, loader, first, last if all_known else first)
     return first
+
+
+def _judge_cause(experiment: Unsendable, cause: Cause, forks: bool) -> None:
+    evidence, control = cause.evidence(), cause.control_result()
+    if forks:
+        experiment.doubt(f"{evidence}\nbut this run chooses fork, which pickles nothing", final=True)
+    elif control is None:
+        experiment.doubt(f"{evidence}\nbut the control without it gave: {cause.control}", final=True)
+    else:
+        experiment.confirm(evidence, control)
+
+
+def _report_cause(plan: ProbePlan, loader: Any, cause: Cause) -> None:
+    """Reports a cause that no finding predicted, if its control bears it out."""
+    control = cause.control_result()
+    if control is not None:
+        detail = f"{cause.evidence()}\ncontrol: {control}"
+        discoveries.unsendable(plan, loader, cause.culprit, cause.in_worker, detail, for_fix=True)
 
 
 def _judge_unharmed(experiment: Unsendable, loader: Any, first: TrialOutcome, last: TrialOutcome) -> None:
@@ -249,45 +263,67 @@ def _judge_unharmed(experiment: Unsendable, loader: Any, first: TrialOutcome, la
 def _isolate_causes(
     plan: ProbePlan, loader: Any, outcome: TrialOutcome, experiments: list[Unsendable]
 ) -> tuple[list[Cause], TrialOutcome]:
-    """The causes that keep a worker from starting, and the trial without any of them."""
+    """Returns the causes that keep a worker from starting, and the trial without any of them."""
     causes: list[Cause] = []
-
-    def start_without(left_out: list[Cause]) -> TrialOutcome:
-        objects = [path.end for cause in left_out for path in cause.paths]
-        guards = [cause.guard for cause in left_out if cause.guard]
-        omissions = {guard.file: scripts.as_if_guarded(guard.file, guard.line) for guard in guards}
-        return Trial(plan, loader, batches=0, without=objects, omissions=omissions).run()
-
     for _ in range(_MAX_CONTROLS):
-        if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
+        failure = _failure_to_start(outcome)
+        if failure is None:
             break
-        if outcome.stage == "pickling":
-            new = [] if causes else _unpicklable(plan, loader, outcome.failure, experiments)
-            for cause in new if len(new) > 1 else ():
-                alone = start_without([other for other in new if other is not cause])
-                cause.failure = alone.failure or cause.failure
+        if outcome.stage != "pickling":
+            new = _unloadable(plan, loader, failure)
+        elif not causes:
+            new = _unpicklable(plan, loader, failure, experiments)
+            _find_own_failures(plan, loader, new)
         else:
-            new = _unloadable(plan, loader, outcome.failure)
-        is_unnamed = outcome.death or _CLOSED_DESCRIPTOR in outcome.failure.message
+            new = []
+        is_unnamed = outcome.death or _CLOSED_DESCRIPTOR in failure.message
         if not new and is_unnamed and not any(cause.suspected for cause in causes):
-            paths = [path for experiment in experiments for path in experiment.suspects(loader)]
-            new = [Cause(outcome.failure, bool(outcome.death), paths, suspected=True)] if paths else []
-        if not new or any(str(cause.failure) == str(outcome.failure) and cause.in_worker for cause in causes):
+            new = _suspected(loader, failure, bool(outcome.death), experiments)
+        has_recurred = any(cause.in_worker and str(cause.failure) == str(failure) for cause in causes)
+        if not new or has_recurred:
             break
         causes += new
-        outcome = start_without(causes)
+        outcome = _start_without(plan, loader, causes)
         for cause in new:
             cause.control = outcome
     return causes, outcome
 
 
+def _failure_to_start(outcome: TrialOutcome) -> Failure | None:
+    if outcome.stage == "fetching" or outcome.not_tried:
+        return None
+    return outcome.failure
+
+
+def _start_without(plan: ProbePlan, loader: Any, causes: list[Cause]) -> TrialOutcome:
+    objects = [path.end for cause in causes for path in cause.paths]
+    guards = [cause.guard for cause in causes if cause.guard]
+    omissions = {guard.file: scripts.as_if_guarded(guard.file, guard.line) for guard in guards}
+    return Trial(plan, loader, batches=0, without=objects, omissions=omissions).run()
+
+
+def _find_own_failures(plan: ProbePlan, loader: Any, causes: list[Cause]) -> None:
+    """Pickle stops at the first cause, so each of several is tried without the others."""
+    if len(causes) < 2:
+        return
+    for cause in causes:
+        alone = _start_without(plan, loader, [other for other in causes if other is not cause])
+        cause.failure = alone.failure or cause.failure
+
+
+def _suspected(loader: Any, failure: Failure, in_worker: bool, experiments: list[Unsendable]) -> list[Cause]:
+    paths = [path for experiment in experiments for path in experiment.suspects(loader)]
+    return [Cause(failure, in_worker, paths, suspected=True)] if paths else []
+
+
 def causes_of(plan: ProbePlan, loader: Any, outcome: TrialOutcome) -> list[Cause]:
-    """Those that one trial shows, without a control."""
-    if outcome.failure is None or outcome.stage == "fetching" or outcome.not_tried:
+    """Returns the causes that one trial shows, without a control."""
+    failure = _failure_to_start(outcome)
+    if failure is None:
         return []
     if outcome.stage == "pickling":
-        return _unpicklable(plan, loader, outcome.failure, [])
-    return _unloadable(plan, loader, outcome.failure)
+        return _unpicklable(plan, loader, failure, [])
+    return _unloadable(plan, loader, failure)
 
 
 def _unpicklable(

@@ -21,21 +21,25 @@ class _ModelCall(NamedTuple):
 
 
 def describe(error: Exception, operands: list[Any], loader: CallSite | None = None) -> DeviceFault | None:
-    """`operands` are those on the wrong device. None if no line of the user's is running."""
+    """`operands` are those on the wrong device. Returns None if no line of the user's is running."""
     site, call = current_call(), _outermost_call()
     if site is None:
         return None
-    code = "LDR409" if isinstance(error, TypeError) else "LDR402" if operands else "LDR109"
     is_model_on_cpu = False
-    if call and code == "LDR402":
+    if isinstance(error, TypeError):
+        code = "LDR409"
+    elif not operands:
+        code = "LDR109"
+    elif call is None:
+        code = "LDR402"
+    else:
         is_model_on_cpu = not any(map(is_marked, call.model.parameters()))
-        given = {tensor.untyped_storage().data_ptr() for tensor in call.inputs if not tensor.is_sparse}
-        is_an_input = any(tensor.untyped_storage().data_ptr() in given for tensor in operands)
-        is_left_behind = bool(call.inputs) and not any(map(is_marked, call.inputs))
-        code = "LDR401" if is_model_on_cpu or is_an_input or is_left_behind else "LDR404"
+        code = "LDR404"
+        if is_model_on_cpu or _is_input_left_behind(call, operands):
+            code, site = "LDR401", call.site or site
     return DeviceFault(
         code,
-        call.site if code == "LDR401" and call and call.site else site,
+        site,
         str(failure_of(error)),
         type(call.model).__name__ if call else None,
         call.site if call else None,
@@ -43,6 +47,13 @@ def describe(error: Exception, operands: list[Any], loader: CallSite | None = No
         list(operands[0].shape) if operands else None,
         loader,
     )
+
+
+def _is_input_left_behind(call: _ModelCall, operands: list[Any]) -> bool:
+    given = {tensor.untyped_storage().data_ptr() for tensor in call.inputs if not tensor.is_sparse}
+    if any(tensor.untyped_storage().data_ptr() in given for tensor in operands):
+        return True
+    return bool(call.inputs) and not any(map(is_marked, call.inputs))
 
 
 def _outermost_call() -> _ModelCall | None:

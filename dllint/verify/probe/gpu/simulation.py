@@ -214,8 +214,10 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
             if name == "__get__":
                 read = _PROPERTIES.get(getattr(function.__self__, "__name__", ""))
                 return read(arguments[0]) if read else function(*arguments)
-            if name in _METHODS and (result := _METHODS[name](*arguments, **keywords)) is not NotImplemented:
-                return result
+            if name in _METHODS:
+                result = _METHODS[name](*arguments, **keywords)
+                if result is not NotImplemented:
+                    return result
         keywords = {key: value for key, value in keywords.items() if key != "pin_memory"}
         device = keywords.get("device")
         if device is not None and name != "_parse_to" and (_wants_device(device) or str(device) == "cpu"):
@@ -223,20 +225,23 @@ class _Moves(TorchFunctionMode):  # type: ignore[misc]
             return self._placed(made, _wants_device(device), _tensors(arguments))
         if name in _FACTORIES and "out" not in keywords:
             return _mark(function(*arguments, **keywords), False)
+        return self._computed(function, name, arguments, keywords)
+
+    def _computed(self, function: Any, name: str, arguments: Any, keywords: Any) -> Any:
+        """Calls a function whose inputs decide where its result is."""
         if name == "_pack_padded_sequence" and is_marked(arguments[1]):
             _on_fault(RuntimeError(_LENGTHS), [arguments[1]])
-        marked = any(map(is_marked, _tensors((arguments, keywords))))
-        with (
-            _setting("on_device", marked),
-            _setting("unchecked", _state.unchecked or name in _UNCHECKED_CALLS),
-        ):
+        inputs = _tensors((arguments, keywords))
+        marked = any(map(is_marked, inputs))
+        unchecked = _state.unchecked or name in _UNCHECKED_CALLS
+        with _setting("on_device", marked), _setting("unchecked", unchecked):
             result = function(*arguments, **keywords)
         if marked and name in ("new", "new_tensor", "__deepcopy__", "grad"):
             _mark(result)
-        if name in ("_pack_padded_sequence", "_pad_packed_sequence"):
+        elif name in ("_pack_padded_sequence", "_pad_packed_sequence"):
             _mark(result[1], False)
-        if name in ("ctc_loss", "pad_sequence"):
-            _mark(result, is_marked(_tensors((arguments, keywords))[0]))
+        elif name in ("ctc_loss", "pad_sequence"):
+            _mark(result, is_marked(inputs[0]))
         return result
 
     def _placed(self, made: Any, on_device: bool, inputs: list[Any]) -> Any:

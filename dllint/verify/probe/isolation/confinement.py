@@ -101,11 +101,7 @@ class Confinement:
             if arguments[2] & WRITE_FLAGS and not is_seen:
                 self.write(arguments[0])
         elif event in _CHANGES:
-            for index, folder in _CHANGES[event]:
-                path = _located(arguments[index], None if folder is None else arguments[folder])
-                # `mkdir` of a folder that is there changes nothing, and `exist_ok` relies on its error.
-                if not (event == "os.mkdir" and os.path.isdir(path)):
-                    self.change(path, follows=event not in _ON_NAMES)
+            self._changing(event, arguments)
         elif event == "sqlite3.connect":
             self._connecting(os.fsdecode(arguments[0]))
         elif event == "socket.bind" and isinstance(arguments[1], (str, bytes)):
@@ -117,6 +113,13 @@ class Confinement:
             self.connecting_locally(sys._getframe(1))
         elif event in _PROGRAMS:
             self.starting_program()
+
+    def _changing(self, event: str, arguments: tuple[Any, ...]) -> None:
+        for index, folder in _CHANGES[event]:
+            path = _located(arguments[index], None if folder is None else arguments[folder])
+            # `mkdir` of a folder that is there changes nothing, and `exist_ok` relies on its error.
+            if not (event == "os.mkdir" and os.path.isdir(path)):
+                self.change(path, follows=event not in _ON_NAMES)
 
     def change(self, path: Any, folder: int | None = None, follows: bool = False) -> None:
         path = _located(path, folder)

@@ -83,7 +83,7 @@ def _try(plan: ProbePlan, loader: Any, batches: int) -> None:
     for cause in causes:
         # The error is that of the first object that pickle met.
         detail = str(cause.failure) if cause is causes[0] else ""
-        discoveries.unsendable(plan, loader, cause.guard or cause.paths[0], cause.in_worker, detail)
+        discoveries.unsendable(plan, loader, cause.culprit, cause.in_worker, detail)
     if not causes:
         discoveries.worker_failure(plan, loader, outcome, method)
     plan.emit("finished")

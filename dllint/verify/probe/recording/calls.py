@@ -53,16 +53,16 @@ class _Thread(threading.local):
 
 
 def kind_of_layer(layer: Any) -> str | None:
-    """Of one that works differently in training."""
+    """Names the kind of a layer that works differently in training. Returns None for any other."""
     nn = sys.modules["torch"].nn
     if isinstance(layer, nn.modules.batchnorm._BatchNorm):
         return "batch norm" if layer.track_running_stats else None
     if isinstance(layer, nn.modules.dropout._DropoutNd):
         return "dropout" if layer.p > 0 else None
     is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1
-    return (
-        "dropout" if (is_stacked or isinstance(layer, nn.MultiheadAttention)) and layer.dropout > 0 else None
-    )
+    if is_stacked or isinstance(layer, nn.MultiheadAttention):
+        return "dropout" if layer.dropout > 0 else None
+    return None
 
 
 class ModelCalls:
@@ -155,7 +155,8 @@ class ModelCalls:
             if node is not None:
                 node.register_hook(functools.partial(self._came_back, record, weakref.ref(call.model)))
             if call.inputs:
-                record.repeats += self._last_input() is call.inputs[0]
+                if self._last_input() is call.inputs[0]:
+                    record.repeats += 1
                 self._last_input = weakref.ref(call.inputs[0])
             if gets_data:
                 self._look_for_non_finite(record, call.inputs, outputs, running)
@@ -250,7 +251,8 @@ class ModelCalls:
             return
         record.backwards += 1
         # A program may change its weights by hand, with no optimizer.
-        self._journal.steps += record.is_in_training_mode
+        if record.is_in_training_mode:
+            self._journal.steps += 1
         if len(self._awaiting) < _MAX_AWAITING_A_STEP:
             self._awaiting[record.key] = (record, model)
         self._journal.touch(record)
@@ -261,23 +263,33 @@ class ModelCalls:
             self._shielded(self._note_step, optimizer)
 
     def _note_step(self, optimizer: Any) -> None:
-        awaiting, self._awaiting = self._awaiting.values(), {}
+        awaiting, self._awaiting = self._awaiting, {}
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
         stepped = set(map(id, weights))
-        own = [(record, model) for record, held in awaiting if (model := held()) is not None]
-        own = [pair for pair in own if any(id(weight) in stepped for weight in pair[1].parameters())]
-        for record, _ in own:
+        records, models = [], []
+        for record, reference in awaiting.values():
+            model = reference()
+            if model is not None and any(id(weight) in stepped for weight in model.parameters()):
+                records.append(record)
+                models.append(model)
+        for record in records:
             record.steps += 1
             self._journal.touch(record)
-        if any(record.live_layers for record, _ in own) or not any(record.idle_layers for record, _ in own):
+        if any(record.live_layers for record in records):
             return
-        switched_off = [layer for _, model in own for layer in model.modules() if not layer.training]
-        idle = {id(weight) for layer in switched_off for weight in layer.parameters(recurse=False)}
-        with tensors.quietly():
-            learning = {id(weight) for weight in weights if weight.grad is not None}
-        if learning and learning <= idle:
-            for record, _ in own:
-                record.idle_steps += bool(record.idle_layers)
+        idle = [record for record in records if record.idle_layers]
+        if idle and _learn_in_evaluation_mode(weights, models):
+            for record in idle:
+                record.idle_steps += 1
+
+
+def _learn_in_evaluation_mode(weights: list[Any], models: list[Any]) -> bool:
+    """Whether every weight that has a gradient belongs to a layer that is in evaluation mode."""
+    switched_off = [layer for model in models for layer in model.modules() if not layer.training]
+    idle = {id(weight) for layer in switched_off for weight in layer.parameters(recurse=False)}
+    with tensors.quietly():
+        learning = {id(weight) for weight in weights if weight.grad is not None}
+    return bool(learning) and learning <= idle
 
 
 def _note_nested_call(call: RunningCall, part: Any) -> None:

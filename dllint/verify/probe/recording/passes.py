@@ -103,7 +103,8 @@ class Passes:
         if running is None:
             return
         loader = running.loader
-        loader.trains |= bool(running.batches) and running.steps_at_last_batch < self._journal.steps
+        if running.batches and running.steps_at_last_batch < self._journal.steps:
+            loader.trains = True
         running.batches += 1
         running.steps_at_last_batch = self._journal.steps
         loader.most_batches, loader.latest_batch = max(loader.most_batches, running.batches), running.batches

@@ -48,7 +48,8 @@ def report_absences(plan: ProbePlan) -> None:
         # The slice's own folder lists none of the project's files.
         if not os.path.exists(name) or (listing and is_own):
             # A library has files of its own to look for, but not there.
-            report(f"found no {'files in ' * listing}`{_shown(name, script)}`", is_own, os.path.abspath(name))
+            what = "found no files in" if listing else "found no"
+            report(f"{what} `{_shown(name, script)}`", is_own, os.path.abspath(name))
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("os.listdir", "os.scandir"):

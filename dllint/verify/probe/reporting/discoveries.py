@@ -36,6 +36,8 @@ def unsendable(
     detail: str,
     for_fix: bool = False,
 ) -> None:
+    if plan.is_slice:
+        return
     if isinstance(cause, StackFrame):
         message = "each spawned worker imports this file again, and this line then starts workers"
         details = fix_details.of_script(plan, loader) if for_fix else None
@@ -97,38 +99,51 @@ def worker_failure(
     failure = outcome.failure
     if failure is None or plan.is_slice or outcome.not_tried or is_only_slow(outcome):
         return
-    if failure.is_unsent_batch():
-        kind, message = "unsent", f"a worker cannot send its batch, so the loop waits for ever: {failure}"
-    elif outcome.stalled:
-        kind, message = "silent", f"a worker gave no batch for {outcome.stalled:.0f} s"
-    elif outcome.stage == "pickling":
-        kind, message = "unpickled", f"what a worker needs cannot be pickled: {failure}"
-    elif outcome.death and not failure.message:
-        kind, message = "dead", f"a worker {outcome.death}" + _SIGNAL_HINTS.get(outcome.death.split()[-1], "")
-    elif outcome.death:
-        kind, message = "unstarted", f"a worker died while starting, with {failure}"
-    elif failure.is_from_worker():
-        kind, message = "raised", f"a worker raised {failure}"
-    else:
-        # The sampler, in this process: the program will meet that itself.
+    symptom = _symptom_of(outcome, failure)
+    if symptom is None:
         return
+    kind, message = symptom
     lines = [f"under {method}, {message}"]
     if outcome.stderr:
         lines.append(f"its stderr: {outcome.stderr}")
-    alone = _without_workers(plan, loader) if kind in ("raised", "unpickled") else None
-    if alone is not None and alone.failure is None:
-        lines.append("control: without workers the loader gives its batches")
-        kind = "raised only there" if kind == "raised" else kind
-    elif alone is not None and alone.failure is not None:
-        is_same = alone.failure.kind == failure.kind
-        lines.append("it fails without workers too" + ("" if is_same else f", with {alone}"))
-        kind = "raised anywhere" if is_same else kind
+    control = _without_workers(plan, loader) if kind in ("raised", "unpickled") else None
+    if control is not None:
+        kind, remark = _after_control(kind, failure, control)
+        lines.append(remark)
     if kind == "raised anywhere" and is_rerun:
         # If that is not the trial's own doing, the program will show it.
         inventory.note_untried(plan, loader, f"its trial ended with {failure}, which the program did not")
         return
     frame = failure.users_frame()
     report(plan, loader, "LDR003", message, "\n".join(lines), at=frame and frame[:2], kind=kind)
+
+
+def _symptom_of(outcome: TrialOutcome, failure: Failure) -> tuple[str, str] | None:
+    """Returns what became of the worker, as a kind and a message."""
+    if failure.is_unsent_batch():
+        return "unsent", f"a worker cannot send its batch, so the loop waits for ever: {failure}"
+    if outcome.stalled:
+        return "silent", f"a worker gave no batch for {outcome.stalled:.0f} s"
+    if outcome.stage == "pickling":
+        return "unpickled", f"what a worker needs cannot be pickled: {failure}"
+    if outcome.death and not failure.message:
+        return "dead", f"a worker {outcome.death}" + _SIGNAL_HINTS.get(outcome.death.split()[-1], "")
+    if outcome.death:
+        return "unstarted", f"a worker died while starting, with {failure}"
+    if failure.is_from_worker():
+        return "raised", f"a worker raised {failure}"
+    # The sampler, in this process: the program will meet that itself.
+    return None
+
+
+def _after_control(kind: str, failure: Failure, control: TrialOutcome) -> tuple[str, str]:
+    """Returns the kind of failure as a run without workers shows it, and a line about that run."""
+    if control.failure is None:
+        kind = "raised only there" if kind == "raised" else kind
+        return kind, "control: without workers the loader gives its batches"
+    if control.failure.kind == failure.kind:
+        return "raised anywhere", "it fails without workers too"
+    return kind, f"it fails without workers too, with {control}"
 
 
 def _is_in_users_code(failure: Failure) -> bool:

@@ -48,7 +48,9 @@ def note_tested(plan: ProbePlan, loader: Any, method: str, outcome: TrialOutcome
     if outcome.not_tried:
         note_untried(plan, loader, outcome.not_tried)
         return
-    result = "passed" if outcome.failure is None else "failed" if is_decided else "inconclusive"
+    result = "passed"
+    if outcome.failure is not None:
+        result = "failed" if is_decided else "inconclusive"
     failure = outcome.failure and str(outcome.failure)
     plan.emit("tested", serial=serial_of(loader), result=result, method=method, failure=failure)
 

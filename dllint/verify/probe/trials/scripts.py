@@ -168,8 +168,9 @@ def _altered(parts: Iterable[ast.AST]) -> set[str]:
         if isinstance(part, (ast.Attribute, ast.Subscript)) and not isinstance(part.ctx, ast.Load):
             stores.append(_root(part))
         elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
-            is_mutator = getattr(part.value.func, "attr", "").startswith(_MUTATORS)
-            stores += [_root(part.value)] if is_mutator else []
+            method = getattr(part.value.func, "attr", "")
+            if method.startswith(_MUTATORS):
+                stores.append(_root(part.value))
     return set(stores)
 
 
