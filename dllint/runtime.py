@@ -40,7 +40,7 @@ def check_each(
     caller: tuple[str, int],
     with_duplicates: bool = False,
 ) -> Iterator[Checked]:
-    """For each loader of the subject."""
+    """Tries each loader of the subject, and yields what became of it."""
     _require_method(method)
     _require_limits(batches, timeout)
     end = time.time() + timeout
@@ -108,7 +108,7 @@ def _codes_of(names: Iterable[str]) -> set[str]:
 
 
 def _loaders_of(subject: Any, parameter: str) -> list[Any]:
-    """A dataset would not show its batches, or their order."""
+    """Accepts only loaders, since a dataset would not show its batches or their order."""
     loaders = loaders_held_by(subject)
     if not loaders:
         raise TypeError(f"{parameter} must be a DataLoader, not {type(subject).__name__}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from dllint.pytest_watchers.watcher import FaultWatcher
 from dllint.report.failure import described
-from dllint.verify.findings.observed import finding_of
+from dllint.verify.findings.observed import finding_of_observation
 from dllint.verify.judging.devices import observation_of
 from dllint.verify.locator import Locator
 from dllint.verify.probe.imports import after_import
@@ -46,7 +46,7 @@ class GpuWatcher(FaultWatcher):
         self.faults.append(self._texts[key])
 
     def _text_of(self, fault: DeviceFault) -> str:
-        finding = finding_of(observation_of(fault), self._locator)
+        finding = finding_of_observation(observation_of(fault), self._locator)
         assert finding is not None, "a fault has a line of the user's"
         return described(finding)
 

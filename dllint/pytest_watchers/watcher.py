@@ -9,7 +9,7 @@ import pytest
 
 
 class FaultWatcher:
-    """A fault is not raised where it is seen, since a test could catch that."""
+    """Fails a test at its end. A fault is not raised where it is seen, since a test could catch that."""
 
     def __init__(self, name: str) -> None:
         self.is_on = True

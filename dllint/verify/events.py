@@ -32,7 +32,7 @@ class ProbedRun:
         return [event for event in self.events if event["event"] == name]
 
     def verdict(self, prediction: int) -> Event | None:
-        """Of several processes' verdicts, the strongest and then the latest."""
+        """Returns the strongest of the processes' verdicts on a prediction, and of equals the latest."""
         own = [event for event in self.all("verdict") if event["prediction"] == prediction]
         return max(
             reversed(own),
@@ -41,7 +41,7 @@ class ProbedRun:
         )
 
     def ran_flagged_line(self, verdict: Event) -> bool:
-        """In the program that gave the verdict."""
+        """Whether the flagged line ran in the program that gave the verdict."""
         whose = verdict["prediction"], verdict["program"]
         return any((event["prediction"], event["program"]) == whose for event in self.all("ran"))
 
@@ -59,11 +59,11 @@ class ProbedRun:
         return bool(self.status or self.all("crash"))
 
     def hides_a_crash(self) -> bool:
-        """As a wrapper such as `tee` does."""
+        """Whether the command succeeded though a Python in it crashed, as behind `tee`."""
         return self.status == 0 and bool(self.all("crash"))
 
     def ending(self, what: str) -> str:
-        """How it ended, as the start of a reason."""
+        """Says how the run ended, as the start of a reason."""
         crashes = self.all("crash")
         if self.timed_out:
             return f"{what} was stopped at the time limit of {self.seconds:.0f} s"
@@ -86,13 +86,13 @@ class ProbedRun:
         return None
 
     def last_words(self) -> str:
-        """A line to add to a reason, where no exception says it all."""
+        """Returns a line to add to a reason, where no exception says it all."""
         unexplained = (self.status or self.timed_out) and not self.all("crash")
         return f"\nits last output: {self.output}" if unexplained and self.output else ""
 
 
 class EventReader:
-    """Each thread of each process writes a file of its own."""
+    """Reads a run's events as they come. Each thread of each process writes a file of its own."""
 
     def __init__(self, folder: str, run: ProbedRun) -> None:
         self._folder, self._run = folder, run

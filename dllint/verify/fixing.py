@@ -36,7 +36,7 @@ class _Carried(NamedTuple):
 
 
 class VerifiedFindings:
-    """It is made before the run, to know the files as they were."""
+    """Holds the findings of a run. It is made before the run, to know the files as they were."""
 
     def __init__(self, paths: Sequence[str], options: Options) -> None:
         self._scopes = scopes_for(paths, options, {})
@@ -47,7 +47,7 @@ class VerifiedFindings:
         self._discovered: Sequence[Finding] = ()
 
     def learn(self, static: Sequence[Finding], discovered: Sequence[Finding]) -> None:
-        """The findings, with their verdicts."""
+        """Takes the findings of the run, with their verdicts."""
         self._static, self._discovered = static, discovered
 
     def joined(self, result: Result, texts: Mapping[str, str], history: _History) -> Result:
@@ -122,7 +122,7 @@ def _all_carried(findings: Sequence[Finding], history: _History) -> list[_Carrie
 
 
 def _carried(finding: Finding, history: _History) -> _Carried | None:
-    """With its places in today's text. None once it is mended."""
+    """Moves a finding's places to the current text. Returns None once the finding is mended."""
     places, is_whole = locations_of(finding), True
     for path in dict.fromkeys(place.path for place in places):
         for revision in history.get(path, ()):
@@ -140,7 +140,7 @@ def _carried(finding: Finding, history: _History) -> _Carried | None:
 
 
 def _is_mended(finding: Finding, place: Location, revision: Revision) -> bool:
-    """By its own fix, or by that of a function which needs it and has taken it along."""
+    """Whether the finding's own fix has mended it, or that of a function which took it along."""
     if (finding.code, place) in revision.fixed:
         return True
     if finding.detail.get("kind") not in MOVABLE or "obstacle" in finding.detail or is_refuted(finding):

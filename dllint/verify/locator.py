@@ -33,7 +33,7 @@ class Locator:
         self._modules: dict[str, ParsedModule | None] = {}
 
     def cause(self, event: Event) -> Located:
-        """The definition, the expression that makes a stored value, or else the statement."""
+        """Finds the definition, the expression that makes a stored value, or else the statement."""
         if "attribute" in event:
             stored = self.stored(event)
             return _maker(stored, event.get("view")) or stored or self.definition(event)
@@ -51,7 +51,7 @@ class Locator:
         return self._first(site, [*named, *given_workers, *calls, *self._on_line(site, ast.stmt)])
 
     def call(self, site: Sequence[Any]) -> Located:
-        """The call or operation that ends at the site's column, or else the line's first."""
+        """Finds the call or operation that ends at the site's column, or else the line's first."""
         expressions = self._on_line(site, ast.expr)
         exact = [node for node in expressions if (node.end_lineno, node.end_col_offset) == tuple(site[1:])]
         calls = [node for node in exact if isinstance(node, ast.Call)][-1:]
@@ -66,7 +66,7 @@ class Locator:
         return is_discarded or (isinstance(parent, ast.Expr) and site[2] == parent.end_col_offset)
 
     def names_at(self, site: Sequence[Any]) -> list[str]:
-        """What the loader there is assigned to, or else what its dataset is called."""
+        """Returns what the loader there is assigned to, or else what its dataset is called."""
         found = self.loader(site)
         if found.module is None or not isinstance(found.node, ast.Call):
             return []
@@ -100,7 +100,7 @@ class Locator:
         return found if len(best) == 1 else Located(found.location, module)
 
     def stored(self, holder: Event) -> Located | None:
-        """Where a class gives the attribute its value."""
+        """Finds where a class gives the attribute its value."""
         cls = self.definition(holder)
         if cls.module is None or cls.node is None:
             return None
@@ -117,7 +117,10 @@ class Locator:
         return found if len(giving) == 1 else Located(found.location, cls.module)
 
     def iterations(self, loader: Located, started: Sequence[Any] | None) -> list[Location]:
-        """A run shows only the first start, so there are none unless the source shows all the others."""
+        """Finds every place where the loader's workers start.
+
+        A run shows only the first, so there are none unless the source shows all the others.
+        """
         module, call = loader.module, loader.node
         if module is None or call is None or not started or self._module(started[0]) is not module:
             return []
@@ -140,7 +143,7 @@ class Locator:
         return self._modules[file]
 
     def _on_line(self, at: Sequence[Any], kind: type[ast.stmt | ast.expr]) -> list[Any]:
-        """From the outside in."""
+        """Returns the nodes of a kind that begin on the line, from the outside in."""
         module = self._module(at[0])
         everything = ast.walk(module.tree) if module else ()
         return [node for node in everything if isinstance(node, kind) and node.lineno == at[1]]
@@ -162,7 +165,7 @@ def _found(module: ParsedModule, node: ast.AST) -> Located:
 
 
 def _targets_of(found: Located) -> list[str]:
-    """The names that a value is assigned to, by itself."""
+    """Returns the names that a value is assigned to, by itself."""
     if found.module is None or found.node is None:
         return []
     holder = found.module.parent[found.node]

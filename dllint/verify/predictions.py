@@ -1,4 +1,4 @@
-"""A finding as the probe reads it."""
+"""Turns a finding into a prediction, which the probe can test."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def is_refuted(finding: Finding) -> bool:
 
 
 def locations_of(finding: Finding) -> list[Location]:
-    """The finding's own comes first. A location's index here is its key in a slice's marks."""
+    """Returns the finding's own location and then the related ones. A slice marks each by its index here."""
     return [finding.location, *(related.location for related in finding.related)]
 
 

@@ -53,7 +53,7 @@ def verify_program(
     options: ProgramOptions,
     progress: Callable[[ProbedRun], None],
 ) -> tuple[list[Finding], ProbedRun]:
-    """The findings with their verdicts, and the run."""
+    """Returns the findings with their verdicts, and the run."""
     verdicts: dict[int, Verdict] = {}
     predictions = []
     sources: dict[str, EditableModule] = {}

@@ -49,7 +49,7 @@ def discovered_findings(run: ProbedRun, known: Sequence[Finding], settings: Sett
     predicted = {(found.code, found.path, found.line) for found in known}
     findings: dict[tuple[str, Location, str], Finding] = {}
     for event in events:
-        finding = with_trail(finding_of(event, locator, run.output), event, locator)
+        finding = with_trail(finding_of_event(event, locator, run.output), event, locator)
         if event.get("at") and (finding.code, finding.path, finding.line) in predicted:
             continue
         if _is_suppressed_on_its_trail(finding, event) or not selection.allows(finding.code, finding.path):
@@ -83,8 +83,11 @@ def _is_suppressed_on_its_trail(finding: Finding, event: Event) -> bool:
     return any(is_suppressed(finding.code, finding.name, place) for place in places)
 
 
-def finding_of(event: Event, locator: Locator, output: str = "") -> Finding:
-    """The event must have a place, its own or its loader's. `output` is the last that the program printed."""
+def finding_of_event(event: Event, locator: Locator, output: str = "") -> Finding:
+    """Makes a finding of an event that has a place, its own or its loader's.
+
+    `output` is the last that the program printed.
+    """
     code, site = event["code"], event["loader"]
     places = [locator.cause(event).location] if event.get("at") else []
     places += [locator.loader(site).location] if site else []

@@ -13,7 +13,7 @@ from dllint.paths import stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.verify.events import Event, ProbedRun
-from dllint.verify.findings.discovered import finding_of, is_suppressed
+from dllint.verify.findings.discovered import finding_of_event, is_suppressed
 from dllint.verify.locator import Locator
 from dllint.verify.probe.plan import real_path
 
@@ -126,12 +126,12 @@ def _reasons_of_test(test: Event) -> list[str]:
 def _reason(fault: Event, locator: Locator) -> str:
     if not fault.get("at"):
         return str(fault["message"])
-    finding = finding_of(fault, locator)
+    finding = finding_of_event(fault, locator)
     return f"{finding.message} ({os.path.basename(finding.path)}:{finding.line})"
 
 
 def joined(listed: Sequence[LoaderSummary], inventory: Inventory) -> list[LoaderSummary]:
-    """Those of the source with what the run showed of each, and those that only the run showed."""
+    """Adds what the run showed to the loaders of the source, and lists those that only it showed."""
     built: dict[Location, list[BuiltLoader]] = {summary.location: [] for summary in listed}
     known = list(built)
     for site, loaders in inventory.items():

@@ -23,7 +23,7 @@ _ALIKE = ({"LDR301", "LDR302"}, {"LDR401", "LDR402", "LDR403", "LDR404", "LDR405
 
 
 def observed_codes(settings: Settings) -> set[str]:
-    """Those of the selected rules that a run judges for itself."""
+    """Returns the codes of the selected rules that a run judges for itself."""
     every = {code for judgement in judge(Recording(ProbedRun(), Locator())) for code in judgement.codes}
     return every & Selection(settings, is_observed=True).codes
 
@@ -31,14 +31,14 @@ def observed_codes(settings: Settings) -> set[str]:
 def with_observations(
     run: ProbedRun, static: Sequence[Finding], settings: Settings
 ) -> tuple[list[Finding], list[Check]]:
-    """The findings of the source, some of them now confirmed, and then the new ones."""
+    """Returns the findings of the source, some of them now confirmed, and then the new ones."""
     locator, selection = Locator(), Selection(settings, is_observed=True)
     recording = Recording(run, locator)
     checks = [judgement for judgement in judge(recording) if selection.codes & {*judgement.codes}]
     findings = [_unless_observed(finding, recording, checks) for finding in static]
     new: dict[tuple[str, Location], Finding] = {}
     for observation in (own for judgement in checks for own in judgement.observations):
-        found = finding_of(observation, locator)
+        found = finding_of_observation(observation, locator)
         if found is None:
             continue
         is_told = _confirm_predictions(findings, found)
@@ -72,7 +72,7 @@ def _is_suppressed_here_or_at_a_use(finding: Finding) -> bool:
 
 
 def _unless_observed(finding: Finding, recording: Recording, checks: Sequence[Judgement]) -> Finding:
-    """The verdict on a finding that has no experiment of its own, if no observation meets it."""
+    """Gives a finding that has no experiment the verdict that stands if no observation meets it."""
     check = next((judgement for judgement in checks if finding.code in judgement.codes), None)
     if check is None or is_testable(finding):
         return finding
@@ -100,8 +100,8 @@ def _holds(place: Location, site: CallSite | None) -> bool:
     )
 
 
-def finding_of(observation: Observation, locator: Locator) -> Finding | None:
-    """None if no code of the user's has a part in it."""
+def finding_of_observation(observation: Observation, locator: Locator) -> Finding | None:
+    """Makes a finding of an observation. Returns None if no code of the user's has a part in it."""
     related: dict[Location, Related] = {}
     for site, message, role in observation.related:
         if site is not None:
@@ -126,7 +126,7 @@ def finding_of(observation: Observation, locator: Locator) -> Finding | None:
 
 
 def _predicts(static: Finding, observed: Finding) -> bool:
-    """It is about the same loader, or the same call."""
+    """Whether the two findings are about one fault of the same loader or call."""
     if static.code != observed.code and not any({static.code, observed.code} <= codes for codes in _ALIKE):
         return False
     theirs = [static.location, *static.places("loader"), *static.places("use")]

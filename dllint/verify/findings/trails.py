@@ -45,7 +45,7 @@ def with_trail(finding: Finding, event: Event, locator: Locator) -> Finding:
 
 
 def merged(first: Finding, other: Finding) -> Finding:
-    """Two loaders have met one cause. A fix must suit both."""
+    """Joins the findings of two loaders that have met one cause, so that a fix suits both."""
     detail = {**other.detail, **first.detail}
     for key in {"loaded", "sent", "local", "stuck"}.intersection(detail):
         items = {item for found in (first, other) for item in found.detail.get(key, "").splitlines()}
@@ -57,7 +57,7 @@ def merged(first: Finding, other: Finding) -> Finding:
 
 
 def kind_of(module: ParsedModule, node: ast.AST) -> str:
-    """Of a definition that a worker cannot import. Empty for any other."""
+    """Names the kind of a definition that a worker cannot import. Any other node has none."""
     if isinstance(node, ast.Lambda):
         return "lambda"
     if not isinstance(node, DefinitionNode):

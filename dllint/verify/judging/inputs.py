@@ -220,7 +220,7 @@ def _of_form(training: _Side, evaluation: _Side) -> _Difference | None:
 
 
 def _are_reversed(ours: Values, theirs: Values) -> bool:
-    """Red leads blue on one side by about as much as it trails on the other."""
+    """Whether red leads blue on one side by about as much as it trails on the other."""
     if min(len(ours.means), len(theirs.means)) < _MIN_ROWS:
         return False
     in_levels = ours.has_all_levels and theirs.has_all_levels
@@ -231,7 +231,10 @@ def _are_reversed(ours: Values, theirs: Values) -> bool:
 
 
 def _red_lead(values: Values, in_levels: bool) -> tuple[float, float]:
-    """With its standard error. In a pixel's levels, it does not depend on how each channel was normalized."""
+    """Returns by how much red exceeds blue, and the standard error.
+
+    In a pixel's levels, that does not depend on how each channel was normalized.
+    """
     blacks = [min(channel) for channel in values.channels] if in_levels else [0.0] * 3
     steps = values.steps if in_levels and values.steps else [1.0] * 3
     leads = [(red - blacks[0]) / steps[0] - (blue - blacks[2]) / steps[2] for red, _, blue in values.means]

@@ -41,7 +41,7 @@ def _of_live_layers(calls: CallsRecord, loader: LoaderRecord | None) -> Observat
 
 
 def _is_for_a_result(recording: Recording, calls: CallsRecord) -> bool:
-    """And not to find out a shape, to renew batch norm, or to feed a step of training."""
+    """Whether the calls are for a result, and not to find a shape, renew batch norm or feed training."""
     if calls.site is None:
         return False
     # A library that runs a model in training mode, as `update_bn` does, means to.
@@ -77,12 +77,12 @@ def _gives_training_data(recording: Recording, loader: LoaderRecord) -> bool:
 
 
 def _is_live_on_purpose(calls: CallsRecord) -> bool:
-    """Some layers alone are switched on, or the model gives its losses only in that mode."""
+    """Whether only some layers are switched on, or the model gives its losses only in that mode."""
     return not calls.is_in_training_mode or bool(calls.idle_layers) or calls.gives_losses
 
 
 def _may_be_sampled(recording: Recording, calls: CallsRecord) -> bool:
-    """A fitted model gets one input several times, with no training in between."""
+    """Whether a fitted model gets one input several times, with no training in between."""
     loader = recording.loader_of(calls)
     passes = loader.passes if loader else []
     repeats_a_pass = len(passes) > 2 and len({one.steps for one in passes}) == 1

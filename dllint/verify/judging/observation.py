@@ -1,4 +1,4 @@
-"""What a check gives."""
+"""What a judge gives: the faults that it observed, or why it could not tell."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def loader_sites(loader: LoaderRecord | None, message: str, role: Role = "loader
 
 @dataclass(frozen=True)
 class Observation:
-    """A fault that the run has shown. It lies at the first of its marks that has a place."""
+    """A fault that the run has shown. It lies at the first of its related sites that has a place."""
 
     code: str
     message: str

@@ -69,7 +69,10 @@ class Recording:
             self._fetches[fetch.fetcher_key].append(fetch)
 
     def batches_of(self, one: PassRecord) -> list[FetchRecord]:
-        """In the order in which the program got them. Workers fetch some more, which it never got."""
+        """Returns a pass's batches in the order in which the program got them.
+
+        Workers fetch some more, which are left out.
+        """
         fetches = [fetch for fetcher_key in one.fetcher_keys for fetch in self._fetches.get(fetcher_key, ())]
         return sorted(fetches, key=lambda fetch: (fetch.turn, fetch.worker))[: one.batches]
 
@@ -94,7 +97,7 @@ class Recording:
         return next((calls.site for calls in self.calls if calls.loader == loader.key), None)
 
     def role_of(self, loader: LoaderRecord) -> str | None:
-        """What the user has said that it is for, or else what its name says."""
+        """Returns what the user has said that the loader is for, or else what its name says."""
         if loader.role or loader.site is None:
             return loader.role
         if loader.caller:
@@ -106,7 +109,7 @@ class Recording:
 
     @cached_property
     def training(self) -> list[CallsRecord]:
-        """A gradient that is only looked at, as for a saliency map, trains nothing."""
+        """The calls that trained a model. A gradient that is only looked at, as for saliency, does not."""
         return [own for own in self.calls if own.steps or (own.backwards and own.is_in_training_mode)]
 
     @cached_property
@@ -116,7 +119,7 @@ class Recording:
 
     @cached_property
     def evaluation(self) -> list[CallsRecord]:
-        """Those that no gradient came through, and that got no training loader's data."""
+        """The calls that no gradient came through, and that got no training loader's data."""
         trained_on = {loader.key for loader in self.training_loaders}
         mixed = {loader.key for loader in self.loaders.values() if loader.is_mixed}
         return [own for own in self.calls if not own.backwards and own.loader not in trained_on | mixed]
@@ -127,12 +130,12 @@ class Recording:
         return [loader for loader in self.loaders.values() if loader.key in used]
 
     def training_of(self, calls: CallsRecord) -> list[CallsRecord]:
-        """That of the same object; or else of the models like it, whose weights it may have been given."""
+        """Returns the training calls of the same model, or else of like models, whose weights it may have."""
         own = [other for other in self.training if other.model == calls.model]
         return own or [other for other in self.training if other.shape == calls.shape]
 
     def pairs(self) -> Iterator[tuple[CallsRecord, LoaderRecord, list[list[LoaderRecord]]]]:
-        """Each evaluation loader with one call, and for each model that this may be, its latest loaders."""
+        """Yields each evaluation loader with one call, and the latest loaders of each model it may be."""
         for loader in self.evaluation_loaders:
             calls = next(own for own in self.evaluation if own.loader == loader.key and own.gets_data)
             by_model: dict[str, list[CallsRecord]] = defaultdict(list)
@@ -143,7 +146,7 @@ class Recording:
                 yield calls, loader, [self._latest_loaders(own) for own in by_model.values()]
 
     def _latest_loaders(self, training: list[CallsRecord]) -> list[LoaderRecord]:
-        """One object may be set up anew for each fold."""
+        """Returns the loaders of a model's latest training. One object may be set up anew for each fold."""
         latest = max(calls.time for calls in training)
         keys = {calls.loader for calls in training if calls.last_time >= latest}
         return [loader for loader in self.loaders.values() if loader.key in keys]

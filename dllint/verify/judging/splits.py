@@ -68,7 +68,7 @@ def varying_samples(recording: Recording) -> Judgement:
 
 
 def _variation(recording: Recording, loader: LoaderRecord) -> tuple[int, int]:
-    """How many samples were read twice, and how many of those differed."""
+    """Returns how many samples were read twice, and how many of those differed."""
     return _between_passes(recording, loader) or loader.refetched or (0, 0)
 
 
@@ -85,7 +85,7 @@ def _between_passes(recording: Recording, loader: LoaderRecord) -> tuple[int, in
 
 
 def _is_scored_repeatedly(recording: Recording, loader: LoaderRecord) -> bool:
-    """One model makes several whole passes with no training between, as in test-time augmentation."""
+    """Whether one model makes several passes with no training between, as in test-time augmentation."""
     callers = {(calls.model, calls.site) for calls in recording.evaluation if calls.loader == loader.key}
     passes = [
         one
@@ -153,7 +153,7 @@ def _example(evaluated: SampleRecord, trained: SampleRecord) -> str:
 def _is_on_purpose(
     recording: Recording, loader: LoaderRecord, own: _Overlap, has_held_out_data: bool
 ) -> bool:
-    """As for training accuracy, or for the features of all the data. A name breaks the tie."""
+    """Whether the overlap is meant, as for training accuracy or the features of all the data."""
     if role := recording.role_of(loader):
         return role == "train"
     is_a_part_of_training = own.shared >= _NEARLY_ALL * own.evaluated
@@ -207,13 +207,13 @@ def _overlap_by(
 
 
 def _is_the_same_example(one: SampleRecord, other: SampleRecord) -> bool:
-    """One file may also be cut into many samples, or be asked many questions."""
+    """Whether two samples are one example. A file may be cut into many, or be asked many questions."""
     has_its_label = one.label is not None and one.label == other.label
     return one.is_rich and (one.content == other.content or has_its_label)
 
 
 def _distinct(recording: Recording, loader: LoaderRecord) -> list[SampleRecord]:
-    """Each place of the dataset once, though a sampler may repeat it."""
+    """Returns one sample for each index of the dataset, though a sampler may repeat it."""
     samples = recording.all_samples_of(loader)
     if all(sample.number is not None for sample in samples):
         return list({sample.number: sample for sample in samples}.values())

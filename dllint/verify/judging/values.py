@@ -17,7 +17,7 @@ _SHARE_ON_THE_GRID = 0.95
 
 
 class Values:
-    """Of inputs that have one type and one number of channels."""
+    """Statistics of the inputs that have the first one's type and number of channels."""
 
     def __init__(self, looks: Sequence[InputRecord]) -> None:
         first = looks[0]
@@ -46,7 +46,7 @@ class Values:
 
     @property
     def span(self) -> float:
-        """Without its outliers."""
+        """The width of the range of values, without outliers."""
         return self.quantile(0.98) - self.quantile(0.02)
 
     def share_outside(self, low: float, high: float) -> float:
@@ -60,7 +60,7 @@ class Values:
 
     @cached_property
     def has_all_levels(self) -> bool:
-        """Each channel runs from black to white, or nearly."""
+        """Whether each channel runs from black to white, or nearly."""
         pairs = zip(self.channels, self.steps or (), strict=False)
         return bool(self.steps) and all(
             (max(own) - min(own)) / step > _BYTE_LEVELS - 8 for own, step in pairs
@@ -68,7 +68,7 @@ class Values:
 
     @property
     def is_made_up(self) -> bool:
-        """As by `randn`, `rand` or `zeros`, to find out a shape or to export a model."""
+        """Whether the values look like those of `randn`, `rand` or `zeros`, as for a shape or an export."""
         figures = (self.mean, self.deviation)
         error = 0.03 + 3 / math.sqrt(len(self.all))
         is_normal = math.dist(figures, (0, 1)) < error

@@ -45,7 +45,7 @@ def duplicates(recording: Recording) -> Judgement:
 
 
 def _items_by_worker(batches: list[FetchRecord]) -> list[list[int]]:
-    """Of the first two."""
+    """Returns the digests of the items that each of the first two workers gave."""
     items = [(batch.worker, sample.content) for batch in batches for sample in batch.samples]
     return [[item for own, item in items if own == worker and item is not None] for worker in (0, 1)]
 

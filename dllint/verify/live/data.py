@@ -10,7 +10,7 @@ from typing import Any
 
 from dllint.finding import Check, Finding
 from dllint.verify.events import EventReader, ProbedRun
-from dllint.verify.findings.observed import check_of, finding_of
+from dllint.verify.findings.observed import check_of, finding_of_observation
 from dllint.verify.judging import DATA_JUDGES, workers
 from dllint.verify.judging.observation import Judgement
 from dllint.verify.judging.recording import Recording
@@ -75,7 +75,9 @@ class _LiveRecorder:
         locator = locator_for(self._caller[0])
         recording = Recording(self._run, locator)
         every = [judge(recording) for judge in judges]
-        found = (finding_of(own, locator) for judgement in every for own in judgement.observations)
+        found = (
+            finding_of_observation(own, locator) for judgement in every for own in judgement.observations
+        )
         return [finding for finding in found if finding], every
 
 
@@ -106,7 +108,7 @@ def _calls_of(loader: LoaderRecord, outcome: TrialOutcome) -> CallsRecord:
 
 
 def _length_of(loader: Any) -> int | None:
-    """A stream's own length leaves out what several workers repeat."""
+    """Returns None for a stream, whose own length leaves out what several workers repeat."""
     if is_stream(loader):
         return None
     try:
@@ -140,7 +142,7 @@ def data_faults(
 
 
 def duplicates_of(loader: Any, method: str, timeout: float, caller: tuple[str, int]) -> LoaderFailure | None:
-    """Of a loader that has passed its trial. A longer pass that fails says nothing of this."""
+    """Looks for repeated items in a loader that has passed its trial. A pass that fails shows none."""
     with live_plan(method, timeout) as plan:
         recorder = _LiveRecorder(plan, caller)
         try:

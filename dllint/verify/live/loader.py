@@ -53,7 +53,7 @@ def live_plan(method: str, timeout: float) -> Iterator[ProbePlan]:
 def failure_of_loader(
     loader: Any, method: str, batches: int, timeout: float, caller: tuple[str, int]
 ) -> LoaderFailure | None:
-    """A failure with no place of its own is put at `caller`. Raises `NotTried`."""
+    """Tries the loader. A failure with no place of its own is put at `caller`. Raises `NotTried`."""
     running = None if method == "fork" else scripts.unguarded_line()
     run = ProbedRun()
     with live_plan(method, timeout) as plan:
@@ -103,10 +103,10 @@ def _judged(run: ProbedRun, timeout: float, caller: tuple[str, int]) -> LoaderFa
 
 def _finding(event: Event, caller: tuple[str, int]) -> Finding:
     # The rules take a while to import, and a loader that passes needs none.
-    from dllint.verify.findings.discovered import finding_of
+    from dllint.verify.findings.discovered import finding_of_event
 
     event = {**event, "loader": None if event.get("at") else caller}
-    return finding_of(event, locator_for((event.get("at") or caller)[0]))
+    return finding_of_event(event, locator_for((event.get("at") or caller)[0]))
 
 
 def locator_for(file: str) -> Locator:

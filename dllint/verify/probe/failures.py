@@ -41,14 +41,17 @@ class Failure:
         return " ".join(self.in_lines().split())
 
     def in_lines(self) -> str:
-        """With the line breaks of its message."""
+        """Words the failure, with the line breaks of its message."""
         message = _ADDRESS.sub("", self.message).strip()
         if len(message) > _MAX_MESSAGE:
             message = message[:_MAX_MESSAGE] + "..."
         return f"{self.kind}: {message}" if message else self.kind
 
     def unwrapped(self, is_wanted: Callable[[Failure], bool]) -> Failure:
-        """The wanted one among its causes, as code may catch an error and raise its own. Else itself."""
+        """Returns the wanted one among its causes, or else itself.
+
+        Code may catch an error and raise its own.
+        """
         link: Failure | None = self
         while link is not None and not is_wanted(link):
             link = link.cause
@@ -96,7 +99,7 @@ def attempt(action: Callable[[], object]) -> Failure | None:
 
 
 def failure_in_text(text: str) -> Failure | None:
-    """The last traceback that was printed."""
+    """Parses the last traceback that was printed."""
     before, found, rest = text.rpartition(_TRACEBACK)
     raised = _RAISED.search(rest)
     if not found or raised is None:
@@ -108,7 +111,7 @@ def failure_in_text(text: str) -> Failure | None:
 
 
 def dumped_frames(text: str) -> list[StackFrame]:
-    """The stack that faulthandler printed for the current thread."""
+    """Parses the stack that faulthandler printed for the current thread."""
     # From Python 3.14 the C stack follows.
     _, found, rest = text.partition("C stack trace")[0].rpartition("(most recent call first):")
     return _frames(rest)[::-1] if found else []
@@ -130,7 +133,7 @@ def exit_status(stop: SystemExit) -> int:
 
 
 def instruction_span(code: CodeType, offset: int) -> tuple[int, ...] | None:
-    """An instruction's line, end line, column and end column. Python 3.11 began to record them."""
+    """Returns an instruction's line, end line, column and end column, from Python 3.11 on."""
     positions = getattr(code, "co_positions", None)
     if positions is None or offset < 0:
         return None

@@ -42,7 +42,7 @@ class ObjectPath:
         return ObjectPath((*self.steps, step), (*self.objects, value))
 
     def trimmed(self) -> ObjectPath:
-        """Without the insides of a library's object: nobody can edit a zip file's `fp`."""
+        """Cuts the path off at a library's object, since nobody can edit a zip file's `fp`."""
         if not definition_of(self.end):
             for count, (value, step) in enumerate(zip(self.objects, self.steps[1:]), 1):
                 if not _is_transparent(value, step):
@@ -71,7 +71,7 @@ def _is_transparent(value: Any, step: str) -> bool:
 
 
 def definition_of(value: Any) -> tuple[str, int] | None:
-    """The file and line of a function or class of the user's. A class's line is 0: it has none."""
+    """Returns the file and line of a function or class of the user's. A class has the line 0."""
     if type(value) is types.MethodType:
         value = value.__func__
     if type(value) is types.FunctionType:
@@ -91,7 +91,7 @@ def defined_at(value: Any, place: SourceRange) -> bool:
 
 
 def _layers(value: Any) -> Iterator[Any]:
-    """A decorator's result, such as `lru_cache`'s, and each function inside it."""
+    """Yields a decorator's result, such as `lru_cache`'s, and each function inside it."""
     for _ in range(_MAX_DEPTH):
         yield value
         value = inspect.getattr_static(
@@ -114,7 +114,7 @@ def _is_defined_at(value: Any, place: SourceRange) -> bool:
 
 
 def class_at(value: Any, places: list[SourceRange]) -> type | None:
-    """The class of `value`, or the base of it, that is defined at one of the places."""
+    """Returns the class of `value`, or the base of it, that is defined at one of the places."""
     return next((cls for cls in type(value).__mro__ for place in places if _is_defined_at(cls, place)), None)
 
 
@@ -129,7 +129,7 @@ def loaded_classes() -> Iterator[type]:
 
 
 def reachable(root: Any, name: str = "dataset") -> Iterator[ObjectPath]:
-    """What a forked worker inherits: attributes whatever `__getstate__` says, and closures."""
+    """Yields what a forked worker inherits: attributes whatever `__getstate__` says, and closures."""
     seen = {id(root)}
     pending = collections.deque([ObjectPath((name,), (root,))])
     while pending and len(seen) < _MAX_REACHED:
@@ -144,7 +144,7 @@ def reachable(root: Any, name: str = "dataset") -> Iterator[ObjectPath]:
 
 
 def composition(loader: Any) -> frozenset[int]:
-    """Equal for loaders that are made of the same classes and functions, as those of two epochs are."""
+    """Returns a key that is equal for loaders of the same classes and functions, as in two epochs."""
     paths = (itertools.islice(reachable(getattr(loader, slot)), _MAX_IN_COMPOSITION) for slot in SLOTS)
     ends = (path.end for path in itertools.chain.from_iterable(paths))
     functions = (end.__func__ if type(end) is types.MethodType else end for end in ends)
@@ -223,7 +223,7 @@ class _DryPickler(reduction.ForkingPickler):
 def blame(
     plan: ProbePlan, loader: Any, rejects: Callable[[Any], bool] = lambda value: False
 ) -> list[ObjectPath]:
-    """The innermost objects that would be sent to a worker and do not pickle, or that are rejected."""
+    """Finds the innermost objects that would be sent to a worker and do not pickle, or that are rejected."""
     return blame_among(plan, {slot: getattr(loader, slot) for slot in SLOTS}, rejects)
 
 
@@ -266,7 +266,7 @@ def blame_among(
 
 
 def sent_by_name(plan: ProbePlan, loader: Any) -> set[tuple[str, str]]:
-    """The globals that a worker must find to load what it is sent, each after the name of its module."""
+    """Returns the globals that a worker must find to load what it is sent, each with its module's name."""
     names = set()
 
     def note(value: Any) -> bool:

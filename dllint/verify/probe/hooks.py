@@ -116,7 +116,10 @@ class Hooks:
         self.tell("loader_built", loader, named)
 
     def _length(self, original: Any, loader: Any) -> int:
-        """A framework validates when it comes to the last batch, and a schedule is planned for that many."""
+        """Caps a loader's length.
+
+        A framework validates at the last batch, and plans a schedule for that many.
+        """
         return int(min(original(loader), self.plan.batches or sys.maxsize))
 
     def _start(self, original: Any, loader: Any) -> Any:
@@ -161,12 +164,12 @@ class Hooks:
         return next((test for test in tests if test.dataset() is loader.dataset), None)
 
     def _drop(self, loader: Any, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        """Late in Python's exit, this module's globals are gone."""
+        """Is the loader's `__del__`. Late in Python's exit, this module's globals are gone."""
         if not is_finalizing():
             self.try_if_idle(loader)
 
     def try_if_idle(self, loader: Any) -> None:
-        """As the program drops it or ends."""
+        """Tries a loader that was never started, as the program drops it or ends."""
         if self._experimenting or sites.starts_of(loader) or not inventory.was_built_here(loader):
             return
         is_over = self.plan.is_asked(FINISH) or self.plan.is_asked(STOP)
@@ -282,7 +285,7 @@ class Hooks:
 
 
 def _result_of(outcome: TrialOutcome | None) -> str:
-    """What a trial means for the program's own workers."""
+    """Says what a trial means for the program's own workers."""
     if outcome is None or outcome.not_tried:
         return ""
     if discoveries.is_only_slow(outcome):

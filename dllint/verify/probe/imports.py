@@ -74,7 +74,7 @@ _wrappings: list[_Wrapping] = []
 
 
 class _Builtin:
-    """Unlike a function, it does not become a method where a class holds it."""
+    """Stands in for a built-in function, which does not become a method where a class holds it."""
 
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
@@ -87,7 +87,7 @@ class _Builtin:
 
 
 class _ClassStandIn(type):
-    """Its instances are made in another way, and are still those of the original."""
+    """Stands in for a class. Its instances are made in another way, and are still the original's."""
 
     original: Any
     make: Callable[..., Any]
@@ -103,7 +103,7 @@ class _ClassStandIn(type):
 
 
 def stand_in(original: Any, call: Callable[..., Any]) -> Any:
-    """Something of the original's kind that runs `call`."""
+    """Returns something of the original's kind that runs `call`."""
     if isinstance(original, type):
         members = {"original": original, "make": staticmethod(call), "__module__": original.__module__}
         return _ClassStandIn(original.__name__, (), members)
@@ -148,7 +148,10 @@ def precede(module: str, dotted: str, check: Callable[..., None]) -> None:
 
 @contextlib.contextmanager
 def unwrapped() -> Iterator[None]:
-    """Pickle refuses a function that its module no longer holds, such as an `open` that was stored before."""
+    """Puts the original functions back for a while.
+
+    Pickle refuses a function that its module no longer holds, such as an `open` that was stored before.
+    """
     wrappings = list(_wrappings)
     for wrapping in reversed(wrappings):
         setattr(wrapping.owner, wrapping.name, wrapping.original)

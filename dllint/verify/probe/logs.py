@@ -35,6 +35,6 @@ def tail(log: str) -> str:
 
 
 def last_lines(text: str, count: int) -> str:
-    """Without the stacks."""
+    """Returns the last lines of the text that are no part of a stack."""
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith(_STACK_LINES)]
     return "\n".join(line[:_MAX_LINE_LENGTH] for line in lines[-count:])

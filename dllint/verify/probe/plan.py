@@ -63,14 +63,14 @@ def is_held(folder: str) -> bool:
 
 @functools.cache
 def real_path(path: str) -> str:
-    """For comparing only. The disks of macOS ignore case, though `normcase` there does not."""
+    """Spells a path for comparing only. The disks of macOS ignore case, though `normcase` there does not."""
     real = os.path.normcase(os.path.realpath(path))
     return real.lower() if sys.platform == "darwin" else real
 
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """False for the standard library, installed packages and dllint."""
+    """Whether the file is outside the standard library, installed packages and dllint."""
     if file.startswith("<"):
         return file.startswith("<ipython")
     others = tuple(real_path(folder) + os.sep for folder in (_OWN_FOLDER, sysconfig.get_path("stdlib")))
@@ -120,7 +120,7 @@ class SourceRange:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One finding."""
+    """A finding as the probe reads it: what is to go wrong, and where."""
 
     number: int
     code: str

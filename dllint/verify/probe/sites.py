@@ -46,13 +46,13 @@ def may_adapt() -> bool:
 
 
 def chosen_method(loader: Any) -> str | None:
-    """The start method that the program itself asks for."""
+    """Returns the start method that the program itself asks for."""
     context = loader.multiprocessing_context or _default._actual_context
     return None if context is None or context is _unchosen else str(context.get_start_method())
 
 
 def own_method(loader: Any) -> str:
-    """The start method that the loader has without the probe."""
+    """Returns the start method that the loader has without the probe."""
     return chosen_method(loader) or _native
 
 
@@ -76,13 +76,13 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
 
 
 def _current_caller() -> CallSite | None:
-    """The call that led to the user's innermost function."""
+    """Returns the call that led to the user's innermost function."""
     frame = _users_frame(sys._getframe(1))
     return current_call(frame.f_back) if frame and frame.f_back else None
 
 
 def current_call(frame: FrameType | None = None) -> CallSite | None:
-    """The innermost call of the user's that is running."""
+    """Returns the innermost call of the user's that is running."""
     frame = _users_frame(frame or sys._getframe(1))
     if frame is None:
         return None
@@ -142,7 +142,7 @@ def is_explained(loader: Any) -> bool:
 
 
 def note_idle(loader: Any) -> None:
-    """It is tried after its time, when its data may be gone."""
+    """Notes that the loader is tried after its time, when its data may be gone."""
     note_start(loader)
     vars(loader)[_IDLE] = True
 

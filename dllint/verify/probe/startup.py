@@ -71,7 +71,7 @@ def _simulate(plan: ProbePlan, recorder: Recorder | None) -> None:
 def _meet_device_fault(
     plan: ProbePlan, recorder: Recorder | None, error: Exception, operands: list[Any]
 ) -> None:
-    """In an experiment it is raised. The program goes on, as it would without the pretended GPU."""
+    """Raises the fault in an experiment. The program goes on, as it would without the pretended GPU."""
     from .gpu import faults
 
     if copies.is_disposable(plan):

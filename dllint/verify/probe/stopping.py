@@ -31,7 +31,7 @@ _STARTED = time.time() - 2
 
 
 class Stopped(SystemExit):
-    """Not a `KeyboardInterrupt`, at which many programs save a half-trained model over a good one."""
+    """Ends the program. At a `KeyboardInterrupt`, many would save a half-trained model over a good one."""
 
 
 class Stopper:
@@ -45,7 +45,7 @@ class Stopper:
         self._has_stopped = self._has_hung = False
 
     def watch(self) -> None:
-        """Once in each process, as a fork has no threads."""
+        """Starts to follow the verifier's requests, once in each process, as a fork has no threads."""
         if self._pid != os.getpid():
             self._pid = os.getpid()
             self._iterators = weakref.WeakSet()
@@ -77,7 +77,10 @@ class Stopper:
             raise Stopped(128 + signal.SIGINT)
 
     def _is_cleaning_up(self) -> bool:
-        """Not in a bare `except` that starts the loader again, as if an epoch had ended."""
+        """Whether the program is unwinding after a stop.
+
+        A bare `except` that takes the stop for an epoch's end, and starts the loader again, does not count.
+        """
         trace = sys.exc_info()[2]
         if not self._has_stopped or trace is None:
             return False
@@ -154,7 +157,7 @@ class Stopper:
                 self._await_peers()
 
     def _let_workers_finish(self) -> None:
-        """At exit torch leaves them to be terminated, even in the middle of a sample."""
+        """At exit torch leaves its workers to be terminated, even in the middle of a sample."""
         iterators = [iterator for iterator in self._iterators if not iterator._shutdown]
         for iterator in iterators:
             iterator._workers_done_event.set()

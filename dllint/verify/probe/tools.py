@@ -1,4 +1,4 @@
-"""Small tools that experiments share."""
+"""Small tools that the parts of the probe share."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 
 def fingerprint(value: Any) -> str:
-    """Equal for equal samples, in any process."""
+    """Returns a digest that is equal for equal samples, in any process."""
     return hashlib.sha256(repr(_plain(value)).encode("utf-8", "replace")).hexdigest()
 
 
@@ -32,7 +32,7 @@ def _plain(value: Any) -> Any:
 
 
 def weakly(value: Any) -> Callable[[], Any]:
-    """A plain list or dict, which has no weak references, holds nothing that is opened lazily."""
+    """Refers to a value weakly if it can. A plain list or dict holds nothing that is opened lazily."""
     try:
         return weakref.ref(value)
     except TypeError:
@@ -88,7 +88,7 @@ def call_replaced(step: Any, call: Callable[..., Any]) -> Iterator[None]:
 
 
 def skip_step(original: Any, *arguments: Any, **keywords: Any) -> Any:
-    """For `call_replaced`: hands back the input."""
+    """Hands back a step's input, as a replacement for `call_replaced`."""
     if not arguments:
         return keywords
     return arguments[0] if len(arguments) == 1 else arguments

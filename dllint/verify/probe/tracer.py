@@ -103,7 +103,7 @@ def _leave(frame: FrameType, watch: Watchpoint) -> None:
 
 
 def note_fault(error: Exception) -> None:
-    """For the statements that are watched for faults, if it lies in one."""
+    """Keeps a fault for each running statement that is watched for faults."""
     for frame, line in traceback.walk_stack(sys._getframe()):
         for watch in _by_file.get(frame.f_code.co_filename, ()):
             is_inside = watch.place.first <= line <= watch.place.last
@@ -142,7 +142,7 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
 
 
 def evaluate(source: str | ast.expr, variables: dict[str, Any], **extra: Any) -> Any:
-    """Without rebinding any of them. Unless it `only_reads`, this is for a disposable process."""
+    """Evaluates without rebinding a variable. Unless the source `only_reads`, use a disposable process."""
     tree = ast.parse(source, mode="eval") if isinstance(source, str) else ast.Expression(source)
     code = compile(ast.fix_missing_locations(tree), "<control>", "eval")
     return eval(code, {**variables, **extra})
@@ -155,7 +155,7 @@ def only_reads(source: str | ast.expr) -> bool:
 
 
 def peek(source: str | ast.expr, frame: FrameType) -> Any:
-    """The value of an expression that the program is evaluating anyway."""
+    """Returns the value of an expression that the program is evaluating anyway."""
     if not only_reads(source):
         text = source if isinstance(source, str) else ast.unparse(source)
         raise NotTried(f"`{text}` would have to be called a second time")
@@ -163,7 +163,7 @@ def peek(source: str | ast.expr, frame: FrameType) -> Any:
 
 
 def expression_of(place: SourceRange) -> ast.expr:
-    """The place as an expression: of an assignment its value, and `a += b` as `a + b`."""
+    """Parses the place as an expression: of an assignment its value, and `a += b` as `a + b`."""
     statement = ast.parse(place.text).body[0]
     if isinstance(statement, ast.AugAssign):
         left = ast.parse(ast.unparse(statement.target), mode="eval").body

@@ -26,7 +26,7 @@ class ForkServerLost(Exception):
 
 
 class ForkServer:
-    """Where there is no fork, each run is a new interpreter."""
+    """Forks each slice from one interpreter. Where there is no fork, each run is a new interpreter."""
 
     def __init__(self, workspace: Workspace, python: str) -> None:
         self._workspace, self._python = workspace, python

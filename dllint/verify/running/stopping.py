@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.1
 
 
 class Stopping:
-    """Each way returns when the program has ended, or when only killing it is left."""
+    """Stops one run. Each method returns when the program has ended, or when only killing it is left."""
 
     def __init__(
         self, run: ProbedRun, folder: str, processes: ProcessTree, follow: Callable[[], bool]
@@ -106,7 +106,7 @@ class Stopping:
         seconds: float = GRACE_SECONDS,
         patient_until: float = math.inf,
     ) -> bool:
-        """Whoever holds sets a limit on that."""
+        """Returns whether it happened in time. A hold prolongs the wait, and whoever holds limits that."""
         end = time.time() + seconds
         while not has_happened():
             self._hold_for_the_unwatched()

@@ -89,7 +89,7 @@ class Rejected(Experiment):
         return failure or self._start(built[0])
 
     def _start(self, loader: Any) -> Failure | None:
-        """With the loader's own settings, which a trial would replace."""
+        """Takes one batch with the loader's own settings, which a trial would replace."""
 
         def start() -> Failure | None:
             if loader.num_workers and copies.can_copy():

@@ -24,7 +24,7 @@ class CollateInspector:
         self.collate = collate
 
     def __call__(self, samples: Any) -> BatchSummary | None:
-        """What went wrong, and whether each sample collates with a copy of itself."""
+        """Returns what went wrong, and whether each sample collates with a copy of itself."""
         try:
             batch = self.collate(samples)
         except Exception as error:

@@ -202,7 +202,7 @@ class NotTensors(Experiment):
 
 
 class PatchedInstance(Experiment):
-    """The line may run in a worker, which has experiments too."""
+    """Tests a method that is set on an instance. The line may run in a worker, which has experiments too."""
 
     def begin(self) -> None:
         self.watch(self.prediction.place, after=self._patched)

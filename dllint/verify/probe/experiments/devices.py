@@ -78,7 +78,7 @@ def _short(text: str) -> str:
 
 
 def _converting(expression: ast.expr, operand: SourceRange) -> tuple[ast.expr, str]:
-    """The expression with `dllint_convert(...)` round the operand, or round the name that it was given."""
+    """Puts `dllint_convert(...)` round the operand, or round the name that it was given."""
     wanted = {operand.text.lstrip("*")}
     if not any(ast.unparse(node) in wanted for node in ast.walk(expression)):
         wanted = {operand.target}

@@ -44,14 +44,14 @@ class Experiment:
             tracer.add(self._flagged)
 
     def _note_run(self, frame: FrameType) -> None:
-        """In whichever process of the program the line runs, a worker too."""
+        """Reports that the flagged line has run, in whichever process of the program, a worker too."""
         self._flagged.active = False
         self.plan.emit("ran", prediction=self.prediction.number, program=_program())
 
     # What the probe tells an experiment.
 
     def begin(self) -> None:
-        """Before the program's first line."""
+        """Is called before the program's first line."""
 
     def loader_built(self, loader: Any, arguments: dict[str, Any]) -> None:
         pass
@@ -60,13 +60,13 @@ class Experiment:
         """`DataLoader(**arguments)` raised."""
 
     def loader_starts(self, loader: Any) -> None:
-        """Before each epoch."""
+        """Is called before each epoch."""
 
     def loader_gave(self, loader: Any) -> None:
         """The program's own workers, which were not forked, have given a batch."""
 
     def loader_fails(self, loader: Any, failure: Failure) -> None:
-        """In the program's own loop."""
+        """The loader has raised in the program's own loop."""
 
     def program_fails(self, failure: Failure) -> None:
         pass
@@ -147,11 +147,11 @@ class Experiment:
     # Tools.
 
     def apart(self, action: Callable[[], T]) -> T:
-        """It must give no verdict itself: the copy that it runs in is thrown away."""
+        """Runs the action in a copy that is thrown away, so it must give no verdict itself."""
         return copies.apart(self.plan, action)
 
     def harmlessly(self, action: Callable[[], None]) -> None:
-        """For an experiment that gives its own verdict, at a line that may run for each batch.
+        """Runs an action that gives its own verdict, at a line that may run for each batch.
 
         Raises `NotTried`.
         """
@@ -186,7 +186,7 @@ class Experiment:
         return site is not None and any(place.holds(site.file, site.line) for place in places)
 
     def flagged_class(self, dataset: Any) -> type | None:
-        """The finding's class, if the dataset is or holds one of it."""
+        """Returns the finding's class, if the dataset is or holds one of it."""
         places = self.prediction.places("class")[:1] or [self.prediction.place]
         return next(filter(None, (class_at(path.end, places) for path in reachable(dataset))), None)
 
@@ -194,7 +194,7 @@ class Experiment:
         return self.flags(loader) or self.flagged_class(loader.dataset) is not None
 
     def fetch(self, loader: Any, batches: int = BATCHES, in_worker: Any = None) -> TrialOutcome:
-        """A trial for a fault that does not depend on the start method."""
+        """Takes batches in the cheapest way, for a fault that does not depend on the start method."""
         if loader.num_workers == 0 and (copies.can_copy() or self.plan.is_slice):
             return fetch_without_workers(self.plan, loader, batches)
         return self.trial(loader, batches=batches, in_worker=in_worker)
@@ -210,24 +210,24 @@ class Experiment:
 
 
 def run_harmlessly(plan: ProbePlan, experiments: Sequence[Experiment], action: Callable[[], T]) -> T:
-    """Runs it away from the program. What the experiments said there, they then remember here."""
+    """Runs the action away from the program, and brings back the verdicts that the experiments gave there."""
 
-    def with_memories() -> tuple[T, list[tuple[Any, ...]]]:
+    def with_verdicts() -> tuple[T, list[tuple[Any, ...]]]:
         result = action()
         return result, [
             (experiment._verdict, experiment.settled, experiment._passed) for experiment in experiments
         ]
 
-    result, memories = copies.harmlessly(plan, with_memories)
-    for experiment, memory in zip(experiments, memories):
-        experiment._verdict, experiment.settled, experiment._passed = memory
+    result, verdicts = copies.harmlessly(plan, with_verdicts)
+    for experiment, verdict in zip(experiments, verdicts):
+        experiment._verdict, experiment.settled, experiment._passed = verdict
         for watch in experiment._watches:
             watch.active = not experiment.settled
     return result
 
 
 def _program() -> str:
-    """The same in a script and all its workers, and another in the next script of the command."""
+    """Returns an id that a script shares with its workers, and not with the command's next script."""
     return hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:12]
 
 
@@ -237,7 +237,9 @@ def loader_name(loader: Any) -> str:
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count} {one if count == 1 else many or one + 's'}"
+    if count == 1:
+        return f"1 {one}"
+    return f"{count} {many or one + 's'}"
 
 
 def control_result(control: Failure | None, success: str = "it works") -> str:

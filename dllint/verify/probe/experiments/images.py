@@ -54,7 +54,7 @@ FORMS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def common_form(pipelines: list[Any]) -> tuple[list[Runner], int]:
-    """Runners for the first form and size of input that every pipeline accepts."""
+    """Returns runners for the first form and size of input that every pipeline accepts."""
     first: Failure | None = None
     for side in SIDES:
         for feed in FORMS.values():
@@ -71,7 +71,7 @@ def _runner(feed: Callable[[Any, Any], Any], pipeline: Any) -> Runner:
 
 
 def picture_in(result: Any) -> Any:
-    """The first image in a sample."""
+    """Returns the first image in a sample."""
     found = next(_pictures(result), None)
     if found is None:
         raise ValueError(f"the result holds no image: it is a {type(result).__name__}")

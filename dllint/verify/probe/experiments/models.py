@@ -19,7 +19,7 @@ _MAX_LOOKS = 200
 
 
 class Unregistered(Experiment):
-    """Judged when the model is first called, by when it has been moved and given to an optimizer."""
+    """Looks for missed parameters at a model's first call, by when it has been given to an optimizer."""
 
     def begin(self) -> None:
         self.cause = self.watch(self.prediction.place)

@@ -74,7 +74,7 @@ class PipelineExperiment(Experiment):
             weakref.finalize(loader, self._datasets[-1].note_steps).atexit = False
 
     def capture(self, places: list[SourceRange]) -> list[Any]:
-        """A list that fills as the program runs."""
+        """Returns a list that fills with the steps made at these places, as the program runs."""
         made: list[Any] = []
 
         def keep(value: Any) -> None:
@@ -97,7 +97,7 @@ def _uses(dataset: Any) -> list[ObjectPath]:
 
 
 def in_use(dataset: Any, pipeline: Any) -> Any:
-    """The outermost pipeline of the dataset that holds this one, or None."""
+    """Returns the outermost pipeline of the dataset that holds this one, or None."""
     path = next((path for path in _uses(dataset) if path.end is pipeline), None)
     outermost = None
     for value in reversed(path.objects[1:] if path else ()):
@@ -237,7 +237,7 @@ def _spans(method: Any, place: SourceRange) -> bool:
 
 
 def _draws(run: Runner, side: int, first_seed: int) -> list[list[Output]]:
-    """For each colour, the outputs under several seeds."""
+    """Returns the outputs for each colour, under several seeds."""
     table = []
     for colour in COLOURS:
         row = []

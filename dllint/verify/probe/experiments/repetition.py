@@ -149,7 +149,7 @@ class RepeatedDraws(Experiment):
             self.doubt(f"{runs} drew the same numbers, but so they did when reseeded")
 
     def _states(self, loader: Any, reseed: bool) -> list[tuple[Any, Any]] | None:
-        """For each generator, its (before, after) in one worker and in another."""
+        """Returns each generator's (before, after) in one worker and in another."""
         collate = GeneratorStates(self.prediction.place, loader.collate_fn, reseed)
         watched = loader_with(loader, collate_fn=collate)
         if loader.num_workers > 1:

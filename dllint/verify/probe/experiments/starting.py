@@ -32,7 +32,7 @@ _MAX_TRIED_ALONE = 25
 
 
 class Unsendable(Experiment):
-    """LDR101 to LDR106. `examine` does the work, as one loader's findings share their trials."""
+    """Tests LDR101 to LDR106. `examine` does the work, as one loader's findings share their trials."""
 
     def begin(self) -> None:
         self.cause = self.watch(self.prediction.place)
@@ -69,7 +69,7 @@ class Unsendable(Experiment):
         return name in words or is_mangled or _passes_property(path, name, copies.is_disposable(self.plan))
 
     def suspects(self, loader: Any) -> list[ObjectPath]:
-        """The flagged objects, for a start that failed on something that its error does not name."""
+        """Returns the flagged objects, for a start that failed on something that its error does not name."""
         place, names = (
             self.prediction.place,
             re.findall(r"\.\w+", self.prediction.detail.get("path", ""))[-1:],
@@ -108,7 +108,7 @@ def _has_getattr_at(cls: type, place: SourceRange) -> bool:
 
 
 def _passes_property(path: ObjectPath, name: str, may_read: bool) -> bool:
-    """A property keeps its value under another name. Reading one runs the user's code."""
+    """Whether the path goes through a property's value. Reading one runs the user's code."""
     for owner in path.objects:
         if isinstance(inspect.getattr_static(type(owner), name, None), property):
             if not may_read:
@@ -120,7 +120,7 @@ def _passes_property(path: ObjectPath, name: str, may_read: bool) -> bool:
 
 
 class Unguarded(Unsendable):
-    """LDR107."""
+    """Tests LDR107, a missing main guard."""
 
     def accounts_for(self, cause: Cause, loader: Any) -> bool:
         frames = cause.failure.frames if cause.guard else []
@@ -153,7 +153,7 @@ class Cause:
         return f"starting a worker under spawn failed on `{self.paths[0]}`: {self.failure}"
 
     def control_result(self) -> str | None:
-        """None unless the control is free of the failure."""
+        """Words the control's result. Returns None unless the control is free of the failure."""
         control = self.control
         change = "with the line under a main guard" if self.guard else "without that object"
         if control is None:
@@ -329,7 +329,7 @@ def causes_of(plan: ProbePlan, loader: Any, outcome: TrialOutcome) -> list[Cause
 def _unpicklable(
     plan: ProbePlan, loader: Any, failure: Failure, experiments: list[Unsendable]
 ) -> list[Cause]:
-    """One cause for each group of like objects, such as the handles in one list."""
+    """Returns one cause for each group of like objects, such as the handles in one list."""
     groups: dict[Any, Cause] = {}
     for path in blame(plan, loader):
         alone = Cause(failure, False, [path])
@@ -342,7 +342,7 @@ def _unpicklable(
 
 
 def _definition_key(value: Any) -> tuple[Any, ...] | None:
-    """Equal for what one statement or lambda has made. Lambdas may share a line, and classes have none."""
+    """Returns a key for what one statement or lambda has made. Lambdas may share a line."""
     place = definition_of(value)
     return place and (place, value.__qualname__, id(getattr(value, "__code__", None)))
 

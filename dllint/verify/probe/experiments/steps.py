@@ -64,7 +64,7 @@ class RandomInEvaluation(PipelineExperiment):
         return self._measure(lambda: run(images.textured(side)))
 
     def _measure(self, produce: Callable[[], Any]) -> tuple[int, int]:
-        """How many results differ with the flagged steps left to chance, and with them switched off."""
+        """Counts the different results with the flagged steps left to chance, and with them switched off."""
         if not self.steps:
             return self._measure_line(produce)
         draw = 0
@@ -91,7 +91,7 @@ class RandomInEvaluation(PipelineExperiment):
         return count, distinct(skip_step, seed) if count > 1 else 1
 
     def _measure_line(self, produce: Callable[[], Any]) -> tuple[int, int]:
-        """For a hand-written step, which is no object."""
+        """Measures as `_measure` does, for a hand-written step, which is no object."""
         seen: list[int] = []
 
         def note(frame: FrameType, event: str, argument: Any) -> Any:
@@ -103,7 +103,11 @@ class RandomInEvaluation(PipelineExperiment):
             return note
 
         def distinct(seeds: list[int]) -> int:
-            return len({(seed_all(seed), fingerprint(produce())) for seed in seeds})  # type: ignore[func-returns-value]
+            results = set()
+            for seed in seeds:
+                seed_all(seed)
+                results.add(fingerprint(produce()))
+            return len(results)
 
         sys.settrace(note)
         try:
@@ -167,7 +171,7 @@ class WrongOrder(PipelineExperiment):
             self.doubt(f"the pipeline fails before this step: {next(iter(results.values()))[0]}")
 
     def _run(self, produce: Callable[[], Any]) -> tuple[Failure | None, str | None]:
-        """The failure, and if it is the flagged step's, the form of that input which the step accepts."""
+        """Returns the failure, and if the flagged step raised it, a form of its input that works."""
         verdicts: list[tuple[Failure, str | None]] = []
 
         def spy(original: Any, *arguments: Any, **keywords: Any) -> Any:

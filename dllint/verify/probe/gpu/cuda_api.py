@@ -100,7 +100,7 @@ def _on_device(cpu_type: Any) -> Callable[..., Any]:
 
 
 def _restore(storage: Any, location: str) -> Any:
-    """For `torch.load`."""
+    """Puts a storage that `torch.load` has read on the pretended device."""
     if not location.startswith("cuda"):
         return None
     return torch.empty(0, dtype=torch.uint8).set_(storage).cuda().untyped_storage()

@@ -57,7 +57,7 @@ def _is_input_left_behind(call: _ModelCall, operands: list[Any]) -> bool:
 
 
 def _outermost_call() -> _ModelCall | None:
-    """Of the running modules that have weights. Losses and transforms have none."""
+    """Finds the outermost running module that has weights. Losses and transforms have none."""
     calling = sys.modules["torch"].nn.Module._call_impl.__code__
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is calling]
     for frame in reversed(frames):

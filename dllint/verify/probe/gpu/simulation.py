@@ -278,7 +278,7 @@ class _Checks(TorchDispatchMode):  # type: ignore[misc]
 
 
 def _check(name: str, inputs: list[Any], marks: list[bool]) -> None:
-    """Some of the inputs are on the device."""
+    """Reports a fault if CUDA would refuse this operation, some of whose inputs are on the device."""
     if name in _PUTTING:
         # Indices may be anywhere, and so may a single value.
         is_fault = inputs[-1].dim() > 0 and marks[-1] != marks[0]

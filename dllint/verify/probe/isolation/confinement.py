@@ -92,7 +92,7 @@ class Confinement:
         self.refuse("start programs")
 
     def connecting_locally(self, caller: FrameType) -> None:
-        """To a Unix socket."""
+        """Is called before a connection to a Unix socket."""
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -131,7 +131,7 @@ class Confinement:
             self.refuse(f"write to {path}")
 
     def write(self, path: Any, folder: int | None = None) -> None:
-        """A descriptor or a stream was checked when it was opened."""
+        """Checks a write to a path. A descriptor or a stream was checked when it was opened."""
         if isinstance(path, (str, bytes, os.PathLike)):
             target = os.path.realpath(_located(path, folder))
             if target != os.path.realpath(os.devnull):
@@ -159,7 +159,7 @@ class Confinement:
             self.write(name)
 
     def _spawning(self, path: Any, *rest: Any) -> None:
-        """A worker is this interpreter again."""
+        """Lets `multiprocessing` start this interpreter again, and no other program."""
         if os.fsdecode(path) != sys.executable:
             self.starting_program()
 
@@ -171,7 +171,7 @@ class Confinement:
 
 
 def _located(path: Any, folder: int | None) -> str:
-    """Only Linux tells where a descriptor leads. Elsewhere it counts as outside."""
+    """Returns the path that is meant. Only Linux tells where a descriptor leads; elsewhere it is outside."""
     if isinstance(path, int):
         with contextlib.suppress(OSError):
             return os.readlink(f"/proc/self/fd/{path}")

@@ -55,18 +55,18 @@ def is_disposable(plan: ProbePlan) -> bool:
 
 
 def harmlessly(plan: ProbePlan, action: Callable[[], T]) -> T:
-    """Here if this process is disposable, and else in a copy."""
+    """Runs the action here if this process is disposable, and else in a copy."""
     return action() if is_disposable(plan) else apart(plan, action)
 
 
 def collect_garbage(plan: ProbePlan) -> None:
-    """After a trial in the program itself, whose cycles would keep the loader's files open."""
+    """Frees the cycles of a trial in the program itself, which would keep the loader's files open."""
     if not can_copy() and not plan.is_slice:
         gc.collect()
 
 
 def apart(plan: ProbePlan, action: Callable[[], T]) -> T:
-    """In a new copy, so that later experiments see nothing of it either. Its result must pickle."""
+    """Runs the action in a new copy, so that later ones see nothing of it either. Its result must pickle."""
     if plan.is_slice and not (hasattr(os, "fork") and not sys.modules["torch"].cuda.is_initialized()):
         with random_state_kept():
             return action()
@@ -118,7 +118,7 @@ def _end_with(file: str, result: object, error: Exception | None) -> None:
 
 
 def show_life() -> None:
-    """For a copy that waits for a worker of its own."""
+    """Keeps a copy that waits for a worker of its own from being taken for idle."""
     global _last_sign_of_life
     _last_sign_of_life = time.monotonic()
 
@@ -170,7 +170,7 @@ def _forget_helpers() -> None:
     helpers: Any = resource_tracker._resource_tracker, forkserver._forkserver
     for helper in helpers:
         helper.__init__()
-    # It would import the script before any shelter is up.
+    # It would import the script before it is confined.
     forkserver.set_forkserver_preload([])
     multiprocessing.process._children.clear()  # type: ignore[attr-defined]
     # The other strategy would talk to the program's manager of shared memory.

@@ -42,7 +42,7 @@ def _stand_in(number: int, status: os.stat_result) -> int:
 
 
 def reopened(number: int) -> int:
-    """The same file at the same position, with an offset of its own."""
+    """Opens the same file at the same position, with an offset of its own."""
     position = os.lseek(number, 0, os.SEEK_CUR)
     path: str | bytes = f"/proc/self/fd/{number}"
     if sys.platform == "darwin":
@@ -55,7 +55,7 @@ def reopened(number: int) -> int:
 
 
 def _make_memory_private(by_file: dict[tuple[int, int], int]) -> None:
-    """Shared tensors, `multiprocessing` values and semaphores, and arrays that are mapped from files."""
+    """Unshares tensors, `multiprocessing` values and semaphores, and arrays that are mapped from files."""
     with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as stream:
         rows = [line.rstrip("\n").split(maxsplit=5) for line in stream]
     for span, permissions, offset, device, inode, *name in rows:

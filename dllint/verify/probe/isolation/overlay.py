@@ -1,6 +1,6 @@
 """Copy on write for files: a process sees its own changes, and the real files stay as they are.
 
-This lets a script make its log and a dataset fill its cache. What it does not divert, the guard refuses.
+This lets a script make its log and a dataset fill its cache. What it does not divert is refused.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class Overlay:
         surround("cv2", "imread", self._read)
 
     def _key(self, path: Any) -> str | None:
-        """None for what is left alone: a descriptor, a stream, the null device and the scratch folder."""
+        """Returns None for a descriptor, a stream, the null device and the scratch folder."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return None
         key = os.path.normcase(os.path.abspath(os.fsdecode(path)))
@@ -72,7 +72,7 @@ class Overlay:
         return os.path.join(self._root, "absent", os.path.basename(key)) if is_hidden else path
 
     def _new_stand_in(self, key: str, path: Any) -> str:
-        """With the file's own name, which may give its format."""
+        """Picks a path for the stand-in that has the file's own name, which may give its format."""
         name = os.path.basename(os.path.abspath(os.fsdecode(path)))
         self._stand_ins[key] = os.path.join(tempfile.mkdtemp(dir=self._root), name)
         return self._stand_ins[key]
@@ -194,7 +194,7 @@ def _open_without_lock(original: Any, /, *arguments: Any, **keywords: Any) -> An
 
 
 class _Entry:
-    """As `os.DirEntry`, under the path that the program knows."""
+    """Stands in for `os.DirEntry`, under the path that the program knows."""
 
     def __init__(self, path: str) -> None:
         self.path, self.name = path, os.path.basename(path)
@@ -219,7 +219,7 @@ class _Entry:
 
 
 class _Listing(contextlib.closing):  # type: ignore[type-arg]
-    """As what `os.scandir` gives."""
+    """Stands in for what `os.scandir` gives."""
 
     def __init__(self, entries: Iterable[_Entry]) -> None:
         super().__init__(self)

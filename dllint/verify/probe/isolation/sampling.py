@@ -19,7 +19,7 @@ _drawn: Iterator[Any] | None = None
 
 
 def own_samplers(loader: Any) -> dict[str, Any]:
-    """The attributes of a loader that gives the same batches, and leaves this one as it is."""
+    """Returns the attributes of a loader that gives the same batches, and leaves this one as it is."""
     if isinstance(loader.dataset, sys.modules["torch.utils.data"].IterDataPipe):
         raise NotTried("starting a loader seeds its data pipe anew")
     if _is_plain(loader._index_sampler):

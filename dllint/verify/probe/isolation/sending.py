@@ -29,7 +29,7 @@ _READ_STREAM = "read from a queue, pipe or socket of the program's"
 
 
 class StandIns:
-    """Must live for as long as the worker does."""
+    """Makes the stand-ins of one trial and keeps them alive, so it must live as long as the worker."""
 
     def __init__(self) -> None:
         # By id: the stand-ins, and what the trial has made for itself. These travel as they are.
@@ -44,7 +44,7 @@ class StandIns:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """By the table of reducers, which a pickler of the program's own inherits too."""
+        """Puts the stand-ins into the table of reducers, which the program's own picklers inherit too."""
         torch = sys.modules["torch"]
         table: dict[type, Any] = reduction.ForkingPickler._extra_reducers  # type: ignore[attr-defined]
         makers: dict[type, Callable[[Any], Any]] = {
@@ -82,7 +82,7 @@ class StandIns:
         return reduced
 
     def _copied_storage(self, storage: Any) -> Any:
-        """One for all the views of a tensor."""
+        """Makes one copy for all the views of a tensor."""
         if storage._cdata in self._temporary:
             self._temporary.remove(storage._cdata)
             return storage
@@ -98,7 +98,7 @@ def _storage_class() -> type:
 
 
 def has_stand_in(value: Any) -> bool:
-    """Such a value can be sent, and its own reducer would share it."""
+    """Whether the value can be sent, though its own reducer would share it."""
     return type(value) in (*_LOCKS, *_STREAMS, heap.Arena, _storage_class())
 
 
@@ -107,7 +107,7 @@ def _same(value: Any) -> Any:
 
 
 def _new_lock(lock: Any) -> Any:
-    """This also stands for a lock that was made for fork: where spawn is the default, it can be sent."""
+    """Makes a like lock for spawn. Where spawn is the default, the program's own can be sent too."""
     inner = lock._semlock
     if isinstance(lock, _MUTEXES):
         value = 1
@@ -123,7 +123,7 @@ def _new_lock(lock: Any) -> Any:
 
 
 def _copied_arena(arena: Any) -> Any:
-    """The memory of a `Value` or an `Array`."""
+    """Copies the memory of a `Value` or an `Array`."""
     twin: Any = object.__new__(heap.Arena)
     # In the temporary folder, as on macOS.
     twin._dir_candidates = []

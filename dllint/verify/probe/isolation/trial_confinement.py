@@ -82,7 +82,7 @@ _confinement: _TrialConfinement | None = None
 
 
 def enter(home: str) -> None:
-    """For the rest of this process's life."""
+    """Confines this process for the rest of its life."""
     global _confinement
     if _confinement is not None:
         return
@@ -108,7 +108,7 @@ def enter_as_worker(home: str, file: str, is_importing: bool) -> None:
 
 
 def _use_own_temporary_folder(home: str) -> None:
-    """Only for new files: `gettempdir` and `os.environ` may be how a dataset finds its data."""
+    """Diverts only new files, since `gettempdir` and `os.environ` may be how a dataset finds its data."""
     # As tempfile would choose, but without writing a file to each candidate.
     candidates: list[str] = tempfile._candidate_tempdir_list()  # type: ignore[attr-defined]
     tempfile.tempdir = tempfile.tempdir or next(folder for folder in candidates if os.path.isdir(folder))
@@ -137,7 +137,7 @@ def note(doubt: str) -> None:
 
 
 def doubt_about(failure: Failure, noted: Sequence[str] | None = None) -> str:
-    """Why it may be the shelter's doing, if it may. `noted` is for the doubts of a worker."""
+    """Says why the failure may be the confinement's doing. `noted` is for the doubts of a worker."""
     if sign := _sign_in(failure):
         return sign
     if noted is None:
@@ -149,7 +149,7 @@ def doubt_about(failure: Failure, noted: Sequence[str] | None = None) -> str:
 
 
 def _sign_in(failure: Failure | None) -> str | None:
-    """In this failure, or in one that led to it."""
+    """Looks for a sign of the confinement in this failure, and in those that led to it."""
     while failure is not None:
         text = str(failure)
         if "a trial does not " in text:

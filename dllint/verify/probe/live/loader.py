@@ -23,7 +23,7 @@ _MAX_WRAPPING = 4
 
 
 def loaders_held_by(subject: Any) -> list[Any]:
-    """The loader itself, or those that it wraps."""
+    """Returns the subject if it is a loader, or else the loaders that it wraps."""
     data = sys.modules["torch.utils.data"]
     if issubclass(type(subject), data.DataLoader):
         return [subject]
@@ -34,7 +34,7 @@ def loaders_held_by(subject: Any) -> list[Any]:
 
 
 def loaders_in(subject: Any) -> list[Any]:
-    """Those that it holds, or one for a dataset. Raises `TypeError` for anything else."""
+    """Returns the subject's loaders, or a new one for a dataset. Raises `TypeError` for anything else."""
     if held := loaders_held_by(subject):
         return held
     data = sys.modules["torch.utils.data"]
@@ -48,7 +48,7 @@ def loaders_in(subject: Any) -> list[Any]:
 
 
 def omissions_for(plan: ProbePlan, loader: Any) -> scripts.Omissions:
-    """What the worker is not to run again, of a script with no main guard."""
+    """Returns the lines that the worker is not to run again, if the script has no main guard."""
     running = None if plan.start_method == "fork" else scripts.unguarded_line()
     if running is None:
         return {}

@@ -54,7 +54,7 @@ class _InspectingCollate:
 
 
 def _input_in(batch: Any) -> Any:
-    """The first tensor of a sequence. A dict has no such order, so there it is the largest."""
+    """Returns the first tensor of a sequence. A dict has no such order, so there it is the largest."""
     held = [tensor for tensor in tensors.tensors_in(batch) if tensors.is_readable(tensor) and tensor.dim()]
     if isinstance(batch, Mapping):
         return max(held, key=lambda tensor: tensor.numel(), default=None)
@@ -74,7 +74,7 @@ def take_pass(plan: ProbePlan, loader: Any, key: str, batches: int) -> TrialOutc
 
 
 def refetch(plan: ProbePlan, dataset: Any) -> tuple[int, int]:
-    """As `fetch_twice` does. A dataset may work only in a worker, and then nothing is compared."""
+    """Runs `fetch_twice` apart. A dataset may work only in a worker, and then nothing is compared."""
     try:
         return _apart(plan, lambda: fetch_twice(_disposable(dataset)))
     except Exception:
@@ -104,7 +104,7 @@ def _record_in_worker(plan: ProbePlan) -> None:
 
 
 def _disposable(value: Any) -> Any:
-    """Unlike a pickle, a deep copy takes lambdas and a notebook's classes."""
+    """Returns a copy that may be changed. Unlike a pickle, it takes lambdas and a notebook's classes."""
     if copies.is_copy():
         return value
     try:

@@ -35,7 +35,7 @@ class _Model(NamedTuple):
 
 @dataclass
 class RunningCall:
-    """One that is running."""
+    """An outermost call of a model that has not returned yet."""
 
     model: Any
     inputs: list[Any]
@@ -165,7 +165,10 @@ class ModelCalls:
         self._journal.send_if_due()
 
     def _pass_of(self, call: RunningCall) -> RunningPass | None:
-        """That of the latest batch. A framework that fetches ahead uses one after its pass is over."""
+        """Returns the pass of the latest batch.
+
+        A framework that fetches ahead uses one after its pass ends.
+        """
         latest = self._passes.latest
         if latest is None:
             return None
@@ -223,7 +226,7 @@ class ModelCalls:
     def _look_for_non_finite(
         self, record: CallsRecord, inputs: list[Any], outputs: list[Any], running: RunningPass | None
     ) -> None:
-        """A model that masks them itself gives a finite output."""
+        """Counts an input with NaN or infinity, unless the model masks them and gives a finite output."""
         if all(tensors.is_finite(output) for output in outputs[:2] if tensors.is_readable(output)):
             return
         if tensors.is_readable(inputs[0]) and not tensors.is_finite(inputs[0]):
@@ -304,12 +307,12 @@ def _note_layers(call: RunningCall, layers: Iterable[Any]) -> None:
 
 
 def _is_compiled(model: Any) -> bool:
-    """Such a model does not show which of its layers run."""
+    """Whether the model is compiled, and so does not show which of its layers run."""
     return "_orig_mod" in model._modules or vars(model).get("_compiled_call_impl") is not None
 
 
 def _unwrapped(model: Any) -> Any:
-    """Without what only compiles, averages or distributes it."""
+    """Returns the model without the wrappers that only compile, average or distribute it."""
     while len(model._modules) == 1 and next(iter(model._modules)) in _WRAPPED:
         (model,) = model._modules.values()
     return model

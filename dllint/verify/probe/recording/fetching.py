@@ -20,7 +20,7 @@ _BATCHES_WITH_DRAWS = 2
 
 
 class FetchRecorder:
-    """What one process fetches in one pass."""
+    """Records what one process fetches in one pass."""
 
     def __init__(self, plan: ProbePlan, key: str, worker: int = 0, workers: int = 1) -> None:
         self._plan, self._key, self._worker = plan, key, worker
@@ -47,7 +47,7 @@ class FetchRecorder:
                 self._states.setdefault(name, []).append(generators.state_of(generator) or "")
 
     def fetch(self, original: Any, fetcher: Any, index: Any) -> Any:
-        """As the fetcher's `original` method does, with a look at the samples on their way."""
+        """Runs the fetcher's `original` method, with a look at the samples on their way."""
         collate = fetcher.collate_fn
 
         def note_and_collate(data: Any) -> Any:

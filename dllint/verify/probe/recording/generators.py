@@ -13,7 +13,7 @@ from ..graph import reachable
 
 
 def state_of(value: Any) -> str | None:
-    """None for what is no generator."""
+    """Returns a digest of a random generator's state, or None for any other value."""
     kind = type(value)
     if kind is random.Random:
         state: Any = value.getstate()
@@ -29,7 +29,7 @@ def state_of(value: Any) -> str | None:
 
 
 def generators_of(dataset: Any) -> dict[str, Any]:
-    """By name: the libraries' own, those that it holds, and the globals beside its code."""
+    """Finds the libraries' generators, the dataset's own, and the globals beside its code, by name."""
     found = {"random": vars(random)["_inst"], "torch": sys.modules["torch"].default_generator}
     if "numpy.random" in sys.modules:
         found["numpy.random"] = sys.modules["numpy.random"].mtrand._rand

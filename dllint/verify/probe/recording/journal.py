@@ -61,7 +61,7 @@ class ByIdentity(Generic[T]):
         return None if found is None else found[1]
 
     def put(self, subject: Any, note: T) -> T:
-        """A plain list or dict, which has no weak references, gets none."""
+        """Keeps the note, unless the subject has no weak references, as a plain list or dict has not."""
         key, notes = id(subject), self._notes
         try:
             notes[key] = weakref.ref(subject, lambda _: notes.pop(key, None)), note

@@ -165,7 +165,7 @@ def is_stream(loader: Any) -> bool:
 
 
 def fetch_twice(dataset: Any) -> tuple[int, int]:
-    """How many plain samples were compared, and how many of them came out in two ways."""
+    """Returns how many plain samples were compared, and how many of them came out in two ways."""
     numbers = range(0, len(dataset), max(len(dataset) // _REFETCHED, 1))[:_REFETCHED]
     first, second = ([samples.describe(dataset[at], dataset, at) for at in numbers] for _ in range(2))
     pairs = [pair for pair in zip(first, second) if pair[0].is_single and pair[0].label == pair[1].label]

@@ -29,7 +29,7 @@ class Recorder:
         after_import("torch._dynamo", self._keep_from_the_compiler)
 
     def _keep_from_the_compiler(self) -> None:
-        """It would compile the hooks anew for each layer, and use up the model's share of compilations."""
+        """The compiler would compile the hooks anew for each layer, and use up the model's compilations."""
         with contextlib.suppress(AttributeError):
             for hook in self.calls.hooks:
                 sys.modules["torch._dynamo.eval_frame"].skip_code(hook.__code__)

@@ -9,7 +9,7 @@ from ..plan import CallSite
 
 
 class SampleRecord(NamedTuple):
-    """One, as the dataset gives it."""
+    """One sample, as the dataset gives it."""
 
     # Its place in the dataset. A stream's samples have none.
     number: int | None
@@ -46,7 +46,7 @@ class DrawsRecord:
 
 @dataclass
 class PassRecord:
-    """One over a loader, whose samples are recorded."""
+    """A pass over a loader whose samples are recorded."""
 
     fetcher_keys: list[str]
     # How often its process had trained by then.

@@ -84,7 +84,7 @@ def _label_among(parts: list[tuple[object, Any]]) -> int | None:
 
 
 def _innermost(dataset: Any, number: int) -> tuple[Any, int]:
-    """The dataset that holds a sample, and its place there."""
+    """Returns the dataset that holds a sample, and its place there."""
     data = sys.modules["torch.utils.data"]
     for _ in range(_MAX_WRAPPING):
         if type(dataset) is data.Subset:
@@ -96,7 +96,7 @@ def _innermost(dataset: Any, number: int) -> tuple[Any, int]:
 
 
 def _origin(dataset: Any, number: int) -> int | None:
-    """What augmentation leaves alone: the sample's file, or its row of the dataset's own store."""
+    """Digests what augmentation leaves alone: the sample's file, or its row of the dataset's own store."""
     members = getattr(dataset, "__dict__", {})
     if type(dataset).__module__.startswith("torchvision.") and hasattr(members.get("data"), "shape"):
         stored = _as_array(members["data"][number])
@@ -104,14 +104,16 @@ def _origin(dataset: Any, number: int) -> int | None:
     if _is_arrow(dataset):
         return _origin_in_arrow(dataset, number)
     for listing in (value for holder in _holders(dataset) for value in holder.values()):
-        if type(listing) is list and number < len(listing) and (path := _path_in(listing[number])):  # noqa: SIM102
-            if len(listing) == len(dataset):
-                return _digest_of_file(path)
+        if type(listing) is not list or number >= len(listing):
+            continue
+        path = _path_in(listing[number])
+        if path and len(listing) == len(dataset):
+            return _digest_of_file(path)
     return None
 
 
 def _holders(dataset: Any) -> list[dict[str, Any]]:
-    """Its attributes, and those of an object that lists the samples for it, as timm's do."""
+    """Returns the dataset's attributes, and those of an object that lists its samples, as timm's do."""
     members = getattr(dataset, "__dict__", {})
     return [members, *(getattr(members.get(name), "__dict__", {}) for name in ("reader", "parser"))]
 
@@ -125,15 +127,15 @@ def _origin_in_arrow(dataset: Any, number: int) -> int | None:
     if dataset._indices is not None:
         number = dataset._indices.column(0)[number].as_py()
     for name, feature in dataset._info.features.items():
-        if type(feature).__name__ in ("Image", "Audio") and (
-            stored := dataset.data.column(name)[number].as_py()
-        ):
+        if type(feature).__name__ not in ("Image", "Audio"):
+            continue
+        if stored := dataset.data.column(name)[number].as_py():
             return _digest([stored["bytes"]]) if stored["bytes"] else _digest_of_file(stored["path"])
     return None
 
 
 def _digest_of_file(path: str) -> int | None:
-    """A copy under another name has the same. Its middle is read, since headers are alike."""
+    """Digests a file's size and middle, since headers are alike. A copy under another name is equal."""
     try:
         size = os.path.getsize(path)
         with open(path, "rb") as file:
@@ -151,7 +153,7 @@ def _path_in(entry: Any) -> str | None:
 
 
 def classes_of(dataset: Any) -> dict[str, int]:
-    """The number that it gives each class, if it keeps a table of them."""
+    """Returns the number that the dataset gives each class, if it keeps a table of them."""
     for _ in range(_MAX_WRAPPING):
         dataset = getattr(dataset, "__dict__", {}).get("dataset", dataset)
     if getattr(dataset, "__dict__", {}).get("target_transform") is not None:

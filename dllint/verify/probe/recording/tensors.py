@@ -17,14 +17,14 @@ _MAX_ROWS = 64
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Out of sight of autograd, of tensor subclasses, and of modes such as the pretended GPU."""
+    """Hides the block from autograd, from tensor subclasses, and from modes such as the pretended GPU."""
     torch = sys.modules["torch"]
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
         yield
 
 
 def parts_of(value: Any, name: object = None, depth: int = 0) -> Iterator[tuple[object, Any]]:
-    """What a sample, a batch or a result holds, each with its key or position."""
+    """Yields what a sample, a batch or a result holds, each with its key or position."""
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
         # Not by `items`, which a lazy mapping would compute.
         entries = value if isinstance(value, dict) else getattr(value, "data", None)
@@ -39,7 +39,7 @@ def parts_of(value: Any, name: object = None, depth: int = 0) -> Iterator[tuple[
 
 
 def is_numbers(value: Any) -> bool:
-    """Such as a list of token ids."""
+    """Whether the value is a list of plain numbers, such as token ids."""
     return type(value) is list and len(value) > 2 and all(type(item) in (int, float) for item in value)
 
 
@@ -49,7 +49,7 @@ def tensors_in(value: Any) -> list[Any]:
 
 
 def is_readable(tensor: Any) -> bool:
-    """Call it `quietly`."""
+    """Whether the tensor is dense and real, and has values. Call this under `quietly`."""
     torch = sys.modules["torch"]
     is_dense = tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
     is_real = not (tensor.is_meta or tensor.is_complex() or tensor._python_dispatch)
@@ -73,7 +73,10 @@ def first_non_finite_row(tensor: Any) -> int:
 
 
 def spread(flat: Any, count: int) -> Any:
-    """About that many from all over a flat array. The stride shares no factor with its rows and columns."""
+    """Takes about `count` values from all over a flat array.
+
+    The stride shares no factor with its rows and columns.
+    """
     stride = max(len(flat) // count, 1)
     while math.gcd(stride, len(flat)) != 1:
         stride += 1
@@ -81,7 +84,7 @@ def spread(flat: Any, count: int) -> Any:
 
 
 def channels_of(tensor: Any) -> list[Any]:
-    """Of a batch of images, with its channels first or last. Anything else is one channel."""
+    """Splits a batch of images into channels, be they first or last. Anything else is one channel."""
     if tensor.dim() == 4 and tensor.shape[1] <= _MAX_CHANNELS:
         return list(tensor.unbind(1))
     if tensor.dim() == 4 and tensor.shape[3] <= _MAX_CHANNELS:
@@ -90,7 +93,7 @@ def channels_of(tensor: Any) -> list[Any]:
 
 
 def summary(tensor: Any, count: int) -> tuple[list[list[float]], list[list[float]]]:
-    """For each channel: about that many of its values, and the means of its rows."""
+    """Returns about `count` values of each channel, and the means of each channel's rows."""
     values, means = [], []
     for channel in channels_of(tensor):
         rows = channel[:_MAX_ROWS].reshape(min(len(channel), _MAX_ROWS), -1).float()

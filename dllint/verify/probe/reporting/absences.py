@@ -83,7 +83,7 @@ def report_absences(plan: ProbePlan) -> None:
 
 
 def _asker(script: str, indirect: bool) -> FrameType | None:
-    """The slice's frame that asks. None for an import's questions, and the probe's."""
+    """Finds the slice's frame that asks. Returns None for an import's questions, and the probe's."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
     for frame in itertools.dropwhile(lambda frame: frame.f_globals.get("__file__") in _REPORTERS, frames):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]

@@ -160,7 +160,7 @@ def _without_workers(plan: ProbePlan, loader: Any) -> TrialOutcome | None:
 
 
 def late_failure(plan: ProbePlan, loader: Any, failure: Failure) -> None:
-    """In the program's own loop, after the batches that the trial took."""
+    """Reports a worker's failure in the program's own loop, after the batches that the trial took."""
     frame = failure.users_frame()
     if failure.is_worker_death():
         message = f"a worker died: {failure}"

@@ -19,7 +19,7 @@ from ..plan import ProbePlan, is_users, real_path
 
 
 def place_of(path: ObjectPath) -> dict[str, Any]:
-    """The culprit's own definition, or that of the nearest class of the user's that stores it."""
+    """Describes the culprit's own definition, or that of the nearest class of the user's that stores it."""
     return _definition(path.end) if definition_of(path.end) else next(_holders(path), {})
 
 
@@ -38,7 +38,7 @@ def of_object(plan: ProbePlan, loader: Any, path: ObjectPath) -> dict[str, Any]:
 
 
 def of_script(plan: ProbePlan, loader: Any) -> dict[str, Any]:
-    """For a missing main guard."""
+    """Returns what the fix for a missing main guard needs."""
     files = _users_modules()
     sent = [(files[module], name) for module, name in sent_by_name(plan, loader) if module in files]
     return {**_of_program(loader), "sent": sorted(sent)}
@@ -50,7 +50,7 @@ def _of_program(loader: Any) -> dict[str, Any]:
 
 
 def _users_modules() -> dict[str, str]:
-    """The file of each, by its name."""
+    """Returns the file of each imported module of the user's, by the module's name."""
     modules = {name: module for name, module in list(sys.modules.items()) if type(module) is types.ModuleType}
     files = {name: vars(module).get("__file__") for name, module in modules.items()}
     return {
@@ -71,7 +71,7 @@ def _definition(value: Any) -> dict[str, Any]:
 
 
 def _holders(path: ObjectPath) -> Iterator[dict[str, Any]]:
-    """The classes of the user's that store it, innermost first."""
+    """Describes the user's classes that store the path's object, innermost first."""
     for step, owner in reversed(list(zip(path.steps[1:], path.objects))):
         classes = [cls for cls in type(owner).__mro__ if definition_of(cls)] if step.startswith(".") else []
         if classes:
@@ -126,7 +126,7 @@ def _is_importable(definition: Any) -> bool:
 
 
 def _spec_of(name: str) -> Any:
-    """As a new process would find it, whatever the program has put in `sys.modules`."""
+    """Finds a module as a new process would, whatever the program has put in `sys.modules`."""
     package = name.rpartition(".")[0]
     parent = _spec_of(package) if package else None
     path = parent and parent.submodule_search_locations
@@ -138,7 +138,7 @@ def _spec_of(name: str) -> Any:
 
 
 def _captures(plan: ProbePlan, path: ObjectPath) -> dict[str, list[str]]:
-    """The variables that do not pickle: `local` ones only for nested definitions, and `stuck` ones."""
+    """Names the variables that do not pickle: `local` ones hold nested definitions, and `stuck` ones not."""
     local, stuck = set(), set()
     functions = [path.end] if type(path.end) is types.FunctionType else []
     # What is on the way to the workers anyway has findings of its own.
@@ -157,7 +157,7 @@ def _captures(plan: ProbePlan, path: ObjectPath) -> dict[str, list[str]]:
 
 
 def _variables(function: Any) -> Iterator[tuple[str, Any]]:
-    """What a fix may bind: captured variables, their attributes, defaults and globals."""
+    """Yields what a fix may bind: captured variables, their attributes, defaults and globals."""
     code = function.__code__
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):

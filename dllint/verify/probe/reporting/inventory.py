@@ -24,7 +24,7 @@ def serial_of(loader: Any) -> str | None:
 
 
 def was_built_here(loader: Any) -> bool:
-    """By this process, and not by the one that it was forked from or sent by."""
+    """Whether this process built the loader, and not the one that it was forked from or sent by."""
     return (serial_of(loader) or "").startswith(f"{os.getpid()}.")
 
 
@@ -37,7 +37,7 @@ def note_built(plan: ProbePlan, loader: Any, model: Any = None) -> None:
 
 
 def note_started(plan: ProbePlan, loader: Any, is_idle: bool = False) -> None:
-    """Its parts are told again, as a program may change them after it has built the loader."""
+    """Tells the loader's parts again, as a program may change them after it has built the loader."""
     if serial_of(loader) is None:
         note_built(plan, loader)
     if not plan.is_slice:
@@ -70,7 +70,7 @@ def note_alike(plan: ProbePlan, loader: Any, tested: str | None) -> None:
 
 
 def _call_site() -> dict[str, Any]:
-    """The innermost call in the user's code, or else the innermost in a library other than torch."""
+    """Describes the innermost call in the user's code, or else in a library other than torch."""
     # Without this frame: it would hold itself, and with that the program's loader.
     stack = list(traceback.walk_stack(sys._getframe(1)))
     skipped = (PROBE_FOLDER, *map(real_path, sys.modules["torch"].__path__))
@@ -102,7 +102,7 @@ def _parts(loader: Any) -> dict[str, Any]:
 
 
 def _name(cls: type) -> str:
-    """With its package if that is an installed one, where the source does not show it."""
+    """Names a class, with its package if that is an installed one, where the source does not show it."""
     package = str(cls.__module__).partition(".")[0]
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return f"{package}.{cls.__name__}" if package != "torch" and file and is_installed(file) else cls.__name__

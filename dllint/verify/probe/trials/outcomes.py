@@ -60,7 +60,7 @@ def dataloader_module() -> Any:
 
 
 def loader_with(loader: Any, **changes: Any) -> Any:
-    """A shallow copy, changed past the checks that a finished loader makes."""
+    """Returns a shallow copy, changed past the checks that a finished loader makes."""
     twin = object.__new__(type(loader))
     vars(twin).update(vars(loader), pin_memory=False, timeout=0, persistent_workers=False, _iterator=None)
     vars(twin).update(changes)

@@ -1,6 +1,6 @@
 """Interpreters that have imported torch and none of the user's code, waiting to become spawned workers.
 
-A spare gets the command line, environment, descriptors and pickle that a new interpreter would
+Each gets the command line, environment, descriptors and pickle that a new interpreter would
 get. So it imports the script again and loads each object by name, and only torch's import is saved.
 """
 
@@ -36,7 +36,7 @@ def prepare(count: int, on_start: Callable[[], None]) -> None:
 
 
 def launcher(start: Callable[..., int]) -> Callable[..., int]:
-    """To stand for `multiprocessing.util.spawnv_passfds`, which is `start`."""
+    """Returns a replacement for `multiprocessing.util.spawnv_passfds`, which is `start`."""
 
     def launch(path: Any, command: Sequence[str | bytes], descriptors: Sequence[int]) -> int:
         is_worker = "--multiprocessing-fork" in map(os.fsdecode, command)
@@ -46,7 +46,7 @@ def launcher(start: Callable[..., int]) -> Callable[..., int]:
 
 
 def _launch(command: Sequence[str | bytes], descriptors: Sequence[int]) -> int:
-    """The new worker's process id, or 0 if it has to be started the slow way."""
+    """Returns the new worker's process id, or 0 if it has to be started the slow way."""
     numbers = sorted(set(descriptors))
     if not _waiting or len(numbers) > _MAX_DESCRIPTORS:
         return 0

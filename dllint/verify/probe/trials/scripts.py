@@ -24,14 +24,14 @@ _MUTATORS = ("add", "append", "extend", "insert", "load", "pop", "register", "se
 
 
 def as_if_guarded(file: str, line: int) -> list[int]:
-    """The lines that a main guard would hold, if it began at this one."""
+    """Returns the lines that a main guard would hold, if it began at this one."""
     body = _statements(file)
     kept = [node for node in body if (node.end_lineno or 0) < line or isinstance(node, _SCOPES + _IMPORTS)]
     return _lines_of_others(body, kept)
 
 
 def unguarded_line() -> tuple[str, int] | None:
-    """The top-level line of the main script that is running, unless it is under a main guard."""
+    """Returns the top-level line of the main script that is running, unless it is under a main guard."""
     main = vars(sys.modules["__main__"])
     file = main.get("__file__")
     # In no variable: this frame would hold itself, and with that the program's loader.
@@ -44,7 +44,7 @@ def unguarded_line() -> tuple[str, int] | None:
 
 
 def unneeded(file: str, line: int, names: Iterable[str]) -> list[int]:
-    """All but the imports, and the statements before this line that these globals depend on.
+    """Returns all lines but the imports, and the statements before this line that these globals need.
 
     The rest may train a model or overwrite files, and a check must not do that a second time.
     """
@@ -61,7 +61,7 @@ def unneeded(file: str, line: int, names: Iterable[str]) -> list[int]:
 
 
 def leave_out(omissions: Omissions) -> None:
-    """In a worker, before it imports the script. The other lines keep their numbers."""
+    """Has a worker import the script without these lines. The other lines keep their numbers."""
     by_path = {real_path(file): set(lines) for file, lines in omissions.items()}
     open_code, get_code = io.open_code, SourceFileLoader.get_code
 
@@ -84,7 +84,7 @@ def leave_out(omissions: Omissions) -> None:
 
 
 def _statements(file: str) -> list[ast.stmt]:
-    """None for standard input, or a script that has gone."""
+    """Parses a script. Standard input, or a script that has gone, has no statements."""
     try:
         with open(file, "rb") as stream:
             return ast.parse(stream.read()).body
@@ -108,14 +108,14 @@ def _is_main_guard(node: ast.stmt) -> bool:
 
 
 def _only_imports(node: ast.stmt) -> bool:
-    """With any `try` or `if` round it."""
+    """Whether the statement only imports, with any `try` or `if` round that."""
     parts = list(_run_at_once(node))
     imports = any(isinstance(part, _IMPORTS) for part in parts)
     return imports and not any(isinstance(part, ast.Call) for part in parts)
 
 
 def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
-    """Without the insides of functions and classes."""
+    """Yields the node and all its parts, without the insides of functions and classes."""
     yield node
     if not isinstance(node, (*_SCOPES, ast.Lambda)):
         for child in ast.iter_child_nodes(node):
@@ -123,7 +123,7 @@ def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _symbols(node: ast.stmt) -> Iterator[tuple[bool, symtable.Symbol]]:
-    """Each name of each scope, with whether that scope is the statement's own."""
+    """Yields each name of each scope, with whether that scope is the statement's own."""
     top = symtable.symtable(ast.unparse(node), "<statement>", "exec")
     pending = [top]
     while pending:
@@ -140,7 +140,7 @@ def _globals_read(node: ast.stmt) -> set[str]:
 
 
 def _changed_by(node: ast.stmt, functions: Mapping[str, ast.stmt]) -> set[str]:
-    """The globals that running it binds or may alter, itself or through the script's functions."""
+    """Returns the globals that a statement binds or may alter, itself or through the script's functions."""
     changed = {
         symbol.get_name()
         for is_own, symbol in _symbols(node)

@@ -143,14 +143,14 @@ class Trial:
             "prefetch_factor": 1,
             "collate_fn": worker.WithholdingCollate(self.loader.collate_fn),
             "worker_init_fn": worker.WorkerInit(self._setup, own, self.in_worker, idle=not self.batches),
-            CONTEXT_ATTRIBUTE: _RecordingContext(self._context(), self._processes, self._stand_ins),
+            CONTEXT_ATTRIBUTE: _TrackingContext(self._context(), self._processes, self._stand_ins),
         }
         if not self.batches:
             changes["batch_sampler"] = []
         return loader_with(self.loader, **changes)
 
     def _context(self) -> Any:
-        """One that is not Python's, such as loky's, may pickle in its own way."""
+        """Keeps a context that is not Python's, such as loky's, since it may pickle in its own way."""
         own = self.loader.multiprocessing_context
         is_foreign = own is not None and type(own).__module__ != "multiprocessing.context"
         return own if is_foreign else multiprocessing.get_context(self.method)
@@ -293,7 +293,7 @@ class Trial:
         return None
 
     def _stop_workers(self, dump_stack: bool) -> None:
-        """Killing them cuts nothing short: they write only to the scratch folder."""
+        """Killing the workers cuts nothing short: they write only to the scratch folder."""
         for process in self._processes:
             if process.pid and process.exitcode is None:
                 if dump_stack and sys.platform != "win32":
@@ -323,7 +323,7 @@ def _end_unfed_child() -> None:
         child.wait()
 
 
-class _RecordingContext:
+class _TrackingContext:
     """What torch asks of a multiprocessing context. It keeps each process, even one that fails to start."""
 
     def __init__(self, context: Any, processes: list[Any], stand_ins: sending.StandIns) -> None:

@@ -24,7 +24,7 @@ _DUMP_SECONDS_BEFORE_DEADLINE = 0.3
 
 @dataclass
 class WorkerFiles:
-    """By which the workers of one trial tell of themselves."""
+    """The files by which the workers of one trial tell of themselves."""
 
     folder: str
 
@@ -90,7 +90,7 @@ class WorkerSetup:
 
 
 def preparation(usual: dict[str, Any], setup: WorkerSetup, omissions: Omissions) -> dict[str, Any]:
-    """What a new interpreter is sent first. Unpickling it does the usual steps, with ours among them."""
+    """Returns what a new interpreter is sent first. Unpickling it does the usual steps, and ours."""
     paths = {key: value for key, value in usual.items() if not key.startswith("init_main")}
     steps = [CallOnUnpickling(spawn.prepare, paths), CallOnUnpickling(setup, True)]
     if omissions:
@@ -99,7 +99,7 @@ def preparation(usual: dict[str, Any], setup: WorkerSetup, omissions: Omissions)
 
 
 class CallOnUnpickling:
-    """Unpickling it makes the call."""
+    """A call that is made when this object is unpickled."""
 
     def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
         self.recipe = function, arguments
@@ -138,7 +138,7 @@ class WorkerInit:
 
 
 def _count_samples(descriptor: int) -> None:
-    """By a byte for each, so that a slow batch is not taken for a hang."""
+    """Writes a byte for each sample, so that a slow batch is not taken for a hang."""
 
     class Indices(list):  # type: ignore[type-arg]
         def __iter__(self) -> Iterator[Any]:
