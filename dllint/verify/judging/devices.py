@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite
+from dllint.verify.judging.observation import Judgement, Observation, ObservedSite
 from dllint.verify.judging.recording import Recording
 from dllint.verify.probe.recording.records import DeviceFault
 
@@ -44,8 +44,8 @@ def observation_of(fault: DeviceFault) -> Observation:
     if fault.shape is not None and not fault.is_model_on_cpu and fault.code != "LDR409":
         measurement += f"\nthe tensor on the CPU has shape {tuple(fault.shape)}"
     related = [
-        RelatedSite(fault.site, "it raises here", "use"),
-        RelatedSite(fault.call, f"in this call of `{fault.model}`", "step"),
-        RelatedSite(fault.loader, "with a batch of this loader", "loader"),
+        ObservedSite(fault.site, "it raises here", "use"),
+        ObservedSite(fault.call, f"in this call of `{fault.model}`", "step"),
+        ObservedSite(fault.loader, "with a batch of this loader", "loader"),
     ]
     return Observation(fault.code, message, remedy, measurement, related, "error", is_simulated=True)

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
+from dllint.verify.judging.observation import Judgement, Observation, ObservedSite, loader_sites
 from dllint.verify.judging.recording import Recording
 from dllint.verify.judging.values import Values
 from dllint.verify.probe.recording.records import CallsRecord
@@ -54,7 +54,7 @@ def non_finite(recording: Recording) -> Judgement:
                     f"{calls.non_finite} of {calls.count} batches have one; {_first_of(recording, calls)}",
                     [
                         *loader_sites(loader, "this loader gives it"),
-                        RelatedSite(calls.site, "the model gets it here", "use"),
+                        ObservedSite(calls.site, "the model gets it here", "use"),
                     ],
                 )
             )
@@ -106,9 +106,9 @@ def _compared(
                 f"in training: {figures(training.values)}\nin evaluation: {figures(evaluation.values)}",
                 [
                     *loader_sites(theirs, "the evaluation data"),
-                    RelatedSite(evaluation.calls.site, "the model is evaluated here", "use"),
+                    ObservedSite(evaluation.calls.site, "the model is evaluated here", "use"),
                     *loader_sites(ours, "the training data", "train"),
-                    RelatedSite(training.calls.site, "it is trained here", "step"),
+                    ObservedSite(training.calls.site, "it is trained here", "step"),
                 ],
             )
         )

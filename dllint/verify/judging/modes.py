@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
+from dllint.verify.judging.observation import Judgement, Observation, ObservedSite, loader_sites
 from dllint.verify.judging.recording import Recording
 from dllint.verify.judging.values import Values
-from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord
+from dllint.verify.probe.recording.records import CallsRecord, WatchedLoader
 
 _MIN_STEPS = 3
 
@@ -26,7 +26,7 @@ def evaluation_mode(recording: Recording) -> Judgement:
     return judgement
 
 
-def _of_live_layers(calls: CallsRecord, loader: LoaderRecord | None) -> Observation:
+def _of_live_layers(calls: CallsRecord, loader: WatchedLoader | None) -> Observation:
     layers = " and ".join(calls.live_layers)
     return Observation(
         "LDR406",
@@ -34,7 +34,7 @@ def _of_live_layers(calls: CallsRecord, loader: LoaderRecord | None) -> Observat
         "call `.eval()` on it first, and `.train()` before it is trained again",
         f"its {layers} ran in training mode in {calls.count} calls that no gradient came through",
         [
-            RelatedSite(calls.site, "the model is evaluated here", "use"),
+            ObservedSite(calls.site, "the model is evaluated here", "use"),
             *loader_sites(loader, "the evaluation data"),
         ],
     )
@@ -69,7 +69,7 @@ def _may_be_a_score(recording: Recording, calls: CallsRecord) -> bool:
     return is_live and calls.loader is None and calls.count > 1 and bool(recording.training_of(calls))
 
 
-def _gives_training_data(recording: Recording, loader: LoaderRecord) -> bool:
+def _gives_training_data(recording: Recording, loader: WatchedLoader) -> bool:
     own = recording.indices_of(loader)
     twins = recording.training_loaders_like(loader)
     trained = {index for twin in twins for index in recording.indices_of(twin)}
@@ -106,7 +106,7 @@ def training_mode(recording: Recording) -> Judgement:
                     "call `.train()` on it at the start of each epoch",
                     f"in {calls.idle_steps} of {total} steps, all weights that learnt were in that mode",
                     [
-                        RelatedSite(calls.site, "the model is trained here", "use"),
+                        ObservedSite(calls.site, "the model is trained here", "use"),
                         *loader_sites(loader, "the training data"),
                     ],
                 )

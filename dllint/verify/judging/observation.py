@@ -8,23 +8,23 @@ from typing import NamedTuple
 
 from dllint.finding import Role, Severity
 from dllint.verify.probe.plan import CallSite
-from dllint.verify.probe.recording.records import LoaderRecord
+from dllint.verify.probe.recording.records import WatchedLoader
 
 
-class RelatedSite(NamedTuple):
+class ObservedSite(NamedTuple):
     site: CallSite | None
     message: str
     role: Role
 
 
-def loader_sites(loader: LoaderRecord | None, message: str, role: Role = "loader") -> list[RelatedSite]:
+def loader_sites(loader: WatchedLoader | None, message: str, role: Role = "loader") -> list[ObservedSite]:
     if loader is None:
         return []
     if loader.caller is None:
-        return [RelatedSite(loader.site, message, role)]
+        return [ObservedSite(loader.site, message, role)]
     return [
-        RelatedSite(loader.site, "a loader is built here", role),
-        RelatedSite(loader.caller, message, "step"),
+        ObservedSite(loader.site, "a loader is built here", role),
+        ObservedSite(loader.caller, message, "step"),
     ]
 
 
@@ -36,7 +36,7 @@ class Observation:
     message: str
     help: str
     measurement: str
-    related: Sequence[RelatedSite]
+    related: Sequence[ObservedSite]
     severity: Severity = "warning"
     is_simulated: bool = False
 

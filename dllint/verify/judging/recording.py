@@ -18,12 +18,12 @@ from dllint.verify.probe.recording.records import (
     DrawsRecord,
     FetchRecord,
     InputRecord,
-    LoaderRecord,
     PassRecord,
     SampleRecord,
+    WatchedLoader,
 )
 
-T = TypeVar("T", CallsRecord, DeviceFault, DrawsRecord, FetchRecord, InputRecord, LoaderRecord)
+T = TypeVar("T", CallsRecord, DeviceFault, DrawsRecord, FetchRecord, InputRecord, WatchedLoader)
 
 NO_TRAINING = "no model was trained on a loader's data"
 NO_EVALUATION = "no model was evaluated on another loader's data"
@@ -36,7 +36,7 @@ def _rebuilt(cls: type[T], event: Event) -> T:
     return cls(**values)
 
 
-def _drop_needless_callers(loaders: Collection[LoaderRecord]) -> None:
+def _drop_needless_callers(loaders: Collection[WatchedLoader]) -> None:
     """A caller matters only where it tells apart the loaders of one helper."""
     callers = Counter(site for site, _ in {(loader.site, loader.caller) for loader in loaders})
     for loader in loaders:
@@ -50,7 +50,7 @@ class Recording:
         self.is_simulated = bool(run.all("simulating"))
         self.has_used_the_gpu = bool(run.all("gpu used"))
         self.has_crashed = bool(run.all("crash"))
-        self.loaders = {event["key"]: _rebuilt(LoaderRecord, event) for event in run.all("loader")}
+        self.loaders = {event["key"]: _rebuilt(WatchedLoader, event) for event in run.all("loader")}
         for loader in self.loaders.values():
             loader.passes = [PassRecord(**own) for own in loader.passes]  # type: ignore[arg-type]
         _drop_needless_callers(self.loaders.values())
@@ -79,24 +79,24 @@ class Recording:
     def samples_of(self, one: PassRecord) -> list[SampleRecord]:
         return [sample for batch in self.batches_of(one) for sample in batch.samples]
 
-    def all_samples_of(self, loader: LoaderRecord) -> list[SampleRecord]:
+    def all_samples_of(self, loader: WatchedLoader) -> list[SampleRecord]:
         return [sample for one in loader.passes for sample in self.samples_of(one)]
 
-    def indices_of(self, loader: LoaderRecord) -> set[int | None]:
+    def indices_of(self, loader: WatchedLoader) -> set[int | None]:
         return {sample.number for sample in self.all_samples_of(loader)}
 
-    def longest_pass_of(self, loader: LoaderRecord) -> list[FetchRecord]:
+    def longest_pass_of(self, loader: WatchedLoader) -> list[FetchRecord]:
         return max(map(self.batches_of, loader.passes), key=len, default=[])
 
-    def training_loaders_like(self, loader: LoaderRecord) -> list[LoaderRecord]:
+    def training_loaders_like(self, loader: WatchedLoader) -> list[WatchedLoader]:
         """Returns the training loaders that have the same dataset object."""
         return [other for other in self.training_loaders if other.dataset == loader.dataset]
 
-    def first_use_of(self, loader: LoaderRecord) -> CallSite | None:
+    def first_use_of(self, loader: WatchedLoader) -> CallSite | None:
         """Returns where a model first got a batch of this loader."""
         return next((calls.site for calls in self.calls if calls.loader == loader.key), None)
 
-    def role_of(self, loader: LoaderRecord) -> str | None:
+    def role_of(self, loader: WatchedLoader) -> str | None:
         """Returns what the user has said that the loader is for, or else what its name says."""
         if loader.role or loader.site is None:
             return loader.role
@@ -104,7 +104,7 @@ class Recording:
             return role_of_names(self.locator.names_for_result(loader.caller))
         return role_of_names(self.locator.names_at(loader.site))
 
-    def loader_of(self, calls: CallsRecord) -> LoaderRecord | None:
+    def loader_of(self, calls: CallsRecord) -> WatchedLoader | None:
         return self.loaders.get(calls.loader or "")
 
     @cached_property
@@ -113,7 +113,7 @@ class Recording:
         return [own for own in self.calls if own.steps or (own.backwards and own.is_in_training_mode)]
 
     @cached_property
-    def training_loaders(self) -> list[LoaderRecord]:
+    def training_loaders(self) -> list[WatchedLoader]:
         used = {calls.loader for calls in self.training}
         return [loader for loader in self.loaders.values() if loader.key in used or loader.trains]
 
@@ -125,7 +125,7 @@ class Recording:
         return [own for own in self.calls if not own.backwards and own.loader not in trained_on | mixed]
 
     @cached_property
-    def evaluation_loaders(self) -> list[LoaderRecord]:
+    def evaluation_loaders(self) -> list[WatchedLoader]:
         used = {calls.loader for calls in self.evaluation if calls.gets_data}
         return [loader for loader in self.loaders.values() if loader.key in used]
 
@@ -134,7 +134,7 @@ class Recording:
         own = [other for other in self.training if other.model == calls.model]
         return own or [other for other in self.training if other.shape == calls.shape]
 
-    def pairs(self) -> Iterator[tuple[CallsRecord, LoaderRecord, list[list[LoaderRecord]]]]:
+    def pairs(self) -> Iterator[tuple[CallsRecord, WatchedLoader, list[list[WatchedLoader]]]]:
         """Yields each evaluation loader with one call, and the latest loaders of each model it may be."""
         for loader in self.evaluation_loaders:
             calls = next(own for own in self.evaluation if own.loader == loader.key and own.gets_data)
@@ -145,7 +145,7 @@ class Recording:
             if by_model:
                 yield calls, loader, [self._latest_loaders(own) for own in by_model.values()]
 
-    def _latest_loaders(self, training: list[CallsRecord]) -> list[LoaderRecord]:
+    def _latest_loaders(self, training: list[CallsRecord]) -> list[WatchedLoader]:
         """Returns the loaders of a model's latest training. One object may be set up anew for each fold."""
         latest = max(calls.time for calls in training)
         keys = {calls.loader for calls in training if calls.last_time >= latest}

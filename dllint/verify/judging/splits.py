@@ -7,9 +7,9 @@ from collections.abc import Callable
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
+from dllint.verify.judging.observation import Judgement, Observation, ObservedSite, loader_sites
 from dllint.verify.judging.recording import NO_EVALUATION, NO_TRAINING, Recording
-from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, SampleRecord
+from dllint.verify.probe.recording.records import CallsRecord, SampleRecord, WatchedLoader
 
 _MIN_COMPARED = 8
 _SHARE_VARYING = 0.2
@@ -21,12 +21,12 @@ _MIN_SAMPLES_OF_ONE_LABEL = 64
 
 
 def _related(
-    recording: Recording, loader: LoaderRecord, training: LoaderRecord | None = None
-) -> list[RelatedSite]:
+    recording: Recording, loader: WatchedLoader, training: WatchedLoader | None = None
+) -> list[ObservedSite]:
     is_trained_on = loader in recording.training_loaders
     return [
         *loader_sites(loader, "this loader"),
-        RelatedSite(
+        ObservedSite(
             recording.first_use_of(loader),
             f"the model is {'trained' if is_trained_on else 'evaluated'} here",
             "use",
@@ -67,12 +67,12 @@ def varying_samples(recording: Recording) -> Judgement:
     return judgement
 
 
-def _variation(recording: Recording, loader: LoaderRecord) -> tuple[int, int]:
+def _variation(recording: Recording, loader: WatchedLoader) -> tuple[int, int]:
     """Returns how many samples were read twice, and how many of those differed."""
     return _between_passes(recording, loader) or loader.refetched or (0, 0)
 
 
-def _between_passes(recording: Recording, loader: LoaderRecord) -> tuple[int, int] | None:
+def _between_passes(recording: Recording, loader: WatchedLoader) -> tuple[int, int] | None:
     if loader.is_stream or len(loader.passes) < 2:
         return None
     first, second = (
@@ -84,7 +84,7 @@ def _between_passes(recording: Recording, loader: LoaderRecord) -> tuple[int, in
     return (len(pairs), varying) if len(pairs) >= _MIN_COMPARED else None
 
 
-def _is_scored_repeatedly(recording: Recording, loader: LoaderRecord) -> bool:
+def _is_scored_repeatedly(recording: Recording, loader: WatchedLoader) -> bool:
     """Whether one model makes several passes with no training between, as in test-time augmentation."""
     callers = {(calls.model, calls.site) for calls in recording.evaluation if calls.loader == loader.key}
     passes = [
@@ -98,7 +98,7 @@ def _is_scored_repeatedly(recording: Recording, loader: LoaderRecord) -> bool:
     return len(steps) > 1 and max(Counter(steps).values()) >= min(len(steps), 3) and len(callers) == 1
 
 
-def _is_for_training(recording: Recording, loader: LoaderRecord) -> bool:
+def _is_for_training(recording: Recording, loader: WatchedLoader) -> bool:
     """Whether the loader gives the training samples once more, for their accuracy or their features."""
     if recording.role_of(loader) == "train":
         return True
@@ -115,12 +115,12 @@ class _Overlap(NamedTuple):
     evaluated: int
     trained: int
     example: tuple[SampleRecord, SampleRecord] | None
-    training: LoaderRecord
+    training: WatchedLoader
 
 
 def overlap(recording: Recording) -> Judgement:
     judgement = Judgement(("LDR306",), "Evaluation samples that were trained on", recording.lack_of_a_pair)
-    found: list[tuple[CallsRecord, LoaderRecord, _Overlap]] = []
+    found: list[tuple[CallsRecord, WatchedLoader, _Overlap]] = []
     for calls, loader, candidates in recording.pairs():
         each = [_largest_overlap(recording, loader, training) for training in candidates]
         if each and None not in each:
@@ -151,7 +151,7 @@ def _example(evaluated: SampleRecord, trained: SampleRecord) -> str:
 
 
 def _is_on_purpose(
-    recording: Recording, loader: LoaderRecord, own: _Overlap, has_held_out_data: bool
+    recording: Recording, loader: WatchedLoader, own: _Overlap, has_held_out_data: bool
 ) -> bool:
     """Whether the overlap is meant, as for training accuracy or the features of all the data."""
     if role := recording.role_of(loader):
@@ -166,7 +166,7 @@ def _is_on_purpose(
 
 
 def _largest_overlap(
-    recording: Recording, loader: LoaderRecord, training: list[LoaderRecord]
+    recording: Recording, loader: WatchedLoader, training: list[WatchedLoader]
 ) -> _Overlap | None:
     every = [_overlap_by(recording, loader, other, lambda own: own.origin) for other in training]
     for other in training:
@@ -177,15 +177,15 @@ def _largest_overlap(
     return max(filter(None, every), key=lambda own: own.shared, default=None)
 
 
-def _varies(recording: Recording, loader: LoaderRecord) -> bool:
+def _varies(recording: Recording, loader: WatchedLoader) -> bool:
     compared, varying = _variation(recording, loader)
     return varying > _NEARLY_ALL * compared
 
 
 def _overlap_by(
     recording: Recording,
-    loader: LoaderRecord,
-    training: LoaderRecord,
+    loader: WatchedLoader,
+    training: WatchedLoader,
     identity: Callable[[SampleRecord], int | None],
 ) -> _Overlap | None:
     evaluated, trained = (
@@ -212,7 +212,7 @@ def _is_the_same_example(one: SampleRecord, other: SampleRecord) -> bool:
     return one.is_rich and (one.content == other.content or has_its_label)
 
 
-def _distinct(recording: Recording, loader: LoaderRecord) -> list[SampleRecord]:
+def _distinct(recording: Recording, loader: WatchedLoader) -> list[SampleRecord]:
     """Returns one sample for each index of the dataset, though a sampler may repeat it."""
     samples = recording.all_samples_of(loader)
     if all(sample.number is not None for sample in samples):
@@ -240,12 +240,12 @@ def class_numbers(recording: Recording) -> Judgement:
     return judgement
 
 
-def _renumbered(training: LoaderRecord, loader: LoaderRecord) -> list[str]:
+def _renumbered(training: WatchedLoader, loader: WatchedLoader) -> list[str]:
     return [name for name, number in loader.classes.items() if training.classes.get(name, number) != number]
 
 
 def _of_class_numbers(
-    training: LoaderRecord, loader: LoaderRecord, related: list[RelatedSite]
+    training: WatchedLoader, loader: WatchedLoader, related: list[ObservedSite]
 ) -> Observation:
     names = _renumbered(training, loader)
     first, absent = names[0], sorted(training.classes.keys() - loader.classes.keys())
@@ -285,7 +285,7 @@ def label_order(recording: Recording) -> Judgement:
     return judgement
 
 
-def _can_show_an_order(loader: LoaderRecord, batches: list[list[int | None]]) -> bool:
+def _can_show_an_order(loader: WatchedLoader, batches: list[list[int | None]]) -> bool:
     labels = [label for batch in batches for label in batch]
     kinds = len(set(labels))
     if len(batches) < _MIN_BATCHES or None in labels or len(labels) < _MIN_SAMPLES_OF_A_LABEL * kinds:

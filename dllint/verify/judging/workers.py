@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from itertools import combinations
 
-from dllint.verify.judging.observation import Judgement, Observation, RelatedSite, loader_sites
+from dllint.verify.judging.observation import Judgement, Observation, ObservedSite, loader_sites
 from dllint.verify.judging.recording import Recording
-from dllint.verify.probe.recording.records import DrawsRecord, FetchRecord, LoaderRecord
+from dllint.verify.probe.recording.records import DrawsRecord, FetchRecord, WatchedLoader
 
 _MIN_ITEMS = 8
 _NEARLY_ALL = 0.9
 
 
-def _related(recording: Recording, loader: LoaderRecord) -> list[RelatedSite]:
+def _related(recording: Recording, loader: WatchedLoader) -> list[ObservedSite]:
     return [
         *loader_sites(loader, "this loader"),
-        RelatedSite(recording.first_use_of(loader), "its batches go here", "use"),
+        ObservedSite(recording.first_use_of(loader), "its batches go here", "use"),
     ]
 
 

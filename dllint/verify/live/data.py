@@ -22,7 +22,7 @@ from dllint.verify.probe.live.passes import refetch, take_pass
 from dllint.verify.probe.plan import NotTried, ProbePlan
 from dllint.verify.probe.recording.fetching import MAX_SAMPLES
 from dllint.verify.probe.recording.passes import describe_loader, is_stream
-from dllint.verify.probe.recording.records import CallsRecord, LoaderRecord, PassRecord
+from dllint.verify.probe.recording.records import CallsRecord, PassRecord, WatchedLoader
 from dllint.verify.probe.trials.outcomes import TrialOutcome
 
 # Enough to see whether two workers give the same.
@@ -81,7 +81,7 @@ class _LiveRecorder:
         return [finding for finding in found if finding], every
 
 
-def _calls_of(loader: LoaderRecord, outcome: TrialOutcome) -> CallsRecord:
+def _calls_of(loader: WatchedLoader, outcome: TrialOutcome) -> CallsRecord:
     rows = [(batch, row) for batch, row in enumerate(outcome.batches) if row is not None]
     # Training comes first. The clock of Windows is too coarse to show that.
     order = 0.0 if loader.trains else 1.0

@@ -28,7 +28,7 @@ _VALUES_OF_FIRST_LOOK, _VALUES_OF_A_LOOK = 1_024, 256
 _WRAPPED = ("module", "_orig_mod", "_forward_module")
 
 
-class _Model(NamedTuple):
+class _ModelKeys(NamedTuple):
     key: str
     shape: str
 
@@ -69,7 +69,7 @@ class ModelCalls:
     def __init__(self, journal: Journal, passes: Passes, is_recording: Callable[[], bool]) -> None:
         self._journal, self._passes, self._is_recording = journal, passes, is_recording
         self.thread = _Thread()
-        self._models = ByIdentity[_Model]()
+        self._models = ByIdentity[_ModelKeys]()
         self._restored = ByIdentity[bool]()
         self._records: dict[tuple[Any, ...], CallsRecord] = {}
         self._next_looks: dict[str, float] = {}
@@ -218,10 +218,10 @@ class ModelCalls:
             )
         return self._records.get(key)
 
-    def _describe(self, model: Any) -> _Model:
+    def _describe(self, model: Any) -> _ModelKeys:
         shapes = repr([tuple(weights.shape) for weights in model.parameters()])
         shape = hashlib.sha256(shapes.encode()).hexdigest()[:12]
-        return _Model(self._journal.new_key(), shape)
+        return _ModelKeys(self._journal.new_key(), shape)
 
     def _look_for_non_finite(
         self, record: CallsRecord, inputs: list[Any], outputs: list[Any], running: RunningPass | None

@@ -11,7 +11,7 @@ from multiprocessing import util
 from typing import Any, Generic, TypeVar
 
 from ..plan import ProbePlan
-from .records import CallsRecord, LoaderRecord
+from .records import CallsRecord, WatchedLoader
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class Journal:
         self.plan = plan
         # How often a `backward` or an optimizer's step has trained a model in this process.
         self.steps = 0
-        self._changed: dict[str, CallsRecord | LoaderRecord] = {}
+        self._changed: dict[str, CallsRecord | WatchedLoader] = {}
         self._numbers = itertools.count()
         self._due = 0.0
         self._pid = 0
@@ -32,7 +32,7 @@ class Journal:
     def new_key(self) -> str:
         return f"{os.getpid()}.{next(self._numbers)}"
 
-    def touch(self, record: CallsRecord | LoaderRecord) -> None:
+    def touch(self, record: CallsRecord | WatchedLoader) -> None:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             # Unlike `atexit`, this also runs in a child of `multiprocessing`.

@@ -12,7 +12,7 @@ from ..isolation import copies
 from ..plan import NotTried
 from . import fetching, samples, tensors
 from .journal import ByIdentity, Journal
-from .records import LoaderRecord, PassRecord
+from .records import PassRecord, WatchedLoader
 
 _MAX_LOADERS_OF_A_LINE = 32
 _MAX_PASSES = 3
@@ -25,7 +25,7 @@ _MAX_REFETCHES_OF_A_LINE = 2
 class RunningPass:
     """A pass while it lasts."""
 
-    def __init__(self, loader: LoaderRecord, record: PassRecord | None, iterator: Any) -> None:
+    def __init__(self, loader: WatchedLoader, record: PassRecord | None, iterator: Any) -> None:
         self.loader, self.record = loader, record
         self.batches = 0
         # Whether any model has been called with its data.
@@ -45,12 +45,12 @@ class RunningPass:
 class Passes:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._loaders = ByIdentity[LoaderRecord]()
+        self._loaders = ByIdentity[WatchedLoader]()
         self._datasets = ByIdentity[str]()
         self._running = ByIdentity[RunningPass]()
         self._rounds = ByIdentity[int]()
         self._made: Counter[Any] = Counter()
-        self._mixed: dict[Any, LoaderRecord] = {}
+        self._mixed: dict[Any, WatchedLoader] = {}
         self._recorded: Counter[Any] = Counter()
         self._refetches: Counter[Any] = Counter()
         self._samples = 0
@@ -81,11 +81,11 @@ class Passes:
         self._running.put(iterator, RunningPass(record, own, iterator))
         self._journal.touch(record)
 
-    def _is_worth_recording(self, loader: LoaderRecord) -> bool:
+    def _is_worth_recording(self, loader: WatchedLoader) -> bool:
         has_room = self._samples < _MAX_SAMPLES or not self._recorded[loader.site]
         return has_room and not loader.is_mixed and len(loader.passes) < _MAX_PASSES
 
-    def _describe(self, loader: Any) -> LoaderRecord:
+    def _describe(self, loader: Any) -> WatchedLoader:
         site = sites.call_of(loader)
         self._made[site] += 1
         if site in self._mixed:
@@ -134,7 +134,7 @@ class Passes:
             self._refetch(record, loader.dataset)
         self._journal.send()
 
-    def _refetch(self, record: LoaderRecord, dataset: Any) -> None:
+    def _refetch(self, record: WatchedLoader, dataset: Any) -> None:
         """The program may never make a second pass. In a copy, its random numbers stay as they are."""
         self._refetches[record.site] += 1
         if self._refetches[record.site] > _MAX_REFETCHES_OF_A_LINE or not copies.can_copy():
@@ -145,9 +145,9 @@ class Passes:
             record.refetched = (0, 0)
 
 
-def describe_loader(loader: Any, key: str, dataset_key: str) -> LoaderRecord:
+def describe_loader(loader: Any, key: str, dataset_key: str) -> WatchedLoader:
     dataset = loader.dataset
-    return LoaderRecord(
+    return WatchedLoader(
         key,
         sites.call_of(loader),
         sites.caller_of(loader),

@@ -56,7 +56,7 @@ class PassRecord:
 
 
 @dataclass
-class LoaderRecord:
+class WatchedLoader:
     key: str
     site: CallSite | None
     # Where the function that built it was called.
