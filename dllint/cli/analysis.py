@@ -10,7 +10,7 @@ from dllint.cli.inputs import Inputs
 from dllint.cli.terminal import NORMAL, QUIET, VERBOSE, Terminal
 from dllint.config import Settings
 from dllint.engine import Result, Session, baseline
-from dllint.finding import Coverage
+from dllint.finding import Coverage, LoaderSummary
 from dllint.report import HUMAN_FORMATS, Report, render, statistics
 from dllint.report.checks import as_table as table_of_checks
 from dllint.report.loaders import as_table, gate
@@ -70,25 +70,39 @@ def conclude(
         result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose, coverage
     )
     text = _body(report, settings, terminal)
-    if wants_summary(settings, terminal) and coverage is not None:
-        tables = (as_table(coverage.loaders, style, verbose=verbose), table_of_checks(coverage.checks, style))
-        text += "".join(f"{table}\n" for table in tables if table)
-    if wants_summary(settings, terminal) and result.files:
-        known = session.known if isinstance(session, baseline.BaselineSession) else 0
-        text += summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
-        if isinstance(session, baseline.BaselineSession) and session.stale and not result.errors:
-            text += stale_entries(session.stale)
-        if arguments.name == "check" and not result.errors:
-            text += loader_count(result.loaders)
-        if coverage is not None and arguments.strict:
-            text += gate(coverage.loaders)
+    if wants_summary(settings, terminal):
+        text += _coverage_tables(report)
+        if result.files:
+            text += _closing_lines(report, result, session, arguments, fixed)
     if on_stderr:
         terminal.tell(text, QUIET)
     else:
         terminal.deliver(text, file)
     tell_troubles(result, terminal)
-    fails_the_gate = coverage and arguments.strict and not all(own.passes_gate for own in coverage.loaders)
-    return _status(result, settings) or (FINDINGS if fails_the_gate and not settings.exit_zero else CLEAN)
+    gated = coverage.loaders if coverage and arguments.strict else []
+    return _status(result, settings, gated)
+
+
+def _coverage_tables(report: Report) -> str:
+    if report.coverage is None:
+        return ""
+    loaders = as_table(report.coverage.loaders, report.style, verbose=report.verbose)
+    checks = table_of_checks(report.coverage.checks, report.style)
+    return "".join(f"{table}\n" for table in (loaders, checks) if table)
+
+
+def _closing_lines(report: Report, result: Result, session: Session, arguments: Namespace, fixed: int) -> str:
+    known = stale = 0
+    if isinstance(session, baseline.BaselineSession):
+        known, stale = session.known, session.stale
+    text = summary(report, files=result.files, fixed=fixed, known=known, complete=not result.errors)
+    if stale and not result.errors:
+        text += stale_entries(stale)
+    if arguments.name == "check" and not result.errors:
+        text += loader_count(result.loaders)
+    if report.coverage is not None and arguments.strict:
+        text += gate(report.coverage.loaders)
+    return text
 
 
 def _body(report: Report, settings: Settings, terminal: Terminal) -> str:
@@ -102,11 +116,15 @@ def _body(report: Report, settings: Settings, terminal: Terminal) -> str:
     return render(settings.output_format, report)
 
 
-def _status(result: Result, settings: Settings) -> int:
+def _status(result: Result, settings: Settings, gated: list[LoaderSummary]) -> int:
+    """The exit status. `gated` has the loaders that `--strict` judges."""
     if result.errors:
         return FAILURE
-    failing = any(
+    if settings.exit_zero:
+        return CLEAN
+    has_failing_finding = any(
         not is_refuted(finding) and (finding.severity == "error" or settings.fail_on == "warning")
         for finding in result.findings
     )
-    return FINDINGS if failing and not settings.exit_zero else CLEAN
+    fails_the_gate = not all(loader.passes_gate for loader in gated)
+    return FINDINGS if has_failing_finding or fails_the_gate else CLEAN

@@ -107,8 +107,10 @@ def _show_diff(outcome: FixOutcome, inputs: Inputs, arguments: Namespace, termin
 
 
 def _for_reading(diff: str, style: Style) -> str:
+    if not diff:
+        return ""
     lines = []
-    for line in printable_lines(diff) if diff else []:
+    for line in printable_lines(diff):
         look = next((look for start, look in _DIFF_LOOKS if line.startswith(start)), None)
         lines.append((style.paint(line, look) if look else line) + "\n")
     return "".join(lines)

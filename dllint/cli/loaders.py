@@ -17,13 +17,7 @@ from dllint.verify import Verified, verify
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    if arguments.command is None and (arguments.timeout or arguments.batches or arguments.simulate_gpu):
-        raise UsageError(
-            "--timeout, --batches and --simulate-gpu are for a command, "
-            "as in `dllint loaders -- python train.py`"
-        )
-    if arguments.command and (arguments.stdin_filename or "-" in arguments.paths):
-        raise UsageError("a command runs the files on disk, so it cannot go with standard input")
+    _check_usage(arguments)
     inputs = gather(arguments)
     result = analyse(Session(inputs.options), inputs, terminal, loaders=True)
     watched = Verified([], Coverage(result.loaders, []))
@@ -55,6 +49,16 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     if result.errors or watched.trouble:
         return FAILURE
     return FINDINGS if arguments.strict and not all(loader.passes_gate for loader in loaders) else CLEAN
+
+
+def _check_usage(arguments: Namespace) -> None:
+    if arguments.command is None and (arguments.timeout or arguments.batches or arguments.simulate_gpu):
+        raise UsageError(
+            "--timeout, --batches and --simulate-gpu are for a command, "
+            "as in `dllint loaders -- python train.py`"
+        )
+    if arguments.command and (arguments.stdin_filename or "-" in arguments.paths):
+        raise UsageError("a command runs the files on disk, so it cannot go with standard input")
 
 
 def _listing(loaders: list[LoaderSummary], files: int, arguments: Namespace, terminal: Terminal) -> str:

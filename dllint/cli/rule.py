@@ -49,7 +49,7 @@ def _table(rules: Sequence[Rule], style: Style) -> str:
     lines = []
     for rule, (code, name) in zip(rules, aligned([(rule.code, rule.name) for rule in rules]), strict=True):
         indent = len(f"{code}  {name}  ")
-        first, *rest = style.wrap(rule.summary + " (opt-in)" * rule.opt_in, indent)
+        first, *rest = style.wrap(f"{rule.summary} (opt-in)" if rule.opt_in else rule.summary, indent)
         lines.append(f"{style.paint(code, 'hint')}  {style.paint(name, 'bold')}  {first}")
         lines += [" " * indent + line for line in rest]
     return "\n".join(lines) + "\n"

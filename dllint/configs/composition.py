@@ -59,7 +59,10 @@ class _Default:
         own = self.package
         if own is None and header not in (None, "_group_"):
             own = f"{_GLOBAL}.{header}"
-        own = self.spelt_group.replace("/", ".") if own is None else "" if own == "_here_" else own
+        if own is None:
+            own = self.spelt_group.replace("/", ".")
+        elif own == "_here_":
+            own = ""
         if "_group_" in own:
             own = f"{_GLOBAL}.{own.replace('_group_', self.group.replace('/', '.'))}"
         own = own.replace("_name_", self.option) if isinstance(self.option, str) else own
@@ -174,14 +177,8 @@ class _Composer:
     def _parts(self, default: _Default, config: Config, appended: Sequence[_Default] = ()) -> list[Tree]:
         """The trees that a config brings, each in its package, in the order in which they are merged."""
         package = default.package_with(config.package)
-        listed = child(config.tree, "defaults")
         own = without(config.tree, "defaults") if isinstance(config.tree, Branch) else config.tree
-        items = listed.items if isinstance(listed, Row) else ()
-        entries = [_entry(item, default.group, package) for item in items]
-        # Hydra adds no `_self_` to a list of overrides alone, so appending a group loses the config.
-        only_overrides = entries and all(entry and entry.is_override for entry in entries)
-        is_lost = only_overrides and any(entry.option for entry in appended)
-        entries += ([] if None in entries or is_lost else [None]) + [*appended]
+        entries = _defaults_list(config.tree, default.group, package, appended)
         for entry in entries:
             if entry is not None and entry.is_override:
                 self._overrides.setdefault(entry.key, entry.option)
@@ -211,21 +208,20 @@ class _Composer:
         if entry.is_choice:
             self.choices[entry.key] = option
         if isinstance(option, tuple):
-            if entry.package and "_group_" in entry.package:
-                # It means the list's group, even for an option in a folder below that.
-                entry = replace(entry, package=f"{_GLOBAL}.{entry.package_with(None)}")
-            paths = (f"/{entry.spelt_group}/{item}".rpartition("/") for item in reversed(option))
-            each = [
-                replace(
-                    entry,
-                    group=entry.group + group[len(entry.spelt_group) + 1 :],
-                    spelt_group=group[1:],
-                    option=name,
-                )
-                for group, _, name in paths
-            ]
-            return [part for parts in reversed([self._included(item) for item in each]) for part in parts]
+            return self._all_included(entry, option)
         return [] if option is None else self._included(replace(entry, option=option))
+
+    def _all_included(self, entry: _Default, options: tuple[str, ...]) -> list[Tree]:
+        """The trees of a list of options. The last is read first, so that its overrides win."""
+        if entry.package and "_group_" in entry.package:
+            # `_group_` means the list's group, even for an option in a folder below that.
+            entry = replace(entry, package=f"{_GLOBAL}.{entry.package_with(None)}")
+        parts: list[Tree] = []
+        for option in reversed(options):
+            spelt, _, name = f"{entry.spelt_group}/{option}".rpartition("/")
+            group = entry.group + spelt.removeprefix(entry.spelt_group)
+            parts = self._included(replace(entry, group=group, spelt_group=spelt, option=name)) + parts
+        return parts
 
     def _included(self, entry: _Default) -> list[Tree]:
         path = f"{entry.group}/{entry.option}".lstrip("/")
@@ -248,6 +244,21 @@ class _Composer:
     def _unread(self, entry: _Default, reason: str) -> list[Tree]:
         self.problems.append(reason)
         return [placed(Unread(reason, self._at), _keys(entry.package_with(None)))]
+
+
+def _defaults_list(
+    tree: Tree, group: str, package: str, appended: Sequence[_Default]
+) -> list[_Default | None]:
+    """A config's defaults, and then the appended ones. None stands for `_self_`."""
+    listed = child(tree, "defaults")
+    items = listed.items if isinstance(listed, Row) else ()
+    entries = [_entry(item, group, package) for item in items]
+    # Hydra adds no `_self_` to a list of overrides alone, so appending a group loses the config.
+    only_overrides = entries and all(entry and entry.is_override for entry in entries)
+    is_lost = only_overrides and any(entry.option for entry in appended)
+    if None not in entries and not is_lost:
+        entries.append(None)
+    return [*entries, *appended]
 
 
 def _entry(item: Tree, parent_group: str, parent_package: str) -> _Default | None:
@@ -343,7 +354,7 @@ def _keys_of(root: Tree, steps: Sequence[str], *, follows: bool) -> Keys:
             tree, keys = found
         key: Hashable = step
         if isinstance(tree, Row) and _INDEX.fullmatch(step):
-            key = int(step) + len(tree.items) * step.startswith("-")
+            key = int(step) + len(tree.items) if step.startswith("-") else int(step)
         tree, keys = child(tree, key) or Branch({}, tree.at), (*keys, key)
     return keys
 

@@ -162,13 +162,15 @@ def _count_only_line_feeds(text: str, places: list[Written]) -> None:
     """YAML ends lines at three more characters, and editors do not."""
     starts = [0, *(end.end() for end in re.finditer("[\n\x85\u2028\u2029]", text))]
     true_starts = [start for start in starts if start == 0 or text[start - 1] == "\n"]
+    if starts == true_starts:
+        return
 
     def moved(line: int, column: int) -> tuple[int, int]:
         offset = starts[min(line, len(starts)) - 1] + column - 1
         line = bisect_right(true_starts, offset)
         return line, offset - true_starts[line - 1] + 1
 
-    for place in places if starts != true_starts else ():
+    for place in places:
         if place.span is not None:
             place.span = (*moved(*place.span[:2]), *moved(*place.span[2:]))
 

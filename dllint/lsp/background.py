@@ -32,7 +32,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkspaceResult:
     """What a check of the workspace found."""
 
     # By path, as each file shows them when it is closed.
@@ -44,7 +44,7 @@ class Survey:
 class Background:
     def __init__(
         self,
-        deliver: Callable[[Request, Survey], None],
+        deliver: Callable[[Request, WorkspaceResult], None],
         progress: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._deliver = deliver
@@ -73,7 +73,7 @@ class Background:
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 reason = "its process ended" if isinstance(error, EOFError | BrokenPipeError) else error
                 failure = f"closed files were not checked ({reason}). The next edit tries again."
-                self._deliver(request, Survey(failures=[failure]))
+                self._deliver(request, WorkspaceResult(failures=[failure]))
 
     async def _serve(self, request: Request) -> None:
         """For as long as one process lives. It keeps what it has read, so only its first check is slow."""
@@ -83,8 +83,8 @@ class Background:
                 progress = self._progress()
                 while True:
                     with progress:
-                        survey = await in_thread(partial(_answer_of, process, request), pipes)
-                        self._deliver(request, survey)
+                        result = await in_thread(partial(_answer_of, process, request), pipes)
+                        self._deliver(request, result)
                     progress = nullcontext()
                     request = await self._next.get()
             finally:
@@ -95,9 +95,9 @@ class Background:
                     process.stdin.close()
 
 
-def _answer_of(process: subprocess.Popen[bytes], request: Request) -> Survey:
+def _answer_of(process: subprocess.Popen[bytes], request: Request) -> WorkspaceResult:
     assert process.stdin is not None and process.stdout is not None
     pickle.dump(request, process.stdin)
     process.stdin.flush()
-    survey: Survey = pickle.load(process.stdout)
-    return survey
+    result: WorkspaceResult = pickle.load(process.stdout)
+    return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from dllint.lsp.background import Survey
+from dllint.lsp.background import WorkspaceResult
 from dllint.lsp.buffers import Buffer
 from dllint.lsp.view import View
 from dllint.report.lsp import file_uri
@@ -23,9 +23,9 @@ class Publisher:
         self._pulled: dict[str, _Shown] = {}
         self._failures: list[str] = []
 
-    def publish(self, view: View, survey: Survey) -> None:
-        """The view has the open documents, and the survey the others."""
-        failures = list(dict.fromkeys(view.outcome.failures + survey.failures))
+    def publish(self, view: View, result: WorkspaceResult) -> None:
+        """The view has the open documents, and the workspace result has the others."""
+        failures = list(dict.fromkeys(view.outcome.failures + result.failures))
         for failure in failures:
             if failure not in self._failures:
                 self.show_error(failure)
@@ -35,7 +35,7 @@ class Publisher:
         now = {uri: (buffer.version, view.diagnostics(buffer)) for uri, buffer in buffers.items()}
         pushed: dict[str, _Shown] = {
             file_uri(path, None): (None, diagnostics)
-            for path, diagnostics in survey.diagnostics.items()
+            for path, diagnostics in result.diagnostics.items()
             if not view.snapshot.is_open(path)
         }
         pushed.update((uri, shown) for uri, shown in now.items() if not self._is_pulled(buffers[uri]))

@@ -12,7 +12,7 @@ from pygls.lsp.server import LanguageServer
 
 from dllint.config import Options
 from dllint.lsp import watching
-from dllint.lsp.background import Background, Request, Survey
+from dllint.lsp.background import Background, Request, WorkspaceResult
 from dllint.lsp.buffers import Snapshot
 from dllint.lsp.checker import Checker
 from dllint.lsp.documents import ExactWorkspace
@@ -60,11 +60,11 @@ class Server(LanguageServer):
         )
         self.was_shut_down = False
         self._checker = Checker(options, self._snapshot, self._deliver)
-        self._background = Background(self._deliver_survey, self._progress)
+        self._background = Background(self._deliver_workspace_result, self._progress)
         self._publisher = Publisher(self)
         self._checks_workspace = True
         self._outcome: Outcome | None = None
-        self._survey = Survey()
+        self._workspace_result = WorkspaceResult()
 
         self._on(types.INITIALIZE, self._initialize)
         self._on(types.INITIALIZED, self._start)
@@ -169,16 +169,16 @@ class Server(LanguageServer):
             self._background.check(Request(self._checker.options, outcome.snapshot, self._dialect()))
         else:
             self._background.stop()
-            self._survey = Survey()
-        self._publisher.publish(self._view(outcome), self._survey)
+            self._workspace_result = WorkspaceResult()
+        self._publisher.publish(self._view(outcome), self._workspace_result)
 
-    def _deliver_survey(self, request: Request, survey: Survey) -> None:
+    def _deliver_workspace_result(self, request: Request, result: WorkspaceResult) -> None:
         assert self._outcome is not None
-        self._survey = survey
+        self._workspace_result = result
         # In a folder that is no project, an open file is checked with its neighbours alone, which finds less.
         if request.snapshot is self._outcome.snapshot:
-            self._outcome.add(survey.in_open_files)
-        self._publisher.publish(self._view(self._outcome), survey)
+            self._outcome.add(result.in_open_files)
+        self._publisher.publish(self._view(self._outcome), result)
 
     def _progress(self) -> AbstractContextManager[None]:
         can_show = self._supports("window.work_done_progress")

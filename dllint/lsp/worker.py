@@ -1,4 +1,4 @@
-"""The process that checks the workspace. It reads pickled requests, and writes a survey for each."""
+"""The process that checks the workspace. It reads pickled requests, and writes a result for each."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import threading
 from queue import SimpleQueue
 
 from dllint.engine.baseline import BaselineSession
-from dllint.lsp.background import Request, Survey
+from dllint.lsp.background import Request, WorkspaceResult
 from dllint.lsp.outcome import check_folders
 from dllint.lsp.view import View
 
@@ -29,7 +29,7 @@ def main() -> None:
         request = requests.get()
         if request.options != session.options:
             session = BaselineSession(request.options)
-        pickle.dump(_survey(session, request), answers)
+        pickle.dump(_check_workspace(session, request), answers)
         answers.flush()
 
 
@@ -52,12 +52,12 @@ def _receive(requests: SimpleQueue[Request]) -> None:
         os._exit(0)
 
 
-def _survey(session: BaselineSession, request: Request) -> Survey:
+def _check_workspace(session: BaselineSession, request: Request) -> WorkspaceResult:
     # A folder of the workspace may have been deleted.
     folders = list(filter(os.path.isdir, request.snapshot.folders))
     outcome = check_folders(session, request.snapshot, folders)
     in_open_files = [finding for finding in outcome.findings if finding.path in request.snapshot.overlays]
-    return Survey(View(outcome, request.dialect).by_file(), in_open_files, outcome.failures)
+    return WorkspaceResult(View(outcome, request.dialect).by_file(), in_open_files, outcome.failures)
 
 
 if __name__ == "__main__":

@@ -59,10 +59,14 @@ def _labels(finding: Finding, trail: Sequence[Related]) -> list[Label]:
     return list(dict.fromkeys(labels))
 
 
+def _fix_mark(finding: Finding, report: Report) -> str:
+    return " [*]" if report.is_fixable(finding) else ""
+
+
 def _heading(finding: Finding, gutter: int, report: Report) -> Iterator[str]:
     style = report.style
     tag = f"{finding.severity}[{finding.code}]"
-    fixable = " [*]" if report.is_fixable(finding) else ""
+    fixable = _fix_mark(finding, report)
     indent = len(tag + fixable) + 2
     hanging = style.hanging(indent, gutter + 3)
     first, *rest = style.wrap(printable(finding.message), indent, hanging)
@@ -125,7 +129,7 @@ def _other_places(group: Group, gutter: int, report: Report) -> Iterator[str]:
     title = f"{counted(len(group.others), 'more finding')} with {what}, which `--verbose` shows in full"
     yield from _remark("also", [title], "bold", gutter, style)
     lead = f"{' ' * gutter}{style.paint('-->', 'frame')} "
-    names = [place(other.location) + " [*]" * report.is_fixable(other) for other in group.others]
+    names = [place(other.location) + _fix_mark(other, report) for other in group.others]
     for other, name, (padded,) in zip(group.others, names, aligned([[name] for name in names]), strict=True):
         room = _MAX_QUOTE_WIDTH
         if style.width is not None:

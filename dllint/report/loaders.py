@@ -69,40 +69,45 @@ def as_table(loaders: Sequence[LoaderSummary], style: Style, *, verbose: bool = 
 
 
 def _rows(loader: LoaderSummary) -> Iterator[_Row]:
-    """One for each kind of loader that a run built at the place."""
-    word = "invalid" if ANY_START_METHOD in loader.reasons else _WORDS[loader.status]
-    status = word + _listed(loader.codes) + ", accepted" * loader.accepted
-    reasons = tuple(f"because {reason}" for reason in loader.reasons)
-    facts, look = (loader.workers, loader.dataset, loader.collate), _LOOKS[loader.status]
+    """The static verdict's row, or a row for each kind of loader that a run built at the place."""
+    static = _static_row(loader)
     if loader.is_unread:
-        blanks = ("-",) * (len(facts) if loader.built is None else len(facts) + 1)
-        yield _Row(blanks, status, look, reasons)
+        columns = len(static.facts) if loader.built is None else len(static.facts) + 1
+        yield static._replace(facts=("-",) * columns)
     elif loader.built is None:
-        yield _Row(facts, status, look, reasons)
+        yield static
     elif not loader.built:
-        yield _Row(("not built", *facts), f"never started; {status}", look, reasons)
+        yield static._replace(facts=("not built", *static.facts), status=f"never started; {static.status}")
     for built in loader.built or ():
-        kind = built.kind + (f" x{built.count}" if built.count > 1 else "")
-        row = _Row(
-            (kind, str(built.workers), built.dataset, built.collate), built.result, look, built.reasons
-        )
-        # The verdict on a place where one loader failed says nothing of the others.
-        is_decided_by_run = loader.status == "fails" and loader.result == "failed"
-        if built.result == "not tried":
-            row = row._replace(notes=tuple(f"not tried, as {reason}" for reason in built.reasons))
-        if built.result == "inconclusive" and not built.workers and loader.status == "ok":
-            yield row._replace(status="ran without workers", notes=())
-            continue
-        if built.result == "failed":
-            row = row._replace(status=f"failed{_listed(built.codes)}")
-        elif is_decided_by_run or (built.result == "passed" and loader.status == "ok"):
-            yield row._replace(look="success" if built.result == "passed" else "warning")
-            continue
-        yield (
-            row
-            if is_decided_by_run
-            else row._replace(status=f"{row.status}; {status}", notes=row.notes + reasons)
-        )
+        yield _built_row(loader, built, static)
+
+
+def _static_row(loader: LoaderSummary) -> _Row:
+    status = "invalid" if ANY_START_METHOD in loader.reasons else _WORDS[loader.status]
+    status += _listed(loader.codes)
+    if loader.accepted:
+        status += ", accepted"
+    reasons = tuple(f"because {reason}" for reason in loader.reasons)
+    return _Row((loader.workers, loader.dataset, loader.collate), status, _LOOKS[loader.status], reasons)
+
+
+def _built_row(loader: LoaderSummary, built: BuiltLoader, static: _Row) -> _Row:
+    """The run's result for one kind of loader, with the static verdict where that adds something."""
+    kind = f"{built.kind} x{built.count}" if built.count > 1 else built.kind
+    facts = (kind, str(built.workers), built.dataset, built.collate)
+    if built.result == "inconclusive" and not built.workers and loader.status == "ok":
+        return _Row(facts, "ran without workers", static.look, ())
+    status = f"failed{_listed(built.codes)}" if built.result == "failed" else built.result
+    notes = built.reasons
+    if built.result == "not tried":
+        notes = tuple(f"not tried, as {reason}" for reason in built.reasons)
+    # The verdict on a place where one loader failed says nothing of the others.
+    if loader.status == "fails" and loader.result == "failed":
+        look = {"failed": static.look, "passed": "success"}.get(built.result, "warning")
+        return _Row(facts, status, look, notes)
+    if built.result == "passed" and loader.status == "ok":
+        return _Row(facts, status, "success", notes)
+    return _Row(facts, f"{status}; {static.status}", static.look, notes + static.notes)
 
 
 def _listed(codes: Sequence[str]) -> str:

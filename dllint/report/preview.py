@@ -27,7 +27,8 @@ def preview(fix: Fix, shown: Location, gutter: int, report: Report) -> list[str]
         if rows or unit != (shown.path, shown.cell):
             rows.append(f"{' ' * gutter}{paint(':::', 'frame')} {place(together[0].location)}")
         for index, hunk in enumerate(_hunks(report.sources.lines(*unit), together)):
-            rows += [paint(ELLIPSIS, "frame")] if index else []
+            if index:
+                rows.append(paint(ELLIPSIS, "frame"))
             changed += len(hunk)
             for number, sign, line in hunk:
                 start = _first_change(line, [other for _, its_sign, other in hunk if its_sign != sign])

@@ -25,14 +25,14 @@ class Window:
 
     @property
     def text(self) -> str:
-        return self._up_to(self.right) + ELLIPSIS * (self.right < len(self.line))
+        return self._up_to(self.right) + (ELLIPSIS if self.right < len(self.line) else "")
 
     def column(self, index: int) -> int:
         """Where that character of the line is printed."""
         return display_width(self._up_to(min(index, self.right)))
 
     def _up_to(self, index: int) -> str:
-        return ELLIPSIS * (self.left > 0) + visible(self.line[self.left : index])
+        return (ELLIPSIS if self.left > 0 else "") + visible(self.line[self.left : index])
 
 
 def window(line: str, start: int, end: int, room: int) -> Window:
@@ -50,7 +50,7 @@ def window(line: str, start: int, end: int, room: int) -> Window:
     indent = len(line) - len(line.lstrip())
     left = min(start, max(base + bisect_left(columns, skipped), indent))
     left = 0 if base == 0 and columns[left] <= len(ELLIPSIS) else left
-    edge = columns[left - base] + room - len(ELLIPSIS) * (left > 0)
+    edge = columns[left - base] + room - (len(ELLIPSIS) if left > 0 else 0)
     if base + len(near) == len(line) and columns[-1] <= edge:
         return Window(line, left, len(line))
     return Window(line, left, max(start + 1, base + bisect_right(columns, edge - len(ELLIPSIS)) - 1))

@@ -36,10 +36,14 @@ def is_config(path: str) -> bool:
     return path.endswith(CONFIG_SUFFIXES)
 
 
+def _size_limit(path: str) -> int:
+    if is_notebook(path):
+        return MAX_NOTEBOOK_BYTES
+    return MAX_CONFIG_BYTES if is_config(path) else MAX_SCRIPT_BYTES
+
+
 def read_bytes(path: str) -> bytes:
-    limit = (
-        MAX_NOTEBOOK_BYTES if is_notebook(path) else MAX_CONFIG_BYTES if is_config(path) else MAX_SCRIPT_BYTES
-    )
+    limit = _size_limit(path)
     try:
         status = os.stat(path)
         # A pipe would block. For a folder, opening gives the reason.

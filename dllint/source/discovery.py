@@ -41,56 +41,73 @@ class Listing:
 
 
 def list_files(root: str, settings: Settings, suffixes: tuple[str, ...] = SUFFIXES) -> Listing:
-    listing = Listing()
-    real_root = os.path.realpath(root)
-    listed: dict[str, str] = {}
-    inherited = ignores_above(root) if settings.respect_gitignore else Ignores()
-    # Links wait at the far end, so that what they lead to is listed under its own name if it can be.
-    pending = deque([(root, real_root, True, inherited)])
-    while pending:
-        path, real, is_folder, ignores = pending.pop()
-        # An `__init__.py` makes a package of its own folder, wherever its text is kept.
-        if listed.setdefault(real, path) != path and os.path.basename(path) != "__init__.py":
-            listing.links[path] = listed[real]
-            continue
-        if not is_folder:
-            listing.files.append(path)
-            continue
+    return _Walk(root, settings, suffixes).run()
+
+
+class _Walk:
+    """One walk down a folder, which fills a listing."""
+
+    def __init__(self, root: str, settings: Settings, suffixes: tuple[str, ...]) -> None:
+        self._root = root
+        self._real_root = os.path.realpath(root)
+        self._settings = settings
+        self._suffixes = suffixes
+        self._listing = Listing()
+        inherited = ignores_above(root) if settings.respect_gitignore else Ignores()
+        # Links wait at the far end, so that what they lead to is listed under its own name if it can be.
+        self._pending = deque([(root, self._real_root, True, inherited)])
+
+    def run(self) -> Listing:
+        listing = self._listing
+        listed: dict[str, str] = {}
+        while self._pending:
+            path, real, is_folder, ignores = self._pending.pop()
+            # An `__init__.py` makes a package of its own folder, wherever its text is kept.
+            if listed.setdefault(real, path) != path and os.path.basename(path) != "__init__.py":
+                listing.links[path] = listed[real]
+            elif is_folder:
+                self._visit_folder(path, real, ignores)
+            else:
+                listing.files.append(path)
+        listing.files.sort()
+        listing.subprojects.sort()
+        return listing
+
+    def _visit_folder(self, path: str, real: str, ignores: Ignores) -> None:
         try:
             with os.scandir(path) as scan:
                 entries = {entry.name: entry for entry in scan}
         except (FileNotFoundError, NotADirectoryError):
-            continue
+            return
         except OSError:
-            listing.files.append(path)
-            continue
-        if path != root:
-            is_outside = not is_inside(real, real_root)
-            holds_the_project = is_outside and is_inside(real_root, real)
-            if holds_the_project or any(name in entries for name in _ENVIRONMENT_MARKERS):
-                continue
+            self._listing.files.append(path)
+            return
+        if path != self._root:
+            is_outside = not is_inside(real, self._real_root)
+            holds_the_project = is_outside and is_inside(self._real_root, real)
+            if holds_the_project or not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS):
+                return
             if is_outside and _is_data(entries):
-                listing.left_out[path] = _TAKEN_FOR_DATA
-                continue
-            if any(name in entries for name in SETTINGS_FILES):
-                listing.subprojects.append(path)
-        if settings.respect_gitignore and (".gitignore" in entries or ".git" in entries):
+                self._listing.left_out[path] = _TAKEN_FOR_DATA
+                return
+            if not entries.keys().isdisjoint(SETTINGS_FILES):
+                self._listing.subprojects.append(path)
+        if self._settings.respect_gitignore and (".gitignore" in entries or ".git" in entries):
             ignores = ignores.entering(path)
-        for name in sorted(name for name, entry in entries.items() if _may_hold(entry, suffixes)):
-            entry = entries[name]
-            is_folder = entry.is_dir()
-            if _is_named_by_exclude(entry.path, is_folder, settings):
-                continue
-            below = ignores.below(entry.path, is_folder)
-            if below is None:
-                listing.left_out[entry.path] = _IGNORED
-            elif _is_link(entry):
-                pending.appendleft((entry.path, os.path.realpath(entry), is_folder, below))
-            else:
-                pending.append((entry.path, os.path.join(real, name), is_folder, below))
-    listing.files.sort()
-    listing.subprojects.sort()
-    return listing
+        for name in sorted(name for name, entry in entries.items() if _may_hold(entry, self._suffixes)):
+            self._queue(entries[name], real, ignores)
+
+    def _queue(self, entry: os.DirEntry[str], real_folder: str, ignores: Ignores) -> None:
+        is_folder = entry.is_dir()
+        if _is_named_by_exclude(entry.path, is_folder, self._settings):
+            return
+        below = ignores.below(entry.path, is_folder)
+        if below is None:
+            self._listing.left_out[entry.path] = _IGNORED
+        elif _is_link(entry):
+            self._pending.appendleft((entry.path, os.path.realpath(entry), is_folder, below))
+        else:
+            self._pending.append((entry.path, os.path.join(real_folder, entry.name), is_folder, below))
 
 
 def is_excluded(path: str, settings: Settings) -> bool:

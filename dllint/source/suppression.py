@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dllint.finding import Location
@@ -42,11 +43,16 @@ def suppressions_in(document: Document) -> list[Suppression]:
         code = document.code[cell.start : cell.end]
         if not _MENTION.search(code):
             continue
-        comments = (found.span() for found in _CONFIG_COMMENT.finditer(code))
-        for start, end in comments if is_config(document.path) else tokens(code):
+        for start, end in _strings_and_comments(document.path, code):
             if code[start] == "#" and _MENTION.search(code, start, end):
                 found += _in_comment(document, cell.start + start, cell.start + end)
     return found
+
+
+def _strings_and_comments(path: str, code: str) -> Iterator[tuple[int, int]]:
+    if is_config(path):
+        return (found.span() for found in _CONFIG_COMMENT.finditer(code))
+    return tokens(code)
 
 
 def _in_comment(document: Document, start: int, end: int) -> list[Suppression]:

@@ -12,7 +12,7 @@ from dllint.domains.facts import Loader
 from dllint.domains.variants import Variant
 from dllint.flow.core.machine import Machine
 from dllint.flow.modules.lookups import IS_BLOCKED
-from dllint.libraries.configuration import telling
+from dllint.libraries.configuration import novelty
 from dllint.source.decoding import is_config
 from dllint.syntax.tree import Node
 
@@ -53,7 +53,8 @@ def fitting(
         key=lambda path: -shared[path],
     )
     trees = ((path, tree) for path in best_first if (tree := load(path)))
-    for path in best_first if named else telling.novel(m, None, trees):
+    worth_a_run = best_first if named else novelty.novel(m, None, trees)
+    for path in worth_a_run:
         yield Variant(node, path, _label(m, path), fills_a_blank=True, is_named=bool(named))
 
 
@@ -62,8 +63,10 @@ def named_in_place_of(
 ) -> Iterator[Variant]:
     """A program that has a config of its own is run with others only if the settings name them."""
     configs = m.project.files.configs
+    if not configs.are_any_named:
+        return
     wanted: Wanted = dict.fromkeys(usual.entries, ())
-    for path in filter(configs.is_named, _files_ending_in(m, suffixes) if configs.are_any_named else ()):
+    for path in filter(configs.is_named, _files_ending_in(m, suffixes)):
         if path != default and _shared_keys(m, path, wanted, load, is_named=True):
             yield Variant(node, path, _label(m, path), fills_a_blank=False, is_named=True)
 
@@ -107,14 +110,21 @@ def _shared_keys(m: Machine, path: str, wanted: Wanted, load: Load, *, is_named:
     """How many keys of its top two levels the program reads; 0 if too few for it to be meant."""
     held: dict[object, Collection[object]] = {}
     if (module := m.project.module(path)) is not None:
-        held = dict.fromkeys(() if module.by_name or module.is_program else module.body.binders, ())
+        if not (module.by_name or module.is_program):
+            held = dict.fromkeys(module.body.binders, ())
     elif (file := m.project.config(path)) is not None and isinstance(file.tree, Branch):
         held = {key: getattr(part, "entries", ()) for key, part in file.tree.entries.items()}
     elif file is not None and isinstance(file.tree, Unread):
-        keys = [key for key in wanted if file.has_key(str(key))]
-        if is_named or (len(keys) >= min(2, len(wanted)) and 3 * len(keys) >= 2 * len(wanted)):
-            # It may be the one, so the reason why it is not read counts.
+        spelt = sum(file.has_key(str(key)) for key in wanted)
+        if is_named or _are_enough(spelt, len(wanted), wanted):
+            # This file may be the config, so the reason why it is not read counts.
             load(path)
     shared = held.keys() & wanted.keys()
-    fits = len(shared) >= min(2, len(wanted)) and 3 * len(shared) >= 2 * min(len(held), len(wanted))
-    return sum(1 + len({*held[key]} & {*wanted[key]}) for key in shared) if fits or is_named else 0
+    if not is_named and not _are_enough(len(shared), min(len(held), len(wanted)), wanted):
+        return 0
+    return sum(1 + len({*held[key]} & {*wanted[key]}) for key in shared)
+
+
+def _are_enough(shared: int, possible: int, wanted: Wanted) -> bool:
+    """Whether the shared keys are two thirds of the possible ones, and two if that many are wanted."""
+    return shared >= min(2, len(wanted)) and 3 * shared >= 2 * possible

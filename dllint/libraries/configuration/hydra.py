@@ -26,7 +26,7 @@ from dllint.flow.core.values import (
 )
 from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
-from dllint.libraries.configuration import files, locating, telling
+from dllint.libraries.configuration import files, locating, novelty
 from dllint.libraries.configuration.candidates import within_limit
 from dllint.libraries.configuration.omegaconf import known_texts
 from dllint.libraries.configuration.sections import tree_of, unknown_settings, value_of
@@ -101,25 +101,22 @@ class _Search:
                 if len(varied.problems) <= max(0, len(usual.problems) - is_blank):
                     yield choice, varied.tree
 
-        for choice in named or telling.novel(self._m, None if is_blank else usual.tree, candidates()):
+        for choice in named or novelty.novel(self._m, None if is_blank else usual.tree, candidates()):
             yield Variant(self._node, choice, f"`{choice}`", is_blank, bool(named))
+
+    def _groups(self, name: str | None, usual: Composition) -> list[tuple[str, str]]:
+        """Each group that an override can choose from, with the key that the override starts with."""
+        if name is None or self._load(name) is None:
+            return [("", _CONFIG_NAME.removesuffix("="))]
+        used = [(key.partition("@")[0], key) for key in usual.choices]
+        taken = {"", "hydra", *(group for group, _ in used)}
+        return used + [
+            (group, f"+{group}") for group in self._options if "/" not in group and group not in taken
+        ]
 
     def _choices(self, name: str | None, usual: Composition) -> Iterator[tuple[str, str]]:
         """Each single override, with its file."""
-        if name is None or self._load(name) is None:
-            groups = {"": _CONFIG_NAME.removesuffix("=")}.items()
-        else:
-            used = {key.partition("@")[0] for key in usual.choices}
-            unused = (
-                group
-                for group in self._options
-                if group and "/" not in group and group not in (*used, "hydra")
-            )
-            groups = [  # type: ignore[assignment]
-                *((key.partition("@")[0], key) for key in usual.choices),
-                *((group, f"+{group}") for group in unused),
-            ]
-        for group, key in groups:
+        for group, key in self._groups(name, usual):
             # What is mounted at one package, such as the steps for training, is not meant for another.
             mounted = [chosen for at, chosen in usual.choices.items() if at.partition("@")[0] == group]
             for option in self._options.get(group, ()):
@@ -150,7 +147,9 @@ def _declaration(m: Machine, function: Function) -> Arguments | None:
     if _DECLARED in function.memo or set(_MAIN).isdisjoint(decorating.library_decorators(m, function)):
         return function.memo.get(_DECLARED)
     node = callables.function_node(m, function)
-    for written in node.decorators if node else ():
+    if node is None:
+        return None
+    for written in node.decorators:
         if isinstance(written, Call) and m.index.library_name(written.function) in _MAIN:
             with m.inside(Frame(function.scope)):
                 return expressions.evaluate_arguments(m, written)

@@ -30,6 +30,8 @@ from dllint.libraries.configuration.sections import (
     value_of,
 )
 
+_KINDS_ASKED_FOR = {"is_dict": (Table,), "is_list": (Items,), "is_config": (Table, Items)}
+
 
 def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return files.loaded(m, arguments.get(0, "file_") or NONE, arguments.node, files.YAML, interpolates=True)
@@ -109,14 +111,12 @@ def _update(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _asks(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    kinds = (Table,) * (not name.endswith("list")) + (Items,) * (not name.endswith("dict"))
+    kinds = _KINDS_ASKED_FOR[name.rpartition(".")[2]]
 
     def answer(value: Value) -> Value:
-        return (
-            m.unknown(arguments.node)
-            if isinstance(settled(value), Symbol)
-            else Const(isinstance(value, kinds))
-        )
+        if isinstance(settled(value), Symbol):
+            return m.unknown(arguments.node)
+        return Const(isinstance(value, kinds))
 
     return m.each(arguments.get(0) or NONE, answer)
 

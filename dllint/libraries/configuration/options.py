@@ -35,32 +35,39 @@ _ENVIRONMENT = Slot[dict[str, Value]]()
 
 def _declared(m: Machine, arguments: Arguments) -> tuple[str, Value] | None:
     """The name and value of an option, from the arguments of `add_argument` or `click.option`."""
-    flags = [flag for value in arguments.positional if isinstance(flag := constant(value), str) and flag]
+    flags = [flag for flag in map(constant, arguments.positional) if isinstance(flag, str) and flag]
     if not flags:
         return None
     long_flag = next((flag for flag in flags if flag.startswith("--")), flags[0]).split("/")[0]
-    bare = next((flag for flag in flags if not flag.startswith("-")), None)
-    name = constant(arguments.get(None, "dest")) or (bare or long_flag).lstrip("-").replace("-", "_")
-    action = constant(arguments.get(None, "action"))
-    implied = {"store_true": FALSE, "store_false": TRUE}.get(
-        action, FALSE if "is_flag" in arguments.keywords else None
-    )
-    is_required = not flags[0].startswith("-") or constant(arguments.get(None, "required"))
-    default = arguments.get(None, "default") or implied or (None if is_required else NONE)
-    kind = arguments.get(None, "type")
-    if (
-        isinstance(text := constant(default), str)
-        and text.isdecimal()
-        and getattr(kind, "name", "") == "builtins.int"
-    ):
-        default = Const(int(text), arguments.node)
-    if isinstance(default, Const) and default.origin is None:
-        default = Const(default.value, arguments.node)
+    bare = next((flag for flag in flags if not flag.startswith("-")), long_flag)
+    name = constant(arguments.get(None, "dest")) or bare.lstrip("-").replace("-", "_")
+    default = _declared_default(arguments, is_positional=not flags[0].startswith("-"))
     option = m.option(arguments.node, long_flag, default)
     allowed = containers.exact_items(m, arguments.get(None, "choices"))
     if isinstance(option, Symbol) and allowed and "nargs" not in arguments.keywords:
-        restrict(m, option, [*allowed, *([default] if default else [])])
+        restrict(m, option, [*allowed, default] if default else allowed)
     return name, option
+
+
+def _declared_default(arguments: Arguments, *, is_positional: bool) -> Value | None:
+    """An option's value when the user leaves it out, or None if the user must give it."""
+    default = arguments.get(None, "default") or _implied_default(arguments, is_positional=is_positional)
+    if not isinstance(default, Const):
+        return default
+    takes_integers = getattr(arguments.get(None, "type"), "name", "") == "builtins.int"
+    if takes_integers and isinstance(default.value, str) and default.value.isdecimal():
+        return Const(int(default.value), arguments.node)
+    return Const(default.value, arguments.node) if default.origin is None else default
+
+
+def _implied_default(arguments: Arguments, *, is_positional: bool) -> Value | None:
+    action = constant(arguments.get(None, "action"))
+    if action == "store_false":
+        return TRUE
+    if action == "store_true" or "is_flag" in arguments.keywords:
+        return FALSE
+    is_required = is_positional or constant(arguments.get(None, "required"))
+    return None if is_required else NONE
 
 
 class _Parser(Behaviour):
@@ -114,21 +121,25 @@ def _cpu_count(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _click_options(m: Machine, function: Function) -> dict[str, Value]:
-    if _OPTIONS not in function.memo:
-        found = function.memo[_OPTIONS] = {}
-        node = (
-            callables.function_node(m, function)
-            if any(name.endswith(".option") for name in decorating.library_decorators(m, function))
-            else None
-        )
-        for decorator in node.decorators if node else ():
-            with m.inside(Frame(function.scope)):
-                callee = expressions.evaluate(m, decorator.function) if isinstance(decorator, Call) else None
-                if isinstance(decorator, Call) and getattr(callee, "name", "").endswith(".option"):
-                    declared = _declared(m, expressions.evaluate_arguments(m, decorator))
-                    found.update([declared] if declared else [])
-    options: dict[str, Value] = function.memo[_OPTIONS]
-    return options
+    if _OPTIONS in function.memo:
+        return function.memo[_OPTIONS]
+    found = function.memo[_OPTIONS] = {}
+    if not any(name.endswith(".option") for name in decorating.library_decorators(m, function)):
+        return found
+    node = callables.function_node(m, function)
+    if node is None:
+        return found
+    for decorator in node.decorators:
+        if not isinstance(decorator, Call):
+            continue
+        with m.inside(Frame(function.scope)):
+            callee = expressions.evaluate(m, decorator.function)
+            if not getattr(callee, "name", "").endswith(".option"):
+                continue
+            if declared := _declared(m, expressions.evaluate_arguments(m, decorator)):
+                name, option = declared
+                found[name] = option
+    return found
 
 
 def _typer_option(m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -69,8 +69,9 @@ class _HuggingFace(Behaviour):
             with m.under(target.born):
                 parsed = target.memo.get(_PARSED) or [_from_the_command_line(m, cls, node) for cls in classes]
             target.memo[_PARSED] = parsed
-        rest = [m.unknown(node)] * ("return_remaining_strings" in arguments.keywords)
-        return containers.new_tuple(m, [*parsed, *rest], node)
+        if "return_remaining_strings" in arguments.keywords:
+            return containers.new_tuple(m, [*parsed, m.unknown(node)], node)
+        return containers.new_tuple(m, [*parsed], node)
 
 
 def register(knowledge: Knowledge) -> None:

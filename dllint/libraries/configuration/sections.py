@@ -252,7 +252,8 @@ def tree_of(m: Machine, value: Value, node: Node, keys: Keys = ()) -> Tree:
     """A dataclass counts as a mapping, as it does for OmegaConf."""
     m.budget.spend()
     value = settled(m.narrow(value))
-    if isinstance(value, Class) and not keys and records.is_record(m, value):
+    is_top = not keys
+    if isinstance(value, Class) and is_top and records.is_record(m, value):
         value = construction.instantiate(m, value, Arguments(node))
     at = value.origin or node
     if isinstance(value, Const):
@@ -266,12 +267,16 @@ def tree_of(m: Machine, value: Value, node: Node, keys: Keys = ()) -> Tree:
     if isinstance(value, Table):
         return _tree_of_table(m, value, at, keys)
     if value.cls is not None and records.is_record(m, value.cls):
-        attributes.initialise(value)
-        fields = {name: usual(field) or field for name, field in value.attributes.items()}
-        return Branch({name: tree_of(m, field, at, (*keys, name)) for name, field in fields.items()}, at)
-    if isinstance(value, Symbol) and (value.attributes or not keys):
+        return _tree_of_record(m, value, at, keys)
+    if isinstance(value, Symbol) and (value.attributes or is_top):
         return Branch(_trees_of(m, value.attributes, at, keys), at, Leaf(value, at))
     return Leaf(value, at)
+
+
+def _tree_of_record(m: Machine, record: Object, at: Node, keys: Keys) -> Tree:
+    attributes.initialise(record)
+    fields = {name: usual(field) or field for name, field in record.attributes.items()}
+    return Branch({name: tree_of(m, field, at, (*keys, name)) for name, field in fields.items()}, at)
 
 
 def _trees_of(m: Machine, entries: dict[Any, Value], at: Node, keys: Keys) -> dict[Hashable, Tree]:
@@ -286,27 +291,31 @@ def _tree_of_table(m: Machine, table: Table, at: Node, keys: Keys) -> Tree:
         return Branch(_trees_of(m, table.entries, at, keys), at, rest)
     if table.first is None and not table.whole.resolved:
         return Branch(table.tree.entries, at, rest)
-    entries = table.entries
+    return Branch(_trees_of_section(m, table, at, keys), at, rest)
+
+
+def _trees_of_section(m: Machine, section: Section, at: Node, keys: Keys) -> dict[Hashable, Tree]:
+    """The trees of a section's entries. A leaf that code has not replaced stays as it is written."""
+    entries = section.entries
     written = {
         key: tree
-        for key, tree in table.tree.entries.items()
-        if isinstance(tree, Leaf | Unread) and entries.get(key) is (table.first or {})[key]
+        for key, tree in section.tree.entries.items()
+        if isinstance(tree, Leaf | Unread) and entries.get(key) is (section.first or {})[key]
     }
-    trees = (
-        _trees_of(m, {key: entry for key, entry in table.entries.items() if key not in written}, at, keys)
-        | written
-    )
-    return Branch({key: trees[key] for key in table.entries if key in trees}, at, rest)
+    others = {key: entry for key, entry in entries.items() if key not in written}
+    trees = _trees_of(m, others, at, keys) | written
+    return {key: trees[key] for key in section.entries if key in trees}
 
 
 def merge_into(m: Machine, target: Value, source: Value, node: Node, depth: int = 0) -> None:
     """Changes a table or a settings object in place."""
     for guard, table in m.alternatives(source):
-        for there, key, value in containers.entries_of(m, table) if isinstance(table, Table) else ():
+        if not isinstance(table, Table):
+            continue
+        for there, key, value in containers.entries_of(m, table):
             with m.under(guard & there):
-                held = m.narrow(
-                    getattr(target, "entries", getattr(target, "attributes", {})).get(key, MISSING)
-                )
+                existing = getattr(target, "entries", getattr(target, "attributes", {}))
+                held = m.narrow(existing.get(key, MISSING))
                 is_inner = isinstance(held, Table) or (isinstance(held, Symbol) and bool(held.attributes))
                 if is_inner and isinstance(value, Table) and depth < MAX_DEPTH:
                     merge_into(m, held, value, node, depth + 1)

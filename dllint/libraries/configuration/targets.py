@@ -43,12 +43,9 @@ def entries(m: Machine, table: Table) -> dict[str, Value]:
 
 def callable_named(m: Machine, target: Value, node: Node) -> Value:
     def named(alternative: Value) -> Value:
-        is_callable = isinstance(alternative, Class | Function | External)
-        return (
-            alternative
-            if is_callable
-            else lookups.located(m, "", Arguments(node, [alternative])) or alternative
-        )
+        if isinstance(alternative, Class | Function | External):
+            return alternative
+        return lookups.located(m, "", Arguments(node, [alternative])) or alternative
 
     return m.each(target, named)
 
@@ -70,7 +67,9 @@ def build(m: Machine, callee: Value, arguments: Arguments, site: Node) -> Value:
             given.keywords = {name: settled(value) for name, value in given.keywords.items()}
         if given.node is not site:
             given.node = _called(getattr(alternative, "name", "").rpartition(".")[2], given.node)
-        stack, m.stack = m.stack, m.stack if site in m.stack else (*m.stack, site)
+        stack = m.stack
+        if site not in stack:
+            m.stack = (*stack, site)
         try:
             return calls.call(m, alternative, given)
         finally:
@@ -108,7 +107,10 @@ def _is_set(m: Machine, flag: Value | None, *, otherwise: bool) -> bool:
 
 
 def _instantiated(m: Machine, config: Value, call: Arguments, depth: int, converts: bool = False) -> Value:
-    """At depth 0, `call` has the arguments that the code adds. `converts` is the `_convert_` in force."""
+    """What Hydra's `instantiate` makes of a config.
+
+    At depth 0, `call` has the arguments that the code adds. `converts` is the `_convert_` in force.
+    """
 
     def inner(value: Value) -> Value:
         return m.each(
@@ -119,13 +121,12 @@ def _instantiated(m: Machine, config: Value, call: Arguments, depth: int, conver
     if isinstance(config, Object) and config.cls and "_target_" in records.field_names(m, config.cls):
         config = value_of(m, tree_of(m, config, call.node), interpolates=True)
     if depth > MAX_DEPTH:
-        return m.unknown(call.node, gap=m.give_up("its config is nested too deeply", call.node))
+        return too_deep(m, call.node)
     given = _merged(m, entries(m, config) if isinstance(config, Table) else {}, call.keywords)
     if "_convert_" in given:
         converts = usual_text(given["_convert_"]) != "none"
     if "_target_" not in given:
-        is_unread = isinstance(config, Symbol) or (isinstance(config, Table) and config.source)
-        if is_unread and not depth:
+        if depth == 0 and _has_unknown_keys(config):
             calls.unfollowed(m, call)
             return lookups.unknown_name(m, getattr(config, "source", config), call.node)
         made = within(m, config, inner)
@@ -133,19 +134,34 @@ def _instantiated(m: Machine, config: Value, call: Arguments, depth: int, conver
     convert = inner if _is_set(m, given.get("_recursive_"), otherwise=True) else m.narrow
     if converts:
         given = {name: _as_builtin(m, value) for name, value in given.items()}
+    arguments = _target_arguments(m, config, given, call, convert)
+    callee = callable_named(m, given["_target_"], arguments.node)
+    if _is_set(m, given.get("_partial_"), otherwise=False):
+        callee, arguments = External("functools.partial"), arguments.shifted([callee])
+    is_nested_loader = depth > 0 and _is_a_loader(m, callee)
+    return build(m, callee, arguments, arguments.node if is_nested_loader else call.node)
+
+
+def too_deep(m: Machine, node: Node) -> Value:
+    """The unknown that stands for an object whose config is nested past the limit."""
+    return m.unknown(node, gap=m.give_up("its config is nested too deeply", node))
+
+
+def _has_unknown_keys(config: Value) -> bool:
+    return isinstance(config, Symbol) or (isinstance(config, Table) and config.source is not None)
+
+
+def _target_arguments(
+    m: Machine, config: Value, given: dict[str, Value], call: Arguments, convert: Callable[[Value], Value]
+) -> Arguments:
+    """The arguments that `_target_` is called with. `given` has the config's entries and the call's."""
     written = call.positional or containers.exact_items(m, given.get("_args_")) or []
-    arguments = Arguments(
+    return Arguments(
         given["_target_"].origin or call.node,
         [convert(value) for value in written],
         {name: convert(value) for name, value in given.items() if name not in _SPECIAL},
         has_spread=call.has_spread,
         extra=call.extra or getattr(config, "source", None),
-    )
-    callee = callable_named(m, given["_target_"], arguments.node)
-    if _is_set(m, given.get("_partial_"), otherwise=False):
-        callee, arguments = External("functools.partial"), arguments.shifted([callee])
-    return build(
-        m, callee, arguments, call.node if not depth or not _is_a_loader(m, callee) else arguments.node
     )
 
 

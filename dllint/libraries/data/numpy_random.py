@@ -40,8 +40,10 @@ GENERATORS = {
 def _drawn(m: Machine, distribution: tuple[str, int | None], arguments: Arguments) -> Value | None:
     """None where it is a single number, or may be."""
     dtype, position = distribution
-    size = arguments.get(position, "size")
-    sizes = arguments.positional if position is None else [] if size is None else [size]
+    sizes = arguments.positional
+    if position is not None:
+        size = arguments.get(position, "size")
+        sizes = [] if size is None else [size]
     if not sizes or any(
         is_none(getattr(alternative, "default", None) or alternative)
         for alternative in m.possible_values(sizes[0])

@@ -125,13 +125,8 @@ class _Table(Behaviour):
             lose(left.memo[ROWS])
         if operator == "@" or any(isinstance(side, Array) for side in (left, right)):
             return m.unknown(node)
-        ranks = {table.rank for table in tables}
-        is_known = len(tables) == 2 or any(constant(side) is not None for side in (left, right))
-        rank = 2 if 2 in ranks else 1 if ranks == {1} and is_known else None
-        stays_wide = operator in ("+", "-", "*", "/") and any(table.dtype == "float64" for table in tables)
-        return _new(
-            m, node, _Contents(rank, "bool" if operator in COMPARISONS else "float64" if stays_wide else None)
-        )
+        has_constant = constant(left) is not None or constant(right) is not None
+        return _new(m, node, _Contents(_result_rank(tables, has_constant), _result_type(operator, tables)))
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         node, contents = arguments.node, target.memo[_CONTENTS]
@@ -159,6 +154,22 @@ class _Table(Behaviour):
 _TABLE = _Table()
 
 
+def _result_rank(operands: list[_Contents], has_constant: bool) -> int | None:
+    """The rank after an operator. An unknown beside a series may be a frame."""
+    ranks = {operand.rank for operand in operands}
+    if 2 in ranks:
+        return 2
+    return 1 if ranks == {1} and (len(operands) == 2 or has_constant) else None
+
+
+def _result_type(operator: str, operands: list[_Contents]) -> str | None:
+    if operator in COMPARISONS:
+        return "bool"
+    if operator in ("+", "-", "*", "/") and any(operand.dtype == "float64" for operand in operands):
+        return "float64"
+    return None
+
+
 @dataclass(eq=False)
 class _Indexer(Behaviour):
     """A table's `.iloc`, `.loc` and their like."""
@@ -171,26 +182,22 @@ class _Indexer(Behaviour):
 
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         contents, keys = self.table.memo[_CONTENTS], indexing.keys_of(m, key)
-        kept = [indexing.is_slice(key) or getattr(key, "kind", "") == "list" for key in keys]
-        is_seen = all(
-            keeps or not isinstance(key, Symbol) or key.varies for keeps, key in zip(kept, keys, strict=True)
-        )
         if self.name.endswith("at") or contents.rank is None or len(keys) > contents.rank:
             return None
-        rank = sum(kept) + contents.rank - len(keys)
-        if rank == 0 or (len(keys) == 1 and not is_seen and self.name == "loc"):
+        # Each key that is no slice or list takes its axis away.
+        picks = [key for key in keys if not (indexing.is_slice(key) or getattr(key, "kind", "") == "list")]
+        rank = contents.rank - len(picks)
+        is_by_label = self.name == "loc"
+        has_unknown_pick = any(isinstance(pick, Symbol) and not pick.varies for pick in picks)
+        if rank == 0 or (is_by_label and len(keys) == 1 and has_unknown_pick):
             return None
-        # A label may be that of several rows, and an unknown may be a list.
-        is_sure = all(
-            k or (self.name == "iloc" and indexing.is_position(key))
-            for k, key in zip(kept, keys, strict=True)
-        )
         if len(keys) == 2:
-            is_named = self.name == "loc"
-            contents = _selected(m, contents, keys[1]) if is_named else _Contents(2, contents.dtype)
+            contents = _selected(m, contents, keys[1]) if is_by_label else _Contents(2, contents.dtype)
         if rank == 2:
             return _new(m, node, replace(contents, rank=2), self.table)
-        return _new(m, node, _Contents(1, contents.joined) if is_sure else _Contents(None, contents.dtype))
+        # A label may be that of several rows, and an unknown may be a list.
+        is_series = all(not is_by_label and indexing.is_position(pick) for pick in picks)
+        return _new(m, node, _Contents(1, contents.joined) if is_series else _Contents(None, contents.dtype))
 
 
 def _numeric(dtype: str | None) -> str | None:
@@ -203,25 +210,36 @@ def _column_type(m: Machine, data: Value) -> str | None:
 
 
 def _construct(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    data, rank = arguments.get(0, "data"), 2 if name.endswith("DataFrame") else 1
-    contents = _Contents(rank)
-    # Labels that the data lacks are filled with NaN.
-    is_relabelled = len(arguments.positional) > 1 or arguments.keywords.keys() & {"index", "columns"}
-    if isinstance(data, Table) and data.is_exact and rank == 2 and not is_relabelled:
-        entries = list(containers.entries_of(m, data))
-        if all(m.guard.implies(guard) and not is_table(value) for guard, _, value in entries):
-            columns = tuple((key, _column_type(m, value)) for _, key, value in entries)
-            types = {dtype for _, dtype in columns}
-            contents = _Contents(2, types.pop() if len(types) == 1 else None, columns)
-    elif isinstance(data, Array) and data.traits.kind == "numpy":
-        contents = _Contents(rank, _column_type(m, data))
-    elif isinstance(data, Items) and len(literals.read(m, data, "numpy")[1].shape or ()) == 1:
-        has_flags = any(dtypes.of_number(item) == "bool" for _, item in data.items)
-        contents = _Contents(rank, None if has_flags else _column_type(m, data))
+    rank = 2 if name.endswith("DataFrame") else 1
+    contents = _inferred_contents(m, rank, arguments)
     given = arguments.get(rank + 1, "dtype")
     if arguments.extra or (given is not None and not is_none(given)):
         contents = _Contents(rank, _numeric(dtypes.named(given)))
     return _new(m, arguments.node, contents)
+
+
+def _inferred_contents(m: Machine, rank: int, arguments: Arguments) -> _Contents:
+    """The types that a constructor works out from its data."""
+    data = arguments.get(0, "data")
+    # Labels that the data lacks are filled with NaN.
+    is_relabelled = len(arguments.positional) > 1 or arguments.keywords.keys() & {"index", "columns"}
+    if isinstance(data, Table) and data.is_exact and rank == 2 and not is_relabelled:
+        return _contents_of_dict(m, data)
+    if isinstance(data, Array) and data.traits.kind == "numpy":
+        return _Contents(rank, _column_type(m, data))
+    if isinstance(data, Items) and len(literals.read(m, data, "numpy")[1].shape or ()) == 1:
+        has_flags = any(dtypes.of_number(item) == "bool" for _, item in data.items)
+        return _Contents(rank, None if has_flags else _column_type(m, data))
+    return _Contents(rank)
+
+
+def _contents_of_dict(m: Machine, data: Table) -> _Contents:
+    entries = list(containers.entries_of(m, data))
+    if not all(m.guard.implies(guard) and not is_table(value) for guard, _, value in entries):
+        return _Contents(2)
+    columns = tuple((key, _column_type(m, value)) for _, key, value in entries)
+    types = {dtype for _, dtype in columns}
+    return _Contents(2, types.pop() if len(types) == 1 else None, columns)
 
 
 def _read(earlier: Handler | None, m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -66,7 +66,7 @@ def path_method(m: Machine, path: Symbol, name: str, arguments: Arguments) -> Va
         found.type_name = path.type_name
         return iteration.new_iterator(m, "generator", arguments.node, lambda at: Elements([(ALWAYS, found)]))
     if name in ("resolve", "absolute", "expanduser", "joinpath", "as_posix"):
-        parts = [path, *arguments.positional * (name == "joinpath")]
+        parts: list[Value] = [path, *arguments.positional] if name == "joinpath" else [path]
         return joined(m, "" if name == "as_posix" else path.type_name, Arguments(arguments.node, parts))
     if name in _RENAMINGS and arguments.positional:
         return _made(m, path.type_name, [path, arguments.positional[0]], arguments.node, _RENAMINGS[name])
@@ -82,9 +82,9 @@ def part_of(m: Machine, path: Value, name: str, node: Node) -> Value | None:
             range(_MAX_PARENTS), lambda last, _: part_of(m, last, "parent", node) or last, initial=path
         )
         return containers.new_tuple(m, [*parents][1:], node)
-    return (
-        _made(m, "pathlib.Path" * (name == "parent"), [path], node, _PARTS[name]) if name in _PARTS else None
-    )
+    if name not in _PARTS:
+        return None
+    return _made(m, "pathlib.Path" if name == "parent" else "", [path], node, _PARTS[name])
 
 
 def _made(m: Machine, type_name: str, parts: list[Value], node: Node, combine: Callable[..., str]) -> Symbol:

@@ -61,12 +61,10 @@ def draw(m: Machine, generator: Value | None, arguments: Arguments) -> None:
     if not isinstance(run, WorkerRun) or generator is None:
         return
     for guard, alternative in m.alternatives(generator):
-        is_inherited = (
-            isinstance(alternative, Object)
-            and alternative.behaviour is GENERATOR
-            and alternative.process is not run
-        )
-        if isinstance(alternative, Object) and is_inherited and _IS_RESEEDED not in alternative.state:
+        if not isinstance(alternative, Object) or alternative.behaviour is not GENERATOR:
+            continue
+        is_inherited = alternative.process is not run
+        if is_inherited and _IS_RESEEDED not in alternative.state:
             run.draws.append(Use(alternative, arguments.node, guard))
 
 
@@ -80,14 +78,20 @@ def _generator(m: Machine, name: str, arguments: Arguments) -> Value | None:
     return made
 
 
+def _note_call(m: Machine, function: str) -> None:
+    """Records that a generator was seeded or drawn from."""
+    if function == "seed":
+        if m.process is not None:
+            m.replace(m.world.state, IS_SEEDED, True)
+    elif function not in ("shuffle", "permutation"):
+        note_random(m)
+    elif m.process is None:
+        m.world.memo[ranks.HAS_DRAWN] = True
+
+
 def _random(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last, source = name.rpartition(".")[2], arguments.get(0)
-    if last == "seed" and m.process is not None:
-        m.replace(m.world.state, IS_SEEDED, True)
-    if last not in ("seed", "shuffle", "permutation"):
-        note_random(m)
-    elif last != "seed" and m.process is None:
-        m.world.memo[ranks.HAS_DRAWN] = True
+    _note_call(m, last)
     if last == "shuffle":
         return NONE
     if (

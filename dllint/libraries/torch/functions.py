@@ -92,29 +92,21 @@ def extent_made(m: Machine, maker: str, arguments: Arguments) -> shapes.Extent:
 
 def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last = name.rpartition(".")[2]
+    is_class = last.endswith("Tensor")
     placement = devices.accelerator(m, arguments.node) if ".cuda." in name else None
 
     def one(data: Value) -> Value:
-        if isinstance(data, Array):
-            traits = replace(data.traits, kind="tensor", is_plain=True, is_whole_batch=False)
-            source = data.placement if data.traits.kind != "numpy" and last != "from_numpy" else None
-        else:
-            dtype, extent = literals.read(m, data, "tensor")
-            # These two take numbers, and keep the device of a tensor that they are given.
-            takes_anything = last in ("as_tensor", "tensor")
-            traits = Traits(
-                dtype=dtype, **(extent if takes_anything or extent.shape else shapes.WITH_DIMENSIONS).traits
-            )
-            source = UNKNOWN_PLACEMENT if takes_anything and isinstance(data, Symbol) else None
-        if last.endswith("Tensor"):
+        traits, source = _taken_from_data(m, last, data)
+        if is_class:
             traits = _of_class(m, name, traits, data, arguments)
         elif len(arguments.positional) > 1:
             traits = replace(traits, dtype=type_given(arguments, traits.dtype, 1))
-            source = UNKNOWN_PLACEMENT if len(arguments.positional) > 2 else source
+            if len(arguments.positional) > 2:
+                source = UNKNOWN_PLACEMENT
         made = _made(m, arguments, traits, placement or source)
         if isinstance(data, Array) and (placement is not None or "device" in arguments.keywords):
             devices.note_move(m, data, made.placement, arguments.node)
-        if not (last.endswith("Tensor") and isinstance(data, Const)):
+        if not (is_class and isinstance(data, Const)):
             made.memo[NUMBERS] = numbers(m, data)
         if placement is not None and not isinstance(data, Array):
             devices.note_move(m, made, placement, arguments.node)
@@ -122,6 +114,21 @@ def _from_data(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
     nothing = containers.new_items(m, "list", Elements([], is_exact=True), arguments.node)
     return m.each(arguments.get(0, "data") or (m.unknown(None) if arguments.has_spread else nothing), one)
+
+
+def _taken_from_data(m: Machine, maker: str, data: Value) -> tuple[Traits, Placement | None]:
+    """The traits that a new tensor has from its data, and the data's placement if the tensor keeps that."""
+    if isinstance(data, Array):
+        traits = replace(data.traits, kind="tensor", is_plain=True, is_whole_batch=False)
+        is_numpy = data.traits.kind == "numpy" or maker == "from_numpy"
+        return traits, None if is_numpy else data.placement
+    dtype, extent = literals.read(m, data, "tensor")
+    # These two take numbers, and keep the device of a tensor that they are given.
+    if maker in ("as_tensor", "tensor"):
+        return Traits(dtype=dtype, **extent.traits), UNKNOWN_PLACEMENT if isinstance(data, Symbol) else None
+    if not extent.shape:
+        extent = shapes.WITH_DIMENSIONS
+    return Traits(dtype=dtype, **extent.traits), None
 
 
 def _of_class(m: Machine, name: str, traits: Traits, data: Value, arguments: Arguments) -> Traits:

@@ -33,6 +33,8 @@ POSITIONAL = (
 )
 KEYWORDS = (*POSITIONAL, "prefetch_factor", "persistent_workers", "pin_memory_device", "in_order")
 _FROZEN = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
+# The argument at fault, when it is, the exception's name, the problem and the remedy.
+_Conflict = tuple[str, Guard, str, str, str]
 
 
 class _Arguments:
@@ -81,7 +83,7 @@ def check_keywords(m: Machine, loader: Loader, arguments: Arguments) -> None:
 
 def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: Value) -> None:
     reported = NEVER
-    for name, guard, error, problem, remedy in _conflicts(m, loader, arguments, count):
+    for name, guard, error, problem, remedy in _Conflicts(m, loader, count).find(arguments):
         if (fresh := guard & m.guard & ~reported).possible and guard.given(m.guard).is_exact:
             at, given = loader.argument_nodes.get(name, loader.node), loader.arguments.get(name)
             is_certain = not (m.guard & ~fresh).by_default
@@ -116,142 +118,139 @@ def _no_workers(m: Machine, count: Value) -> Guard:
     )
 
 
-def _conflicts(
-    m: Machine, loader: Loader, arguments: Arguments, count: Value
-) -> list[tuple[str, Guard, str, str, str]]:
-    given = _Arguments(m, loader)
-    single = NEVER if loader.is_open and "num_workers" not in loader.arguments else _no_workers(m, count)
-    shuffles, sampler, batcher = (
-        given.is_true("shuffle"),
-        given.is_set("sampler"),
-        given.is_set("batch_sampler"),
-    )
-    streams = datasets.when_a_stream(m, loader.arguments.get("dataset", MISSING))
-    unbatched = given.literal("batch_size", lambda value: value is None)
-    sized = given.literal("batch_size", lambda value: value != 1) | given.when(
-        "batch_size",
-        lambda value: (
-            isinstance(value, Symbol) and value.parent is None and constant(value.default) not in (1, None)
-        ),
-    )
-    batches = ~unbatched & ~batcher
-    found = []
+class _Conflicts:
+    """Lists what torch rejects in a loader's arguments. Where several hold at once, the first is reported."""
 
-    def add(name: str, guard: Guard, problem: str, remedy: str, error: str = "ValueError") -> None:
-        found.append((name, guard, error, problem, remedy))
+    def __init__(self, m: Machine, loader: Loader, count: Value) -> None:
+        self._m, self._count = m, count
+        self._given = given = _Arguments(m, loader)
+        self._found: list[_Conflict] = []
+        is_count_hidden = loader.is_open and "num_workers" not in loader.arguments
+        self._no_workers = NEVER if is_count_hidden else _no_workers(m, count)
+        self._shuffles = given.is_true("shuffle")
+        self._sampler = given.is_set("sampler")
+        self._batcher = given.is_set("batch_sampler")
+        self._streams = datasets.when_a_stream(m, loader.arguments.get("dataset", MISSING))
+        self._unbatched = given.literal("batch_size", lambda value: value is None)
+        self._sized = given.literal("batch_size", lambda value: value != 1)
+        self._sized |= given.when("batch_size", _defaults_to_several)
+        self._batches = ~self._unbatched & ~self._batcher
 
-    def needs_workers(name: str, guard: Guard, spelling: str, remedy: str) -> None:
-        add(name, guard & single, f"`{spelling}` needs workers, and `num_workers` is 0", remedy)
+    def find(self, arguments: Arguments) -> list[_Conflict]:
+        self._check_signature(arguments)
+        self._check_worker_options()
+        self._check_sampling()
+        self._check_batching()
+        self._check_first_iteration()
+        return self._found
 
-    def wrong_type(name: str, guard: Guard, wanted: str, error: str = "TypeError") -> None:
-        add(name, guard, f"`{name}` must be {wanted}", f"pass {wanted}", error)
+    def _add(self, name: str, guard: Guard, problem: str, remedy: str, error: str = "ValueError") -> None:
+        self._found.append((name, guard, error, problem, remedy))
 
-    if len(arguments.positional) > len(POSITIONAL):
-        add("", ALWAYS, "there are too many positional arguments", "pass them by keyword", "TypeError")
-    for name in POSITIONAL[: len(arguments.positional)]:
-        twice = m.when(arguments.keywords.get(name, MISSING), lambda value: value is not MISSING)
-        add(name, twice, f"`{name}` is given both by position and by keyword", "give it once", "TypeError")
-    wrong_type(
-        "num_workers",
-        given.literal("num_workers", lambda value: not isinstance(value, int | float)),
-        "an integer",
-    )
-    wrong_type(
-        "timeout", given.literal("timeout", lambda value: not isinstance(value, int | float)), "a number"
-    )
-    for name in ("num_workers", "timeout", "prefetch_factor"):
-        add(name, given.number(name, lambda value: value < 0), f"`{name}` is negative", "pass 0 or more")
-    needs_workers(
-        "prefetch_factor",
-        given.is_set("prefetch_factor"),
-        "prefetch_factor",
-        "pass None when `num_workers` is 0",
-    )
-    needs_workers(
-        "persistent_workers",
-        given.is_true("persistent_workers"),
-        "persistent_workers=True",
-        "pass `persistent_workers=num_workers > 0`",
-    )
-    context = "multiprocessing_context"
-    needs_workers(context, given.is_set(context), context, "pass None when `num_workers` is 0")
-    unknown_method = given.literal(context, lambda value: isinstance(value, str) and value not in METHODS)
-    wrong_type(context, unknown_method, "'fork', 'spawn' or 'forkserver'", "ValueError")
-    is_module = given.when(
-        context, lambda value: isinstance(value, External) and value.name.endswith("multiprocessing")
-    )
-    wrong_type(context, is_module | given.number(context, lambda value: True), "a start method or a context")
-    for name, guard in (("shuffle", shuffles), ("sampler", sampler), ("batch_sampler", batcher)):
-        problem = f"an `IterableDataset` decides its own order, so it takes no `{name}`"
-        add(name, guard & streams, problem, f"remove `{name}`, and shuffle inside the dataset")
-    add(
-        "shuffle",
-        shuffles & sampler,
-        "`shuffle=True` cannot be combined with a `sampler`",
-        "pass `shuffle=sampler is None`, and let the sampler shuffle",
-    )
-    excluded = {
-        "batch_size": sized,
-        "shuffle": shuffles,
-        "sampler": sampler,
-        "drop_last": given.is_true("drop_last"),
-    }
-    for name, guard in excluded.items():
-        if not _are_unrelated_unknowns(m, guard, batcher):
-            add(
-                name, guard & batcher, f"`batch_sampler` cannot be combined with `{name}`", f"remove `{name}`"
-            )
-    add(
-        "drop_last",
-        unbatched & given.is_true("drop_last"),
-        "`batch_size=None` turns batching off, so it cannot be combined with `drop_last`",
-        "remove `drop_last`",
-    )
-    bad_size = given.literal(
-        "batch_size", lambda value: value is not None and (type(value) is not int or value <= 0)
-    )
-    from_numpy = given.when(
-        "batch_size", lambda value: getattr(value, "type_name", "").startswith("numpy.int")
-    )
-    wrong_type("batch_size", from_numpy & ~batcher, "a plain `int`", "ValueError")
-    add(
-        "batch_size",
-        from_numpy & batcher,
-        "`batch_sampler` cannot be combined with `batch_size`",
-        "remove `batch_size`",
-    )
-    is_empty = given.when(
-        "dataset", lambda value: isinstance(value, Items) and value.is_exact and not value.items
-    )
-    add("dataset", is_empty & shuffles, "an empty dataset cannot be shuffled", "fill the dataset first")
-    wrong_type("batch_size", bad_size & batches, "a positive integer", "ValueError")
-    bad_flag = given.literal("drop_last", lambda value: not isinstance(value, bool))
-    wrong_type(
-        "drop_last", bad_flag & batches & ~given.is_set("batch_sampler"), "True or False", "ValueError"
-    )
-    add(
-        "timeout",
-        given.number("timeout", lambda value: value > 0) & single,
-        "`timeout` needs workers, and `num_workers` is 0",
-        "pass 0 when `num_workers` is 0",
-        "AssertionError",
-    )
-    no_prefetch = given.number("prefetch_factor", lambda value: value == 0) & above(m, count, 0)
-    wrong_type("prefetch_factor", no_prefetch, "1 or more", "AssertionError")
-    wrong_type(
-        "num_workers", given.literal("num_workers", lambda v: isinstance(v, float) and v > 0), "an integer"
-    )
-    for name in ("sampler", "batch_sampler"):
-        is_class = given.when(
-            name, lambda v: isinstance(v, Class) or (isinstance(v, External) and v.name.endswith("Sampler"))
+    def _needs_workers(self, name: str, guard: Guard, spelling: str, remedy: str) -> None:
+        problem = f"`{spelling}` needs workers, and `num_workers` is 0"
+        self._add(name, guard & self._no_workers, problem, remedy)
+
+    def _wrong_type(self, name: str, guard: Guard, wanted: str, error: str = "TypeError") -> None:
+        self._add(name, guard, f"`{name}` must be {wanted}", f"pass {wanted}", error)
+
+    def _excluded_by_batcher(self, name: str, guard: Guard) -> None:
+        problem = f"`batch_sampler` cannot be combined with `{name}`"
+        self._add(name, guard & self._batcher, problem, f"remove `{name}`")
+
+    def _check_signature(self, arguments: Arguments) -> None:
+        if len(arguments.positional) > len(POSITIONAL):
+            problem = "there are too many positional arguments"
+            self._add("", ALWAYS, problem, "pass them by keyword", "TypeError")
+        for name in POSITIONAL[: len(arguments.positional)]:
+            twice = self._m.when(arguments.keywords.get(name, MISSING), lambda value: value is not MISSING)
+            problem = f"`{name}` is given both by position and by keyword"
+            self._add(name, twice, problem, "give it once", "TypeError")
+
+    def _check_worker_options(self) -> None:
+        given = self._given
+        for name, wanted in (("num_workers", "an integer"), ("timeout", "a number")):
+            is_no_number = given.literal(name, lambda value: not isinstance(value, int | float))
+            self._wrong_type(name, is_no_number, wanted)
+        for name in ("num_workers", "timeout", "prefetch_factor"):
+            is_negative = given.number(name, lambda value: value < 0)
+            self._add(name, is_negative, f"`{name}` is negative", "pass 0 or more")
+        pass_none = "pass None when `num_workers` is 0"
+        self._needs_workers("prefetch_factor", given.is_set("prefetch_factor"), "prefetch_factor", pass_none)
+        persists, remedy = given.is_true("persistent_workers"), "pass `persistent_workers=num_workers > 0`"
+        self._needs_workers("persistent_workers", persists, "persistent_workers=True", remedy)
+        context = "multiprocessing_context"
+        self._needs_workers(context, given.is_set(context), context, pass_none)
+        unknown_method = given.literal(context, lambda value: isinstance(value, str) and value not in METHODS)
+        self._wrong_type(context, unknown_method, "'fork', 'spawn' or 'forkserver'", "ValueError")
+        is_module = given.when(
+            context, lambda value: isinstance(value, External) and value.name.endswith("multiprocessing")
         )
-        wrong_type(name, is_class, "an instance, not the class itself")
-    wrong_type("batch_sampler", given.when("batch_sampler", _is_flat), "an iterable of lists of indices")
-    wrong_type("collate_fn", given.literal("collate_fn", lambda value: value is not None), "callable")
-    wrong_type(
-        "generator", given.literal("generator", lambda value: value is not None), "a `torch.Generator`"
-    )
-    return found
+        is_number = given.number(context, lambda value: True)
+        self._wrong_type(context, is_module | is_number, "a start method or a context")
+
+    def _check_sampling(self) -> None:
+        given, shuffles, sampler, batcher = self._given, self._shuffles, self._sampler, self._batcher
+        for name, guard in (("shuffle", shuffles), ("sampler", sampler), ("batch_sampler", batcher)):
+            problem = f"an `IterableDataset` decides its own order, so it takes no `{name}`"
+            remedy = f"remove `{name}`, and shuffle inside the dataset"
+            self._add(name, guard & self._streams, problem, remedy)
+        problem = "`shuffle=True` cannot be combined with a `sampler`"
+        remedy = "pass `shuffle=sampler is None`, and let the sampler shuffle"
+        self._add("shuffle", shuffles & sampler, problem, remedy)
+        drops = given.is_true("drop_last")
+        excluded = {"batch_size": self._sized, "shuffle": shuffles, "sampler": sampler, "drop_last": drops}
+        for name, guard in excluded.items():
+            if not _are_unrelated_unknowns(self._m, guard, batcher):
+                self._excluded_by_batcher(name, guard)
+
+    def _check_batching(self) -> None:
+        given = self._given
+        problem = "`batch_size=None` turns batching off, so it cannot be combined with `drop_last`"
+        self._add("drop_last", self._unbatched & given.is_true("drop_last"), problem, "remove `drop_last`")
+        bad_size = given.literal(
+            "batch_size", lambda value: value is not None and (type(value) is not int or value <= 0)
+        )
+        from_numpy = given.when(
+            "batch_size", lambda value: getattr(value, "type_name", "").startswith("numpy.int")
+        )
+        self._wrong_type("batch_size", from_numpy & ~self._batcher, "a plain `int`", "ValueError")
+        self._excluded_by_batcher("batch_size", from_numpy)
+        is_empty = given.when(
+            "dataset", lambda value: isinstance(value, Items) and value.is_exact and not value.items
+        )
+        problem = "an empty dataset cannot be shuffled"
+        self._add("dataset", is_empty & self._shuffles, problem, "fill the dataset first")
+        self._wrong_type("batch_size", bad_size & self._batches, "a positive integer", "ValueError")
+        bad_flag = given.literal("drop_last", lambda value: not isinstance(value, bool))
+        is_rejected = bad_flag & self._batches & ~given.is_set("batch_sampler")
+        self._wrong_type("drop_last", is_rejected, "True or False", "ValueError")
+
+    def _check_first_iteration(self) -> None:
+        """The constructor accepts these arguments, and they raise when the loader is iterated."""
+        given = self._given
+        waits = given.number("timeout", lambda value: value > 0) & self._no_workers
+        problem = "`timeout` needs workers, and `num_workers` is 0"
+        self._add("timeout", waits, problem, "pass 0 when `num_workers` is 0", "AssertionError")
+        no_prefetch = given.number("prefetch_factor", lambda value: value == 0)
+        no_prefetch &= above(self._m, self._count, 0)
+        self._wrong_type("prefetch_factor", no_prefetch, "1 or more", "AssertionError")
+        is_float = given.literal("num_workers", lambda value: isinstance(value, float) and value > 0)
+        self._wrong_type("num_workers", is_float, "an integer")
+        for name in ("sampler", "batch_sampler"):
+            self._wrong_type(name, given.when(name, _is_sampler_class), "an instance, not the class itself")
+        is_flat = given.when("batch_sampler", _is_flat)
+        self._wrong_type("batch_sampler", is_flat, "an iterable of lists of indices")
+        for name, wanted in (("collate_fn", "callable"), ("generator", "a `torch.Generator`")):
+            self._wrong_type(name, given.literal(name, lambda value: value is not None), wanted)
+
+
+def _defaults_to_several(size: Value) -> bool:
+    return isinstance(size, Symbol) and size.parent is None and constant(size.default) not in (1, None)
+
+
+def _is_sampler_class(value: Value) -> bool:
+    return isinstance(value, Class) or (isinstance(value, External) and value.name.endswith("Sampler"))
 
 
 def _are_unrelated_unknowns(m: Machine, first: Guard, second: Guard) -> bool:

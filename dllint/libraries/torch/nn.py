@@ -165,10 +165,13 @@ def _apply(m: Machine, model: Object, function: Value, node: Node) -> None:
             calls.call(m, alternative, Arguments(node, [part], result_is_used=False))
 
 
+def _is_step(part: Value) -> bool:
+    return getattr(getattr(part, "behaviour", None), "is_step", False)
+
+
 def _holds_steps(container: Object) -> bool:
     parts = container.attributes.get("_modules")
-    held = (part for _, part in (parts.items if isinstance(parts, Items) else ()))
-    return any(getattr(getattr(part, "behaviour", None), "is_step", False) for part in held)
+    return isinstance(parts, Items) and any(_is_step(part) for _, part in parts.items)
 
 
 def _may_cast(m: Machine, arguments: Arguments) -> bool:
@@ -271,19 +274,14 @@ class _Container(TorchModule):
         parts, given = iteration.iterate(m, self._parts(m, target), arguments.node), arguments.get(0)
         if target.cls is not None or given is None:
             return model_calls.call(m, target, arguments)
-        if any(getattr(getattr(part, "behaviour", None), "is_step", False) for _, part in parts.items):
+        if any(_is_step(part) for _, part in parts.items):
             return pipelines.run_steps(m, parts, given, target.origin or arguments.node)
-        first = parts.items[0][1] if parts.items else None
-        is_plain = all(
-            isinstance(part, Object) and part.cls is None and not isinstance(part, Symbol)
-            for _, held in parts.items[:2]
-            for part in m.possible_values(held)
-        )
+        is_plain = _starts_with_library_layers(m, parts)
         if not is_plain and _leads(m, parts) and model_calls.is_on_another_device(m, target, arguments):
             # Its own `forward` says whether it moves the input.
             calls.call(m, parts.items[0][1], arguments)
         output = model_calls.call(m, target, arguments, checked=int(is_plain and bool(parts.items)))
-        if isinstance(given, Array) and parts.is_exact and isinstance(output, Array) and first is not None:
+        if isinstance(given, Array) and parts.is_exact and isinstance(output, Array):
             self._check_types(m, parts, given, output, arguments)
         return output
 
@@ -303,6 +301,14 @@ class _Container(TorchModule):
             output.traits = replace(
                 output.traits, unbounded_from=layers[-1].origin, is_plain=True, may_be_scalar=False
             )
+
+
+def _starts_with_library_layers(m: Machine, parts: Elements) -> bool:
+    return all(
+        isinstance(part, Object) and part.cls is None and not isinstance(part, Symbol)
+        for _, held in parts.items[:2]
+        for part in m.possible_values(held)
+    )
 
 
 def _leads(m: Machine, parts: Elements) -> bool:

@@ -227,10 +227,8 @@ class _Arrays(Behaviour):
         assert isinstance(target, Array)
         node, traits = arguments.node, target.traits
         batch_uses.check_array_method(m, target, name, node)
-        whole = target.memo.get(_PART_OF)
-        if name.endswith("_") and isinstance(whole, Array) and whole.traits.image_format is not None:
-            # A channel is changed in place, and the image with it.
-            whole.traits = replace(whole.traits, image_format=replace(whole.traits.image_format, levels=None))
+        if name.endswith("_"):
+            _forget_levels_of_whole(target)
         if name == "backward":
             model_uses.note_backward(m, target)
             return NONE
@@ -239,19 +237,27 @@ class _Arrays(Behaviour):
         if name in CONVERSIONS:
             return _converted(m, target, name, arguments)
         if name in ("items", "values") and not traits.is_plain:
-            part = self._part(m, target, node)
-            element = part if name == "values" else containers.new_tuple(m, [m.unknown(node), part], node)
-            return iteration.new_iterator(m, name, node, lambda at: Elements([(ALWAYS, element)]))
+            return self._dict_view(m, target, name, node)
         if name in NEW_TENSORS and traits.kind == "tensor":
             return _new_tensor(m, target, name, arguments)
         if name in QUESTIONS and not arguments.keywords and (answer := _measure(m, target, name, node)):
             axis = arguments.get(0)
             return answer if axis is None else containers.get_item(m, answer, axis, node)
+        return self._operation(m, target, name, arguments)
+
+    def _dict_view(self, m: Machine, batch: Array, name: str, node: Node) -> Value:
+        """The `items()` or `values()` of a batch that is a dict."""
+        part = self._part(m, batch, node)
+        element = part if name == "values" else containers.new_tuple(m, [m.unknown(node), part], node)
+        return iteration.new_iterator(m, name, node, lambda at: Elements([(ALWAYS, element)]))
+
+    def _operation(self, m: Machine, target: Array, name: str, arguments: Arguments) -> Value:
+        """A method from the tables of operations, or else an unknown."""
+        node, traits = arguments.node, target.traits
         entries = m.knowledge.parts[operations.NUMPY_METHODS] if traits.kind == "numpy" else METHODS
         receiver = getattr(getattr(node, "function", None), "value", node)
-        if result := operations.apply(
-            operations.OperationCall(m, target, name, arguments, receiver), entries
-        ):
+        call = operations.OperationCall(m, target, name, arguments, receiver)
+        if result := operations.apply(call, entries):
             return result
         if name == "copy":
             # Of a batch that is a dict or a list, or of an image of unknown kind.
@@ -259,6 +265,13 @@ class _Arrays(Behaviour):
         if name not in _NOT_TENSORS and not traits.is_plain:
             self.havoc(m, target)
         return m.unknown(node)
+
+
+def _forget_levels_of_whole(part: Array) -> None:
+    """A channel that is changed in place changes the image that it was taken from."""
+    whole = part.memo.get(_PART_OF)
+    if isinstance(whole, Array) and whole.traits.image_format is not None:
+        whole.traits = replace(whole.traits, image_format=replace(whole.traits.image_format, levels=None))
 
 
 def _measure(m: Machine, array: Array, name: str, node: Node) -> Value | None:

@@ -43,9 +43,11 @@ def _constructor_arguments(m: Machine, target: Object) -> dict[str, Value]:
     if target.cls is not None and records.is_record(m, target.cls):
         fields = records.field_names(m, target.cls)
         return {name: value for name, value in target.attributes.items() if name in fields}
+    node = m.frame.function.node if m.frame.function else None
+    if node is None:
+        return {}
     found = {}
-    node = m.frame.function and m.frame.function.node
-    for parameter in node.parameters[1:] if node else ():
+    for parameter in node.parameters[1:]:
         value = m.frame.scope.variables[parameter.name.id]
         if parameter.kind == "**" and isinstance(value, Table):
             found.update(value.entries)

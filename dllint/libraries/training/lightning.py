@@ -89,10 +89,25 @@ class LightningModule(nn.TorchModule):
 
 def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], node: Node) -> list[Object]:
     """Calls a module's data hooks in the trainer's order, and gives the loaders."""
-    if not any(callables.method_of(m, module, hook) for hook in hooks) and not isinstance(
-        module.behaviour, DataModule
-    ):
+    has_hooks = any(callables.method_of(m, module, hook) for hook in hooks)
+    if not has_hooks and not isinstance(module.behaviour, DataModule):
         return []
+    _set_up(m, module, stage, node)
+    loaders = []
+    for hook in hooks:
+        method = callables.method_of(m, module, hook)
+        # With no trainer in sight, its caller may pass anything.
+        arguments = construction.unknown_arguments(m, node) if IS_ASSUMED in module.memo else Arguments(node)
+        made = m.each(module.attributes.get(hook, MISSING), partial(_call_hook, m, module, method, arguments))
+        for found in calls.reachable_nearby(m, [made]):
+            if loader := found.state.get(LOADER):
+                loader.hook_role = LOADER_HOOKS[hook]
+                loaders.append(found)
+    return loaders
+
+
+def _set_up(m: Machine, module: Object, stage: Value, node: Node) -> None:
+    """Runs what comes before a module is asked for loaders: its constructor, `prepare_data` and `setup`."""
     attributes.initialise(module)
     module.memo[_WAS_SET_UP] = True
     is_out_of_sight = _HAS_ESCAPED in module.memo or not m.runs_a_program
@@ -105,17 +120,6 @@ def run_hooks(m: Machine, module: Object, stage: Value, hooks: tuple[str, ...], 
     if _assigns(m, module, "prepare_data"):
         calls.call_special(m, module, "prepare_data", [], node)
     calls.call_special(m, module, "setup", [stage], node)
-    loaders = []
-    for hook in hooks:
-        method = callables.method_of(m, module, hook)
-        # With no trainer in sight, its caller may pass anything.
-        arguments = construction.unknown_arguments(m, node) if IS_ASSUMED in module.memo else Arguments(node)
-        made = m.each(module.attributes.get(hook, MISSING), partial(_call_hook, m, module, method, arguments))
-        for found in calls.reachable_nearby(m, [made]):
-            if loader := found.state.get(LOADER):
-                loader.hook_role = LOADER_HOOKS[hook]
-                loaders.append(found)
-    return loaders
 
 
 def _assigns(m: Machine, module: Object, name: str) -> bool:
@@ -169,8 +173,10 @@ class _Trainer(Behaviour):
             with m.under(m.guard & given.born):
                 if isinstance(given.behaviour, DataModule):
                     lightning_state.attach(m, target, given, arguments.get(0, "model") or NONE, name, node)
-                hooked = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
-                for loader in [given] if LOADER in given.state else hooked:
+                found = run_hooks(m, given, Const(name), _STAGES[name], node) if given.cls else []
+                if LOADER in given.state:
+                    found = [given]
+                for loader in found:
                     run_through(m, loader, node)
         lightning_models.run_stage(m, target, name, arguments)
         if name == "fit":

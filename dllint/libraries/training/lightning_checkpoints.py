@@ -31,7 +31,8 @@ def note_saving(m: Machine, trainer: Object, node: Node) -> None:
     """Of a `fit`, which saves the model from the device that it trains on."""
     arguments = lightning_models.plain_arguments(m, trainer)
     gpu = cpu = NEVER
-    for guard, name in m.alternatives(arguments.keywords.get("accelerator", MISSING)) if arguments else ():
+    accelerators = m.alternatives(arguments.keywords.get("accelerator", MISSING)) if arguments else []
+    for guard, name in accelerators:
         if constant(name) in _ACCELERATORS:
             gpu |= guard & devices.available(m)
         elif constant(name) == "cpu":
@@ -76,8 +77,6 @@ def _placement_of_weights(m: Machine, arguments: Arguments) -> Placement:
     if arguments.extra or arguments.has_spread or not isinstance(path, Symbol) or path.parent is None:
         return UNKNOWN_PLACEMENT
     saver, name = path.parent
-    return (
-        replace(saver.state.get(_SAVED_ON, UNKNOWN_PLACEMENT), made_at=node)
-        if name in _PATHS
-        else UNKNOWN_PLACEMENT
-    )
+    if name not in _PATHS:
+        return UNKNOWN_PLACEMENT
+    return replace(saver.state.get(_SAVED_ON, UNKNOWN_PLACEMENT), made_at=node)

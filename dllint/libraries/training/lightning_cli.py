@@ -99,13 +99,19 @@ def _flags(m: Machine, given: Value | None) -> Iterator[tuple[str, Value]]:
             yield flag.lstrip("-"), Const(text, word.origin) if equals else following
 
 
+def _default_files(m: Machine, parser: Value | None) -> Iterator[Value]:
+    """The `default_config_files` of the main parser, and then of the parser for `fit`."""
+    if not isinstance(parser, Table):
+        return
+    for table in (parser, parser.entries.get("fit")):
+        if isinstance(table, Table):
+            yield from containers.exact_items(m, table.entries.get("default_config_files")) or ()
+
+
 def _config(m: Machine, arguments: Arguments) -> Tree:
     """The default files, and then the arguments from left to right."""
     node, given = arguments.node, arguments.get(None, "args")
-    parser = arguments.get(None, "parser_kwargs")
-    parsers = [parser, parser.entries.get("fit")] if isinstance(parser, Table) else []
-    defaults = (table.entries.get("default_config_files") for table in parsers if isinstance(table, Table))
-    flags = [("config", path) for listed in defaults for path in containers.exact_items(m, listed) or ()]
+    flags = [("config", path) for path in _default_files(m, arguments.get(None, "parser_kwargs"))]
     flags += _flags(m, given)
     has_a_file = any(flag in _CONFIG_FLAGS for flag, _ in flags)
     if not has_a_file and not isinstance(given, Table) and _words(m, given) is None:
@@ -168,7 +174,7 @@ def _made(m: Machine, section: Table, cls: Value | None, node: Node, depth: int)
 
 def _argument(m: Machine, value: Value, node: Node, depth: int) -> Value:
     if depth > MAX_DEPTH:
-        return m.unknown(node, gap=m.give_up("its config is nested too deeply", node))
+        return targets.too_deep(m, node)
     if isinstance(value, Table) and "class_path" in value.entries:
         return _made(m, value, None, node, depth)
     # A parameter that takes a callable is given its dotted name.

@@ -129,16 +129,31 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
         return
     has_own_switch = any(callables.method_of(m, model, name) for name in ("train", "eval"))
     hooks = [(owner, hook) for owner in owners for hook in hooks_of(m, owner)]
-    if has_own_switch or any(may_reach(m, owner, hook, Topic.TRAIN) for owner, hook in hooks):
+    if has_own_switch or _any_reaches(m, hooks, Topic.TRAIN):
         models.may_switch(m, model, MISSING)
     elif stage == "fit":
-        parts = models.parts_with_a_mode(m, model)
-        training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
-        m.facts.append(FitCall(model, models.mode_of(m, model), training, arguments, m.guard))
-    if any(may_reach(m, owner, hook, Topic.EVAL) for owner, hook in hooks):
+        _note_fit(m, model, arguments)
+    if _any_reaches(m, hooks, Topic.EVAL):
         models.may_switch(m, model, FALSE)
+    _move_back(m, trainer, model, hooks, arguments)
+
+
+def _any_reaches(m: Machine, hooks: list[tuple[Object, Function]], topics: Topic) -> bool:
+    return any(may_reach(m, owner, hook, topics) for owner, hook in hooks)
+
+
+def _note_fit(m: Machine, model: Object, arguments: Arguments) -> None:
+    parts = models.parts_with_a_mode(m, model)
+    training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
+    m.facts.append(FitCall(model, models.mode_of(m, model), training, arguments, m.guard))
+
+
+def _move_back(
+    m: Machine, trainer: Object, model: Object, hooks: list[tuple[Object, Function]], arguments: Arguments
+) -> None:
+    """A stage ends with the model on the CPU, unless a strategy or a late hook may put it elsewhere."""
     last = [(owner, hook) for owner, hook in hooks if _LAST_HOOK.fullmatch(hook.name)]
-    may_be_moved = any(may_reach(m, owner, hook, Topic.MOVE) for owner, hook in last)
+    may_be_moved = _any_reaches(m, last, Topic.MOVE)
     is_on_cpu = plain_arguments(m, trainer) is not None and not may_be_moved
     # A constructor that was put off must not move it afterwards.
     constructor = callables.method_of(m, model, "__init__")

@@ -66,19 +66,16 @@ class _Model(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         source = m.narrow(arguments.get(0, "source") or NONE)
-        for image_format in [item for _, item in source.items] if isinstance(source, Items) else [source]:
-            _check_order(m, image_format, arguments.node_of(0, "source"))
+        images = [item for _, item in source.items] if isinstance(source, Items) else [source]
+        for image in images:
+            _check_order(m, image, arguments.node_of(0, "source"))
         return None
 
 
-def _is_reversed(image_format: Value) -> bool:
-    if (
-        not isinstance(image_format, Array)
-        or image_format.traits.image_format is None
-        or image_format.traits.kind not in _ORDERS
-    ):
+def _is_reversed(image: Value) -> bool:
+    if not isinstance(image, Array) or image.traits.image_format is None or image.traits.kind not in _ORDERS:
         return False
-    return image_format.traits.image_format.order == _ORDERS[image_format.traits.kind][::-1]
+    return image.traits.image_format.order == _ORDERS[image.traits.kind][::-1]
 
 
 def _check_order(m: Machine, given: Value, node: Node) -> None:

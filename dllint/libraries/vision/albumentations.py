@@ -60,9 +60,8 @@ def _to_float(step: Application) -> Traits:
 def _to_tensor(step: Application) -> Traits:
     """Unlike torchvision's, it does not scale."""
     is_source = step.image_format.levels == formats.UNKNOWN_SOURCE.levels
-    image_format = formats.stepped(
-        step.image_format, "", step.node, *["assumed"] * (is_source and not step.image_format.is_bytes)
-    )
+    assumed = ["assumed"] if is_source and not step.image_format.is_bytes else []
+    image_format = formats.stepped(step.image_format, "", step.node, *assumed)
     return step.after(replace(image_format, is_bytes=image_format.is_bytes or is_source), kind="tensor")
 
 

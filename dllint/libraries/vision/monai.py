@@ -111,6 +111,17 @@ class _Keyed(Step):
         )
 
 
+def _reseed_inherited_generator(m: Machine, holder: Object) -> None:
+    """A subclass of MONAI's random transforms inherits a `set_random_state` that reseeds its `R`."""
+    is_randomizable = holder.cls is not None and any(
+        isinstance(base, External) and base.name.startswith("monai.") and ".Rand" in base.name
+        for base in callables.lineage(m, holder.cls)
+    )
+    if is_randomizable:
+        for generator in calls.reachable_nearby(m, [holder.attributes.get("R", NONE)], 0):
+            GENERATOR.havoc(m, generator)
+
+
 class _Reseeding(Behaviour):
     """The default `worker_init_fn`, which calls `set_random_state` on whatever in the dataset has one."""
 
@@ -119,12 +130,7 @@ class _Reseeding(Behaviour):
         for holder in found:
             attributes.initialise(holder)
             if calls.call_special(m, holder, "set_random_state", [m.unknown(None)], arguments.node) is None:
-                is_monai = holder.cls is not None and any(
-                    isinstance(base, External) and base.name.startswith("monai.") and ".Rand" in base.name
-                    for base in callables.lineage(m, holder.cls)
-                )
-                for generator in calls.reachable_nearby(m, [holder.attributes.get("R", NONE)] * is_monai, 0):
-                    GENERATOR.havoc(m, generator)
+                _reseed_inherited_generator(m, holder)
             held = calls.reachable_nearby(m, list(holder.attributes.values()))
             found += [other for other in held if other not in found][: max(0, _MAX_OBJECTS - len(found))]
         return NONE

@@ -47,9 +47,8 @@ def _as_bytes(step: Application) -> ImageFormat:
     if not _is_source(step):
         return step.image_format
     may_be_floats = not step.image_format.is_bytes and not step.image_format.setter("no array")
-    return formats.stepped(
-        replace(step.image_format, is_bytes=True), "", step.node, *["assumed"] * may_be_floats
-    )
+    assumed = ["assumed"] if may_be_floats else []
+    return formats.stepped(replace(step.image_format, is_bytes=True), "", step.node, *assumed)
 
 
 def _to_tensor(step: Application) -> Traits:
@@ -65,7 +64,7 @@ def _to_tensor(step: Application) -> Traits:
 def _to_image(step: Application) -> Traits:
     dtype = step.traits.dtype or ("uint8" if step.traits.kind == "pil" or _is_source(step) else None)
     # v2 takes floats too, so that an unknown source is bytes is only likely.
-    guessed = ["guessed"] * (_is_source(step) and _V2 in step.step.type_name)
+    guessed = ["guessed"] if _is_source(step) and _V2 in step.step.type_name else []
     image_format = formats.stepped(_as_bytes(step), step.name, step.node, *guessed)
     return step.after(image_format, kind="tensor", dtype=dtype)
 
@@ -86,11 +85,16 @@ def _to_pil(step: Application) -> Traits:
     return step.after(image_format, kind="pil", dtype="uint8")
 
 
-def _to_dtype(step: Application) -> Traits:
+def _wanted_dtype(step: Application) -> str | None:
     wanted = step.argument("dtype")
-    name = wanted.name.rpartition(".")[2] if isinstance(wanted, External) else None
-    if wanted is None and step.name != "ToDtype" and not step.step.partly_known:
-        name = "float32"
+    if isinstance(wanted, External):
+        return wanted.name.rpartition(".")[2]
+    has_default = wanted is None and step.name != "ToDtype" and not step.step.partly_known
+    return "float32" if has_default else None
+
+
+def _to_dtype(step: Application) -> Traits:
+    name = _wanted_dtype(step)
     scales = step.name not in ("ToDtype", "to_dtype") or step.literal("scale", False)
     # v2 hands on what is no tensor.
     is_tensor = step.traits.kind == "tensor" or _V2 not in step.step.type_name
@@ -130,7 +134,8 @@ def _other_channels(step: Application) -> str | None:
     is_broadcast = channels == 1 and _V2 in step.step.type_name
     if not channels or len(mean) in (0, 1, channels) or is_broadcast:
         return None
-    return f"has {len(mean)} means, but gets an image of {channels} channel{'s' * (channels > 1)}"
+    noun = "channels" if channels > 1 else "channel"
+    return f"has {len(mean)} means, but gets an image of {channels} {noun}"
 
 
 def _too_small(step: Application) -> str | None:
