@@ -25,7 +25,7 @@ class UsageError(Exception):
 class Settings:
     # The folder that patterns and paths in the settings are relative to.
     base: str = "."
-    # The file that they came from.
+    # The file that the settings came from.
     file: str | None = None
 
     select: tuple[str, ...] | None = None
@@ -57,7 +57,7 @@ class Settings:
     timeout: float = 120.0
 
     def for_analysis(self) -> tuple[object, ...]:
-        """Those that can change a project's findings."""
+        """The settings that can change a project's findings."""
         rules = (
             self.select,
             self.extend_select,
@@ -67,7 +67,7 @@ class Settings:
         return (*rules, *self.for_roots())
 
     def for_roots(self) -> tuple[object, ...]:
-        """Those that can change what a root's run gives."""
+        """The settings that can change what a root's run gives."""
         configs = self.config_files and (self.base, self.config_files)
         return (self.src, self.start_method, self.loader_classes, self.unpicklable_types, configs)
 

@@ -61,7 +61,7 @@ class Plugin:
 
 
 class _Run:
-    """All the paths given to flake8 are analysed at once."""
+    """One run of flake8, all of whose paths are analysed at once."""
 
     def __init__(self, options: Namespace) -> None:
         self.named = options.filenames
@@ -90,7 +90,10 @@ class _Run:
     def _analyse(
         self, paths: Sequence[str], overlays: Mapping[str, str], jobs: int | None = 1
     ) -> dict[str, list[Finding]]:
-        """flake8's workers cannot start processes. With None, the settings say how many jobs."""
+        """The findings by path.
+
+        `jobs` defaults to 1, as flake8's workers cannot start processes; None leaves it to the settings.
+        """
         # flake8 names files that the settings exclude.
         overrides = {"force_exclude": True} | ({} if jobs is None else {"jobs": jobs})
         by_path: dict[str, list[Finding]] = {}

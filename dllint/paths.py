@@ -19,7 +19,10 @@ class Speller:
         self._listings: dict[str, set[str]] = {}
 
     def stored_path(self, path: str) -> str:
-        """Absolute, with links kept. The part that does not exist stays as it was typed."""
+        """The absolute path as its folders list it, with links kept.
+
+        A part that does not exist stays as it was typed.
+        """
         absolute = os.path.abspath(path)
         drive, below = os.path.splitdrive(absolute)
         names = below.lstrip(os.sep)
@@ -59,7 +62,7 @@ def stored_path(path: str) -> str:
 
 
 def composed(text: str) -> str:
-    """In the normal form that keyboards and git write. The Finder decomposes the names that it writes."""
+    """The text in NFC, which keyboards and git write. The Finder decomposes the names that it writes."""
     return unicodedata.normalize("NFC", text)
 
 

@@ -59,7 +59,7 @@ def conclude(
     fixed: int = 0,
     coverage: Coverage | None = None,
 ) -> int:
-    """Prints the report and returns the exit status. `coverage` is that of a program that was run."""
+    """Prints the report and returns the exit status. `coverage` is given if a program was run."""
     settings = inputs.settings
     file = arguments.output_file
     # Fixing standard input leaves standard output to the fixed source.

@@ -65,7 +65,7 @@ class _Section:
         self.add(flag, metavar=metavar, choices=choices, help=f"{text}: {', '.join(choices)}")
 
     def switch(self, flag: str, text: str) -> None:
-        """With its opposite, to overrule a settings file."""
+        """Adds a flag and its `--no-` opposite, which overrules a settings file."""
         name = flag[2:].replace("-", "_")
         self.add(flag, action="store_true", default=None, help=text)
         self.add(f"--no-{flag[2:]}", dest=name, action="store_false", default=None, help=argparse.SUPPRESS)
@@ -91,7 +91,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def _is_a_command(words: list[str]) -> bool:
-    """After `loaders --` there may also be paths to list, and a source file among those is never run."""
+    """Whether the words after `loaders --` are a command, and not paths. A source file is never run."""
     first = words[0]
     if first == "-" or first.lower().endswith((".py", ".ipynb")) or all(map(os.path.isdir, words)):
         return False

@@ -16,7 +16,7 @@ from dllint.engine.explaining import Line, explain
 from dllint.paths import stored_path
 from dllint.report.explanation import as_text
 
-# As findings print a place, so that one can be pasted. The column is passed over.
+# These match a place as findings print it, so that one can be pasted. The column is passed over.
 _SCRIPT_PLACE = re.compile(r"(?P<path>.+?):(?P<line>[0-9]{1,9})(?::[0-9]+)?:?")
 _NOTEBOOK_PLACE = re.compile(
     r"(?P<path>.+\.ipynb):(?:cell ?)?(?P<cell>[0-9]{1,9}):(?P<line>[0-9]{1,9})(?::[0-9]+)?:?", re.I

@@ -21,7 +21,7 @@ _UNNAMED_INPUT = "stdin.py"
 class Inputs:
     paths: list[str]
     options: Options
-    # Those of the folder that holds all the paths. They decide what concerns the whole run.
+    # The settings of the folder that holds all the paths. They decide what concerns the whole run.
     settings: Settings
     overlays: dict[str, str] = field(default_factory=dict)
     stdin: bytes | None = None

@@ -49,7 +49,10 @@ def _rebased(pattern: str, base: str) -> str:
 
 
 def _by_pattern(pairs: list[str]) -> dict[str, list[str]]:
-    """A rule with no pattern belongs to the one before it, as in `tests/*:LDR101,LDR103`."""
+    """Groups rules by pattern.
+
+    A bare rule belongs to the pattern before it, as in `tests/*:LDR101,LDR103`.
+    """
     rules: dict[str, list[str]] = {}
     pattern = ""
     for pair in pairs:

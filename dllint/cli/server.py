@@ -11,6 +11,6 @@ from dllint.lsp import serve
 
 
 def run(arguments: Namespace, terminal: Terminal) -> int:
-    # Unlike the other commands, it outlives what it has read.
+    # Unlike the other commands, the server outlives what it has read.
     gc.enable()
     return serve(options_from(arguments), verbose=terminal.verbosity == VERBOSE)

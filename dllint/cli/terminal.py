@@ -33,7 +33,7 @@ class Terminal:
                 stream.reconfigure(errors="backslashreplace")
 
     def style(self, stream: TextIO | None) -> Style:
-        """For a stream, or with None for a file."""
+        """The style for a stream, or with None for a file."""
         width = _width_of(stream) if stream is not None and stream.isatty() else None
         return Style(self._wants_color(stream), width)
 
@@ -46,7 +46,7 @@ class Terminal:
         return forced or _understands_escapes(stream)
 
     def write(self, data: str | bytes) -> None:
-        """Bytes are source code, which must reach standard output unchanged."""
+        """Writes to standard output. Bytes are source code, which must arrive unchanged."""
         if sys.stdout is None:
             return
         try:
@@ -93,7 +93,10 @@ class Terminal:
         self._labelled("warning", "warning", message, NORMAL)
 
     def tell_of_run(self, message: str, *, is_error: bool = False) -> None:
-        """It may quote the program, whose lines must not pass for ours or for a CI command."""
+        """Reports on a run.
+
+        The program's own lines are quoted, so that none passes for ours or for a CI command.
+        """
         first, *rest = printable_lines(message)
         (self.error if is_error else self.warn)(first)
         self.tell("".join(f"  | {line}\n" for line in rest), SILENT if is_error else NORMAL)
@@ -138,7 +141,7 @@ class Terminal:
 
 
 def _width_of(terminal: TextIO) -> int:
-    """Of this stream's own terminal: the report goes to standard error while source is piped."""
+    """The width of this stream's own terminal. The report goes to standard error while source is piped."""
     with suppress(ValueError):
         if (asked := int(os.environ.get("COLUMNS", ""))) > 0:
             return asked
@@ -151,5 +154,5 @@ def _width_of(terminal: TextIO) -> int:
 def _understands_escapes(stream: TextIO) -> bool:
     if not stream.isatty() or os.environ.get("TERM") == "dumb":
         return False
-    # The old Windows console prints them as text. Those that do not announce themselves.
+    # The old Windows console prints escapes as text. Newer terminals announce themselves.
     return os.name != "nt" or any(name in os.environ for name in ("WT_SESSION", "TERM_PROGRAM", "TERM"))

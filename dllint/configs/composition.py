@@ -36,7 +36,7 @@ _CHOICE = re.compile(r"\$\{([^{}]*)\}")
 
 class Config(NamedTuple):
     tree: Tree
-    # That of its `# @package` line.
+    # The package on the config's `# @package` line.
     package: str | None = None
 
 
@@ -44,9 +44,9 @@ class Config(NamedTuple):
 class _Default:
     """An entry of a defaults list."""
 
-    # From the top of the config folder.
+    # The group's path from the top of the config folder.
     group: str
-    # As it is spelt, which is the package that its option goes to unless it names another.
+    # The group as it is spelt. Its option goes to the package of that name, unless the entry names another.
     spelt_group: str
     option: str | tuple[str, ...] | None
     package: str | None
@@ -71,7 +71,7 @@ class _Default:
 
     @property
     def key(self) -> str:
-        """What an override calls it."""
+        """The name by which an override refers to this entry."""
         package = self.package_with(None)
         return self.group if package == self.group.replace("/", ".") else f"{self.group}@{package or _GLOBAL}"
 
@@ -99,7 +99,10 @@ def compose(
     overrides: Sequence[str],
     at: Node,
 ) -> Composition:
-    """`load` takes a path without a suffix. `at` is where the overrides are written."""
+    """Composes a config as Hydra does.
+
+    `load` takes a path without a suffix. `at` is where the overrides are written.
+    """
     composer = _Composer(load, at)
     settings = [override for override in overrides if not composer.takes(override, is_group)]
     tree = with_settings(composer.composed(name), settings, at)
@@ -109,7 +112,7 @@ def compose(
 
 
 def with_settings(tree: Tree, settings: Sequence[str], at: Node) -> Tree:
-    """Each is `a.b=value`, `+a.b=value` or `~a.b`."""
+    """Applies overrides of the forms `a.b=value`, `+a.b=value` and `~a.b`."""
     for setting in settings:
         key, _, value = (part.strip() for part in setting.partition("="))
         given = (
@@ -135,7 +138,7 @@ class _Composer:
         self.problems: list[str] = []
 
     def takes(self, override: str, is_group: Callable[[str], bool]) -> bool:
-        """Whether it chooses an option of a group, and is no plain setting."""
+        """Keeps an override that chooses an option of a group. Returns False for a plain setting."""
         key, _, value = override.lstrip("+~").partition("=")
         group, _, package = key.partition("@")
         value = value.strip()
@@ -159,7 +162,7 @@ class _Composer:
         if config is None:
             return Unread(f"the config `{name}` is not found", self._at, is_data=True)
         self._open.append(name or "")
-        # They join the primary config's list, so they are relative to it.
+        # Appended groups join the primary config's list, so they are relative to it.
         appended = [
             _Default(
                 f"{group}/{spelt}".strip("/"), spelt, chosen, package, primary.package_with(config.package)
@@ -262,7 +265,7 @@ def _defaults_list(
 
 
 def _entry(item: Tree, parent_group: str, parent_package: str) -> _Default | None:
-    """None for `_self_`."""
+    """Reads one item of a defaults list. Returns None for `_self_`."""
     if literal(item) == "_self_":
         return None
     key, value, is_optional = literal(item), None, False
@@ -360,7 +363,7 @@ def _keys_of(root: Tree, steps: Sequence[str], *, follows: bool) -> Keys:
 
 
 def _changed(tree: Tree | None, keys: Keys, given: Tree | None) -> Tree | None:
-    """With the entry at these keys set; or, where nothing is given, removed."""
+    """The tree with the entry at these keys set to `given`, or removed if that is None."""
     if not keys:
         return given
     if isinstance(tree, Branch | Row):

@@ -52,14 +52,14 @@ class ConfigFile:
         return Unread(self.document.reason, self._reading.places[0], is_data=self.path.endswith(".json"))
 
     def count_of(self, words: Iterable[str]) -> int:
-        """How many of them its text holds."""
+        """How many of the words the file's text holds."""
         data = self._data
         if isinstance(data, Unreadable):
             return 0
         return sum(word in data if isinstance(data, str) else word.encode() in data for word in words)
 
     def has_key(self, word: str) -> bool:
-        """Going by its text, for a file that does not parse."""
+        """Whether the text spells the word as a key. This is for a file that does not parse."""
         text = self.document.code if isinstance(self.document, Document) else ""
         as_a_key = rf"""(?m)(?:^|[{{,] *)["']?{re.escape(word)}["']? *[:=]|^ +"{re.escape(word)}" *:"""
         return re.search(as_a_key, text) is not None
@@ -98,7 +98,7 @@ class Configs:
         return self._files[path]
 
     def under(self, folder: str) -> list[str]:
-        """Those that are not ignored, at any depth."""
+        """The configs at any depth below a folder, without the ignored ones."""
         if folder not in self._listings:
             # A script's folder that is no project may be a home folder, which is too much to walk.
             is_open = self._is_ours(folder) and os.path.isdir(folder)
@@ -112,18 +112,18 @@ class Configs:
         return bool(self._settings.config_files)
 
     def is_named(self, path: str) -> bool:
-        """By the `config-files` setting."""
+        """Whether the `config-files` setting names the file."""
         return matches(self._settings.config_files, path, self._settings.base)
 
     def version(self, path: str) -> object:
-        """Of a file; or, where the path ends in a separator, of the list of files under a folder."""
+        """A file's digest; or, where the path ends in a separator, the list of configs under that folder."""
         if path.endswith(os.sep):
             return self.under(path.rstrip(os.sep))
         file = self.file(path)
         return file and file.digest
 
     def __getstate__(self) -> dict[str, object]:
-        """A spawned process reads them again."""
+        """Leaves out the files and listings, which a spawned process reads again."""
         return {**self.__dict__, "_files": {}, "_listings": {}}
 
     def _is_ours(self, path: str) -> bool:

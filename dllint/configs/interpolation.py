@@ -149,12 +149,12 @@ class Resolver:
 
 
 def is_word(text: str) -> bool:
-    """Whether `scalar` can read it: it is no list or mapping, and has no escape."""
+    """Whether `scalar` can read the text: it is no list or mapping, and has no escape."""
     return not text.startswith(("[", "{")) and "\\" not in text
 
 
 def scalar(text: str) -> object:
-    """An unquoted or quoted word, as an argument of a resolver or the value of an override."""
+    """The value of a word, quoted or not, that is a resolver's argument or an override's value."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
     if len(text) > MAX_DIGITS:
@@ -165,7 +165,7 @@ def scalar(text: str) -> object:
 
 
 def split(text: str) -> list[str]:
-    """At the commas outside quotes and brackets."""
+    """Splits the text at the commas outside quotes and brackets."""
     parts, start = [], 0
     while start <= len(text):
         end = _next(text, start, ",")
@@ -175,7 +175,7 @@ def split(text: str) -> list[str]:
 
 
 def _next(text: str, start: int, wanted: str) -> int:
-    """Where it first is outside quotes and brackets, or else the end."""
+    """The first position of `wanted` outside quotes and brackets, or else the end of the text."""
     closers: list[str] = []
     is_escaped = False
     for position in range(start, len(text)):

@@ -14,7 +14,7 @@ from dllint.configs.tree import Keys
 
 
 def span_in(path: str, text: str, keys: Keys) -> tuple[int, int, int, int]:
-    """From its start to the end of that line; the first line if it cannot be found."""
+    """The span from an entry's start to the end of that line; the first line if the entry is not found."""
     try:
         offset = (_offset_in_json if path.endswith(".json") else _offset_in_toml)(text, keys)
     except (yaml.YAMLError, ValueError, LookupError):

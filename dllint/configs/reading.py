@@ -16,7 +16,7 @@ from dllint.source.decoding import Unreadable
 from dllint.source.document import Document
 
 MAX_DEPTH = 64
-# With every alias expanded.
+# The most values in a file, with every alias expanded.
 MAX_VALUES = 50_000
 
 YamlLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -35,7 +35,7 @@ class Reading:
         self._definition = WholeFile(document)
         self._values = 0
         self._deepest = 0
-        # With the number of values in each, and its height.
+        # Each anchor's tree, with its number of values and its height.
         self._anchors: dict[str, tuple[Tree, int, int]] = {}
         top, text = self._place((), (1, 1, 1, 1)), document.cells[0].text
         self.tree: Tree
@@ -87,7 +87,7 @@ class Reading:
         return Leaf(data, at) if is_plain else Unread("it is a date or a time", at, is_data=True)
 
     def _from_yaml(self, events: Any, top: Written) -> Tree:
-        """From events, since the library's composer recurses without a limit."""
+        """Builds the tree from the parser's events, since PyYAML's composer recurses without a limit."""
         events.get_event()
         if isinstance(events.get_event(), yaml.StreamEndEvent):
             return Branch({}, top)
@@ -154,12 +154,12 @@ def _too_long(at: Written) -> Unread:
 
 
 def _json_integer(digits: str) -> int:
-    """Python refuses to read a very long one, and its start is enough to be past the limit."""
+    """Reads only as many digits as it takes to be past the limit. Python refuses a very long number."""
     return int(digits[: MAX_DIGITS + 2])
 
 
 def _count_only_line_feeds(text: str, places: list[Written]) -> None:
-    """YAML ends lines at three more characters, and editors do not."""
+    """Moves the spans to an editor's lines. YAML ends lines at three more characters."""
     starts = [0, *(end.end() for end in re.finditer("[\n\x85\u2028\u2029]", text))]
     true_starts = [start for start in starts if start == 0 or text[start - 1] == "\n"]
     if starts == true_starts:
@@ -196,7 +196,7 @@ def _tagged(tag: str, at: Written) -> Unread:
 
 
 def _span(first: Any, last: Any) -> tuple[int, int, int, int]:
-    """A key with its value, if that ends on the same line."""
+    """The span of a key, with its value if that ends on the same line."""
     start, end = first.start_mark, last.end_mark
     is_one_line = isinstance(last, yaml.ScalarEvent) and end.line == start.line
     end = end if is_one_line else first.end_mark

@@ -13,7 +13,7 @@ from dllint.syntax.tree import Node
 Keys = tuple[Hashable, ...]
 # OmegaConf's mark for a value that something else must give.
 MANDATORY = "???"
-# Of a number. Python refuses to print a very long one.
+# The most digits of a number. Python refuses to print a very long one.
 MAX_DIGITS = 400
 
 
@@ -32,7 +32,7 @@ class Written(Node):
     """An entry of a config file."""
 
     keys: Keys
-    # From 1, with an exclusive end. None where it is worked out only when needed.
+    # Lines and columns from 1, with an exclusive end. None where it is worked out only when needed.
     span: tuple[int, int, int, int] | None
 
 
@@ -63,7 +63,7 @@ class Unread:
     # A clause, such as "it has the tag `!include`".
     reason: str
     at: Node
-    # It is sure to be numbers, text and containers of those.
+    # The unread part is sure to be numbers, text and containers of those.
     is_data: bool = False
     # The resolver of OmegaConf that must be run to read it.
     resolver: str = ""
@@ -102,7 +102,10 @@ def placed(tree: Tree, keys: Keys) -> Tree:
 
 
 def merged(base: Tree, over: Tree) -> Tree:
-    """Mappings are merged key by key, unless the upper one has `_delete_`. Anything else replaces."""
+    """Merges two trees.
+
+    Mappings are merged key by key, unless `over` has `_delete_`; anything else replaces.
+    """
     if literal(over) == MANDATORY:
         return base
     if isinstance(base, Unread) and isinstance(over, Branch):

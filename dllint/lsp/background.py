@@ -35,7 +35,7 @@ class Request:
 class WorkspaceResult:
     """What a check of the workspace found."""
 
-    # By path, as each file shows them when it is closed.
+    # The diagnostics that each file shows when it is closed, by path.
     diagnostics: dict[str, list[types.Diagnostic]] = field(default_factory=dict)
     in_open_files: list[Finding] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Background:
         self._task: asyncio.Task[None] | None = None
 
     def check(self, request: Request) -> None:
-        """Once the check that is under way has ended. It replaces a request that still waits."""
+        """Queues a check, in place of any that still waits. It starts when the one under way has ended."""
         if self._next.full():
             self._next.get_nowait()
         self._next.put_nowait(request)
@@ -76,7 +76,10 @@ class Background:
                 self._deliver(request, WorkspaceResult(failures=[failure]))
 
     async def _serve(self, request: Request) -> None:
-        """For as long as one process lives. It keeps what it has read, so only its first check is slow."""
+        """Serves requests for as long as one process lives.
+
+        The process keeps what it has read, so only its first check is slow.
+        """
         pipes = threading.Lock()
         with subprocess.Popen(_WORKER, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             try:

@@ -55,7 +55,7 @@ class Snapshot:
         return path in self.overlays or (is_notebook(path) and path + ".py" in self.overlays)
 
     def uri(self, path: str, cell: int | None) -> str:
-        """The editor's own spelling of it, where the document is open."""
+        """The URI of a script or cell, in the editor's own spelling where the document is open."""
         buffer = self.buffer_at(path, cell)
         return buffer.uri if buffer else file_uri(path, cell)
 

@@ -29,7 +29,7 @@ class Checker:
         self._deliver = deliver
         self._engine = threading.Lock()
         self._session = BaselineSession(self._options_with({}))
-        # It gives an outcome, and how many of the changes that has seen.
+        # The task gives an outcome, and how many of the changes that outcome has seen.
         self._task: asyncio.Task[tuple[Outcome, int]] | None = None
         self._changes = 0
         self._last_edit = 0
@@ -44,12 +44,15 @@ class Checker:
             self._session = BaselineSession(options)
 
     def invalidate(self) -> None:
-        """After an edit, which makes the run that is under way worthless."""
+        """Checks again after an edit, and drops the result of the run that is under way."""
         self.check_again()
         self._last_edit = self._changes
 
     def check_again(self) -> None:
-        """After a change on disk. The run that is under way counts, since a program may write on and on."""
+        """Checks again after a change on disk.
+
+        The run that is under way still counts, since a program may write on and on.
+        """
         self._changes += 1
         if self._task is None or self._task.done():
             self._task = asyncio.ensure_future(self._catch_up())

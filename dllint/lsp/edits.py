@@ -15,7 +15,7 @@ _RULE_LIST = re.compile(r"#\s*dllint\s*:\s*ignore\s*\[[^\]]*[^\]\s,]")
 
 
 def suppression(finding: Finding, lines: list[str]) -> Edit | None:
-    """None where no comment fits on the finding's line or above it."""
+    """The edit that adds a suppression comment, or None where none fits on the finding's line or above it."""
     if finding.line > len(lines):
         return None
     text = "\n".join(lines)

@@ -29,7 +29,7 @@ class Outcome:
         return [item for item in self.findings if (item.path, item.cell) == (buffer.path, buffer.cell)]
 
     def add(self, findings: Sequence[Finding]) -> None:
-        """Those that it does not have yet."""
+        """Adds the findings that the outcome does not have yet."""
         known = {(item.code, item.location) for item in self.findings}
         self.findings += [item for item in findings if (item.code, item.location) not in known]
 

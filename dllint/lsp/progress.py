@@ -12,7 +12,7 @@ from pygls.progress import Progress
 
 @contextmanager
 def shown_progress(progress: Progress) -> Iterator[None]:
-    """The work does not wait for the client's consent."""
+    """Shows progress during a `with` block, which does not wait for the client's consent."""
     token = str(uuid.uuid4())
     is_over = False
 

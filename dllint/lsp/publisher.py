@@ -24,7 +24,7 @@ class Publisher:
         self._failures: list[str] = []
 
     def publish(self, view: View, result: WorkspaceResult) -> None:
-        """The view has the open documents, and the workspace result has the others."""
+        """Sends diagnostics: those of open documents from `view`, and those of closed files from `result`."""
         failures = list(dict.fromkeys(view.outcome.failures + result.failures))
         for failure in failures:
             if failure not in self._failures:

@@ -12,7 +12,7 @@ _Value = TypeVar("_Value")
 
 
 async def in_thread(work: Callable[[], _Value], lock: threading.Lock) -> _Value:
-    """Work that is cancelled while it waits for the lock never starts."""
+    """Runs work in a thread, under a lock. Work that is cancelled while it waits never starts."""
     future: Future[_Value] = Future()
 
     def run() -> None:

@@ -15,7 +15,7 @@ from dllint.report.lsp import Translator
 from dllint.report.text import place, printable
 
 _CONVERTER = converters.get_converter()
-# These are about the text of the file, which a comment would not mend.
+# These rules are about the text of the file, which a comment would not mend.
 _NEVER_SUPPRESSED = ("LDR001", "LDR002")
 
 
@@ -38,7 +38,10 @@ class View:
         return [self._diagnostic(finding) for finding in self.outcome.findings_in(buffer)]
 
     def by_file(self) -> dict[str, list[types.Diagnostic]]:
-        """For closed files. The cells of a closed notebook have no address, so its start stands for them."""
+        """The diagnostics of closed files.
+
+        A closed notebook's are at its start, as its cells have no address.
+        """
         files: dict[str, list[types.Diagnostic]] = {}
         for finding in self.outcome.findings:
             diagnostic = self._diagnostic(finding)

@@ -22,14 +22,14 @@ class Label:
 
     @property
     def lines(self) -> range:
-        """A secondary span is shown by its first line alone."""
+        """The numbers of the lines to show. A secondary span is shown by its first line alone."""
         span = self.location
         last = span.end_line - (span.end_column == 1) if self.primary else span.line
         return range(span.line, max(span.line, min(last, span.line + _MAX_SPAN_LINES - 1)) + 1)
 
 
 def excerpt(source: Sequence[str], labels: Sequence[Label], gutter: int, style: Style) -> Iterator[str]:
-    """All labels are in `source`, which is one script or cell."""
+    """Yields the labelled lines of `source`, which is the one script or cell that has all the labels."""
     previous = None
     for number in _shown_lines(source, labels):
         if previous is not None and number > previous + 1:

@@ -79,7 +79,7 @@ def _heading(finding: Finding, gutter: int, report: Report) -> Iterator[str]:
 
 
 def _excerpts(labels: Sequence[Label], gutter: int, report: Report) -> Iterator[str]:
-    """One for each file or cell, in the order that the trail enters them."""
+    """Yields an excerpt for each file or cell, in the order in which the trail enters them."""
     groups: dict[tuple[str, int | None], list[Label]] = {}
     for label in labels:
         groups.setdefault((label.location.path, label.location.cell), []).append(label)
@@ -123,7 +123,7 @@ def _remarks(finding: Finding, gutter: int, report: Report) -> Iterator[str]:
 
 
 def _other_places(group: Group, gutter: int, report: Report) -> Iterator[str]:
-    """A row for each, with its code where there is room."""
+    """Yields a row for each other finding of a group, with its source where there is room."""
     style = report.style
     what = "this cause" if group.has_one_cause else "this fault"
     title = f"{counted(len(group.others), 'more finding')} with {what}, which `--verbose` shows in full"
@@ -139,7 +139,7 @@ def _other_places(group: Group, gutter: int, report: Report) -> Iterator[str]:
 
 
 def _quote(finding: Finding, room: int, report: Report) -> str:
-    """Its line, or if that does not fit, what is flagged and what follows."""
+    """The finding's line; or if that does not fit, the part from the finding's column on."""
     line = report.sources.line(finding.location, finding.line).rstrip()
     whole = window(line.lstrip(), 0, 0, room)
     return (

@@ -17,12 +17,12 @@ _PARTICULARS = re.compile(r"`[^`]*`|'[^']*'|\d+")
 class Group:
     first: Finding
     others: Sequence[Finding] = ()
-    # Otherwise each is a fault of its own, with the same remedy.
+    # Without one cause, each finding is a fault of its own, with the same remedy.
     has_one_cause: bool = False
 
 
 def grouped(findings: Sequence[Finding], sources: Sources) -> list[Group]:
-    """Each group stands where its first finding did."""
+    """Groups the findings. Each group stands where its first finding did."""
     by_cause = _linked(findings, range(len(findings)), _causes)
     shared = [members for members in by_cause if len(members) > 1]
     alone = [members[0] for members in by_cause if len(members) == 1]
@@ -41,7 +41,7 @@ def _kind(finding: Finding) -> Hashable:
 
 
 def _causes(finding: Finding) -> Sequence[Hashable]:
-    """A rule whose findings are symptoms names the role of the place that they stem from."""
+    """The place that a finding stems from, if its rule names one by `detail["cause"]`."""
     return [item.location for item in finding.related if item.role == finding.detail.get("cause")][:1]
 
 

@@ -23,7 +23,7 @@ def render(report: Report) -> str:
 
 
 def dumps(data: object) -> str:
-    """ASCII only, so that it is valid whatever the stream's encoding."""
+    """JSON in ASCII alone, so that it is valid whatever the stream's encoding."""
     return json.dumps(data, indent=2) + "\n"
 
 

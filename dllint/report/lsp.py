@@ -36,7 +36,7 @@ def code_units(text: str, encoding: str) -> int:
 
 @dataclass(frozen=True)
 class Translator:
-    """From dllint's places to the protocol's, as JSON data."""
+    """Turns findings, edits and locations into the protocol's JSON data."""
 
     sources: Sources
     encoding: str = "utf-16"

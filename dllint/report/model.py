@@ -20,7 +20,7 @@ class Sources:
         self._lines: dict[tuple[str, int | None], list[str]] = {}
 
     def lines(self, path: str, cell: int | None) -> list[str]:
-        """Empty where the file cannot be read."""
+        """The lines of a script or cell; none if the file cannot be read."""
         if (path, cell) not in self._lines:
             document = self._document(path)
             self._lines[path, cell] = document.lines(cell) if document else []
@@ -46,7 +46,7 @@ class Report:
     style: Style = field(default_factory=Style)
     unsafe_fixes: bool = False
     verbose: bool = False
-    # That of the program that was run, if one was.
+    # What the run of a program tested, if one was run.
     coverage: Coverage | None = None
 
     @property
@@ -56,7 +56,7 @@ class Report:
         )
 
     def is_fixable(self, finding: Finding) -> bool:
-        """Whether adding `--fix` to this run would fix it."""
+        """Whether adding `--fix` to this run would fix the finding."""
         return finding.fix is not None and (finding.fix.safe or self.unsafe_fixes)
 
 

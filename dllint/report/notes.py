@@ -23,7 +23,7 @@ def note_lines(notes: Sequence[str], room: int | None) -> Iterator[str]:
 
 
 def _table(rows: Sequence[str], room: int) -> list[str]:
-    """Each cell is wrapped within its column, so that the two stay side by side."""
+    """Fits a table to the room. Each cell is wrapped within its column, so that the two stay side by side."""
     if max(map(display_width, rows)) <= room:
         return list(rows)
     pairs = [[cell.strip() for cell in row.split(_DIVIDER, 1)] for row in rows]

@@ -16,7 +16,7 @@ _MAX_ROWS = 8
 
 
 def preview(fix: Fix, shown: Location, gutter: int, report: Report) -> list[str]:
-    """`shown` is where the reader takes the lines to be, unless told otherwise."""
+    """The rows that show a fix. An edit in another file or cell than that of `shown` gets a heading."""
     paint = report.style.paint
     room = report.style.room_for_code(gutter + 3)
     rows: list[str] = []
@@ -42,7 +42,7 @@ def preview(fix: Fix, shown: Location, gutter: int, report: Report) -> list[str]
 
 
 def _first_change(line: str, others: Sequence[str]) -> int:
-    """Where it parts from the likest line on the other side, which is what must stay in sight."""
+    """The column where a line parts from the likest of the others, which must stay in sight."""
     return max((sum(takewhile(bool, map(eq, line, other))) for other in others), default=0)
 
 

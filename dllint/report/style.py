@@ -18,7 +18,7 @@ _CODES = {
     "added": "32",
 }
 VERDICT_LOOKS = {"confirmed": "error", "refuted": "success", "inconclusive": "warning"}
-# With less than this, text overflows rather than stand a word to a line.
+# With fewer columns than this, text overflows rather than stand a word to a line.
 _MIN_ROOM = 16
 _MIN_ALIGNED_ROOM = 48
 # Away from a terminal, only generated code and data are cut.

@@ -14,7 +14,10 @@ _MAX_UNREAD = 3
 
 
 def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, complete: bool = True) -> str:
-    """`known` counts what a baseline hides. `complete` is false after an internal error."""
+    """The closing lines.
+
+    `known` counts what a baseline hides. `complete` is false after an internal error.
+    """
     lines = [f"Fixed {counted(fixed, 'problem')}."] if fixed else []
     hidden = f" ({known} more in the baseline)" if known else ""
     if report.findings:
@@ -30,7 +33,7 @@ def summary(report: Report, *, files: int, fixed: int = 0, known: int = 0, compl
 
 
 def loader_count(listed: Sequence[LoaderSummary]) -> str:
-    """How much a run without findings is worth."""
+    """Says how many loaders were found and are unknown, which shows what a clean run is worth."""
     loaders = [loader for loader in listed if not loader.is_unread]
     unread = [loader for loader in listed if loader.is_unread and not loader.accepted]
     lines = [f"At {place(one.location)}, {printable(one.reasons[0])}." for one in unread[:_MAX_UNREAD]]

@@ -36,7 +36,7 @@ def _character_width(character: str) -> int:
 
 
 def wrapped(text: str, first_room: int, room: int) -> list[str]:
-    """No word is broken, so that a name or a path can be copied."""
+    """Wraps text into lines. No word is broken, so that a name or a path can be copied."""
     lines = [""]
     free = first_room
     for word in _words(text, room):

@@ -14,7 +14,10 @@ _MAX_PLACES = 3
 
 
 def brief_trail(finding: Finding) -> Sequence[Related]:
-    """In the trail's own order. What is said of the finding's own place takes no room, and stays."""
+    """The most needed related places, in the trail's order.
+
+    Remarks on the finding's own place take no room, and always stay.
+    """
     others = [item for item in finding.related if item.location != finding.location]
     needed = [item for item in _by_need(finding.related) if item in others][:_MAX_PLACES]
     # To say that one step is left out is hardly shorter than to show it.
@@ -24,7 +27,10 @@ def brief_trail(finding: Finding) -> Sequence[Related]:
 
 
 def _by_need(trail: Sequence[Related]) -> list[Related]:
-    """Only the first of a role counts: later ones are further out, or on the way to another loader."""
+    """The first place of each role, most needed first.
+
+    Later ones are further out, or on the way to another loader.
+    """
     first = {item.role: item for item in reversed(trail)}
     roles = list(_MAIN_ROLES)
     # A step after the loader is a call that builds it, and the message has the way through the holders.

@@ -36,7 +36,7 @@ class Window:
 
 
 def window(line: str, start: int, end: int, room: int) -> Window:
-    """At most `room` columns, with `line[start:end]` or as much of its beginning as fits."""
+    """Cuts a line to `room` columns that show `line[start:end]`, or as much of its beginning as fits."""
     if len(line) <= room and display_width(visible(line)) <= room:
         return Window(line, 0, len(line))
     # Nothing further off can be shown, and the line may be huge.

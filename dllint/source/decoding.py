@@ -77,7 +77,7 @@ def decode_config(data: bytes) -> str:
 
 
 def decode(data: bytes) -> str:
-    """The text, with its own line ends."""
+    """Decodes Python source, and keeps its line ends."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise Unreadable("it is saved as UTF-16, which Python does not read")
     if b"\0" in data:

@@ -30,7 +30,7 @@ _IGNORED = "git's ignore patterns leave it out"
 
 @dataclass
 class Listing:
-    # Also the folders that cannot be read, so that they are reported as unreadable files are.
+    # The source files. Folders that cannot be read are listed too, to be reported as unreadable files are.
     files: list[str] = field(default_factory=list)
     # Folders below the root that have a settings file or a pyproject.toml of their own.
     subprojects: list[str] = field(default_factory=list)
@@ -111,7 +111,7 @@ class _Walk:
 
 
 def is_excluded(path: str, settings: Settings) -> bool:
-    """For a path that was named, and so not reached by walking down to it."""
+    """Whether a path is excluded that was named, and so not reached by walking down to it."""
     inside = _relative(path, settings.base).split(os.sep)
     if not SKIPPED_FOLDERS.isdisjoint(inside[:-1]):
         return True

@@ -19,9 +19,9 @@ class Cell:
     """A notebook's code cell, or the whole of a script (whose number is None)."""
 
     number: int | None
-    # As the user wrote it, with line feeds for line ends.
+    # The text as the user wrote it, with line feeds for line ends.
     text: str
-    # Its place in `Document.code`.
+    # The cell's place in `Document.code`.
     first_line: int
     start: int
     end: int
@@ -32,9 +32,9 @@ class Document:
         """Raises `Unreadable`. Text is an editor's buffer; a notebook's is its JSON."""
         self.path = path
         self.is_notebook = is_notebook(path)
-        # It is a notebook for Colab or Kaggle, where workers are forked.
+        # The file is a notebook for Colab or Kaggle, where workers are forked.
         self.is_hosted = False
-        # It is a package's, and no part of the project.
+        # The file is an installed package's, and no part of the project.
         self.is_installed = False
         sources: list[tuple[int | None, str]]
         if self.is_notebook:
@@ -83,7 +83,7 @@ class Document:
         return line
 
     def locate(self, line: int, column: int, end_line: int, end_column: int) -> Location:
-        """Takes lines of `code` and columns from 1."""
+        """The location of a span in `code`, whose lines and columns count from 1."""
         if not self.cells:
             return Location(self.path, None, 1, 1, 1, 1)
         cell = self.cells[max(0, bisect_right(self.cells, line, key=lambda cell: cell.first_line) - 1)]

@@ -19,7 +19,7 @@ _VARIABLES = ("DLLINT_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
 _SETTING = "the `python` setting"
 _MARKER = "pyvenv.cfg"
 _VERSION = re.compile(r"python(3\.\d+t?)")
-# Under a prefix. The last three are Debian's.
+# The folders of packages under a prefix. The last three are Debian's.
 _SITES = (
     "Lib/site-packages",
     "lib/python{}/site-packages",
@@ -34,10 +34,10 @@ _EDITABLE_MAPPING = re.compile(r"^MAPPING\b[^=]*= *(\{.*\})$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Environment:
-    # As it was named, with what named it.
+    # The environment as it was named, and the setting or variable that named it.
     name: str = ""
     chosen_by: str = ""
-    # In the order of `sys.path`.
+    # The folders of packages, in the order of `sys.path`.
     folders: tuple[str, ...] = ()
     # The packages and modules that an editable install maps to a place of their own, less any `.py`.
     mapped: dict[str, str] = field(default_factory=dict)
@@ -80,7 +80,7 @@ def _chosen(settings: Settings, root: str) -> tuple[str, str]:
 
 
 def _sites_of(name: str) -> list[str]:
-    """`name` is an environment's folder, an interpreter, or a program on PATH."""
+    """The package folders of `name`: an environment's folder, an interpreter, or a program on PATH."""
     path = os.path.abspath(name if os.path.exists(name) else shutil.which(name) or name)
     if not os.path.exists(path):
         return []
@@ -97,7 +97,7 @@ def _sites_of(name: str) -> list[str]:
 
 
 def _prefix_of(interpreter: str) -> str:
-    """A virtual environment's interpreter is a link to another's, so that is followed only outside one."""
+    """An interpreter's prefix. Its link is followed only outside a virtual environment."""
     prefix = _above_programs(os.path.dirname(interpreter))
     if os.path.isfile(os.path.join(prefix, _MARKER)):
         return prefix
@@ -105,12 +105,12 @@ def _prefix_of(interpreter: str) -> str:
 
 
 def _above_programs(folder: str) -> str:
-    """On Windows, only a virtual environment has a folder for its interpreter."""
+    """The folder above `bin` or `Scripts`. On Windows, only a virtual environment has such a folder."""
     return os.path.dirname(folder) if os.path.basename(folder).lower() in ("bin", "scripts") else folder
 
 
 def _newest_version_in(prefix: str) -> str:
-    """conda links `python3.1` to `python3.12`."""
+    """The highest Python version under a prefix. conda links `python3.1` to `python3.12`."""
     found = (
         _VERSION.fullmatch(name) for name in glob.glob("python3.*", root_dir=os.path.join(prefix, "lib"))
     )
@@ -146,7 +146,7 @@ def _pth_lines(folder: str) -> Iterator[str]:
 
 
 def _mapping_in(finder: str) -> dict[str, str]:
-    """setuptools writes it as a literal."""
+    """The `MAPPING` of an editable install's finder, which setuptools writes as a literal."""
     found = _EDITABLE_MAPPING.search(_text_of(finder))
     try:
         mapping = ast.literal_eval(found[1]) if found else {}

@@ -76,7 +76,10 @@ class _Repository:
 
 
 def _git() -> str | None:
-    """From PATH alone. Windows looks in the working directory first, and would run the project's git.exe."""
+    """Finds git on PATH alone.
+
+    Windows looks in the working directory first, and would run a project's git.exe.
+    """
     name = "git.exe" if os.name == "nt" else "git"
     candidates = (os.path.join(folder, name) for folder in os.get_exec_path() if os.path.isabs(folder))
     return next((path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)), None)
@@ -85,13 +88,13 @@ def _git() -> str | None:
 @dataclass(frozen=True)
 class Ignores:
     repository: _Repository | None = None
-    # Each with the folder that it is relative to. The first that speaks of a path decides.
+    # Each ignore file's folder and patterns. The first file that speaks of a path decides.
     files: tuple[tuple[str, Patterns], ...] = ()
     # The folder itself is ignored, so no pattern can let anything in it back in.
     everything: bool = False
 
     def entering(self, folder: str) -> Ignores:
-        """With the folder's own ignore file. A nested repository inherits nothing."""
+        """These ignores with the folder's own ignore file added. A nested repository inherits nothing."""
         ignores, paths = self, []
         if os.path.exists(os.path.join(folder, ".git")):
             repository = _Repository(folder)

@@ -76,7 +76,7 @@ def without_magics(cell: str) -> str:
 
 
 def _without_margins(cell: str) -> str:
-    """Without pasted prompts, and without the indentation of its first statement."""
+    """The cell without pasted prompts, and without the indentation of its first statement."""
     for sign, prompt in _PROMPTS:
         if sign.search(cell) and sign.search(mask(cell)):
             cell = prompt.sub("", cell)

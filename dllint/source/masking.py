@@ -79,7 +79,10 @@ def _may_end_elsewhere(text: str, start: int, end: int) -> bool:
 
 
 def _string_end(text: str, start: int, limit: int, depth: int) -> int | None:
-    """From Python 3.12, an f-string's fields may reuse its quotes, span lines and hold comments."""
+    """The offset after a string or comment.
+
+    From Python 3.12, an f-string's fields may reuse its quotes, span lines and hold comments.
+    """
     if text[start] == "#" or not _is_template(text, start):
         token = _TOKEN.match(text, start, limit)
         assert token is not None

@@ -30,14 +30,18 @@ _CLASSES = {
 
 @dataclass(frozen=True)
 class Patterns:
-    # For files and for folders. Each group is one pattern, the last first, so the match names the winner.
+    # One expression for files and one for folders.
+    # Each group is one pattern, the last first, so the match names the winner.
     _expressions: tuple[re.Pattern[bytes], ...]
     _negated: tuple[bool, ...]
-    # Those that cannot be read, and so match nothing.
+    # The patterns that cannot be read, and so match nothing.
     invalid: tuple[str, ...]
 
     def verdict(self, relative: str, is_folder: bool) -> bool | None:
-        """None where no pattern speaks of this very path. The folders above it are not asked about."""
+        """Whether the path is ignored, or None if no pattern speaks of it.
+
+        Its folders are not asked about.
+        """
         found = self._expressions[is_folder].fullmatch(os.fsencode(relative.replace(os.sep, "/")))
         return not self._negated[found.lastindex - 1] if found and found.lastindex else None
 

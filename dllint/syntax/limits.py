@@ -1,4 +1,4 @@
-"""The guard that LibCST needs: deep nesting overflows its native stack and kills the process."""
+"""The limits that LibCST needs: deep nesting overflows its native stack and kills the process."""
 
 from __future__ import annotations
 

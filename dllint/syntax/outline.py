@@ -38,7 +38,7 @@ class Definition:
         self.head = head
         self.end = end
         self.parent = parent
-        # Its number among its neighbours, after those of its classes: "3.2". Edits to bodies keep it.
+        # The definition's number in its body, after those of its classes: "3.2". Edits to bodies keep it.
         self.address = ""
         self._depth: int = parent._depth + 1 if parent else 0
         header = _DEFINITION.match(document.masked, head)
@@ -59,7 +59,7 @@ class Definition:
 
     @property
     def is_private(self) -> bool:
-        """By its own name, or that of its class."""
+        """Whether the definition's name, or that of a class round it, is private."""
         return any(
             name.startswith("_") and not name.endswith("__") for name in self.qualified_name.split(".")
         )
@@ -99,18 +99,18 @@ class Definition:
 
     @property
     def is_indented(self) -> bool:
-        """Python counts indentation from a line's last form feed."""
+        """Whether the definition is indented, which Python counts from a line's last form feed."""
         margin = _MARGIN.match(self.document.code, self.start)
         return self.parent is not None or bool(margin and margin[0].rpartition("\f")[2])
 
     @property
     def is_unclosed(self) -> bool:
-        """Whether it ends in a string that is never closed."""
+        """Whether the definition ends in a string that is never closed."""
         return any(self.start <= start < self.end for start, _ in self.document.unclosed_strings)
 
     @property
     def source(self) -> str:
-        """What to parse. A class's members are left out: they are definitions of their own."""
+        """The text to parse. A class's members are left out: they are definitions of their own."""
         code = self.document.code
         return code[self.start : self.colon] + " pass\n" if self.members else code[self.start : self.end]
 
@@ -127,7 +127,7 @@ def definition_key(path: str, address: str) -> str:
 
 
 def address_order(address: str) -> list[int]:
-    """Sorts as the definitions stand in their file."""
+    """A key that sorts addresses as their definitions stand in the file."""
     return [int(number) for number in address.split(".") if number]
 
 

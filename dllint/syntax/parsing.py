@@ -33,7 +33,7 @@ _LONE_BACKSLASH = re.compile(r"^[ \t]*\\$", re.MULTILINE)
 
 
 def statements_of(definition: Definition) -> list[Node]:
-    """Raises `Unreadable`, with a line of the document's code."""
+    """Parses a definition, once. Raises `Unreadable`, with a line of the document's code."""
     if definition.parsed is None:
         try:
             definition.parsed = _lowered(definition)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """Its definition and its index there identify it, and give its position when one is needed."""
+    """A node is identified by its definition and its index there, which also give its position."""
 
     definition: Definition = field(init=False)
     index: int = field(init=False)
@@ -281,7 +281,7 @@ def parts_of(node: object) -> Iterator[object]:
 
 
 def children(parts: Iterable[object]) -> Iterator[Node]:
-    """The outermost nodes among these."""
+    """The outermost nodes among these parts."""
     for part in parts:
         if isinstance(part, Node):
             yield part
@@ -292,7 +292,7 @@ def children(parts: Iterable[object]) -> Iterator[Node]:
 
 
 def walk(nodes: Iterable[object]) -> Iterator[Node]:
-    """Every node among these and below them."""
+    """Every node among these nodes and below them."""
     for node in children(nodes):
         yield node
         yield from walk(parts_of(node))

@@ -16,7 +16,7 @@ from dllint.libraries.configuration import novelty
 from dllint.source.decoding import is_config
 from dllint.syntax.tree import Node
 
-# Files that are parsed to see whether they are the config, and files whose text is searched for its keys.
+# The most files that are parsed as candidates, and the most whose text is searched for the keys.
 MAX_CANDIDATES = 400
 _MAX_SEARCHED = 2_000
 
@@ -61,7 +61,7 @@ def fitting(
 def named_in_place_of(
     m: Machine, node: Node, suffixes: tuple[str, ...], default: str, usual: Branch, load: Load
 ) -> Iterator[Variant]:
-    """A program that has a config of its own is run with others only if the settings name them."""
+    """Yields the configs that the settings name, to be run in place of a program's default one."""
     configs = m.project.files.configs
     if not configs.are_any_named:
         return
@@ -81,7 +81,7 @@ def _label(m: Machine, path: str) -> str:
 
 
 def _spelling_keys(m: Machine, paths: list[str], wanted: Wanted, node: Node) -> list[str]:
-    """Those whose text has enough of the keys, likeliest first. Nothing is parsed for this."""
+    """The files whose text has enough of the keys, likeliest first. Nothing is parsed for this."""
     keys = [str(key) for key in wanted]
     sources = Counter(path for key in keys for path in m.project.search(key)) if _has_source(paths) else {}
     neighbours = Counter(map(os.path.dirname, paths))
@@ -107,7 +107,7 @@ def _has_source(paths: list[str]) -> bool:
 
 
 def _shared_keys(m: Machine, path: str, wanted: Wanted, load: Load, *, is_named: bool) -> int:
-    """How many keys of its top two levels the program reads; 0 if too few for it to be meant."""
+    """How many keys of a file's top two levels the program reads; 0 if too few for it to be the config."""
     held: dict[object, Collection[object]] = {}
     if (module := m.project.module(path)) is not None:
         if not (module.by_name or module.is_program):

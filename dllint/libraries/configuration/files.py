@@ -42,7 +42,7 @@ def has_read(m: Machine) -> bool:
 
 
 def with_bases(m: Machine, path: str, load: Callable[[str], Tree | None], key: str, at: Node) -> Tree | None:
-    """A config over those that it names under `key`, by paths from its own folder."""
+    """A config merged over the bases that it names under `key`, by paths from its own folder."""
     opened: list[str] = []
 
     def whole(file: str) -> Tree | None:
@@ -71,7 +71,10 @@ def tree_at(
     wanted: Callable[[], Wanted],
     load: Callable[[str], Tree | None] | None = None,
 ) -> Tree | None:
-    """None if it is not found. For a path that the user gives, files with the `wanted` keys are offered."""
+    """The config at a path, or None if it is not found.
+
+    For a path that the user gives, the files with the `wanted` keys are offered as variants.
+    """
     load = load or partial(read, m, node=node)
     found = locating.find(m, path, partial(_exists, m))
     if not is_given_by_the_user(path):
@@ -98,7 +101,7 @@ def _exists(m: Machine, path: str) -> bool:
 
 
 def keys_read(settings: Object) -> Wanted:
-    """Less the methods that were called on it."""
+    """The keys that the program has read of some settings, two levels deep and without dict methods."""
 
     def named(holder: Value) -> dict[object, Value]:
         every = {**holder.children, **holder.attributes} if isinstance(holder, Object) else {}
@@ -122,7 +125,7 @@ def loaded(
 ) -> Value:
     """The config at a path, in an open file, or in all the text of one."""
 
-    # One for all the paths that it may have, so that the keys which the program reads are all on it.
+    # All possible paths share one unknown, so that it collects every key that the program reads.
     unknown = unknown_settings(m, node)
     unknown.is_option = suffixes != JSON
 

@@ -39,7 +39,7 @@ _CONFIG_NAME = "--config-name="
 # The arguments of `hydra.main`, on its result and on the function that this is applied to.
 _DECLARED = Slot[Arguments]()
 _CONFIG = Slot[dict[str, Value]]()
-# Of the world: the folder that `initialize` chose, and what `ConfigStore` holds by path.
+# The folder that `initialize` chose, and what `ConfigStore` holds by path.
 _FOLDER = Slot[str | None]()
 _STORED = Slot[dict[str, Config]]()
 
@@ -115,7 +115,7 @@ class _Search:
         ]
 
     def _choices(self, name: str | None, usual: Composition) -> Iterator[tuple[str, str]]:
-        """Each single override, with its file."""
+        """Yields each single override, with the file that it selects."""
         for group, key in self._groups(name, usual):
             # What is mounted at one package, such as the steps for training, is not meant for another.
             mounted = [chosen for at, chosen in usual.choices.items() if at.partition("@")[0] == group]
@@ -157,7 +157,7 @@ def _declaration(m: Machine, function: Function) -> Arguments | None:
 
 
 def _given_config(m: Machine, function: Function) -> dict[str, Value]:
-    """Hydra passes the config as the first argument, to the outermost of any wrappers."""
+    """The config, as the first parameter's value. Hydra passes it to the outermost of any wrappers."""
     if _CONFIG not in function.memo:
         function.memo[_CONFIG] = {}
         declared, node = _declaration(m, function), callables.function_node(m, function)
@@ -204,7 +204,7 @@ class _Store(Behaviour):
 
 
 def _stored_configs(m: Machine) -> dict[str, Config]:
-    """Modules store theirs as they are imported."""
+    """The configs in the `ConfigStore`, after running the statements that store one on import."""
     for module in filter(None, map(m.project.module, m.project.search("ConfigStore"))):
         for definition in module.body.definitions:
             if (

@@ -13,7 +13,10 @@ from dllint.source.discovery import is_inside
 
 
 def find(m: Machine, path: Value, exists: Callable[[str], bool], start: str | None = None) -> str | None:
-    """A relative path starts at `start`; without one, at any folder above the program."""
+    """The file or folder that a path names.
+
+    A relative path starts at `start`, or without that at any folder above the program.
+    """
     text = usual_text(path)
     if text is None:
         # An unknown folder before a known name is most often the project's own.

@@ -21,7 +21,10 @@ _DATA = _STEPS | Topic.LOADER | Topic.DATASET | Topic.SAMPLER | Topic.DATA_MODUL
 
 
 def novel(m: Machine, known: Tree | None, candidates: Iterable[tuple[T, Tree]]) -> Iterator[T]:
-    """With no `known` config to go by, the first one is new whatever it says."""
+    """Yields the candidates that say something new.
+
+    With no `known` config, the first always counts as new.
+    """
     seen = set(_statements(m, known, ())) if known else None
     for candidate, tree in candidates:
         statements = set(_statements(m, tree, ()))

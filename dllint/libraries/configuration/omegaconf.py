@@ -51,7 +51,7 @@ def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _from_command_line(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """What the user may add there is what makes each key an option."""
+    """A config of the known overrides. Any others are covered by each key being an option."""
     return value_of(
         m, with_settings(Branch({}, arguments.node), known_texts(m, arguments.get(0)), arguments.node)
     )

@@ -24,7 +24,7 @@ def _from_the_command_line(m: Machine, callee: Value, node: Node) -> Value:
 
 
 def _run(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """Given several commands, the user picks one."""
+    """Calls a command with unknown options. Of several commands, the user picks one."""
     given = arguments.get(0, "component", "f", "config_class") or NONE
     commands = (
         list(given.entries.values())
@@ -65,7 +65,7 @@ class _HuggingFace(Behaviour):
                 calls.call(m, cls, Arguments(node, keywords=keywords, extra=given.source)) for cls in classes
             ]
         else:
-            # The same whichever way they are parsed, so that a program with both ways has no choice to make.
+            # Every way of parsing gives the same objects, so that a program with two ways makes no choice.
             with m.under(target.born):
                 parsed = target.memo.get(_PARSED) or [_from_the_command_line(m, cls, node) for cls in classes]
             target.memo[_PARSED] = parsed

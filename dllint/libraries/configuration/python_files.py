@@ -15,7 +15,7 @@ _MODULE = Slot[Value]()
 
 
 class _Spec(Behaviour):
-    """A module's spec, or its loader. Its top level runs as its names are needed."""
+    """A module's spec, or its loader. The module's top level runs as its names are needed."""
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         return target if name == "loader" else None

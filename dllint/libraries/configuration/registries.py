@@ -38,7 +38,7 @@ _OPENMMLAB = ("mmengine", "mmcv")
 
 
 class _Registering(Behaviour):
-    """`register` or `register_module`: it takes the class, or first a name for it."""
+    """A registry's `register` or `register_module`, which takes the class, or first a name for it."""
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         given, name = arguments.values(), arguments.get(0, "name")
@@ -118,7 +118,7 @@ def _build_from_config(m: Machine, name: str, arguments: Arguments) -> Value | N
 
 
 def _one_file(m: Machine, node: Node, path: str) -> Tree | None:
-    """A Python config is interpreted like any module, and never run."""
+    """One config without its bases. A Python config is interpreted like any module, and never run."""
     module = m.project.module(path)
     if module is None:
         return files.read(m, path, node)

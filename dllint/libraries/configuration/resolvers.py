@@ -15,12 +15,12 @@ from dllint.syntax.tree import Node
 _OF_HYDRA = ("hydra", "now", "python_version")
 _HYDRA_STATE = "Hydra's state"
 _RESOLVE_FIRST = "call `OmegaConf.resolve` on the config before the workers get it"
-# Of the world: where each resolver is registered, or None if a spawned worker does that too.
+# Where each resolver is registered, or None if a spawned worker does that too.
 _REGISTERED = Slot[dict[object, Node | None]]()
 
 
 def note_read(m: Machine, resolver: str, node: Node) -> None:
-    """An entry that is resolved as it is read."""
+    """Records that reading an entry runs a resolver, which a spawned worker may lack."""
     registered = m.world.state.get(_REGISTERED, {})
     if resolver in _OF_HYDRA and resolver not in registered:
         main_state.note_need(m, node, _HYDRA_STATE, _RESOLVE_FIRST)

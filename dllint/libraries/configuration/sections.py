@@ -35,13 +35,13 @@ from dllint.flow.modules.lookups import REASON
 from dllint.libraries.configuration import resolvers
 from dllint.syntax.tree import Node
 
-# In one run. References can make a small file stand for any number.
+# The most values that one run makes of configs. References can make a small file stand for any number.
 MAX_MADE = 20_000
 MAX_DEPTH = 16
-# Hydra and jsonargparse replace a mapping that has one by an object.
+# Hydra and jsonargparse replace a mapping that has one of these keys by an object.
 _NAMING_KEYS = ("_target_", "class_path")
 
-# Of the world.
+# A run's options by their place and value, and how many values it has made.
 _OPTIONS = Slot[dict[Hashable, Symbol]]()
 _MADE = Slot[int]()
 
@@ -52,7 +52,7 @@ class _Whole:
 
     # None where `${...}` is only text.
     resolver: Resolver | None
-    # Code has put no object in it.
+    # Code has put no object in the config.
     is_plain: bool
     # Its parts are OmegaConf's own classes, which resolve an entry each time that it is read.
     is_omegaconf: bool
@@ -120,7 +120,7 @@ def is_omegaconf(value: Value) -> bool:
 
 
 def _note_read(m: Machine, section: Object, key: object, node: Node) -> None:
-    """In a worker, of a section that it was sent."""
+    """Records a worker's read of an entry that needs a resolver, in a section that the worker was sent."""
     assert isinstance(section, Section)
     if m.process is section.process or not is_omegaconf(section) or section.is_resolved:
         return
@@ -181,7 +181,7 @@ _LIST_CONFIG = _ListConfig()
 
 
 def value_of(m: Machine, tree: Tree, *, interpolates: bool = False, is_builtin: bool = False) -> Value:
-    """One that interpolates is OmegaConf's, unless it has been turned into dicts and lists."""
+    """A config's tree as a value. With `interpolates` it is OmegaConf's, unless `is_builtin` is set too."""
     is_plain = not any(isinstance(leaf.value, Value) for _, leaf in leaves(tree))
     resolver = Resolver(tree) if interpolates else None
     return _value(m, tree, (), _Whole(resolver, is_plain, interpolates and not is_builtin))
@@ -249,7 +249,7 @@ def _leaf(m: Machine, leaf: Leaf, keys: Keys) -> Value:
 
 
 def tree_of(m: Machine, value: Value, node: Node, keys: Keys = ()) -> Tree:
-    """A dataclass counts as a mapping, as it does for OmegaConf."""
+    """A value as a config's tree. A dataclass counts as a mapping, as it does for OmegaConf."""
     m.budget.spend()
     value = settled(m.narrow(value))
     is_top = not keys
@@ -285,7 +285,10 @@ def _trees_of(m: Machine, entries: dict[Any, Value], at: Node, keys: Keys) -> di
 
 
 def _tree_of_table(m: Machine, table: Table, at: Node, keys: Keys) -> Tree:
-    """References stay as they are written, to be resolved after a merge, unless their section has moved."""
+    """A dict's tree.
+
+    References stay as written, to be resolved after a merge, unless their section has moved.
+    """
     rest = None if table.is_exact else Leaf(table.source or m.unknown(at), at)
     if not isinstance(table, Section) or (table.whole.resolver and (table.keys != keys or table.is_resolved)):
         return Branch(_trees_of(m, table.entries, at, keys), at, rest)
@@ -308,7 +311,7 @@ def _trees_of_section(m: Machine, section: Section, at: Node, keys: Keys) -> dic
 
 
 def merge_into(m: Machine, target: Value, source: Value, node: Node, depth: int = 0) -> None:
-    """Changes a table or a settings object in place."""
+    """Merges `source` into a dict or a settings object, in place."""
     for guard, table in m.alternatives(source):
         if not isinstance(table, Table):
             continue

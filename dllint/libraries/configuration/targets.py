@@ -51,7 +51,7 @@ def callable_named(m: Machine, target: Value, node: Node) -> Value:
 
 
 def build(m: Machine, callee: Value, arguments: Arguments, site: Node) -> Value:
-    """A call that is written in a config, at `arguments.node`. `site` is the code that makes it."""
+    """Makes a call that is written in a config, at `arguments.node`. `site` is the code that asks for it."""
 
     def call(alternative: Value) -> Value:
         given = arguments.shifted([])
@@ -79,14 +79,14 @@ def build(m: Machine, callee: Value, arguments: Arguments, site: Node) -> Value:
 
 
 def _called(name: str, at: Node) -> Name:
-    """The same place, which messages then call by this name."""
+    """A node at the same place as `at`, which messages call by this name."""
     node = Name(name)
     node.definition, node.index = at.definition, at.index
     return node
 
 
 def within(m: Machine, container: Value, convert: Callable[[Value], Value]) -> Value:
-    """A list or a mapping with each value converted; the same one if none changes."""
+    """A list or a mapping with each value converted, or the container itself if no value changes."""
     if isinstance(container, Items):
         items = [(guard, convert(item)) for guard, item in container.items]
         elements = Elements(items, container.is_exact, container.gap, container.is_configured)
@@ -166,7 +166,7 @@ def _target_arguments(
 
 
 def _merged(m: Machine, base: dict[str, Value], over: dict[str, Value], depth: int = 0) -> dict[str, Value]:
-    """A mapping is merged into the one that it overrides, and anything else replaces."""
+    """Overrides `base` with `over`. Two mappings are merged, and any other value replaces the old one."""
     result = base | over
     for name in base.keys() & over.keys():
         old, new = base[name], m.narrow(over[name])
@@ -178,7 +178,7 @@ def _merged(m: Machine, base: dict[str, Value], over: dict[str, Value], depth: i
 
 
 def _as_builtin(m: Machine, value: Value) -> Value:
-    """With dicts and lists in place of OmegaConf's classes."""
+    """The value with dicts and lists in place of OmegaConf's classes."""
     if not is_omegaconf(value):
         return value
     if isinstance(value, Items):

@@ -1,6 +1,6 @@
 """The functions of NumPy and scikit-learn that make arrays of their arguments.
 
-Those that first try the argument's own method, such as `np.reshape`, leave a tensor where it is.
+A function that first tries the argument's own method, such as `np.reshape`, leaves a tensor where it is.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Arguments, Items, Symbol, Value
 
-# By how many of their first arguments they convert.
+# Each function, with how many of its first arguments it converts.
 NUMPY = {
     **dict.fromkeys(
         each("numpy.", "array asarray ascontiguousarray copy argmax argmin argsort sort unique"), 1
@@ -24,7 +24,7 @@ NUMPY = {
     **dict.fromkeys(each("numpy.", "abs exp log sqrt isnan where bincount count_nonzero float32 uint8"), 1),
     **dict.fromkeys(each("numpy.", "append dot corrcoef maximum minimum"), 2),
 }
-# On a tensor itself these call its method.
+# These convert only a list. Given a tensor, they call its method.
 NUMPY_OF_LISTS = each("numpy.", "mean sum std var max min")
 METRICS = each(
     "",

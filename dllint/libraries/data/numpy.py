@@ -70,7 +70,7 @@ def _repeated(call: OperationCall) -> shapes.Extent:
 
 
 def _alone(entry: Entry) -> Entry:
-    """Any other argument may be an output, or ask for more results."""
+    """Applies an operation only without further arguments, which may be an output or ask for more results."""
     return lambda call: (
         call.m.unknown(call.arguments.node) if call.is_open or any(call.arguments.values()) else entry(call)
     )
@@ -121,7 +121,7 @@ FUNCTIONS = operations.table(
 
 
 def _operation(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """On a tensor or a data frame, many of these give another of that kind."""
+    """Applies a function to an array. A tensor or a data frame gives an unknown, as it may keep its kind."""
     node = arguments.node
 
     def one(array: Value) -> Value:
@@ -200,7 +200,7 @@ def _create(m: Machine, name: str, arguments: Arguments) -> Value | None:
     position = {"full": 2, "eye": 3, "arange": 3, "linspace": None}.get(maker, 1)
     extent = extent_made(m, maker if position != 1 else "full", arguments)
     if maker == "linspace" and not all(map(dtypes.of_number, arguments.positional[:2])):
-        # Its ends may be arrays.
+        # The two ends may be arrays.
         extent = shapes.WITH_DIMENSIONS
     return new_array(
         m, arguments.node, Traits("numpy", type_given(arguments, dtype, position), **extent.traits)

@@ -38,7 +38,7 @@ GENERATORS = {
 
 
 def _drawn(m: Machine, distribution: tuple[str, int | None], arguments: Arguments) -> Value | None:
-    """None where it is a single number, or may be."""
+    """The array that a draw gives, or None where the result may be a single number."""
     dtype, position = distribution
     sizes = arguments.positional
     if position is not None:

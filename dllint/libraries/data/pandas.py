@@ -26,12 +26,12 @@ class _Contents:
     rank: int | None
     # The type that every column has.
     dtype: str | None = None
-    # Otherwise each column's own, where they are all known by name.
+    # Otherwise the type of each column, where they are all known by name.
     columns: tuple[tuple[object, str | None], ...] = ()
 
     @property
     def joined(self) -> str | None:
-        """That of `.values`. Booleans beside numbers make it an array of objects."""
+        """The type of `.values`. Booleans beside numbers make it an array of objects."""
         types = [dtype for _, dtype in self.columns]
         if self.dtype or len(set(types)) == 1:
             return self.dtype or types[0]
@@ -201,7 +201,7 @@ class _Indexer(Behaviour):
 
 
 def _numeric(dtype: str | None) -> str | None:
-    """pandas keeps text as objects."""
+    """The type itself, or None for text, which pandas keeps as objects."""
     return None if dtype == "text" else dtype
 
 

@@ -37,7 +37,7 @@ def scaler_method(m: Machine, scaler: Symbol, name: str, arguments: Arguments) -
         return None
     node, given = arguments.node, arguments.get(0, "X") or NONE
     if any("copy" in call.keywords or call.extra for call in (arguments, scaler.kept) if call):
-        # It may scale them where they are.
+        # The scaler may change its input in place.
         for alternative in m.possible_values(given):
             lose(_rows_of(alternative))
     source = _rows_of(m.narrow(given))

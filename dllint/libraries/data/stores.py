@@ -15,7 +15,7 @@ from dllint.flow.core.values import FALSE, MISSING, NONE, Arguments, Object, Sym
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
-# Of a dict of datasets: those that have been asked for.
+# The splits that have been asked for of a dict of datasets.
 _SPLITS = Slot[dict[object, Value]]()
 
 # What a program may ask to tell a table from a stream.
@@ -95,7 +95,7 @@ def _rows(m: Machine, node: Node, is_stream: Guard, like: Object | None = None) 
 
 
 def _make_a_dict(made: Symbol) -> None:
-    """What was taken to be true of one dataset is not known of a dict of them."""
+    """Turns a dataset into a dict of datasets, and drops the answers that held of the one."""
     made.memo[_SPLITS] = {}
     made.answers.clear()
 
@@ -111,7 +111,7 @@ def _derived(m: Machine, source: Object, node: Node) -> Symbol:
 
 
 def _format(m: Machine, holder: Object, transform: Value, node: Node) -> None:
-    """A format and a transform take each other's place."""
+    """Sets or clears the transform of a dataset and its splits. Setting a format clears it."""
     for target in (holder, *holder.memo.get(_SPLITS, {}).values()):
         attributes.set_attribute(m, target, "transform", transform, node)
 

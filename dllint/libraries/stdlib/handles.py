@@ -17,7 +17,7 @@ from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node
 
 _MODE = Slot[object]()
-# What these give is a wrapper, and no `IOBase`.
+# Openers that give a wrapper, which is no `IOBase`.
 _WRAPPING = ("codecs.open", "tempfile.NamedTemporaryFile", "tempfile.TemporaryFile")
 _PLAIN_OPENERS = ("builtins.open", "io.open", "os.fdopen")
 
@@ -56,7 +56,7 @@ def _class_of_file(file: Object) -> type | None:
 
 class _Writer(Handle):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
-        # It only reads the model or tensors that it is given.
+        # A writer only reads the model or tensors that it is given.
         return NONE if name.startswith("add_") else super().method(m, target, name, arguments)
 
 

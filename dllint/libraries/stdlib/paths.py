@@ -1,4 +1,4 @@
-"""Calls of the standard library and pandas that give something unpicklable only in some uses."""
+"""Paths, and the calls of the standard library and pandas that are unpicklable only in some uses."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib.handles import FILE
 from dllint.syntax.tree import Node
 
-# What these give is plain data, or has just come out of a pickle. Their handles are in `handles.py`.
+# Calls that give plain data, or what has just come out of a pickle. The exceptions are in `handles.py`.
 _GIVE_DATA = [
     *each("", "os.* glob.* fnmatch.* pathlib.* json.* pickle.* math.* statistics.* string.* re.* time.*"),
     *each("", "datetime.* random.* bisect.* heapq.* operator.* ast.* decimal.* fractions.* uuid.*"),

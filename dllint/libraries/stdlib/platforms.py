@@ -18,7 +18,7 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.stdlib import handles
 from dllint.syntax.tree import Node
 
-# Each is for Windows, macOS and Linux.
+# Each tuple has the values on Windows, macOS and Linux.
 _SYS_PLATFORM = ("win32", "darwin", "linux")
 _OS_NAME = ("nt", "posix", "posix")
 _SYSTEM = ("Windows", "Darwin", "Linux")
@@ -97,7 +97,7 @@ def _description(m: Machine, words: tuple[str, ...], node: Node) -> Value:
 
 
 def _matched(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """A match in one of the platform's names is worked out. They are too short for any pattern to be slow."""
+    """Works out a match in one of the platform's names, which are too short for any pattern to be slow."""
     pattern, subject = constant(arguments.get(0, "pattern")), arguments.get(1, "string") or NONE
     flags = arguments.get(2, "flags")
     ignores_case = isinstance(flags, External) and flags.name in ("re.I", "re.IGNORECASE")

@@ -34,7 +34,7 @@ def _spawn(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _process_id(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """Any two numbers will do, so long as a worker's is not the main process's."""
+    """A stand-in for `os.getpid()`, which only has to differ between a worker and the main process."""
     return Const(1 if m.process is None else 2, arguments.node)
 
 

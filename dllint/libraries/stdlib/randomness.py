@@ -1,4 +1,4 @@
-"""Random generators. The global ones are reseeded in each worker; those that the program makes are not."""
+"""Random generators. Each worker reseeds the global ones, but none that the program makes."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def _save(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _load(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """What came out of a pickle goes into one again, so it leaves no gap."""
+    """`torch.load` leaves no gap, since what came out of a pickle goes into one again."""
     node, given = arguments.node, arguments.get(1, "map_location")
     loaded = m.unknown(node, "load()")
     loaded.memo[models.IS_LOADED] = loaded.memo[models.IS_RESTORED] = True

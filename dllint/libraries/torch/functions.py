@@ -75,7 +75,7 @@ def range_type(m: Machine, kind: str, arguments: Arguments) -> str | None:
 
 
 def extent_made(m: Machine, maker: str, arguments: Arguments) -> shapes.Extent:
-    """Of what one of torch's or NumPy's constructors makes."""
+    """The shape of what one of torch's or NumPy's constructors makes."""
     given = arguments.positional
     if maker in ("arange", "randperm"):
         is_count = len(given) == 1 and not arguments.keywords.keys() & {"end", "stop", "step"}
@@ -132,10 +132,10 @@ def _taken_from_data(m: Machine, maker: str, data: Value) -> tuple[Traits, Place
 
 
 def _of_class(m: Machine, name: str, traits: Traits, data: Value, arguments: Arguments) -> Traits:
-    """`FloatTensor` and its like take sizes as well as data."""
+    """The traits of what `FloatTensor` or its like makes. These classes take sizes as well as data."""
     dtype = dtypes.named(External(name))
     if name == "torch.Tensor":
-        # It leaves a tensor's type as it is.
+        # `torch.Tensor` leaves a tensor's type as it is.
         is_tensor = isinstance(data, Array) and data.traits.kind != "numpy"
         dtype = None if is_tensor else dtypes.default_float(m, "tensor")
     if isinstance(data, Const) or len(arguments.positional) > 1:

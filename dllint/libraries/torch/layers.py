@@ -49,7 +49,7 @@ def _both(first: Test, second: Test) -> Test:
 
 @dataclass(eq=False)
 class Layer(Network):
-    # Parameters or buffers.
+    # When the layer has parameters or buffers.
     has_weights: Test = _always
     # How many leading arguments must be on its device.
     inputs: int = 1
@@ -102,7 +102,7 @@ def _sizes(*stems: str) -> str:
 
 def _batch_norm(shift: int) -> Layer:
     def averages(arguments: Arguments) -> bool:
-        """At a momentum of 1 it keeps only the last batch's statistics, so evaluation mode is no better."""
+        """Whether the layer averages over batches. At a momentum of 1, evaluation mode is no better."""
         return bool(constant(arguments.get(2 - shift, "momentum")) != 1)
 
     tracks = _is_set(4 - shift, "track_running_stats", True)

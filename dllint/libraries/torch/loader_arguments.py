@@ -62,7 +62,7 @@ class _Arguments:
         )
 
     def is_set(self, name: str) -> Guard:
-        """Given, and not None."""
+        """When the argument is given, and is not None."""
         alternatives = self.m.alternatives(self.loader.arguments.get(name, MISSING))
         return any_of(
             guard & ~equals(self.m, value, None)
@@ -254,7 +254,7 @@ def _is_sampler_class(value: Value) -> bool:
 
 
 def _are_unrelated_unknowns(m: Machine, first: Guard, second: Guard) -> bool:
-    """Each rests on a condition that the other does not, so nothing shows that they ever hold together."""
+    """Whether each guard rests on a condition that the other lacks, so that they may never meet."""
     one, other = (set(guard.given(m.guard).atoms()) for guard in (first, second))
     return bool(one - other) and bool(other - one)
 

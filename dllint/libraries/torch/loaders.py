@@ -33,7 +33,7 @@ from dllint.libraries.torch import loader_arguments
 from dllint.syntax.tree import Name, Node, spelling
 
 _WORKERS = Slot[Value]()
-# Of a sampler.
+# What a sampler takes its length from.
 _LENGTH_SOURCE = Slot[Value]()
 
 
@@ -43,12 +43,12 @@ class LoaderKind(unasked.Forwarding):
 
     topic = Topic.LOADER
     positional: tuple[str, ...] = loader_arguments.POSITIONAL
-    # It takes torch's keywords and no others.
+    # The class takes torch's keywords and no others.
     is_torch: bool = False
     has_own_collate: bool = True
-    # It hands the keywords that it does not know to torch's.
+    # The class hands the keywords that it does not know to torch's loader.
     wraps_torch: bool = False
-    # It drops a `collate_fn` that it is given.
+    # The class drops a `collate_fn` that it is given.
     ignores_collate: bool = False
     is_tracked = True
 
@@ -133,7 +133,7 @@ class LoaderKind(unasked.Forwarding):
         return None
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
-        """A loader is not callable: its variable has taken the name of its class."""
+        """Records a call of a loader whose variable has taken the name of its class."""
         callee = getattr(arguments.node, "function", None)
         if isinstance(callee, Name) and callee.id == spelling(getattr(target.origin, "function", None)):
             assigned = m.frame.scope.assigned_at(callee.id) or target.origin or callee

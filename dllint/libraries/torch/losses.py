@@ -56,7 +56,7 @@ class _Loss(TorchModule):
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         if target.cls:
             return model_calls.call(m, target, arguments)
-        # Its weights are buffers, which move with it and with whatever holds it.
+        # A loss's weights are buffers, which move with it and with whatever holds it.
         may_have_moved = PLACEMENT in target.state or PARENTS in target.memo or bool(target.attributes)
         return loss(m, arguments, [] if may_have_moved else target.memo[_WEIGHTS])
 
@@ -64,7 +64,7 @@ class _Loss(TorchModule):
 def loss(
     m: Machine, arguments: Arguments, weights: list[tuple[Value, Node]], evidence: Evidence = SEEN
 ) -> Value:
-    """`evidence` is that it is a loss."""
+    """Computes a loss, whose operands must be on one device. `evidence` says how sure it is to be a loss."""
     (first, first_at), (second, second_at) = [
         *model_calls.inputs_of(m, arguments),
         *[(NONE, arguments.node)] * 2,

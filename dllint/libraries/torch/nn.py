@@ -124,13 +124,13 @@ _ANY_MODULE = TorchModule()
 
 
 def common_method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
-    """What every module does, be its class in sight or not."""
+    """The methods that every module has, whether its class is in sight or not."""
     node = arguments.node
     if name in LOOKING:
         if name == "load_state_dict":
             models.note_loaded(m, model, is_restored=True)
             if constant(arguments.get(2, "assign") or FALSE) is not False:
-                # It takes the tensors themselves, wherever they are.
+                # With `assign`, the module takes the tensors themselves, wherever they are.
                 models.move(m, model, UNKNOWN_PLACEMENT)
         elif name == "register_forward_pre_hook":
             model.memo[SCATTERS] = True
@@ -153,7 +153,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
 
 
 def _apply(m: Machine, model: Object, function: Value, node: Node) -> None:
-    """Most such functions only set weights, and are not worth a run."""
+    """Runs the function of `model.apply(fn)` if it can switch or move a module. Most only set weights."""
     for alternative in m.possible_values(function):
         own = alternative.function if isinstance(alternative, Method) else alternative
         if not isinstance(own, Function):
@@ -198,7 +198,7 @@ class Network(TorchModule):
 
 
 def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> None:
-    """Of the input of a layer whose weights are float32, unless something may have cast them."""
+    """Checks the input's type for a layer whose weights are float32, unless something may have cast them."""
     may_be_cast = m.world.memo.get(_CASTS_MODELS) or program_uses(m, Topic.DEFAULT_DTYPE)
     if not isinstance(given, Array) or not layer.memo.get(TAKES_FLOATS) or may_be_cast:
         return
@@ -223,7 +223,7 @@ class _Container(TorchModule):
             rest = arguments.spread or Elements([], not arguments.has_spread)
             parts = Elements([(ALWAYS, part) for part in arguments.positional] + rest.items, rest.is_exact)
         target.attributes["_modules"] = containers.new_items(m, "list", parts, arguments.node)
-        # It is indexed as that list is, unless it takes names.
+        # The container is indexed as that list is, unless it takes names.
         access.spell(target, "_modules", None if target.type_name.endswith("Dict") else "")
         for _, part in parts.items:
             models.adopt(m, target, part)
@@ -247,7 +247,7 @@ class _Container(TorchModule):
         return super().method(m, target, name, arguments)
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value, node: Node) -> Value | None:
-        """`layers += [layer]` registers it."""
+        """`layers += [layer]` registers the layer."""
         if (
             operator != "+"
             or not isinstance(node, AugmentedAssign)
@@ -278,7 +278,7 @@ class _Container(TorchModule):
             return pipelines.run_steps(m, parts, given, target.origin or arguments.node)
         is_plain = _starts_with_library_layers(m, parts)
         if not is_plain and _leads(m, parts) and model_calls.is_on_another_device(m, target, arguments):
-            # Its own `forward` says whether it moves the input.
+            # The first part's own `forward` says whether it moves the input.
             calls.call(m, parts.items[0][1], arguments)
         output = model_calls.call(m, target, arguments, checked=int(is_plain and bool(parts.items)))
         if isinstance(given, Array) and parts.is_exact and isinstance(output, Array):
@@ -312,7 +312,7 @@ def _starts_with_library_layers(m: Machine, parts: Elements) -> bool:
 
 
 def _leads(m: Machine, parts: Elements) -> bool:
-    """The first of them is surely there, and has weights."""
+    """Whether the first part is surely there, and has weights."""
     guard, first = parts.items[0]
     return m.guard.implies(guard) and isinstance(first, Object) and models.has_weights(m, first)
 
@@ -400,7 +400,7 @@ def _same_model(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _parameter(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """It goes wherever its module does."""
+    """A parameter has no placement of its own: it goes wherever its module does."""
     return new_array(m, arguments.node, Traits(may_be_scalar=True))
 
 

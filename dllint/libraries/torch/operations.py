@@ -69,7 +69,7 @@ def _detached(call: OperationCall) -> Value:
 def _numpy(call: OperationCall) -> Value:
     if constant(call.given(None, "force") or FALSE) is False and not call.is_open:
         host_reads.note(call.m, call.array, call.arguments.node, call.arguments.node, "`.numpy()`")
-    # Even of one number, it gives an array.
+    # `.numpy()` gives an array even of one number.
     changes = {"kind": "numpy", "is_plain": True, "may_be_scalar": False}
     return changed(
         call.m,
@@ -141,7 +141,7 @@ def _like_index(call: OperationCall) -> Extent:
 
 
 def _where(call: OperationCall) -> Value:
-    """With only a condition, it gives a tuple of positions."""
+    """With only a condition, `where` gives a tuple of positions."""
     is_choice = len([*call.arguments.values()]) == 2
     return Operation(_broadcast, meets=True)(call) if is_choice else call.m.unknown(call.arguments.node)
 
@@ -163,7 +163,7 @@ def _padded(call: OperationCall) -> Extent:
 
 
 def _pooled(call: OperationCall) -> Extent:
-    """Worked out only for windows that do not overlap."""
+    """The shape after pooling, which is worked out only for windows that do not overlap."""
     count, shape = int(call.name[-2]), call.extent.whole
     if not shape:
         return WITH_DIMENSIONS

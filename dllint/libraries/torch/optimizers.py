@@ -34,7 +34,7 @@ class _Optimizer(Behaviour):
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "state":
-            # That is the way to move it by hand.
+            # A program reads `state` to move it by hand.
             self.havoc(m, target)
         return None
 
@@ -87,7 +87,7 @@ def _make(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _gradients(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """Those of an input are for an attack or a saliency map. Any others are for training."""
+    """Counts gradients as training, unless they are an input's, as for an attack or a saliency map."""
     wanted = calls.reachable_nearby(m, [arguments.get(1, "inputs") or NONE])
     if name.endswith("backward") or not any(isinstance(found, Array) for found in wanted):
         model_uses.note_backward(m, model_uses.main_input(m, [*arguments.values()])[1])

@@ -7,7 +7,7 @@ from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import NONE, Arguments, Value
 
-# The position and name of the argument that each keeps.
+# The position and name of the argument that each scheduler keeps.
 _KEPT = {
     "LambdaLR": (1, "lr_lambda"),
     "MultiplicativeLR": (1, "lr_lambda"),

@@ -60,9 +60,9 @@ _MAY_BE_INSTANCE_OF = each(
 CONVERSIONS = each("", "to cuda cpu type type_as astype")
 NEW_TENSORS = each("", "new_zeros new_ones new_empty new_full new_tensor new")
 QUESTIONS = each("", "size dim numel")
-# Of a batch of graphs.
+# The tensors in a batch of graphs.
 _GRAPH_FIELDS = ("x", "y", "pos", "batch", "edge_index", "edge_attr")
-# Of what a tokenizer or a processor gives.
+# The tensors in what a tokenizer or a processor gives.
 _TOKEN_FIELDS = ("input_ids", "attention_mask", "pixel_values", "input_values", "input_features")
 _MODEL_MEMBERS = each(
     "",
@@ -260,7 +260,7 @@ class _Arrays(Behaviour):
         if result := operations.apply(call, entries):
             return result
         if name == "copy":
-            # Of a batch that is a dict or a list, or of an image of unknown kind.
+            # The target is a batch that is a dict or a list, or an image of unknown kind.
             return changed(m, target, node)
         if name not in _NOT_TENSORS and not traits.is_plain:
             self.havoc(m, target)
@@ -275,7 +275,10 @@ def _forget_levels_of_whole(part: Array) -> None:
 
 
 def _measure(m: Machine, array: Array, name: str, node: Node) -> Value | None:
-    """A test of the shape must come out as it really does, or shapes would arise that never occur."""
+    """An array's shape, rank or size.
+
+    A test of it must come out as it really does, or shapes would arise that never occur.
+    """
     shape = shapes.of(array).whole
     if shape is None or array.traits.kind == "pil":
         return None
@@ -319,7 +322,10 @@ def _type_after(m: Machine, array: Array, name: str, arguments: Arguments) -> st
 
 
 def _is_device(value: Value, arguments: Arguments) -> bool:
-    """An unknown may as well be a dtype or a tensor."""
+    """Whether the argument of `.to()` is a device.
+
+    An unknown may be a dtype or a tensor, so its name decides.
+    """
     if isinstance(value, Symbol):
         name = f"{value.label} {spelling(arguments.node_of(0))}"
         return bool(hints.DEVICE.search(name)) and not hints.DTYPE.search(name)

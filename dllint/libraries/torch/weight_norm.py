@@ -10,7 +10,7 @@ from dllint.flow.core.values import NONE, Arguments, Object, Symbol, Value
 from dllint.index.vocabulary import Topic
 
 _NORMED = Handle("a module under `weight_norm`", picklable_once_closed=True)
-# Of the world, all that are normed. Of a layer, what stands for it since then.
+# On `m.world`, all the normed layers. On a layer, the handle that stands for it since it was normed.
 _LAYERS = Slot[list[Object]]()
 
 
@@ -26,7 +26,7 @@ def _remove(m: Machine, name: str, arguments: Arguments) -> Value | None:
     given = arguments.get(0, "module") or NONE
     for alternative in m.possible_values(given):
         if isinstance(alternative, Symbol):
-            # It may be any of them, as in a loop over `modules()`.
+            # An unknown may be any normed layer, as in a loop over `modules()`.
             layers = m.world.memo.get(_LAYERS, [])
         else:
             layers = alternative.memo.get(_LAYERS, [alternative]) if isinstance(alternative, Object) else []

@@ -32,10 +32,10 @@ from dllint.libraries.training import frameworks, training_arguments
 from dllint.libraries.training.loaders import run_through
 from dllint.syntax.tree import Node
 
-# Of a trainer: the call of its constructor, and whether it has been asked for a loader.
+# The call that made a trainer, and whether it has been asked for a loader.
 _MADE_AT = Slot[Node]()
 _WAS_USED = Slot[bool]()
-# Of the world.
+# All the trainers of a run.
 _TRAINERS = Slot[list[Object]]()
 
 _POSITIONAL = ("model", "args", "data_collator", "train_dataset", "eval_dataset")
@@ -51,7 +51,7 @@ _PASSED_ON = ("num_workers", "persistent_workers", "prefetch_factor", "multiproc
 
 
 class _Trainer(Behaviour):
-    """It builds each loader when it needs one, from its attributes as they are then."""
+    """A `Trainer` builds each loader when it needs one, from its attributes as they are then."""
 
     topic = Topic.LOADER | Topic.TRAINER
     replaces_local_copy = True
@@ -123,7 +123,7 @@ def _evaluates_in_training(m: Machine, trainer: Object) -> Guard:
 
 
 def _evaluate(m: Machine, trainer: Object, given: Value, node: Node) -> None:
-    """A dict holds several datasets, each for a loader of its own."""
+    """Runs a loader over the evaluation data, or one for each dataset in a dict."""
     data = m.each(
         given, lambda alternative: _held(m, trainer, "eval_dataset") if is_none(alternative) else alternative
     )
@@ -140,7 +140,7 @@ def _run(m: Machine, trainer: Object, method: str, given: list[Value], node: Nod
 
 
 def _ask_for_loader(m: Machine, trainer: Object, method: str, given: list[Value], node: Node) -> Value:
-    """A subclass, or an assignment, may have replaced the method."""
+    """Calls a trainer's `get_*_dataloader`, which a subclass or an assignment may have replaced."""
     trainer.memo[_WAS_USED] = True
     made = calls.call_method(m, trainer, method, Arguments(node, given))
     for found in calls.reachable_nearby(m, [made], 0):
@@ -155,7 +155,7 @@ def _role_of(method: str) -> Role:
 
 
 def _default_loader(m: Machine, trainer: Object, method: str, given: Value, node: Node) -> Value:
-    """One for the trainer's own data is listed where the trainer is made."""
+    """The loader that `Trainer` itself builds. One for its own data is listed where the trainer is made."""
     role = _role_of(method)
     own = _held(m, trainer, "train_dataset" if role == "train" else "eval_dataset")
     if isinstance(own, Table) and usual_text(given):
@@ -183,7 +183,7 @@ def _loader(m: Machine, trainer: Object, dataset: Value, role: Role, node: Node)
 
 
 def run_remaining_trainers(m: Machine) -> None:
-    """A trainer that was never seen to run has left the analysed code."""
+    """Builds the loaders of the trainers that were never seen to run, as unread code will."""
     for trainer in list(m.world.memo.get(_TRAINERS, ())):
         if _WAS_USED in trainer.memo:
             continue
@@ -203,7 +203,7 @@ def encoded_batch(m: Machine, arguments: Arguments) -> Value | None:
 
 
 def dataset_method(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value | None:
-    """An unknown that is a `datasets.Dataset` keeps its transform until it gets a format."""
+    """The methods that set and clear the transform of an unknown that is a `datasets.Dataset`."""
     transform = arguments.get(0, "transform")
     if name in ("set_format", "reset_format") and "transform" in target.attributes:
         name, transform = "set_transform", NONE
@@ -216,7 +216,7 @@ def dataset_method(m: Machine, target: Symbol, name: str, arguments: Arguments) 
 
 
 def _preprocessor(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """It pickles, and so does what it gives."""
+    """A tokenizer or processor. It pickles, and so do its results."""
     made = m.unknown(arguments.node)
     made.type_name = name.rpartition(".")[0]
     return assume_true(made)

@@ -24,7 +24,7 @@ def save(m: Machine, target: Object, arguments: Arguments) -> Value:
 
 
 def _chosen(m: Machine, target: Object, arguments: Arguments) -> dict[str, Value] | None:
-    """All of the constructor's arguments, those that are named, or the entries of a dict or a namespace."""
+    """The values to save: the constructor's arguments, the named ones, or a dict's or namespace's entries."""
     if arguments.has_spread:
         return None
     for given in arguments.positional:

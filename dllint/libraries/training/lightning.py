@@ -130,14 +130,14 @@ def _assigns(m: Machine, module: Object, name: str) -> bool:
 def _call_hook(
     m: Machine, module: Object, method: Function | None, arguments: Arguments, own: Value
 ) -> Value:
-    """A constructor may set a hook on the instance."""
+    """Calls a loader hook. `own` is the instance's attribute of that name, which comes before the method."""
     if isinstance(own, Method | Function) or getattr(own, "behaviour", None) is PARTIAL:
         return calls.call(m, own, arguments)
     return calls.call(m, method, arguments.shifted([module])) if method else NONE
 
 
 def run_remaining_modules(m: Machine) -> None:
-    """A data module that no visible trainer took has gone to one elsewhere."""
+    """Runs the hooks of the data modules that no visible trainer took, as one elsewhere will."""
     for module in list(m.world.memo.get(_DATA_MODULES, ())):
         if (
             _WAS_SET_UP not in module.memo
@@ -186,7 +186,7 @@ class _Trainer(Behaviour):
 
 
 def _from_datasets(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """Stands in for the module with the tuple of its loaders, which the trainer takes just as well."""
+    """Gives a tuple of loaders in place of the data module, which a trainer takes just as well."""
     keywords = {"num_workers": arguments.get(5, "num_workers") or Const(0)}
     loaders: list[Value] = []
     for position, hook in enumerate(LOADER_HOOKS):

@@ -23,12 +23,12 @@ _HOOK = re.compile(r"configure_model|on_load_checkpoint|load_state_dict")
 _PATHS = ("best_model_path", "last_model_path", "kth_best_model_path")
 _ACCELERATORS = ("auto", "gpu", "cuda", "mps")
 
-# Of a `ModelCheckpoint`: where the model was while it was saved.
+# Where the model was when a `ModelCheckpoint` saved it.
 _SAVED_ON = Slot[Placement]()
 
 
 def note_saving(m: Machine, trainer: Object, node: Node) -> None:
-    """Of a `fit`, which saves the model from the device that it trains on."""
+    """Records that `fit` saves the model from the device that it trains on."""
     arguments = lightning_models.plain_arguments(m, trainer)
     gpu = cpu = NEVER
     accelerators = m.alternatives(arguments.keywords.get("accelerator", MISSING)) if arguments else []
@@ -46,7 +46,7 @@ def note_saving(m: Machine, trainer: Object, node: Node) -> None:
 
 @dataclass(eq=False)
 class Restorer(Behaviour):
-    """The method, bound to a class."""
+    """`load_from_checkpoint`, bound to a class."""
 
     cls: Class
 

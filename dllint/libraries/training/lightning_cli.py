@@ -71,7 +71,7 @@ def _unbuilt(m: Machine, node: Node) -> Value:
 
 
 def _trainer(m: Machine, section: Value | None, arguments: Arguments) -> Value:
-    """Of its arguments, only the callbacks are read."""
+    """The trainer that `LightningCLI` makes. Only the callbacks among its arguments are read."""
     node, keywords = arguments.node, {}
     for source in (arguments.get(None, "trainer_defaults"), section):
         if isinstance(source, Table) and "callbacks" in source.entries:
@@ -84,7 +84,7 @@ def _fixed(m: Machine, value: Value) -> Value:
 
 
 def _words(m: Machine, given: Value | None) -> list[str] | None:
-    """A list of arguments, if each is known."""
+    """The words of a list of arguments, or None unless all are known."""
     items = containers.exact_items(m, given)
     if items is None or not all(isinstance(constant(item), str) for item in items):
         return None
@@ -92,7 +92,7 @@ def _words(m: Machine, given: Value | None) -> list[str] | None:
 
 
 def _flags(m: Machine, given: Value | None) -> Iterator[tuple[str, Value]]:
-    """Each name in a list of arguments, with its value."""
+    """Yields each flag in a list of arguments, with its value."""
     for word, following in pairwise([*(containers.exact_items(m, given) or ()), NONE]):
         flag, equals, text = (usual_text(word) or "").partition("=")
         if flag.startswith("-"):
@@ -109,7 +109,7 @@ def _default_files(m: Machine, parser: Value | None) -> Iterator[Value]:
 
 
 def _config(m: Machine, arguments: Arguments) -> Tree:
-    """The default files, and then the arguments from left to right."""
+    """Merges the default files, and then the arguments from left to right."""
     node, given = arguments.node, arguments.get(None, "args")
     flags = [("config", path) for path in _default_files(m, arguments.get(None, "parser_kwargs"))]
     flags += _flags(m, given)
@@ -190,7 +190,7 @@ def _argument(m: Machine, value: Value, node: Node, depth: int) -> Value:
 
 
 def _class_named(m: Machine, path: Value, node: Node) -> Value:
-    """A bare name means the one class of that name."""
+    """The class that a `class_path` names. A bare name means the project's one class of that name."""
     name = usual_text(path) or "."
     modules = filter(None, map(m.project.module, m.project.search(name) if name.isidentifier() else ()))
     homes = [module.path for module in modules if name in module.by_name]

@@ -27,7 +27,7 @@ from dllint.flow.core.values import (
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning_state
 
-# Those of Lightning 2. Any other means an older one, which treats modes and devices differently.
+# The keywords of Lightning 2. Any other means an older version, which treats modes and devices differently.
 TRAINER_KEYWORDS = frozenset(
     each(
         "",
@@ -41,17 +41,17 @@ TRAINER_KEYWORDS = frozenset(
         model_registry""",
     )
 )
-# The others shard the model, or train a copy of it in another process.
+# Other strategies shard the model, or train a copy of it in another process.
 _PLAIN_STRATEGY = re.compile(r"auto|ddp(_find_unused_parameters_(true|false))?")
 # The methods of a model or a callback that Lightning calls.
 _HOOK = re.compile(
     r"on_\w+|configure_\w+|\w+_(step|dataloader)|forward|backward|setup|teardown|prepare_data"
     r"|optimizer_zero_grad|transfer_batch_to_device"
 )
-# Only these come after the model is back on the CPU.
+# Only these hooks run after the model is back on the CPU.
 _LAST_HOOK = re.compile(r"on_fit_end|teardown")
 
-# Of a trainer: its arguments, if they are all in sight and are today's; and the model that it last ran.
+# A trainer's arguments, if they are all in sight and are Lightning 2's; and the model that it last ran.
 _ARGUMENTS = Slot[Arguments]()
 _MODEL = Slot[Value]()
 
@@ -75,7 +75,7 @@ def note_arguments(trainer: Object, arguments: Arguments) -> None:
 
 
 def plain_arguments(m: Machine, trainer: Object) -> Arguments | None:
-    """Those of a trainer that is known to run the model itself, whole."""
+    """A trainer's arguments, if it is known to run the whole model in this process."""
     arguments = trainer.memo.get(_ARGUMENTS)
     if arguments is None or "plugins" in arguments.keywords:
         return None
@@ -89,7 +89,7 @@ def model_of(trainer: Object) -> Value | None:
 
 
 def callbacks_of(m: Machine, trainer: Object) -> list[Value]:
-    """A list whose items are not all known stands for itself."""
+    """A trainer's callbacks. A list whose items are not all known is given as one value."""
     found: list[Value] = []
     for given in m.possible_values(trainer.attributes.get("callbacks", MISSING)):
         if isinstance(given, Items) and given.is_exact:
@@ -100,7 +100,7 @@ def callbacks_of(m: Machine, trainer: Object) -> list[Value]:
 
 
 def run_stage(m: Machine, trainer: Object, stage: str, arguments: Arguments) -> None:
-    """With no model, a trainer runs the one that it last ran."""
+    """Applies `fit`, `test` or the like to the given model, or else to the trainer's last one."""
     given = arguments.get(0, "model")
     model = model_of(trainer) if given is None or is_none(given) else m.each(given, models.as_model)
     if model is None:
@@ -184,7 +184,7 @@ def hooks_of(m: Machine, owner: Object, pattern: re.Pattern[str] = _HOOK) -> lis
 
 
 def may_reach(m: Machine, owner: Object, method: Function, topics: Topic) -> bool:
-    """The method of a local class may do whatever the code round it does."""
+    """Whether a method can reach these topics. A local class's can reach what its enclosing code does."""
     if method.definition is None:
         return bool(method.node and m.index.reaches(method.node.definition, topics))
     return m.index.reaches_on(owner.cls.definition if owner.cls else None, method.definition, topics)

@@ -14,7 +14,7 @@ from dllint.syntax.tree import Node
 
 PACKAGES = ("lightning", "pytorch_lightning", "lightning_fabric")
 
-# No program can spell it, so none starts the work that is put off.
+# No program can spell this attribute, so no read of it starts the work that is put off.
 _STRATEGY = "<strategy>"
 _GIVEN = ("callbacks", "logger")
 _PICKLABLE = """ModelCheckpoint EarlyStopping LearningRateMonitor TQDMProgressBar RichProgressBar ModelSummary
@@ -31,13 +31,13 @@ class _Base(Behaviour):
 
 
 def is_an_observer(callback: Object) -> bool:
-    """It is one of Lightning's own that leave the model as it is."""
+    """Whether a callback is one of Lightning's own that leave the model as it is."""
     path = callback.type_name.split(".")
     return callback.cls is None and path[0] in PACKAGES and path[-1] in _PICKLABLE.split()
 
 
 def keep_arguments(m: Machine, trainer: Object, arguments: Arguments) -> None:
-    # It comes first in a walk, so that the callbacks are seen as their hooks leave them.
+    # The strategy is pickled first, so that the callbacks are seen as their hooks leave them.
     trainer.attributes[_STRATEGY] = MISSING
     for name in _GIVEN:
         m.write(trainer.attributes, name, arguments.keywords.get(name, MISSING), trainer.born)
@@ -57,7 +57,10 @@ def attach_unseen(m: Machine, module: Object, node: Node) -> None:
 
 
 def attach(m: Machine, trainer: Object, module: Object, model: Value, stage: str, node: Node) -> None:
-    """The trainer's own setting up is put off until a worker is sent it, which few are."""
+    """Gives a data module its trainer.
+
+    The trainer's setup is put off until a worker is sent the trainer, which is rare.
+    """
     m.write(module.attributes, "trainer", trainer, module.born)
     strategy = m.new(Object(), Behaviour(), node)
     strategy.attributes["lightning_module"] = model

@@ -14,7 +14,7 @@ from dllint.syntax.tree import Node
 
 
 def run_through(m: Machine, loaders: Value, node: Node) -> None:
-    """A trainer counts a loader's batches, and then takes them."""
+    """Does what a trainer does with each loader: counts its batches, and then takes them."""
     for guard, loader in m.alternatives(loaders):
         if not isinstance(loader, Object) or LOADER not in loader.state:
             continue
@@ -63,7 +63,7 @@ class _WebLoader(LoaderKind):
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         if name.startswith("_"):
             return super().method(m, target, name, arguments)
-        # Its fluent stages run in the main process, and may change the batches in any way.
+        # A `WebLoader`'s fluent stages run in the main process, and may change the batches in any way.
         m.replace(target.state, MOVES_BATCHES, TRUE)
         return target
 

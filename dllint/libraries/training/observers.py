@@ -10,7 +10,7 @@ from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import NONE, Arguments, Object, Value
 
-# Those that switch to evaluation mode switch back. None of them calls a function that it is given.
+# These functions restore the mode if they switch it, and call no function that they are given.
 _FUNCTIONS = [
     *each("wandb.", "watch unwatch log Image Histogram"),
     *each("loguru.logger.", "trace debug info success warning error critical exception log"),
@@ -21,9 +21,9 @@ _DRAWING = [
     *each("matplotlib.", "pyplot.* pylab.* image.* cm.* colors.* patches.*"),
     *("torchvision.utils.save_image", "torchvision.utils.make_grid"),
 ]
-# Of the world.
+# The program has plotted or saved an image.
 HAS_DRAWN = Slot[bool]()
-# Of TensorBoard's writers, and of a run of Weights & Biases or Comet.
+# The like methods of TensorBoard's writers, and of a run of Weights & Biases or Comet.
 METHODS = frozenset(each("", "add_graph add_text watch set_model_graph"))
 
 

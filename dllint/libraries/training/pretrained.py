@@ -13,7 +13,7 @@ from dllint.index.vocabulary import Topic
 from dllint.libraries.torch import nn
 
 _MODEL_CLASS = re.compile(r"\w+Model|\w+For[A-Z]\w+")
-# With any of these it may be put on an accelerator, and get hooks that move its inputs.
+# With any of these keywords the model may be put on an accelerator, and get hooks that move its inputs.
 _PLACING = {"device_map", "quantization_config", "load_in_8bit", "load_in_4bit", "tp_plan"}
 
 

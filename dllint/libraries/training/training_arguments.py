@@ -38,7 +38,7 @@ _SETTERS: dict[str, dict[str, tuple[int | None, str]]] = {
 
 
 def _unstated(m: Machine, field: str, arguments: Arguments) -> Value:
-    """The command line, or a dict that is not known, makes an option of each field."""
+    """The value of a field that the call leaves out. An unknown `**kwargs` makes it an option."""
     default = Const(_DEFAULTS[field], arguments.node)
     if arguments.extra is None:
         return default

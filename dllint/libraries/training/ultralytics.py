@@ -31,7 +31,7 @@ from dllint.syntax.tree import Node
 
 _DEFAULT_WORKERS = 8
 _LOADER = LoaderKind()
-# The order of channels that it takes each kind of image to have.
+# The order of channels that Ultralytics takes each kind of image to have.
 _ORDERS = {"numpy": "BGR", "pil": "RGB"}
 
 
@@ -110,7 +110,7 @@ def _unstated_count(m: Machine, arguments: Arguments) -> Value:
 
 
 def _has_workers_on(m: Machine, device: Value, method: str) -> Guard:
-    """It starts none on the CPU or MPS. For several GPUs it runs a script of its own."""
+    """When workers start: never on the CPU or MPS, nor for several GPUs, which get their own script."""
     text = str(constant(usual(device), "")).lower()
     if method == "train" and ("," in text or len(containers.exact_items(m, device) or ()) > 1):
         return NEVER

@@ -29,7 +29,7 @@ _NO_ARRAYS = ("pil", "tensor")
 
 class _Transform(Step):
     def share(self, given: chance.StepArguments) -> float | None:
-        # Before version 2, this overrode `p`.
+        # Before version 2, `always_apply` overrode `p`.
         if given.literal("always_apply") is True:
             return 1
         may_be_given = "p" not in given.values and "argument_1" in given.values and self.happens != 1
@@ -58,7 +58,7 @@ def _to_float(step: Application) -> Traits:
 
 
 def _to_tensor(step: Application) -> Traits:
-    """Unlike torchvision's, it does not scale."""
+    """`ToTensorV2` does not scale, unlike torchvision's `ToTensor`."""
     is_source = step.image_format.levels == formats.UNKNOWN_SOURCE.levels
     assumed = ["assumed"] if is_source and not step.image_format.is_bytes else []
     image_format = formats.stepped(step.image_format, "", step.node, *assumed)
@@ -72,7 +72,7 @@ def _to_grey(step: Application) -> Traits:
 
 
 def _turning(step: Application) -> Traits:
-    """Height and width may change places."""
+    """The effect of a step that may swap height and width."""
     return step.after() if len(set(step.image_format.size or ())) == 1 else any_size(step)
 
 
@@ -86,13 +86,13 @@ def _warping(step: Application) -> Traits:
 
 
 def _to_size(step: Application) -> Traits:
-    """Before version 2, its first arguments were a height and a width."""
+    """The effect of a crop to `size`. Before version 2, the first arguments were a height and a width."""
     is_pair = isinstance(step.literal("size"), tuple)
     return resizing("size")(step) if is_pair else any_size(step)
 
 
 def _unless_fixed(given: chance.StepArguments) -> bool:
-    """For a step that is random by default, whatever its arguments are called."""
+    """Whether a step that is random by default still is, whatever its arguments are called."""
     others = [given.literal(name) for name in given.values if name not in ("p", "always_apply")]
     if not others or any(map(chance.is_range, others)):
         return True

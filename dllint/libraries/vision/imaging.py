@@ -45,7 +45,7 @@ def _pil_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def _same_image(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    """These keep an image's mode, and may change its size."""
+    """The functions of `ImageOps` that keep an image's mode, and may change its size."""
 
     def one(image: Value) -> Value:
         image_format = image.traits.image_format if isinstance(image, Array) else None

@@ -40,7 +40,7 @@ def _on_images(effect: Effect) -> Effect:
         names = [constant(key) for key in containers.exact_items(step.m, keys) or [keys or NONE]]
         if all(isinstance(name, str) and _LABEL_KEY.search(name) for name in names):
             return replace(step.traits, is_plain=False)
-        # What it gives is a dict, whatever is known of the image in it.
+        # The step gives a dict, whatever is known of the image in it.
         return replace(effect(step), is_plain=False)
 
     return filtered

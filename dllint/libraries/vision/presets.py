@@ -31,7 +31,7 @@ _SIDES = {
     "Swin_V2_S": 256,
     "Swin_V2_B": 256,
 }
-# Their default is one of the weights that were tuned at a larger size.
+# Models whose default weights were tuned at a larger size.
 _LARGER_BY_DEFAULT = ("ViT_H_14", "RegNet_Y_128GF")
 
 
@@ -42,7 +42,7 @@ class Preset(Step):
 
 
 def standardized(step: Application, size: tuple[int, ...] | None, used: Normalization, label: str) -> Traits:
-    """At one size, as floats from 0 to 1, and then normalized."""
+    """The image after it is resized, scaled to floats from 0 to 1, and normalized."""
     image_format, dtype = formats.stepped(step.image_format, "", step.node, size=size), step.traits.dtype
     if step.traits.kind in ("pil", None):
         image_format = formats.rescaled(

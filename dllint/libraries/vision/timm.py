@@ -18,7 +18,7 @@ from dllint.libraries.torch import nn
 from dllint.libraries.torch.loaders import LoaderKind
 from dllint.libraries.vision import presets
 
-# With any but these values, it gives something else than one normalized tensor.
+# With any other values for these, `create_transform` does not give one normalized tensor.
 _OTHER_OUTPUTS = {"use_prefetcher": False, "normalize": True, "separate": False, "naflex": False}
 _WITH_BATCH_NORM = tuple(
     each(
@@ -61,7 +61,7 @@ def _create_transform(m: Machine, name: str, arguments: Arguments) -> Value | No
 
 
 def _create_loader(m: Machine, name: str, arguments: Arguments) -> Value | None:
-    # It replaces the dataset's transform, starts one worker by default, and may prefetch to the device.
+    # timm replaces the dataset's transform, starts one worker by default, and may prefetch to the device.
     if isinstance(dataset := arguments.get(0, "dataset"), Object):
         m.write(dataset.attributes, "transform", m.unknown(arguments.node), dataset.born)
     keywords = {"num_workers": Const(1, arguments.node)} if arguments.extra is None else {}
@@ -73,7 +73,7 @@ def _create_loader(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 
 def has_batch_norm(architecture: str) -> bool:
-    """Whether it is known to. The name may end in the tag of some weights."""
+    """Whether an architecture is known to have batch norm. Its name may end in the tag of some weights."""
     name = architecture.partition(".")[0]
     return name.startswith(_WITH_BATCH_NORM) and not _WITH_ANOTHER_NORM.search(name)
 

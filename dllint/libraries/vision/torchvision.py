@@ -52,7 +52,7 @@ def _as_bytes(step: Application) -> ImageFormat:
 
 
 def _to_tensor(step: Application) -> Traits:
-    """It scales bytes, and nothing else."""
+    """`ToTensor` scales bytes, and nothing else."""
     dtype = "uint8" if _is_source(step) or step.traits.kind == "pil" else None
     dtype = step.traits.dtype or dtype
     step.image_format = _as_bytes(step)
@@ -70,7 +70,7 @@ def _to_image(step: Application) -> Traits:
 
 
 def _to_pil(step: Application) -> Traits:
-    """It takes floats to be from 0 to 1. Others wrap round."""
+    """`ToPILImage` takes floats to be from 0 to 1. Other values wrap round."""
     if step.literal("mode") is not None or step.traits.dtype not in ("uint8", "float32", "float64", None):
         return replace(step.obscured(), kind="pil")
     image_format, dtype = step.image_format, step.traits.dtype
@@ -120,11 +120,11 @@ def _demanding_a_tensor(step: Application, image_format: ImageFormat) -> Traits:
 def _normalize(step: Application) -> Traits:
     mean, std = step.numbers("mean"), step.numbers("std")
     label = f"Normalize({formats.shown(mean)}, {formats.shown(std)})"
-    # It takes the channels first.
+    # `Normalize` takes the channels first.
     image_format = formats.stepped(step.image_format, "", step.node, "axes")
     image_format = formats.normalized(image_format, mean, std, label, step.node)
     if image_format.channels == 1 and (mean is None or len(mean) > 1) and _V2 in step.step.type_name:
-        # It broadcasts one channel to as many as it has means.
+        # v2 broadcasts one channel to as many as there are means.
         image_format = replace(image_format, channels=(mean and len(mean)) or None)
     return _demanding_a_tensor(step, image_format)
 
@@ -190,18 +190,18 @@ def _crops_at_random(given: chance.StepArguments) -> bool:
 
 
 def _greyed(step: Application) -> Traits:
-    """Done now and then, it leaves the order that a model is trained on."""
+    """An occasional `RandomGrayscale` leaves the order of channels that a model is trained on."""
     is_occasional = step.literal("p", 0.1) != 1 and formats.is_in_usual_range(step.image_format)
     return step.after() if is_occasional else mixing_channels(step)
 
 
 def _remapping(step: Application) -> Traits:
-    """Done to every image, it changes what their values mean."""
+    """A remapping such as `RandomInvert` changes what the values mean, if it is done to every image."""
     return step.changing(levels=None) if step.literal("p") == 1 else recolouring(step)
 
 
 class _Idling(Step):
-    """With no strength it does not look at its input, and so rejects none."""
+    """A step that does not look at its input when it has no strength, and then rejects none."""
 
     def share(self, given: chance.StepArguments) -> float | None:
         return 1 if self.draws and self.draws(given) else None
@@ -212,7 +212,7 @@ _NO_TENSORS = ("pil", "numpy")
 _SIZED = resizing("size")
 _JITTER = limits(brightness=0, contrast=0, saturation=0, hue=0)
 _AFFINE = either(limits(degrees=0, shear=0), strengths(translate=0), ranges(scale=None))
-# The inputs that each rejects are those of v1.
+# `rejects` is as in v1.
 _STEPS: dict[str, Step] = {
     "Compose": Compose(),
     "RandomApply": Sometimes(positional=("transforms", "p"), happens=0.5),
@@ -284,7 +284,7 @@ GEOMETRIC = {
     *each("", "ElasticTransform RandomZoomOut ScaleJitter RandomResize RandomIoUCrop"),
     *each("", "RandAugment AutoAugment TrivialAugmentWide"),
 }
-# v2 hands on what it has no kernel for. These first ask for the image's size or channels, or need floats.
+# v2 hands on what it has no kernel for, but these steps first ask for the size or channels, or need floats.
 _REJECTED_IN_V2 = {
     **dict.fromkeys(each("Random", "Crop ResizedCrop Grayscale Affine Perspective Erasing"), _ARRAYS),
     **dict.fromkeys(each("", "ElasticTransform RandAugment AutoAugment TrivialAugmentWide AugMix"), _ARRAYS),
@@ -348,7 +348,7 @@ class _FakeData(Transforming):
 
 class _Segmentation(Transforming):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
-        """It calls `transform` on the image, and then `target_transform` on the mask."""
+        """Calls `transform` on the image, and then `target_transform` on the mask."""
         sample = super().item(m, target, key, node)
         mask = m.unknown(target.origin)
         mask.names = ("mask",)
@@ -399,7 +399,7 @@ _WITH_DROPOUT = ("vgg", "alexnet", "squeezenet", "googlenet", "inception", "mnas
 def _model(m: Machine, name: str, arguments: Arguments) -> Value | None:
     last = name.rpartition(".")[2]
     if ".detection." in name:
-        # Its backbones have frozen batch norm.
+        # The backbones of detection models have frozen batch norm.
         return None
     if last.startswith(_WITH_BATCH_NORM):
         return nn.library_model(m, name, arguments, "batch norm")
