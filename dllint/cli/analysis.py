@@ -64,7 +64,7 @@ def conclude(
     file = arguments.output_file
     # Fixing standard input leaves standard output to the fixed source.
     on_stderr = file is None and inputs.stdin is not None and settings.fix
-    style = terminal.style(None if file else sys.stderr if on_stderr else sys.stdout)
+    style = terminal.style(sys.stderr) if on_stderr else terminal.report_style(file)
     verbose = terminal.verbosity == VERBOSE
     report = Report(
         result.findings, Sources(inputs.overlays), style, settings.unsafe_fixes, verbose, coverage

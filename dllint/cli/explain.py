@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from argparse import Namespace
 
 from dllint.cli import CLEAN, FAILURE
@@ -26,7 +25,7 @@ _NOTEBOOK_PLACE = re.compile(
 def run(arguments: Namespace, terminal: Terminal) -> int:
     refuse_to_overwrite_source(arguments.output_file)
     explanation = explain(options_from(arguments), _line(arguments.place))
-    style = terminal.style(None if arguments.output_file else sys.stdout)
+    style = terminal.report_style(arguments.output_file)
     text = as_text(explanation, style, verbose=terminal.verbosity == VERBOSE)
     terminal.deliver(text, arguments.output_file)
     for error in explanation.errors:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 from dataclasses import replace
 
@@ -94,7 +93,7 @@ def _tell_withheld(outcome: FixOutcome, terminal: Terminal) -> None:
 
 def _show_diff(outcome: FixOutcome, inputs: Inputs, arguments: Namespace, terminal: Terminal) -> int:
     file = arguments.output_file
-    style = terminal.style(None if file else sys.stdout)
+    style = terminal.report_style(file)
     is_for_reading = style.color or style.width is not None
     terminal.deliver(_for_reading(outcome.diff, style) if is_for_reading else outcome.patch, file)
     tell_troubles(outcome.result, terminal)

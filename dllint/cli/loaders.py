@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 
 from dllint.cli import CLEAN, FAILURE, FINDINGS
@@ -64,7 +63,7 @@ def _check_usage(arguments: Namespace) -> None:
 def _listing(loaders: list[LoaderSummary], files: int, arguments: Namespace, terminal: Terminal) -> str:
     if arguments.listing == "json":
         return as_json(loaders)
-    style = terminal.style(None if arguments.output_file else sys.stdout)
+    style = terminal.report_style(arguments.output_file)
     text = as_table(loaders, style, verbose=terminal.verbosity == VERBOSE)
     if terminal.verbosity >= NORMAL and (files or loaders):
         text += totals(loaders, files) + (gate(loaders) if arguments.strict else "")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +21,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
     refuse_to_overwrite_source(arguments.output_file)
     one = arguments.rule is not None
     rules = [find_rule(arguments.rule)] if one else list(RULES.values())
-    style = terminal.style(None if arguments.output_file else sys.stdout)
+    style = terminal.report_style(arguments.output_file)
     if arguments.listing == "json":
         text = dumps(_data(rules[0]) if one else [_data(rule) for rule in rules])
     elif one or arguments.all:

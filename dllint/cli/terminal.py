@@ -37,6 +37,10 @@ class Terminal:
         width = _width_of(stream) if stream is not None and stream.isatty() else None
         return Style(self._wants_color(stream), width)
 
+    def report_style(self, file: str | None) -> Style:
+        """The style for a report that goes to this file, or with None to standard output."""
+        return self.style(None if file else sys.stdout)
+
     def _wants_color(self, stream: TextIO | None) -> bool:
         if self.color in ("always", "never"):
             return self.color == "always"

@@ -28,7 +28,9 @@ def as_table(report: Report) -> str:
 
 
 def _cells(row: dict[str, Any], digits: int) -> list[str]:
-    mark = "" if not row["fixable"] else "[*]" if row["fixable"] == row["count"] else "[-]"
+    mark = ""
+    if row["fixable"]:
+        mark = "[*]" if row["fixable"] == row["count"] else "[-]"
     verdicts = ", ".join(f"{count} {status}" for status, count in row["verdicts"].items())
     return [str(row["count"]).rjust(digits), row["code"], mark, row["name"], verdicts]
 

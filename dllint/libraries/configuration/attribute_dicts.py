@@ -48,11 +48,9 @@ def namespace_method(m: Machine, target: Symbol, name: str, arguments: Arguments
         ]
         return Elements([(ALWAYS, pair) for pair in made], are_configured=True)
 
-    return (
-        iteration.new_iterator(m, "dict_items", node, pairs)
-        if name == "items" and files.has_read(m)
-        else None
-    )
+    if name == "items" and files.has_read(m):
+        return iteration.new_iterator(m, "dict_items", node, pairs)
+    return None
 
 
 class _Node(Behaviour):

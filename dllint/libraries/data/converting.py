@@ -5,13 +5,13 @@ A function that first tries the argument's own method, such as `np.reshape`, lea
 
 from __future__ import annotations
 
-import functools
-import inspect
+from functools import partial
 
 from dllint.domains.arrays import host_reads
-from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
+from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import Arguments, Items, Symbol, Value
+from dllint.flow.core.values import Arguments, Items, Symbol
+from dllint.libraries.hooks import before_call
 
 # Each function, with how many of its first arguments it converts.
 NUMPY = {
@@ -52,14 +52,6 @@ def _note(m: Machine, name: str, arguments: Arguments, count: int) -> None:
             host_reads.note_argument(m, value, node, arguments.node, f"`{name.rpartition('.')[2]}`")
 
 
-def _watched(known: Handler | Behaviour | None, count: int) -> Handler:
-    def handler(m: Machine, name: str, arguments: Arguments) -> Value | None:
-        _note(m, name, arguments, count)
-        return None if known is None or isinstance(known, Behaviour) else known(m, name, arguments)
-
-    return functools.wraps(known)(handler) if inspect.isfunction(known) else handler
-
-
 def note_estimator(m: Machine, target: Symbol, name: str, arguments: Arguments) -> None:
     if name in _ESTIMATING and target.type_name.startswith("sklearn."):
         _note(m, name, arguments, 2)
@@ -68,4 +60,4 @@ def note_estimator(m: Machine, target: Symbol, name: str, arguments: Arguments) 
 def register(knowledge: Knowledge) -> None:
     metrics = dict.fromkeys((f"sklearn.metrics.*.{name}" for name in METRICS), 2)
     for name, count in (NUMPY | dict.fromkeys(NUMPY_OF_LISTS, 1) | metrics).items():
-        knowledge.callables.add(_watched(knowledge.callables.get(name), count), [name])
+        before_call(knowledge, name, partial(_note, count=count))

@@ -65,27 +65,18 @@ def loss(
     m: Machine, arguments: Arguments, weights: list[tuple[Value, Node]], evidence: Evidence = SEEN
 ) -> Value:
     """Computes a loss, whose operands must be on one device. `evidence` says how sure it is to be a loss."""
-    (first, first_at), (second, second_at) = [
-        *model_calls.inputs_of(m, arguments),
-        *[(NONE, arguments.node)] * 2,
-    ][:2]
+    absent = (NONE, arguments.node)
+    (first, first_at), (second, second_at), *_ = [*model_calls.inputs_of(m, arguments), absent, absent]
+
+    def operand(array: Array, at: Node) -> Array:
+        placement = replace(array.placement, evidence=array.placement.evidence & evidence)
+        return new_array(m, at, replace(array.traits, may_be_scalar=False), placement)
 
     def of(output: Value, target: Value) -> Value:
         given = [
             (value, at) for value, at in ((output, first_at), (target, second_at)) if isinstance(value, Array)
         ]
-        operands = [
-            (
-                new_array(
-                    m,
-                    at,
-                    replace(array.traits, may_be_scalar=False),
-                    replace(array.placement, evidence=array.placement.evidence & evidence),
-                ),
-                at,
-            )
-            for array, at in given
-        ]
+        operands = [(operand(array, at), at) for array, at in given]
         operands += [(array, at) for value, at in weights if isinstance(array := m.narrow(value), Array)]
         model_uses.note_comparison([array for array, _ in given])
         placement = devices.meet(m, operands, arguments.node)

@@ -127,12 +127,14 @@ def _extreme(call: OperationCall) -> Value:
     return _values_and_indices(replace(call, name=""))
 
 
+def _extent_of(value: Value) -> Extent:
+    if isinstance(value, Array):
+        return shapes.of(value)
+    return exactly(()) if dtypes.of_number(value) else ANY
+
+
 def _broadcast(call: OperationCall) -> Extent:
-    given = call.arguments.values()
-    others = (
-        shapes.of(v) if isinstance(v, Array) else exactly(()) if dtypes.of_number(v) else ANY for v in given
-    )
-    return shapes.broadcast([call.extent, *others])
+    return shapes.broadcast([call.extent, *map(_extent_of, call.arguments.values())])
 
 
 def _like_index(call: OperationCall) -> Extent:

@@ -43,11 +43,9 @@ class Preparer(Behaviour):
         target.memo[_DEVICE] = Placement(devices.available(m)) if is_automatic else UNKNOWN_PLACEMENT
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
-        return (
-            devices.device_object(m, target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), node)
-            if name == "device"
-            else None
-        )
+        if name != "device":
+            return None
+        return devices.device_object(m, target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), node)
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
         node = arguments.node
@@ -59,11 +57,9 @@ class Preparer(Behaviour):
             return m.unknown(node)
         if not name.startswith(("prepare", "setup")) or arguments.has_spread or not arguments.positional:
             return None
-        placement = (
-            UNKNOWN_PLACEMENT
-            if arguments.keywords
-            else replace(target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), moved_at=node)
-        )
+        placement = UNKNOWN_PLACEMENT
+        if not arguments.keywords:
+            placement = replace(target.memo.get(_DEVICE, UNKNOWN_PLACEMENT), moved_at=node)
         results = [
             m.each(value, partial(_prepared, m, name, placement, node)) for value in arguments.positional
         ]

@@ -55,15 +55,18 @@ class _CommandLine(Behaviour):
         trainer = target.attributes["trainer"] = _trainer(m, sections.get("trainer"), arguments)
         for position, (key, name) in enumerate(_PARTS.items()):
             cls, section = arguments.get(position, f"{name}_class"), sections.get(key)
-            if isinstance(section, Table):
-                made = target.attributes[name] = _made(m, section, cls, node, 0)
-                if isinstance(made, Object) and constant(arguments.get(None, "run"), True):
-                    if isinstance(made.behaviour, lightning.DataModule) and isinstance(trainer, Object):
-                        model = target.attributes.get("model") or _unbuilt(m, node)
-                        lightning_state.attach(m, trainer, made, model, "fit", node)
-                    lightning.run_hooks(
-                        m, made, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node
-                    )
+            if not isinstance(section, Table):
+                continue
+            made = target.attributes[name] = _made(m, section, cls, node, 0)
+            if isinstance(made, Object) and constant(arguments.get(None, "run"), True):
+                _fit(m, trainer, made, target.attributes.get("model"), node)
+
+
+def _fit(m: Machine, trainer: Value, module: Object, model: Value | None, node: Node) -> None:
+    """Runs the data hooks of the model or the data module that the config describes."""
+    if isinstance(module.behaviour, lightning.DataModule) and isinstance(trainer, Object):
+        lightning_state.attach(m, trainer, module, model or _unbuilt(m, node), "fit", node)
+    lightning.run_hooks(m, module, m.option(node, "stage", None), tuple(lightning.LOADER_HOOKS), node)
 
 
 def _unbuilt(m: Machine, node: Node) -> Value:

@@ -27,11 +27,9 @@ def run_through(m: Machine, loaders: Value, node: Node) -> None:
 
 class _GraphDataset(Transforming):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
-        graph = (
-            calls.call_special(m, target, "get", [key], node)
-            if callables.method_of(m, target, "get")
-            else None
-        )
+        graph = None
+        if callables.method_of(m, target, "get"):
+            graph = calls.call_special(m, target, "get", [key], node)
         return m.unknown(node) if graph is None else self.transformed(m, target, graph, node)
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dllint.domains.images import chance
-from dllint.flow.core.knowledge import Behaviour, Handler, Knowledge, each
+from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Arguments, Value
+from dllint.libraries.hooks import before_call
 
 # Quarter turns are left out: guessing the turn is a common task, in evaluation too.
 OPERATIONS = [
@@ -17,12 +18,8 @@ OPERATIONS = [
 ]
 
 
-def _watched(known: Handler | Behaviour | None) -> Handler:
-    def handler(m: Machine, name: str, arguments: Arguments) -> Value | None:
-        chance.note_by_hand(m, name.rpartition(".")[2], arguments.node, list(arguments.values())[1:])
-        return None if known is None or isinstance(known, Behaviour) else known(m, name, arguments)
-
-    return handler
+def _note(m: Machine, name: str, arguments: Arguments) -> None:
+    chance.note_by_hand(m, name.rpartition(".")[2], arguments.node, list(arguments.values())[1:])
 
 
 def _draw_a_crop(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -33,5 +30,5 @@ def _draw_a_crop(m: Machine, name: str, arguments: Arguments) -> Value | None:
 
 def register(knowledge: Knowledge) -> None:
     for name in OPERATIONS:
-        knowledge.callables.add(_watched(knowledge.callables.get(name)), [name])
+        before_call(knowledge, name, _note)
     knowledge.callables.add(_draw_a_crop, ["torchvision.transforms.*.get_params"])
