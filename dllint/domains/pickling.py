@@ -58,7 +58,7 @@ _SUBMODULES = {
     *("torchvision.transforms", "torchvision.transforms.functional", "torchvision.transforms.v2"),
 }
 _STREAMS = {"sys.stdout", "sys.stderr", "sys.stdin"}
-_CUSTOM_REDUCTION = ("__reduce__", "__reduce_ex__", "__setattr__")
+_CUSTOM_REDUCTION = ("__reduce__", "__reduce_ex__")
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,9 @@ class Pickler:
         return None
 
     def _give_up(self, way: _Way, gap: Gap | None) -> None:
-        for own in (gap, *gap.others) if gap else ():
+        if gap is None:
+            return
+        for own in (gap, *gap.others):
             if own.source is None or not self._gives_only_what_pickles(own.source, way):
                 self.gaps.setdefault(own, way.access.text)
 
@@ -370,14 +372,9 @@ class Pickler:
             self._give_up(way, Gap(f"a worker gets the class's own `{name}` in its place", meant.origin))
 
     def _object(self, value: Object, way: _Way) -> None:
-        m = self.m
         handle = value.memo.get(HANDLE, value.behaviour)
         if isinstance(handle, Handle) and not way.only_callables:
-            if handle.picklable_once_closed:
-                m.guard &= ~m.when(value.state.get(IS_CLOSED, MISSING), lambda closed: closed is TRUE)
-            if m.guard.possible:
-                only_on = handle.only_on(m.platform) if handle.only_on else ALWAYS
-                self._report("handle", value, value.origin, handle.description, replace(way, only_on=only_on))
+            self._handle(value, handle, way)
         elif isinstance(value, Array) and value.traits.has_history and not way.only_callables:
             self._report("handle", value, value.origin, "a tensor that is part of an autograd graph", way)
         elif isinstance(value, iteration.Iterator):
@@ -389,14 +386,26 @@ class Pickler:
         elif value.cls is not None:
             self._instance(value, value.cls, replace(way, only_callables=False))
         else:
-            if isinstance(value, Symbol) and value.parent:
-                self._note_override(*value.parent, value, way)
-            is_whole_slot = isinstance(value, Symbol) and not way.holders and not value.type_name
-            self._give_up(
-                way, value.gap or (Gap("its value is not known", value.origin) if is_whole_slot else None)
-            )
-            attributes.initialise(value)
-            self._contents(value, value, way)
+            self._other_object(value, way)
+
+    def _handle(self, value: Object, handle: Handle, way: _Way) -> None:
+        m = self.m
+        if handle.picklable_once_closed:
+            m.guard &= ~m.when(value.state.get(IS_CLOSED, MISSING), lambda closed: closed is TRUE)
+        if m.guard.possible:
+            only_on = handle.only_on(m.platform) if handle.only_on else ALWAYS
+            self._report("handle", value, value.origin, handle.description, replace(way, only_on=only_on))
+
+    def _other_object(self, value: Object, way: _Way) -> None:
+        """Walks a container, an unknown or a library's object."""
+        if isinstance(value, Symbol) and value.parent:
+            self._note_override(*value.parent, value, way)
+        if value.gap:
+            self._give_up(way, value.gap)
+        elif isinstance(value, Symbol) and not way.holders and not value.type_name:
+            self._give_up(way, Gap("its value is not known", value.origin))
+        attributes.initialise(value)
+        self._contents(value, value, way)
 
     def _iterator(self, value: iteration.Iterator, way: _Way) -> None:
         if way.only_callables:
@@ -431,14 +440,12 @@ class Pickler:
     def _instance(self, value: Object, cls: Class, way: _Way) -> None:
         m = self.m
         self._note_class(value)
-        # A dict with attribute access has a `__setattr__` for that alone.
         if installed.defines(cls) and callables.method_of(m, value, "__new__"):
             self._give_up(way, Gap("its class decides what to make", cls.origin))
             return
-        if any(
-            callables.method_of(m, value, name)
-            for name in _CUSTOM_REDUCTION[: 2 if isinstance(value, Table) else 3]
-        ):
+        # A dict with attribute access has a `__setattr__` for that alone.
+        hooks = _CUSTOM_REDUCTION if isinstance(value, Table) else (*_CUSTOM_REDUCTION, "__setattr__")
+        if any(callables.method_of(m, value, name) for name in hooks):
             self._give_up(way, Gap("it decides for itself how it is stored", cls.origin))
             return
         is_dataset = self._slot == "dataset" and (not way.holders or datasets.is_dataset(value))
@@ -486,42 +493,53 @@ class Pickler:
         if container.state.get(IS_PRUNED) or owner.state.get(IS_PRUNED):
             self._give_up(way, Gap("entries are removed by names that are not known", owner.origin))
             return
-        self._give_up(way, gap_of(container.source) if isinstance(container, Table) else None)
-        class_name = owner.cls and callables.class_node(m, owner.cls) and owner.cls.origin
+        if isinstance(container, Table):
+            self._give_up(way, gap_of(container.source))
+        class_name = owner.cls.origin if owner.cls and callables.class_node(m, owner.cls) else None
         is_transform = way.in_transform or isinstance(owner.behaviour, Step)
 
         def onward(step: str, written: str | None, key: object, held: Value) -> _Way:
-            stores = [*owner.stores.get(key, ()), *container.stores.get(key, ())]
-            stored_at = next((node for stored, node, _ in stores if stored is held), None)
-            is_display = isinstance(owner, Items | Table)
-            holder = Holder(
-                None if is_display else owner.origin, class_name or None, None if is_display else stored_at
-            )
-            in_transform = is_transform or bool(hints.TRANSFORM.search(step))
             return replace(
                 way,
                 path=way.path + step,
                 access=way.access.then(written),
-                holders=(*way.holders, holder),
-                in_transform=in_transform,
+                holders=(*way.holders, _holder(container, owner, class_name, key, held)),
+                in_transform=is_transform or bool(hints.TRANSFORM.search(step)),
             )
 
         for step, written, key, entry in _parts(m, container, owner):
             if _is_mere_data(entry):
                 continue
-            stores = owner.stores.get(key, [])
-            is_cleared = bool(stores) and (is_none(stores[-1][0]) or stores[-1][0] is MISSING)
+            is_cleared = _is_cleared_last(owner, key)
             for guard, held in m.alternatives(entry):
-                # That it outlives the clearing may be only what a dropped condition makes it seem.
+                # That a value outlives the clearing may be only what a dropped condition makes it seem.
                 if is_cleared and not guard.given(m.guard).is_exact:
                     continue
                 with m.under(guard):
                     self._walk(held, onward(step, written, key, held))
-        kept = owner.kept
-        for name, entry in [*enumerate(kept.positional, 1), *kept.keywords.items()] if kept else ():
+        if owner.kept is None:
+            return
+        for name, entry in [*enumerate(owner.kept.positional, 1), *owner.kept.keywords.items()]:
             step = f".{name}" if isinstance(name, str) else f"(argument {name})"
             guessed = onward(step, access.to_argument(name), None, entry)
             self._walk(entry, replace(guessed, is_certain=False, only_callables=True))
+
+
+def _holder(container: Object, owner: Object, class_name: Node | None, key: object, held: Value) -> Holder:
+    if isinstance(owner, Items | Table):
+        return Holder(None, class_name, None)
+    stores = [*owner.stores.get(key, ()), *container.stores.get(key, ())]
+    stored_at = next((node for stored, node, _ in stores if stored is held), None)
+    return Holder(owner.origin, class_name, stored_at)
+
+
+def _is_cleared_last(owner: Object, key: object) -> bool:
+    """Whether the last write to an attribute sets it to None or deletes it."""
+    stores = owner.stores.get(key)
+    if not stores:
+        return False
+    last, _, _ = stores[-1]
+    return is_none(last) or last is MISSING
 
 
 def _is_mere_data(value: Value) -> bool:

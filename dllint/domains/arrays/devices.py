@@ -144,38 +144,48 @@ def placement_named(m: Machine, device: Value, node: Node, expression: Node | No
 
 
 def _meaning(m: Machine, device: Value, expression: Node | None) -> Placement | None:
+    """The placement that one alternative of a device argument names, or None if it is no device."""
     if isinstance(device, Const):
-        if device.value in (None, "meta") or isinstance(device.value, bool):
-            return UNKNOWN_PLACEMENT
-        is_accelerator = isinstance(device.value, int) or _ACCELERATOR.search(str(device.value))
-        return Placement(available(m)) if is_accelerator else Placement(cpu=ALWAYS)
+        return _meaning_of_constant(m, device.value)
     if isinstance(device, External):
         if "cuda" in device.name:
             return Placement(available(m))
         return Placement(cpu=ALWAYS) if device.name.endswith("Tensor") else None
-    if not isinstance(device, Object):
-        return UNKNOWN_PLACEMENT
-    if PLACEMENT in device.state and isinstance(placement := device.state[PLACEMENT], Placement):
+    if isinstance(device, Object) and isinstance(placement := device.state.get(PLACEMENT), Placement):
         return placement
-    if not isinstance(device, Symbol):
+    if isinstance(device, Symbol):
+        return _meaning_of_unknown(m, device, expression)
+    return UNKNOWN_PLACEMENT
+
+
+def _meaning_of_constant(m: Machine, device: object) -> Placement:
+    if device in (None, "meta") or isinstance(device, bool):
         return UNKNOWN_PLACEMENT
+    if isinstance(device, int) or _ACCELERATOR.search(str(device)):
+        return Placement(available(m))
+    return Placement(cpu=ALWAYS)
+
+
+def _meaning_of_unknown(m: Machine, device: Symbol, expression: Node | None) -> Placement | None:
     if hints.DTYPE.search(device.label or spelling(expression)):
         return None
     if fragments(device).startswith("cuda") and device.default is None:
         return Placement(available(m))
-    is_read_from_something = (
-        device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
-    )
-    is_read_from_something |= device.label == "device()"
     is_device = _DEVICE_TEXT.fullmatch(fragments(device.default)) or hints.DEVICE.search(
         f"{device.label} {spelling(expression)}"
     )
-    if not is_device or is_read_from_something:
+    if not is_device or _is_device_of_another_value(device):
         return UNKNOWN_PLACEMENT
     is_cpu = NEVER if isinstance(constant(device.default), int) else equals(m, device, "cpu")
     is_stated = device.default is not None and not device.is_assumed
     evidence = SEEN if is_stated else assumed(f"`{device.label or 'device'}` is an accelerator")
     return Placement(available(m) & ~is_cpu & ~_unset(m, device), is_cpu, evidence=evidence)
+
+
+def _is_device_of_another_value(device: Symbol) -> bool:
+    if device.label == "device()":
+        return True
+    return device.label == "device" and device.parent is not None and _is_tensor_like(device.parent[0])
 
 
 def _is_tensor_like(owner: Object) -> bool:
@@ -280,25 +290,18 @@ def note_settled(m: Machine, node: Node) -> None:
 
 
 def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Placement:
-    """Checks tensors that one operation combines, and gives the place of its result."""
+    """Checks the tensors that one operation combines, and gives the placement of its result."""
     tensors = [(array, at) for array, at in operands if array.traits.kind == "tensor"]
     note_settled(m, node)
     for moved, _ in tensors:
         for left, at in tensors:
-            if left is not moved and not left.traits.may_be_scalar:
-                # Where another part of its batch is moved, it should have been too.
-                siblings = left.traits.batch_of.memo.get(_SIBLING_MOVES, []) if left.traits.batch_of else []
-                if siblings and not any(map(m.guard.meets, siblings)):
-                    # A switch has left the whole batch on the CPU, and is not meant to be set like that.
-                    continue
-                every = (
-                    clash(m, moved.placement, left.placement, within) for within in [ALWAYS, *siblings[-4:]]
+            if left is moved or left.traits.may_be_scalar:
+                continue
+            if found := _clash_of_operands(m, moved, left):
+                m.facts.append(
+                    DeviceClash(node, *found, False, at, left.placement, moved.placement, True, m.stack)
                 )
-                if found := next(filter(None, every), None):
-                    m.facts.append(
-                        DeviceClash(node, *found, False, at, left.placement, moved.placement, True, m.stack)
-                    )
-                    return UNKNOWN_PLACEMENT
+                return UNKNOWN_PLACEMENT
     placed = [array.placement for array, _ in tensors if m.guard.meets(array.placement.gpu)]
     on_cpu = [
         array.placement
@@ -306,3 +309,15 @@ def meet(m: Machine, operands: Sequence[tuple[Array, Node]], node: Node) -> Plac
         if array.placement.cpu.possible and not array.traits.may_be_scalar
     ]
     return next(iter(placed + on_cpu), UNKNOWN_PLACEMENT)
+
+
+def _clash_of_operands(m: Machine, moved: Array, left: Array) -> tuple[Guard, Evidence] | None:
+    # Where another part of its batch is moved, `left` should have been too.
+    siblings = left.traits.batch_of.memo.get(_SIBLING_MOVES, []) if left.traits.batch_of else []
+    if siblings and not any(map(m.guard.meets, siblings)):
+        # A switch has left the whole batch on the CPU, and is not meant to be set like that.
+        return None
+    for within in [ALWAYS, *siblings[-4:]]:
+        if found := clash(m, moved.placement, left.placement, within):
+            return found
+    return None

@@ -71,7 +71,10 @@ def common(kind: str | None, dtypes: Sequence[str | None]) -> str | None:
 
 
 def promoted(m: Machine, kind: str | None, operands: Sequence[Traits | Value]) -> str | None:
-    """Of arithmetic. A number or an array of no dimensions widens only the category, such as int to float."""
+    """The type that arithmetic gives.
+
+    A number or an array of no dimensions widens only the category, such as int to float.
+    """
     arrays = [operand for operand in operands if isinstance(operand, Traits)]
     if any(array.dtype == "float64" and not array.may_be_scalar for array in arrays):
         return "float64"
@@ -80,20 +83,33 @@ def promoted(m: Machine, kind: str | None, operands: Sequence[Traits | Value]) -
     numbers = [of_number(operand) for operand in operands if isinstance(operand, Value)]
     if None in numbers:
         return None
-    numbers = [default_float(m, kind) if number == "float64" else number for number in numbers]
-    # NumPy 2 treats an array of no dimensions like any other, and NumPy 1 does not.
-    ways = [
-        (True,) if not a.may_be_scalar else (False,) if a.shape == () and kind == "tensor" else (True, False)
-        for a in arrays
-    ]
+    return _promoted_at_any_rank(kind, arrays, [stored_as(m, kind, number) for number in numbers])
+
+
+def stored_as(m: Machine, kind: str, python_type: str | None) -> str | None:
+    """The type that an array gives to a Python number."""
+    return default_float(m, kind) if python_type == "float64" else python_type
+
+
+def _promoted_at_any_rank(kind: str, arrays: list[Traits], numbers: list[str | None]) -> str | None:
+    """The promoted type, if it is the same whichever of the arrays turn out to be scalars."""
     results = set()
-    for has_dimensions in product(*ways):
-        tiers = [
-            [array.dtype for array, has in zip(arrays, has_dimensions, strict=True) if has is wanted]
-            for wanted in (True, False)
-        ]
-        results.add(reduce(_widened, [*(common(kind, tier) for tier in tiers if tier), *numbers]))
+    for as_scalar in product(*map(_may_count_as_scalar, arrays)):
+        types = [(array.dtype, is_scalar) for array, is_scalar in zip(arrays, as_scalar, strict=True)]
+        strong = [dtype for dtype, is_scalar in types if not is_scalar]
+        weak = [dtype for dtype, is_scalar in types if is_scalar]
+        tiers = [common(kind, tier) for tier in (strong, weak) if tier]
+        results.add(reduce(_widened, [*tiers, *numbers]))
     return results.pop() if len(results) == 1 else None
+
+
+def _may_count_as_scalar(array: Traits) -> tuple[bool, ...]:
+    """The possible answers. NumPy 2 treats an array of no dimensions like any other, and NumPy 1 does not."""
+    if not array.may_be_scalar:
+        return (False,)
+    if array.shape == () and array.kind == "tensor":
+        return (True,)
+    return (False, True)
 
 
 def _widened(strong: str | None, weak: str | None) -> str | None:

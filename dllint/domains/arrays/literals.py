@@ -13,28 +13,38 @@ _MAX_DEPTH = 4
 
 
 def read(m: Machine, data: Value, kind: str, depth: int = 0) -> tuple[str | None, Extent]:
+    """The type and the shape of the array of this kind that is made from `data`."""
     if isinstance(data, Array):
         return data.traits.dtype, shapes.of(data)
     if (number := dtypes.of_number(data)) is not None:
-        return dtypes.default_float(m, kind) if number == "float64" else number, shapes.exactly(())
+        return dtypes.stored_as(m, kind, number), shapes.exactly(())
     if isinstance(constant(data), str) and kind == "numpy":
         return "text", shapes.exactly(())
-    if not isinstance(data, Items) or data.kind not in ("list", "tuple") or depth == _MAX_DEPTH:
-        return None, ANY
+    if isinstance(data, Items) and data.kind in ("list", "tuple") and depth < _MAX_DEPTH:
+        return _read_sequence(m, data, kind, depth)
+    return None, ANY
+
+
+def _read_sequence(m: Machine, data: Items, kind: str, depth: int) -> tuple[str | None, Extent]:
     items = containers.exact_items(m, data)
-    # A list that was filled by other code may hold more than the examples show.
-    examples = [item for _, item in data.items] if isinstance(data.origin, Comprehension) else []
-    parts = [read(m, item, kind, depth + 1) for item in (examples if items is None else items)]
     if items == []:
-        return None, shapes.exactly((0,)) if data.kind == "tuple" or depth == 0 else WITH_DIMENSIONS
+        is_surely_empty = data.kind == "tuple" or depth == 0
+        return None, shapes.exactly((0,)) if is_surely_empty else WITH_DIMENSIONS
+    parts = [read(m, item, kind, depth + 1) for item in items or _examples(data)]
     types = [dtype for dtype, _ in parts]
     dtype = "text" if set(types) == {"text"} else dtypes.common(kind, types)
     inner = agreed([extent for _, extent in parts])
-    if kind == "tensor" and any(isinstance(item, Array) for _, item in data.items):
-        # A tensor of one element is read as a number, whatever its shape.
-        inner = None
+    # A tensor of one element is read as a number, whatever its shape.
+    may_lose_dimensions = kind == "tensor" and any(isinstance(item, Array) for _, item in data.items)
+    if inner is None or may_lose_dimensions:
+        return dtype, WITH_DIMENSIONS
     count = None if items is None else len(items)
-    return dtype, WITH_DIMENSIONS if inner is None else shapes.exactly((count, *inner))
+    return dtype, shapes.exactly((count, *inner))
+
+
+def _examples(data: Items) -> list[Value]:
+    """Items that stand for all of a list's. One that other code has filled may hold more than they show."""
+    return [item for _, item in data.items] if isinstance(data.origin, Comprehension) else []
 
 
 def agreed(extents: list[Extent]) -> Shape | None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from dllint.domains.arrays import VARIES, Array
 from dllint.flow import containers
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import Const, Symbol, Value, constant
+from dllint.flow.core.values import Const, Items, Symbol, Value, constant
 from dllint.syntax.tree import Binary, Constant
 
 Length = int | None
@@ -75,6 +75,10 @@ def varies(value: Value | None) -> bool:
     return True
 
 
+def is_slice(key: Value) -> TypeGuard[Items]:
+    return isinstance(key, Items) and key.kind == "slice"
+
+
 def integer(value: Value | None) -> int | None:
     number = constant(value)
     return number if type(number) is int else None
@@ -82,7 +86,9 @@ def integer(value: Value | None) -> int | None:
 
 def length(value: Value | None) -> Length:
     number = integer(value)
-    return VARIES if varies(value) else number if number is not None and number >= 0 else None
+    if varies(value):
+        return VARIES
+    return number if number is not None and number >= 0 else None
 
 
 def listed(m: Machine, given: Sequence[Value]) -> list[Value] | None:
@@ -118,7 +124,9 @@ def product(lengths: Sequence[Length]) -> Length:
     result = 1
     for factor in lengths:
         result *= factor or 0
-    return VARIES if result < 0 else result if result < 2**48 else None
+    if result < 0:
+        return VARIES
+    return result if result < 2**48 else None
 
 
 def broadcast(extents: Sequence[Extent]) -> Extent:

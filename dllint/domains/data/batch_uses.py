@@ -64,7 +64,7 @@ def _note(m: Machine, target: Object, node: Node, problem: str, error: str) -> N
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _check_method(m: Machine, target: Object, what: str, name: str, node: Node) -> None:
@@ -104,7 +104,9 @@ class _Keyed(containers.MappingBehaviour):
     def item(self, m: Machine, target: Object, key: Value, node: Node) -> Value | None:
         assert isinstance(target, Table)
         if isinstance(key, Const) and target.is_exact and target.entries.get(key.value, MISSING) is MISSING:
-            keys = ", ".join(map(repr, list(target.entries)[:8])) + ", ..." * (len(target.entries) > 8)
+            keys = ", ".join(map(repr, list(target.entries)[:8]))
+            if len(target.entries) > 8:
+                keys += ", ..."
             _note(m, target, node, f"has no key {key.value!r}, only {keys}", "KeyError")
         return super().item(m, target, key, node)
 

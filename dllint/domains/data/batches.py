@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from dllint.domains.arrays import (
     UNKNOWN_PLACEMENT,
     Alternatives,
@@ -62,58 +65,83 @@ def _layout_of(m: Machine, batch: Value, loader: Loader, is_on_cpu: bool, depth:
     alternatives = m.possible_values(batch)
     arrays = [alternative for alternative in alternatives if isinstance(alternative, Array)]
     is_sent = m.guard.implies(loader.workers.some)
-    all_known = all(m.guard.implies(array.placement.cpu) or array.traits.kind != "tensor" for array in arrays)
-    otherwise = _LIKELY_CPU if is_on_cpu and "collate_fn" not in loader.arguments else UNKNOWN_PLACEMENT
+    all_known = _are_all_on_cpu(m, arrays)
+    has_own_collate = "collate_fn" in loader.arguments
     size = loader.arguments.get("batch_size", MISSING)
-    is_stacked = "collate_fn" not in loader.arguments and not m.when(size, is_none).possible
-    if len(alternatives) > 1 and depth < _MAX_DEPTH and (columns := _columns(m, batch)):
-        parts = {
-            key: layout_of(m, part, loader, is_on_cpu=is_on_cpu, depth=depth + 1)
-            for key, part in columns.items()
-        }
-        return SequenceLayout(parts.values()) if isinstance(alternatives[0], Items) else parts
-    if len(alternatives) == 1 and depth < _MAX_DEPTH:
-        only = alternatives[0]
-        if (items := containers.exact_items(m, only)) is not None:
-            row = SequenceLayout(
-                layout_of(m, item, loader, is_on_cpu=is_on_cpu, depth=depth + 1) for item in items
-            )
-            row.fields = tuple(getattr(only, "attributes", ()))
-            return row
-        if isinstance(only, Table) and only.is_exact:
-            entries = containers.entries_of(m, only)
-            return {
-                key: layout_of(m, part, loader, is_on_cpu=is_on_cpu, depth=depth + 1)
-                for _, key, part in entries
-            }
-        if isinstance(only, Const) and (isinstance(only.value, str) or not is_stacked):
+    is_stacked = not has_own_collate and not m.when(size, is_none).possible
+    fallback = _LIKELY_CPU if is_on_cpu and not has_own_collate else UNKNOWN_PLACEMENT
+
+    if depth < _MAX_DEPTH:
+        layout_of_part = partial(layout_of, m, loader=loader, is_on_cpu=is_on_cpu, depth=depth + 1)
+        structure = _container_layout(m, batch, alternatives, layout_of_part)
+        if structure is not None:
+            return structure
+        only = alternatives[0] if len(alternatives) == 1 else MISSING
+        if _stays_no_array(only, is_stacked):
             return Traits(None, is_plain=False), UNKNOWN_PLACEMENT
         if isinstance(only, Array) and only.traits.is_plain:
-            if only.traits.dtype == "text":
-                return Traits(None, is_plain=False), UNKNOWN_PLACEMENT
-            # Where a collate function keeps one sample's number apart, it has no dimensions.
-            is_scalar = only.traits.shape == () and not is_stacked
-            traits = Traits(
-                dtype=only.traits.dtype,
-                image_format=only.traits.image_format,
-                rows=only.traits.rows,
-                may_be_scalar=is_scalar,
-            )
-            if only.traits.kind != "tensor" and "collate_fn" in loader.arguments:
-                # Only the default collate makes tensors of arrays.
-                return replace(traits, kind=only.traits.kind), UNKNOWN_PLACEMENT
-            if only.traits.kind == "tensor" and only.placement.gpu.possible:
-                return traits, only.placement
-            derived = only.traits.image_format is not None or only.traits.kind != "tensor"
-            return traits, _CPU if is_sent or all_known or (derived and is_on_cpu) else otherwise
-    is_known = is_sent or (
-        is_on_cpu and all(a.traits.image_format or m.guard.implies(a.placement.cpu) for a in arrays)
+            is_known = is_sent or all_known or (is_on_cpu and _is_made_on_the_host(only))
+            return _array_layout(only, _CPU if is_known else fallback, is_stacked, has_own_collate)
+
+    is_known = is_sent or (is_on_cpu and _are_images_or_on_cpu(m, arrays))
+    dtype = _collated_type(alternatives) if is_stacked else None
+    traits = Traits(dtype=dtype, image_format=_any_format(m, batch), is_plain=False)
+    return traits, _CPU if is_known else fallback
+
+
+def _container_layout(
+    m: Machine, batch: Value, alternatives: list[Value], layout_of_part: Callable[[Value], Layout]
+) -> Layout:
+    """The layout of a batch that is a sequence or a dict with known parts, or else None."""
+    if len(alternatives) > 1 and (columns := _columns(m, batch)):
+        parts = {key: layout_of_part(part) for key, part in columns.items()}
+        return SequenceLayout(parts.values()) if isinstance(alternatives[0], Items) else parts
+    if len(alternatives) != 1:
+        return None
+    only = alternatives[0]
+    items = containers.exact_items(m, only)
+    if items is not None:
+        row = SequenceLayout(layout_of_part(item) for item in items)
+        row.fields = tuple(getattr(only, "attributes", ()))
+        return row
+    if isinstance(only, Table) and only.is_exact:
+        return {key: layout_of_part(part) for _, key, part in containers.entries_of(m, only)}
+    return None
+
+
+def _stays_no_array(part: Value, is_stacked: bool) -> bool:
+    """Text never becomes a tensor, and another constant does only if it is stacked."""
+    if isinstance(part, Const):
+        return isinstance(part.value, str) or not is_stacked
+    return isinstance(part, Array) and part.traits.is_plain and part.traits.dtype == "text"
+
+
+def _is_made_on_the_host(array: Array) -> bool:
+    return array.traits.image_format is not None or array.traits.kind != "tensor"
+
+
+def _are_all_on_cpu(m: Machine, arrays: list[Array]) -> bool:
+    return all(m.guard.implies(array.placement.cpu) or array.traits.kind != "tensor" for array in arrays)
+
+
+def _are_images_or_on_cpu(m: Machine, arrays: list[Array]) -> bool:
+    return all(array.traits.image_format or m.guard.implies(array.placement.cpu) for array in arrays)
+
+
+def _array_layout(array: Array, placement: Placement, is_stacked: bool, has_own_collate: bool) -> Layout:
+    """The layout of a batch of one array. `placement` holds unless the array may be on an accelerator."""
+    given = array.traits
+    # Where a collate function keeps one sample's number apart, the number has no dimensions.
+    is_scalar = given.shape == () and not is_stacked
+    traits = Traits(
+        dtype=given.dtype, image_format=given.image_format, rows=given.rows, may_be_scalar=is_scalar
     )
-    types = {_collated_type(alternative) for alternative in alternatives}
-    dtype = types.pop() if is_stacked and len(types) == 1 else None
-    return Traits(
-        dtype=dtype, image_format=_any_format(m, batch), is_plain=False
-    ), _CPU if is_known else otherwise
+    if given.kind != "tensor" and has_own_collate:
+        # Only the default collate makes tensors of arrays.
+        return replace(traits, kind=given.kind), UNKNOWN_PLACEMENT
+    if given.kind == "tensor" and array.placement.gpu.possible:
+        return traits, array.placement
+    return traits, placement
 
 
 def _columns(m: Machine, batch: Value) -> dict[object, Value] | None:
@@ -143,10 +171,10 @@ def _any_format(m: Machine, part: Value) -> ImageFormat | None:
     return ImageFormat(is_bytes=False, order=AS_LOADED, loaded_as=Alternatives(found)) if found else None
 
 
-def _collated_type(sample: Value) -> str | None:
-    """The default collate makes float64 of Python's floats."""
-    dtype = sample.traits.dtype if isinstance(sample, Array) else dtypes.of_number(sample)
-    return None if dtype == "text" else dtype
+def _collated_type(samples: list[Value]) -> str | None:
+    """The type that all the samples are stacked to. The default collate makes float64 of Python's floats."""
+    types = {one.traits.dtype if isinstance(one, Array) else dtypes.of_number(one) for one in samples}
+    return types.pop() if len(types) == 1 and "text" not in types else None
 
 
 def next_batch(m: Machine, loader: Loader, node: Node) -> Value:

@@ -117,20 +117,10 @@ def _is_there_sometimes(m: Machine, container: Object, present: Guard) -> bool:
 
 
 def _problems(m: Machine, alternatives: list[Alternative], depth: int, is_single: bool) -> Iterator[_Problem]:
-    verdicts = [_rejected(m, value, depth) for _, value in alternatives]
-    bad = [alternative for alternative, rejected in zip(alternatives, verdicts, strict=True) if rejected]
-    # Some index or some draw leads to one of them. A None may stand for an index that is out of range.
-    drawn = any_of(guard for guard, value in bad if not is_none(value)).forgetting(_is_drawn)
-    is_sure = m.guard.implies(drawn | any_of(guard for guard, _ in bad))
-    for (guard, value), rejected in zip(alternatives, verdicts, strict=True):
-        is_written = is_none(value) and isinstance(value.origin, Constant | Return | Call)
-        if (
-            rejected
-            and not _is_placeholder(m, value)
-            and (is_sure or (is_written and (depth == 0 or _happens_or_is_caught(m, guard))))
-        ):
-            yield "type", rejected, value.origin, guard, None
+    """What is wrong with a sample, or with one part of it, and then with its own parts."""
+    yield from _wrong_types(m, alternatives, depth)
     if not is_single:
+        yield from _uneven_lengths(m, alternatives)
         yield from _differences(m, alternatives)
     if depth == _MAX_DEPTH:
         return
@@ -140,12 +130,29 @@ def _problems(m: Machine, alternatives: list[Alternative], depth: int, is_single
             for key, part in _parts(m, value):
                 columns.setdefault(key, []).extend(m.alternatives(part))
     for column in columns.values():
-        yield from _problems(
-            m, [alternative for alternative in column if alternative[1] is not MISSING], depth + 1, is_single
-        )
+        present = [(guard, value) for guard, value in column if value is not MISSING]
+        yield from _problems(m, present, depth + 1, is_single)
 
 
-def _is_placeholder(m: Machine, sample: Value) -> bool:
+def _wrong_types(m: Machine, alternatives: list[Alternative], depth: int) -> Iterator[_Problem]:
+    bad = [(guard, value, what) for guard, value in alternatives if (what := _rejected(m, value))]
+    # Some index or some draw leads to one of them. A None may stand for an index that is out of range.
+    drawn = _for_some_sample(any_of(guard for guard, value, _ in bad if not is_none(value)))
+    is_sure = m.guard.implies(drawn | any_of(guard for guard, _, _ in bad))
+    verb = "is" if depth == 0 else "holds"
+    for guard, value, what in bad:
+        if _is_placeholder(value):
+            continue
+        if is_sure or _is_a_deliberate_none(m, guard, value, depth):
+            yield "type", f"{verb} {what}", value.origin, guard, None
+
+
+def _is_a_deliberate_none(m: Machine, guard: Guard, value: Value, depth: int) -> bool:
+    is_written = is_none(value) and isinstance(value.origin, Constant | Return | Call)
+    return is_written and (depth == 0 or _happens_or_is_caught(m, guard))
+
+
+def _is_placeholder(sample: Value) -> bool:
     """The None that comes out of a method whose body is only `pass`."""
     origin = sample.origin
     parsed = origin.definition.parsed if isinstance(origin, Name) else None
@@ -158,29 +165,40 @@ def _parts(m: Machine, value: Value) -> list[tuple[object, Value]]:
     return list(enumerate(containers.exact_items(m, value) or ()))
 
 
-def _rejected(m: Machine, value: Value, depth: int) -> str | None:
-    holds = "is" if depth == 0 else "holds"
+def _rejected(m: Machine, value: Value) -> str | None:
+    """What a message calls the value, if the default collate does not take it."""
     if is_none(value):
-        return f"{holds} None"
+        return "None"
+    if not isinstance(value, Object):
+        return None
     if isinstance(value, Array):
-        if value.traits.dtype == "text" and not value.traits.may_be_scalar:
-            return f"{holds} a NumPy array of strings"
-        return f"{holds} a PIL image" if value.traits.kind == "pil" else None
-    if isinstance(value, Object) and UNCOLLATABLE in value.memo:
-        return f"{holds} {value.memo[UNCOLLATABLE]}"
+        return _rejected_array(value)
+    if UNCOLLATABLE in value.memo:
+        return value.memo[UNCOLLATABLE]
     if isinstance(value, Items):
-        return f"{holds} a set" if value.kind == "set" else None
-    if isinstance(value, iteration.Iterator) and value.type_name == "generator":
-        return f"{holds} a generator"
-    if isinstance(value, iteration.Iterator) and value.type_name.startswith("dict_"):
-        return f"{holds} a view of a dict"
+        return "a set" if value.kind == "set" else None
+    if isinstance(value, iteration.Iterator):
+        if value.type_name == "generator":
+            return "a generator"
+        if value.type_name.startswith("dict_"):
+            return "a view of a dict"
     if isinstance(value, Symbol):
-        return f"{holds} a `Path`" if value.type_name.startswith("pathlib") else None
-    if isinstance(value, Object) and value.cls is not None and len(callables.lineage(m, value.cls)) == 1:
-        is_container = any(callables.method_of(m, value, name) for name in _CONTAINER_METHODS)
-        is_registered = program_uses(m, Topic.COLLATE_TABLE)
-        return None if is_container or is_registered else f"{holds} an instance of `{value.cls.name}`"
-    return None
+        return "a `Path`" if value.type_name.startswith("pathlib") else None
+    return _rejected_instance(m, value)
+
+
+def _rejected_array(array: Array) -> str | None:
+    if array.traits.dtype == "text" and not array.traits.may_be_scalar:
+        return "a NumPy array of strings"
+    return "a PIL image" if array.traits.kind == "pil" else None
+
+
+def _rejected_instance(m: Machine, value: Object) -> str | None:
+    if value.cls is None or len(callables.lineage(m, value.cls)) != 1:
+        return None
+    is_container = any(callables.method_of(m, value, name) for name in _CONTAINER_METHODS)
+    is_registered = program_uses(m, Topic.COLLATE_TABLE)
+    return None if is_container or is_registered else f"an instance of `{value.cls.name}`"
 
 
 def _is_uneven(array: Array) -> bool:
@@ -188,58 +206,87 @@ def _is_uneven(array: Array) -> bool:
     return VARIES in (array.traits.shape or ()) and array.owner is None
 
 
-def _differences(m: Machine, alternatives: list[Alternative]) -> Iterator[_Problem]:
-    # Beside one that has been evened out, the other may be left alone only at the right length.
+def _uneven_lengths(m: Machine, alternatives: list[Alternative]) -> Iterator[_Problem]:
+    """Arrays, sequences and dicts whose size changes from one sample to the next."""
+    # Beside an array that has been evened out, another may be left alone only at the right length.
     if alternatives and all(isinstance(value, Array) and _is_uneven(value) for _, value in alternatives):
         yield "ragged", _UNEVEN, alternatives[0][1].origin, any_of(guard for guard, _ in alternatives), None
     for guard, value in alternatives:
         if isinstance(value, Items) and value.is_exact and value.kind != "set":
             with m.under(guard):
-                lengths = (present for present, _ in value.items if present.is_exact)
-                if when := next((g for g in lengths if _is_there_sometimes(m, value, g)), None):
+                if when := _occasional_item(m, value):
                     yield "ragged", _UNEVEN, value.origin, guard & when, None
         if isinstance(value, Table):
             with m.under(guard):
-                for present, key, entry in containers.entries_of(m, value):
-                    if _is_there_sometimes(m, value, present):
-                        stored = value.stores.get(key)
-                        node = stored[0][1] if stored else entry.origin
-                        yield "ragged", f"have the key {key!r} only sometimes", node, present, None
+                yield from _occasional_keys(m, value)
+
+
+def _occasional_item(m: Machine, sequence: Items) -> Guard | None:
+    """The guard of the first item that only some samples have."""
+    for present, _ in sequence.items:
+        if present.is_exact and _is_there_sometimes(m, sequence, present):
+            return present
+    return None
+
+
+def _occasional_keys(m: Machine, table: Table) -> Iterator[_Problem]:
+    for present, key, entry in containers.entries_of(m, table):
+        if _is_there_sometimes(m, table, present):
+            stored = table.stores.get(key)
+            node = stored[0][1] if stored else entry.origin
+            yield "ragged", f"have the key {key!r} only sometimes", node, present, None
+
+
+def _differences(m: Machine, alternatives: list[Alternative]) -> Iterator[_Problem]:
+    """Pairs of alternatives that can be in one batch, and cannot be stacked."""
     for (first_guard, first), (second_guard, second) in combinations(alternatives, 2):
         both = _for_some_sample(first_guard) & _for_some_sample(second_guard) & m.guard
-        if (
-            both.possible
-            and (first_guard | second_guard).given(m.guard).is_exact
-            and (difference := _difference(m, first, second))
-        ):
-            yield difference[0], difference[1], second.origin, both, first.origin
+        if not both.possible or not (first_guard | second_guard).given(m.guard).is_exact:
+            continue
+        if difference := _difference(first, second):
+            kind, description = difference
+            yield kind, description, second.origin, both, first.origin
 
 
-def _difference(m: Machine, first: Value, second: Value) -> tuple[_Kind, str] | None:
+def _difference(first: Value, second: Value) -> tuple[_Kind, str] | None:
     if isinstance(first, Array) and isinstance(second, Array):
-        one, other = shapes.of(first).whole, shapes.of(second).whole
-        sizes = [
-            array.traits.image_format.size if array.traits.image_format else None for array in (first, second)
-        ]
-        if one is None and other is None and all(len(size or ()) == 2 for size in sizes):
-            one, other = sizes
-        if one is not None and other is not None:
-            pairs = zip(one, other, strict=False)
-            if len(one) != len(other) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
-                return "ragged", f"have the shapes {_shown(one)} and {_shown(other)}"
+        return _difference_in_shape(first, second)
     if isinstance(first, Table) and isinstance(second, Table) and first.is_exact and second.is_exact:
-        if odd := sorted(map(repr, first.entries.keys() ^ second.entries.keys())):
-            return "ragged", f"have the key {odd[0]} only sometimes"
-    elif isinstance(first, Items) and isinstance(second, Items) and first.is_exact and second.is_exact:
-        if len(first.items) != len(second.items):
-            return "ragged", f"have {len(first.items)} and {len(second.items)} items"
-    elif len(kinds := {_kind(first), _kind(second)} - {None}) == 2:
-        arrays = [value for value in (first, second) if isinstance(value, Array)]
-        # Arrays become tensors, and a number goes with one of a single element.
-        may_agree = len(arrays) == 2 or ("a number" in kinds and arrays and not arrays[0].traits.shape)
-        if not may_agree:
-            return "type", "is sometimes {} and sometimes {}".format(*sorted(map(str, kinds)))
+        odd = sorted(map(repr, first.entries.keys() ^ second.entries.keys()))
+        return ("ragged", f"have the key {odd[0]} only sometimes") if odd else None
+    if isinstance(first, Items) and isinstance(second, Items) and first.is_exact and second.is_exact:
+        one, other = len(first.items), len(second.items)
+        return ("ragged", f"have {one} and {other} items") if one != other else None
+    return _difference_in_kind(first, second)
+
+
+def _difference_in_shape(first: Array, second: Array) -> tuple[_Kind, str] | None:
+    one, other = shapes.of(first).whole, shapes.of(second).whole
+    if one is None and other is None:
+        one, other = _height_and_width(first), _height_and_width(second)
+    if one is None or other is None:
+        return None
+    pairs = zip(one, other, strict=False)
+    if len(one) != len(other) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        return "ragged", f"have the shapes {_shown(one)} and {_shown(other)}"
     return None
+
+
+def _height_and_width(image: Array) -> tuple[int, ...] | None:
+    size = image.traits.image_format.size if image.traits.image_format else None
+    return size if size and len(size) == 2 else None
+
+
+def _difference_in_kind(first: Value, second: Value) -> tuple[_Kind, str] | None:
+    kinds = {_kind(first), _kind(second)} - {None}
+    if len(kinds) != 2:
+        return None
+    # A number goes with an array of a single element.
+    if "a number" in kinds and any(
+        isinstance(one, Array) and not one.traits.shape for one in (first, second)
+    ):
+        return None
+    return "type", "is sometimes {} and sometimes {}".format(*sorted(map(str, kinds)))
 
 
 def _kind(value: Value) -> str | None:
@@ -251,7 +298,9 @@ def _kind(value: Value) -> str | None:
         return "a dict" if isinstance(value, Table) else "a sequence"
     known = constant(value)
     is_number = isinstance(known, int | float) or indexing.is_position(value)
-    return "a string" if isinstance(known, str | bytes) else "a number" if is_number else None
+    if isinstance(known, str | bytes):
+        return "a string"
+    return "a number" if is_number else None
 
 
 def _shown(shape: tuple[int | None, ...]) -> str:

@@ -265,13 +265,7 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
     behaviour = callables.library_behaviour(m, callables.lineage(m, cls))
     methods: dict[str, Node | None] = dict.fromkeys(getattr(behaviour, "supplies", ()))
     arity = None
-    owners = {
-        name: base
-        for base in reversed(callables.own_classes(m, cls))
-        for name in callables.member_names(base)
-        if name.startswith("_") and name.endswith("_") and name not in _UNRELATED
-    }
-    for name, base in owners.items():
+    for name, base in _owners_of_special_methods(m, cls).items():
         method = callables.class_member(m, base, name)
         is_special = name in (*_SPECIAL, "__getattr__") and name != "__getitem__"
         found = (
@@ -285,11 +279,22 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
     return DatasetClass(cls.name, node.name, isinstance(behaviour, Stream), is_whole, methods, arity)
 
 
+def _owners_of_special_methods(m: Machine, cls: Class) -> dict[str, Class]:
+    """For each name that looks like a special method's, the nearest project class that defines it."""
+    return {
+        name: base
+        for base in reversed(callables.own_classes(m, cls))
+        for name in callables.member_names(base)
+        if name.startswith("_") and name.endswith("_") and name not in _UNRELATED
+    }
+
+
 def _arity(method: FunctionDef) -> tuple[int, int]:
     plain = [parameter for parameter in method.parameters if parameter.kind == "plain"]
     required = sum(p.default is None for p in method.parameters if p.kind in ("plain", "keyword"))
     takes_any = any(parameter.kind == "*" for parameter in method.parameters)
-    return required - 1, len(plain) - 1 + takes_any * len(_SPECIAL)
+    spare = len(_SPECIAL) if takes_any else 0
+    return required - 1, len(plain) - 1 + spare
 
 
 def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Attribute) -> None:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
 
 from dllint.domains.arrays import NUMBERS, Array, ImageFormat, Normalization, Numbers, Traits, changed
+from dllint.domains.arrays.shapes import is_slice
 from dllint.domains.images import chance
 from dllint.flow import containers
 from dllint.flow.core.copying import replace
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import NONE, Arguments, Choice, Items, Symbol, Value, constant, is_none
+from dllint.flow.core.values import NONE, Arguments, Choice, Symbol, Value, constant, is_none
 from dllint.syntax.tree import Node
+
+T = TypeVar("T")
 
 # An image of unknown origin: the same on both sides of a comparison, and that is all.
 UNKNOWN_SOURCE = ImageFormat(is_bytes=False)
@@ -90,7 +94,8 @@ def is_in_usual_range(image_format: ImageFormat) -> bool:
     return not any(bias) and all(abs(n - 1) < 0.01 or abs(n * 255 - 1) < 0.01 for n in gain)
 
 
-def _by_channel(first: Numbers, second: Numbers) -> list[tuple[float, float]]:
+def by_channel(first: Sequence[T], second: Sequence[T]) -> list[tuple[T, T]]:
+    """Pairs two lists of values for the channels. The shorter list is repeated."""
     count = max(len(first), len(second))
     return [(first[index % len(first)], second[index % len(second)]) for index in range(count)]
 
@@ -103,10 +108,10 @@ def rescaled(image_format: ImageFormat, gain: Numbers, bias: Numbers, label: str
             image_format, label, node, levels=None, normalization=shifts and Normalization(None, None)
         )
     old_gain, old_bias = image_format.levels
-    scaled_bias = tuple(a * b for a, b in _by_channel(old_bias, gain))
+    scaled_bias = tuple(a * b for a, b in by_channel(old_bias, gain))
     levels = (
-        tuple(a * b for a, b in _by_channel(old_gain, gain)),
-        tuple(a + b for a, b in _by_channel(scaled_bias, bias)),
+        tuple(a * b for a, b in by_channel(old_gain, gain)),
+        tuple(a + b for a, b in by_channel(scaled_bias, bias)),
     )
     is_first_division = image_format.levels == ((1.0,), (0.0,)) and abs(gain[0] * 255 - 1) < 0.01
     result = stepped(
@@ -143,7 +148,7 @@ def normalized(
 ) -> ImageFormat:
     if mean is None or std is None or 0 in std:
         return stepped(image_format, label, node, levels=None, normalization=Normalization(None, None))
-    pairs = _by_channel(mean, std)
+    pairs = by_channel(mean, std)
     was_normalized = image_format.normalization is not None
     result = rescaled(
         image_format, tuple(1 / s for _, s in pairs), tuple(-mu / s for mu, s in pairs), label, node
@@ -241,33 +246,35 @@ def after_indexing(
     m: Machine, image_format: ImageFormat | None, keys: list[Value], node: Node
 ) -> ImageFormat | None:
     """`image[:, :, ::-1]` and `image[:, :, (2, 1, 0)]` swap the channels; other indexing crops."""
-    slices = [
-        [bound for _, bound in key.items] for key in keys if isinstance(key, Items) and key.kind == "slice"
-    ]
+    slices = [[bound for _, bound in key.items] for key in keys if is_slice(key)]
     if len(keys) > 1 and any(constant(step) == -1 for *_, step in slices):
         chance.note_by_hand(m, "flip", node)
     if image_format is None:
         return None
-    takes_all = all(is_none(bound) for bounds in slices for bound in bounds)
-    others = [key for key in keys if not (isinstance(key, Items) and key.kind == "slice")]
-    if takes_all and all(is_none(key) or constant(key) is ... for key in others):
-        # At most it adds axes, as for a batch of one.
+    if all(map(_keeps_every_pixel, keys)):
+        # At most the keys add axes, as for a batch of one.
         return stepped(image_format, "", node, "axes")
     starts = [start for start, *_ in slices if not is_none(start)]
     if len(starts) == 2 and chance.note_by_hand(m, "crop", node, starts):
         image_format = stepped(image_format, "crop", node)
-    last = keys[-1]
-    is_channel_axis = len(keys) == 3 or (len(keys) == 2 and constant(keys[0]) is ...)
-    listed = [constant(item, "?") for item in containers.exact_items(m, last) or ()]
-    is_slice = isinstance(last, Items) and last.kind == "slice"
     # Once the axes have been moved, the last may be the width.
-    if (
-        is_channel_axis
-        and not image_format.setter("axes")
-        and listed == ([None, None, -1] if is_slice else [2, 1, 0])
-    ):
-        is_whole = all(is_none(bound) for bounds in slices for bound in bounds[:2])
-        return with_channels_reversed(
-            image_format if is_whole else replace(image_format, size=None), "[..., ::-1]", node
-        )
-    return replace(image_format, size=None, channels=None, order=None)
+    if not _reverses_third_axis(m, keys) or image_format.setter("axes"):
+        return replace(image_format, size=None, channels=None, order=None)
+    is_cropped = any(not is_none(bound) for bounds in slices for bound in bounds[:2])
+    if is_cropped:
+        image_format = replace(image_format, size=None)
+    return with_channels_reversed(image_format, "[..., ::-1]", node)
+
+
+def _keeps_every_pixel(key: Value) -> bool:
+    if is_slice(key):
+        return all(is_none(bound) for _, bound in key.items)
+    return is_none(key) or constant(key) is ...
+
+
+def _reverses_third_axis(m: Machine, keys: list[Value]) -> bool:
+    last = keys[-1]
+    is_third = len(keys) == 3 or (len(keys) == 2 and constant(keys[0]) is ...)
+    listed = [constant(item, "?") for item in containers.exact_items(m, last) or ()]
+    reversal = [None, None, -1] if is_slice(last) else [2, 1, 0]
+    return is_third and listed == reversal

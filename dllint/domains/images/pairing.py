@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain, product
 
 from dllint.domains import hints
 from dllint.domains.arrays import Array
@@ -103,40 +104,36 @@ def _names(m: Machine, treatment: Treatment) -> list[str]:
 
 
 def conclude(m: Machine, run: WorkerRun) -> None:
-    """Once a sample is made."""
+    """Notes the first image and mask that were moved differently, once a sample is made."""
     if len(run.treatments) < 2 or any(one.is_joint for one in run.treatments):
         return
-    definitions = {one.node.definition for one in run.treatments}
-    around = [
-        name
-        for definition in definitions
-        for name in (definition.qualified_name, m.project.relative(definition.document.path))
-    ]
-    names = [(one, _names(m, one)) for one in run.treatments]
-    if hints.is_of_another_pairing([*around, *(name for _, found in names for name in found)]):
+    around = _names_of_the_code(m, run)
+    names = {one: _names(m, one) for one in run.treatments}
+    if hints.is_of_another_pairing(chain(around, *names.values())):
         return
-    masks = [
-        (one, found) for one, found in names if hints.is_ground_truth(found) or hints.is_mask(one.pipeline)
-    ]
-    images = [one for one, _ in names if all(one is not mask for mask, _ in masks)]
-    moved = [pair for pair in masks if pair[0].geometry]
-    for mask, found in moved or masks:
-        for image in images:
-            if (step := image.geometry or mask.geometry) and _is_unpaired(m, run, image, mask, found):
-                _note(m, run, image, mask, step)
-                return
+    masks = [one for one in names if hints.is_ground_truth(names[one]) or hints.is_mask(one.pipeline)]
+    images = [one for one in names if one not in masks]
+    moved = [mask for mask in masks if mask.geometry]
+    for mask, image in product(moved or masks, images):
+        step = image.geometry or mask.geometry
+        if step and _is_unpaired(m, run, image, mask, names[mask]):
+            _note(m, run, image, mask, step)
+            return
+
+
+def _names_of_the_code(m: Machine, run: WorkerRun) -> list[str]:
+    """The names of the functions and files in which the inputs are treated."""
+    names = []
+    for definition in {one.node.definition for one in run.treatments}:
+        names += [definition.qualified_name, m.project.relative(definition.document.path)]
+    return names
 
 
 def _is_unpaired(m: Machine, run: WorkerRun, image: Treatment, mask: Treatment, names: list[str]) -> bool:
-    if (image.names and image.names == mask.names) or (mask.given is not None and image.given is mask.given):
-        # Two views of one image.
+    if _are_views_of_one_image(image, mask):
         return False
     if image.draws or mask.draws:
-        shared = (one.draws for one in run.treatments if one is not mask and one.names != mask.names)
-        is_alike = bool(
-            image.geometry and mask.geometry and image.geometry.description == mask.geometry.description
-        )
-        return is_alike and bool(mask.draws) and all(map(mask.draws.isdisjoint, shared))
+        return _draws_separately(run, image, mask)
     # A mask that is picked at random belongs to no image.
     if run.picks_at_random and not run.reseeds:
         return False
@@ -145,8 +142,23 @@ def _is_unpaired(m: Machine, run: WorkerRun, image: Treatment, mask: Treatment, 
     is_an_image = all(
         isinstance(one, Array) and one.traits.image_format for one in m.possible_values(mask.given or m.world)
     )
-    is_marked = hints.is_mask([*names, *mask.pipeline]) or bool(is_an_image and not mask.geometry)
-    return is_marked and [one for one in run.treatments if one.geometry] == [image]
+    is_a_mask = hints.is_mask([*names, *mask.pipeline]) or (is_an_image and not mask.geometry)
+    return is_a_mask and [one for one in run.treatments if one.geometry] == [image]
+
+
+def _are_views_of_one_image(first: Treatment, second: Treatment) -> bool:
+    if first.names and first.names == second.names:
+        return True
+    return first.given is not None and first.given is second.given
+
+
+def _draws_separately(run: WorkerRun, image: Treatment, mask: Treatment) -> bool:
+    """Whether both get the same operation by hand, and the mask's random numbers are its own."""
+    if not mask.draws or not image.geometry or not mask.geometry:
+        return False
+    if image.geometry.description != mask.geometry.description:
+        return False
+    return all(mask.draws.isdisjoint(one.draws) for one in run.treatments if one.names != mask.names)
 
 
 def _note(m: Machine, run: WorkerRun, image: Treatment, mask: Treatment, step: Use) -> None:

@@ -191,34 +191,23 @@ class Step(Behaviour):
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         image = arguments.get(0, "image")
-        run = m.process if isinstance(m.process, WorkerRun) else WorkerRun(None, ALWAYS)
         if image is None or target.cls is not None:
             return None
-        if len(arguments.positional) > 1 and not self.takes_keywords:
-            pairing.note_treatment(m, target, arguments, None, len(run.geometry))
-            return None
+        # Outside a worker, what the step notes goes to a run that nothing reads later.
+        run = m.process if isinstance(m.process, WorkerRun) else WorkerRun(None, ALWAYS)
         drawn = len(run.geometry)
-        run.may_place |= "device" in target.attributes
-        run.makes_views |= "CopyItems" in target.type_name
+        if len(arguments.positional) > 1 and not self.takes_keywords:
+            pairing.note_treatment(m, target, arguments, None, drawn)
+            return None
+        _note_call(m, target, run)
+        lacks_keyword = self.takes_keywords and not _may_be_called_by_keyword(m, arguments, run)
         at = target.origin or arguments.node
-        if not run.running:
-            run.pipelines.append(target)
-        if run is not m.process:
-            target.memo[IS_CALLED] = True
-        # Only in a worker is it known which pipelines are running, and so who calls it.
-        is_by_keyword = not arguments.positional or run is not m.process
-        is_by_keyword |= any(getattr(outer.behaviour, "takes_keywords", False) for outer in run.running)
         run.running.append(target)
         try:
-            if self.takes_keywords and not is_by_keyword and _all_are(m, image, tuple(_KINDS)):
+            if lacks_keyword and _all_are(m, image, tuple(_KINDS)):
                 problem = f"`{last_word(at)}` gets its image without `image=`, and raises"
                 return _reject(m, at, problem, run, KeyError)
-            if not _is_passed_over(m, target, image) and (random := self.augments(m, target)).possible:
-                run.augmentations.append(
-                    Use(run.running[0], at, random, last_word(target.origin), step=target)
-                )
-            if self.is_geometric and run is m.process and (chancy := _chance_of(run)):
-                run.geometry.append(Use(target, at, chancy.guard & m.guard, last_word(target.origin)))
+            self._note_randomness(m, target, image, at, run)
             result = self.apply(m, target, image, arguments.node, run)
             if run is not m.process and run.augmentations and holds_by_default(m, run.augmentations[0].guard):
                 result = m.each(result, lambda alternative: _marked(m, alternative, at, "augmentation"))
@@ -232,6 +221,15 @@ class Step(Behaviour):
         outputs = containers.new_table(m, arguments.node)
         outputs.entries["image"], outputs.source = result, m.unknown(arguments.node)
         return outputs
+
+    def _note_randomness(self, m: Machine, target: Object, image: Value, at: Node, run: WorkerRun) -> None:
+        name = last_word(target.origin)
+        if not _is_passed_over(m, target, image):
+            when_random = self.augments(m, target)
+            if when_random.possible:
+                run.augmentations.append(Use(run.running[0], at, when_random, name, step=target))
+        if self.is_geometric and run is m.process and (draw := _chance_of(run)):
+            run.geometry.append(Use(target, at, draw.guard & m.guard, name))
 
     def share(self, given: chance.StepArguments) -> float | None:
         """Of the calls in which it happens."""
@@ -377,14 +375,30 @@ class Calling(Step):
         return run_steps(m, Elements([(ALWAYS, function)], is_exact=True), image, node)
 
 
+def _note_call(m: Machine, step: Object, run: WorkerRun) -> None:
+    run.may_place |= "device" in step.attributes
+    run.makes_views |= "CopyItems" in step.type_name
+    if not run.running:
+        run.pipelines.append(step)
+    if run is not m.process:
+        step.memo[IS_CALLED] = True
+
+
+def _may_be_called_by_keyword(m: Machine, arguments: Arguments, run: WorkerRun) -> bool:
+    # Only in a worker is it known which pipelines are running, and so who calls the step.
+    if not arguments.positional or run is not m.process:
+        return True
+    return any(getattr(outer.behaviour, "takes_keywords", False) for outer in run.running)
+
+
 def _chance_of(run: WorkerRun) -> Use | None:
     """The draw of the running step, or of one that decides whether it runs."""
-    placements = [
+    origins = [
         step.origin
         for step in run.running
         if step is run.running[-1] or isinstance(step.behaviour, Sometimes)
     ]
-    return next((use for use in reversed(run.augmentations) if use.node in placements), None)
+    return next((use for use in reversed(run.augmentations) if use.node in origins), None)
 
 
 def _is_weighted(arguments: dict[str, Value]) -> bool:

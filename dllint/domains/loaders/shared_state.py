@@ -21,7 +21,7 @@ def _access(m: Machine, holder: Object | Scope, key: object, value: Value, node:
     return Access(holder, key, value, node, m.guard, m.stack, tuple(m.loops), len(m.facts))
 
 
-def _is_inherited(m: Machine, holder: Object | Scope) -> bool:
+def _is_inherited(holder: Object | Scope) -> bool:
     return isinstance(holder, Scope) or holder.process is None
 
 
@@ -32,7 +32,7 @@ def _is_constructing(m: Machine) -> bool:
 
 class _AccessRecorder(Observer):
     def read(self, m: Machine, holder: Object | Scope, key: object, value: Value, node: Node) -> None:
-        if not _is_inherited(m, holder) or m.loading:
+        if not _is_inherited(holder) or m.loading:
             return
         if isinstance(run := m.process, WorkerRun):
             run.definitions.add(node.definition)
@@ -41,7 +41,7 @@ class _AccessRecorder(Observer):
             m.world.memo.setdefault(READS, []).append(_access(m, holder, key, value, node))
 
     def wrote(self, m: Machine, holder: Object | Scope, key: object, value: Value, node: Node) -> None:
-        if not _is_inherited(m, holder) or m.loading:
+        if not _is_inherited(holder) or m.loading:
             return
         if isinstance(run := m.process, WorkerRun):
             run.definitions.add(node.definition)

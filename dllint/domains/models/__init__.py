@@ -196,7 +196,8 @@ def note_loaded(m: Machine, model: Object, *, is_restored: bool) -> None:
 
 def note_chosen_weights(target: Object) -> None:
     """`requires_grad` is set on a module, or on what may be one's parameters."""
-    for found in (target, *aliases.candidates(target)) if isinstance(target, Symbol) else (target,):
+    candidates = aliases.candidates(target) if isinstance(target, Symbol) else []
+    for found in (target, *candidates):
         for member in ancestors(found.memo.get(PARAMETERS_OF, found)):
             member.memo[HAS_CHOSEN_WEIGHTS] = True
 

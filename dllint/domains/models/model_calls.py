@@ -54,7 +54,7 @@ _Suspects = list[tuple[int, DeviceClash]]
 
 
 def placement_of_value(m: Machine, value: Value) -> Placement:
-    """The place of a tensor over all that the value can be."""
+    """The placement of a tensor over all that the value can be."""
     placement, covered = UNKNOWN_PLACEMENT, NEVER
     for guard, alternative in m.alternatives(value):
         is_tensor = isinstance(alternative, Array) and alternative.traits.kind == "tensor"
@@ -87,34 +87,58 @@ def call(m: Machine, model: Object, arguments: Arguments, *, checked: int = 1) -
     if not model.born.meets(m.guard):
         # The path that made it does not lead here, though a simplified condition has let it through.
         return _output(m, node, main, UNKNOWN_PLACEMENT)
-    for value, _ in inputs:
-        if isinstance(value, Table):
-            # Some models write their results into the batch.
-            value.was_lent = True
+    _lend_dicts(inputs)
     model_uses.note_use(m, model, given, main, arguments)
     devices.note_settled(m, node)
     m.world.memo[_CALLS] = m.world.memo.get(_CALLS, 0) + 1
     first = placement_of_value(m, inputs[0][0]) if inputs else UNKNOWN_PLACEMENT
-    if any(m.guard.meets(placement_of_value(m, value).gpu) for value, _ in inputs):
-        devices.moved_input(model).is_seen = True
+    _note_moved_inputs(m, model, inputs)
     suspects = _suspects(m, model, inputs, node)
     forward = callables.method_of(m, model, "forward") if not isinstance(model, Symbol) else None
     if forward is None or not _may_rescale(m, main, forward):
         scaling.note_input(m, inputs[0][0] if inputs else MISSING, node)
     if forward is None:
-        evidence = keeps_its_inputs(m, model)
-        are_both_unseen = not evidence.is_seen and not first.evidence.is_seen
-        if are_both_unseen and main and main.traits.batch_of and not _is_moved_here(m, model, node):
-            # With neither the loader nor the model in sight, either may do the moving.
-            evidence &= assumed(_KEEPS_INPUTS, devices.moved_input(main.traits.batch_of))
-        sure = [clash for position, clash in suspects if position < checked and not model.cls]
-        m.facts += [replace(clash, evidence=clash.evidence & evidence) for clash in sure[:1]]
-    elif suspects or _is_worth_running(m, model, forward, inputs, main):
+        evidence = _evidence_without_forward(m, model, first, main, node)
+        _note_first_clash(m, model, suspects, checked, evidence)
+    elif suspects or _is_worth_running(m, forward, inputs, main):
         result = _run_forward(m, model, forward, arguments, suspects)
         if isinstance(result, Array) and not suspects:
             return result
     placement = UNKNOWN_PLACEMENT if suspects else _placement_of_result(m, model, forward, first, main)
     return _output(m, node, main, placement)
+
+
+def _lend_dicts(inputs: list[tuple[Value, Node]]) -> None:
+    """Some models write their results into the batch."""
+    for value, _ in inputs:
+        if isinstance(value, Table):
+            value.was_lent = True
+
+
+def _note_moved_inputs(m: Machine, model: Object, inputs: list[tuple[Value, Node]]) -> None:
+    if any(m.guard.meets(placement_of_value(m, value).gpu) for value, _ in inputs):
+        devices.moved_input(model).is_seen = True
+
+
+def _evidence_without_forward(
+    m: Machine, model: Object, first: Placement, main: Array | None, node: Node
+) -> Evidence:
+    """How well it is known that nothing out of sight moves the inputs to the model's device."""
+    evidence = keeps_its_inputs(m, model)
+    are_both_unseen = not evidence.is_seen and not first.evidence.is_seen
+    if are_both_unseen and main and main.traits.batch_of and not _is_moved_here(m, model, node):
+        # With neither the loader nor the model in sight, either may do the moving.
+        evidence &= assumed(_KEEPS_INPUTS, devices.moved_input(main.traits.batch_of))
+    return evidence
+
+
+def _note_first_clash(
+    m: Machine, model: Object, suspects: _Suspects, checked: int, evidence: Evidence
+) -> None:
+    for position, clash in suspects:
+        if position < checked and not model.cls:
+            m.facts.append(replace(clash, evidence=clash.evidence & evidence))
+            return
 
 
 def is_on_another_device(m: Machine, model: Object, arguments: Arguments) -> bool:
@@ -199,7 +223,7 @@ def _placement_of_result(
 
 
 def _is_worth_running(
-    m: Machine, model: Object, forward: Function, inputs: list[tuple[Value, Node]], main: Array | None
+    m: Machine, forward: Function, inputs: list[tuple[Value, Node]], main: Array | None
 ) -> bool:
     if forward.definition is None or forward.definition in m.relevant or _with_odd_type(inputs):
         return True
@@ -303,6 +327,16 @@ def _run_forward(
         m.world.state[_IS_SUSPECTED] = outer
     if forward.definition is not None and not was_followed and not _settles(m, forward.definition, placement):
         m.followed.discard(forward.definition)
+    is_blamed = _blame_the_call(m, known, arguments, suspects)
+    calls_a_layer = m.world.memo.get(_CALLS, 0) > earlier_calls
+    may_move = m.world.memo.get(devices.MOVES_OF_DATA, 0) > moves or m.skipped_calls > skipped
+    if calls_a_layer and not is_blamed and not may_move:
+        _note_lost_input(m, model, arguments, suspects)
+    return result
+
+
+def _blame_the_call(m: Machine, known: int, arguments: Arguments, suspects: _Suspects) -> bool:
+    """Points the faults after the first `known` facts at their arguments. True if a clash was seen so."""
     is_blamed = False
     for index, fact in enumerate(m.facts[known:], known):
         if isinstance(fact, Mistake) and fact.kind == "input-dtype":
@@ -312,11 +346,7 @@ def _run_forward(
             if causes:
                 m.facts[index] = replace(causes[0], evidence=causes[0].evidence & fact.evidence)
                 is_blamed |= not fact.evidence.is_approximate
-    calls_a_layer = m.world.memo.get(_CALLS, 0) > earlier_calls
-    may_move = m.world.memo.get(devices.MOVES_OF_DATA, 0) > moves or m.skipped_calls > skipped
-    if calls_a_layer and not is_blamed and not may_move:
-        _note_lost_input(m, model, arguments, suspects)
-    return result
+    return is_blamed
 
 
 def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: _Suspects) -> None:

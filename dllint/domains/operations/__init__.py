@@ -184,8 +184,11 @@ def apply(call: OperationCall, entries: Mapping[str, Entry]) -> Value | None:
     if call.name in _MEASURES:
         _note_measure(call.array)
     result = entry(call) if entry else None
-    if not is_in_place:
-        return result
+    return _write_in_place(call, result) if is_in_place else result
+
+
+def _write_in_place(call: OperationCall, result: Value | None) -> Value | None:
+    """Gives the array the traits of an operation's result, and returns the value of the call."""
     array = call.array
     before = array.traits
     rows.lose(before.rows)

@@ -7,6 +7,7 @@ from dllint.domains.arrays import (
     Array,
     ImageFormat,
     Normalization,
+    Numbers,
     Traits,
     changed,
     devices,
@@ -47,72 +48,102 @@ def summary(m: Machine, value: Value, node: Node) -> Array | None:
 def combine(
     m: Machine, operator: str, left: Value, right: Value, node: Node, sides: tuple[Node, Node] | None = None
 ) -> Value:
-    if any(isinstance(side, Const) and not isinstance(side.value, int | float) for side in (left, right)):
+    """The result of `left <operator> right`, where at least one operand is an array."""
+    if not _is_arithmetic(left, right):
         return m.unknown(node)
-    may_be_a_list = any(isinstance(side, Array) and not side.traits.is_plain for side in (left, right))
-    if may_be_a_list and any(isinstance(side, Items) for side in (left, right)):
-        return m.unknown(node)
-    if sides is None:
-        sides = (node, node)
-        if isinstance(node, Binary):
-            sides = (node.left, node.right)
-        elif isinstance(node, Compare):
-            sides = (node.left, node.links[0][1])
+    sides = sides or _sides_of(node)
     operands = [
         (value, at) for value, at in zip((left, right), sides, strict=True) if isinstance(value, Array)
     ]
-    main = next((array for array, _ in operands if array.traits.image_format), operands[0][0])
+    arrays = [array for array, _ in operands]
+    main = next((array for array in arrays if array.traits.image_format), arrays[0])
     other = right if main is left else left
-    if operator in _SCALING and not any(array.traits.is_output for array, _ in operands):
-        pipelines.note_adjustment(main)
-    if operator in _SCALING and main.traits.image_format:
-        chance.note_drawn_amount(m, other, node)
-        if isinstance(m.process, WorkerRun) and not m.process.running:
-            m.process.rescales_by_hand = True
-    if operator in COMPARISONS:
-        model_uses.note_comparison([array for array, _ in operands])
+    if operator in _SCALING:
+        _note_scaling(m, arrays, main, other, node)
+    elif operator in COMPARISONS:
+        model_uses.note_comparison(arrays)
     placement = devices.meet(m, operands, node)
-    image_format = main.traits.image_format and _on_image(
-        m, main.traits.image_format, operator, other, main is left, node, sides
-    )
-    is_plain_number = isinstance(constant(other), int | float)
-    if is_plain_number:
+    image_format = main.traits.image_format
+    if image_format:
+        image_format = _on_image(m, image_format, operator, other, main is left, node, sides)
+    traits = _traits_of_result(m, operator, left, right, node, image_format)
+    is_with_a_number = isinstance(constant(other), int | float)
+    if is_with_a_number:
         # Only another tensor could take a scalar off the CPU.
         placement = main.placement
-    kinds = {array.traits.kind for array, _ in operands}
-    kind = "tensor" if "tensor" in kinds else "numpy" if "numpy" in kinds else None
-    extents = [_extent_of(m, side) for side in (left, right)]
+        if rows.is_being_drawn(main.traits.rows, node):
+            traits = replace(traits, rows=main.traits.rows)
+    result = new_array(m, node, traits, placement)
+    if is_with_a_number and main is left:
+        _scale_numbers(main, operator, constant(other), result)
+    return result
+
+
+def _is_arithmetic(left: Value, right: Value) -> bool:
+    """False where the operator may act on text or on lists."""
+    if any(isinstance(side, Const) and not isinstance(side.value, int | float) for side in (left, right)):
+        return False
+    may_be_a_list = any(isinstance(side, Array) and not side.traits.is_plain for side in (left, right))
+    return not (may_be_a_list and any(isinstance(side, Items) for side in (left, right)))
+
+
+def _sides_of(node: Node) -> tuple[Node, Node]:
+    if isinstance(node, Binary):
+        return node.left, node.right
+    if isinstance(node, Compare):
+        return node.left, node.links[0][1]
+    return node, node
+
+
+def _note_scaling(m: Machine, arrays: list[Array], main: Array, amount: Value, node: Node) -> None:
+    if not any(array.traits.is_output for array in arrays):
+        pipelines.note_adjustment(main)
+    if main.traits.image_format:
+        chance.note_drawn_amount(m, amount, node)
+        if isinstance(m.process, WorkerRun) and not m.process.running:
+            m.process.rescales_by_hand = True
+
+
+def _traits_of_result(
+    m: Machine, operator: str, left: Value, right: Value, node: Node, image_format: ImageFormat | None
+) -> Traits:
+    given = [side.traits for side in (left, right) if isinstance(side, Array)]
+    kind = _kind_of_result(given)
+    extents = [_extent_of(m, left), _extent_of(m, right)]
     extent = shapes.multiplied(*extents) if operator == "@" else shapes.broadcast(extents)
     dtype = _type_of(m, operator, kind, left, right)
     if isinstance(node, AugmentedAssign) and isinstance(left, Array) and operator != "@":
-        # It happens in place, unless the left side is a NumPy scalar.
+        # The operation happens in place, unless the left side is a NumPy scalar.
         is_in_place = left.traits.kind == "tensor" or not left.traits.may_be_scalar
         dtype = left.traits.dtype if is_in_place else None
         rows.lose(left.traits.rows)
-    source = next((array.traits.batch_of for array, _ in operands if array.traits.batch_of), None)
-    traits = Traits(
+    is_differentiable = operator not in COMPARISONS and any(traits.wants_gradient for traits in given)
+    has_history = is_differentiable and not model_uses.has_no_gradients(m)
+    return Traits(
         kind,
         dtype,
         image_format=image_format,
-        rows=main.traits.rows if is_plain_number and rows.is_being_drawn(main.traits.rows, node) else None,
-        batch_of=source,
-        is_output=any(array.traits.is_output for array, _ in operands),
+        batch_of=next((traits.batch_of for traits in given if traits.batch_of), None),
+        is_output=any(traits.is_output for traits in given),
+        wants_gradient=has_history,
+        has_history=has_history,
         **extent.traits,
     )
-    is_followed = operator not in COMPARISONS and any(array.traits.wants_gradient for array, _ in operands)
-    if is_followed and not model_uses.has_no_gradients(m):
-        traits = replace(traits, wants_gradient=True, has_history=True)
-    result = new_array(m, node, traits, placement)
-    if (
-        (held := main.memo.get(NUMBERS))
-        and is_plain_number
-        and operator in ("*", "/")
-        and main is left
-        and constant(other)
-    ):
-        factor = constant(other) if operator == "*" else 1 / constant(other)
-        result.memo[NUMBERS] = tuple(number * factor for number in held)
-    return result
+
+
+def _kind_of_result(operands: list[Traits]) -> str | None:
+    kinds = {traits.kind for traits in operands}
+    if "tensor" in kinds:
+        return "tensor"
+    return "numpy" if "numpy" in kinds else None
+
+
+def _scale_numbers(array: Array, operator: str, number: float, result: Array) -> None:
+    """Keeps the values of a small literal array through a multiplication or a division."""
+    held = array.memo.get(NUMBERS)
+    if held and number and operator in ("*", "/"):
+        factor = number if operator == "*" else 1 / number
+        result.memo[NUMBERS] = tuple(value * factor for value in held)
 
 
 def _extent_of(m: Machine, operand: Value) -> shapes.Extent:
@@ -153,25 +184,30 @@ def _on_image(
     if given is None or (operator == "/" and (0 in given or not is_first)):
         shifts = Normalization(None, None) if operator == "-" or image_format.normalization else None
         return formats.stepped(image_format, label, node, levels=None, normalization=shifts)
-    if operator in "*/":
-        return formats.rescaled(
-            image_format, tuple(n if operator == "*" else 1 / n for n in given), (0.0,), label, node
-        )
-    is_subtracted = operator == "-" and is_first
-    gain = (-1.0,) if operator == "-" and not is_first else (1.0,)
-    return formats.rescaled(image_format, gain, tuple(-n if is_subtracted else n for n in given), label, node)
+    gain, bias = _gain_and_bias(operator, given, is_first)
+    return formats.rescaled(image_format, gain, bias, label, node)
+
+
+def _gain_and_bias(operator: str, given: Numbers, image_is_first: bool) -> tuple[Numbers, Numbers]:
+    """Writes arithmetic on an image as `gain * image + bias`."""
+    if operator == "*":
+        return given, (0.0,)
+    if operator == "/":
+        return tuple(1 / number for number in given), (0.0,)
+    if operator == "+":
+        return (1.0,), given
+    if image_is_first:
+        return (1.0,), tuple(-number for number in given)
+    return (-1.0,), given
 
 
 def clipped(m: Machine, array: Array, arguments: Arguments) -> Value:
-    low, high = (
-        formats.number(arguments.get(0, "min", "a_min")),
-        formats.number(arguments.get(1, "max", "a_max")),
-    )
+    given = (arguments.get(0, "min", "a_min"), arguments.get(1, "max", "a_max"))
+    low, high = map(formats.number, given)
     label = "clip(...)" if low is None or high is None else f"clip({low:g}, {high:g})"
     image_format = array.traits.image_format and formats.clipped(
         array.traits.image_format, low, high, label, arguments.node
     )
-    given = (arguments.get(0, "min", "a_min"), arguments.get(1, "max", "a_max"))
     bounds = [bound for bound in given if bound is not None and not is_none(bound)]
     traits = array.traits
     dtype = dtypes.promoted(m, traits.kind, [traits, *(_typed(m, bound) for bound in bounds)])

@@ -14,6 +14,7 @@ from dllint.domains.arrays import (
     shapes,
 )
 from dllint.domains.arrays.shapes import Extent, Length
+from dllint.domains.arrays.shapes import is_slice as is_slice
 from dllint.domains.images import formats
 from dllint.flow import containers
 from dllint.flow.core.machine import Machine
@@ -26,10 +27,6 @@ def keys_of(m: Machine, key: Value) -> list[Value]:
         parts = containers.exact_items(m, key)
         return [m.unknown(key.origin)] if parts is None else parts
     return [key]
-
-
-def is_slice(key: Value) -> bool:
-    return isinstance(key, Items) and key.kind == "slice"
 
 
 def is_position(key: Value) -> bool:
@@ -65,15 +62,31 @@ def read(m: Machine, array: Array, keys: list[Value], node: Node) -> Array:
 def _extent(m: Machine, before: Extent, keys: list[Value]) -> Extent:
     shape = before.whole
     if shape is None:
-        first = _sliced(before.shape[0] if before.shape else None, keys[0]) if keys else None
-        if first == VARIES and all(is_slice(key) or is_position(key) for key in keys):
-            return Extent((VARIES,), may_be_scalar=False, may_have_more_dimensions=True)
-        return Extent(may_be_scalar=not gives_dimensions(keys))
+        return _extent_of_unknown_rank(before, keys)
     taking = [key for key in keys if not is_none(key) and constant(key) is not ...]
+    if not _is_simple_selection(m, keys, taking) or len(taking) > len(shape):
+        return Extent(may_be_scalar=not gives_dimensions(keys) and not _leaves_some(shape, taking))
+    return shapes.exactly(_selected_lengths(m, shape, keys, taking))
+
+
+def _extent_of_unknown_rank(before: Extent, keys: list[Value]) -> Extent:
+    leading = before.shape[0] if before.shape else None
+    first = _sliced(leading, keys[0]) if keys else None
+    if first == VARIES and all(is_slice(key) or is_position(key) for key in keys):
+        return Extent((VARIES,), may_be_scalar=False, may_have_more_dimensions=True)
+    return Extent(may_be_scalar=not gives_dimensions(keys))
+
+
+def _is_simple_selection(m: Machine, keys: list[Value], taking: list[Value]) -> bool:
+    """Whether the keys that take a dimension are slices with positions, or slices with one known list."""
     picked = [_picked(m, key) for key in taking if not is_slice(key) and not is_position(key)]
     is_mixed = bool(picked) and any(map(is_position, keys))
-    if None in picked or len(picked) > 1 or is_mixed or len(taking) > len(shape):
-        return Extent(may_be_scalar=not gives_dimensions(keys) and not _leaves_some(shape, taking))
+    return None not in picked and len(picked) <= 1 and not is_mixed
+
+
+def _selected_lengths(
+    m: Machine, shape: shapes.Shape, keys: list[Value], taking: list[Value]
+) -> list[Length]:
     left, result = list(shape), list[Length]()
     for position, key in enumerate(keys):
         if is_none(key):
@@ -83,10 +96,12 @@ def _extent(m: Machine, before: Extent, keys: list[Value]) -> Extent:
             result, left = result + left[:count], left[count:]
         elif is_position(key):
             left = left[1:]
+        elif is_slice(key) and left:
+            result.append(_sliced(left.pop(0), key))
         else:
-            result += [_sliced(left[0], key)] if is_slice(key) and left else _picked(m, key) or ()
+            result += _picked(m, key) or ()
             left = left[1:]
-    return shapes.exactly(result + left)
+    return result + left
 
 
 def _leaves_some(shape: shapes.Shape, keys: list[Value]) -> bool:
@@ -106,14 +121,15 @@ def _picked(m: Machine, key: Value) -> shapes.Shape | None:
 
 
 def _sliced(length: Length, key: Value) -> Length:
-    if not isinstance(key, Items) or not is_slice(key):
+    if not is_slice(key):
         return None
     start, stop, step = bounds = [bound for _, bound in key.items]
     if all(map(is_none, bounds)):
         return length
     if all(is_none(bound) or shapes.integer(bound) is not None for bound in bounds) and constant(step) != 0:
-        is_fixed = length is not None and length != VARIES
-        return len(range(length or 0)[slice(*map(constant, bounds))]) if is_fixed else None
+        if length is None or length == VARIES:
+            return None
+        return len(range(length)[slice(*map(constant, bounds))])
     is_head = constant(start, 1) in (None, 0) and shapes.varies(stop) and length != VARIES
     is_tail = is_none(stop) and shapes.varies(start) and shapes.is_fixed(length)
     return VARIES if is_head or is_tail else None
@@ -134,8 +150,11 @@ def _stand_in(m: Machine, array: Array, *, may_stay: bool) -> Array:
 
 def _placement_after(m: Machine, array: Array, keys: list[Value], node: Node) -> Placement:
     """An index may be on the CPU or on the tensor's device. One of no dimensions is read as a number."""
-    known, at = len(m.facts), node.value if isinstance(node, Subscript) else node
-    for key in keys if _is_tensor(array) else ():
+    if not _is_tensor(array):
+        return array.placement
+    known = len(m.facts)
+    at = node.value if isinstance(node, Subscript) else node
+    for key in keys:
         if isinstance(key, Array) and _selects_several(key):
             pair = [(_stand_in(m, key, may_stay=True), node), (_stand_in(m, array, may_stay=False), at)]
             devices.meet(m, pair, node)

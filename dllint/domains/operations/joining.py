@@ -30,14 +30,7 @@ Way = Literal["stack", "concatenate", "pad", "other"]
 def join(m: Machine, kind: str, way: Way, arguments: Arguments) -> Value:
     node, given = arguments.node, arguments.get(0, "tensors", "arrays", "sequences", "tup") or NONE
     listed = iteration.iterate(m, given, node)
-    written = getattr(arguments.node_of(0), "items", [])
-    nodes = written if len(written) == len(listed.items) else [node] * len(listed.items)
-    certain = [
-        (arithmetic.summary(m, m.narrow(item), at), at)
-        for (guard, item), at in zip(listed.items, nodes, strict=True)
-        if m.guard.implies(guard)
-    ]
-    known = [(array, at) for array, at in certain if array is not None]
+    known = _sure_arrays(m, listed, arguments)
     source = next((array.traits.batch_of for array, _ in known if array.traits.batch_of), None)
     traits = Traits(kind, batch_of=source)
     # What is added to a list of unknown length is not among its examples.
@@ -50,6 +43,17 @@ def join(m: Machine, kind: str, way: Way, arguments: Arguments) -> Value:
         # The views of a batch. None is a bare number, which would go with any device.
         placement = known[0][0].placement
     return new_array(m, node, traits, placement)
+
+
+def _sure_arrays(m: Machine, listed: Elements, arguments: Arguments) -> list[tuple[Array, Node]]:
+    """The arrays that are joined on every path, each with its expression."""
+    written = getattr(arguments.node_of(0), "items", [])
+    nodes = written if len(written) == len(listed.items) else [arguments.node] * len(listed.items)
+    found = []
+    for (guard, item), at in zip(listed.items, nodes, strict=True):
+        if m.guard.implies(guard) and (array := arithmetic.summary(m, m.narrow(item), at)):
+            found.append((array, at))
+    return found
 
 
 def _contents(m: Machine, traits: Traits, way: Way, listed: Elements, arguments: Arguments) -> Traits:

@@ -55,7 +55,7 @@ def reduced(position: int = 0, keep_position: int | None = 1) -> Callable[[Opera
         if not isinstance(keeps, bool):
             return ANY
         if call.given(position, *_AXIS) is None:
-            return exactly([1] * len(shape or ()) * keeps)
+            return exactly([1] * len(shape or ()) if keeps else ())
         if not shape or (axes := shapes.axes(given, len(shape))) is None:
             return Extent(may_be_scalar=not _needs_more_dimensions(given))
         return exactly(1 if at in axes else n for at, n in enumerate(shape) if keeps or at not in axes)
@@ -74,14 +74,14 @@ def _unsqueezed(call: OperationCall) -> Extent:
 def _squeezed(call: OperationCall) -> Extent:
     shape = call.extent.whole
     given = call.listed(*_AXIS)
-    is_told = call.given(0, *_AXIS) is not None
-    axes = shapes.axes(given, len(shape or ())) if is_told else list(range(len(shape or ())))
-    if shape is not None and axes is not None and all(shapes.is_fixed(shape[axis]) for axis in axes):
+    if shape is None:
+        return Extent(may_be_scalar=not _needs_more_dimensions(given))
+    axes = list(range(len(shape))) if call.given(0, *_AXIS) is None else shapes.axes(given, len(shape))
+    if axes is not None and all(shapes.is_fixed(shape[axis]) for axis in axes):
         return exactly(n for axis, n in enumerate(shape) if n != 1 or axis not in axes)
-    is_left = any(shapes.is_fixed(n) and n != 1 for n in shape or ()) or (
-        axes and len(axes) < len(shape or ())
-    )
-    return Extent(may_be_scalar=not is_left and not _needs_more_dimensions(given))
+    has_a_long_axis = any(shapes.is_fixed(n) and n != 1 for n in shape)
+    spares_an_axis = axes is not None and len(axes) < len(shape)
+    return Extent(may_be_scalar=not (has_a_long_axis or spares_an_axis or _needs_more_dimensions(given)))
 
 
 def _reshaped(call: OperationCall) -> Extent:
@@ -90,7 +90,12 @@ def _reshaped(call: OperationCall) -> Extent:
         return Extent(may_be_scalar=call.extent.may_be_scalar or count == 1)
     lengths = [shapes.length(size) if not shapes.varies(size) else None for size in sizes]
     rest = shapes.product([n for n, size in zip(lengths, sizes, strict=True) if constant(size) != -1])
-    free = count // rest if count and rest and count != VARIES else count if rest else None
+    if not rest:
+        free = None
+    elif count and count != VARIES:
+        free = count // rest
+    else:
+        free = count
     return exactly(free if constant(size) == -1 else n for n, size in zip(lengths, sizes, strict=True))
 
 

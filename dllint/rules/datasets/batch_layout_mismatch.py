@@ -51,7 +51,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             continue
         yield Diagnostic(
             site_of(fact.node),
-            fact.problem + f", which raises {fact.error}" * bool(fact.error),
+            f"{fact.problem}, which raises {fact.error}" if fact.error else fact.problem,
             "use the batch as the dataset or the collate function makes it, or change those",
             "error",
             [

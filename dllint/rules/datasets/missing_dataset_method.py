@@ -64,41 +64,56 @@ def _needed(use: DatasetUse) -> list[str]:
 def _check(run: Run) -> Iterator[Diagnostic]:
     uses = [use for use in run.of(DatasetUse) if use.cls.is_whole]
     for cls in [*run.of(DatasetClass), *(use.cls for use in uses)]:
-        for wanted in ("__iter__",) if cls.is_iterable else ("__getitem__", "__len__"):
-            if cls.is_whole and (name := _misspelling(cls, wanted)) and (node := cls.methods[name]):
-                message = f"`{name}` is not `{wanted}`, so a loader will not call it"
-                related = [related_at(cls.name_node, "this is a dataset", "class")]
-                yield Diagnostic(
-                    site_of(node),
-                    message,
-                    f"rename it to `{wanted}`",
-                    "error",
-                    related,
-                    detail={"method": wanted},
-                )
+        if cls.is_whole:
+            yield from _misspelt_methods(cls)
     for use in uses:
-        cls = use.cls
-        if cls.methods.get("__getitem__") and cls.methods.get("__getitems__", True) is None:
+        yield from _bypassed_getitem(use)
+        yield from _missing_method(use)
+
+
+def _misspelt_methods(cls: DatasetClass) -> Iterator[Diagnostic]:
+    expected = ("__iter__",) if cls.is_iterable else ("__getitem__", "__len__")
+    for wanted in expected:
+        name = _misspelling(cls, wanted)
+        if name and (node := cls.methods[name]):
             yield Diagnostic(
-                site_of(cls.name_node),
-                f"`{cls.name}` overrides `__getitem__`, but the loader calls the `__getitems__` of `Subset`",
-                "define `__getitems__` too, as `[self[index] for index in indices]`",
-                severity_by_default(use.guard) if use.is_direct and not use.is_assumed else "warning",
-                [related_at(use.loader.node, "this loader receives it", "loader")],
-                detail={"method": "__getitems__"},
+                site_of(node),
+                f"`{name}` is not `{wanted}`, so a loader will not call it",
+                f"rename it to `{wanted}`",
+                "error",
+                [related_at(cls.name_node, "this is a dataset", "class")],
+                detail={"method": wanted},
             )
-        missing = next((name for name in _needed(use) if name not in cls.methods), None)
-        if missing is None or use.is_assumed or _misspelling(cls, missing):
-            continue
-        is_stream = "__iter__" in cls.methods and not cls.is_iterable
+
+
+def _bypassed_getitem(use: DatasetUse) -> Iterator[Diagnostic]:
+    cls = use.cls
+    has_library_getitems = "__getitems__" in cls.methods and cls.methods["__getitems__"] is None
+    if cls.methods.get("__getitem__") and has_library_getitems:
         yield Diagnostic(
             site_of(cls.name_node),
-            f"`{cls.name}` has no `{missing}`, which the loader needs",
-            "inherit from `IterableDataset`" if is_stream else f"define `{missing}`",
-            severity_by_default(use.guard),
+            f"`{cls.name}` overrides `__getitem__`, but the loader calls the `__getitems__` of `Subset`",
+            "define `__getitems__` too, as `[self[index] for index in indices]`",
+            severity_by_default(use.guard) if use.is_direct and not use.is_assumed else "warning",
             [related_at(use.loader.node, "this loader receives it", "loader")],
-            detail={"method": missing},
+            detail={"method": "__getitems__"},
         )
+
+
+def _missing_method(use: DatasetUse) -> Iterator[Diagnostic]:
+    cls = use.cls
+    missing = next((name for name in _needed(use) if name not in cls.methods), None)
+    if missing is None or use.is_assumed or _misspelling(cls, missing):
+        return
+    is_stream = "__iter__" in cls.methods and not cls.is_iterable
+    yield Diagnostic(
+        site_of(cls.name_node),
+        f"`{cls.name}` has no `{missing}`, which the loader needs",
+        "inherit from `IterableDataset`" if is_stream else f"define `{missing}`",
+        severity_by_default(use.guard),
+        [related_at(use.loader.node, "this loader receives it", "loader")],
+        detail={"method": missing},
+    )
 
 
 RULE = Rule(

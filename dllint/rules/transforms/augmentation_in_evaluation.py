@@ -43,8 +43,10 @@ val_set = Subset(ImageFolder("photos", transform=val_transform), val_indices)
 
 
 def _check(run: Run) -> Iterator[Diagnostic]:
-    # An overwritten transform is the cause of whatever reaches evaluation then.
-    for fact in [] if run.of(SharedOverwrite) else run.of(augmentations.AugmentedEvaluation):
+    if run.of(SharedOverwrite):
+        # An overwritten transform is the cause of whatever reaches evaluation then.
+        return
+    for fact in run.of(augmentations.AugmentedEvaluation):
         step, is_shared = fact.step, fact.is_shared_with_training
         yield Diagnostic(
             site_of(fact.user if is_shared else step),

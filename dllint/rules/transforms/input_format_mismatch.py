@@ -35,54 +35,56 @@ test_transform = Compose([Resize(256), CenterCrop(224), ToTensor()])
 ```
 """
 
+_HELP = "end both pipelines in the same format"
+
 
 def _shown(size: list[int]) -> str:
     return "x".join(map(str, size))
 
 
 def _compare(train: Side, evaluation: Side) -> Difference | None:
-    remedy = "end both pipelines in the same format"
     if train.is_adjusted or evaluation.is_adjusted:
         return None
+    return _in_channels(train, evaluation) or _in_type(train, evaluation) or _in_size(train, evaluation)
+
+
+def _in_channels(train: Side, evaluation: Side) -> Difference | None:
     if train.channels and evaluation.channels and train.channels != evaluation.channels:
-        return Difference(
-            "channels",
-            f"training gives {train.channels} channels, but evaluation {evaluation.channels}",
-            remedy,
-        )
+        message = f"training gives {train.channels} channels, but evaluation {evaluation.channels}"
+        return Difference("channels", message, _HELP)
     if train.order and evaluation.order and train.order != evaluation.order:
-        return Difference(
-            "order",
-            f"training gives {train.order} images, but evaluation {evaluation.order}",
-            "convert both to the same order",
-        )
+        message = f"training gives {train.order} images, but evaluation {evaluation.order}"
+        return Difference("order", message, "convert both to the same order")
+    return None
+
+
+def _in_type(train: Side, evaluation: Side) -> Difference | None:
+    if train.kind != "tensor":
+        return None
     is_unconverted = evaluation.kind == "pil" or (
         evaluation.kind is None and evaluation.gain == [1.0] and bool(evaluation.steps)
     )
-    if train.kind == "tensor" and train.is_bytes and is_unconverted:
-        return Difference(
-            "type", "training converts its images to tensors, but evaluation does not", "add `ToTensor()`"
-        )
-    if train.kind == evaluation.kind == "tensor" and {train.dtype, evaluation.dtype} == {
-        "float32",
-        "float64",
-    }:
-        return Difference(
-            "type", f"training gives {train.dtype} tensors, but evaluation {evaluation.dtype}", remedy
-        )
-    if train.size and evaluation.size:
-        is_smaller = any(small < large for small, large in zip(evaluation.size, train.size, strict=False))
-        if is_smaller and (len(train.size) == len(evaluation.size) or min(evaluation.size) < min(train.size)):
-            return Difference(
-                "size",
-                f"training ends at size {_shown(train.size)}, but evaluation at {_shown(evaluation.size)}",
-                remedy,
-            )
+    if train.is_bytes and is_unconverted:
+        message = "training converts its images to tensors, but evaluation does not"
+        return Difference("type", message, "add `ToTensor()`")
+    if evaluation.kind == "tensor" and {train.dtype, evaluation.dtype} == {"float32", "float64"}:
+        message = f"training gives {train.dtype} tensors, but evaluation {evaluation.dtype}"
+        return Difference("type", message, _HELP)
+    return None
+
+
+def _in_size(train: Side, evaluation: Side) -> Difference | None:
+    if not train.size or not evaluation.size:
+        return None
+    is_smaller = any(small < large for small, large in zip(evaluation.size, train.size, strict=False))
+    if is_smaller and (len(train.size) == len(evaluation.size) or min(evaluation.size) < min(train.size)):
+        message = f"training ends at size {_shown(train.size)}, but evaluation at {_shown(evaluation.size)}"
+        return Difference("size", message, _HELP)
     return None
 
 
 def _check(run: Run) -> Iterator[Diagnostic]:
-    yield from within_a_root(_compare)(run)
+    yield from within_a_root(_compare, run)
     for fact in run.of(ReversedChannels):
         kind = "a NumPy array" if fact.kind == "numpy" else "a PIL image"
         yield Diagnostic(

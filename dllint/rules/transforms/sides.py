@@ -117,9 +117,10 @@ def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
 
 
 def _against_its_training(
-    compare: Comparison, paired: list[tuple[Preparation, Side, Evidence]], fact: Preparation
-) -> Iterator[Diagnostic]:
+    compare: Comparison, training: list[tuple[Preparation, Side]], fact: Preparation
+) -> Diagnostic | None:
     """Evaluation is at fault where it matches none of the ways in which the model is then trained."""
+    paired = [(other, side, how) for other, side in training if (how := _pairing(other, fact))]
     evaluation = side_of(fact)
     comparable = [row for row in paired if _is_comparable(row[1], evaluation)]
     # The best known comes first.
@@ -130,8 +131,8 @@ def _against_its_training(
         if difference is None or other.is_idle or not _go_together(other, fact):
             continue
         if all(_is_another_setting(other, match) for match in matching):
-            yield _diagnostic(side, evaluation, difference, pairing & other.evidence)
-            return
+            return _diagnostic(side, evaluation, difference, pairing & other.evidence)
+    return None
 
 
 def _go_together(train: Preparation, evaluation: Preparation) -> bool:
@@ -154,24 +155,23 @@ def _without_a_shared_collate(facts: Sequence[Preparation]) -> Sequence[Preparat
     return facts
 
 
-def within_a_root(compare: Comparison) -> Callable[[Run], Iterator[Diagnostic]]:
-    def check(run: Run) -> Iterator[Diagnostic]:
-        facts = _without_a_shared_collate(run.of(Preparation))
-        evaluations = [
-            fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate
-        ]
-        training = [(fact, side_of(fact)) for fact in facts if fact.role == "train" and evaluations]
-        diagnostics = []
-        for fact in evaluations:
-            paired = [(other, side, how) for other, side in training if (how := _pairing(other, fact))]
-            diagnostics.append(list(_against_its_training(compare, paired, fact)))
-        sound = [fact for fact, found in zip(evaluations, diagnostics, strict=True) if not found]
-        for fact, found in zip(evaluations, diagnostics, strict=True):
-            # Only unknown data tells it from a way through the same code that is right.
-            if not (fact.variant.rests_on_data and any(other.user is fact.user for other in sound)):
-                yield from found
+def within_a_root(compare: Comparison, run: Run) -> Iterator[Diagnostic]:
+    """Compares each evaluation pipeline of a run with the training pipelines of its model."""
+    facts = _without_a_shared_collate(run.of(Preparation))
+    evaluations = [fact for fact in facts if fact.role == "evaluation" and not fact.evidence.is_approximate]
+    if not evaluations:
+        return
+    training = [(fact, side_of(fact)) for fact in facts if fact.role == "train"]
+    verdicts = [(fact, _against_its_training(compare, training, fact)) for fact in evaluations]
+    sound = [fact for fact, diagnostic in verdicts if diagnostic is None]
+    for fact, diagnostic in verdicts:
+        if diagnostic is not None and not _has_a_sound_twin(fact, sound):
+            yield diagnostic
 
-    return check
+
+def _has_a_sound_twin(fact: Preparation, sound: list[Preparation]) -> bool:
+    """Whether only unknown data tells a pipeline from a way through the same code that is right."""
+    return fact.variant.rests_on_data and any(other.user is fact.user for other in sound)
 
 
 @dataclass(frozen=True)
@@ -181,18 +181,11 @@ class _InExperiments:
 
 
 def _collect(run: Run) -> Iterator[Collected]:
-    """Each pipeline, under the experiments that it belongs to: its models, and its builder's name."""
+    """Gives each pipeline with the experiments that it belongs to."""
     facts = [fact for fact in run.of(Preparation) if not fact.evidence.is_approximate and not fact.is_idle]
     training = [fact for fact in facts if fact.role == "train"]
-    trained = {model for fact in training for model in fact.models}
-    definition = run.root.definition
     for fact in facts:
-        has_a_sibling = fact.stems is not None and any(fact.guard.meets(other.guard) for other in training)
-        is_from_elsewhere = fact.is_restored and trained.isdisjoint(fact.models) and not has_a_sibling
-        experiments = [*fact.models] if fact.role == "train" or is_from_elsewhere else []
-        is_alone = fact.role == "train" or not training
-        if definition is not None and role_of_names([definition.name]) and fact.guard is ALWAYS and is_alone:
-            experiments.append(f"{run.root.module.path}:{without_role(definition.qualified_name)}()")
+        experiments = [*_experiments_by_model(fact, training), *_experiments_by_builder(run, fact, training)]
         if experiments:
             side = side_of(fact)
             yield Collected(
@@ -200,6 +193,23 @@ def _collect(run: Run) -> Iterator[Collected]:
                 sorted({site.path for site in (side.site, *side.set_by.values())}),
                 [experiment.rpartition(":")[0] for experiment in experiments],
             )
+
+
+def _experiments_by_model(fact: Preparation, training: list[Preparation]) -> tuple[str, ...]:
+    """The models that a pipeline trains, or that it evaluates with weights from another program."""
+    has_a_sibling = fact.stems is not None and any(fact.guard.meets(other.guard) for other in training)
+    is_trained_here = any(model in other.models for other in training for model in fact.models)
+    is_from_elsewhere = fact.is_restored and not is_trained_here and not has_a_sibling
+    return fact.models if fact.role == "train" or is_from_elsewhere else ()
+
+
+def _experiments_by_builder(run: Run, fact: Preparation, training: list[Preparation]) -> tuple[str, ...]:
+    """The root's name less its role, where a function such as `build_train_transform` makes the pipeline."""
+    definition = run.root.definition
+    is_alone = fact.role == "train" or not training
+    if definition is not None and role_of_names([definition.name]) and fact.guard is ALWAYS and is_alone:
+        return (f"{run.root.module.path}:{without_role(definition.qualified_name)}()",)
+    return ()
 
 
 def across_roots(compare: Comparison) -> AcrossRoots[_InExperiments]:

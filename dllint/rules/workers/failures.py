@@ -53,9 +53,11 @@ def check_for(
 ) -> Callable[[Run], Iterator[Diagnostic]]:
     def check(run: Run) -> Iterator[Diagnostic]:
         for pickled in run.of(PickleResult):
+            if needs_a_loader and pickled.loader is None:
+                continue
             # A bound method takes the dataset along, and with it the same causes.
             first_slots = {failure.node: failure.slot for failure in reversed(pickled.failures)}
-            for failure in filter(is_own, () if needs_a_loader and not pickled.loader else pickled.failures):
+            for failure in filter(is_own, pickled.failures):
                 is_repeat = (
                     first_slots[failure.node] == "dataset" != failure.slot and "__self__" in failure.path
                 )
@@ -75,12 +77,10 @@ def _message(failure: PickleFailure, has_loader: bool, platforms: str) -> str:
     elif failure.can_be_pickled:
         place = "in a notebook" if failure.kind == "notebook" else "under the main guard"
         problem = f"defined {place}, where a worker cannot import it"
+    elif failure.kind == "local-class":
+        problem = "a local class that cannot be pickled"
     else:
-        problem = (
-            "a local class that cannot be pickled"
-            if failure.kind == "local-class"
-            else "which cannot be pickled"
-        )
+        problem = "which cannot be pickled"
     loader = "the loader" if has_loader else "any loader with workers"
     return f"{subject}, {problem}, so {loader} fails on {platforms}"
 

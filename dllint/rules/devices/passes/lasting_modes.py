@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dllint.domains import models
 from dllint.domains.models import IS_OPTIMIZED, Switch, model_uses
@@ -48,13 +49,7 @@ def _turns_off(switch: Switch) -> bool:
 def _note_use(m: Machine, use: ModelUse) -> None:
     own = [switch for switch in models.switches(m) if _concerns(switch, use.model)]
     earlier = [switch for switch in own if switch.time < use.time]
-    found: tuple[Switch, LoopRun | None] | None = None
-    if constant(use.mode) is True:
-        loops = [loop for loop in reversed(use.loops) if loop.is_open and loop not in use.model.loops]
-        rounds = (_left_by_a_round(use, loop, earlier, own[len(earlier) :]) for loop in loops)
-        found = next(filter(None, rounds), None)
-    elif earlier and not m.when(use.mode, lambda mode: not isinstance(constant(mode), bool)).possible:
-        found = _left_by_a_validation(m, use, earlier)
+    found = _lasting_switch(m, use, earlier, later=own[len(earlier) :])
     if found is None:
         return
     switch, loop = found
@@ -64,6 +59,20 @@ def _note_use(m: Machine, use: ModelUse) -> None:
         evidence = layer.evidence & of_conditions(switch.guard & use.guard)
         source = loop.node.source if loop else None
         m.facts.append(TrainingInEvaluationMode(switch.node, use.node, source, layer, evidence))
+
+
+def _lasting_switch(
+    m: Machine, use: ModelUse, earlier: list[Switch], later: list[Switch]
+) -> tuple[Switch, LoopRun | None] | None:
+    """The `eval()` that is still in force at a training use, and the loop that repeats both."""
+    if constant(use.mode) is True:
+        for loop in reversed(use.loops):
+            is_repeated = loop.is_open and loop not in use.model.loops
+            if is_repeated and (found := _left_by_a_round(use, loop, earlier, later)):
+                return found
+    elif earlier and not m.when(use.mode, lambda mode: not isinstance(constant(mode), bool)).possible:
+        return _left_by_a_validation(m, use, earlier)
+    return None
 
 
 def _left_by_a_round(
@@ -98,17 +107,25 @@ def _is_once(guard: Guard, usual: Guard) -> bool:
 def _left_by_a_validation(
     m: Machine, use: ModelUse, earlier: list[Switch]
 ) -> tuple[Switch, LoopRun | None] | None:
-    """A model that is frozen, or is trained so on purpose, is switched without being evaluated."""
-    tail = earlier[max((n + 1 for n, switch in enumerate(earlier) if not _turns_off(switch)), default=0) :]
+    """The earlier `eval()` that a validation has left in force, and the innermost loop round both.
+
+    A model that is frozen, or is trained so on purpose, is switched without being evaluated.
+    """
+    tail = list(takewhile(_turns_off, reversed(earlier)))[::-1]
     if not tail or not any(holder.memo.get(IS_OPTIMIZED) for holder in models.ancestors(use.model)):
         return None
-    switch, end = tail[0], tail[1].time if len(tail) > 1 else use.time
-    between = (other for other in model_uses.uses(m) if switch.time < other.time < end)
-    first = next((other for other in between if other.model is use.model), None)
-    if first is None or (first.trains.possible and not first.has_no_gradients):
+    switch = tail[0]
+    end = tail[1].time if len(tail) > 1 else use.time
+    if not _is_evaluated_between(m, use, switch.time, end) or not (switch.guard & use.guard).by_default:
         return None
-    if not (first.has_no_gradients or first.loops != use.loops) or not (switch.guard & use.guard).by_default:
+    if constant(use.mode) is not False and _is_once(switch.guard, use.guard):
         return None
-    shared = next((loop for loop in reversed(use.loops) if loop in switch.loops), None)
-    is_constant = constant(use.mode) is False
-    return (switch, shared) if is_constant or not _is_once(switch.guard, use.guard) else None
+    return switch, next((loop for loop in reversed(use.loops) if loop in switch.loops), None)
+
+
+def _is_evaluated_between(m: Machine, training: ModelUse, start: int, end: int) -> bool:
+    """Whether the model's first use between two times is an evaluation."""
+    for use in model_uses.uses(m):
+        if start < use.time < end and use.model is training.model:
+            return use.has_no_gradients or (not use.trains.possible and use.loops != training.loops)
+    return False

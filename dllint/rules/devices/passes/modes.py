@@ -99,15 +99,16 @@ def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
     earlier = [switch for switch in models.switches(m) if switch.node is node and switch.time < use.time]
     if node is None or not earlier or earlier[-1].loops != use.loops[: len(earlier[-1].loops)]:
         return False
-    own = (switch for switch in models.switches(m) if switch.model is earlier[-1].model)
-    is_the_only_switch = all(switch.node in (node, None) for switch in own)
-    if not is_the_only_switch and all(
-        call.definition is not node.definition for call in (*use.stack, use.node)
-    ):
+    is_in_a_caller = any(call.definition is node.definition for call in (*use.stack, use.node))
+    if not is_in_a_caller and not _is_the_only_switch(m, earlier[-1].model, node):
         return False
     since = next(switch.time for switch in models.switches(m) if switch.node is node)
     others = (other for other in model_uses.uses(m) if other.time > since and other.trains.possible)
     return not any(other.time < use.time or _is_set_by(m, other, node) for other in others)
+
+
+def _is_the_only_switch(m: Machine, model: Object, node: Node) -> bool:
+    return all(switch.node in (node, None) for switch in models.switches(m) if switch.model is model)
 
 
 def _is_set_by(m: Machine, use: ModelUse, switch: Node) -> bool:
@@ -172,18 +173,12 @@ def _has_unseen_layers(m: Machine, model: Object, depth: int) -> bool:
 
 
 def _parts_that_follow(m: Machine, model: Object, frozen: tuple[Object, ...]) -> list[Object]:
-    """Those that are in the mode of the whole, and that its code uses."""
-    parts = [part for part in models.parts_of(m, model) if part not in frozen]
+    """The parts that are in the mode of the whole model, and that its code uses."""
     parts = [
-        part for part in parts if "train" not in part.attributes and not callables.method_of(m, part, "train")
+        part for part in models.parts_of(m, model) if part not in frozen and not _overrides_train(m, part)
     ]
-    classes = [cls.definition for cls in callables.own_classes(m, model.cls)]
-    if not classes or None in classes or not callables.method_of(m, model, "forward"):
-        return parts
-    methods = [member for cls in classes if cls for member in cls.members if member.name != "__init__"]
-    used = {name for method in methods for name in m.index.summary(method).members}
-    is_dynamic = any("getattr" in m.index.summary(method).calls for method in methods)
-    if is_dynamic or not used.isdisjoint(("children", "named_children", "_modules")):
+    used = _attributes_used(m, model)
+    if used is None:
         return parts
     unused = [
         value for name, value in model.attributes.items() if name not in used and str(name).isidentifier()
@@ -191,6 +186,24 @@ def _parts_that_follow(m: Machine, model: Object, frozen: tuple[Object, ...]) ->
     held = [value for name, value in model.attributes.items() if name in used]
     idle = set(calls.reachable_nearby(m, unused, 0)).difference(calls.reachable_nearby(m, held))
     return [part for part in parts if part not in idle]
+
+
+def _overrides_train(m: Machine, part: Object) -> bool:
+    return "train" in part.attributes or callables.method_of(m, part, "train") is not None
+
+
+def _attributes_used(m: Machine, model: Object) -> set[str] | None:
+    """The attributes that a model's methods name, its constructor aside. None if they may use any."""
+    classes = [cls.definition for cls in callables.own_classes(m, model.cls)]
+    if not classes or None in classes or not callables.method_of(m, model, "forward"):
+        return None
+    methods = [member for cls in classes if cls for member in cls.members if member.name != "__init__"]
+    summaries = [m.index.summary(method) for method in methods]
+    used = {name for summary in summaries for name in summary.members}
+    is_dynamic = any("getattr" in summary.calls for summary in summaries)
+    if is_dynamic or not used.isdisjoint(("children", "named_children", "_modules")):
+        return None
+    return used
 
 
 def seen_layer(m: Machine, model: Object, frozen: tuple[Object, ...], depth: int = 0) -> LiveLayer | None:

@@ -62,11 +62,7 @@ def _note_sample(m: Machine, sample: Sample, training: list[Sample]) -> None:
         names = [*sample.user.names, *step.target.names, *options]
         if hints.is_test_time_augmentation(names) or not sample.user.origin:
             continue
-        is_shared = any(
-            other.node is step.node and other.guard.meets(trained.condition)
-            for trained in training
-            for other in trained.run.augmentations
-        )
+        is_shared = _is_in_training_too(step, training)
         evidence = sample.evidence & of_conditions(step.guard.given(sample.run.guard))
         m.facts.append(
             AugmentedEvaluation(
@@ -81,6 +77,14 @@ def _note_sample(m: Machine, sample: Sample, training: list[Sample]) -> None:
             )
         )
         return
+
+
+def _is_in_training_too(step: Use, training: list[Sample]) -> bool:
+    return any(
+        other.node is step.node and other.guard.meets(trained.condition)
+        for trained in training
+        for other in trained.run.augmentations
+    )
 
 
 def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:

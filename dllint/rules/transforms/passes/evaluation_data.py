@@ -10,7 +10,7 @@ from dllint.domains.arrays import Array
 from dllint.domains.certainty import holds_by_default
 from dllint.domains.data import datasets
 from dllint.domains.data.datasets import GIVEN
-from dllint.domains.facts import Iteration, Loader
+from dllint.domains.facts import Iteration, Loader, Role
 from dllint.domains.images.pipelines import Step
 from dllint.domains.loaders import LOADER, reads_it_all, samplers_of
 from dllint.domains.models import model_uses
@@ -31,6 +31,7 @@ from dllint.flow.core.values import (
     usual,
     usual_text,
 )
+from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Call, Node
 
 # They do not choose which samples a dataset has.
@@ -60,22 +61,27 @@ class DroppedBatch:
 
 def note(m: Machine) -> None:
     loaders = [fact for fact in m.facts if isinstance(fact, Loader)]
-    found = {loader: roles.role_of_loader(m, loader) for loader in loaders}
-    for call in model_uses.outermost_uses(m):
-        source = call.source
-        if source and LOADER in source.state and constant(call.mode) is False and call.has_no_gradients:
-            found[source.state[LOADER]] = found.get(source.state[LOADER]) or "evaluation"
+    role_of = _roles_of(m, loaders)
+    training = [loader for loader in loaders if role_of[loader] == "train"]
     for loader in loaders:
-        if found[loader] != "evaluation" or hints.is_test_code(
-            m.project.relative(loader.node.definition.document.path)
-        ):
+        if role_of[loader] != "evaluation":
+            continue
+        if hints.is_test_code(m.project.relative(loader.node.definition.document.path)):
             continue
         with m.under(loader.guard):
             _note_dropping(m, loader)
             if hints.role_of_names(loader.target.names) and hints.is_held_out(loader.target.names):
-                _note_sharing(
-                    m, loader, _in_use(m, loader, [other for other in loaders if found[other] == "train"])
-                )
+                _note_sharing(m, loader, _in_use(m, loader, training))
+
+
+def _roles_of(m: Machine, loaders: list[Loader]) -> dict[Loader, Role | None]:
+    """A loader with no other role is for evaluation if it feeds a model in that mode, without gradients."""
+    found = {loader: roles.role_of_loader(m, loader) for loader in loaders}
+    for use in model_uses.outermost_uses(m):
+        loader = use.source.state.get(LOADER) if use.source else None
+        if loader and constant(use.mode) is False and use.has_no_gradients:
+            found[loader] = found.get(loader) or "evaluation"
+    return found
 
 
 def _note_dropping(m: Machine, loader: Loader) -> None:
@@ -149,9 +155,9 @@ def _note_sharing(m: Machine, loader: Loader, training: list[Loader]) -> None:
     if hints.is_adaptation(names) or not _may_give_scores(m, loader):
         return
     for other in together:
-        if other.target.is_example or (
-            not loader.guard.implies(other.guard) and not other.guard.implies(loader.guard)
-        ):
+        if other.target.is_example:
+            continue
+        if not (loader.guard.implies(other.guard) or other.guard.implies(loader.guard)):
             continue
         with m.under(loader.guard & other.guard):
             pairs = _pairs(m, *(one.arguments.get("dataset", MISSING) for one in (loader, other)))
@@ -240,19 +246,24 @@ def _is_left_alone(m: Machine, pairs: list[tuple[Value, Value]]) -> bool:
     """Some datasets are switched from one split to another, or are cut down after they are made."""
     for dataset in (side for pair in pairs for side in pair if isinstance(side, Object)):
         classes = [cls.definition for cls in callables.own_classes(m, dataset.cls) if cls.definition]
-        stores = (
-            node
-            for key, found in dataset.stores.items()
-            if "transform" not in str(key)
-            for _, node, _ in found
-        )
-        if any(node.definition.parent not in classes for node in stores):
-            return False
-        methods = [member for cls in classes for member in cls.members if member.kind == "def"]
-        inner = {name for method in methods for name in m.index.summary(method).own_calls}
-        outer = (
-            method for method in methods if not method.name.startswith("__") and method.name not in inner
-        )
-        if any(m.index.summary(method).assigned for method in outer):
+        if _is_written_from_outside(dataset, classes) or _has_a_setter(m, classes):
             return False
     return True
+
+
+def _is_written_from_outside(dataset: Object, classes: list[Definition]) -> bool:
+    """Whether code outside the dataset's classes sets any attribute but a transform."""
+    for key, stores in dataset.stores.items():
+        if "transform" not in str(key) and any(
+            node.definition.parent not in classes for _, node, _ in stores
+        ):
+            return True
+    return False
+
+
+def _has_a_setter(m: Machine, classes: list[Definition]) -> bool:
+    """Whether a method that only outside code calls assigns an attribute."""
+    methods = [member for cls in classes for member in cls.members if member.kind == "def"]
+    inner = {name for method in methods for name in m.index.summary(method).own_calls}
+    outer = (method for method in methods if not method.name.startswith("__") and method.name not in inner)
+    return any(m.index.summary(method).assigned for method in outer)

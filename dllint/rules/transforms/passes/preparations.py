@@ -130,14 +130,10 @@ def _is_cast_in_the_loop(sample: Sample, given: Traits) -> bool:
 
 def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> Iterator[tuple[Guard, Traits]]:
     for guard, alternative in m.alternatives(use.input, use.guard):
-        image_format = alternative.traits.image_format if isinstance(alternative, Array) else None
-        if (
-            not isinstance(alternative, Array)
-            or image_format is None
-            or _was_lost_on_the_way(image_format, use)
-        ):
+        if not isinstance(alternative, Array) or alternative.traits.batch_of is not source:
             continue
-        if alternative.traits.batch_of is not source:
+        image_format = alternative.traits.image_format
+        if image_format is None or _was_lost_on_the_way(image_format, use):
             continue
         if image_format.loaded_as is None:
             yield guard, alternative.traits
@@ -224,10 +220,12 @@ def _source_of(m: Machine, user: Object) -> str:
 def _of_one_image(m: Machine, use: ModelUse) -> Iterator[Preparation]:
     with m.under(use.guard):
         evidence = SEEN if use.trains.possible else roles.evaluates(m, use)
+    if evidence is None:
+        return
     role: Role = "train" if use.trains.possible else "evaluation"
-    for guard, traits in _images_given(m, use) if evidence else ():
+    for guard, traits in _images_given(m, use):
         image_format = traits.image_format
-        if evidence is not None and image_format is not None and image_format.steps:
+        if image_format is not None and image_format.steps:
             node = image_format.setter("pipeline") or image_format.steps[-1][1]
             known = evidence & of_conditions(guard.given(use.guard))
             found = Preparation(role, guard, known, image_format, traits.kind, traits.dtype, node, use)
@@ -240,10 +238,7 @@ def _feeding(m: Machine, preparation: Preparation, uses: list[ModelUse]) -> Prep
     are_in_sight = not any(map(_may_be_another, holders))
     every = [*holders, *(use.model for use in uses)]
     is_restored = any(holder.memo.get(models.IS_RESTORED) for holder in every)
-    if m.world.memo.get(models.HAS_OPTIMIZER):
-        may_be_trained = any(holder.memo.get(models.IS_OPTIMIZED) for holder in every)
-    else:
-        may_be_trained = is_restored or not any(holder.memo.get(models.IS_LOADED) for holder in every)
+    may_be_trained = _may_be_trained(m, every, is_restored)
     return replace(
         preparation,
         models=tuple(dict.fromkeys(key for model in fed if (key := _key_of(m, model)))),
@@ -251,6 +246,12 @@ def _feeding(m: Machine, preparation: Preparation, uses: list[ModelUse]) -> Prep
         is_restored=is_restored,
         is_untrained=bool(holders) and are_in_sight and not may_be_trained,
     )
+
+
+def _may_be_trained(m: Machine, modules: list[Object], is_restored: bool) -> bool:
+    if m.world.memo.get(models.HAS_OPTIMIZER):
+        return any(module.memo.get(models.IS_OPTIMIZED) for module in modules)
+    return is_restored or not any(module.memo.get(models.IS_LOADED) for module in modules)
 
 
 def _may_be_another(model: Object) -> bool:

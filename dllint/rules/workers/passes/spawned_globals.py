@@ -32,13 +32,13 @@ class SpawnedGlobal:
 
 
 def note(m: Machine) -> None:
-    for run in [fact for fact in m.facts if isinstance(fact, WorkerRun)] if m.script else ():
+    if m.script is None:
+        return
+    for run in [fact for fact in m.facts if isinstance(fact, WorkerRun)]:
         loader = run.loader
-        if (
-            loader is None
-            or run.has_unread_start
-            or not run.guard.meets(loader.workers.some & loader.may_spawn)
-        ):
+        if loader is None or run.has_unread_start:
+            continue
+        if not run.guard.meets(loader.workers.some & loader.may_spawn):
             continue
         changed = {(change.holder, change.key) for change in run.changes}
         for read in reads_by_name(run):
@@ -54,14 +54,9 @@ def reads_by_name(run: WorkerRun) -> list[Access]:
 
 def _is_by_name(read: Access, names: set[Node]) -> bool:
     """What is reached through the dataset has been pickled with it, but for the attributes of its class."""
-    holder, node = read.holder, read.node
-    if (
-        isinstance(holder, Object)
-        and holder.cls
-        and not isinstance(holder, Table)
-        and read.key not in holder.attributes
-    ):
+    if _is_of_a_class(read) and not isinstance(read.holder, Table):
         return True
+    node = read.node
     while node not in names and isinstance(node, Attribute | Subscript):
         node = node.value
     return node in names
@@ -69,18 +64,9 @@ def _is_by_name(read: Access, names: set[Node]) -> bool:
 
 def _note_read(m: Machine, run: WorkerRun, loader: Loader, read: Access) -> None:
     holder, imported = read.holder, ~m.is_main
-    is_missing = holder is m.script and isinstance(holder, Scope) and read.key in holder.guarded
-    is_of_a_class = (
-        isinstance(holder, Object) and holder.cls is not None and read.key not in holder.attributes
-    )
-    if not (is_of_a_class or holder.born.meets(imported)):
+    if not (_is_of_a_class(read) or holder.born.meets(imported)):
         return
-    alternatives = read.value.alternatives if isinstance(read.value, Choice) else ()
-    differs = (
-        read.guard if is_missing else any_of(guard for guard, _ in alternatives if not guard.meets(imported))
-    )
-    if isinstance(holder, Scope) and alternatives:
-        is_missing |= all(value is MISSING for guard, value in alternatives if guard.meets(imported))
+    differs, is_missing = _difference_on_import(m, read, imported)
     write = _write_of(m, read)
     if differs is NEVER and isinstance(read.value, Items | Table) and read.value.born.meets(imported):
         differs, write = _filling(m, run, read.value)
@@ -89,6 +75,25 @@ def _note_read(m: Machine, run: WorkerRun, loader: Loader, read: Access) -> None
         return
     has_another_source = isinstance(holder, Scope) and bool(holder.module.stars)
     m.facts.append(SpawnedGlobal(loader, read.node, guard, is_missing and not has_another_source, *write))
+
+
+def _is_of_a_class(read: Access) -> bool:
+    """Whether an instance's attribute is found on its class."""
+    holder = read.holder
+    return isinstance(holder, Object) and holder.cls is not None and read.key not in holder.attributes
+
+
+def _difference_on_import(m: Machine, read: Access, imported: Guard) -> tuple[Guard, bool]:
+    """When the value read is one that an import does not give, and whether an import gives none at all."""
+    holder = read.holder
+    alternatives = read.value.alternatives if isinstance(read.value, Choice) else ()
+    is_missing = holder is m.script and isinstance(holder, Scope) and read.key in holder.guarded
+    differs = (
+        read.guard if is_missing else any_of(guard for guard, _ in alternatives if not guard.meets(imported))
+    )
+    if isinstance(holder, Scope) and alternatives:
+        is_missing |= all(value is MISSING for guard, value in alternatives if guard.meets(imported))
+    return differs, is_missing
 
 
 def _write_of(m: Machine, read: Access) -> tuple[Node, Stack] | None:
@@ -114,30 +119,32 @@ def _filling(m: Machine, run: WorkerRun, container: Items | Table) -> tuple[Guar
 
 
 def _may_be_made_good(m: Machine, run: WorkerRun, read: Access, write: tuple[Node, Stack]) -> bool:
-    """The worker's code can set it too, looks out for its absence, or cannot get to a worker at all."""
-    node, stack = write
-    setters = {
-        name
-        for name in (node.definition.name, *map(last_word, stack))
-        if name and not hints.is_entry_point(name)
-    }
-    if node.definition in run.definitions or any(
-        not setters.isdisjoint(definition.words - {definition.name, "__init__"})
-        for definition in run.definitions
-        if definition.name
-    ):
-        return True
-    summary = m.index.summary(read.node.definition)
-    if (read.key in summary.globals and read.key in summary.given) or "globals" in summary.calls:
-        return True
-    if any(atom.subject is RAISES and atom.order > run.earlier_atoms for atom in read.guard.atoms()):
+    """Whether the worker's code can set the global too, looks out for its absence, or fails before that."""
+    if _may_repeat_the_write(run, *write) or _allows_for_absence(m, run, read):
         return True
     assert run.loader is not None
     with m.under(run.guard):
-        members = [
-            member
-            for _, member, _ in datasets.members(m, run.loader.target.attributes.get("dataset", MISSING))
-        ]
-        return any(callables.method_of(m, member, name) for member in members for name in _REBUILDING) or any(
-            failure.kind == "main-guard" for failure in run.loader.failures
-        )
+        members = list(datasets.members(m, run.loader.target.attributes.get("dataset", MISSING)))
+        if any(callables.method_of(m, member, name) for _, member, _ in members for name in _REBUILDING):
+            return True
+    return any(failure.kind == "main-guard" for failure in run.loader.failures)
+
+
+def _may_repeat_the_write(run: WorkerRun, node: Node, stack: Stack) -> bool:
+    """Whether the worker runs the code that writes, or names a function that leads to that code."""
+    if node.definition in run.definitions:
+        return True
+    names = (node.definition.name, *map(last_word, stack))
+    setters = {name for name in names if name and not hints.is_entry_point(name)}
+    return any(
+        not setters.isdisjoint(definition.words - {definition.name, "__init__"})
+        for definition in run.definitions
+        if definition.name
+    )
+
+
+def _allows_for_absence(m: Machine, run: WorkerRun, read: Access) -> bool:
+    summary = m.index.summary(read.node.definition)
+    if (read.key in summary.globals and read.key in summary.given) or "globals" in summary.calls:
+        return True
+    return any(atom.subject is RAISES and atom.order > run.earlier_atoms for atom in read.guard.atoms())

@@ -100,24 +100,29 @@ def _is_missed(
     change: Access, read: Access, writes: list[Access], time: int, started: Iteration, first: int
 ) -> bool:
     """Whether this iteration would read the change, if its workers were new."""
-    epochs = [
-        loop
-        for loop in change.loops
-        if loop.is_open and loop in started.loops and loop not in started.loader.target.loops
-    ]
-    repeats = [loop for loop in epochs if started.loader.target not in loop.sources]
-    if not repeats and not first < change.time <= time:
+    epochs = _loop_round_both(change, started)
+    if epochs is None and not first < change.time <= time:
         return False
-    since = [write for write in writes if write.time <= time and (not repeats or repeats[0] in write.loops)]
-    last = since[-1] if since else None
-    if last is None or not started.guard.implies(last.guard):
+    since = [write for write in writes if write.time <= time and (epochs is None or epochs in write.loops)]
+    if not since or not started.guard.implies(since[-1].guard):
         return True
-    if last is not change:
+    if since[-1] is not change:
         return False
+    if change.key is None:
+        return True
     # What is set to one thing before every iteration is that in the workers too.
-    if repeats:
-        return change.key is None or not _is_fixed(change.value, repeats[0])
-    return change.key is None or change.value.likeness() != read.value.likeness()
+    if epochs is not None:
+        return not _is_fixed(change.value, epochs)
+    return change.value.likeness() != read.value.likeness()
+
+
+def _loop_round_both(change: Access, started: Iteration) -> LoopRun | None:
+    """The outermost loop that repeats a change and an iteration, with the same loader each time."""
+    loader = started.loader.target
+    for loop in change.loops:
+        if loop.is_open and loop in started.loops and loop not in loader.loops and loader not in loop.sources:
+            return loop
+    return None
 
 
 def _is_fixed(value: Value, loop: LoopRun) -> bool:
@@ -129,17 +134,12 @@ def _is_fixed(value: Value, loop: LoopRun) -> bool:
 
 def _note_lost_changes(m: Machine, run: WorkerRun, loader: Loader, runs: list[WorkerRun]) -> None:
     reads = m.world.memo.get(READS, [])
-    in_main = {
-        c.node for other in runs if other.loader and other.loader.workers.some is NEVER for c in other.changes
-    }
-    for change in run.changes if reads else ():
-        holder = change.holder
-        stores = [] if isinstance(holder, Scope) else holder.stores.get(change.key, [])
-        if change.node in in_main or any(node is change.node for _, node, _ in stores):
-            continue
-        if not _is_copied(m, holder, change.key) or (
-            isinstance(change.value, Array) and change.key is not None
-        ):
+    if not reads:
+        return
+    without_workers = [other for other in runs if other.loader and other.loader.workers.some is NEVER]
+    in_main = {change.node for other in without_workers for change in other.changes}
+    for change in run.changes:
+        if change.node in in_main or not _stays_in_the_worker(m, change):
             continue
         for read in reads:
             if read.time > change.time and _sees(m, run, read, change):
@@ -147,6 +147,15 @@ def _note_lost_changes(m: Machine, run: WorkerRun, loader: Loader, runs: list[Wo
                 if guard.meets(change.guard):
                     m.facts.append(LostChange(loader, change, read.node, guard))
                     break
+
+
+def _stays_in_the_worker(m: Machine, change: Access) -> bool:
+    """False if the main process runs the same write, or the value may lie in shared memory."""
+    holder = change.holder
+    stores = [] if isinstance(holder, Scope) else holder.stores.get(change.key, [])
+    if any(node is change.node for _, node, _ in stores) or not _is_copied(m, holder, change.key):
+        return False
+    return change.key is None or not isinstance(change.value, Array)
 
 
 def _sees(m: Machine, run: WorkerRun, read: Access, change: Access) -> bool:
@@ -165,8 +174,7 @@ def _sees(m: Machine, run: WorkerRun, read: Access, change: Access) -> bool:
         return False
     if isinstance(holder, Items | Table) or isinstance(change.value.origin, AugmentedAssign):
         return True
+    if isinstance(holder, Scope):
+        return False
     # A handle that is opened at first need is looked at by its own class, to close it or to open another.
-    family = (
-        [] if isinstance(holder, Scope) else [cls.definition for cls in callables.own_classes(m, holder.cls)]
-    )
-    return not isinstance(holder, Scope) and definition.parent not in family
+    return definition.parent not in [cls.definition for cls in callables.own_classes(m, holder.cls)]
