@@ -31,7 +31,7 @@ class AccessPath:
     is_direct: bool = True
 
     def then(self, step: str | None) -> AccessPath:
-        """None is a step that cannot be written."""
+        """This path with one more step. None is a step that cannot be written."""
         return (
             AccessPath(self.text + step)
             if self.is_direct and step is not None
@@ -40,13 +40,13 @@ class AccessPath:
 
 
 def spell(target: Object, name: str, step: str | None) -> None:
-    """An attribute that is given two spellings has none."""
+    """Records how a program writes an attribute. One that is given two spellings has none."""
     known = target.memo.get(_SPELLINGS, {})
     target.memo[_SPELLINGS] = {**known, name: step if known.get(name, step) == step else None}
 
 
 def hide(target: Object, *names: str) -> None:
-    """The library keeps these values, but not under these names."""
+    """Records that the library keeps these attributes' values, but not under these names."""
     target.memo[_SPELLINGS] = {**target.memo.get(_SPELLINGS, {}), **dict.fromkeys(names)}
 
 
@@ -59,7 +59,7 @@ def to_attribute(target: Object, name: str) -> str | None:
 
 
 def to_argument(name: object) -> str | None:
-    """Of a constructor that was not read."""
+    """The step to an argument of a constructor that was not read, if it is kept by name."""
     return f".{name}" if name in _KEPT_BY_NAME else None
 
 
@@ -69,7 +69,7 @@ def to_entry(key: object) -> str:
 
 
 def to_items(items: Items, guard: Guard) -> Sequence[str | None]:
-    """One step for each item. It has a number where it is known which of those before it are there."""
+    """The step to each item. A step has a number where it is known which earlier items are there."""
     if items.kind not in ("list", "tuple"):
         return [None] * len(items.items)
     steps: list[str] = []

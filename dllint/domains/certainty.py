@@ -9,7 +9,7 @@ from dllint.flow.core.values import Object, Symbol
 
 
 def is_usual(m: Machine, guard: Guard, since: int) -> bool:
-    """It holds by default, and rests on no test after the first `since` that only a run could settle."""
+    """Whether a guard holds by default, and rests on no atom after the first `since` that needs a run."""
     return (
         guard.by_default
         and guard.is_exact
@@ -26,7 +26,7 @@ def _is_open(m: Machine, atom: Atom) -> bool:
 
 
 def rests_on_a_type_test(guard: Guard) -> bool:
-    """The class of an unknown decides it. A helper has such branches for its other callers."""
+    """Whether the class of an unknown decides the guard. A helper has such branches for its other callers."""
     return any(
         isinstance(key, tuple) and key[0] == "instance" and atom in answer.atoms()
         for atom in guard.atoms()
@@ -36,6 +36,6 @@ def rests_on_a_type_test(guard: Guard) -> bool:
 
 
 def holds_by_default(m: Machine, guard: Guard) -> bool:
-    """Wherever the current statement runs, unless an option is changed."""
+    """Whether a guard holds wherever the current statement runs, unless an option is changed."""
     free = guard.forgetting(lambda atom: atom.default is not None)
     return (guard & m.guard).by_default and m.guard.implies(free)

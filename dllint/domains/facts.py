@@ -40,26 +40,26 @@ class Loader:
     node: Node
     stack: Stack
     guard: Guard
-    # By torch's names. An argument that was not given is absent.
+    # The arguments, by torch's names. An argument that was not given is absent.
     arguments: dict[str, Value]
     argument_nodes: dict[str, Node]
     workers: Workers
     # Keywords that nobody can see were passed too.
     is_open: bool
     uses_default_collate: bool
-    # Why those may be more than plain data.
+    # Why those keywords may be more than plain data.
     hidden: Gap | None
-    # How its workers start, once that is settled; and the modules that a fork server imports first.
+    # How the workers start, once that is settled; and the modules that a fork server imports first.
     methods: StartMethods | None = None
     preloaded: tuple[str, ...] = ()
-    # Where a loop over it calls `backward`.
+    # Where a loop over the loader calls `backward`.
     trains: Guard = NEVER
     # From a framework's hook, or from a model's mode when it gets the batches.
     hook_role: Role | None = None
     used_role: Role | None = None
     was_sent: bool = False
     was_iterated: bool = False
-    # It went to code that was not read.
+    # The loader went to code that was not read.
     escaped: bool = False
     batches_are_adjusted: bool = False
     batches_escaped: bool = False
@@ -71,18 +71,18 @@ class Loader:
     # Why its fate under spawn cannot be told, each with the path to what is not known.
     gaps: dict[Gap, str] = field(default_factory=dict)
     failures: list[PickleFailure] = field(default_factory=list)
-    # The run that gave its layout, if nothing in that is a guess; and where that made the batch.
+    # The run that gave the layout, if nothing in that is a guess; and where that made the batch.
     sure_run: WorkerRun | None = None
     batch_node: Node | None = None
 
     @property
     def may_spawn(self) -> Guard:
-        """Where its workers start afresh, by spawn or forkserver. For one with none, where they would."""
+        """When the workers start afresh, by spawn or forkserver. Without workers, when they would."""
         return self._working & (self.methods.afresh if self.methods else ALWAYS)
 
     @property
     def may_fork(self) -> Guard:
-        """The same for workers that are copies of the main process."""
+        """When the workers are copies of the main process. Without workers, when they would be."""
         return self._working & (self.methods.fork if self.methods else ALWAYS)
 
     @property
@@ -96,11 +96,11 @@ class Iteration:
     node: Node
     stack: Stack
     guard: Guard
-    # Where importing the script runs it.
+    # Where importing the script runs this iteration.
     on_import: Guard
-    # The loop that repeats it, if one does.
+    # The loop that repeats the iteration, if one does.
     epochs: Node | None
-    # All that are running, its own included.
+    # All the loops that are running, the iteration's own included.
     loops: tuple[LoopRun, ...]
 
 
@@ -110,7 +110,7 @@ class Holder:
 
     made_at: Node | None
     class_name: Node | None
-    # The assignment that put the next thing on it.
+    # The assignment that put the next thing on the holder.
     stored_at: Node | None
 
 
@@ -141,28 +141,28 @@ class PickleFailure:
     # Such as "a lambda" or "an open HDF5 file".
     description: str
     slot: SentArgument
-    # Through our own model of each object, for fixes and the verifier. People are shown `access`.
+    # The path through our own model of each object, for fixes and the verifier. People are shown `access`.
     path: str
     access: AccessPath
     # Outermost first.
     holders: tuple[Holder, ...]
     value: Value
     type_name: str = ""
-    # False where it takes a guess about code that was not read.
+    # False where the failure rests on a guess about code that was not read.
     is_certain: bool = True
     in_transform: bool = False
     is_dataset_class: bool = False
-    # False if some platforms can send it. The guard leaves those out.
+    # False if some platforms can send the value. The guard leaves those out.
     fails_everywhere: bool = True
 
     @property
     def is_hosted(self) -> bool:
-        """It is defined in a notebook for Colab or Kaggle."""
+        """Whether the value is defined in a notebook for Colab or Kaggle."""
         return self.kind == "notebook" and self.node.definition.document.is_hosted
 
     @property
     def can_be_pickled(self) -> bool:
-        """Then it is the worker that fails, as it loads it."""
+        """Whether pickling succeeds, so that it is the worker that fails as it loads the value."""
         return self.kind in ("main-guard", "notebook", "private-method", "recursive-getattr")
 
     @property
@@ -194,7 +194,7 @@ class Use:
     guard: Guard
     description: str = ""
     stack: Stack = ()
-    # Of a pipeline: the step of it that acts.
+    # If the target is a pipeline: its step that acts.
     step: Object | None = None
 
 
@@ -219,17 +219,17 @@ class Treatment:
 
     node: Node
     guard: Guard
-    # What its input is called, and what the pipeline is.
+    # The names of the input, and those of the pipeline.
     names: tuple[str, ...]
     pipeline: tuple[str, ...]
     given: Value | None
     result: Value | None
-    # Its first random step that moves pixels, and the numbers that were drawn for that by hand.
+    # The first random step that moves pixels, and the numbers that were drawn for that by hand.
     geometry: Use | None
     draws: frozenset[object]
     # How many times the worker had set a generator's state.
     reseeds: int
-    # It treats several inputs alike.
+    # The call treats several inputs alike.
     is_joint: bool = False
 
 
@@ -239,14 +239,14 @@ class WorkerRun:
 
     loader: Loader | None
     guard: Guard
-    # How many questions had been asked when it began: later ones may be about one sample.
+    # How many questions had been asked when the run began: later ones may be about one sample.
     earlier_atoms: int = 0
     # How many calls were in progress.
     depth: int = 0
-    # Of files and random generators that the main process made.
+    # The uses of files and of random generators that the main process made.
     reads: list[Use] = field(default_factory=list)
     draws: list[Use] = field(default_factory=list)
-    # Those among them that a worker which starts afresh gets by importing the program, each with where a
+    # The files and generators that a fresh worker gets by importing the program, each with where a
     # fork server makes it once for all workers.
     reimported: dict[Object, Guard] = field(default_factory=dict)
     accelerator_uses: list[Use] = field(default_factory=list)
@@ -257,15 +257,15 @@ class WorkerRun:
     knows_its_worker: bool = False
     # The outermost loop round each random draw, or None for one outside any.
     random_loops: list[Node | None] = field(default_factory=list)
-    # Something in it may put data on a device.
+    # Something in the run may put data on a device.
     may_place: bool = False
     has_foreign_stream: bool = False
     makes_views: bool = False
-    # It does arithmetic on an image outside any pipeline.
+    # The worker does arithmetic on an image outside any pipeline.
     rescales_by_hand: bool = False
     # The worker initialiser, or some of what it calls, was not read.
     has_unread_start: bool = False
-    # What it did with the main process's state, and the definitions that it ran.
+    # What the worker did with the main process's state, and the definitions that it ran.
     inherited: list[Access] = field(default_factory=list)
     changes: list[Access] = field(default_factory=list)
     definitions: set[Definition] = field(default_factory=set)
@@ -275,9 +275,9 @@ class WorkerRun:
     # The random steps that move pixels; and the name of each call that sets a generator's state.
     geometry: list[Use] = field(default_factory=list)
     reseeds: list[str] = field(default_factory=list)
-    # It picks something with a random number of its own.
+    # The worker picks something with a random number of its own.
     picks_at_random: bool = False
-    # It makes a tensor, and leaves its device to the default.
+    # The worker makes a tensor, and leaves its device to the default.
     uses_default_device: bool = False
     sets_default_device: bool = False
 
@@ -302,9 +302,9 @@ class DatasetUse:
     loader: Loader
     cls: DatasetClass
     guard: Guard
-    # The loader holds it itself, not through a wrapper such as `Subset`.
+    # The loader holds the dataset itself, not through a wrapper such as `Subset`.
     is_direct: bool
-    # Only an annotation or `self` says that it is of this class, so it may be of a subclass.
+    # Only an annotation or `self` says that the dataset is of this class, so it may be of a subclass.
     is_assumed: bool
 
 
@@ -348,7 +348,7 @@ class ArgumentError:
     error: str
     problem: str
     remedy: str
-    # It happens with the defaults, whatever the unknowns are.
+    # The error happens with the defaults, whatever the unknowns are.
     is_certain: bool = True
 
 
@@ -396,7 +396,7 @@ class DeviceClash:
     guard: Guard
     evidence: Evidence
     is_model_call: bool
-    # The expression that is at fault, and the places of it and of what it meets.
+    # The expression that is at fault, and the placements of it and of what it meets.
     operand: Node
     placement: Placement
     other: Placement

@@ -27,11 +27,11 @@ class Handle(Behaviour):
     shares_offset: bool = False
     # Methods whose results are handles too.
     children: dict[str, Handle] = field(default_factory=dict)
-    # The same for its attributes, and for what iterating it gives.
+    # Attributes that are handles too, and the handle that iterating gives.
     parts: dict[str, Handle] = field(default_factory=dict)
     yields: Handle | None = None
     picklable_once_closed: bool = False
-    # Where it fails, if not everywhere that workers are spawned.
+    # Where pickling fails, if not everywhere that workers are spawned.
     only_on: Callable[[Platform], Guard] | None = None
     # The last words of the classes that it is an instance of, where they are known.
     classes: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Handle(Behaviour):
         return made
 
     def opened(self, m: Machine, name: str, arguments: Arguments) -> Object:
-        """The handler of a call that makes one."""
+        """The handler of a call that makes such a handle."""
         made = self.open(m, name, arguments.node)
         made.memo[PATH] = arguments.get(0, "file") or NONE
         return made
@@ -88,10 +88,10 @@ class Handle(Behaviour):
         m.write(target.state, IS_CLOSED, TRUE, target.born, Const(False))
 
 
-# On an object that is one besides its own kind.
+# On an object that is a handle besides being of its own kind.
 HANDLE = Slot[Handle](is_distinctive=True)
 IS_CLOSED = Slot[Value]()
-# Of an open file, or of all that was read from one.
+# The path of an open file, also kept on all that was read from it.
 PATH = Slot[Value]()
 
 

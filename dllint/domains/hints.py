@@ -1,4 +1,4 @@
-"""What a name suggests. It is the last evidence, after what a value is and how it is used."""
+"""What a name suggests. A hint is the last evidence, after what a value is and how it is used."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _roles_in(name: str) -> set[Role]:
 
 
 def role_of_names(names: Iterable[str]) -> Role | None:
-    """The role that its names agree on. A variable's name beats that of the function that made it."""
+    """The role that the names agree on. A variable's name beats that of the function that made it."""
     variables = [name for name in names if not name.endswith("()") and _roles_in(name)]
     functions = [name for name in names if name.endswith("()") and _roles_in(name)]
     found = set().union(*map(_roles_in, variables or functions[-1:]))
@@ -70,7 +70,7 @@ def is_iterated_loader(name: str) -> bool:
 
 
 def iterated_loaders_in(words: str) -> list[str]:
-    """Of words that stand between spaces."""
+    """The names of loaders among words that stand between spaces."""
     return list(filter(is_iterated_loader, words.split())) if "oader" in words or "dl " in words else []
 
 
@@ -102,7 +102,7 @@ TELLING = re.compile(r"print|log|info|debug|warn|write|save|tqdm", re.IGNORECASE
 
 
 def is_held_out(names: Iterable[str]) -> bool:
-    """A validation or test set, and not just anything that is evaluated."""
+    """Whether the names are of a validation or test set, and not just of anything that is evaluated."""
     return any(_HELD_OUT.fullmatch(word) for name in names for word in words_in(name))
 
 
@@ -121,7 +121,7 @@ def is_of_another_pairing(names: Iterable[str]) -> bool:
 
 
 def is_adaptation(names: Iterable[str]) -> bool:
-    """Such a model is trained on its test images on purpose, without their labels."""
+    """Whether the names suggest a model that is trained on unlabelled test images on purpose."""
     words = (word for name in names for word in words_in(name))
     return any(
         word in ("source", "src", "target", "tgt") or word.startswith(("unlabel", "unsup")) for word in words

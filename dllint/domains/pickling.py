@@ -80,7 +80,7 @@ _MISSES = Slot[Guard]()
 
 
 class _Empty(Behaviour):
-    """An instance as a worker has it before its state is set."""
+    """An instance as a worker has it, before its state is set."""
 
     is_tracked = True
 
@@ -112,7 +112,7 @@ class Pickler:
         self._seen: dict[Value, list[Guard]] = {}
         self._reading = deferred.DeferredCalls(m)
         self._start = m.guard
-        # What has been looked into for the sake of a gap, and whether that settled it.
+        # What has been looked into for the sake of a gap, and whether that settled the gap.
         self._sources: dict[Value, bool] = {}
 
     def send(self, slot: SentArgument, value: Value) -> None:
@@ -120,7 +120,7 @@ class Pickler:
         self._walk(value, _Way(slot, AccessPath(slot)))
 
     def note_classes(self, dataset: Value) -> None:
-        """For a loader without workers, which sends nothing."""
+        """Notes the classes of a dataset whose loader has no workers, and so sends nothing."""
         for _, member, _ in datasets.members(self.m, dataset):
             self._note_class(member)
             attributes.initialise(member)
@@ -171,7 +171,7 @@ class Pickler:
                 self.gaps.setdefault(own, way.access.text)
 
     def _gives_only_what_pickles(self, source: Value, way: _Way) -> bool:
-        """A list whose items all do; or the result of a call that turns out to be plain data."""
+        """Whether a source is a list whose items all pickle, or a call that proves to give plain data."""
         if source not in self._sources:
             self._sources[source] = False
             if isinstance(source, Items):
@@ -187,7 +187,7 @@ class Pickler:
         return is_sound
 
     def _is_sound(self, value: Value, way: _Way) -> bool:
-        """Whether all that it holds is known to pickle, under any condition. Nothing is reported."""
+        """Whether all that a value holds is known to pickle, under any condition. Nothing is reported."""
         before = self.failures, self.gaps, self._seen
         self.failures, self.gaps, self._seen = [], {}, {}
         try:
@@ -207,7 +207,7 @@ class Pickler:
         is_dataset_class: bool = False,
     ) -> None:
         if not self.m.guard.meets(getattr(value, "born", ALWAYS)):
-            # Only a simplified condition leads to it: it is made on another path than this one.
+            # Only a simplified condition leads to the value: it is made on another path than this one.
             return
         if installed.is_installed(node) and self._rests_on_a_guess(value):
             self._give_up(
@@ -298,7 +298,7 @@ class Pickler:
         return made.name in made.scope.declared
 
     def _is_disguised(self, wrapper: Function) -> bool:
-        """Whether it stands under the name of a function that pickle can find, and has taken that name."""
+        """Whether a wrapper has replaced a function that pickle can find, and has taken its name."""
         original = wrapper.memo.get(decorating.REPLACES)
         imitated = wrapper.state.get(IMITATES)
         if original is None and isinstance(imitated, Function) and self._is_bound_to(imitated, wrapper):
@@ -317,7 +317,7 @@ class Pickler:
         return value in self._current(made)
 
     def _is_rebound(self, made: Function | Class) -> bool:
-        """Pickle stores its name, and checks that the name leads back to it."""
+        """Whether a definition's name now means something else, which pickle checks."""
         current = self._current(made)
         are_others = all(
             isinstance(found, Object) and not isinstance(found, Symbol) and found is not made
@@ -488,7 +488,7 @@ class Pickler:
             return method if m.guard.implies(empty.memo.get(_MISSES, NEVER)) else None
 
     def _contents(self, container: Object, owner: Object, way: _Way) -> None:
-        """Walks what `container` holds; it is `owner` itself, or the state that stands for it."""
+        """Walks what `container` holds; that is `owner` itself, or the state that stands for it."""
         m = self.m
         if container.state.get(IS_PRUNED) or owner.state.get(IS_PRUNED):
             self._give_up(way, Gap("entries are removed by names that are not known", owner.origin))
@@ -543,7 +543,7 @@ def _is_cleared_last(owner: Object, key: object) -> bool:
 
 
 def _is_mere_data(value: Value) -> bool:
-    """Most of what a dataset holds is, and then no way to it need be worked out."""
+    """Whether a value is plain data, as most of a dataset is. No way to it need then be worked out."""
     if isinstance(value, Choice):
         return all(_is_mere_data(alternative) for _, alternative in value.alternatives)
     if type(value) is Symbol:
@@ -554,7 +554,7 @@ def _is_mere_data(value: Value) -> bool:
 
 
 def _parts(m: Machine, container: Object, owner: Object) -> Iterator[tuple[str, str | None, object, Value]]:
-    """Each with its step in our model, the step that a program would write, and its key."""
+    """Gives each part with its step in our model, the step that a program would write, and its key."""
     is_state = container is not owner
     for name, value in list(container.attributes.items()):
         yield f".{name}", None if is_state else access.to_attribute(owner, name), name, value

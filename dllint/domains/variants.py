@@ -16,25 +16,25 @@ MAX_VARIANTS = 12
 class Variant:
     # The call that reads the config.
     node: Node
-    # A Hydra override, or a file's path.
+    # The config, as a message names it.
     choice: str
     # As a message names it.
     label: str
     # The program has no config of its own there, so the usual run knew little.
     fills_a_blank: bool
-    # The settings say that the program is run with it, so what it shows is no guess.
+    # The settings say that the program is run with this config, so what it shows is no guess.
     is_named: bool = False
 
 
 @dataclass(frozen=True)
 class ConfigRead:
-    """A fact."""
+    """A fact: the program reads this config file."""
 
     path: str
     node: Node
 
 
-# Of the world.
+# Slots of the world.
 VARIANT = Slot[Variant]()
 _OFFERS = Slot[list[Callable[[], Iterable[Variant]]]]()
 
@@ -45,7 +45,7 @@ def chosen_at(m: Machine, node: Node) -> str | None:
 
 
 def offer(m: Machine, variants: Callable[[], Iterable[Variant]]) -> None:
-    """They are worked out when the root has ended, since they depend on what it read."""
+    """Offers variants, which are worked out when the root has ended, since they depend on what it read."""
     if VARIANT not in m.world.memo and m.process is None:
         m.world.memo.setdefault(_OFFERS, []).append(variants)
 

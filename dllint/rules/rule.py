@@ -32,14 +32,14 @@ def related_at(node: Node | None, message: str, role: Role = "step") -> RelatedS
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """What a rule reports from one root, as plain data. Those of one rule at one site become one finding."""
+    """What a rule reports from one root, as plain data. One rule's at one site become one finding."""
 
     site: Site
     message: str
     help: str
     severity: Severity
     related: Sequence[RelatedSite] = ()
-    # It is dropped if other roots make all the claims of any one of these groups...
+    # The diagnostic is dropped if other roots make all the claims of any one of these groups...
     unless: Sequence[Sequence[Claim]] = ()
     # ...and none of these.
     despite: Sequence[Claim] = ()
@@ -62,7 +62,7 @@ class Collected(NamedTuple):
     data: Any
     # The files that a diagnostic made of it can point into.
     paths: Sequence[str]
-    # It is combined only with what comes from roots that reach one of these files, or lie in one of these
+    # The data is combined only with that of roots that reach one of these files, or lie in one of these
     # folders, which end in a separator. None for any root.
     peers: Sequence[str] | None
 
@@ -86,11 +86,12 @@ class Rule:
     needs: Need = Need.NOTHING
     check: Callable[[Run], Iterable[Diagnostic]] = lambda run: ()
     opt_in: bool = False
-    # What draws its facts at the end of a run. Each runs once, and only if a rule that names it is selected.
+    # The passes that draw the rule's facts at the end of a run. Each runs once, and only if a rule that names
+    # it is selected.
     passes: Sequence[Pass] = ()
     across_roots: AcrossRoots[Any] | None = None
 
 
 def severity_by_default(guard: Guard) -> Severity:
-    """An error if it happens with the code's own defaults, and otherwise a warning."""
+    """An error if the guard can hold with the code's own defaults, and otherwise a warning."""
     return "error" if guard.by_default else "warning"

@@ -52,7 +52,10 @@ def unless_private(run: Run) -> claims.Unless:
 
 
 def unless_spared(run: Run, loader: Loader, method: str, failing: Guard) -> claims.Unless:
-    """A caller may see to it that one of these systems starts no worker so. Its run then says what fails."""
+    """The claims that a caller spares one of the failing systems such workers.
+
+    That caller's run then says what fails.
+    """
     systems = (name for name, system in run.platform.systems.items() if failing.meets(system))
     spared = [[claims.called(run), claims.never_starts(loader, method, name)] for name in systems]
     if run.root.kind == "data-module" and not failing.by_default:

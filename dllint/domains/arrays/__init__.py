@@ -20,7 +20,7 @@ from dllint.syntax.tree import Node
 # A length that differs from sample to sample.
 VARIES = -1
 Numbers = tuple[float, ...]
-# What arrays do, which a library says.
+# The behaviour of arrays, which a library registers.
 ARRAYS = Slot[Behaviour]()
 
 
@@ -30,10 +30,10 @@ class Placement(Value):
 
     gpu: Guard = NEVER
     cpu: Guard = NEVER
-    # Where it went to the accelerator, and where it came to be on the CPU.
+    # Where the value went to the accelerator, and where it came to be on the CPU.
     moved_at: Node | None = None
     made_at: Node | None = None
-    # The source text of the device that it was moved to.
+    # The source text of the device that the value was moved to.
     device: str = ""
     made_in_forward: bool = False
     # A move whose result was dropped, which is then the cause of any clash.
@@ -99,7 +99,7 @@ class Alternatives:
 class ImageFormat:
     """What has been done to an image since it was read. None is unknown."""
 
-    # Its values are `gain * source + bias`, where the source is 0 to 255 if `is_bytes`.
+    # The image's values are `gain * source + bias`, where the source is 0 to 255 if `is_bytes`.
     levels: tuple[Numbers, Numbers] | None = ((1.0,), (0.0,))
     is_bytes: bool = True
     # The range of the source that was kept.
@@ -131,26 +131,26 @@ class Traits:
     is_plain: bool = True
     # A CPU tensor of no dimensions mixes freely with any device.
     may_be_scalar: bool = False
-    # The loader, or the unknown that stands for one, that it comes from.
+    # The loader, or the unknown that stands for one, that the array comes from.
     batch_of: Object | None = None
     is_whole_batch: bool = False
-    # A model or a loss has computed it from the batch.
+    # A model or a loss has computed the array from the batch.
     is_output: bool = False
-    # It is noise or a constant, and no data.
+    # The array is noise or a constant, and no data.
     is_made_up: bool = False
-    # It came out of this layer with nothing to keep it positive.
+    # The array came out of this layer with nothing to keep it positive.
     unbounded_from: Node | None = None
-    # It requires a gradient; and it is computed from something that does.
+    # The array requires a gradient; and it is computed from something that does.
     wants_gradient: bool = False
     has_history: bool = False
     # The shape is that of the leading dimensions only.
     may_have_more_dimensions: bool = False
-    # Its values are these, as they were read or scaled.
+    # The table rows that the array holds, as they were read or scaled.
     rows: Rows | None = None
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """The traits that whatever is computed from it has too."""
+        """The traits that whatever is computed from the array has too."""
         return {"batch_of": self.batch_of, "is_output": self.is_output, "is_made_up": self.is_made_up}
 
 
@@ -210,6 +210,6 @@ def changed(
     """A new array like this one, but for the given traits."""
     updated = replace(array.traits, **{"is_whole_batch": False, **traits})
     if updated.rows and (updated.image_format or array.traits.image_format):
-        # Transforms change the values, and say so only in the image.
+        # Transforms change the values, and say so only in the image format.
         updated = replace(updated, rows=None)
     return new_array(m, node, updated, placement or array.placement)

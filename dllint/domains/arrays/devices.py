@@ -27,7 +27,7 @@ from dllint.syntax.tree import Node, spelling
 # On a loader: when parts of its batches are moved.
 _SIBLING_MOVES = Slot[list[Guard]]()
 _MOVED_INPUT = Slot[Precedent]()
-# Of the world.
+# Slots of the world.
 IN_FORWARD = Slot[bool]()
 HAS_MOVED_DATA = Slot[bool]()
 # How often something has been moved that was not made just before, in `forward`.
@@ -44,7 +44,7 @@ _ACCELERATOR = re.compile(r"cuda|mps|xpu|npu|hpu|xla")
 
 @dataclass(frozen=True)
 class Default:
-    """The default device is set."""
+    """One change of the default device."""
 
     node: Node
     guard: Guard
@@ -85,7 +85,7 @@ _DEVICE = _Device()
 
 
 def available(m: Machine) -> Guard:
-    """One question for the whole program: whether the machine has an accelerator."""
+    """One question for the whole program: whether the computer has an accelerator."""
     return m.question(m.world, "accelerator")
 
 
@@ -100,7 +100,7 @@ def is_cuda(m: Machine, placement: Placement, subject: Object) -> Value:
 
 
 def moved_input(user: Object) -> Precedent:
-    """That the program moves some input of this model, or some part of this loader's batches."""
+    """The precedent that the program moves an input of this model, or a part of this loader's batches."""
     return user.memo.setdefault(_MOVED_INPUT, Precedent())
 
 
@@ -111,7 +111,7 @@ def device_object(m: Machine, placement: Placement, node: Node) -> Object:
 
 
 def fresh_cpu(m: Machine, node: Node) -> Placement:
-    """The place of a tensor that is made without a device."""
+    """The placement of a tensor that is made without a device."""
     if DEFAULTS in m.world.memo or program_uses(m, Topic.DEFAULT_DEVICE):
         return UNKNOWN_PLACEMENT
     return m.world.state.get(CONTEXT) or Placement(
@@ -124,7 +124,7 @@ def accelerator(m: Machine, node: Node, device: Node | None = None) -> Placement
 
 
 def placement_named(m: Machine, device: Value, node: Node, expression: Node | None) -> Placement | None:
-    """Where a device argument points. None if it is no device, such as a dtype."""
+    """Where a device argument points. None if the argument is no device, such as a dtype."""
     gpu = cpu = NEVER
     evidence = SEEN
     for guard, alternative in m.alternatives(device):
@@ -221,17 +221,17 @@ def _is_about_devices(atom: Atom) -> bool:
 def clash(
     m: Machine, moved: Placement, left: Placement, within: Guard = ALWAYS
 ) -> tuple[Guard, Evidence] | None:
-    """Where one is on an accelerator and the other on the CPU."""
+    """When `moved` is on an accelerator and `left` on the CPU, and how well that is known."""
     # A global is loaded by running only its own statements, so others that move something are missing.
     if moved.gpu is NEVER or left.cpu is NEVER or m.loading:
         return None
     if any(atom.subject is None for atom in left.gpu.given(m.guard).atoms()):
-        # It may be the item that a loop has moved.
+        # `left` may be the item that a loop has moved.
         return None
     guard, evidence = m.guard & moved.gpu & within, moved.evidence & left.evidence
     if not guard.meets(left.cpu):
         return None
-    # Where nothing ever moves it, there is no second condition to mistake for the first.
+    # Where nothing ever moves `left`, there is no second condition to mistake for the first.
     is_never_moved = left.made_in_forward and left.gpu is NEVER
     if not is_never_moved and not guard.implies(left.cpu):
         option = _one_option_for(m, moved, left) if evidence.is_seen else None
@@ -244,13 +244,16 @@ def clash(
 
 
 def _may_be_ruled_out(guard: Guard, moved: Guard) -> bool:
-    """The way here tests another setting of the device than the move did, and the two may mean the same."""
+    """Whether the way here tests another device setting than the move did. The two may mean the same."""
     deciders = {atom.subject for atom in moved.atoms()}
     return any(_is_about_devices(atom) and atom.subject not in deciders for atom in guard.atoms())
 
 
 def _takes_several_options(fault: Guard, moved: Placement) -> bool:
-    """Nothing says that they are meant to be set together. A flag that turns the accelerator on is free."""
+    """Whether the fault needs several options changed at once.
+
+    A flag that turns the accelerator on is free.
+    """
     flags = {atom.subject for atom in moved.gpu.atoms() if _is_a_flag(atom.subject)}
     fault = fault.forgetting(lambda atom: atom.subject in flags)
     options = {atom.subject for atom in fault.atoms() if atom.default is not None}
@@ -259,12 +262,12 @@ def _takes_several_options(fault: Guard, moved: Placement) -> bool:
 
 
 def _is_a_flag(subject: object) -> bool:
-    """Or a parameter, which every caller on an accelerator gives."""
+    """Whether the subject is an option that is off by default, or a parameter that a caller would give."""
     return isinstance(subject, Symbol) and (constant(subject.default) is False or subject.is_assumed)
 
 
 def _one_option_for(m: Machine, moved: Placement, left: Placement) -> Symbol | None:
-    """Each side has an option of its own, and one of them is enough to part the two.
+    """The one option that is enough to part the two sides, where each has an option of its own.
 
     Where one side is moved whatever the options, the program simply needs an accelerator.
     """

@@ -31,7 +31,7 @@ _PYTHON = {bool: "bool", int: "int", float: "float64"}
 
 
 def named(value: Value | None) -> str | None:
-    """`float` is float32 as torch's attribute, and float64 everywhere else."""
+    """The type that a value names. `float` is float32 as torch's attribute, and float64 everywhere else."""
     text = value.name if isinstance(value, External) else constant(value)
     if not isinstance(text, str):
         return None
@@ -53,14 +53,14 @@ def default_float(m: Machine, kind: str | None) -> str | None:
 
 
 def floating(m: Machine, kind: str | None, dtype: str | None) -> str | None:
-    """Of a function such as `exp`. NumPy takes the smallest float that holds the integer."""
+    """The type that a function such as `exp` gives. NumPy takes the smallest float that holds the integer."""
     if dtype not in WHOLE:
         return dtype
     return "half" if kind == "numpy" and dtype != "int" else default_float(m, kind)
 
 
 def common(kind: str | None, dtypes: Sequence[str | None]) -> str | None:
-    """Of arrays that are joined. Complex numbers aside, nothing is wider than float64."""
+    """The type of arrays once they are joined. Complex numbers aside, nothing is wider than float64."""
     if kind == "tensor" and "float64" in dtypes:
         return "float64"
     known = [dtype for dtype in dtypes if dtype in _ORDER]

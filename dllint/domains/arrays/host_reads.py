@@ -30,7 +30,7 @@ _MAX_ITEMS = 4
 
 
 def note_argument(m: Machine, value: Value, node: Node, call: Node, reader: str) -> None:
-    """Something that is converted whatever it is, so that only a sure tensor counts."""
+    """Notes an argument that is converted whatever it is, so that only a sure tensor counts."""
     for guard, alternative in m.alternatives(value):
         items = alternative.items if isinstance(alternative, Items) else [(ALWAYS, alternative)]
         for present, item in items[:_MAX_ITEMS]:
@@ -63,7 +63,7 @@ def note(
 
 
 def _may_rule_out(m: Machine, atom: Atom, call: Node) -> bool:
-    """A test of a device that is not understood, or a `try` that falls back on a copy."""
+    """Whether the atom is an obscure test of a device, or a `try` that falls back on a copy."""
     subject = atom.subject
     if subject is RAISES:
         return "cpu" in m.index.summary(call.definition).methods

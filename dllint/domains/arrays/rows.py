@@ -9,16 +9,16 @@ from dllint.syntax.tree import Node, walk
 
 @dataclass(eq=False)
 class Rows:
-    """All that is cut, copied or converted from one array shares this, as it may share its memory."""
+    """The origin of an array's values, shared by all that is cut, copied or converted from it."""
 
-    # The call that reads, draws or scales them.
+    # The call that reads, draws or scales the rows.
     node: Node
     is_scaled: bool = False
-    # They began as random numbers, which may be no data but a dummy input.
+    # The rows began as random numbers, which may be no data but a dummy input.
     is_drawn: bool = False
     # What the scaler was given.
     source: Rows | None = None
-    # Some of them may have been changed in place.
+    # Some rows may have been changed in place.
     is_lost: bool = False
 
 

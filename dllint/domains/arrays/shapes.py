@@ -100,7 +100,7 @@ def listed(m: Machine, given: Sequence[Value]) -> list[Value] | None:
 
 
 def written(m: Machine, given: Sequence[Value]) -> Extent:
-    """Of a new array. Sizes that cannot be seen are taken to be at least one."""
+    """The shape of a new array. Sizes that cannot be seen are taken to be at least one."""
     sizes = listed(m, given)
     return WITH_DIMENSIONS if sizes is None else exactly(map(length, sizes))
 
@@ -142,7 +142,7 @@ def broadcast(extents: Sequence[Extent]) -> Extent:
 
 
 def multiplied(left: Extent, right: Extent) -> Extent:
-    """Of a matrix product."""
+    """The shape of a matrix product."""
     one, other = left.whole, right.whole
     if not one or not other:
         return Extent(may_be_scalar=max(len(left.shape or ()), len(right.shape or ())) < 2)

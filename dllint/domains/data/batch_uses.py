@@ -25,7 +25,7 @@ class BatchPart:
     guard: Guard
     atoms: int
     is_whole: bool
-    # What it is, where that is no tensor although it has no structure of its own.
+    # What a message calls the part, where it is no tensor and has no structure of its own.
     what: str = ""
 
     @property
@@ -146,7 +146,7 @@ def check_array_key(m: Machine, array: Array, key: Value, node: Node) -> None:
 
 
 def check_array_unpacking(m: Machine, array: Array, count: int, node: Node) -> None:
-    """It gives the samples, which may be meant if there are just so many."""
+    """Unpacking a tensor gives its samples, which may be meant if there are just so many."""
     if _is_one_tensor(array) and "batch_sampler" not in (given := array.memo[PART].loader.arguments):
         size = constant(usual(given.get("batch_size", Const(1))))
         if isinstance(size, int) and size != count:

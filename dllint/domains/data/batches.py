@@ -163,7 +163,7 @@ def _columns(m: Machine, batch: Value) -> dict[object, Value] | None:
 
 
 def _any_format(m: Machine, part: Value) -> ImageFormat | None:
-    """One image for all, so that what the loop does with it is not worked out for each."""
+    """One image format for all alternatives, so that what the loop does is not worked out for each."""
     arrays = [
         (guard, alternative) for guard, alternative in m.alternatives(part) if isinstance(alternative, Array)
     ]

@@ -31,7 +31,7 @@ from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Call, Constant, FunctionDef, Name, Node, Return, walk
 
 _Kind = Literal["type", "ragged"]
-# With its description, where it is made, when, and what it differs from.
+# A problem's kind and description, where the value is made, when, and what it differs from.
 _Problem = tuple[_Kind, str, Node | None, Guard, Node | None]
 
 # What to call a library's object that the default collate does not take.
@@ -83,7 +83,7 @@ def _evidence_of(m: Machine, guard: Guard) -> Evidence:
 
 
 def _return_of(m: Machine, dataset: Value) -> Node | None:
-    """The statement that gives every sample, if there is only one."""
+    """The statement that gives every sample, if the dataset has only one."""
     method = callables.method_of(m, dataset, "__getitem__") if isinstance(dataset, Object) else None
     returns = [node for node in walk([method and method.node]) if isinstance(node, Return)]
     return returns[0] if len(returns) == 1 else None
@@ -99,7 +99,7 @@ def _for_some_sample(guard: Guard) -> Guard:
 
 
 def _happens(m: Machine, guard: Guard) -> bool:
-    """For some sample, whatever the options are."""
+    """Whether a guard holds for some sample, whatever the options are."""
     return m.guard.implies(_for_some_sample(guard))
 
 
@@ -111,7 +111,7 @@ def _happens_or_is_caught(m: Machine, guard: Guard) -> bool:
 
 
 def _is_there_sometimes(m: Machine, container: Object, present: Guard) -> bool:
-    """In some samples and not in others. Where the container is not made, an entry is not missing."""
+    """Whether an entry is in some samples only. Where the container is not made, no entry is missing."""
     made = m.guard & container.born
     return not made.implies(present) and _happens(m, made & present) and _happens(m, made & ~present)
 
@@ -153,7 +153,7 @@ def _is_a_deliberate_none(m: Machine, guard: Guard, value: Value, depth: int) ->
 
 
 def _is_placeholder(sample: Value) -> bool:
-    """The None that comes out of a method whose body is only `pass`."""
+    """Whether this is the None that comes out of a method whose body is only `pass`."""
     origin = sample.origin
     parsed = origin.definition.parsed if isinstance(origin, Name) else None
     return isinstance(parsed, list) and isinstance(parsed[0], FunctionDef) and not parsed[0].body

@@ -35,14 +35,14 @@ from dllint.syntax.tree import Attribute, FunctionDef, Node
 
 SPLIT = Slot[Role | None]()
 SUBSETS = Slot[list[Object]]()
-# No unknown `*args` or `**kwargs` went to its constructor.
+# No unknown `*args` or `**kwargs` went to the dataset's constructor.
 HAS_ALL_ARGUMENTS = Slot[bool]()
-# What its outermost constructor was given, by name where that is known.
+# What a dataset's outermost constructor was given, by name where that is known.
 GIVEN = Slot[dict[str | int, Value]]()
 MAY_HOLD_MOVED_DATA = Slot[bool]()
-# Of a library's dataset that an argument makes a stream: when it is one.
+# On a library's dataset that an argument makes a stream: when it is one.
 IS_STREAM = Slot[Guard]()
-# Of the world.
+# On the world: the datasets that the main process has made.
 DATASETS = Slot[dict[Object, None]]()
 
 _SPECIAL = ("__getitem__", "__getitems__", "__len__", "__iter__")
@@ -74,7 +74,7 @@ class Dataset(Behaviour):
         return None
 
     def wrapped(self, target: Object) -> list[Alternative]:
-        """The datasets whose samples it hands on."""
+        """The datasets whose samples this dataset hands on."""
         return []
 
     def is_instance(self, target: Object, class_name: str) -> bool | None:
@@ -124,10 +124,10 @@ class Transforming(Dataset):
     """A library's dataset, which keeps its transforms and applies them to what it reads."""
 
     positional: tuple[str, ...] = ()
-    # What it reads, before any transform; None where that is no plain image.
+    # What the dataset reads, before any transform; None where that is no plain image.
     image: ImageFormat | None = None
     supplies = ("__getitem__", "__len__")
-    # Callables that it uses only while it is built.
+    # Callables that the dataset uses only while it is built.
     _dropped = ("is_valid_file",)
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
@@ -183,7 +183,7 @@ def is_streaming(m: Machine) -> bool:
 
 
 def note_foreign_stream(m: Machine) -> None:
-    """Items come from something that may split them between workers by itself."""
+    """Notes that items come from something that may split them between workers by itself."""
     if isinstance(m.process, WorkerRun) and is_streaming(m):
         m.process.has_foreign_stream = True
 
@@ -218,7 +218,7 @@ def is_dataset(value: Object) -> bool:
 
 
 def when_a_stream(m: Machine, value: Value) -> Guard:
-    """When it is an `IterableDataset` that is no DataPipe, which torch exempts."""
+    """When the value is an `IterableDataset` that is no DataPipe, which torch exempts."""
 
     def streams(alternative: Object) -> Guard:
         if isinstance(alternative.behaviour, Stream) and not (
@@ -271,7 +271,7 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
         found = (
             callables.function_node(m, method) if isinstance(method, Function) and not is_special else None
         )
-        # Only the library's `__getitems__` is left without a place.
+        # Only the library's `__getitems__` is left without a node.
         methods[name] = node.name if name == "__getitems__" else found and found.name
         if name == "__getitem__":
             arity = _arity(found) if found and not found.decorators else None
@@ -307,7 +307,7 @@ def _note_shared_overwrite(m: Machine, whole: Object, value: Value, node: Attrib
 
 
 def fetch(m: Machine, dataset: Value, node: Node) -> Value:
-    """One sample."""
+    """Takes one sample from a dataset."""
     if not isinstance(dataset, Object):
         return m.unknown(node)
     if isinstance(dataset.behaviour, Stream):

@@ -18,14 +18,14 @@ from dllint.flow.core.values import MISSING, NONE, Alternative, Object, Value, i
 from dllint.flow.intrinsics.python import has_second_round
 from dllint.syntax.tree import Node
 
-# Of one of torch's samplers: what it takes the length of at `iter`, and at the first `next`.
+# On one of torch's samplers: what it takes the length of at `iter`, and at the first `next`.
 MEASURES_AT_ITER = Slot[Value]()
 MEASURES_AT_NEXT = Slot[Value]()
-# Of a `BatchSampler`, which starts its own sampler at the first `next`.
+# On a `BatchSampler`, which starts its own sampler at the first `next`.
 BATCHES = Slot[Value]()
-# Of a loader.
+# On a loader: its sampler has run once.
 _WAS_SAMPLED = Slot[bool]()
-# Accelerate has prepared it, and works out the size of its last batch as each epoch begins.
+# Accelerate has prepared the loader, and works out the size of its last batch as each epoch begins.
 IS_ACCELERATED = Slot[Value]()
 
 
@@ -42,7 +42,7 @@ def _is_stream(value: Value) -> bool:
 
 
 def _has_no_sampler(m: Machine, loader: Loader) -> Guard:
-    """Then torch makes one of its own. Unknown keywords may hold one."""
+    """When the loader is given no sampler, so that torch makes one. Unknown keywords may hold one."""
     if loader.is_open:
         return NEVER
     return m.when(_given(m, loader, "sampler"), is_none) & m.when(_given(m, loader, "batch_sampler"), is_none)
@@ -69,7 +69,7 @@ def _measure_dataset(m: Machine, loader: Loader, when: Guard, node: Node) -> Non
 
 
 def begin_epoch(m: Machine, loader: Loader, node: Node) -> list[Alternative]:
-    """What happens before the workers start. Gives the samplers, and iterators, that are yet to run."""
+    """Runs what happens before the workers start. Gives the samplers, and iterators, that are yet to run."""
     if not _length_matters(m, loader):
         return []
     is_accelerated = truth(m, loader.target.state.get(IS_ACCELERATED, NONE))
@@ -91,7 +91,7 @@ def begin_epoch(m: Machine, loader: Loader, node: Node) -> list[Alternative]:
 
 
 def _begin(m: Machine, sampler: Value, node: Node) -> Value:
-    """`iter(sampler)`."""
+    """Runs `iter(sampler)`."""
     if not isinstance(sampler, Object):
         return NONE
     if own := calls.call_special(m, sampler, "__iter__", [], node):
@@ -115,7 +115,7 @@ def _draw(m: Machine, alternatives: list[Alternative], node: Node) -> None:
 
 
 def run_epoch(m: Machine, loader: Loader, node: Node) -> None:
-    """The loader is iterated here."""
+    """Iterates the loader: runs its sampler and starts its workers."""
     waiting = begin_epoch(m, loader, node)
     start(m, loader, node)
     if m.process is not None or not _length_matters(m, loader):
@@ -139,7 +139,7 @@ def run_epoch(m: Machine, loader: Loader, node: Node) -> None:
 
 
 def _outlasts_round(m: Machine, write: Access, loop: LoopRun) -> bool:
-    """Whether its object is older than the loop, and no code in sight could take the value away again."""
+    """Whether the written object is older than the loop, and no code in sight could undo the write."""
     holder = write.holder
     if not isinstance(holder, Object) or loop in holder.loops:
         return False

@@ -15,11 +15,12 @@ from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import MISSING, Object, Symbol, Value, constant
 from dllint.syntax.tree import Call, Node, last_word
 
-# In a worker, whose draws may then be the same for a sample each time.
+# A seed was set in a worker, whose draws may then be the same for a sample each time.
 IS_SEEDED = Slot[bool]()
-# Of a generator: it takes its seed from the system, so no two that are made alike draw alike.
+# On a generator: it takes its seed from the system, so no two that are made alike draw alike.
 IS_UNSEEDED = Slot[bool]()
-# An option is one too: a strength or a probability may well be set to 0 for evaluation.
+# An argument that is no literal. An option counts as such: a strength or a probability may well be set to 0
+# for evaluation.
 NO_LITERAL = object()
 
 _MAX_WAYS = 8
@@ -32,7 +33,7 @@ class StepArguments:
 
     m: Machine
     values: dict[str, Value]
-    # False where others may have been passed.
+    # False where other arguments may have been passed.
     is_whole: bool
 
     def literal(self, name: str, default: object = None) -> Any:
@@ -50,7 +51,7 @@ Test = Callable[[StepArguments], bool]
 
 
 def ways(m: Machine, step: Object) -> Iterator[tuple[Guard, StepArguments]]:
-    """The sets of arguments that it may have been made with."""
+    """The sets of arguments that a step may have been made with."""
     found: list[tuple[Guard, dict[str, Value]]] = [(m.guard, {})]
     for name, value in step.attributes.items():
         found = [
@@ -76,12 +77,12 @@ def is_positive(value: object) -> bool:
 
 
 def ranges(**defaults: object) -> Test:
-    """It draws from each of these, and one number is a fixed value."""
+    """A test for a step that draws from each of these arguments, where one number is a fixed value."""
     return lambda given: any(is_range(given.literal(name, default)) for name, default in defaults.items())
 
 
 def limits(**defaults: object) -> Test:
-    """It draws from each of these, and one number `n` stands for a range such as `(-n, n)`."""
+    """A test for a step that draws from each of these arguments, where a number `n` means `(-n, n)`."""
     return lambda given: (
         ranges(**defaults)(given)
         or any(is_positive(given.literal(name, default)) for name, default in defaults.items())
@@ -89,7 +90,7 @@ def limits(**defaults: object) -> Test:
 
 
 def strengths(**defaults: object) -> Test:
-    """Each of these bounds what it draws, with one number for all axes or one for each."""
+    """A test for a step whose draws these arguments bound, with one number for all axes or one for each."""
 
     def test(given: StepArguments) -> bool:
         found = [given.literal(name, default) for name, default in defaults.items()]
@@ -105,7 +106,7 @@ def either(*tests: Test) -> Test:
 
 
 def _is_drawn(m: Machine, value: object) -> bool:
-    """It comes straight from a global generator, for this sample."""
+    """Whether the value comes straight from a global generator, for this sample."""
     if not isinstance(value, Object) or value.process is not m.process or not isinstance(value.origin, Call):
         return False
     module, _, name = (m.index.library_name(value.origin.function) or "").rpartition(".")
@@ -119,7 +120,10 @@ def note_augmentation(m: Machine, label: str, node: Node) -> None:
 
 
 def note_drawn_amount(m: Machine, amount: Value, node: Node) -> None:
-    """One random number is added to a whole image, or scales it. An array of noise may be the task."""
+    """Notes that one random number is added to a whole image, or scales it.
+
+    An array of noise may be the task.
+    """
     if isinstance(amount, Symbol) and _is_drawn(m, amount) and last_word(amount.origin) in _ONE_NUMBER:
         assert isinstance(amount.origin, Call)
         if len(amount.origin.arguments) <= 2:

@@ -26,7 +26,7 @@ MODES = {"RGB": RGB, "L": GREY, "RGBA": ImageFormat(channels=4)}
 _RESHAPING = {"resize", "crop", "rotate", "transpose", "transform", "reduce"}
 _IN_PLACE = {"thumbnail", "putalpha", "draft"}
 _MAX_STEPS = 24
-# That of an image from 0 to 1, divided by the least usual standard deviation.
+# The span of an image from 0 to 1, divided by the least usual standard deviation.
 _LARGEST_UNIT_SPAN = 20
 Misscaling = Literal["twice", "byte constants", "unit constants"]
 _ASPECTS = {"levels": "normalization", "window": "normalization", "normalization": "normalization"}
@@ -55,7 +55,7 @@ def numbers(m: Machine, value: Value | None) -> Numbers | None:
 
 
 def stepped(image_format: ImageFormat, label: str, node: Node, *aspects: str, **changes: Any) -> ImageFormat:
-    """The image after one more step, which is remembered as the last to set what it changes."""
+    """The image format after one more step, which is remembered as the last to set what it changes."""
     touched = [*aspects, *(_ASPECTS.get(name, name) for name in changes)]
     set_by = {**dict(image_format.set_by), **dict.fromkeys(touched, node)}
     steps = (
@@ -67,7 +67,7 @@ def stepped(image_format: ImageFormat, label: str, node: Node, *aspects: str, **
 
 
 def obscured(image_format: ImageFormat, label: str, node: Node) -> ImageFormat:
-    """After a step that is not understood. That it was normalized, and by what, is still known."""
+    """The image format after a step that is not understood. Only its normalization is still known."""
     unknown = replace(image_format, levels=None, window=None, channels=None, order=None, size=None)
     return stepped(unknown, label, node)
 
@@ -89,7 +89,7 @@ def in_common(first: Traits, second: Traits) -> Traits:
 
 
 def is_in_usual_range(image_format: ImageFormat) -> bool:
-    """From 0 to 255, or from 0 to 1."""
+    """Whether the values run from 0 to 255, or from 0 to 1."""
     gain, bias = image_format.levels or ((0.0,), (1.0,))
     return not any(bias) and all(abs(n - 1) < 0.01 or abs(n * 255 - 1) < 0.01 for n in gain)
 
@@ -101,7 +101,7 @@ def by_channel(first: Sequence[T], second: Sequence[T]) -> list[tuple[T, T]]:
 
 
 def rescaled(image_format: ImageFormat, gain: Numbers, bias: Numbers, label: str, node: Node) -> ImageFormat:
-    """`gain * x + bias`."""
+    """The image format after `gain * x + bias`."""
     if image_format.levels is None or 0 in gain:
         shifts = image_format.normalization or (Normalization(None, None) if any(bias) else None)
         return stepped(
@@ -132,7 +132,7 @@ def _span(image_format: ImageFormat) -> float:
 
 
 def misscaling(image_format: ImageFormat) -> Misscaling | None:
-    """How its values are of no use to a network, if it was read as bytes."""
+    """How an image's values are of no use to a network, if it was read as bytes."""
     if image_format.levels is None or not image_format.is_bytes:
         return None
     span, offset = _span(image_format), max(map(abs, image_format.levels[1]))
@@ -198,7 +198,7 @@ def with_channels_mixed(
 
 
 def size_of(m: Machine, value: Value | None, *, is_square: bool) -> tuple[int, ...] | None:
-    """From `224` or `(224, 224)`. An option may be changed on one side only, so it is unknown."""
+    """The size in `224` or `(224, 224)`. An option may be changed on one side only, so it is unknown."""
     items = containers.exact_items(m, value) or [value or NONE]
     lengths = [constant(item) for item in items]
     if not all(isinstance(length, int) and length > 0 for length in lengths):

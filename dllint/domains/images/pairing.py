@@ -24,12 +24,15 @@ class Unpaired:
     mask: Treatment
     step: Use
     guard: Guard
-    # Other generators than the one that it draws from were given a seed.
+    # Other generators than the one that the step draws from were given a seed.
     is_seeded_in_vain: bool
 
 
 def note_treatment(m: Machine, step: Object, arguments: Arguments, result: Value | None, drawn: int) -> None:
-    """`drawn` is how many random steps had moved pixels before it."""
+    """Notes an input that has gone through a step.
+
+    `drawn` is how many random steps had moved pixels before.
+    """
     run, given = m.process, arguments.get(0, "image")
     if not isinstance(run, WorkerRun) or run.running or given is None:
         return
@@ -58,7 +61,7 @@ def note_treatment(m: Machine, step: Object, arguments: Arguments, result: Value
 
 
 def note_by_hand(m: Machine, label: str, node: Node, draws: frozenset[object]) -> None:
-    """An operation that moves pixels by these random numbers."""
+    """Notes an operation that moves pixels by these random numbers."""
     if not isinstance(run := m.process, WorkerRun):
         return
     use = Use(m.world, node, m.guard, label)
@@ -92,7 +95,7 @@ def _is_self(node: Node) -> bool:
 
 
 def _names(m: Machine, treatment: Treatment) -> list[str]:
-    """Those of what goes in and comes out. The parameters that it has passed through say less."""
+    """The names of what goes in and comes out. The parameters that it has passed through say less."""
     values = [value for value in (treatment.given, treatment.result) if value is not None]
     alternatives = [
         alternative

@@ -43,16 +43,16 @@ from dllint.flow.core.values import (
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node, last_word
 
-# Another pipeline holds it.
+# On a step: another pipeline holds it.
 IS_INNER = Slot[bool]()
-# The program calls it by itself, and not only through a dataset.
+# On a step: the program calls it by itself, and not only through a dataset.
 IS_CALLED = Slot[bool]()
-# Of the world.
+# On the world: every pipeline that was made.
 PIPELINES = Slot[list[Object]]()
 
-# Only steps have touched it since it was a PIL image, so its channels and size are where steps look for them.
+# On an array: only steps have touched it since it was a PIL image, so its axes are where steps expect.
 _IS_IN_ORDER = Slot[bool]()
-# Of an unknown: a step has given it.
+# On an unknown: a step has given it.
 _WAS_TRANSFORMED = Slot[bool]()
 
 _KINDS = {
@@ -144,7 +144,7 @@ def any_size(step: Application) -> Traits:
 
 
 def recolouring(step: Application) -> Traits:
-    """It keeps to the usual range of the image's type, and clips what lies outside."""
+    """The effect of a step that keeps to the usual range of the image's type, and clips what lies outside."""
     return step.after() if formats.is_in_usual_range(step.image_format) else step.changing(levels=None)
 
 
@@ -159,19 +159,19 @@ class Step(Behaviour):
     topic = Topic.TRANSFORM
     effect: Effect = unchanged
     positional: tuple[str, ...] = ()
-    # Whether it draws what it does. Without this, only whether it happens can be random.
+    # Whether the step draws what it does. Without this, only whether it happens can be random.
     draws: chance.Test | None = None
-    # How often it happens unless the argument named by `probability` is given; None if it takes none.
+    # How often the step happens unless the argument named by `probability` is given; None if it takes none.
     happens: float | None = None
     probability: str = "p"
-    # The kinds of input that it raises on, and those that it hands on untouched.
+    # The kinds of input that the step raises on, and those that it hands on untouched.
     rejects: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
-    # What is wrong with the size or the channels of an image, if it raises on them.
+    # What is wrong with the size or the channels of an image, if the step raises on them.
     objects: Callable[[Application], str | None] | None = None
-    # It is called with `image=` and returns a dict, as in Albumentations.
+    # The step is called with `image=` and returns a dict, as in Albumentations.
     takes_keywords: bool = False
-    # It moves pixels, so a mask has to move with its image.
+    # The step moves pixels, so a mask has to move with its image.
     is_geometric: bool = False
     is_tracked = True
     is_step = True
@@ -232,7 +232,7 @@ class Step(Behaviour):
             run.geometry.append(Use(target, at, draw.guard & m.guard, name))
 
     def share(self, given: chance.StepArguments) -> float | None:
-        """Of the calls in which it happens."""
+        """The share of the calls in which the step happens."""
         share = 1 if self.happens is None else given.literal(self.probability, self.happens)
         return share if isinstance(share, int | float) else None
 
@@ -260,7 +260,7 @@ class Step(Behaviour):
         return result
 
     def transform(self, m: Machine, target: Object, image: Value, node: Node, run: WorkerRun) -> Value:
-        """What it gives when it happens."""
+        """What the step gives when it happens."""
 
         def transformed(array: Value) -> Value:
             if not isinstance(array, Array):
@@ -282,7 +282,7 @@ class Step(Behaviour):
         return m.each(image, transformed)
 
     def _refusal(self, m: Machine, target: Object, image: Value, node: Node) -> tuple[Node, str] | None:
-        """Where and why it raises, if it does on all that the image can be."""
+        """Where and why the step raises, if it does on all that the image can be."""
         alternatives = m.possible_values(image)
         arrays = [alternative for alternative in alternatives if isinstance(alternative, Array)]
         if not arrays or len(arrays) < len(alternatives):
@@ -304,7 +304,7 @@ class Step(Behaviour):
 
 @dataclass(eq=False)
 class Compose(Step):
-    """`Compose`."""
+    """A step that runs a list of steps in order, as `Compose` does."""
 
     topic = Topic.PIPELINE
     positional: tuple[str, ...] = ("transforms",)
@@ -366,7 +366,7 @@ class Picking(Sometimes):
 
 @dataclass(eq=False)
 class Calling(Step):
-    """`Lambda`."""
+    """A step that calls a function of the program's, as `Lambda` does."""
 
     def transform(self, m: Machine, target: Object, image: Value, node: Node, run: WorkerRun) -> Value:
         function = target.attributes.get(self.positional[0])
@@ -558,7 +558,7 @@ def _marked(m: Machine, image: Value, node: Node | None, aspect: str) -> Value:
 
 
 def each_step(table: Mapping[str, Step], geometric: Container[str]) -> Iterator[tuple[str, Step]]:
-    """Of a table whose keys list several names."""
+    """Gives each name with its step, from a table whose keys list several names."""
     for names, step in table.items():
         for name in names.split():
             yield name, replace(step, is_geometric=name in geometric)

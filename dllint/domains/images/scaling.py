@@ -19,7 +19,7 @@ class Misscaled:
     kind: formats.Misscaling
     node: Node
     image_format: ImageFormat
-    # The loader whose samples it is in, whose user may yet put it right; or the call of a model that gets it.
+    # The loader whose samples hold the image, and whose user may yet put it right; or the model's call.
     loader: Loader | None
     use: Node | None
 
@@ -52,6 +52,6 @@ def note(
 
 
 def note_input(m: Machine, given: Value, call: Node) -> None:
-    """Of a model. Where a test chooses among several, that may be what looks at the scale."""
+    """Notes a model's input. Where a test chooses among several, that test may be what looks at the scale."""
     if isinstance(image := m.narrow(given), Array):
         note(m, image.traits.image_format, m.guard, m.budget.atoms, None, call)

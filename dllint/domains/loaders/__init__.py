@@ -19,9 +19,9 @@ MOVES_BATCHES = Slot[Value]()
 _PICKLE_RESULTS = Slot[list[Guard]]()
 # When a distributed sampler shuffles, and has not been told the epoch.
 SHUFFLES = Slot[Guard]()
-# Of a sampler that gives each index once: whether it does so in order.
+# On a sampler that gives each index once: whether it does so in order.
 WHOLE_IN_ORDER = Slot[bool]()
-# Of the world.
+# On the world: when each iteration so far has started workers.
 WORKERS_STARTED = Slot[list[Guard]]()
 # What a loader holds is being pickled, which runs the constructors that were put off.
 IS_SENDING = Slot[bool]()
@@ -29,7 +29,7 @@ IS_SENDING = Slot[bool]()
 
 # What the analysis does when workers start, and whether that includes a fetch.
 WORKER_PHASE = Slot[Callable[[Machine, Loader, Iteration, bool], None]]()
-# Of a loader that is iterated under several conditions. What it sends is looked at under each.
+# How many conditions a loader fetches under. What it sends is looked at under every one.
 _MAX_FETCHES = 2
 
 
@@ -62,7 +62,7 @@ def _described(count: Value) -> str:
 
 
 def start(m: Machine, loader: Loader, node: Node) -> None:
-    """The loader is iterated here, which starts its workers."""
+    """Starts a loader's workers, as iterating it does."""
     repeats = [loop for loop in m.loops if not loop.is_starting and not loop.sources]
     repeats = [loop for loop in repeats if not has_one_round(m, loop)]
     is_script = m.script is not None and not m.loading and m.process is None
@@ -89,25 +89,25 @@ def start(m: Machine, loader: Loader, node: Node) -> None:
 
 
 def forget_pickle_results(loader: Loader) -> None:
-    """Its dataset has changed, so the next workers get something else."""
+    """Makes the next workers receive the dataset anew, since it has changed."""
     loader.target.memo.pop(_PICKLE_RESULTS, None)
 
 
 def apply_start_method(m: Machine, loader: Loader) -> None:
-    """Settles how its workers start on each platform."""
+    """Settles how a loader's workers start on each platform."""
     context = loader.target.attributes.get("multiprocessing_context", MISSING)
     loader.methods = start_methods.in_force(m, context).working_on(m.platform)
     loader.preloaded = m.world.state.get(start_methods.PRELOADED, ("__main__",))
 
 
 def hand_over(m: Machine, loader: Object) -> None:
-    """A framework now places the loader's batches and sets its sampler's epoch."""
+    """Records that a framework now places the loader's batches and sets its sampler's epoch."""
     m.replace(loader.state, MOVES_BATCHES, TRUE)
     loader.state[LOADER].escaped = True
 
 
 def samplers_of(m: Machine, loader: Loader) -> list[Value]:
-    """All that may choose its samples."""
+    """All the samplers that may choose a loader's samples."""
     given = (loader.arguments.get(name, MISSING) for name in ("sampler", "batch_sampler"))
     alternatives = (alternative for value in given for _, alternative in m.alternatives(value, loader.guard))
     return [
@@ -116,7 +116,7 @@ def samplers_of(m: Machine, loader: Loader) -> list[Value]:
 
 
 def reads_it_all(m: Machine, loader: Loader) -> bool:
-    """Whether it is known to go through the whole of its dataset."""
+    """Whether a loader is known to go through the whole of its dataset."""
     samplers = samplers_of(m, loader)
     return not loader.is_open and all(
         isinstance(one, Object) and WHOLE_IN_ORDER in one.memo for one in samplers

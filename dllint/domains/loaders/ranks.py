@@ -10,10 +10,10 @@ from dllint.flow.core.values import Object, Value, constant, usual
 from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Node
 
-# Of a generator.
+# On a generator: it was given a fixed seed.
 HAS_FIXED_SEED = Slot[bool]()
-# The rest are of the world.
-# The loaders whose batches a `DistributedDataParallel` gets, each with that and when.
+# The rest are slots of the world.
+# The loaders whose batches a `DistributedDataParallel` gets, each with that wrapper and a guard.
 FED = Slot[dict[Loader, tuple[Object, Guard]]]()
 # The last call that gave torch's generator a seed, if every process gives it the same.
 COMMON_SEED = Slot[tuple[Node, Guard] | None]()

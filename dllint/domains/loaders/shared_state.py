@@ -12,7 +12,7 @@ from dllint.flow.core.values import External, Object, Value
 from dllint.flow.scopes import Scope
 from dllint.syntax.tree import Node, last_word
 
-# Of the world: what the main process has done.
+# On the world: what the main process has done.
 WRITES = Slot[list[Access]]()
 READS = Slot[list[Access]]()
 
@@ -62,7 +62,7 @@ class _AccessRecorder(Observer):
 
 
 def _stored(holder: Object | Scope, key: object) -> Value | None:
-    """On every path, and not only on the one that is running."""
+    """The stored value on every path, and not only on the one that is running."""
     if isinstance(holder, Scope):
         return holder.variables.get(str(key))
     table = holder.attributes if holder.is_shut else getattr(holder, "entries", holder.attributes)

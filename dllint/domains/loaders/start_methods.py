@@ -16,7 +16,7 @@ METHODS = ("fork", "spawn", "forkserver")
 
 @dataclass(frozen=True)
 class StartMethods:
-    """Where each is asked for. No two overlap."""
+    """When each start method is asked for. No two guards overlap."""
 
     fork: Guard = NEVER
     spawn: Guard = NEVER
@@ -24,7 +24,7 @@ class StartMethods:
 
     @property
     def guards(self) -> tuple[Guard, Guard, Guard]:
-        """In the order of `METHODS`."""
+        """The guards in the order of `METHODS`."""
         return self.fork, self.spawn, self.forkserver
 
     @property
@@ -50,7 +50,7 @@ class StartMethods:
 
 # The start method of a multiprocessing context.
 CONTEXT_METHOD = Slot[Value]()
-# Of the world: the setting; what the program has chosen so far; and the modules for the fork server.
+# On the world: the setting; what the program has chosen so far; and the modules for the fork server.
 CONFIGURED = Slot[Value]()
 CHOSEN = Slot[StartMethods]()
 PRELOADED = Slot[tuple[str, ...]]()
@@ -75,7 +75,7 @@ def named_by(m: Machine, given: Value) -> StartMethods:
 
 
 def _in_the_main_process(m: Machine, guard: Guard) -> Guard:
-    """It is the main process that chooses, and what choosing can raise is modelled by itself."""
+    """The guard as it holds in the main process, which chooses. What choosing can raise is modelled apart."""
 
     def answer(atom: Atom) -> bool | None:
         if atom is m.is_main.atom:
@@ -94,7 +94,7 @@ def choose(m: Machine, method: Value, force: Guard) -> None:
 
 
 def chosen(m: Machine) -> StartMethods:
-    """A choice under a condition that is not understood is taken to be made."""
+    """The program's own choice. One under a condition that is not understood is taken to be made."""
     exact = m.world.state.get(CHOSEN, StartMethods())
 
     def is_obscure(atom: Atom) -> bool:
@@ -105,7 +105,7 @@ def chosen(m: Machine) -> StartMethods:
 
 
 def in_force(m: Machine, context: Value = MISSING) -> StartMethods:
-    """Those of the processes that are started now, from a context or from none."""
+    """The start methods of the processes that are started now, from a context or from none."""
     platform = m.platform
     fork = forks_by_default(platform)
     defaults = StartMethods(fork, ~platform.linux, platform.linux & ~fork)

@@ -32,7 +32,7 @@ class Saved:
 
 @dataclass(frozen=True, eq=False)
 class Switch:
-    """A model is given a mode. One without a node may have been, by code that was not followed."""
+    """A model is given a mode. A switch without a node may have been made by code that was not followed."""
 
     model: Object
     node: Node | None
@@ -42,43 +42,43 @@ class Switch:
     time: int
 
 
-# Of an unknown: it has been used as only a model is.
+# On an unknown: it has been used as only a model is.
 IS_MODEL = Slot[bool](is_distinctive=True)
-# The same, in a way that tells a `torch.nn.Module` from a predictor that wraps one.
+# On an unknown: it has been used as only a `torch.nn.Module` is, and no predictor that wraps one.
 IS_MODULE = Slot[bool]()
 # The name of the file that an unknown came out of, if that is known.
 LOADED_FROM = Slot[str](is_distinctive=True)
-# It has been given trained weights: from a checkpoint, or any.
+# The model has been given trained weights: from a checkpoint, or any.
 IS_RESTORED = Slot[bool]()
 IS_LOADED = Slot[bool]()
-# It is a library's, and which layers it has is not known.
+# The model is a library's, and which layers it has is not known.
 HAS_UNSEEN_LAYERS = Slot[bool]()
-# It only spreads the model that it holds over devices.
+# The module only spreads the model that it holds over devices.
 IS_WRAPPER = Slot[bool]()
-# The modules that hold it.
+# The modules that hold this one.
 PARENTS = Slot[list[Object]](is_distinctive=True)
 TRAINING = Slot[Value]()
 HAS_WEIGHTS = Slot[bool]()
 HAS_MOVED_PARTS = Slot[bool]()
-# It moves its own inputs, as `DataParallel` does.
+# The model moves its own inputs, as `DataParallel` does.
 SCATTERS = Slot[bool]()
 # "dropout" or "batch norm".
 MODE_DEPENDENCE = Slot[str | None]()
-# An optimizer has its parameters.
+# An optimizer has the model's parameters.
 IS_OPTIMIZED = Slot[bool]()
-# When a framework first trained it.
+# When a framework first trained the model.
 FITTED_AT = Slot[int]()
-# The program says which of its weights learn.
+# The program says which of the model's weights learn.
 HAS_CHOSEN_WEIGHTS = Slot[bool]()
-# Of an unknown: the model whose parameters it is, or is one of.
+# On an unknown: the model whose parameters it is, or is one of.
 PARAMETERS_OF = Slot[Object]()
-# Of one that stands for many: those.
+# On a model that stands for many: the models that it stands for.
 MEMBERS = Slot[list[Object]]()
-# Others that may be this very model, and so lose what is known of them when it changes.
+# Other objects that may be this very model, and so lose what is known of them when it changes.
 ALIASES = Slot[list[Object]]()
 _SWITCHED_AT = Slot[int]()
 _MOVED_AT = Slot[int]()
-# Of the world.
+# Slots of the world.
 HAS_LOADED = Slot[bool]()
 HAS_OPTIMIZER = Slot[bool]()
 _SWITCHES = Slot[list[Switch]]()
@@ -163,7 +163,7 @@ def has_weights(m: Machine, model: Object, depth: int = 0) -> bool:
 
 
 def may_have_weights(m: Machine, model: Object, depth: int = 0) -> bool:
-    """It has some, or holds layers that were taken out of a network that has."""
+    """Whether a model has weights, or holds layers that were taken out of a network that has."""
     if has_weights(m, model):
         return True
     held = calls.reachable_nearby(m, list(model.attributes.values()))
@@ -195,7 +195,7 @@ def note_loaded(m: Machine, model: Object, *, is_restored: bool) -> None:
 
 
 def note_chosen_weights(target: Object) -> None:
-    """`requires_grad` is set on a module, or on what may be one's parameters."""
+    """Notes that `requires_grad` is set on a module, or on what may be a module's parameters."""
     candidates = aliases.candidates(target) if isinstance(target, Symbol) else []
     for found in (target, *candidates):
         for member in ancestors(found.memo.get(PARAMETERS_OF, found)):
@@ -233,7 +233,7 @@ def move(m: Machine, model: Object, placement: Placement) -> None:
 
 def _write_placement(m: Machine, model: Object, placement: Placement) -> None:
     if any(PLACEMENT in holder.state for holder in ancestors(model)[1:]):
-        # From here on, it is no longer where its holders are.
+        # From here on, the model is no longer where its holders are.
         m.replace(model.state, PLACEMENT, placement_of(m, model))
     m.write(model.state, PLACEMENT, placement, model.born, _first_placement(m, model))
     model.memo[_MOVED_AT] = m.tick()
@@ -242,7 +242,7 @@ def _write_placement(m: Machine, model: Object, placement: Placement) -> None:
 
 
 def may_move(m: Machine, model: Object, placement: Placement) -> None:
-    """What is left is what holds whether or not it was moved."""
+    """Keeps of a model's placement only what holds whether or not it was moved."""
     old = placement_of(m, model)
     if not (old.gpu.implies(placement.gpu) and old.cpu.implies(placement.cpu)):
         _write_placement(m, model, replace(old, gpu=old.gpu & placement.gpu, cpu=old.cpu & placement.cpu))
@@ -266,13 +266,16 @@ def placement_of(m: Machine, model: Object) -> Placement:
 
 
 def placement_of_weights(m: Machine, model: Object) -> Placement:
-    """Of any one of them. A model that was never moved may hold parts that were."""
+    """The placement of any one of a model's weights.
+
+    A model that was never moved may hold parts that were.
+    """
     placement = placement_of(m, model)
     return replace(placement, cpu=NEVER) if model.memo.get(HAS_MOVED_PARTS) else placement
 
 
 def _where_it_exists(placement: Placement, born: Guard) -> Placement:
-    """That of a holder which only some paths make."""
+    """The placement of a holder which only some paths make."""
     return (
         placement
         if born is ALWAYS
@@ -321,7 +324,10 @@ def _first_mode(model: Object) -> Value:
 
 
 def _is_constructed(unknown: Symbol) -> bool:
-    """By a library's class, or by an architecture that a name picks. Any other function may switch it."""
+    """Whether a library's class made the unknown, or an architecture that a name picks.
+
+    Any other function may switch the mode.
+    """
     maker = next(iter(unknown.taken_from), None)
     return unknown.kept is not None or (isinstance(maker, Symbol) and IS_LOOKED_UP in maker.memo)
 
@@ -345,7 +351,7 @@ def mode_of(m: Machine, model: Object) -> Value:
 
 
 def parts_with_a_mode(m: Machine, model: Object) -> list[Object]:
-    """Those that have been switched by themselves."""
+    """The parts of a model that have been switched by themselves."""
     every = m.world.memo.get(_WITH_A_MODE, ())
     return [part for part in every if part is not model and model in ancestors(part)]
 
@@ -371,7 +377,7 @@ def set_mode(m: Machine, model: Object, training: Value, node: Node) -> None:
 
 
 def may_switch(m: Machine, model: Object, mode: Value) -> None:
-    """What is left is what holds whether or not it, or any part of it, was switched."""
+    """Keeps of a model's mode only what holds whether or not it, or any part of it, was switched."""
     given = constant(mode)
 
     def kept(old: Value) -> Value:
@@ -383,7 +389,7 @@ def may_switch(m: Machine, model: Object, mode: Value) -> None:
         _write_mode(m, member, m.each(old, kept))
 
 
-# What is done to one
+# What is done to a model
 
 
 def method(m: Machine, model: Object, name: str, arguments: Arguments) -> Value | None:
@@ -411,7 +417,10 @@ def may_get(m: Machine, model: Object, name: str, arguments: Arguments) -> None:
 
 
 def forget(m: Machine, model: Object) -> None:
-    """Code that was not read has had it. Of the project's own code, the index says what that can do."""
+    """Forgets the device and mode of a model that unread code has had.
+
+    For the project's own code, the index says what that can do.
+    """
     definition = m.skipping.definition if m.skipping else None
     if definition is not None and "getattr" in m.index.summary(definition).calls:
         definition = None

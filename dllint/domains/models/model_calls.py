@@ -44,12 +44,12 @@ NOT_FLOAT32 = {"int": "an integer", "uint8": "an integer", "float64": "a float64
 _COPIES_TO_THE_HOST = {"cpu", "numpy", "item", "tolist"}
 _KEEPS_INPUTS = "the model does not move its inputs"
 
-# Of the world: the running `forward` is that of a model that may have been left on the CPU.
+# On the world: the running `forward` is that of a model that may have been left on the CPU.
 _IS_SUSPECTED = Slot[bool]()
-# Of the world: how many calls there have been of models and layers.
+# On the world: how many calls there have been of models and layers.
 _CALLS = Slot[int]()
 
-# By the position of the input.
+# Possible clashes, each with the position of its input.
 _Suspects = list[tuple[int, DeviceClash]]
 
 
@@ -142,7 +142,7 @@ def _note_first_clash(
 
 
 def is_on_another_device(m: Machine, model: Object, arguments: Arguments) -> bool:
-    """Than one of its inputs."""
+    """Whether a model is on another device than one of its inputs."""
     return bool(_suspects(m, model, inputs_of(m, arguments), arguments.node))
 
 
@@ -152,7 +152,7 @@ def _is_moved_here(m: Machine, model: Object, use: Node) -> bool:
 
 
 def call_unknown(m: Machine, callee: Symbol, arguments: Arguments) -> Value | None:
-    """It is given tensors, and so may prove to be a model. None if it is given none."""
+    """Calls an unknown that is given tensors, and so may prove to be a model. None if it is given none."""
     inputs = inputs_of(m, arguments)
     given, main = model_uses.main_input(m, [value for value, _ in inputs])
     if main is None or main.traits.kind != "tensor" or not (main.traits.batch_of or main.traits.image_format):
@@ -163,7 +163,7 @@ def call_unknown(m: Machine, callee: Symbol, arguments: Arguments) -> Value | No
         devices.moved_input(callee).is_seen = True
     placement = _placement_of_result(m, callee, None, first, main)
     guess = assumed("what is called here is a model", model_uses.proof_of_a_model(callee))
-    # Whether it rescales the batch shows only in what is done with its result.
+    # Whether the callee rescales the batch shows only in what is done with its result.
     calls.unfollowed(m, replace(arguments, result_is_used=False))
     output = _output(m, arguments.node, main, replace(placement, evidence=placement.evidence & guess))
     output.gap = calls.gap_of_result(m, callee, arguments)
@@ -179,7 +179,7 @@ def _output(m: Machine, node: Node, main: Array | None, placement: Placement) ->
 
 
 def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
-    """That a model whose `forward` is not in sight takes its inputs where they are."""
+    """The evidence that a model whose `forward` is not in sight takes its inputs where they are."""
     if not isinstance(model, Symbol):
         return SEEN
     whole = next(member for member in reversed(ancestors(model)) if isinstance(member, Symbol))
@@ -204,7 +204,7 @@ def _placement_of_result(
         and forward.definition is not None
         and m.index.gives(forward.definition, Topic.TENSOR)
     ):
-        # A buffer that it makes and fills stays where it was made.
+        # A buffer that `forward` makes and fills stays where it was made.
         return UNKNOWN_PLACEMENT
     placement = placement_of(m, model)
     if m.guard.meets(placement.gpu):
@@ -239,7 +239,7 @@ def _is_worth_running(
 
 
 def _has_another_entry(m: Machine, forward: Definition) -> bool:
-    """A public method calls a part that `forward` calls, so their inputs can be compared only there."""
+    """Whether a public method calls a part that `forward` calls. Their inputs can be compared only there."""
     members = forward.parent.members if forward.parent else []
     others = [member for member in members if member.kind == "def" and member.name[0] != "_"]
     own = set(m.index.summary(forward).own_calls)
@@ -263,7 +263,7 @@ def _may_rescale(m: Machine, given: Array | None, forward: Function) -> bool:
 
 
 def _are_mixed(m: Machine, inputs: list[tuple[Value, Node]]) -> bool:
-    """Part of a batch is left on the CPU beside something that is not, as a loss may get them."""
+    """Whether part of a batch is left on the CPU beside something that is not, as a loss may get them."""
     arrays = [found for value, _ in inputs for found in m.possible_values(value) if isinstance(found, Array)]
     is_left = any(array.traits.batch_of and m.guard.implies(array.placement.cpu) for array in arrays)
     return is_left and any(m.guard.meets(array.placement.gpu) for array in arrays)
@@ -282,7 +282,7 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
             guard, evidence = clash[0], clash[1] & _is_unwrapped(model)
             found.append((position, DeviceClash(node, guard, evidence, True, at, given, own, True, m.stack)))
         elif position == 0 and _may_be_left_behind(m) and devices.clash(m, given, own):
-            # Its constructor may move it.
+            # The model's constructor may move it.
             for member in ancestors(model):
                 attributes.initialise(member)
             own = placement_of(m, model)
@@ -293,7 +293,7 @@ def _suspects(m: Machine, model: Object, inputs: list[tuple[Value, Node]], node:
 
 
 def _is_unwrapped(model: Object) -> Evidence:
-    """Another path has put it in a wrapper that moves its inputs, as for several GPUs."""
+    """The evidence that a model runs bare, where another path puts it in a wrapper that moves its inputs."""
     wrappers = (holder for holder in ancestors(model)[1:] if holder.memo.get(SCATTERS))
     return assumed("it is run on one GPU") if any(wrapper.born.by_default for wrapper in wrappers) else SEEN
 
@@ -350,7 +350,7 @@ def _blame_the_call(m: Machine, known: int, arguments: Arguments, suspects: _Sus
 
 
 def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: _Suspects) -> None:
-    """The trail ended before a layer, but nothing on the way was moved."""
+    """Notes the clash of an input whose trail ended before a layer, with nothing moved on the way."""
     _, main = model_uses.main_input(m, arguments.positional[:1])
     # The moves of what an outer `forward` has made are not counted.
     if main is None or main.placement.made_in_forward:
@@ -365,7 +365,10 @@ def _note_lost_input(m: Machine, model: Object, arguments: Arguments, suspects: 
 
 
 def _settles(m: Machine, forward: Definition, placement: Placement) -> bool:
-    """A run on an unknown device does not; nor one on the CPU, of a package that others may use elsewhere."""
+    """Whether this run of `forward` stands for all others.
+
+    A run on an unknown device does not; nor one on the CPU, of a package that others may use elsewhere.
+    """
     package = m.project.imports.top_package(forward.document.path)
     is_own = package is None or is_inside(m.root.module.path, package)
     return placement.gpu.possible or (is_own and m.guard.implies(placement.cpu))

@@ -23,9 +23,9 @@ class ModelUse:
     """A call of a model, of a part of one or of one of its methods. An unknown may turn out to be none."""
 
     model: Object
-    # Its main input.
+    # The main input.
     input: Value
-    # The loaders, or the unknowns that stand for some, that it can come from.
+    # The loaders, or the unknowns that stand for some, that the input can come from.
     sources: tuple[Object, ...]
     node: Node
     stack: Stack
@@ -41,7 +41,7 @@ class ModelUse:
     # True in training mode, False in evaluation mode, else MISSING; and the parts that are not in training.
     mode: Value = MISSING
     frozen_parts: tuple[Object, ...] = ()
-    # Where a `backward` comes after it in the same round.
+    # Where a `backward` comes after the call in the same round.
     trains: Guard = NEVER
 
     @property
@@ -49,13 +49,13 @@ class ModelUse:
         return self.sources[0] if self.sources else None
 
 
-# Of a loader: where a loop over it calls `backward`.
+# On a loader: where a loop over it calls `backward`.
 _TRAINS = Slot[Guard]()
-# Of a loader: what a model makes of its batches is compared with another part of them.
+# On a loader: what a model makes of its batches is compared with another part of them.
 IS_SCORED = Slot[bool]()
-# Of an unknown that is called.
+# On an unknown that is called: whether it proves to be a model.
 _PROVES_A_MODEL = Slot[Precedent]()
-# Of the world.
+# Slots of the world.
 NO_GRAD_DEPTH = Slot[int]()
 _USES = Slot[list[ModelUse]]()
 _BACKWARD_LOOPS = Slot[list[tuple[LoopRun, ...]]]()
@@ -66,7 +66,7 @@ def uses(m: Machine) -> list[ModelUse]:
 
 
 def outermost_uses(m: Machine) -> list[ModelUse]:
-    """Less the calls of unknowns that never proved to be models."""
+    """The uses outside any `forward`, less the calls of unknowns that never proved to be models."""
     return [use for use in uses(m) if use.is_outermost and is_of_a_model(use)]
 
 
@@ -90,7 +90,7 @@ def has_no_gradients(m: Machine) -> bool:
 
 
 def main_input(m: Machine, inputs: list[Value]) -> tuple[Value, Array | None]:
-    """The first that comes from a loader, or else the first with an array in it; and that array."""
+    """The first input that comes from a loader, or else the first with an array in it; and that array."""
     found: list[tuple[Value, Array]] = []
     for value in inputs[:4]:
         arrays = [part for part in calls.reachable_nearby(m, [value], 1) if isinstance(part, Array)]
@@ -166,7 +166,7 @@ def _is_in_the_round(use: ModelUse, running: tuple[LoopRun, ...], sources: list[
 
 
 def note_comparison(arrays: list[Array]) -> None:
-    """By a loss, or by an operator such as `==`."""
+    """Notes that a loss, or an operator such as `==`, compares these arrays."""
     if any(array.traits.is_output for array in arrays):
         for array in arrays:
             if array.traits.batch_of and not array.traits.is_output:

@@ -42,7 +42,7 @@ def _shared_placement(placements: Iterable[Placement]) -> Placement:
 
 
 def model_for(m: Machine, members: Sequence[Alternative], behaviour: Behaviour) -> Object:
-    """From now on only it is followed: the members' own devices and modes become unknown."""
+    """Makes one model that stands for many. The members' own devices and modes become unknown."""
     networks = [value for _, value in members if isinstance(value, Object)]
     placements, modes = [], []
     for guard, network in zip((guard for guard, _ in members), networks, strict=True):

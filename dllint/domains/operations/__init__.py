@@ -44,7 +44,7 @@ class OperationCall:
 
     @property
     def is_open(self) -> bool:
-        """It has arguments that cannot be seen."""
+        """Whether the call has arguments that cannot be seen."""
         return self.arguments.has_spread or self.arguments.extra is not None
 
     def given(self, position: int | None, *names: str) -> Value | None:
@@ -61,7 +61,7 @@ class OperationCall:
 
 
 Entry = Callable[[OperationCall], Value]
-# The methods of NumPy's arrays, which that library says.
+# The methods of NumPy's arrays, which that library registers.
 NUMPY_METHODS = Slot[Mapping[str, Entry]]()
 _MEASURES = ("sum", "mean", "std", "var", "norm", "equal", "allclose")
 _RESHAPES_IN_PLACE = ("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_")
@@ -97,11 +97,11 @@ class Operation:
 
     shape: Callable[[OperationCall], Extent] | None = None
     dtype: Callable[[OperationCall], str | None] | None = None
-    # Stated by those that leave the values as they are.
+    # The image format of the result, stated by operations that leave the values as they are.
     image_format: Callable[[OperationCall, ImageFormat], ImageFormat] | None = None
     # Every tensor among its arguments must be on that device too.
     meets: bool = False
-    # How many positional arguments it can have before one that may be a dtype or an output.
+    # How many positional arguments the operation can have before one that may be a dtype or an output.
     positional: float = math.inf
 
     def __call__(self, call: OperationCall) -> Value:
@@ -172,7 +172,7 @@ def _note_measure(array: Array) -> None:
 
 
 def apply(call: OperationCall, entries: Mapping[str, Entry]) -> Value | None:
-    """None if the table does not have the operation."""
+    """Runs an operation by its entry. None if the table does not have it."""
     is_in_place = call.name.endswith("_") and not call.name.endswith("__")
     entry = entries.get(call.name)
     if entry is None and is_in_place:

@@ -30,7 +30,7 @@ def keys_of(m: Machine, key: Value) -> list[Value]:
 
 
 def is_position(key: Value) -> bool:
-    """Whether it is surely one integer, as a dataset's index is."""
+    """Whether a key is surely one integer, as a dataset's index is."""
     if isinstance(key, Symbol):
         answer = key.answers.get(("instance", "int"))
         return answer is not None and not (~answer).possible
@@ -143,7 +143,7 @@ def _is_tensor(array: Array) -> bool:
 
 
 def _stand_in(m: Machine, array: Array, *, may_stay: bool) -> Array:
-    """`devices.meet` lets a scalar stay on the CPU."""
+    """A copy of the array for `devices.meet`, which lets what may be a scalar stay on the CPU."""
     traits = Traits(array.traits.kind, may_be_scalar=may_stay, **array.traits.provenance)
     return new_array(m, array.origin, traits, array.placement)
 

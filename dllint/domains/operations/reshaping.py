@@ -24,7 +24,7 @@ def with_dimensions(call: OperationCall) -> Extent:
 
 
 def _expanded_as(call: OperationCall) -> Extent:
-    """It loses no dimension."""
+    """The shape after `expand_as`, which loses no dimension."""
     extent = like_argument(call)
     return WITH_DIMENSIONS if extent.may_be_scalar and not call.extent.may_be_scalar else extent
 
@@ -162,7 +162,7 @@ def _without_size(call: OperationCall, image_format: ImageFormat) -> ImageFormat
 
 
 def _turned(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
-    """Height and width may change places."""
+    """The image format after axes are exchanged, where height and width may change places."""
     order = [constant(axis) for axis in call.listed("dims", "axes") or ()]
     is_kept = len(set(image_format.size or ())) == 1 or order in _CHANNEL_MOVES
     moved = formats.stepped(image_format, "", call.arguments.node, "axes")
@@ -183,7 +183,7 @@ def _with_copies(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
 
 
 def _reordered(call: OperationCall, image_format: ImageFormat) -> ImageFormat:
-    """The axis may be that of the channels."""
+    """The image format after an axis is reordered, which may be that of the channels."""
     return replace(image_format, order=None)
 
 

@@ -6,7 +6,7 @@ from dllint.domains.facts import DeviceClash
 
 
 def has_another_cause(clash: DeviceClash) -> bool:
-    """LDR403 or LDR404 reports it."""
+    """Whether LDR403 or LDR404 reports the clash instead."""
     return starts_in_forward(clash) or (clash.operand_is_on_cpu and clash.placement.dropped_at is not None)
 
 

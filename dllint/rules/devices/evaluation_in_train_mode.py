@@ -70,7 +70,7 @@ class _WholeModelFile(NamedTuple):
     name: str
     site: Site
     is_written: bool
-    # The kind of a layer that the model has, if it is written in training mode.
+    # The kind of a layer that the model has, if the model is written in training mode.
     layer: str | None = None
 
 

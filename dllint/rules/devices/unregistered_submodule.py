@@ -34,7 +34,7 @@ _MOVES_ITS_OWN = {"_apply", "to", "cuda", "parameters"}
 
 
 def _is_called_later(layers: PlainLayers) -> bool:
-    """By a method that neither moves nor registers them, and is no mere helper of the constructor."""
+    """Whether a method uses the layers that neither moves nor registers them, nor only helps `__init__`."""
     methods = layers.methods
     users = [name for name, members in methods.items() if name != "__init__" and layers.attribute in members]
     if _MOVES_ITS_OWN & methods.keys() or any(_REGISTERING & methods[name] for name in users):

@@ -25,7 +25,7 @@ def diagnostic_for(site: Site, subject: str, reason: str) -> Diagnostic:
 
 
 def finding_for(location: Location, message: str) -> Finding:
-    """For a whole file, which has no definitions to point at."""
+    """The finding for a whole file, which has no definitions to point at."""
     return Finding(RULE.code, RULE.name, "warning", message, _HELP, location)
 
 

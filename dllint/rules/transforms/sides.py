@@ -101,7 +101,7 @@ def _against_all(
 
 
 def _pairing(train: Preparation, evaluation: Preparation) -> Evidence | None:
-    """That the two feed one model."""
+    """The evidence that two pipelines feed one model, or None if they are not to be compared."""
     if not train.guard.meets(evaluation.guard):
         return None
     if train.followed_to < evaluation.changed_in or evaluation.followed_to < train.changed_in:
@@ -142,7 +142,7 @@ def _go_together(train: Preparation, evaluation: Preparation) -> bool:
 
 
 def _is_another_setting(train: Preparation, match: Preparation) -> bool:
-    """An option gives the same loader the one pipeline or the other."""
+    """Whether an option gives the same loader the one pipeline or the other."""
     is_set = not (train.variant.rests_on_data or match.variant.rests_on_data)
     return train.user is match.user and is_set and not train.variant.meets(match.variant)
 

@@ -108,7 +108,7 @@ def _trail(failure: PickleFailure, pickled: PickleResult) -> list[RelatedSite]:
 
 
 def _entry_of(failure: PickleFailure, loader: Loader | None) -> Site | None:
-    """The project's call that makes it; or else the innermost that makes or stores what holds it."""
+    """The project's call that makes the value, or else the innermost that makes or stores its holder."""
     holding = (node for holder in reversed(failure.holders) for node in (holder.made_at, holder.stored_at))
     every = (*reversed(failure.stack), *holding, loader and loader.node)
     return next((site_of(node) for node in every if node and not is_installed(node)), None)

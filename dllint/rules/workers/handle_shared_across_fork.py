@@ -67,7 +67,7 @@ def _check(run: Run) -> Iterator[Diagnostic]:
             forked = several & loader.methods.fork
             served = several & loader.methods.forkserver & worker.reimported.get(read.target, NEVER)
             if read.target in unpicklable:
-                # LDR103 has it, which is enough unless the program goes out of its way to fork.
+                # LDR103 reports it, which is enough unless the program goes out of its way to fork.
                 served = NEVER
                 if not (forked & ~forks_by_default(run.platform)).by_default:
                     continue

@@ -48,7 +48,7 @@ def _modules_of(m: Machine, model: Object) -> list[Object]:
 
 
 def _may_be_meant(m: Machine, model: Object, modules: list[Object]) -> bool:
-    """Some of it only extracts features, or its parts have modes of their own."""
+    """Whether some of the model only extracts features, or its parts have modes of their own."""
     hooks = lightning_models.hooks_of(m, model)
     called = {name for hook in hooks for name in callables.members_of(m, hook)}
     if model.memo.get(models.HAS_CHOSEN_WEIGHTS) or not _WEIGHT_SWITCHES.isdisjoint(called):
@@ -66,6 +66,6 @@ def _may_be_meant(m: Machine, model: Object, modules: list[Object]) -> bool:
 
 
 def _has_a_later_part(module: Object) -> bool:
-    """One that is attached after `.eval()`, such as a new head, is in training mode."""
+    """Whether a part is attached after the constructor. After `.eval()`, a new head is in training mode."""
     stores = (store for written in module.stores.values() for store in written)
     return any(models.is_model(part) and node.definition.name != "__init__" for part, node, _ in stores)

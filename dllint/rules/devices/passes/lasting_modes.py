@@ -88,7 +88,7 @@ def _left_by_a_round(
 
 
 def _is_once(guard: Guard, usual: Guard) -> bool:
-    """It waits for a number to be reached, which may be that of the last round."""
+    """Whether the guard waits for a number to be reached, which may be that of the last round."""
     known = {atom.subject for atom in usual.atoms()}
     tested = [atom.subject for atom in guard.atoms() if atom.subject not in known]
     counts = [

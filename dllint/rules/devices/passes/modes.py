@@ -21,7 +21,7 @@ _MAX_DEPTH = 6
 
 @dataclass(frozen=True)
 class LiveLayer:
-    """One that behaves differently in training."""
+    """A layer that behaves differently in training."""
 
     kind: str
     node: Node | None
@@ -34,7 +34,7 @@ class EvaluationInTrainingMode:
     layer: LiveLayer
     mode_node: Node | None
     loader_node: Node | None
-    # The calls that lead to it.
+    # The calls that lead to the use.
     stack: Stack
     evidence: Evidence
 
@@ -43,7 +43,7 @@ class EvaluationInTrainingMode:
 class SavedWhole:
     file: str
     node: Node
-    # The kind of a layer that it has, if it is a model in training mode.
+    # The kind of a layer that the value has, if it is a model in training mode.
     layer: str | None
 
 
@@ -76,7 +76,7 @@ def note(m: Machine) -> None:
 
 
 def _is_in_training(m: Machine, mode: Value) -> Evidence | None:
-    """With the options at their defaults, and on no path is it known to be otherwise."""
+    """The evidence that the mode is training by default, and on no path is known to be otherwise."""
     when = m.when(mode, lambda alternative: constant(alternative) is True)
     if m.guard.implies(when):
         return SEEN
@@ -91,7 +91,7 @@ def _switch_of(m: Machine, use: ModelUse) -> Node | None:
 
 
 def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
-    """A `train()` that serves no training is there for this use, as in Monte Carlo dropout.
+    """Whether a `train()` that serves no training is there for this use, as in Monte Carlo dropout.
 
     One that an earlier loop or call has left behind is not.
     """
@@ -132,7 +132,7 @@ def _fact_of(m: Machine, use: ModelUse, role: Evidence) -> EvaluationInTrainingM
 
 
 def _entry_of(m: Machine, use: ModelUse) -> Node:
-    """Where a part is called by a method of its holder: the call of that method."""
+    """The call to report. Where a method of its holder calls a part, that is the call of the method."""
     holders = models.ancestors(use.model)[1:]
     classes = {cls.definition for holder in holders for cls in callables.own_classes(m, holder.cls)} - {None}
     looping = {loop.node.definition for loop in use.loops if loop.sources}

@@ -25,7 +25,7 @@ from dllint.syntax.tree import Node
 class SameBatches:
     loader: Loader
     wrapper: Node | None
-    # The call that makes them all shuffle alike, if they shuffle.
+    # The call that makes all ranks shuffle alike, if they shuffle.
     seed: Node | None
 
 

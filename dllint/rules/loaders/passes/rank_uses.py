@@ -36,7 +36,7 @@ class _Uses:
         self._given = (
             m.index.summary(definition).parameters[:1] if definition in m.world.memo.get(SPAWNED, ()) else []
         )
-        # The functions that it hands the rank to.
+        # The functions that the definition hands the rank to.
         self.callees: list[Definition] = []
 
     def is_rank(self, word: str) -> bool:
@@ -71,7 +71,7 @@ class _Uses:
         return self.is_rank(name) or bool(hints.DEVICE.search(name))
 
     def _is_plain(self, node: s.Node) -> bool:
-        """The rank itself."""
+        """Whether an expression is the rank itself."""
         return self.is_rank(s.last_word(node))
 
     def _call_matters(self, call: s.Call) -> bool:

@@ -88,7 +88,7 @@ def _is_in_training_too(step: Use, training: list[Sample]) -> bool:
 
 
 def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
-    """It happens with the options at their defaults, and no unknown flag stands in its way."""
+    """Whether a step happens with the options at their defaults, and no unknown flag stands in its way."""
     free = step.guard.forgetting(
         lambda atom: atom.default is not None or atom.subject in sample.flags or _is_draw(atom.subject)
     )
@@ -116,7 +116,7 @@ def _is_draw(subject: object) -> bool:
 
 
 def _is_left_unused(m: Machine, sample: Sample, step: Use, uses: list[ModelUse]) -> bool:
-    """It is in one image of the sample, and the models get only others; or it cuts out a part to test it."""
+    """Whether a step is only in an image that no model gets, or cuts out a part in order to test it."""
     if step.description == "crop" and sample.steps and step.node not in sample.steps:
         return True
     given = [image_format for use in uses for image_format in _formats_given(m, use)]
@@ -137,7 +137,7 @@ def _formats_given(m: Machine, use: ModelUse) -> Iterator[ImageFormat | None]:
 
 
 def _is_repeated(m: Machine, use: ModelUse) -> bool:
-    """The same input is scored several times on purpose: in a loop whose counter picks nothing."""
+    """Whether the same input is scored several times on purpose, in a loop whose counter picks nothing."""
     if any(model_uses.has_trained(m, loop) for loop in use.loops):
         return False
     return any(_is_in_a_counting_loop(m, call) for call in (*use.stack, use.node))
@@ -166,7 +166,7 @@ def _is_a_range(m: Machine, source: Node) -> bool:
 
 
 def _note_input(m: Machine, use: ModelUse) -> None:
-    """One image that goes to a model with no loader."""
+    """Notes a random step in one image that goes to a model with no loader."""
     given = list(_formats_given(m, use))
     steps = [image_format.setter("augmentation") if image_format else None for image_format in given]
     first, step = given[0] if given else None, steps[0] if steps else None

@@ -34,7 +34,7 @@ from dllint.flow.core.values import (
 from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Call, Node
 
-# They do not choose which samples a dataset has.
+# Arguments that do not choose which samples a dataset has.
 _BESIDE_THE_POINT = ("download",)
 
 
@@ -113,7 +113,7 @@ def _may_give_scores(m: Machine, loader: Loader) -> bool:
 
 
 def _is_a_peek(m: Machine, started: Iteration) -> bool:
-    """As in `next(iter(loader))`, or a loop that always ends with `break`."""
+    """Whether an iteration takes one batch, as `next(iter(loader))` or a loop that always breaks does."""
     own = [loop for loop in started.loops if started.loader.target in loop.sources]
     if own:
         return not any(end.possible for end in own[-1].finishing)
@@ -121,7 +121,7 @@ def _is_a_peek(m: Machine, started: Iteration) -> bool:
 
 
 def _in_use(m: Machine, evaluation: Loader, training: list[Loader]) -> list[Loader]:
-    """Less those whose variable has been given a newer loader by the time that this one is used."""
+    """The training loaders, less those whose variable has a newer loader by the time of the evaluation."""
     uses = _iterations_of(m, evaluation)
     made = m.facts[: m.facts.index(uses[0])] if uses else m.facts
     latest = {
@@ -206,7 +206,10 @@ def _is_same(m: Machine, first: Value, second: Value) -> bool:
 
 
 def _is_made_alike(m: Machine, first: Object, second: Object) -> bool:
-    """By the same class, from the same files or arrays. Numbers alone may only say how much to make up."""
+    """Whether one class makes both from the same files or arrays.
+
+    Numbers alone may only say how much to make up.
+    """
     if (
         (first.cls, first.type_name) != (second.cls, second.type_name)
         or GIVEN not in first.memo
@@ -243,7 +246,7 @@ def _source_of(m: Machine, dataset: Object) -> dict[str | int, Value]:
 
 
 def _is_left_alone(m: Machine, pairs: list[tuple[Value, Value]]) -> bool:
-    """Some datasets are switched from one split to another, or are cut down after they are made."""
+    """Whether nothing switches the datasets to another split, or cuts them down, after they are made."""
     for dataset in (side for pair in pairs for side in pair if isinstance(side, Object)):
         classes = [cls.definition for cls in callables.own_classes(m, dataset.cls) if cls.definition]
         if _is_written_from_outside(dataset, classes) or _has_a_setter(m, classes):

@@ -55,21 +55,22 @@ class Preparation:
     source: str = ""
     # Later code may rescale its batches.
     is_adjusted: bool = False
-    # So may the function that collates them, if it has one of its own.
+    # The loader's own collate function, which may rescale them too.
     collate: Value | None = None
-    # What it feeds, by keys that hold across programs; and the whole models of those, if all are in sight.
+    # What the images feed, by keys that hold across programs; and the whole models of those, if all are in
+    # sight.
     models: tuple[str, ...] = ()
     wholes: tuple[str, ...] = ()
     is_restored: bool = False
-    # They are seen to be other models than the one that is trained, such as a pretrained judge.
+    # The models are seen to be other models than the one that is trained, such as a pretrained judge.
     is_untrained: bool = False
     # What its pipelines are called, less the role. None if it has no siblings, as one image has none.
     stems: frozenset[str] | None = None
-    # No model gets it. It can still show that an evaluation pipeline has its like in training.
+    # No model gets the images. They can still show that an evaluation pipeline has its like in training.
     is_idle: bool = False
-    # The outermost thing that it is seen in.
+    # The outermost thing that the pipeline is seen in.
     holder: Literal["loader", "dataset", "pipeline"] = "loader"
-    # How far it was followed, and the outermost stage that changes its values or their type.
+    # How far the image was followed, and the outermost stage that changes its values or their type.
     followed_to: Stage = Stage.LOOP
     changed_in: Stage = Stage.PIPELINE
 
@@ -85,7 +86,7 @@ def gather(m: Machine) -> None:
 
 
 def _is_idle(m: Machine, sample: Sample) -> bool:
-    """No model is seen to get it, and the program has something else for its role."""
+    """Whether no model is seen to get a sample, and the program has something else for its role."""
     others = [other for other in samples.with_roles(m) if other.role == sample.role]
     if LOADER not in sample.user.state:
         return any(LOADER in other.user.state for other in others)
@@ -95,7 +96,7 @@ def _is_idle(m: Machine, sample: Sample) -> bool:
 
 
 def _of_a_sample(m: Machine, sample: Sample) -> Iterator[Preparation]:
-    """As the models get its images, where those were followed that far; or else as it gives them."""
+    """A sample's images as the models get them, if they were followed that far, or else as loaded."""
     uses, loader = samples.uses_of(m, sample), sample.user.state.get(LOADER)
     lost, done = [], set()
     for use in uses:
@@ -147,7 +148,7 @@ def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> It
 
 
 def _was_lost_on_the_way(image_format: ImageFormat, use: ModelUse) -> bool:
-    """The loop has mixed or masked its batch, which says less than the loader's own pipeline."""
+    """Whether the loop has mixed or masked its batch, which says less than the loader's own pipeline."""
     loader = use.source.state.get(LOADER) if use.source else None
     return image_format.levels is None and loader is not None and loader.batches_are_adjusted
 
@@ -172,7 +173,7 @@ def _preparation(
     # A dataset with no transform is read only for its labels, and LDR203 covers a loader of one.
     if traits.kind == "pil" and (loader is not None or not image_format.steps):
         return None
-    # One that stops short of an array is finished by the code that calls it.
+    # A pipeline that stops short of an array is finished by the code that calls it.
     if traits.kind in ("pil", None) and samples.is_called_by_hand(sample):
         return None
     node = image_format.setter("pipeline") or (
@@ -180,7 +181,7 @@ def _preparation(
     )
     if not when.possible or node is None:
         return None
-    # Under a condition that was dropped, it may seem to lack a step that goes with another.
+    # Under a condition that was dropped, a pipeline may seem to lack a step that goes with another.
     evidence = sample.evidence & of_conditions(variant)
     is_bare = loader is None and not datasets.is_dataset(sample.user)
     return Preparation(

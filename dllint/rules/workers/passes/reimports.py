@@ -21,7 +21,7 @@ def _imported_with(m: Machine, paths: Iterable[str]) -> list[str]:
 
 
 def note_reimported(m: Machine) -> None:
-    """Of the files and generators that workers use, those that come to them by an import."""
+    """Notes which of the files and generators that workers use come to them by an import."""
     for run in [fact for fact in m.facts if isinstance(fact, WorkerRun)]:
         used = {use.target for use in (*run.reads, *run.draws)}
         homes = {target: home for target in used if (home := _home_of(m, target))}
@@ -31,7 +31,7 @@ def note_reimported(m: Machine) -> None:
 
 
 def _home_of(m: Machine, made: Object) -> str | None:
-    """The file whose import makes it."""
+    """The file whose import makes the object."""
     outermost = (*made.stack, made.origin)[0]
     if outermost is None or outermost.definition.kind == "def" or not made.born.meets(~m.is_main):
         return None

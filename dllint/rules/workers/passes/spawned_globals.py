@@ -25,7 +25,7 @@ class SpawnedGlobal:
     loader: Loader
     node: Node
     guard: Guard
-    # It is not bound at all.
+    # The name is not bound at all.
     is_missing: bool
     set_at: Node | None
     set_in: Stack
@@ -47,7 +47,7 @@ def note(m: Machine) -> None:
 
 
 def reads_by_name(run: WorkerRun) -> list[Access]:
-    """Those that a spawned worker answers from its own import of the program."""
+    """The reads that a spawned worker answers from its own import of the program."""
     names = {read.node for read in run.inherited if isinstance(read.holder, Scope)}
     return [read for read in run.inherited if _is_by_name(read, names)]
 

@@ -49,7 +49,7 @@ def note(m: Machine) -> None:
 
 
 def _is_copied(m: Machine, holder: Object | Scope, key: object) -> bool:
-    """It is plain Python, and no front for shared memory."""
+    """Whether a holder is plain Python, and no front for shared memory."""
     if isinstance(holder, Scope | Items | Table):
         return True
     if holder.cls is None:
@@ -126,7 +126,7 @@ def _loop_round_both(change: Access, started: Iteration) -> LoopRun | None:
 
 
 def _is_fixed(value: Value, loop: LoopRun) -> bool:
-    """The same in each round: a constant, or something that was made before the loop."""
+    """Whether a value is the same in each round: a constant, or something made before the loop."""
     return isinstance(value, Const) or (
         isinstance(value, Object) and loop not in value.loops and not value.is_example
     )
