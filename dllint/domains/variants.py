@@ -16,9 +16,9 @@ MAX_VARIANTS = 12
 class Variant:
     # The call that reads the config.
     node: Node
-    # The config, as a message names it.
+    # A Hydra override, or a file's path.
     choice: str
-    # As a message names it.
+    # The config, as a message names it.
     label: str
     # The program has no config of its own there, so the usual run knew little.
     fills_a_blank: bool

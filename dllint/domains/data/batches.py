@@ -84,9 +84,13 @@ def _layout_of(m: Machine, batch: Value, loader: Loader, is_on_cpu: bool, depth:
             return _array_layout(only, _CPU if is_known else fallback, is_stacked, has_own_collate)
 
     is_known = is_sent or (is_on_cpu and _are_images_or_on_cpu(m, arrays))
+    return _shared_traits(m, batch, alternatives, is_stacked), _CPU if is_known else fallback
+
+
+def _shared_traits(m: Machine, batch: Value, alternatives: list[Value], is_stacked: bool) -> Traits:
+    """What is known of a batch whose structure is not."""
     dtype = _collated_type(alternatives) if is_stacked else None
-    traits = Traits(dtype=dtype, image_format=_any_format(m, batch), is_plain=False)
-    return traits, _CPU if is_known else fallback
+    return Traits(dtype=dtype, image_format=_any_format(m, batch), is_plain=False)
 
 
 def _container_layout(

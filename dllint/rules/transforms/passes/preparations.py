@@ -183,7 +183,8 @@ def _preparation(
         return None
     # Under a condition that was dropped, a pipeline may seem to lack a step that goes with another.
     evidence = sample.evidence & of_conditions(variant)
-    is_bare = loader is None and not datasets.is_dataset(sample.user)
+    holder = _holder_of(sample.user)
+    is_bare = holder == "pipeline"
     return Preparation(
         sample.role,
         when,
@@ -196,10 +197,16 @@ def _preparation(
         variant,
         _source_of(m, sample.user),
         stems=_stems_of(sample, image_format),
-        holder="loader" if loader else "pipeline" if is_bare else "dataset",
+        holder=holder,
         followed_to=Stage.PIPELINE if is_bare else Stage.DATASET,
         changed_in=Stage.DATASET if sample.run.rescales_by_hand and not is_bare else Stage.PIPELINE,
     )
+
+
+def _holder_of(user: Object) -> Literal["loader", "dataset", "pipeline"]:
+    if user.state.get(LOADER):
+        return "loader"
+    return "dataset" if datasets.is_dataset(user) else "pipeline"
 
 
 def _stems_of(sample: Sample, image_format: ImageFormat) -> frozenset[str]:

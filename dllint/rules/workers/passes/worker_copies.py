@@ -74,11 +74,7 @@ def _note_late_changes(m: Machine, run: WorkerRun, loader: Loader) -> None:
     with m.under(run.guard):
         persists = run.guard & loader.workers.some & truth(m, loader.arguments["persistent_workers"])
     own = {(change.holder, change.key) for change in run.changes}
-    starts = [
-        (time, fact)
-        for time, fact in enumerate(m.facts)
-        if isinstance(fact, Iteration) and fact.loader is loader
-    ]
+    starts = _timed_iterations(m, loader)
     writes = m.world.memo.get(WRITES, [])
     reads = _reads_by_place(m, run) if persists.possible else {}
     for change in writes:
@@ -94,6 +90,12 @@ def _note_late_changes(m: Machine, run: WorkerRun, loader: Loader) -> None:
             if guard.possible and _is_missed(change, read, same, time, started, starts[0][0]):
                 m.facts.append(LateChange(started, change, read.node, guard))
                 break
+
+
+def _timed_iterations(m: Machine, loader: Loader) -> list[tuple[int, Iteration]]:
+    """A loader's iterations, each with the number of facts that came before it."""
+    facts = enumerate(m.facts)
+    return [(time, fact) for time, fact in facts if isinstance(fact, Iteration) and fact.loader is loader]
 
 
 def _is_missed(
