@@ -86,8 +86,7 @@ class Rule:
     needs: Need = Need.NOTHING
     check: Callable[[Run], Iterable[Diagnostic]] = lambda run: ()
     opt_in: bool = False
-    # The passes that draw the rule's facts at the end of a run. Each runs once, and only if a rule that names
-    # it is selected.
+    # The passes that draw the rule's facts at the end of a run. Each runs once, if a selected rule names it.
     passes: Sequence[Pass] = ()
     across_roots: AcrossRoots[Any] | None = None
 

@@ -5,22 +5,17 @@ from __future__ import annotations
 from dllint.domains.arrays import Traits
 from dllint.domains.images import chance, formats
 from dllint.domains.images.chance import NO_LITERAL, always, limits, ranges
-from dllint.domains.images.pipelines import (
+from dllint.domains.images.effects import (
     Application,
-    Calling,
-    Compose,
     Effect,
-    Picking,
-    Sometimes,
-    Step,
     any_size,
-    each_step,
     mixing_channels,
     not_understood,
     recolouring,
     resizing,
     unchanged,
 )
+from dllint.domains.images.pipelines import Calling, Compose, Picking, Sometimes, Step, each_step
 from dllint.flow.core.copying import replace
 from dllint.flow.core.knowledge import Knowledge, each
 

@@ -9,15 +9,8 @@ from dllint.domains.arrays import Normalization, Traits, new_array
 from dllint.domains.data.datasets import Transforming
 from dllint.domains.images import chance, formats
 from dllint.domains.images.chance import always, limits, strengths
-from dllint.domains.images.pipelines import (
-    Application,
-    Calling,
-    Compose,
-    Effect,
-    Picking,
-    Step,
-    not_understood,
-)
+from dllint.domains.images.effects import Application, Effect, not_understood
+from dllint.domains.images.pipelines import Calling, Compose, Picking, Step
 from dllint.flow import attributes, callables, calls, containers
 from dllint.flow.core.knowledge import Behaviour, Knowledge, each
 from dllint.flow.core.machine import Machine

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from dllint.domains.arrays import Normalization, Traits
 from dllint.domains.images import formats
-from dllint.domains.images.pipelines import PIPELINES, Application, Step
+from dllint.domains.images.effects import Application
+from dllint.domains.images.pipelines import PIPELINES, Step
 from dllint.flow import construction
 from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine

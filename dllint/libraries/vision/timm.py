@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dllint.domains.arrays import Normalization, Traits
 from dllint.domains.images import chance, formats
-from dllint.domains.images.pipelines import Application, not_understood
+from dllint.domains.images.effects import Application, not_understood
 from dllint.domains.loaders import MOVES_BATCHES
 from dllint.flow import construction
 from dllint.flow.core.knowledge import Knowledge, each

@@ -7,13 +7,8 @@ from dllint.domains.arrays import ImageFormat, Traits, new_array
 from dllint.domains.data.datasets import HAS_ALL_ARGUMENTS, Transforming, through
 from dllint.domains.images import chance, formats, pipelines
 from dllint.domains.images.chance import always, either, limits, ranges, strengths
-from dllint.domains.images.pipelines import (
+from dllint.domains.images.effects import (
     Application,
-    Calling,
-    Compose,
-    Picking,
-    Sometimes,
-    Step,
     any_size,
     mixing_channels,
     not_understood,
@@ -21,6 +16,7 @@ from dllint.domains.images.pipelines import (
     resizing,
     unchanged,
 )
+from dllint.domains.images.pipelines import Calling, Compose, Picking, Sometimes, Step
 from dllint.flow import construction
 from dllint.flow.core.copying import replace
 from dllint.flow.core.knowledge import Knowledge, each
