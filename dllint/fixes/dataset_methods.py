@@ -66,19 +66,33 @@ def respell_method(finding: Finding, codebase: Codebase) -> Fix:
 
 
 def _index_name(patch: Patch, method: ast.FunctionDef, outer: list[ast.Name]) -> str:
+    """Picks the name of the missing index, going by the globals that the method reads."""
     module = patch.module
     indexing = {name.id for name in outer if _is_in_subscript(module, name)}
-    unbound = {name.id for name in outer if not module.binders_of(name)}
-    undefined = {name for name in unbound if not hasattr(builtins, name) and not name.startswith("__")}
+    undefined = {name.id for name in outer if _is_undefined(module, name)}
     likely = [name for name in _INDEX_NAMES if name in undefined] or sorted(undefined & indexing)
     if len(likely) == 1 or (len(undefined) == 1 and not module.has_star_import):
         name = likely[0] if likely else undefined.pop()
-        may_be_given = module.has_star_import or patch.codebase.is_rebound(Global(module, name))
-        if may_be_given or not likely or module.is_in_broken_code(name):
+        if _may_be_a_global(patch, name) or not likely:
             patch.risk(f"`{name}` may be meant as a global")
         return name
     if likely:
         raise NoFix("the body could mean several names")
+    return _name_from_usual_ones(patch, method, indexing)
+
+
+def _is_undefined(module: ParsedModule, name: ast.Name) -> bool:
+    return not module.binders_of(name) and not hasattr(builtins, name.id) and not name.id.startswith("__")
+
+
+def _may_be_a_global(patch: Patch, name: str) -> bool:
+    module = patch.module
+    if module.has_star_import or patch.codebase.is_rebound(Global(module, name)):
+        return True
+    return module.is_in_broken_code(name)
+
+
+def _name_from_usual_ones(patch: Patch, method: ast.FunctionDef, indexing: set[str]) -> str:
     for name in _INDEX_NAMES:
         if name in indexing:
             patch.risk(f"the parameter hides the global `{name}`")

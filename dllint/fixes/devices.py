@@ -21,7 +21,7 @@ _MAKES_A_LEAF = re.compile(r"\bParameter\(|\brequires_grad(_\(|\s*=\s*True)")
 
 
 def keep_result(finding: Finding, codebase: Codebase) -> Fix:
-    """`x.to(d)` becomes `x = x.to(d)`."""
+    """Turns `x.to(d)` into `x = x.to(d)`."""
     module = codebase.module(finding.path)
     call = module.at(finding.location, ast.Call)
     statement = module.statement(call)
@@ -74,7 +74,7 @@ def move_operand(finding: Finding, codebase: Codebase) -> Fix:
 
 
 def bring_back(finding: Finding, codebase: Codebase) -> Fix:
-    """`x.numpy()` becomes `x.cpu().numpy()`, and `np.array(x)` becomes `np.array(x.cpu())`."""
+    """Turns `x.numpy()` into `x.cpu().numpy()`, and `np.array(x)` into `np.array(x.cpu())`."""
     if finding.detail["holds"] == "list":
         raise NoFix("its items have to be moved where they are added")
     module = codebase.module(finding.path)
@@ -194,7 +194,7 @@ def _conditions(module: ParsedModule, node: ast.AST) -> set[ast.AST]:
 
 
 def _device_of_other(module: ParsedModule, finding: Finding, operand: ast.expr) -> str:
-    """An expression that asks the model, or the other operand, where it is."""
+    """Returns an expression that asks the model, or the other operand, where it is."""
     use = module.at(finding.places("use")[0], ast.AST)
     if finding.code == "LDR401":
         if not isinstance(use, ast.Call) or not dotted(use.func):

@@ -30,8 +30,12 @@ def to_list(patch: Patch, finding: Finding) -> Fix:
         raise NoFix("`list` means something else here")
     patch.insert(module.start(call), "list(")
     patch.insert(module.end(call), ")")
-    places = Escapes(codebase).follow([Occurrence(module, call)])
-    if any(_is_set_operation(place.module, place.node) for place in places if _is_view(place, call)):
+    occurrences = Escapes(codebase).follow([Occurrence(module, call)])
+    if any(
+        _is_set_operation(occurrence.module, occurrence.node)
+        for occurrence in occurrences
+        if _is_view(occurrence, call)
+    ):
         raise NoFix("it is used as a set, or compared as one")
     if not _is_final(patch, call.func.value, call):
         if _is_changed_later(patch, call.func.value, call):
@@ -56,11 +60,11 @@ def _is_kept_privately(patch: Patch, view: ast.Call) -> bool:
     return is_private and all(_only_reads(user, use) for user, use in uses)
 
 
-def _is_view(place: Occurrence, view: ast.Call) -> bool:
+def _is_view(occurrence: Occurrence, view: ast.Call) -> bool:
     """Whether an occurrence is the view itself. The search also follows its items."""
-    node = place.node
-    binders = place.module.binders_of(node)
-    is_item = any(not isinstance(b, ast.arg) and place.module.value_of(b) is None for b in binders)
+    node = occurrence.node
+    binders = occurrence.module.binders_of(node)
+    is_item = any(not isinstance(b, ast.arg) and occurrence.module.value_of(b) is None for b in binders)
     is_named = (
         bool(dotted(node)) or last_name(node) == "getattr" or is_namespace(getattr(node, "value", node))
     )

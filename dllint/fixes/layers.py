@@ -11,7 +11,7 @@ from dllint.fixes.analysis.mutations import changes
 from dllint.fixes.editing import imports
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import dotted, last_name, nodes, tests_membership_in
+from dllint.syntax.nodes import dotted, last_name, nodes, string_in, tests_membership_in
 
 # A key of a `ModuleDict` cannot be the name of one of its attributes.
 RESERVED_KEYS = frozenset(
@@ -150,22 +150,28 @@ def _first_keys(made: ast.expr) -> list[ast.expr | None]:
 def _is_name(module: ParsedModule, key: ast.AST | None, depth: int) -> bool:
     """Whether a key is surely a string with no dot, and no attribute of a module."""
     if isinstance(key, ast.Constant):
-        text = key.value
-        is_text = isinstance(text, str) and text != "" and not text.startswith(("_", "register_"))
-        return is_text and "." not in str(text) and text not in RESERVED_KEYS
-    if isinstance(key, ast.JoinedStr) or last_name(key or module.tree) == "str":
-        parts = [
-            getattr(part, "value", part) for part in getattr(key, "values", None) or getattr(key, "args", ())
-        ]
-        return all("." not in part if isinstance(part, str) else _is_counter(module, part) for part in parts)
+        text = string_in(key)
+        if not text or text.startswith(("_", "register_")):
+            return False
+        return "." not in text and text not in RESERVED_KEYS
+    if isinstance(key, ast.JoinedStr):
+        return _are_plain_parts(module, key.values)
+    if key is not None and last_name(key) == "str":
+        return _are_plain_parts(module, getattr(key, "args", []))
     if not isinstance(key, ast.Name) or depth > _MAX_DEPTH:
         return False
     values = [value for binder in module.binders_of(key) for value in _values(module, binder)]
     return bool(values) and all(_is_name(module, value, depth + 1) for value in values)
 
 
+def _are_plain_parts(module: ParsedModule, parts: list[ast.expr]) -> bool:
+    """Whether each part of a formatted key is a text with no dot, or a loop's counter."""
+    values = (getattr(part, "value", part) for part in parts)
+    return all("." not in value if isinstance(value, str) else _is_counter(module, value) for value in values)
+
+
 def _values(module: ParsedModule, binder: ast.AST) -> list[ast.expr | None]:
-    """What a variable is given by an assignment, or by a loop over a literal or a constant."""
+    """Returns what a variable is given by an assignment, or by a loop over a literal or a constant."""
     source = getattr(module.parent[binder], "iter", None)
     if isinstance(source, ast.Name) and len(binders := module.binders_of(source)) == 1:
         source = None if changes(module, source.id, module.owner_of(source)) else module.value_of(binders[0])

@@ -85,7 +85,7 @@ def block_of(statement: ast.AST, parents: Parents) -> list[ast.stmt]:
 
 
 def blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
-    """The lists of statements directly in a compound statement."""
+    """Yields the lists of statements directly in a compound statement."""
     for name in ("body", "orelse", "finalbody"):
         block = getattr(node, name, None)
         if isinstance(block, list):
@@ -108,7 +108,7 @@ def header_of(statement: ast.stmt) -> list[ast.AST]:
 
 
 def statements_in(block: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-    """All statements of one scope, in order."""
+    """Yields all statements of one scope, in order."""
     for statement in block:
         yield statement
         if not isinstance(statement, DefinitionNode):
@@ -191,7 +191,7 @@ def is_static(method: Def) -> bool:
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c` for such an expression, else the empty string."""
+    """Returns the text of a dotted name such as `a.b.c`, and the empty string for any other node."""
     if isinstance(node, ast.Attribute):
         base = dotted(node.value)
         return base and f"{base}.{node.attr}"
@@ -208,7 +208,7 @@ def last_name(node: ast.AST) -> str:
 
 
 def root_name(node: ast.AST) -> ast.Name | None:
-    """The `a` of `a.b[c].d()`."""
+    """Returns the `a` of `a.b[c].d()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node if isinstance(node, ast.Name) else None
@@ -219,7 +219,7 @@ def alias_name(alias: ast.alias) -> str:
 
 
 def imported_name(statement: ast.AST, alias: ast.alias) -> str:
-    """The dotted name of what an import binds. A relative one starts with its dots."""
+    """Returns the dotted name of what an import binds. A relative one starts with its dots."""
     if isinstance(statement, ast.ImportFrom):
         return "." * statement.level + ".".join(filter(None, (statement.module, alias.name)))
     return alias.name if alias.asname else alias_name(alias)

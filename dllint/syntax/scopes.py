@@ -61,7 +61,7 @@ class Scopes:
         self._index()
 
     def owner(self, name: str, scope: ast.AST) -> ast.AST:
-        """The scope whose variable this name is, seen from `scope`. For a builtin it is the module."""
+        """Returns the scope that owns a name as seen from `scope`. For a builtin it is the module."""
         start = scope
         while scope is not self.tree:
             if scope is start or not isinstance(scope, ast.ClassDef):
@@ -77,7 +77,7 @@ class Scopes:
         return self.owner(name.id, self.scope[name])
 
     def binders(self, name: str, owner: ast.AST) -> list[ast.AST]:
-        """Every node that binds or deletes the variable."""
+        """Returns every node that binds or deletes the variable."""
         if name not in self._binders:
             self._binders[name] = self._by_owner(name, self._bound.get(name, ()))
         return list(self._binders[name].get(owner, ()))
@@ -140,7 +140,7 @@ class Scopes:
         return [node for node in nodes(scope, kind) if self.scope[node] is scope]
 
     def free_names(self, node: ast.AST) -> list[ast.Name]:
-        """The names in the node whose variables live outside it, in the order of the source."""
+        """Returns the names in the node whose variables live outside it, in the order of the source."""
         found = [
             name
             for name in nodes(node, ast.Name)
@@ -149,7 +149,7 @@ class Scopes:
         return sorted(found, key=lambda name: (name.lineno, name.col_offset))
 
     def value_of(self, target: ast.AST) -> ast.expr | None:
-        """What a plain assignment gives this target."""
+        """Returns the value that a plain assignment gives this target."""
         parent = self.parent[target]
         if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr) and target is not parent.value:
             return parent.value
@@ -179,7 +179,7 @@ class Scopes:
         return isinstance(node, ast.Attribute) and self.is_self(node.value)
 
     def own_stores(self, cls: ast.ClassDef) -> list[ast.Attribute]:
-        """Each `self.x` that the class's methods assign or delete."""
+        """Returns each `self.x` that the class's methods assign or delete."""
         stores = (node for node in nodes(cls, ast.Attribute) if not isinstance(node.ctx, ast.Load))
         return [node for node in stores if self.is_self(node.value)]
 
@@ -235,7 +235,7 @@ def _bound_name(node: ast.AST) -> str | None:
 
 
 def header(node: ast.AST) -> list[ast.expr]:
-    """The parts of a function, class or comprehension that the scope round it evaluates."""
+    """Returns the parts of a function, class or comprehension that the scope round it evaluates."""
     if isinstance(node, Comprehension):
         return [node.generators[0].iter]
     if isinstance(node, ast.ClassDef):
@@ -246,7 +246,7 @@ def header(node: ast.AST) -> list[ast.expr]:
 
 
 def bound_by(code: Iterable[ast.AST]) -> set[str]:
-    """The names that some code binds or deletes in the scope that it is in."""
+    """Returns the names that some code binds or deletes in the scope that it is in."""
     found = list(code)
     for node in found:
         if type(node) not in _SCOPES:
@@ -255,7 +255,7 @@ def bound_by(code: Iterable[ast.AST]) -> set[str]:
 
 
 def outer_names(code: Iterable[ast.AST]) -> Iterator[ast.Name]:
-    """The names that belong to the scope that some code is in, or to one further out.
+    """Yields the names that belong to the scope that some code is in, or to one further out.
 
     The code is indexed by itself, so it may be part of a tree that is being edited.
     """

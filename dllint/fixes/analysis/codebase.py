@@ -121,7 +121,7 @@ class Codebase:
             self._is_limited = False
 
     def mentioning(self, word: str, before: str = "", after: str = r"\b") -> list[ParsedModule]:
-        """The modules whose code has the word, between the patterns `before` and `after`."""
+        """Returns the modules whose code has the word, between the patterns `before` and `after`."""
         return self._search(word, before, after)
 
     def _searched(self, word: str, before: str, after: str) -> list[ParsedModule]:
@@ -151,12 +151,12 @@ class Codebase:
         return [self.module(path) for path in paths]
 
     def attributes(self, name: str) -> list[tuple[ParsedModule, ast.Attribute]]:
-        """Every `x.name` of the project, whatever `x` is."""
+        """Returns every `x.name` of the project, whatever `x` is."""
         modules = self.mentioning(name, r"\.\s*")
         return [(module, use) for module in modules for use in module.attributes.get(name, ())]
 
     def spellings(self, name: str) -> list[tuple[ParsedModule, ast.expr]]:
-        """The calls and subscripts that reach an attribute or global by a string, as `getattr(x, "name")`."""
+        """Returns the expressions that reach an attribute or global by string, as `getattr(x, "name")`."""
         modules = self.mentioning(name, "[\"'.:]", "[\"']")
         texts = [(module, text) for module in modules for text in module.strings.get(name, ())]
         return [(module, use) for module, text in texts if (use := reflection.lookup_by(module, text))]
@@ -178,7 +178,7 @@ class Codebase:
         return any(is_store(use) for _, use in self.references(target)) or bool(self.rebindings(target))
 
     def rebindings(self, target: Global) -> list[tuple[ParsedModule, ast.expr]]:
-        """What may give a global another value without naming it in code, as `mock.patch` does."""
+        """Returns what may give a global another value without naming it in code, as `mock.patch` does."""
         found = [(module, use) for module, use in self.spellings(target.name) if reflection.assigns(use)]
         home = target.module
         namespaces: list[tuple[ParsedModule, ast.expr]] = [(home, use) for use in home.own_namespaces]
@@ -204,7 +204,7 @@ class Codebase:
         ]
 
     def _references(self, target: Global) -> Sequence[tuple[ParsedModule, ast.expr]]:
-        """Every expression that names the variable, under any alias."""
+        """Returns every expression that names the variable, under any alias."""
         found: list[tuple[ParsedModule, ast.expr]] = []
         for module in self.mentioning(target.name):
             aliases = {alias.asname for alias in module.aliases if alias.name == target.name}
@@ -247,7 +247,7 @@ class Codebase:
         return origin if isinstance(origin, str) else ""
 
     def definition(self, module: ParsedModule, node: ast.AST) -> tuple[ParsedModule, DefinitionNode] | None:
-        """The one function or class, local or not, that a dotted name means."""
+        """Returns the one function or class, local or not, that a dotted name means."""
         origin = self.origin(module, node)
         if isinstance(origin, Global):
             return (origin.module, origin.definition) if origin.definition else None
@@ -296,7 +296,7 @@ class Codebase:
     def uses_of(
         self, module: ParsedModule, binder: ast.AST, name: str = ""
     ) -> list[tuple[ParsedModule, ast.expr]]:
-        """Every expression that names the variable which a definition or assignment binds."""
+        """Returns every expression that names the variable which a definition or assignment binds."""
         name = name or getattr(binder, "name", "")
         owner = module.owner(name, module.scope[binder])
         if owner is module.tree:
@@ -324,7 +324,7 @@ class Codebase:
     def reached(
         self, module: ParsedModule, code: Iterable[ast.AST]
     ) -> tuple[set[Global], list[tuple[ParsedModule, ast.AST]]]:
-        """The globals that some code names, through the project's definitions; and all of that code."""
+        """Returns the globals that some code names through the project's definitions, and that code."""
         named: set[Global] = set()
         pending = [(module, node) for node in code]
         for home, node in pending:
@@ -347,7 +347,7 @@ class Codebase:
         return next(filter(None, (self._resolved(star, name, seen) for star in stars)), None)
 
     def _imported(self, module: ParsedModule, binders: list[ast.AST], seen: set[Global]) -> Origin | None:
-        """What the binders give, if they are all imports of one thing."""
+        """Returns what the binders give, if they are all imports of one thing."""
         origins = {
             self._alias(module, alias, set(seen)) if isinstance(alias, ast.alias) else None
             for alias in binders
@@ -363,7 +363,7 @@ class Codebase:
         )
 
     def _source(self, module: ParsedModule, alias: ast.AST) -> str | None:
-        """The project's module that an import binds, or takes its names from."""
+        """Returns the project's module that an import binds, or takes its names from."""
         statement = module.parent[alias]
         assert isinstance(alias, ast.alias)
         name = statement.module if isinstance(statement, ast.ImportFrom) else imported_name(statement, alias)

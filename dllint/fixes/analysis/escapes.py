@@ -81,172 +81,178 @@ class Escapes:
 
     def follow(self, starts: Iterable[Occurrence]) -> list[Occurrence]:
         """Returns the expressions, from the starts on, that give the value itself."""
-        places = list(dict.fromkeys(starts))
-        seen = set(places)
-        for place in places:
-            onward = [new for new in dict.fromkeys(self.onward(place)) if new not in seen]
-            places += onward
+        occurrences = list(dict.fromkeys(starts))
+        seen = set(occurrences)
+        for occurrence in occurrences:
+            onward = [new for new in dict.fromkeys(self.onward(occurrence)) if new not in seen]
+            occurrences += onward
             seen.update(onward)
-            if len(places) > _MAX_OCCURRENCES:
+            if len(occurrences) > _MAX_OCCURRENCES:
                 raise NoFix("it goes to too many places")
-        return [place for place in places if not place.calls and (self.holders or not place.is_boxed)]
+        return [
+            occurrence
+            for occurrence in occurrences
+            if not occurrence.calls and (self.holders or not occurrence.is_boxed)
+        ]
 
-    def bound(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
+    def bound(self, occurrence: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
         """Yields where the value is once it has been given to a target, a parameter or a definition."""
         if isinstance(binder, ast.Attribute):
-            yield from self._bound_to_attribute(place, binder)
+            yield from self._bound_to_attribute(occurrence, binder)
         elif isinstance(binder, ast.Subscript):
-            yield from self.bound(place.at(binder, is_boxed=True, key=string_in(binder.slice)), binder.value)
+            yield from self.bound(
+                occurrence.at(binder, is_boxed=True, key=string_in(binder.slice)), binder.value
+            )
         elif isinstance(binder, ast.Tuple | ast.List):
             for part in binder.elts:
-                yield from self.bound(place.at(part), part)
+                yield from self.bound(occurrence.at(part), part)
         elif isinstance(binder, ast.Starred):
-            yield from self.bound(place.at(binder.value), binder.value)
+            yield from self.bound(occurrence.at(binder.value), binder.value)
         elif isinstance(binder, ast.Name | ast.arg | DefinitionNode):
-            yield from self._bound_to_variable(place, binder)
+            yield from self._bound_to_variable(occurrence, binder)
 
-    def _bound_to_attribute(self, place: Occurrence, target: ast.Attribute) -> Iterator[Occurrence]:
+    def _bound_to_attribute(self, occurrence: Occurrence, target: ast.Attribute) -> Iterator[Occurrence]:
         uses = self.codebase.accesses(target.attr)
-        if place.is_bare and self._is_class(place.module, target.value):
+        if occurrence.is_bare and self._is_class(occurrence.module, target.value):
             self.is_on_a_class = True
         if self.holders:
-            yield from self._owners(place, target.value)
-        yield from place.read_by(uses)
+            yield from self._owners(occurrence, target.value)
+        yield from occurrence.read_by(uses)
 
-    def _bound_to_variable(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
-        module = place.module
+    def _bound_to_variable(self, occurrence: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
+        module = occurrence.module
         name = dotted(binder) or getattr(binder, "arg", "")
         uses = self.codebase.uses_of(module, binder, name)
         scope = module.scope[binder]
-        if place.is_bare and isinstance(scope, ast.ClassDef) and not _is_property(binder):
+        if occurrence.is_bare and isinstance(scope, ast.ClassDef) and not _is_property(binder):
             self.is_on_a_class = True
         if isinstance(module.owner(name, scope), ast.Module | ast.ClassDef):
-            yield from self._looked_up(place, name)
-        yield from place.read_by(uses)
+            yield from self._looked_up(occurrence, name)
+        yield from occurrence.read_by(uses)
 
-    def _looked_up(self, place: Occurrence, name: str) -> Iterator[Occurrence]:
+    def _looked_up(self, occurrence: Occurrence, name: str) -> Iterator[Occurrence]:
         for user, lookup in self.codebase.lookups:
             source = (
                 lookup.args[0] if isinstance(lookup, ast.Call) and dotted(lookup.func) == "getattr" else None
             )
             if may_fetch(lookup, name) and not (source and self.codebase.library_name(user, source)):
-                fetched = replace(place, module=user, node=lookup, is_guess=True)
+                fetched = replace(occurrence, module=user, node=lookup, is_guess=True)
                 yield fetched
-                if place.calls and last_name(lookup) in CALLING:
-                    yield replace(fetched, calls=place.calls - 1)
+                if occurrence.calls and last_name(lookup) in CALLING:
+                    yield replace(fetched, calls=occurrence.calls - 1)
 
-    def onward(self, place: Occurrence) -> Iterator[Occurrence]:
+    def onward(self, occurrence: Occurrence) -> Iterator[Occurrence]:
         """Yields where the value goes in one step."""
-        module, node = place.module, place.node
+        module, node = occurrence.module, occurrence.node
         parent = module.parent[node]
         if isinstance(parent, ast.keyword | ast.Starred) and isinstance(module.parent[parent], ast.Call):
             node, parent = parent, module.parent[parent]
         if isinstance(parent, ast.Call):
             if node is not parent.func:
-                yield from self._passed(place, parent, node)
-            elif place.calls:
-                yield replace(place, node=parent, calls=place.calls - 1)
+                yield from self._passed(occurrence, parent, node)
+            elif occurrence.calls:
+                yield replace(occurrence, node=parent, calls=occurrence.calls - 1)
         elif isinstance(parent, ast.Return | ast.Yield | ast.YieldFrom | ast.Lambda):
-            is_boxed = place.is_boxed or isinstance(parent, ast.Yield)
-            yield from self._returned(replace(place, is_boxed=is_boxed), module.scope[node])
+            is_boxed = occurrence.is_boxed or isinstance(parent, ast.Yield)
+            yield from self._returned(replace(occurrence, is_boxed=is_boxed), module.scope[node])
         else:
-            yield from self._assigned(place, parent)
-            yield from self._into_expression(place, parent)
+            yield from self._assigned(occurrence, parent)
+            yield from self._into_expression(occurrence, parent)
 
-    def _assigned(self, place: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
+    def _assigned(self, occurrence: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
         """Yields where the value goes if its parent binds it to anything."""
-        module, node = place.module, place.node
+        module, node = occurrence.module, occurrence.node
         if isinstance(parent, ast.Assign):
             for target in parent.targets:
-                yield from self.bound(place, target)
+                yield from self.bound(occurrence, target)
         elif isinstance(parent, ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
-            yield from self.bound(place, parent.target)
+            yield from self.bound(occurrence, parent.target)
         elif isinstance(parent, ast.For | ast.AsyncFor | ast.comprehension):
-            if node is parent.iter and (place.is_boxed or not place.is_loader):
-                yield from self.bound(place.at(node), parent.target)
+            if node is parent.iter and (occurrence.is_boxed or not occurrence.is_loader):
+                yield from self.bound(occurrence.at(node), parent.target)
         elif isinstance(parent, ast.withitem) and parent.optional_vars:
-            yield from self.bound(place, parent.optional_vars)
+            yield from self.bound(occurrence, parent.optional_vars)
         elif isinstance(parent, ast.arguments):
             function = module.parent[parent]
             assert isinstance(function, Function)
             for parameter in parameters(function):
-                yield from self.bound(place, parameter)
-        elif isinstance(parent, DefinitionNode) and node in parent.decorator_list and place.calls:
-            yield from self.bound(replace(place, calls=place.calls - 1), parent)
+                yield from self.bound(occurrence, parameter)
+        elif isinstance(parent, DefinitionNode) and node in parent.decorator_list and occurrence.calls:
+            yield from self.bound(replace(occurrence, calls=occurrence.calls - 1), parent)
 
-    def _into_expression(self, place: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
+    def _into_expression(self, occurrence: Occurrence, parent: ast.AST) -> Iterator[Occurrence]:
         """Yields the expression around the value, if that gives the value too or holds it."""
-        node = place.node
-        may_be_inside = place.is_boxed or self.holders
+        node = occurrence.node
+        may_be_inside = occurrence.is_boxed or self.holders
         if isinstance(parent, ast.Subscript):
-            if node is parent.value and place.may_be_under(parent.slice):
-                yield place.at(parent, is_boxed=isinstance(parent.slice, ast.Slice))
+            if node is parent.value and occurrence.may_be_under(parent.slice):
+                yield occurrence.at(parent, is_boxed=isinstance(parent.slice, ast.Slice))
         elif isinstance(parent, ast.Dict) and node in parent.values:
             key = key_of(node, parent)
-            yield place.at(parent, is_boxed=True, key=string_in(key) if key else place.key)
+            yield occurrence.at(parent, is_boxed=True, key=string_in(key) if key else occurrence.key)
         elif isinstance(parent, _CONTAINERS):
-            yield place.at(parent, is_boxed=True)
+            yield occurrence.at(parent, is_boxed=True)
         elif isinstance(parent, ast.Attribute):
             # A method of a container gives its items, and any attribute of a holder may be the value.
-            if call := place.module.call_of(parent):
-                if may_be_inside and place.may_be_under(next(iter(call.args), None)):
-                    yield place.at(call)
+            if call := occurrence.module.call_of(parent):
+                if may_be_inside and occurrence.may_be_under(next(iter(call.args), None)):
+                    yield occurrence.at(call)
             elif self.holders and is_read(parent):
-                yield replace(place.at(parent), is_loader=False)
+                yield replace(occurrence.at(parent), is_loader=False)
         elif isinstance(parent, ast.BoolOp | ast.IfExp | ast.Await | ast.Starred | ast.NamedExpr):
             if node is not getattr(parent, "test", None):
-                yield replace(place, node=parent)
+                yield replace(occurrence, node=parent)
         elif isinstance(parent, ast.BinOp) and may_be_inside:
-            yield replace(place, node=parent)
+            yield replace(occurrence, node=parent)
 
-    def _returned(self, place: Occurrence, function: ast.AST) -> Iterator[Occurrence]:
-        calls = place.calls if _is_property(function) else place.calls + 1
+    def _returned(self, occurrence: Occurrence, function: ast.AST) -> Iterator[Occurrence]:
+        calls = occurrence.calls if _is_property(function) else occurrence.calls + 1
         if calls > _MAX_CALLS:
             return
         if isinstance(function, ast.Lambda):
-            yield replace(place, node=function, calls=calls)
+            yield replace(occurrence, node=function, calls=calls)
         else:
-            yield from self.bound(replace(place, calls=calls), function)
+            yield from self.bound(replace(occurrence, calls=calls), function)
 
-    def _passed(self, place: Occurrence, call: ast.Call, argument: ast.AST) -> Iterator[Occurrence]:
-        module, callee = place.module, call.func
+    def _passed(self, occurrence: Occurrence, call: ast.Call, argument: ast.AST) -> Iterator[Occurrence]:
+        module, callee = occurrence.module, call.func
         name = self.codebase.library_name(module, callee)
         if _PASSING_ON.fullmatch(name) or (self.holders and name != "builtins.len"):
-            stays_a_loader = place.is_loader and name != "builtins.next"
+            stays_a_loader = occurrence.is_loader and name != "builtins.next"
             is_loader = stays_a_loader or last_name(callee).endswith("Loader")
-            if is_loader or not place.is_loader:
-                yield replace(place.at(call), is_loader=is_loader)
+            if is_loader or not occurrence.is_loader:
+                yield replace(occurrence.at(call), is_loader=is_loader)
         if name in ("builtins.setattr", "builtins.type") and len(call.args) == 3:
-            if not place.calls and not module.is_self(call.args[0]):
+            if not occurrence.calls and not module.is_self(call.args[0]):
                 self.is_on_a_class = True
-            yield from self._kept_as(place, string_in(call.args[1]) or "")
+            yield from self._kept_as(occurrence, string_in(call.args[1]) or "")
         elif isinstance(callee, ast.Attribute) and not name and callee.attr in FILLERS:
-            yield from self.bound(place.at(call, is_boxed=True), callee.value)
+            yield from self.bound(occurrence.at(call, is_boxed=True), callee.value)
         elif not _PASSING_ON.fullmatch(name):
-            yield from self._received(place, call, argument, name)
+            yield from self._received(occurrence, call, argument, name)
 
     def _received(
-        self, place: Occurrence, call: ast.Call, argument: ast.AST, library_name: str
+        self, occurrence: Occurrence, call: ast.Call, argument: ast.AST, library_name: str
     ) -> Iterator[Occurrence]:
         """Yields where an argument goes in the function that gets it."""
         keyword = getattr(argument, "arg", None)
         if isinstance(argument, ast.keyword) and keyword is None:
-            keyword, place = place.key, place.at(argument)
-        functions = [] if library_name else self._callees(place.module, call.func)
+            keyword, occurrence = occurrence.key, occurrence.at(argument)
+        functions = [] if library_name else self._callees(occurrence.module, call.func)
         for home, function, skipped in functions:
             for parameter in receiving(function, call, argument, keyword, skipped):
-                given = replace(place, module=home)
+                given = replace(occurrence, module=home)
                 if parameter in (function.args.vararg, function.args.kwarg):
                     given = given.at(parameter, is_boxed=True, key=keyword)
                 yield from self.bound(given, parameter)
-        if not functions and not place.calls:
+        if not functions and not occurrence.calls:
             self.receivers[call] = library_name
             # A library keeps an argument under its own name, as a dataclass does.
-            yield from self._kept_as(place, keyword or dotted(argument))
+            yield from self._kept_as(occurrence, keyword or dotted(argument))
 
-    def _kept_as(self, place: Occurrence, name: str) -> Iterator[Occurrence]:
+    def _kept_as(self, occurrence: Occurrence, name: str) -> Iterator[Occurrence]:
         if name.isidentifier():
-            yield from place.read_by(self.codebase.attributes(name))
+            yield from occurrence.read_by(self.codebase.attributes(name))
 
     def _callees(self, module: ParsedModule, callee: ast.expr) -> list[tuple[ParsedModule, Def, int]]:
         """Returns the project's functions that a callee may be, each with how many parameters are implied."""
@@ -265,12 +271,12 @@ class Escapes:
         methods = self.codebase.methods(callee.attr)
         return [(home, method, 0 if is_static(method) else 1) for home, method in methods]
 
-    def _owners(self, place: Occurrence, owner: ast.expr) -> Iterator[Occurrence]:
+    def _owners(self, occurrence: Occurrence, owner: ast.expr) -> Iterator[Occurrence]:
         """Yields the object that the value is stored on. For `self`, that is any instance of the class."""
-        module = place.module
+        module = occurrence.module
         cls = module.class_of(module.owner_of(owner)) if isinstance(owner, ast.Name) else None
         if cls is None or not module.is_self(owner):
-            yield from self.bound(place, owner)
+            yield from self.bound(occurrence, owner)
             return
         if cls not in self._instances:
             self._instances[cls] = list(self._instances_of(module, cls))
@@ -299,7 +305,7 @@ def _is_property(definition: ast.AST) -> bool:
 def receiving(
     function: Def, call: ast.Call, argument: ast.AST, keyword: str | None, skipped: int
 ) -> list[ast.arg]:
-    """The parameters that may get an argument."""
+    """Returns the parameters that may get an argument."""
     args = function.args
     if keyword is not None:
         exact, rest = [arg for arg in (*args.args, *args.kwonlyargs) if arg.arg == keyword], args.kwarg

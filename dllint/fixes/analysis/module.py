@@ -43,7 +43,7 @@ class ParsedModule(Scopes):
         return self._nodes[root, kind]
 
     def start(self, node: Any) -> int:
-        """The node's offset in `code`. A decorated definition starts at its `def` or `class`."""
+        """Returns the node's offset in `code`. A decorated definition starts at its `def` or `class`."""
         return self._offset(node.lineno, node.col_offset)
 
     def end(self, node: Any) -> int:
@@ -56,7 +56,7 @@ class ParsedModule(Scopes):
         return self.code.rfind("\n", 0, offset) + 1
 
     def line_end(self, offset: int) -> int:
-        """The offset after the line's line feed."""
+        """Returns the offset after the line's line feed."""
         return self.code.index("\n", offset) + 1
 
     def indent_at(self, offset: int) -> str:
@@ -86,7 +86,7 @@ class ParsedModule(Scopes):
         return self.document.locate(line, columns[0], end_line, columns[1])
 
     def covering(self, location: Location) -> list[ast.AST]:
-        """The nodes that hold the location, innermost first. None do if it is in another file."""
+        """Returns the nodes that hold the location, innermost first. None do if it is in another file."""
         if location.path != self.document.path:
             return []
         start, end = self._span(location)

@@ -37,7 +37,7 @@ _MAX_DEPTH = 6
 
 
 def obstacles(module: ParsedModule, value: ast.AST) -> list[Movable]:
-    """The local definitions that must move for the value to pickle. Raises `NoFix` if more is wrong."""
+    """Returns the local definitions that must move for a value to pickle. Any other fault raises."""
     search = _ObstacleSearch(module)
     search.visit(value, 0)
     return search.found
@@ -45,7 +45,7 @@ def obstacles(module: ParsedModule, value: ast.AST) -> list[Movable]:
 
 @cache
 def _handles() -> Registry[Any]:
-    """The interpreter's table of calls whose results cannot be pickled. A cached run has not imported it."""
+    """Returns the interpreter's table of unpicklable results, which a cached run has not imported."""
     from dllint.flow.core.knowledge import Knowledge
     from dllint.libraries.stdlib import handles
 
@@ -167,7 +167,7 @@ class _ObstacleSearch:
 
 
 def parts_of(node: ast.AST) -> list[ast.expr]:
-    """The expressions whose values this one's value is, or holds."""
+    """Returns the expressions whose values a node's value is, or holds."""
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
         return node.elts
     if isinstance(node, ast.Dict | ast.BoolOp):

@@ -25,7 +25,7 @@ FILLS_A_MODULE = r"(set|del)attr|vars\(|__dict__|\bpatch\b|\breload\(|\.spy\("
 
 
 def lookup_by(module: ParsedModule, text: ast.Constant) -> ast.expr | None:
-    """The call or subscript that takes the string for a name."""
+    """Returns the call or subscript that takes the string for a name."""
     parent = module.parent[text]
     if isinstance(parent, ast.keyword) and parent.arg in ("target", "attribute", "name"):
         parent = module.parent[parent]

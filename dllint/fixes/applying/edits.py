@@ -55,7 +55,7 @@ def _span(edit: Edit) -> tuple[int, int, int, int]:
 
 
 def _as_json(source: str, old: str, *, escaped: bool) -> str:
-    """A cell's source, written as its old one was."""
+    """Returns a cell's source, written as its old one was."""
     if not old.startswith("["):
         return json.dumps(source, ensure_ascii=escaped)
     opening, closing = old[: old.index('"')], old[old.rindex('"') + 1 :]
@@ -64,7 +64,7 @@ def _as_json(source: str, old: str, *, escaped: bool) -> str:
 
 
 def _cell_sources(text: str) -> dict[int, tuple[int, int]]:
-    """The span of each cell's source in a notebook's JSON, by the cell's number."""
+    """Returns the span of each cell's source in a notebook's JSON, by the cell's number."""
     holder = {key: start for key, start, _ in _members(text, text.index("{"))}
     sheets = list(_members(text, holder["worksheets"])) if "worksheets" in holder else []
     if sheets:
@@ -78,7 +78,7 @@ def _cell_sources(text: str) -> dict[int, tuple[int, int]]:
 
 
 def _members(text: str, position: int) -> Iterator[tuple[str, int, int]]:
-    """The key and the span of each value in the object or array that starts here."""
+    """Yields the key and the span of each value in the object or array that starts here."""
     if text[position] not in "{[":
         return
     is_object = text[position] == "{"

@@ -58,7 +58,7 @@ class Revision:
         return self.new.locate(offset, offset)
 
     def written(self) -> list[ast.AST]:
-        """The nodes that start in the new text of an edit."""
+        """Returns the nodes that start in the new text of an edit."""
         return _starting_in(self.new, [new for _, new in self._changes])
 
     def _shifted(self, offset: int) -> int:

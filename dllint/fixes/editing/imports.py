@@ -149,7 +149,7 @@ def _leads_to(source: str, qualified: str) -> bool:
 
 
 def packages_above(module: ParsedModule, top: ast.stmt) -> set[str]:
-    """The packages that have surely been imported by the time that a statement of the module runs."""
+    """Returns the packages that have surely been imported by the time that a statement of the module runs."""
     earlier = [
         alias for alias in module.aliases if module.is_unconditional(alias) and module.runs_before(alias, top)
     ]

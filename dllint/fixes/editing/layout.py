@@ -131,7 +131,7 @@ def trailing_comment(module: ParsedModule, statement: ast.stmt) -> str:
 
 
 def fitted(module: ParsedModule, definition: str) -> str:
-    """A `def` whose one-line header has grown too long gets its parameters on lines of their own."""
+    """Puts a `def`'s parameters on lines of their own if its one-line header has grown too long."""
     header = re.search(r"(?m)^([ \t]*)((?:async )?def \w+)\((.+)\)((?: -> .*)?:)$", mask(definition))
     if (
         header is None

@@ -181,7 +181,7 @@ class _Rewrite:
         return [self._indented(f"def __getstate__(self):\n\tstate = {source}\n{blanks}\treturn state\n")]
 
     def _returned_copy(self, hook: ast.AST) -> tuple[ast.Return, str]:
-        """The `return state` of a `__getstate__` that works on a copy, and the copy's name."""
+        """Returns the `return state` of a `__getstate__` that works on a copy, and the copy's name."""
         module, returns = self.module, nodes(hook, ast.Return)
         if (
             isinstance(hook, Def)

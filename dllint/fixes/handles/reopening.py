@@ -116,7 +116,7 @@ class Reopening:
         return not is_set and not codebase.is_rebound(Global(module, root.id))
 
     def _existing(self, value: ast.expr) -> str | None:
-        """An attribute that the object already has for this value, and never changes."""
+        """Returns an attribute that the object already has for this value, and never changes."""
         module, method = self.module, self.handle.method
         # Where there may be no file, the first stored value says whether there is.
         if not dotted(value) or (self.handle.absences and not self.kept):

@@ -100,7 +100,7 @@ def find_handle(module: ParsedModule, finding: Finding, cause: ParsedModule) -> 
 
 
 def own_uses(module: ParsedModule, handle: StoredHandle) -> list[ast.Attribute]:
-    """Each `self.x` of the class, and of its subclasses in the file, for the handle's attributes."""
+    """Returns each `self.x` of the class, and of its subclasses in the file, for the handle's attributes."""
     family = [cls for cls in nodes(module.tree, ast.ClassDef) if handle.cls in lineage(module, cls)]
     return [
         use
@@ -161,7 +161,7 @@ def _may_write(call: ast.Call, kind: str) -> bool:
 
 
 def _origin(module: ParsedModule, node: ast.Name | ast.Attribute) -> ast.expr | None:
-    """What a variable or attribute was last given in the same function."""
+    """Returns what a variable or attribute was last given in the same function."""
     same = module.attributes[node.attr] if isinstance(node, ast.Attribute) else module.names[node.id]
     values = [
         module.value_of(found)

@@ -44,7 +44,7 @@ class Callers:
         self._finding = finding
         self._node = node
         self._escapes = Escapes(patch.codebase)
-        self._places = self._escapes.follow(self._starts(self._escapes))
+        self._uses = self._escapes.follow(self._starts(self._escapes))
 
     def _starts(self, escapes: Escapes) -> Iterator[Occurrence]:
         start = Occurrence(self._patch.module, self._node)
@@ -67,7 +67,7 @@ class Callers:
 
     @property
     def calls(self) -> list[ast.Call]:
-        return [call for place in self._places if (call := place.module.call_of(place.node))]
+        return [call for use in self._uses if (call := use.module.call_of(use.node))]
 
     @property
     def are_all_seen(self) -> bool:
@@ -113,36 +113,36 @@ class Callers:
             self._patch.risk(
                 "its way to the loader does not show in the source, and code there may inspect it"
             )
-        for place in self._places:
-            module, use = place.module, place.node
+        for occurrence in self._uses:
+            module, use = occurrence.module, occurrence.node
             parent = module.parent[use]
             if isinstance(parent, ast.Attribute) and not isinstance(parent.ctx, ast.Load):
                 if isinstance(self._node, ast.ClassDef):
                     self._patch.risk("its attributes then outlast the call")
                 else:
-                    self._refuse(place, "it is given attributes")
+                    self._refuse(occurrence, "it is given attributes")
             elif self._is_inspected(module, use):
                 if stays_a_function:
                     self._patch.risk("the code inspects it, and would see another name")
                 else:
                     # A `partial` has no names at all.
-                    self._refuse(place, "the code inspects it")
+                    self._refuse(occurrence, "the code inspects it")
             elif _is_compared(module, use):
                 self._patch.risk("it is compared with others, and is then made only once")
         if self._escapes.is_on_a_class and not stays_a_function:
             raise NoFix("it may be used as a method")
 
-    def _refuse(self, place: Occurrence, reason: str) -> None:
+    def _refuse(self, occurrence: Occurrence, reason: str) -> None:
         """Withholds the fix. For a guessed use it only notes a risk, unless the loader is given that."""
-        if not place.is_guess:
+        if not occurrence.is_guess:
             raise NoFix(reason)
         keywords = (keyword for loader in self._loaders for keyword in getattr(loader, "keywords", ()))
         given = [
             dotted(keyword.value) for keyword in keywords if keyword.arg == self._finding.detail.get("path")
         ]
-        if dotted(place.node) and dotted(place.node) in given:
+        if dotted(occurrence.node) and dotted(occurrence.node) in given:
             raise NoFix(reason)
-        self._patch.risk(f"if `{place.module.text(place.node)}` is this function, {reason}")
+        self._patch.risk(f"if `{occurrence.module.text(occurrence.node)}` is this function, {reason}")
 
     def _is_inspected(self, module: ParsedModule, use: ast.AST) -> bool:
         parent = module.parent[use]
@@ -159,7 +159,7 @@ class Callers:
         return bool(_INSPECTING.match(name))
 
     def check_copies(self, bound: Iterable[ast.expr], *, has_state: bool = False) -> None:
-        """A copy of a closure is the closure itself. A deep copy of a `partial` has values of its own."""
+        """Notes a risk if a holder may be copied: a closure is never copied, but a `partial` is."""
         module, codebase = self._patch.module, self._patch.codebase
         if not has_state and all(_is_immutable(codebase, module, value, 0) for value in bound):
             return

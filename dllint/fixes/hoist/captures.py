@@ -101,7 +101,7 @@ def check_bound(patch: Patch, finding: Finding, bound: Iterable[tuple[str, ast.e
 
 
 def only_import(module: ParsedModule, binders: list[ast.AST]) -> str | None:
-    """The import statement that binds a variable, if nothing else does."""
+    """Returns the import statement that binds a variable, if nothing else does."""
     statements = {imports.statement_for(module, b) if isinstance(b, ast.alias) else None for b in binders}
     return statements.pop() if len(statements) == 1 else None
 
@@ -113,7 +113,7 @@ def imported_globally(module: ParsedModule, name: str, statement: str, top: ast.
 
 
 def binding_point(patch: Patch, finding: Finding, function: Function, captures: Captures) -> ast.AST:
-    """Where the captured values can be bound: at the function, or failing that at its first use."""
+    """Returns where the captured values can be bound: at the function, or else at its first use."""
     module = patch.module
     owners = {name: module.owner_of(uses[0]) for name, uses in captures.values.items()}
     for point in (function, *_first_use(module, function)):

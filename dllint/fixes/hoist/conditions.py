@@ -32,7 +32,8 @@ def is_settled(patch: Patch, name: ast.Name, top: ast.stmt) -> bool:
     above = [found for found in binders + stars if module.runs_before(found, top)]
     # Importing the same thing again changes nothing.
     is_one_import = origin not in (None, Global(module, name.id))
-    if any(found not in above for found in (stars if is_one_import else binders + stars)):
+    changing = stars if is_one_import else binders + stars
+    if any(found not in above for found in changing):
         return False
     if isinstance(origin, Global):
         if patch.codebase.is_rebound(origin):
@@ -106,9 +107,9 @@ def check_names_are_not_listed(patch: Patch, scope: ast.AST) -> None:
     for other, alias in patch.codebase.importers(module):
         listings += [(other, use) for use in other.names.get(alias.asname or alias.name, ())]
     fetched = (Occurrence(*lookup) for lookup in patch.codebase.lookups)
-    for place in Escapes(patch.codebase).follow(fetched):
-        if last_name(place.module.parent[place.node]) in (*_LISTING, "getmembers", "__dict__"):
-            listings.append((place.module, place.node))
+    for occurrence in Escapes(patch.codebase).follow(fetched):
+        if last_name(occurrence.module.parent[occurrence.node]) in (*_LISTING, "getmembers", "__dict__"):
+            listings.append((occurrence.module, occurrence.node))
     if any(_takes_all(home, listing) for home, listing in listings):
         patch.risk("code that lists the module's names would see a new one")
 

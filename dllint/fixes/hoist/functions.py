@@ -44,7 +44,7 @@ def variable_names(function: Function) -> set[str]:
 
 
 def local_defaults(function: Function) -> list[ast.arg]:
-    """The parameters whose defaults must still be worked out where the function was."""
+    """Returns the parameters whose defaults must still be worked out where the function was."""
     values = defaults(function)
     staying = [arg for arg, value in values.items() if not is_constant(value)]
     positional = [arg for arg in values if arg not in function.args.kwonlyargs]
@@ -54,7 +54,7 @@ def local_defaults(function: Function) -> list[ast.arg]:
 
 
 def annotation_for(patch: Patch, use: ast.Name, top: ast.stmt) -> str:
-    """The annotation that a captured parameter has, to go with it."""
+    """Returns the annotation that a captured parameter has, to go with it."""
     module = patch.module
     binders = module.binders_of(use)
     annotation = getattr(binders[0], "annotation", None) if len(binders) == 1 else None

@@ -131,22 +131,11 @@ class _Hoister:
         as_method: bool,
     ) -> list[str]:
         """Gives the function parameters for what it captured, and returns the arguments for them."""
-        module, patch = self.module, self.patch
+        patch = self.patch
         staying = functions.local_defaults(function)
-        values = [defaults(function)[arg] for arg in staying]
-        for obstacle in (obstacle for value in values for obstacle in obstacles(module, value)):
-            self.move(obstacle)
-        check_bound(patch, self.finding, [(arg.arg, defaults(function)[arg]) for arg in staying])
-        check_defaults(patch, function, staying, callers)
-        callers.check_copies([*values, *(uses[0] for uses in captures.values.values())])
+        self._check_defaults(function, staying, captures, callers)
         arguments = [f"{arg.arg}={signatures.take_default(patch, function, arg)}" for arg in staying]
-        added = list(bound)
-        if any(arg.annotation for arg in parameters(function)):
-            top = module.top(function)
-            notes = {
-                name: functions.annotation_for(patch, uses[0], top) for name, uses in captures.values.items()
-            }
-            added = [name + notes.get(name, "") for name in bound]
+        added = self._new_parameters(function, bound, captures)
         if isinstance(function, Def):
             functions.settle_decorators(patch, function, binds=bool(bound or staying))
             functions.settle_annotations(patch, annotations_of(function), function)
@@ -163,6 +152,28 @@ class _Hoister:
             return [*bound.values(), *arguments]
         signatures.add_parameters(patch, function, added, staying, is_first=not leading)
         return [*arguments, *(f"{name}={value}" for name, value in bound.items())]
+
+    def _check_defaults(
+        self, function: Function, staying: list[ast.arg], captures: Captures, callers: Callers
+    ) -> None:
+        """Checks that a `partial` can hold the defaults that stay behind, and moves what those need."""
+        values = {arg.arg: defaults(function)[arg] for arg in staying}
+        for value in values.values():
+            for obstacle in obstacles(self.module, value):
+                self.move(obstacle)
+        check_bound(self.patch, self.finding, values.items())
+        check_defaults(self.patch, function, staying, callers)
+        callers.check_copies([*values.values(), *(uses[0] for uses in captures.values.values())])
+
+    def _new_parameters(self, function: Function, bound: dict[str, str], captures: Captures) -> list[str]:
+        """Writes a parameter for each bound value, with an annotation if the function's own have any."""
+        if not any(arg.annotation for arg in parameters(function)):
+            return list(bound)
+        top = self.module.top(function)
+        annotations = {
+            name: functions.annotation_for(self.patch, uses[0], top) for name, uses in captures.values.items()
+        }
+        return [name + annotations.get(name, "") for name in bound]
 
     def _to_function(
         self, function: Function, point: ast.AST, captures: Captures, arguments: list[str]
@@ -325,7 +336,7 @@ class _Hoister:
         return None
 
     def _reusable(self, node: Movable, variable: str | None) -> str | None:
-        """The name of a variable that goes away, if the module can have it."""
+        """Returns the name of a variable that goes away, if the module can have it."""
         if variable is None or variable in self._names:
             return None
         module = self.module

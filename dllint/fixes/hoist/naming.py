@@ -19,7 +19,7 @@ _OPERATIONS = {ast.Mult: "scale", ast.Div: "scale", ast.Add: "shift", ast.Sub: "
 
 
 def function_name(module: ParsedModule, function: Function, slot: str) -> str:
-    """A name, without its underscore, that says what the function is for or what it does."""
+    """Returns a name, without its underscore, that says what the function is for or what it does."""
     if isinstance(function, ast.Lambda):
         return _lambda_name(module, function, slot)
     outer = module.scope[function]
@@ -60,7 +60,7 @@ def class_name(name: str) -> str:
 
 
 def _given_name(module: ParsedModule, value: ast.AST) -> str:
-    """The name of the variable, attribute, key or parameter that gets the value."""
+    """Returns the name of the variable, attribute, key or parameter that gets the value."""
     parent = module.parent[value]
     if isinstance(parent, ast.IfExp | ast.BoolOp) or last_name(parent) == "Lambda":
         return _given_name(module, parent)
@@ -89,10 +89,7 @@ def _action(function: ast.Lambda, body: ast.expr) -> str:
         actions = [_action(function, arm) for arm in (body.body, body.orelse)]
         return next((action for action in actions if action not in ("", "identity")), "")
     if isinstance(body, ast.BinOp):
-        if any("rand" in last_name(call) for call in nodes(body, ast.Call)):
-            return "add_noise"
-        several = isinstance(body.left, ast.BinOp) or isinstance(body.right, ast.BinOp)
-        return "rescale" if several else _OPERATIONS.get(type(body.op), "")
+        return _arithmetic(body)
     if isinstance(body, ast.Subscript):
         return "slice" if nodes(body.slice, ast.Slice) else "select"
     if isinstance(body, ast.Tuple):
@@ -104,6 +101,14 @@ def _action(function: ast.Lambda, body: ast.expr) -> str:
         action = _action(function, body.elt)
         return f"{action}_each" if action else ""
     return _called(function, body) if isinstance(body, ast.Call) else ""
+
+
+def _arithmetic(operation: ast.BinOp) -> str:
+    if any("rand" in last_name(call) for call in nodes(operation, ast.Call)):
+        return "add_noise"
+    if isinstance(operation.left, ast.BinOp) or isinstance(operation.right, ast.BinOp):
+        return "rescale"
+    return _OPERATIONS.get(type(operation.op), "")
 
 
 def _called(function: ast.Lambda, call: ast.Call) -> str:

@@ -156,7 +156,7 @@ def _extra_arguments(module: ParsedModule, call: ast.Call, target: ast.AST, pass
 def _target(
     patch: Patch, function: ast.Lambda, callee: ast.expr, root: ast.Name, captures: Captures
 ) -> ast.AST | None:
-    """What the callee is, if it is sure to pickle as the same thing."""
+    """Returns the definition or library name that the callee is, if it surely pickles as the same."""
     module = patch.module
     qualified = module.qualified(callee)
     if captures.instance:

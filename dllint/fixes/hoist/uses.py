@@ -16,7 +16,7 @@ from dllint.syntax.nodes import Def, Function, dotted, nodes, positional_paramet
 
 
 def local_name_of(module: ParsedModule, node: Movable) -> str | None:
-    """The variable that stands for the definition and never for anything else."""
+    """Returns the variable that stands for the definition and never for anything else."""
     binder, scope = _binder(module, node), module.scope[node]
     name = dotted(binder) if isinstance(binder, ast.Name) else getattr(binder, "name", None)
     if not name or isinstance(scope, ast.ClassDef) or module.owner(name, scope) is not scope:
@@ -37,7 +37,7 @@ def rename(patch: Patch, node: Movable, name: str, *, everywhere: bool) -> None:
 
 
 def returned_at_once(module: ParsedModule, function: Def, point: ast.AST) -> ast.Name | None:
-    """The `f` of a `return f` that follows the definition and is its only use."""
+    """Returns the `f` of a `return f` that follows the definition and is its only use."""
     following = module.statements_after(function)
     uses = _uses(module, function)
     if point is function and len(uses) == 1 and following and isinstance(following[0], ast.Return):

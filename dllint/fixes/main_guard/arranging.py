@@ -71,7 +71,7 @@ def fix(finding: Finding, codebase: Codebase) -> Fix:
 
 
 def _sent(finding: Finding, codebase: Codebase) -> list[Global]:
-    """The definitions that a run saw go to the workers, which the source may not lead to."""
+    """Returns the definitions that a run saw go to the workers, which the source may not lead to."""
     pairs = (line.split(" ", 1) for line in finding.detail.get("sent", "").splitlines())
     return [Global(codebase.module(path), name) for name, path in pairs if name.isidentifier()]
 
@@ -120,7 +120,7 @@ def _leave_constants(script: ScriptAnalysis, blocks: list[_Block], flagged: ast.
 
 
 def _constant(script: ScriptAnalysis, statement: ast.stmt, kept: set[ast.stmt]) -> str:
-    """The name that the statement gives its only value, from nothing but what stays."""
+    """Returns the name that the statement gives its only value, from nothing but what stays."""
     module = script.module
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return ""
@@ -128,10 +128,10 @@ def _constant(script: ScriptAnalysis, statement: ast.stmt, kept: set[ast.stmt]) 
     is_work = any(_WORK.match(module.qualified(call.func)) for call in nodes(statement, ast.Call))
     if is_work or nodes(statement, ast.Lambda) or len(module.binders(name, module.tree)) != 1:
         return ""
-    step = script.on_import(module, statement)
-    if step.actions or any(isinstance(node, ast.stmt) for node in step.reach.nodes - {statement}):
+    summary = script.on_import(module, statement)
+    if summary.actions or any(isinstance(node, ast.stmt) for node in summary.code.nodes - {statement}):
         return ""
-    inputs = step.named - {Global(module, name)}
+    inputs = summary.named - {Global(module, name)}
     changers = (found for variable in inputs for found in script.changers(variable))
     return name if kept.issuperset(changers) else ""
 
@@ -167,10 +167,10 @@ def _computes(script: ScriptAnalysis, statement: ast.stmt) -> bool:
 
 def _is_harmless_early(script: ScriptAnalysis, statement: ast.stmt) -> bool:
     module = script.module
-    step = script.on_import(module, statement)
-    if not all(_HARMLESS_EARLY.match(action.name) for action in step.actions) or is_main_guard(statement):
+    summary = script.on_import(module, statement)
+    if not all(_HARMLESS_EARLY.match(action.name) for action in summary.actions) or is_main_guard(statement):
         return False
-    imported = [node for home, node in step.reach.sites if home is module and isinstance(node, Import)]
+    imported = [node for home, node in summary.code.sites if home is module and isinstance(node, Import)]
     return all(_is_importable_early(module, found) for found in imported)
 
 
@@ -234,7 +234,7 @@ def _is_plain_guard(block: _Block) -> bool:
 
 
 def _joined(module: ParsedModule, blocks: list[_Block]) -> str:
-    """The blocks' text. Where others were between two of them, blank lines take their place."""
+    """Returns the blocks' text. Where others were between two of them, blank lines take their place."""
     parts = []
     for index, block in enumerate(blocks):
         start = block.start
@@ -250,7 +250,7 @@ def _joined(module: ParsedModule, blocks: list[_Block]) -> str:
 
 
 def _imported_elsewhere(module: ParsedModule, codebase: Codebase) -> Iterator[str]:
-    """The script's names that other files use."""
+    """Yields the script's names that other files use."""
     for other in codebase.users(module):
         if other is not module:
             uses = (use for use in other.scope if isinstance(use, ast.Name | ast.Attribute))

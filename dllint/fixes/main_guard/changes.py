@@ -41,16 +41,22 @@ def changes_in_place(codebase: Codebase, variable: Global) -> set[ast.AST]:
 
 def _changes(codebase: Codebase, reads: list[Occurrence], *, changes_by_use: bool) -> set[ast.AST]:
     aliases = _Aliases(codebase)
-    places = aliases.follow(reads)
-    found = {place.node for place in places if _is_changed(codebase, place.module, place.node)}
+    occurrences = aliases.follow(reads)
+    found = {
+        occurrence.node
+        for occurrence in occurrences
+        if _is_changed(codebase, occurrence.module, occurrence.node)
+    }
     if changes_by_use:
-        wholes = (place for place in places if place.node not in aliases.parts)
-        found |= {place.node for place in wholes if _is_drawn_on(place.module, place.node)}
+        wholes = (occurrence for occurrence in occurrences if occurrence.node not in aliases.parts)
+        found |= {
+            occurrence.node for occurrence in wholes if _is_drawn_on(occurrence.module, occurrence.node)
+        }
     return found | aliases.augmented
 
 
 def _shared_attributes(codebase: Codebase, module: ParsedModule, cls: ast.ClassDef) -> list[Occurrence]:
-    """The reads of containers that all instances share, and that a pickled instance therefore lacks."""
+    """Returns the reads of containers that all instances share, and so a pickled instance lacks."""
     own = {store.attr for store in module.own_stores(cls)}
     assignments = (member for member in cls.body if isinstance(member, ast.Assign))
     names = {last_name(found.targets[0]) for found in assignments if not is_constant(found.value)}
@@ -62,56 +68,56 @@ def _shared_attributes(codebase: Codebase, module: ParsedModule, cls: ast.ClassD
 class _Aliases(Escapes):
     """Follows a value and its parts to every name that they get."""
 
-    # The places that give an attribute or item of the value.
+    # The nodes that give an attribute or item of the value.
     parts: set[ast.AST] = field(default_factory=set)
     # The `+=` on another name for the whole.
     augmented: set[ast.AST] = field(default_factory=set)
 
-    def onward(self, place: Occurrence) -> Iterator[Occurrence]:
-        module, node = place.module, place.node
+    def onward(self, occurrence: Occurrence) -> Iterator[Occurrence]:
+        module, node = occurrence.module, occurrence.node
         parent = module.parent[node]
         call = module.parent[parent] if isinstance(parent, ast.keyword) else parent
         library = self.codebase.library_name(module, call.func) if isinstance(call, ast.Call) else ""
         if _COPYING.fullmatch(library):
-            yield place.at(call, is_boxed=True)
+            yield occurrence.at(call, is_boxed=True)
         elif library in ("builtins.vars", "builtins.getattr"):
-            yield place.at(call)
+            yield occurrence.at(call)
         elif library or isinstance(parent, ast.AugAssign):
             return
-        elif isinstance(parent, ast.Attribute) and place.is_bare:
-            yield from self._through_attribute(place, parent)
+        elif isinstance(parent, ast.Attribute) and occurrence.is_bare:
+            yield from self._through_attribute(occurrence, parent)
         elif isinstance(parent, ast.Assign) and node in self.parts:
             # Most parts are plain settings, and to follow them by the names of attributes would take in all.
             names = (target for target in parent.targets if isinstance(target, ast.Name))
-            yield from (found for target in names for found in self._as_parts(self.bound(place, target)))
+            yield from (found for target in names for found in self._as_parts(self.bound(occurrence, target)))
         elif node in self.parts or isinstance(parent, ast.Subscript | ast.For | ast.comprehension):
-            yield from self._as_parts(super().onward(place))
+            yield from self._as_parts(super().onward(occurrence))
         else:
-            yield from super().onward(place)
+            yield from super().onward(occurrence)
 
-    def bound(self, place: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
-        module = place.module
-        is_assigned = isinstance(binder, ast.Name) and module.value_of(binder) is place.node
-        if isinstance(binder, ast.Name) and is_assigned and place.node not in self.parts:
+    def bound(self, occurrence: Occurrence, binder: ast.AST) -> Iterator[Occurrence]:
+        module = occurrence.module
+        is_assigned = isinstance(binder, ast.Name) and module.value_of(binder) is occurrence.node
+        if isinstance(binder, ast.Name) and is_assigned and occurrence.node not in self.parts:
             binders = module.binders_of(binder)
             self.augmented.update(
                 found for found in binders if isinstance(module.parent[found], ast.AugAssign)
             )
-        return super().bound(place, binder)
+        return super().bound(occurrence, binder)
 
-    def _as_parts(self, places: Iterable[Occurrence]) -> Iterator[Occurrence]:
-        for place in places:
-            self.parts.add(place.node)
-            yield place
+    def _as_parts(self, occurrences: Iterable[Occurrence]) -> Iterator[Occurrence]:
+        for occurrence in occurrences:
+            self.parts.add(occurrence.node)
+            yield occurrence
 
-    def _through_attribute(self, place: Occurrence, attribute: ast.Attribute) -> Iterator[Occurrence]:
-        call = place.module.call_of(attribute)
+    def _through_attribute(self, occurrence: Occurrence, attribute: ast.Attribute) -> Iterator[Occurrence]:
+        call = occurrence.module.call_of(attribute)
         if call is None:
             if not is_store(attribute):
-                yield from self._as_parts([place.at(attribute)])
+                yield from self._as_parts([occurrence.at(attribute)])
             return
         if attribute.attr in ("get", "values", "items", "setdefault"):
-            yield from self._as_parts([place.at(call)])
+            yield from self._as_parts([occurrence.at(call)])
         for home, method in self.codebase.methods(attribute.attr):
             if home.class_of(method):
                 yield from self.bound(Occurrence(home, method), parameters(method)[0])

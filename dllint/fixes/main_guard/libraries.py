@@ -176,7 +176,7 @@ def _listed_method(name: str) -> ActionKind:
 
 
 def generators_of(name: str) -> frozenset[str]:
-    """The global generators that a call which seeds or draws may concern."""
+    """Returns the global generators that a call which seeds or draws may concern."""
     if name.startswith("random."):
         return frozenset({"random"})
     if name.startswith(("numpy.", "sklearn.")) or name == "sample":

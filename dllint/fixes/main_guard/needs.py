@@ -83,9 +83,9 @@ class WorkerNeeds:
         exported: Iterable[str],
         sent: list[Global],
     ) -> None:
-        """`loaders` are the calls that build them. `exported` are the names that other files import.
+        """Starts from the calls that build the `loaders`, and from the code that a run saw `sent` to workers.
 
-        `sent` is more code that workers run.
+        `exported` are the names that other files import from the script.
         """
         self._script = script
         self.module = module = script.module
@@ -244,5 +244,5 @@ class WorkerNeeds:
     def _is_seeded(self, statement: ast.stmt) -> bool:
         """Whether the statement, or one above it, seeds a generator."""
         above = self.module.tree.body[: self.module.tree.body.index(statement) + 1]
-        steps = (self._script.on_import(self.module, found) for found in above)
-        return any(is_sure_seed(action) for step in steps for action in step.actions)
+        summaries = (self._script.on_import(self.module, found) for found in above)
+        return any(is_sure_seed(action) for summary in summaries for action in summary.actions)

@@ -143,6 +143,11 @@ class _PathPatterns:
             return self._folders(NodeRef(module, node.value), depth)
         if last_name(node) == "__file__":
             return {module.file_name}
+        return self._named(site, depth)
+
+    def _named(self, site: NodeRef, depth: int) -> set[str]:
+        """Returns the pattern of a value that is known by its name, and those of an option's defaults."""
+        node = site.node
         key = node.slice if isinstance(node, ast.Subscript) else node
         defaults = self._provenance.option_defaults(site) or []
         name = key.value if isinstance(key, ast.Constant) else last_name(node)
@@ -171,9 +176,9 @@ class _PathPatterns:
     ) -> set[str]:
         found: set[str] = set()
         for text in self.of(NodeRef(module, template), depth):
-            first, *pieces = _PLACEHOLDER.split(text)
+            first, *texts = _PLACEHOLDER.split(text)
             parts: list[ast.expr | str] = [first]
-            for index, piece in enumerate(pieces):
-                parts += [values[index] if len(values) == len(pieces) else _ANY, piece]
+            for index, following in enumerate(texts):
+                parts += [values[index] if len(values) == len(texts) else _ANY, following]
             found |= self.joined(module, parts, "", depth)
         return found

@@ -19,7 +19,7 @@ _SUBMITS = re.compile(r"\w*map\w*|\w*apply\w*|submit|filter|run_in_executor|dela
 
 
 def handovers(script: ScriptAnalysis) -> Iterator[ast.AST]:
-    """The calls whose arguments may run in another process, and the classes that are one."""
+    """Yields the calls whose arguments may run in another process, and the classes that are one."""
     module, codebase = script.module, script.codebase
     has_processes = any(map(_is_start, _calls_behind(script, script.site(module.tree))))
     for call in nodes(module.tree, ast.Call):
@@ -42,11 +42,11 @@ def handovers(script: ScriptAnalysis) -> Iterator[ast.AST]:
 
 
 def starts_processes(script: ScriptAnalysis, senders: list[ast.AST], flagged: ast.stmt) -> Iterator[ast.stmt]:
-    """The other statements of the script that may start a pool, or a loader's workers."""
+    """Yields the other statements of the script that may start a pool, or a loader's workers."""
     module = script.module
     for statement in module.tree.body:
-        step = script.in_main(statement)
-        calls = [node for _, node in step.reach.sites if isinstance(node, ast.Call)]
+        summary = script.in_main(statement)
+        calls = [node for _, node in summary.code.sites if isinstance(node, ast.Call)]
         if any(map(_is_start, calls)):
             yield statement
         elif module.start(statement) > module.start(flagged) and (calls or isinstance(statement, ast.For)):

@@ -140,7 +140,7 @@ class Provenance:
                     yield NodeRef(user, value)
 
     def option_defaults(self, site: NodeRef) -> list[NodeRef] | None:
-        """The defaults of the command-line option that `args.name` reads. None if it is no option."""
+        """Returns the defaults of the command-line option that `args.name` reads. None if it is no option."""
         module, node = site
         if not isinstance(node, ast.Attribute):
             return None

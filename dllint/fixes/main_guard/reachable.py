@@ -125,7 +125,7 @@ class ReachableCode:
                 yield from self._read(NodeRef(module, argument))
 
     def _applying(self, value: NodeRef) -> Iterator[NodeRef]:
-        """What calling a value may run: the value itself, or any callable that went into it."""
+        """Yields what calling a value may run: the value itself, or any callable that went into it."""
         sources = [source for source in self._provenance.of(value) if source not in self._called_values]
         self._called_values.update(sources)
         yield from (source for source in sources if isinstance(source.node, Function | ast.ClassDef))
@@ -140,7 +140,7 @@ class ReachableCode:
                     self.applied.append(found)
 
     def _read(self, value: NodeRef) -> Iterator[NodeRef]:
-        """What taking items from a value may run."""
+        """Yields the methods that taking items from a value may run."""
         for module, node in self._provenance.of(value):
             if module.is_self(node):
                 yield from self._methods(_classes_round(module, node), _READING)

@@ -45,33 +45,33 @@ def check_repeatable(
     _check_sets(script, needs, [*own.values(), *needed])
     _check_workers(script, needs)
     _check_timing(script, needs)
-    reads = [(0, action) for step in needed for action in step.actions]
-    for statement, step in own.items():
-        reads += [(module.tree.body.index(statement), action) for action in step.actions]
+    reads = [(0, action) for summary in needed for action in summary.actions]
+    for statement, summary in own.items():
+        reads += [(module.tree.body.index(statement), action) for action in summary.actions]
     reads = [(position, action) for position, action in reads if action.kind is ActionKind.READS]
     _check_reads(script, needs, reads)
     return [action for _, action in reads]
 
 
-def _check_effects(steps: Iterable[StatementSummary]) -> None:
-    actions = [action for step in steps for action in step.actions]
+def _check_effects(summaries: Iterable[StatementSummary]) -> None:
+    actions = [action for summary in summaries for action in summary.actions]
     for kind, reason in _EFFECTS.items():
         if found := next((action for action in actions if action.kind is kind), None):
             raise NoFix(reason.format(found))
 
 
-def _check_values(steps: Iterable[StatementSummary], needed: Iterable[StatementSummary]) -> None:
-    """Checks that the `needed` statements give the same values each time. `steps` are in running order."""
+def _check_values(summaries: Iterable[StatementSummary], needed: Iterable[StatementSummary]) -> None:
+    """Checks that the `needed` ones give the same values each time. `summaries` are in running order."""
     seeded: set[str] = set()
     needed = set(needed)
-    for step in steps:
-        for action in step.actions:
+    for summary in summaries:
+        for action in summary.actions:
             generators = generators_of(action.name)
             if is_sure_seed(action):
                 seeded |= generators
-            elif step in needed and action.kind is ActionKind.VARIES:
+            elif summary in needed and action.kind is ActionKind.VARIES:
                 raise NoFix(f"{action} would give each worker another value")
-            elif step in needed and action.kind is ActionKind.DRAWS and not generators <= seeded:
+            elif summary in needed and action.kind is ActionKind.DRAWS and not generators <= seeded:
                 raise NoFix(f"{action} has no sure seed, so each worker would draw other values")
 
 
@@ -79,23 +79,25 @@ def _needed_on_import(
     modules: list[list[StatementSummary]], needs: WorkerNeeds, own: Iterable[StatementSummary]
 ) -> list[StatementSummary]:
     """Returns the imported modules' statements that make values for a worker, and checks those values."""
-    wanted = needs.variables.union(*(step.named for step in own))
-    steps = [step for found in modules for step in found]
+    wanted = needs.variables.union(*(summary.named for summary in own))
+    summaries = [summary for found in modules for summary in found]
     needed: list[StatementSummary] = []
-    while new := [step for step in steps if step not in needed and _makes(step, wanted)]:
+    while new := [summary for summary in summaries if summary not in needed and _makes(summary, wanted)]:
         needed += new
-        wanted = wanted.union(*(step.named for step in new))
+        wanted = wanted.union(*(summary.named for summary in new))
     for found in modules:
         _check_values(found, needed)
     return needed
 
 
-def _makes(step: StatementSummary, variables: set[Global]) -> bool:
-    return bool(step.changed & variables) or any(found.definition in step.reach.nodes for found in variables)
+def _makes(summary: StatementSummary, variables: set[Global]) -> bool:
+    return bool(summary.changed & variables) or any(
+        found.definition in summary.code.nodes for found in variables
+    )
 
 
-def _check_sets(script: ScriptAnalysis, needs: WorkerNeeds, steps: list[StatementSummary]) -> None:
-    code = [site for step in steps for site in step.reach.sites]
+def _check_sets(script: ScriptAnalysis, needs: WorkerNeeds, summaries: list[StatementSummary]) -> None:
+    code = [site for summary in summaries for site in summary.code.sites]
     repeated = {node for _, node in (*code, *needs.worker_sites)}
     for site in order_shown(script.codebase, code):
         if site.node in repeated:

@@ -20,12 +20,12 @@ class StatementSummary:
 
     def __init__(self, provenance: Provenance, module: ParsedModule, statements: list[ast.stmt]) -> None:
         self._provenance = provenance
-        self.reach = ReachableCode(provenance, module, statements)
+        self.code = ReachableCode(provenance, module, statements)
 
     @cached_property
     def actions(self) -> list[Action]:
-        direct = [action for site in self.reach.sites for action in actions_at(self._provenance, site)]
-        applied = dict.fromkeys(self.reach.applied)
+        direct = [action for site in self.code.sites for action in actions_at(self._provenance, site)]
+        applied = dict.fromkeys(self.code.applied)
         return direct + [action for site in applied for action in actions_applied(self._provenance, site)]
 
     @cached_property
@@ -43,7 +43,7 @@ class StatementSummary:
 
     @cached_property
     def _uses(self) -> list[tuple[ParsedModule, ast.expr]]:
-        return [(home, node) for home, node in self.reach.sites if isinstance(node, ast.Name | ast.Attribute)]
+        return [(home, node) for home, node in self.code.sites if isinstance(node, ast.Name | ast.Attribute)]
 
 
 class ScriptAnalysis:
@@ -67,14 +67,14 @@ class ScriptAnalysis:
         return self.on_import(self.module, statement)
 
     def _changers(self, variable: Global) -> list[ast.stmt]:
-        """The script's statements that bind the variable or change its value."""
+        """Returns the script's statements that bind the variable or change its value."""
         codebase, body = self.codebase, self.module.tree.body
         nodes = set(variable.binders)
         # What an import names is a global of another module, and is judged as that.
         if not nodes or not all(isinstance(binder, ast.alias) for binder in nodes):
             nodes |= changes_in_place(codebase, variable)
             nodes |= {node for _, node in codebase.rebindings(variable)}
-        found = {statement for statement in body if self.in_main(statement).reach.nodes & nodes}
+        found = {statement for statement in body if self.in_main(statement).code.nodes & nodes}
         if variable.definition:
             found |= {statement for statement in body if variable in self.in_main(statement).changed}
         return [statement for statement in body if statement in found]

@@ -21,29 +21,29 @@ _OPERATORS = (ast.BitOr, ast.BitAnd, ast.BitXor, ast.Sub)
 
 
 def order_shown(codebase: Codebase, code: Iterable[NodeRef]) -> Iterator[NodeRef]:
-    """The expressions, anywhere, that take the items of a set of this code in its order."""
-    starts = [place for module, node in code if (place := _set_made_by(module, node))]
-    for place in _Sets(codebase).follow(starts):
-        if _shows_order(codebase, place.module, place.node):
-            yield NodeRef(place.module, place.node)
+    """Yields the expressions, anywhere, that take the items of a set of this code in its order."""
+    starts = [occurrence for module, node in code if (occurrence := _set_made_by(module, node))]
+    for occurrence in _Sets(codebase).follow(starts):
+        if _shows_order(codebase, occurrence.module, occurrence.node):
+            yield NodeRef(occurrence.module, occurrence.node)
 
 
 class _Sets(Escapes):
     """Follows a set and the sets that are made from it, but not its items."""
 
-    def onward(self, place: Occurrence) -> Iterator[Occurrence]:
-        module, parent = place.module, place.module.parent[place.node]
+    def onward(self, occurrence: Occurrence) -> Iterator[Occurrence]:
+        module, parent = occurrence.module, occurrence.module.parent[occurrence.node]
         call = module.call_of(parent)
-        if not place.is_bare:
-            yield from super().onward(place)
+        if not occurrence.is_bare:
+            yield from super().onward(occurrence)
         elif isinstance(parent, ast.BinOp):
-            yield replace(place, node=parent)
+            yield replace(occurrence, node=parent)
         elif call and last_name(call) in _COMBINING:
-            yield replace(place, node=call)
+            yield replace(occurrence, node=call)
         elif isinstance(parent, ast.Call) and self.codebase.library_name(module, parent.func):
             return
         elif not isinstance(parent, ast.For | ast.comprehension | ast.Subscript):
-            yield from super().onward(place)
+            yield from super().onward(occurrence)
 
 
 def _set_made_by(module: ParsedModule, node: ast.AST) -> Occurrence | None:

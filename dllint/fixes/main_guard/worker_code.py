@@ -24,17 +24,21 @@ def worker_code(module: ParsedModule, loaders: list[ast.AST]) -> Iterator[ast.AS
             continue
         feeds = definition.name in feeding or definition in loaders
         if isinstance(definition, ast.ClassDef):
-            members = {getattr(member, "name", "") for member in definition.body}
-            is_dataset = bool(members & _DATASET_METHODS) and "forward" not in members
-            if is_dataset or feeds:
+            if feeds or _is_dataset(definition):
                 yield definition
             continue
         uses = module.uses(definition.name, module.tree)
         if feeds and any(_is_callback(module, use) for use in uses):
             yield definition
         elif feeds or any(module.inside(loader, definition) for loader in loaders):
-            inner = (found for statement in definition.body for found in ast.walk(statement))
-            yield from (found for found in inner if isinstance(found, Function | ast.ClassDef))
+            yield from (
+                found for found in walk(definition.body) if isinstance(found, Function | ast.ClassDef)
+            )
+
+
+def _is_dataset(cls: ast.ClassDef) -> bool:
+    members = {getattr(member, "name", "") for member in cls.body}
+    return bool(members & _DATASET_METHODS) and "forward" not in members
 
 
 def feeders(module: ParsedModule, loaders: list[ast.AST]) -> list[ast.expr]:
@@ -73,7 +77,7 @@ def _feeding(module: ParsedModule, loaders: list[ast.AST]) -> set[str]:
 
 
 def _sources(module: ParsedModule, binder: ast.AST) -> list[ast.AST]:
-    """The code that the binder's value comes from."""
+    """Returns the code that the binder's value comes from."""
     if isinstance(binder, DefinitionNode):
         return [binder]
     if not isinstance(binder, ast.arg):

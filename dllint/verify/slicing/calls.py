@@ -85,7 +85,7 @@ def _spellings(name: str, tree: ast.Module) -> set[str]:
 
 
 def _instances(tree: ast.AST, classes: set[str]) -> set[str]:
-    """The names that are assigned something made by one of the classes."""
+    """Returns the names that are assigned something made by one of the classes."""
     names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Assign) and any(

@@ -89,7 +89,7 @@ def _is_class_name(node: ast.AST) -> bool:
 
 
 def _attribute_in(node: ast.AST) -> str:
-    """`b` of `a.b`, `a.b[0]` and `a.b.append`."""
+    """Returns the `b` of `a.b`, `a.b[0]` or `a.b.append`."""
     if isinstance(node, ast.Attribute) and node.attr in MUTATORS:
         node = node.value
     while isinstance(node, ast.Subscript):
@@ -137,7 +137,7 @@ class Effects:
         return may_cure([*nodes, *(node for node in callees if isinstance(node, Def))], self.attributes)
 
     def changed_by(self, statement: ast.stmt, nodes: Iterable[ast.AST]) -> set[str]:
-        """The names whose objects the code may change."""
+        """Returns the names whose objects the code may change."""
         changed: set[str] = set()
         for node in walk(nodes):
             if is_store(node):

@@ -57,7 +57,7 @@ def stand_in_for_path(call: ast.expr, tree: ast.AST, on_trail: bool, missing: st
 
 
 def _keys_in(tree: ast.AST) -> list[str]:
-    """What the script may look up in an HDF5 file: `a/b` for `["a"]["b"]`."""
+    """Returns the keys that the script may look up in an HDF5 file: `a/b` for `["a"]["b"]`."""
     paths = {"data"}
     for node in ast.walk(tree):
         parts: list[str] = []

@@ -110,7 +110,7 @@ class PicklingOverrides:
         return not self._with_overrides.isdisjoint(self.loaded_by([path]))
 
     def candidates(self, paths: list[str]) -> list[str]:
-        """The modules that these load, and that could run such code."""
+        """Returns the modules that these load, and that could run such code."""
         loaded = self.loaded_by(paths)
         return [path for path in loaded if self.is_in_reach_of(path)] if self._with_overrides else []
 

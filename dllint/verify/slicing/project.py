@@ -81,7 +81,7 @@ class EditableProject:
                 yield from filter(None, (self._innermost(source.path, node, alias) for alias in node.names))
 
     def imported_module(self, importer: str, node: Import, alias: ast.alias) -> str | None:
-        """The project's file or folder that an import names, or None for a library."""
+        """Returns the project's file or folder that an import names, or None for a library."""
         is_from = isinstance(node, ast.ImportFrom)
         dotted, level = getattr(node, "module", alias.name) or "", getattr(node, "level", 0)
         found = self.imports.resolve(importer, dotted, level)
@@ -101,7 +101,7 @@ class EditableProject:
         return module
 
     def files_imported(self, importer: str, node: Import, alias: ast.alias) -> list[str]:
-        """The project's files that an import runs, its packages' too."""
+        """Returns the project's files that an import runs, its packages' too."""
         found = list(filter(None, [self._innermost(importer, node, alias)]))
         while found and os.path.isfile(outer := package_of(found[-1])) and outer not in found:
             found.append(outer)

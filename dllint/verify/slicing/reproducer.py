@@ -97,7 +97,7 @@ class Reproducer:
         return False
 
     def in_project(self, name: str) -> list[str]:
-        """What a relative path may mean to the real program."""
+        """Returns the files and folders that a relative path may mean to the real program."""
         origins = (*map(os.path.dirname, self.sources), os.getcwd())
         paths = (os.path.normpath(os.path.join(origin, name)) for origin in origins)
         return [path for path in paths if os.path.exists(path)]

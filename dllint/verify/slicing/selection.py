@@ -181,12 +181,12 @@ def _calls_in(own: ast.stmt) -> list[ast.Call]:
 
 
 def _registry_in(decorator: ast.expr) -> str | None:
-    """`MODELS` of `@MODELS.register()`."""
+    """Returns the `MODELS` of `@MODELS.register()`."""
     return holder_of(decorator) if "regist" in last_name(decorator) else None
 
 
 def _written_paths(own: ast.stmt) -> set[str]:
-    """`path` of `with open(path, "w")`."""
+    """Returns the `path` of `with open(path, "w")`."""
     if not isinstance(own, ast.With):
         return set()
     names = set()
