@@ -262,11 +262,19 @@ def should_construct(m: Machine, target: Object, arguments: Arguments) -> bool:
         return True
     if target.behaviour.is_tracked and not isinstance(target.behaviour, Model):
         return True
-    # A switch of mode must keep its turn.
-    if isinstance(target.behaviour, Model) and m.index.reaches(constructor.definition, Topic.EVAL):
+    if isinstance(target.behaviour, Model) and _moves_or_switches(m, target, constructor.definition):
         return True
     given = calls.reachable_nearby(m, arguments.values())
     return any(found.behaviour.is_tracked or PLACEMENT in found.state for found in given)
+
+
+def _moves_or_switches(m: Machine, model: Object, constructor: Definition) -> bool:
+    """Whether a constructor may move its own model or switch a mode. Those must keep their turn."""
+    cls = model.cls.definition if model.cls else None
+    methods = m.index.dispatched(cls, constructor) if cls else [constructor]
+    if any(name in ("to", "cuda") for method in methods for name in m.index.summary(method).own_calls):
+        return True
+    return m.index.reaches(constructor, Topic.EVAL)
 
 
 def should_read(m: Machine, name: str) -> bool:

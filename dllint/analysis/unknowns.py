@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import hints, models
-from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
+from dllint.domains.arrays import PLACEMENT, Array, Traits, devices, new_array
 from dllint.domains.data import batches, datasets
 from dllint.domains.handles import HANDLE
 from dllint.domains.images import formats
@@ -85,12 +85,9 @@ class _Unknown(Behaviour):
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         holder = target.parent[0] if isinstance(target, Symbol) and target.parent else None
         if name == "data" and holder is not None and isinstance(holder.behaviour, nn.TorchModule):
-            # A layer goes where the weights that it is given are.
-            models.move(m, holder, UNKNOWN_PLACEMENT)
-        elif name == "data" and isinstance(value, Array) and value.placement.moved_at is not None:
-            for found in (target, *aliases.candidates(target)):
-                if PARAMETERS_OF in found.memo:
-                    models.may_move(m, found.memo[PARAMETERS_OF], value.placement)
+            models.replace_weights(m, holder)
+        elif name == "data":
+            _replace_parameter(m, target, value)
         elif name == "requires_grad":
             models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
@@ -204,6 +201,15 @@ def _entry_with_default(m: Machine, mapping: Symbol, key: Const, arguments: Argu
     if isinstance(found, Symbol) and found.default is None and isinstance(default, Const):
         found.default = default
     return found
+
+
+def _replace_parameter(m: Machine, target: Object, value: Value) -> None:
+    """Handles `target.data = value`, where the target may be one of a model's parameters."""
+    for found in (target, *aliases.candidates(target)):
+        if (model := found.memo.get(PARAMETERS_OF)) is not None:
+            model.memo[models.HAS_OTHER_WEIGHTS] = True
+            if isinstance(value, Array) and value.placement.moved_at is not None:
+                models.may_move(m, model, value.placement)
 
 
 def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:

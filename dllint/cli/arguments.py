@@ -111,7 +111,7 @@ def _take_command(words: list[str]) -> str | None:
     """Removes the command's name, which only the flags of every command may precede."""
     index = 0
     while index < len(words):
-        if words[index] in COMMANDS and not _is_the_path_explain(words, index):
+        if words[index] in COMMANDS:
             return words.pop(index)
         if words[index] in ("--config", "--color"):
             index += 1
@@ -119,12 +119,6 @@ def _take_command(words: list[str]) -> str | None:
             break
         index += 1
     return None
-
-
-def _is_the_path_explain(words: list[str], index: int) -> bool:
-    """`dllint explain` checks a folder of that name, unless a line is named too."""
-    names_a_line = any(re.search(r":[0-9]+:?$", word) for word in words[index:])
-    return words[index] == "explain" and os.path.exists("explain") and not (names_a_line or "--help" in words)
 
 
 def _parser(name: str | None) -> _Parser:

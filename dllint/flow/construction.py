@@ -56,11 +56,12 @@ def instantiate(m: Machine, cls: Class, arguments: Arguments) -> Object:
 
     def construct_late() -> None:
         outer_loading, m.loading = m.loading, max(loading, m.loading)
+        outer_late, m.constructing_late = m.constructing_late, (*m.constructing_late, made)
         try:
             with m.back_at(made.born, made.stack, made.process), m.inside(frame):
                 construct()
         finally:
-            m.loading = outer_loading
+            m.loading, m.constructing_late = outer_loading, outer_late
 
     if m.knowledge.should_construct(m, made, arguments):
         construct()

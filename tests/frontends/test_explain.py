@@ -126,8 +126,8 @@ def test_a_bad_place_is_named(empty, place, message):
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
 
-def test_a_folder_of_that_name_is_still_checked(empty):
+def test_a_folder_of_that_name_is_checked_by_its_path(empty):
     empty.write({"explain/build.py": LAMBDA})
-    done = empty.dllint("explain")
+    done = empty.dllint("./explain")
     assert done.returncode == 1 and "LDR101" in done.stdout
     assert "reached from" in explained(empty, "explain/build.py:3")

@@ -82,6 +82,11 @@ class Dataset(Behaviour):
             return isinstance(self, Stream)
         return True if class_name == "Dataset" else None
 
+    def supplies_method(self, name: str) -> bool | None:
+        # Only torch's two bare bases are known to have no length.
+        is_bare = type(self) in (Dataset, Stream)
+        return False if is_bare and name == "__len__" else None
+
     def truth(self, m: Machine, target: Object) -> Guard | None:
         unasked.test_truth(m, target)
         return None

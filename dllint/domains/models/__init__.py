@@ -55,6 +55,8 @@ IS_LOADED = Slot[bool]()
 HAS_UNSEEN_LAYERS = Slot[bool]()
 # The module only spreads the model that it holds over devices.
 IS_WRAPPER = Slot[bool]()
+# Some of its weights have been replaced with tensors that may be of any type.
+HAS_OTHER_WEIGHTS = Slot[bool]()
 # The modules that hold this one.
 PARENTS = Slot[list[Object]](is_distinctive=True)
 TRAINING = Slot[Value]()
@@ -231,6 +233,12 @@ def move(m: Machine, model: Object, placement: Placement) -> None:
         may_move(m, alias, placement)
 
 
+def replace_weights(m: Machine, model: Object) -> None:
+    """A model takes the device and the type of the tensors that it is given as weights."""
+    move(m, model, UNKNOWN_PLACEMENT)
+    model.memo[HAS_OTHER_WEIGHTS] = True
+
+
 def _write_placement(m: Machine, model: Object, placement: Placement) -> None:
     if any(PLACEMENT in holder.state for holder in ancestors(model)[1:]):
         # From here on, the model is no longer where its holders are.
@@ -250,6 +258,8 @@ def may_move(m: Machine, model: Object, placement: Placement) -> None:
 
 def placement_of(m: Machine, model: Object) -> Placement:
     chain = ancestors(model)
+    if m.constructing_late and _was_moved_ahead_of_time(m, chain):
+        return UNKNOWN_PLACEMENT
     stated, latest = [], 0
     for member in chain:
         placement, time = member.state.get(PLACEMENT), member.memo.get(_MOVED_AT, latest)
@@ -263,6 +273,12 @@ def placement_of(m: Machine, model: Object) -> Placement:
     for placement in stated:
         cpu &= placement.cpu
     return replace(moved, cpu=cpu)
+
+
+def _was_moved_ahead_of_time(m: Machine, chain: list[Object]) -> bool:
+    """Whether a constructor that was put off would see a move that the program makes only after it."""
+    unfinished = (member for member in chain if member in m.constructing_late)
+    return any(PLACEMENT in holder.state for member in unfinished for holder in ancestors(member))
 
 
 def placement_of_weights(m: Machine, model: Object) -> Placement:

@@ -145,7 +145,7 @@ def note_backward(m: Machine, loss: Value | None) -> None:
     if isinstance(loss, Array) and loss.traits.batch_of is not None:
         sources.append(loss.traits.batch_of)
     for use in uses(m):
-        if _is_in_the_round(use, running, sources) and use.guard.meets(m.guard):
+        if _is_in_the_round(m, use, running, sources) and use.guard.meets(m.guard):
             use.trains |= m.guard
             sources += [source for source in use.sources if source not in sources]
             if not use.has_no_gradients:
@@ -156,13 +156,20 @@ def note_backward(m: Machine, loss: Value | None) -> None:
             loader.trains = trains(source)
 
 
-def _is_in_the_round(use: ModelUse, running: tuple[LoopRun, ...], sources: list[Object]) -> bool:
+def _is_in_the_round(m: Machine, use: ModelUse, running: tuple[LoopRun, ...], sources: list[Object]) -> bool:
     if use.loops == running[: len(use.loops)]:
-        # What is computed before a loop starts cannot be trained in each of its rounds.
-        return bool(use.loops) or not any(loop.sources for loop in running)
+        # What is computed once, before a training loop starts, cannot be trained in each of its rounds.
+        later_loops = running[len(use.loops) :]
+        is_repeated = any(loop.is_open for loop in use.loops)
+        return is_repeated or not any(_has_its_own_inputs(m, loop) for loop in later_loops)
     is_below = running == use.loops[: len(running)]
     has_other_data = any(loop.sources for loop in use.loops[len(running) :]) and use.source not in sources
     return is_below and not use.has_no_gradients and not has_other_data
+
+
+def _has_its_own_inputs(m: Machine, loop: LoopRun) -> bool:
+    """Whether a loop takes batches, or calls a model anew in each round."""
+    return bool(loop.sources) or (loop.is_open and any(loop in use.loops for use in uses(m)))
 
 
 def note_comparison(arrays: list[Array]) -> None:

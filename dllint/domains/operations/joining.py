@@ -32,7 +32,9 @@ def join(m: Machine, kind: str, way: Way, arguments: Arguments) -> Value:
     listed = iteration.iterate(m, given, node)
     known = _sure_arrays(m, listed, arguments)
     source = next((array.traits.batch_of for array, _ in known if array.traits.batch_of), None)
-    traits = Traits(kind, batch_of=source)
+    is_made_up = listed.is_exact and len(known) == len(listed.items) > 0
+    is_made_up = is_made_up and all(array.traits.is_made_up for array, _ in known)
+    traits = Traits(kind, batch_of=source, is_made_up=is_made_up)
     # What is added to a list of unknown length is not among its examples.
     is_whole = listed.is_exact or not (listed.gap or isinstance(given.origin, Binary))
     if is_whole and listed.items and not arguments.extra and not arguments.keywords.keys() & {"out", "dtype"}:

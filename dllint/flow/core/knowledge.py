@@ -89,6 +89,10 @@ class Behaviour:
     def is_instance(self, target: Object, class_name: str) -> bool | None:
         return None
 
+    def supplies_method(self, name: str) -> bool | None:
+        """Whether a project's subclass inherits this special method. None if that is not known."""
+        return None
+
     def class_name(self, target: Object) -> str | None:
         """The dotted name of the object's class, where that is a library's."""
         is_constructed = type(target) is Object and target.type_name.rpartition(".")[2][:1].isupper()

@@ -178,6 +178,8 @@ class Machine:
         self.skipping: Function | None = None
         # Code is run for what it stores in a registry, so every call is followed.
         self.is_registering = False
+        # The instances whose constructors were put off and are running only now.
+        self.constructing_late: tuple[Object, ...] = ()
         # The calls and inner functions that have been evaluated.
         self.evaluated: set[Node] = set()
         # What the runs of each function have cost so far.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dllint.flow import attributes, callables, containers, scopes
+from dllint.flow import attributes, callables, construction, containers, scopes
 from dllint.flow.containers import IS_PRUNED
 from dllint.flow.core.conditions import TYPE_OF, holds_for
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
@@ -32,6 +32,12 @@ from dllint.syntax.tree import Node
 
 # No library's object of these kinds is a list, a dict or the like.
 _OWN_KINDS = Topic.DATASET | Topic.PIPELINE | Topic.TRANSFORM | Topic.MODEL | Topic.LOADER
+# Abstract classes of which anything is an instance that has one method.
+_PROTOCOLS = {
+    f"{module}.{name}": method
+    for module in ("collections.abc", "typing")
+    for name, method in (("Sized", "__len__"), ("Iterable", "__iter__"))
+}
 
 
 def _isinstance(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -77,7 +83,7 @@ def _known_instance(m: Machine, value: Value, cls: Value, name: str) -> bool | N
     if isinstance(value, Function):
         return name in ("Callable", "FunctionType", "LambdaType")
     if isinstance(value, Method):
-        return name == "Callable"
+        return name in ("Callable", "MethodType")
     if isinstance(value, Class):
         return name in ("Callable", "type")
     if not isinstance(value, Object):
@@ -87,7 +93,18 @@ def _known_instance(m: Machine, value: Value, cls: Value, name: str) -> bool | N
         return True
     if _would_be_among_bases(value, cls):
         return False
+    if isinstance(cls, External) and cls.name in _PROTOCOLS and value.cls is not None:
+        return _has_method(m, value, value.cls, _PROTOCOLS[cls.name])
     return value.behaviour.is_instance(value, name)
+
+
+def _has_method(m: Machine, instance: Object, cls: Class, name: str) -> bool | None:
+    """Whether an instance of a project's class defines or inherits a special method. None if not known."""
+    if callables.class_member(m, cls, name) is not MISSING:
+        return True
+    if callables.unread_base(m, cls) or construction.IS_ASSUMED in instance.memo:
+        return None
+    return instance.behaviour.supplies_method(name)
 
 
 def _has_library_base(bases: list[Value], name: str) -> bool:

@@ -217,10 +217,7 @@ def _zip(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if arguments.has_spread or not columns:
             return Elements([])
         if len(exact) == len(rows) and name.startswith("builtins"):
-            start = constant(arguments.get(1, "start"), 0) if counts else None
-            numbers: list[list[Value]] = []
-            if isinstance(start, int):
-                numbers = [[Const(start + index) for index in range(len(exact[0]))]]
+            numbers = [_counted(m, arguments.get(1, "start"), len(exact[0]), at)] if counts else []
             tuples = zip(*numbers, *exact, strict=False)
             return Elements(
                 [(ALWAYS, containers.new_tuple(m, [*row], at)) for row in tuples],
@@ -234,6 +231,12 @@ def _zip(m: Machine, name: str, arguments: Arguments) -> Value | None:
         return Elements([(ALWAYS, containers.new_tuple(m, row, at))])
 
     return iteration.new_iterator(m, name, arguments.node, produce, *sources)
+
+
+def _counted(m: Machine, start: Value | None, count: int, node: Node) -> list[Value]:
+    """The numbers that `enumerate` gives."""
+    first = 0 if start is None else constant(start)
+    return [Const(first + index) if isinstance(first, int) else m.unknown(node) for index in range(count)]
 
 
 def _map(m: Machine, name: str, arguments: Arguments) -> Value | None:

@@ -75,7 +75,7 @@ class TorchModule(models.Model):
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         models.adopt(m, target, value)
         if name.startswith("weight") and TAKES_FLOATS in target.memo:
-            models.move(m, target, UNKNOWN_PLACEMENT)
+            models.replace_weights(m, target)
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
@@ -131,7 +131,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
             models.note_loaded(m, model, is_restored=True)
             if constant(arguments.get(2, "assign") or FALSE) is not False:
                 # With `assign`, the module takes the tensors themselves, wherever they are.
-                models.move(m, model, UNKNOWN_PLACEMENT)
+                models.replace_weights(m, model)
         elif name == "register_forward_pre_hook":
             model.memo[SCATTERS] = True
         result = m.unknown(node, f"{name}()", model.gap if "parameters" in name else None)
@@ -146,7 +146,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
     if name == "apply" and (function := arguments.get(0, "fn")):
         _apply(m, model, function, node)
     elif name == "_apply":
-        models.move(m, model, UNKNOWN_PLACEMENT)
+        models.replace_weights(m, model)
     elif name not in _CHAINING and name != "to":
         return None
     return model
@@ -201,6 +201,8 @@ def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> No
     """Checks the input's type for a layer whose weights are float32, unless something may have cast them."""
     may_be_cast = m.world.memo.get(_CASTS_MODELS) or program_uses(m, Topic.DEFAULT_DTYPE)
     if not isinstance(given, Array) or not layer.memo.get(TAKES_FLOATS) or may_be_cast:
+        return
+    if any(models.HAS_OTHER_WEIGHTS in holder.memo for holder in models.ancestors(layer)):
         return
     if kind := model_calls.NOT_FLOAT32.get(given.traits.dtype or ""):
         m.facts.append(Mistake("input-dtype", node, m.guard, kind, (layer.origin, given.origin)))

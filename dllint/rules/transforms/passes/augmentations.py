@@ -59,7 +59,7 @@ def _note_sample(m: Machine, sample: Sample, training: list[Sample]) -> None:
         ):
             continue
         options = [atom.subject.label for atom in step.guard.atoms() if isinstance(atom.subject, Symbol)]
-        names = [*sample.user.names, *step.target.names, *options]
+        names = [*sample.user.names, *step.target.names, *options, *_names_of_its_home(m, step.node)]
         if hints.is_test_time_augmentation(names) or not sample.user.origin:
             continue
         is_shared = _is_in_training_too(step, training)
@@ -85,6 +85,14 @@ def _is_in_training_too(step: Use, training: list[Sample]) -> bool:
         for trained in training
         for other in trained.run.augmentations
     )
+
+
+def _names_of_its_home(m: Machine, step: Node) -> list[str]:
+    """The names of the function, or of the globals, in whose definition a step is written."""
+    home = step.definition
+    if home.name or not (module := m.project.module(home.document.path)):
+        return [home.name]
+    return [name for name, binders in module.body.binders.items() if home in binders]
 
 
 def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
