@@ -10,11 +10,11 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from dllint.syntax import nodes
+from dllint.syntax.effects import FILLERS, MUTATORS
 from dllint.syntax.outline import Definition
 from dllint.syntax.standard import statements_in_definition
 
-_FILLING_METHODS = frozenset(("append", "extend", "insert", "update", "setdefault"))
-_CHANGING_METHODS = _FILLING_METHODS | {"add", "pop", "clear", "close"}
+_CHANGING_METHODS = MUTATORS | FILLERS | {"close"}
 _CONTAINER_CLASSES = ("list", "dict", "OrderedDict")
 _CONTAINER_NODES = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _DOTTED_NAME = re.compile(r"(?<!\w)\.?[^\W\d][\w.]*")
@@ -262,7 +262,7 @@ class _Walk:
         self._keywords += [keyword for keyword in keywords if keyword != "**"]
         if dot and method in _CHANGING_METHODS:
             self._changing.append(owner)
-        if dot and method in _FILLING_METHODS:
+        if dot and method in FILLERS:
             self._into([owner], ast.Tuple(node.args))
         elif chain in ("iter", "enumerate"):
             self._over(ast.Tuple(node.args))

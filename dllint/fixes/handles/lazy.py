@@ -16,7 +16,6 @@ from dllint.fixes.handles.stored import (
     StoredHandle,
     closers,
     is_closed,
-    lineage,
     own_uses,
     reads_on,
     target_of,
@@ -170,7 +169,8 @@ class _Rewrite:
         """Adds to the class's `__getstate__`, or else gives the text of a new one."""
         module = self.module
         keys = [f"[{module.quote}{slot}{module.quote}] = None" for slot in self.slots.values()]
-        hooks = [module.binders("__getstate__", cls) for cls in lineage(module, self.handle.cls)]
+        classes = self.patch.codebase.ancestry(module, self.handle.cls)
+        hooks = [home.binders("__getstate__", cls) for home, cls in classes]
         if hooks[0]:
             last, state = self._returned_copy(hooks[0][-1])
             for key in keys:

@@ -101,7 +101,7 @@ def find_handle(module: ParsedModule, finding: Finding, cause: ParsedModule) -> 
 
 def own_uses(module: ParsedModule, handle: StoredHandle) -> list[ast.Attribute]:
     """Returns each `self.x` of the class, and of its subclasses in the file, for the handle's attributes."""
-    family = [cls for cls in nodes(module.tree, ast.ClassDef) if handle.cls in lineage(module, cls)]
+    family = [cls for cls in nodes(module.tree, ast.ClassDef) if handle.cls in _lineage(module, cls)]
     return [
         use
         for name in handle.attributes
@@ -110,11 +110,12 @@ def own_uses(module: ParsedModule, handle: StoredHandle) -> list[ast.Attribute]:
     ]
 
 
-def lineage(module: ParsedModule, cls: ast.ClassDef) -> list[ast.ClassDef]:
-    """Returns the class, and the bases that it names plainly and that its own file defines."""
+def _lineage(module: ParsedModule, cls: ast.ClassDef) -> list[ast.ClassDef]:
+    """Returns the class, and the bases that its own file defines."""
 
     def bases_of(heir: ast.ClassDef) -> list[ast.ClassDef]:
-        binders = (binder for base in heir.bases for binder in module.binders_of(base))
+        bases = (base.value if isinstance(base, ast.Subscript) else base for base in heir.bases)
+        binders = (binder for base in bases for binder in module.binders_of(base))
         return [binder for binder in binders if isinstance(binder, ast.ClassDef)]
 
     return closure([cls], bases_of)

@@ -15,9 +15,10 @@ from dllint.flow.core.guards import NEVER, Guard
 from dllint.flow.core.machine import LoopRun, Machine
 from dllint.flow.core.values import Const, Function, Items, Object, Table, Value
 from dllint.flow.scopes import Scope
+from dllint.syntax.effects import FILLERS, MUTATORS
 from dllint.syntax.tree import AugmentedAssign, Node
 
-_CHANGING = ("clear", "append", "extend", "add", "update", "setdefault", "pop")
+_CHANGING = MUTATORS | FILLERS
 
 
 @dataclass(frozen=True)
