@@ -9,7 +9,8 @@ from typing import Literal, get_args
 
 Severity = Literal["error", "warning"]
 
-Role = Literal[
+# What a related place is to its finding. Fixes and the verifier find their way by it.
+Tag = Literal[
     "step",  # a call that the value passes through
     "stored",  # the assignment target that puts it on an object
     "holder",  # the expression that makes such an object
@@ -48,7 +49,7 @@ class Location:
 class Related:
     location: Location
     message: str
-    role: Role = "step"
+    tag: Tag = "step"
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +112,8 @@ class Finding:
     def order(self) -> tuple[str, int, int, int, str]:
         return (*self.location.order, self.code)
 
-    def places(self, role: Role) -> list[Location]:
-        return [related.location for related in self.related if related.role == role]
+    def places(self, tag: Tag) -> list[Location]:
+        return [related.location for related in self.related if related.tag == tag]
 
     def in_python(self) -> Finding:
         """One that lies in a config is moved to its loader, or else to the code that reads the config."""

@@ -142,7 +142,7 @@ def _message(finding: Finding) -> str:
     from dllint.report.text import place, printable
 
     for role, noun in (("loader", "loader"), ("use", "used"), ("train", "training pipeline")):
-        places = [item.location for item in finding.related if item.role == role]
+        places = [item.location for item in finding.related if item.tag == role]
         if places := list(dict.fromkeys(places)):
             more = f" and {len(places) - 1} more" if len(places) > 1 else ""
             return f"{printable(finding.message)} ({noun} at {place(places[0])}{more})"

@@ -48,7 +48,7 @@ from dllint.flow.core.values import (
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Return
 
-_SLOTS: tuple[SentArgument, ...] = ("dataset", "collate_fn", "worker_init_fn")
+_SENT_ARGUMENTS: tuple[SentArgument, ...] = ("dataset", "collate_fn", "worker_init_fn")
 _WORKED = Slot[dict[object, Loader]]()
 _MAX_FETCHES_PER_CLASS = 2
 
@@ -58,7 +58,10 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
     if m.process is not None:
         return
     loader.was_sent = True
-    held = {slot: m.present(loader.target.attributes.get(slot, MISSING), lambda: NONE) for slot in _SLOTS}
+    held = {
+        argument: m.present(loader.target.attributes.get(argument, MISSING), lambda: NONE)
+        for argument in _SENT_ARGUMENTS
+    }
     if "dataset" not in loader.arguments:
         held["dataset"] = m.unknown(loader.node)
     if loader.is_open and not loader.arguments.keys() >= {"collate_fn", "worker_init_fn"} and loader.hidden:
@@ -69,8 +72,8 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
         pickler = Pickler(m, loader.node)
         if m.guard.meets(loader.workers.some):
             m.replace(m.world.memo, IS_SENDING, True)
-            for slot, value in held.items():
-                pickler.send(slot, value)
+            for argument, value in held.items():
+                pickler.send(argument, value)
         else:
             pickler.note_classes(held["dataset"])
         loader.gaps |= pickler.gaps
@@ -94,7 +97,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
 def _earlier_twin(m: Machine, loader: Loader, held: dict[SentArgument, Value]) -> Loader | None:
     """A loader whose workers did all that this one's would: same classes and functions, and no images."""
     classes = tuple(member.cls or member.type_name for _, member, _ in datasets.members(m, held["dataset"]))
-    functions = [getattr(held[slot], "function", held[slot]) for slot in _SLOTS[1:]]
+    functions = [getattr(held[argument], "function", held[argument]) for argument in _SENT_ARGUMENTS[1:]]
     key = (classes, loader.workers.description, *(constant(value, value) for value in functions))
     twin = m.world.memo.setdefault(_WORKED, {}).setdefault(key, loader)
     has_images = m.world.memo.get(PIPELINES) or any(sample.images for sample in m.world.memo.get(SAMPLES, ()))

@@ -140,7 +140,7 @@ class PickleFailure:
     guard: Guard
     # Such as "a lambda" or "an open HDF5 file".
     description: str
-    slot: SentArgument
+    argument: SentArgument
     # The path through our own model of each object, for fixes and the verifier. People are shown `access`.
     path: str
     access: AccessPath

@@ -108,16 +108,16 @@ class Pickler:
         self.classes: dict[Definition | Node, None] = {}
         # Each path at which the walk met something that it could not see into, with the reason.
         self.gaps: dict[Gap, str] = {}
-        self._slot: SentArgument = "dataset"
+        self._argument: SentArgument = "dataset"
         self._seen: dict[Value, list[Guard]] = {}
         self._reading = deferred.DeferredCalls(m)
         self._start = m.guard
         # What has been looked into for the sake of a gap, and whether that settled the gap.
         self._sources: dict[Value, bool] = {}
 
-    def send(self, slot: SentArgument, value: Value) -> None:
-        self._slot, self._seen = slot, {}
-        self._walk(value, _Way(slot, AccessPath(slot)))
+    def send(self, argument: SentArgument, value: Value) -> None:
+        self._argument, self._seen = argument, {}
+        self._walk(value, _Way(argument, AccessPath(argument)))
 
     def note_classes(self, dataset: Value) -> None:
         """Notes the classes of a dataset whose loader has no workers, and so sends nothing."""
@@ -222,7 +222,7 @@ class Pickler:
                 getattr(value, "stack", ()),
                 self.m.guard & way.only_on,
                 description,
-                self._slot,
+                self._argument,
                 way.path,
                 way.access,
                 way.holders,
@@ -448,7 +448,7 @@ class Pickler:
         if any(callables.method_of(m, value, name) for name in hooks):
             self._give_up(way, Gap("it decides for itself how it is stored", cls.origin))
             return
-        is_dataset = self._slot == "dataset" and (not way.holders or datasets.is_dataset(value))
+        is_dataset = self._argument == "dataset" and (not way.holders or datasets.is_dataset(value))
         self._class(cls, f"an instance of `{cls.name}`", way, is_dataset=is_dataset)
         attributes.initialise(value)
         self._give_up(way, value.gap)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from dllint.finding import Finding, Fix, Role
+from dllint.finding import Finding, Fix, Tag
 from dllint.fixes.analysis.codebase import Codebase
 from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.analysis.timing import timing
@@ -160,10 +160,10 @@ def _is_trained(module: ParsedModule, tensor: ast.expr) -> bool:
     return any(_MAKES_A_LEAF.search(module.text(value)) for value in values)
 
 
-def _move_like(module: ParsedModule, finding: Finding, at: ast.expr, role: Role) -> str | None:
+def _move_like(module: ParsedModule, finding: Finding, at: ast.expr, tag: Tag) -> str | None:
     """Returns the text of the other side's move, if it means the same at this node."""
     device = finding.detail.get("device")
-    other = next(iter(module.marked(finding, role)), None)
+    other = next(iter(module.marked(finding, tag)), None)
     if device is None or (other is not None and _conditions(module, other) - _conditions(module, at)):
         return None
     if device == "":

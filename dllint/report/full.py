@@ -47,7 +47,7 @@ def _block(group: Group, report: Report) -> Iterator[str]:
 
 
 def _left_out(hidden: Sequence[Related]) -> str:
-    loaders = sum(item.role == "loader" for item in hidden)
+    loaders = sum(item.tag == "loader" for item in hidden)
     among = f", with {counted(loaders, 'more loader')}" if loaders else ""
     return f"`--verbose` shows {counted(len(hidden), 'more step')}{among}"
 

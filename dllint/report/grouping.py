@@ -42,7 +42,7 @@ def _kind(finding: Finding) -> Hashable:
 
 def _causes(finding: Finding) -> Sequence[Hashable]:
     """The place that a finding stems from, if its rule names one by `detail["cause"]`."""
-    return [item.location for item in finding.related if item.role == finding.detail.get("cause")][:1]
+    return [item.location for item in finding.related if item.tag == finding.detail.get("cause")][:1]
 
 
 def _repeats(finding: Finding, sources: Sources) -> Sequence[Hashable]:

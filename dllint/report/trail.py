@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dllint.finding import Finding, Related, Role
+from dllint.finding import Finding, Related, Tag
 
 # The most needed first.
-_MAIN_ROLES: tuple[Role, ...] = (
+_MAIN_ROLES: tuple[Tag, ...] = (
     "loader", "use", "input", "model", "augmentation", "evaluation", "train", "reader", "stored",
 )  # fmt: skip
 _MAX_PLACES = 3
@@ -27,19 +27,19 @@ def brief_trail(finding: Finding) -> Sequence[Related]:
 
 
 def _by_need(trail: Sequence[Related]) -> list[Related]:
-    """The first place of each role, most needed first.
+    """The first place of each tag, most needed first.
 
     Later ones are further out, or on the way to another loader.
     """
-    first = {item.role: item for item in reversed(trail)}
-    roles = list(_MAIN_ROLES)
+    first = {item.tag: item for item in reversed(trail)}
+    tags = list(_MAIN_ROLES)
     # A step after the loader is a call that builds it, and the message has the way through the holders.
     own = trail[: trail.index(first["loader"])] if "loader" in first else trail
     if first.get("step") in own and not first.keys() & {"stored", "holder"}:
-        roles.append("step")
+        tags.append("step")
     if "loader" not in first:
-        roles += ["class", "holder"]
+        tags += ["class", "holder"]
     # Where workers start goes without saying; any other loop is a part of the fault.
     if "workers" not in first:
-        roles.append("iteration")
-    return [first[role] for role in roles if role in first]
+        tags.append("iteration")
+    return [first[tag] for tag in tags if tag in first]

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from dllint.analysis.roots import Pass, Run
 from dllint.analysis.sinks import Need
-from dllint.finding import Role, Severity
+from dllint.finding import Severity, Tag
 from dllint.flow.core.evidence import SEEN, Evidence
 from dllint.flow.core.guards import Guard
 from dllint.rules.claims import Claim
@@ -23,11 +23,11 @@ class RelatedSite(NamedTuple):
 
     site: Site | None
     message: str
-    role: Role = "step"
+    tag: Tag = "step"
 
 
-def related_at(node: Node | None, message: str, role: Role = "step") -> RelatedSite:
-    return RelatedSite(site_of(node) if node else None, message, role)
+def related_at(node: Node | None, message: str, tag: Tag = "step") -> RelatedSite:
+    return RelatedSite(site_of(node) if node else None, message, tag)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def locations_of(finding: Finding) -> list[Location]:
 
 def prediction_of(number: int, finding: Finding, places: Mapping[int, SourceRange]) -> Prediction:
     related: list[tuple[str, SourceRange]] = [
-        (item.role, places[key]) for key, item in enumerate(finding.related, 1) if key in places
+        (item.tag, places[key]) for key, item in enumerate(finding.related, 1) if key in places
     ]
     return Prediction(number, finding.code, finding.severity, dict(finding.detail), places[0], related)
 

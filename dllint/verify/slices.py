@@ -266,7 +266,7 @@ def _what_was_supplied(script: Reproducer, words: list[str]) -> str:
 
 def _one_loader(finding: Finding, places: dict[int, SourceRange]) -> dict[int, SourceRange]:
     """A slice starts one loader, though it may build several."""
-    keys = [key for key in places if key and finding.related[key - 1].role == "loader"]
+    keys = [key for key in places if key and finding.related[key - 1].tag == "loader"]
     return {key: place for key, place in places.items() if key not in keys[1:]}
 
 

@@ -45,13 +45,13 @@ def _in_the_project(diagnostic: Diagnostic, project: Project) -> Diagnostic | No
         return site is not None and site.path not in project.files and not is_config(site.path)
 
     related = [
-        step._replace(role="package") if is_installed(step.site) else step for step in diagnostic.related
+        step._replace(tag="package") if is_installed(step.site) else step for step in diagnostic.related
     ]
     if not is_installed(diagnostic.site):
         return replace(diagnostic, related=related)
     if diagnostic.entry is None or is_installed(diagnostic.entry):
         return None
-    others = (step for step in related if step.site != diagnostic.entry or step.role != "step")
+    others = (step for step in related if step.site != diagnostic.entry or step.tag != "step")
     return replace(
         diagnostic,
         site=diagnostic.entry,
@@ -75,7 +75,7 @@ def findings_from(queries: QueryEngine, diagnostics: Sequence[Diagnostic]) -> li
     locations = locations_of(queries, (site for diagnostic in diagnostics for site in sites_in(diagnostic)))
     findings = []
     for diagnostic in diagnostics:
-        related = (Related(locations[site], text, role) for site, text, role in diagnostic.related if site)
+        related = (Related(locations[site], text, tag) for site, text, tag in diagnostic.related if site)
         findings.append(
             Finding(
                 diagnostic.code,

@@ -21,7 +21,7 @@ OPTION = "idle option"
 
 def tagged(run: Run, diagnostic: Diagnostic) -> Diagnostic:
     """Names the option in the diagnostic's detail, if its loaders' workers are idle."""
-    count = next((step.site for step in diagnostic.related if step.role == "workers"), None)
+    count = next((step.site for step in diagnostic.related if step.tag == "workers"), None)
     if count is None or diagnostic.severity == "error":
         return diagnostic
     loaders = [

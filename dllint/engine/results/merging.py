@@ -36,14 +36,14 @@ def _as_one(group: list[Finding]) -> Finding:
     )
     first = group[0]
     related = list(first.related)
-    known = {(item.role, item.location) for item in related}
+    known = {(item.tag, item.location) for item in related}
     for other in group[1:]:
         for item in other.related:
             if (
-                item.role in ("loader", "iteration", "use")
-                and (item.role, item.location) not in known
+                item.tag in ("loader", "iteration", "use")
+                and (item.tag, item.location) not in known
                 and len(known) < len(first.related) + 2 * _MAX_LOADERS
             ):
-                known.add((item.role, item.location))
+                known.add((item.tag, item.location))
                 related.append(item)
     return replace(first, related=tuple(related))

@@ -63,7 +63,7 @@ def _offer_in(project: Project, finding: Finding) -> Offer:
     in_code = replace(
         finding,
         related=tuple(
-            item for item in finding.related if item.role != "package" and not is_config(item.location.path)
+            item for item in finding.related if item.tag != "package" and not is_config(item.location.path)
         ),
     )
     try:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from dllint.finding import Finding, Location, Role
+from dllint.finding import Finding, Location, Tag
 from dllint.fixes.errors import NoFix
 from dllint.source.document import Document
 from dllint.syntax.nodes import DefinitionNode, Import, children, dotted, is_main_guard, nodes
@@ -118,9 +118,9 @@ class ParsedModule(Scopes):
             raise NoFix("the code has a form that the fix does not handle")
         return found
 
-    def marked(self, finding: Finding, role: Role) -> list[ast.AST]:
-        """Returns this file's nodes at those related places of a finding that have the role."""
-        return [node for place in finding.places(role) if (node := self.node_at(place))]
+    def marked(self, finding: Finding, tag: Tag) -> list[ast.AST]:
+        """Returns this file's nodes at those related places of a finding that have the tag."""
+        return [node for place in finding.places(tag) if (node := self.node_at(place))]
 
     def under_guard(self, node: ast.AST) -> bool:
         """Whether a worker, which imports the script, skips this node."""

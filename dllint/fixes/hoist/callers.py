@@ -88,7 +88,7 @@ class Callers:
         if not self._patch.codebase.is_of_a_run or not self._is_cause or isinstance(self._node, ast.ClassDef):
             return True
         receivers, detail = self._escapes.receivers, self._finding.detail
-        if detail["path"] == detail["slot"]:
+        if detail["path"] == detail["argument"]:
             return all(loader in receivers for loader in self._loaders)
         return bool(receivers or self._finding.places("stored"))
 

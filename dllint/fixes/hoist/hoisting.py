@@ -201,7 +201,7 @@ class _Hoister:
     def _stem_for(self, function: Function, variable: str | None) -> tuple[str, str | None]:
         """Returns the best module-level name for a function, and its old one if that can be reused."""
         module = self.module
-        name = naming.function_name(module, function, self._slot())
+        name = naming.function_name(module, function, self._argument())
         own = self._reusable(function, variable)
         if own and (module.scope[function] is module.tree or (own == name and self._keeps_its_names)):
             return own, own
@@ -236,7 +236,9 @@ class _Hoister:
         instance.send_whole(patch, self.finding, function, this, self.move)
         # A library's base class has private methods of its own, such as `_apply`.
         suffix = "" if instance.has_plain_bases(patch, cls) else "_fn"
-        name = self._claim(f"_{naming.function_name(module, function, self._slot())}{suffix}", method=True)
+        name = self._claim(
+            f"_{naming.function_name(module, function, self._argument())}{suffix}", method=True
+        )
         indent = module.indent(method)
         if isinstance(function, ast.Lambda):
             text = functions.lambda_text(patch, function, name, indent, captures.imports)
@@ -253,7 +255,7 @@ class _Hoister:
             raise NoFix("it cannot become a class")
         share_state(patch, function, point, captures)
         functions.settle_annotations(patch, annotations_of(function), function)
-        name = self._claim("_" + naming.class_name(naming.function_name(module, function, self._slot())))
+        name = self._claim("_" + naming.class_name(naming.function_name(module, function, self._argument())))
         text = functions.callable_class_text(patch, function, name, captures.values, captures.imports)
         self._define(function, text)
         self.message = f"Move `{function.name}` and its state into the class `{name}`"
@@ -313,9 +315,9 @@ class _Hoister:
             patch.edit(*layout.own_lines(module, node, comments=True), f"{indent}{node.name} = {text}\n")
         return False
 
-    def _slot(self) -> str:
+    def _argument(self) -> str:
         """Returns the loader's argument that the function is used as. A helper of it has no such role."""
-        return self.finding.detail.get("slot", "dataset") if len(self._moving) == 1 else "dataset"
+        return self.finding.detail.get("argument", "dataset") if len(self._moving) == 1 else "dataset"
 
     def _twin(self, function: ast.Lambda, text: str) -> str | None:
         """Returns the name of a function of the module that is already exactly this one."""

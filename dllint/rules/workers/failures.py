@@ -56,10 +56,10 @@ def check_for(
             if needs_a_loader and pickled.loader is None:
                 continue
             # A bound method takes the dataset along, and with it the same causes.
-            first_slots = {failure.node: failure.slot for failure in reversed(pickled.failures)}
+            first_slots = {failure.node: failure.argument for failure in reversed(pickled.failures)}
             for failure in filter(is_own, pickled.failures):
                 is_repeat = (
-                    first_slots[failure.node] == "dataset" != failure.slot and "__self__" in failure.path
+                    first_slots[failure.node] == "dataset" != failure.argument and "__self__" in failure.path
                 )
                 if not is_repeat and (guard := failing_guard(run, pickled, failure)).possible:
                     yield _diagnostic(run, pickled, failure, guard)
@@ -102,7 +102,7 @@ def _trail(failure: PickleFailure, pickled: PickleResult) -> list[RelatedSite]:
         ]
     if loader is not None:
         related += loader_trail(
-            loader, f"sent to this loader's workers as `{failure.slot}`", pickled.iteration
+            loader, f"sent to this loader's workers as `{failure.argument}`", pickled.iteration
         )
     return related
 
@@ -132,7 +132,12 @@ def _diagnostic(run: Run, pickled: PickleResult, failure: PickleFailure, guard: 
         _trail(failure, pickled),
         unless,
         despite,
-        detail={"slot": failure.slot, "path": failure.path, "kind": failure.kind, "type": failure.type_name},
+        detail={
+            "argument": failure.argument,
+            "path": failure.path,
+            "kind": failure.kind,
+            "type": failure.type_name,
+        },
         evidence=has_workers(loader, guard) if loader else SEEN,
         entry=_entry_of(failure, loader),
         help_outside=_REMEDIES["handle"] if failure.kind == "handle" else _OUTSIDE,

@@ -32,7 +32,7 @@ def make_loader(dataset, pad_id):
 
 
 def _is_own(failure: PickleFailure) -> bool:
-    return failure.slot == "collate_fn" and not failure.can_be_pickled
+    return failure.argument == "collate_fn" and not failure.can_be_pickled
 
 
 RULE = Rule(

@@ -52,7 +52,7 @@ class Scans(Dataset):
 
 
 def _is_own(failure: PickleFailure) -> bool:
-    return failure.slot == "dataset" and not (
+    return failure.argument == "dataset" and not (
         failure.can_be_pickled or failure.is_dataset_class or failure.is_transform
     )
 

@@ -28,7 +28,7 @@ loader = DataLoader(MNIST("data", transform=transform), num_workers=2)
 
 
 def _is_own(failure: PickleFailure) -> bool:
-    return failure.slot == "dataset" and failure.is_transform and not failure.is_dataset_class
+    return failure.argument == "dataset" and failure.is_transform and not failure.is_dataset_class
 
 
 RULE = Rule(

@@ -31,7 +31,7 @@ loader = DataLoader(dataset, num_workers=4, worker_init_fn=seed_worker)
 
 
 def _is_own(failure: PickleFailure) -> bool:
-    return failure.slot == "worker_init_fn" and not failure.can_be_pickled
+    return failure.argument == "worker_init_fn" and not failure.can_be_pickled
 
 
 RULE = Rule(

@@ -103,10 +103,10 @@ def _holds(place: Location, site: CallSite | None) -> bool:
 def finding_of_observation(observation: Observation, locator: Locator) -> Finding | None:
     """Makes a finding of an observation. Returns None if no code of the user's has a part in it."""
     related: dict[Location, Related] = {}
-    for site, message, role in observation.related:
+    for site, message, tag in observation.related:
         if site is not None:
-            found = locator.loader(site) if role in ("loader", "train") else locator.call(site)
-            related.setdefault(found.location, Related(found.location, message, role))
+            found = locator.loader(site) if tag in ("loader", "train") else locator.call(site)
+            related.setdefault(found.location, Related(found.location, message, tag))
     if not related:
         return None
     code, (location, *others) = observation.code, related

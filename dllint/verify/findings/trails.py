@@ -40,7 +40,7 @@ def with_trail(finding: Finding, event: Event, locator: Locator) -> Finding:
     else:
         cause = locator.cause(event) if event.get("at") else Located(finding.location)
         described = _of_value(cause, event) if "type" in details else _of_definition(cause, details)
-        detail |= {"slot": details["slot"], "path": details["path"], **described}
+        detail |= {"argument": details["argument"], "path": details["path"], **described}
     return replace(finding, related=(*holders, *finding.related, *iterations), detail=detail)
 
 
@@ -50,9 +50,9 @@ def merged(first: Finding, other: Finding) -> Finding:
     for key in {"loaded", "sent", "local", "stuck"}.intersection(detail):
         items = {item for found in (first, other) for item in found.detail.get(key, "").splitlines()}
         detail[key] = "\n".join(sorted(items))
-    related = [*first.related, *(item for item in other.related if item.role in ("loader", "iteration"))]
+    related = [*first.related, *(item for item in other.related if item.tag in ("loader", "iteration"))]
     if not (first.places("iteration") and other.places("iteration")):
-        related = [item for item in related if item.role != "iteration"]
+        related = [item for item in related if item.tag != "iteration"]
     return replace(first, related=tuple(dict.fromkeys(related)), detail=detail)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dllint.finding import Role, Severity
+from dllint.finding import Severity, Tag
 from dllint.verify.probe.plan import CallSite
 from dllint.verify.probe.recording.records import WatchedLoader
 
@@ -14,10 +14,10 @@ from dllint.verify.probe.recording.records import WatchedLoader
 class ObservedSite(NamedTuple):
     site: CallSite | None
     message: str
-    role: Role
+    role: Tag
 
 
-def loader_sites(loader: WatchedLoader | None, message: str, role: Role = "loader") -> list[ObservedSite]:
+def loader_sites(loader: WatchedLoader | None, message: str, role: Tag = "loader") -> list[ObservedSite]:
     if loader is None:
         return []
     if loader.caller is None:

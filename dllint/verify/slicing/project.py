@@ -9,7 +9,7 @@ import os
 from collections.abc import Collection, Iterator
 
 from dllint.config import Settings, project_root
-from dllint.finding import Finding, Role
+from dllint.finding import Finding, Tag
 from dllint.index.disk import DiskResolver
 from dllint.index.store import is_reproducer
 from dllint.source.decoding import Unreadable, read_bytes
@@ -140,7 +140,7 @@ class EditableProject:
         replace_node(old, new, self.parents)
         self.marks = {key: new if node is old else node for key, node in self.marks.items()}
 
-    def marked(self, *roles: Role) -> list[ast.AST]:
+    def marked(self, *roles: Tag) -> list[ast.AST]:
         return marks_with_role(self.finding, self.marks, roles)
 
     def definitions(self, name: str) -> list[ast.stmt]:
@@ -156,7 +156,7 @@ class EditableProject:
 
 def marks_with_role(finding: Finding, marks: dict[int, ast.AST], roles: Collection[str]) -> list[ast.AST]:
     """Returns the nodes at those related places of a finding that have one of the roles."""
-    keys = [key for key, item in enumerate(finding.related, 1) if item.role in roles]
+    keys = [key for key, item in enumerate(finding.related, 1) if item.tag in roles]
     return [marks[key] for key in keys if key in marks]
 
 

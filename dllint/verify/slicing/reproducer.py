@@ -128,7 +128,7 @@ class Reproducer:
 
     def missing(self) -> int:
         """Counts the places of the trail, up to its first loader, that the script lacks."""
-        roles = [item.role for item in self.finding.related]
+        roles = [item.tag for item in self.finding.related]
         count = roles.index("loader") + 1 if "loader" in roles else len(roles)
         return sum(key not in self.marks for key in range(1, count + 1))
 

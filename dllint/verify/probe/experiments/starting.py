@@ -57,7 +57,7 @@ class Unsendable(Experiment):
         classes = self.prediction.places("class")[:1]
         if classes:
             return any(class_at(value, classes) for value in path.objects)
-        return self.flags(loader) and path.steps[0] == self.prediction.detail.get("slot", path.steps[0])
+        return self.flags(loader) and path.steps[0] == self.prediction.detail.get("argument", path.steps[0])
 
     def _passes_flagged_attribute(self, path: ObjectPath) -> bool:
         names = re.findall(r"\.(\w+)", self.prediction.detail.get("path", ""))

@@ -25,7 +25,7 @@ def place_of(path: ObjectPath) -> dict[str, Any]:
 
 def of_object(plan: ProbePlan, loader: Any, path: ObjectPath) -> dict[str, Any]:
     value = path.end
-    details = {"slot": path.steps[0], "path": "".join(path.steps), "holders": list(_holders(path))}
+    details = {"argument": path.steps[0], "path": "".join(path.steps), "holders": list(_holders(path))}
     if definition_of(value):
         return {
             **details,
