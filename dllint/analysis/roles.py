@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dllint.domains import models
-from dllint.domains.arrays import Array
+from dllint.domains.arrays import Array, may_be_made_up
 from dllint.domains.data.datasets import SPLIT
 from dllint.domains.facts import Loader, Role
 from dllint.domains.hints import role_of_names, words_in
@@ -146,10 +146,7 @@ def _is_data(m: Machine, use: ModelUse) -> bool:
 
 def _is_made_up(m: Machine, use: ModelUse) -> bool:
     """Whether the input is made up, like noise for a generator or zeros to find out a shape."""
-    return any(
-        isinstance(alternative, Array) and alternative.traits.is_made_up
-        for alternative in m.possible_values(use.input)
-    )
+    return any(map(may_be_made_up, m.possible_values(use.input)))
 
 
 def note_roles_from_use(m: Machine) -> None:

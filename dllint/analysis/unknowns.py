@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dllint.domains import hints, models
-from dllint.domains.arrays import PLACEMENT, Array, Traits, devices, new_array
+from dllint.domains.arrays import PLACEMENT, Array, Traits, devices, may_be_made_up, new_array
 from dllint.domains.data import batches, datasets
 from dllint.domains.handles import HANDLE
 from dllint.domains.images import formats
@@ -339,7 +339,8 @@ def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value
     if target.type_name or models.is_model(target):
         return target
     devices.note_move(m, target, placement, arguments.node)
-    moved = new_array(m, arguments.node, Traits(is_plain=False, may_be_scalar=True), placement)
+    traits = Traits(is_plain=False, may_be_scalar=True, is_made_up=may_be_made_up(target))
+    moved = new_array(m, arguments.node, traits, placement)
     moved.subject = target
     return moved
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from dllint.domains.arrays.rows import Rows
+from dllint.flow.core import aliases
 from dllint.flow.core.copying import replace
 from dllint.flow.core.evidence import SEEN, Evidence
 from dllint.flow.core.guards import NEVER, Guard
@@ -14,7 +15,7 @@ from dllint.flow.core.joins import MAX_GUARD_NODES
 from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.slots import Slot, Slots
-from dllint.flow.core.values import Object, Value
+from dllint.flow.core.values import Object, Symbol, Value
 from dllint.syntax.tree import Node
 
 # A length that differs from sample to sample.
@@ -213,3 +214,16 @@ def changed(
         # Transforms change the values, and say so only in the image format.
         updated = replace(updated, rows=None)
     return new_array(m, node, updated, placement or array.placement)
+
+
+def may_be_made_up(value: Value) -> bool:
+    """Whether a value is noise or zeros, or an unknown that was taken from nothing but those."""
+    if not isinstance(value, Symbol):
+        return isinstance(value, Array) and value.traits.is_made_up
+    sources = list(aliases.candidates(value))
+    arrays = [found for found in sources if isinstance(found, Array)]
+    if not arrays or not all(array.traits.is_made_up for array in arrays):
+        return False
+    # An unknown that comes from elsewhere may be real data.
+    unknowns = (found for found in sources if isinstance(found, Symbol))
+    return all(any(isinstance(found, Array) for found in aliases.candidates(unknown)) for unknown in unknowns)
