@@ -10,6 +10,8 @@ from typing import Literal, get_args
 Severity = Literal["error", "warning"]
 
 # What a related place is to its finding. Fixes and the verifier find their way by it.
+# For LDR101 to LDR106 they run from the cause outwards: "stored", "class" and "holder" for each object,
+# innermost first, and then "loader", "workers" and "iteration".
 Tag = Literal[
     "step",  # a call that the value passes through
     "stored",  # the assignment target that puts it on an object
@@ -27,6 +29,25 @@ Tag = Literal[
     "package",  # any place in an installed package
     "reader",  # the code that reads the config which the finding is in
 ]
+
+# The keys of a finding's `detail`:
+#   argument     LDR101 to LDR106: "dataset", "collate_fn" or "worker_init_fn"
+#   path         LDR101 to LDR106: the way to the object in dllint's model, such as `dataset.store.file`
+#   kind         LDR101 to LDR106: a `FailureKind`. LDR201: "no-index" or "extra-required".
+#   type         For a handle, the dotted name of what opened it
+#   method       LDR108: the start method. LDR202: the wanted method. LDR410: "train" or "unfreeze".
+#   aspect       LDR301, LDR302: "normalization", "channels", "order", "type" or "size"
+#   cpu          LDR401: the side that was left behind, "input" or "model"
+#   device       LDR401, LDR402: the source text of the other side's device; empty for a bare `.cuda()`
+#   holds        LDR405: "layers" or "more". LDR409: "call", "tensor" or "list".
+#   suggestion   LDR501: the nearest keyword
+#   error        LDR502: the name of the exception that torch raises
+#   cause        The tag of the place that it stems from. Findings that share that place are shown as one.
+#   idle option  The worker count is an option that stays 0
+#   variant      The label of the guessed config that it was found with
+# A finding of a run also has "loaded" (the imported files), "sent" (for LDR107, the definitions that go to
+# workers), "local" and "stuck" (captured variables that do not pickle), "access" ("read" for a read-only
+# file) and "obstacle" (why there is no fix).
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +110,7 @@ class Finding:
     notes: tuple[str, ...] = ()
     # Why it has no fix, where others of its kind have one.
     fix_withheld: str | None = None
-    # What fixes and the verifier need beyond locations. Private: docs/architecture.md lists the keys.
+    # What fixes and the verifier need beyond locations. It is private; the keys are listed above.
     detail: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     @property

@@ -14,7 +14,7 @@ from dllint.verify import program, verify
 from tests import warm
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-# Another interpreter with torch, to run the probe in: see docs/verify.md.
+# Another interpreter with torch, to run the probe in: see CONTRIBUTING.md.
 PYTHON = os.environ.get("DLLINT_TEST_PYTHON", sys.executable)
 TIMEOUT = 120
 
