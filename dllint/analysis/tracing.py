@@ -27,6 +27,20 @@ class TracedCall:
     gaps: dict[Gap, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Withheld:
+    """Why a rule that might be expected at a call does not report it."""
+
+    node: Node
+    code: str
+    reason: str
+
+
+def note_withheld(m: Machine, node: Node, code: str, reason: str) -> None:
+    if m.tracer is not None:
+        m.facts.append(Withheld(node, code, reason))
+
+
 class CallTracer:
     def __init__(self, is_wanted: Callable[[Node], bool]) -> None:
         self._is_wanted = is_wanted

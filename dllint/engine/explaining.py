@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dllint.analysis.roots import Run
-from dllint.analysis.tracing import CallTracer
+from dllint.analysis.tracing import CallTracer, Withheld
 from dllint.config import Options, UsageError
 from dllint.engine.plan.planning import Plan, make_plan
 from dllint.engine.plan.schedule import Schedule
@@ -160,7 +160,9 @@ class _LineTrace:
         root = _root_of(run)
         for traced in self.tracer.finish():
             call = Remark(f"`{spelling(traced.node)}`", self._located(traced.node))
-            known = tuple(dict.fromkeys(traced.known))
+            withheld = [fact for fact in run.of(Withheld) if fact.node is traced.node]
+            reasons = [f"{fact.code} is not reported, because {fact.reason}" for fact in withheld]
+            known = tuple(dict.fromkeys([*traced.known, *reasons]))
             account = Account(call, known)
             if account not in explanation.accounts:
                 explanation.accounts.append(account)

@@ -131,3 +131,36 @@ def test_a_folder_of_that_name_is_checked_by_its_path(empty):
     done = empty.dllint("./explain")
     assert done.returncode == 1 and "LDR101" in done.stdout
     assert "reached from" in explained(empty, "explain/build.py:3")
+
+
+MODES = """\
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+model = nn.Sequential(nn.Linear(4, 2), {layer})
+model.load_state_dict(torch.load("model.pt"))
+{switch}
+for x, y in DataLoader(TensorDataset(*torch.load("rows.pt"))):
+    loss = nn.functional.mse_loss(model(x), y)
+    {use}
+"""
+
+
+@pytest.mark.parametrize(
+    ("layer", "switch", "use", "reason"),
+    [
+        ("nn.Dropout()", "", "loss.backward()", "the call is taken for training"),
+        ("nn.Dropout()", "model.train()", "print(loss)", "its `train()` serves no training"),
+        ("nn.ReLU()", "", "print(loss)", "no dropout or batch norm is seen"),
+        ("nn.Dropout()", "model.eval()", "print(loss)", None),
+        ("nn.Dropout()", "", "print(loss)", None),
+    ],
+)
+def test_it_says_why_a_model_in_training_mode_is_not_reported(empty, layer, switch, use, reason):
+    empty.write({"score.py": MODES.format(layer=layer, switch=switch, use=use)})
+    shown = explained(empty, "score.py:9")
+    if reason is None:
+        assert "LDR406 is not reported" not in shown
+    else:
+        assert f"LDR406 is not reported, because {reason}" in shown

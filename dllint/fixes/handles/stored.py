@@ -141,7 +141,7 @@ def _reopenable_kind(module: ParsedModule, finding: Finding) -> str:
     if kind not in REOPENED:
         kind = finding.detail.get("type", "")
     if kind not in REOPENED:
-        raise NoFix(f"{kind} cannot be opened again")
+        raise NoFix(f"dllint does not know how to reopen what `{kind}` gives")
     if _may_write(call, kind):
         raise NoFix("it may be open for writing")
     is_temporary = bool(call.args) and string_in(call.args[0]) == ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dllint.analysis import roles
+from dllint.analysis.tracing import note_withheld
 from dllint.domains import models
 from dllint.domains.certainty import holds_by_default
 from dllint.domains.models import LOADED_FROM, MODE_DEPENDENCE, TRAINING, Saved, model_uses
@@ -66,13 +67,28 @@ def note(m: Machine) -> None:
             layer = seen_layer(m, saved.value, ()) if _is_in_training(m, saved.mode) else None
         m.facts.append(SavedWhole(saved.file, saved.node, layer.kind if layer else None))
     for use in model_uses.outermost_uses(m):
-        file = use.model.memo.get(LOADED_FROM, "") if TRAINING not in use.model.state else ""
         with m.under(use.guard):
-            if (file or _is_in_training(m, use.mode)) and (role := roles.evaluates(m, use)):
-                if file:
-                    m.facts.append(EvaluatedAsLoaded(file, use.node))
-                elif not _is_chosen_for(m, use) and (fact := _fact_of(m, use, role)):
-                    m.facts.append(fact)
+            if reason := _note_use(m, use):
+                note_withheld(m, use.node, "LDR406", reason)
+
+
+def _note_use(m: Machine, use: ModelUse) -> str | None:
+    """Records a use that evaluates in training mode. For another in that mode, gives the reason why not."""
+    file = use.model.memo.get(LOADED_FROM, "") if TRAINING not in use.model.state else ""
+    if not (file or _is_in_training(m, use.mode)):
+        return None
+    role = roles.evaluates(m, use)
+    if role is None:
+        return "the call is taken for training" if use.trains.possible else "the call is not seen to evaluate"
+    if file:
+        m.facts.append(EvaluatedAsLoaded(file, use.node))
+    elif _is_chosen_for(m, use):
+        return "its `train()` serves no training, and so is taken to be meant"
+    elif fact := _fact_of(m, use, role):
+        m.facts.append(fact)
+    else:
+        return "no dropout or batch norm is seen in the model"
+    return None
 
 
 def _is_in_training(m: Machine, mode: Value) -> Evidence | None:
