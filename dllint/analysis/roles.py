@@ -9,7 +9,7 @@ from dllint.domains import models
 from dllint.domains.arrays import Array, may_be_made_up
 from dllint.domains.data.datasets import SPLIT
 from dllint.domains.facts import Loader, Role
-from dllint.domains.hints import role_of_names, words_in
+from dllint.domains.hints import is_an_evaluating_function, role_of_names, words_in
 from dllint.domains.loaders import LOADER
 from dllint.domains.models import model_uses
 from dllint.domains.models.model_uses import ModelUse
@@ -65,7 +65,7 @@ def evaluates(m: Machine, use: ModelUse) -> Evidence | None:
         return None
     source = use.source
     named = _named_role(m, source) if source else None
-    if named == "train" or _is_a_preview(use):
+    if named == "train" or _is_a_preview(use) or _finds_a_shape(use):
         return None
     is_trained = _is_trained(m, use.model) or _was_fitted_before(use)
     is_fitted = is_trained or _has_loaded_weights(use.model)
@@ -111,12 +111,17 @@ def _has_a_real_result(m: Machine, use: ModelUse) -> bool:
 
 
 def _is_amid_other_work(m: Machine, use: ModelUse) -> bool:
-    """Whether the use is in a training loop, or in a constructor, which calls parts to find their shapes."""
+    """Whether the use is in a training loop, or in a constructor."""
     return any(model_uses.has_trained(m, loop) for loop in use.loops) or "__init__" in use.callers
 
 
+def _finds_a_shape(use: ModelUse) -> bool:
+    """A constructor runs its model once, on what comes from no loader."""
+    return use.source is None and "__init__" in use.callers
+
+
 def _has_an_evaluating_caller(use: ModelUse, is_fitted: bool) -> bool:
-    return role_of_names(use.callers[-1:]) == "evaluation" and (is_fitted or use.has_no_gradients)
+    return any(map(is_an_evaluating_function, use.callers[-1:])) and (is_fitted or use.has_no_gradients)
 
 
 def _is_a_preview(use: ModelUse) -> bool:

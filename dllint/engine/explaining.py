@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from dllint.engine.plan.planning import Plan, make_plan
 from dllint.engine.plan.schedule import Schedule
 from dllint.engine.queries.context import Context, Job
 from dllint.engine.queries.engine import opened
-from dllint.engine.results.diagnostics import findings_from, location_of
+from dllint.engine.results.diagnostics import findings_from, location_of, sites_in
 from dllint.engine.results.suppressing import Suppressions
 from dllint.engine.running import runner
 from dllint.engine.scope import scopes_for
@@ -118,7 +119,9 @@ class _LineTrace:
         for wave in schedule:
             for path, roots in wave.items():
                 for root in roots:
-                    result = runner.result_of(context, path, root.address, root.kind, self._observe)
+                    result = runner.result_of(
+                        context, path, root.address, root.kind, partial(self._observe, context)
+                    )
                     schedule.note(result.reached, result.passed_over)
                     diagnostics += result.diagnostics
                     explanation.errors += result.errors
@@ -155,7 +158,7 @@ class _LineTrace:
     def _located(self, node: Node) -> Location:
         return location_of(self._project, site_of(node))
 
-    def _observe(self, run: Run) -> None:
+    def _observe(self, context: Context, run: Run) -> None:
         explanation, definition = self.explanation, self._definition
         root = _root_of(run)
         for traced in self.tracer.finish():
@@ -183,7 +186,19 @@ class _LineTrace:
             if definition and definition.name and last_word(gap.node) == definition.name
         )
         doubts += [self._remark(gap, "") for gap in passed_over]
+        doubts += self._approximate(context, run)
         explanation.silence += [doubt for doubt in dict.fromkeys(doubts) if doubt not in explanation.silence]
+
+    def _approximate(self, context: Context, run: Run) -> Iterator[Remark]:
+        """Names the diagnostics on the line that are dropped for their evidence."""
+        for rule in context.rules:
+            for diagnostic in rule.check(run):
+                if not diagnostic.evidence.is_approximate:
+                    continue
+                locations = (location_of(self._project, site) for site in sites_in(diagnostic))
+                if any(map(self._line.starts, locations)):
+                    reason = "it rests on a condition that was dropped, or on a guess that nothing bears out"
+                    yield Remark(f"{rule.code} is not reported, because {reason}")
 
     def _remark(self, gap: Gap, subject: str) -> Remark:
         text = f"`{subject}` is not known: {gap.reason}" if subject else gap.reason

@@ -164,3 +164,11 @@ def test_it_says_why_a_model_in_training_mode_is_not_reported(empty, layer, swit
         assert "LDR406 is not reported" not in shown
     else:
         assert f"LDR406 is not reported, because {reason}" in shown
+
+
+def test_it_names_a_finding_that_is_dropped_for_its_evidence(empty):
+    program = "import torch, vendor\nmodel = vendor.load().cuda().eval()\nprint(model(torch.zeros(2, 3)))\n"
+    empty.write({"score.py": program})
+    assert "LDR401 is not reported, because it rests on" in explained(empty, "score.py:3")
+    empty.write({"score.py": program.replace("3))", "3).cuda())")})
+    assert "LDR401" not in explained(empty, "score.py:3")

@@ -151,4 +151,6 @@ LAYERS = {
 def register(knowledge: Knowledge) -> None:
     for names, layer in LAYERS.items():
         knowledge.kind(layer, *each("torch.nn.*.", names))
+    # A project's own kind of batch norm derives from this.
+    knowledge.kind(_batch_norm(0), "torch.nn.*._BatchNorm")
     knowledge.about(Topic.DROPOUT, *each("torch.nn.functional.", f"dropout {_sizes('dropout')}"))

@@ -51,7 +51,8 @@ _PART_OF = Slot[Object]()
 
 _NOT_TENSORS = each(
     "",
-    """item tolist size dim numel ndimension nelement stride element_size data_ptr is_contiguous keys""",
+    """item tolist size dim numel ndimension nelement stride element_size data_ptr is_contiguous keys
+    get_device is_floating_point is_pinned""",
 )
 _CLASSES = {"tensor": "Tensor", "numpy": "ndarray", "pil": "Image"}
 _MAY_BE_INSTANCE_OF = each(
