@@ -137,7 +137,7 @@ class Finding:
         return [related.location for related in self.related if related.tag == tag]
 
     def in_python(self) -> Finding:
-        """One that lies in a config is moved to its loader, or else to the code that reads the config."""
+        """Moves a finding that lies in a config to its loader, or else to the code that reads the config."""
         if not (readers := self.places("reader")):
             return self
         at = next((place for place in self.places("loader") if place.path.endswith(".py")), readers[0])
@@ -208,7 +208,7 @@ class LoaderSummary:
 
     @property
     def result(self) -> RunResult | None:
-        """The worst of the run."""
+        """The worst result that the run gave the loaders of this place."""
         if self.built is None:
             return None
         return min(

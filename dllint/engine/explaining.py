@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dllint.analysis.roots import Run
-from dllint.analysis.tracing import CallTracer, Withheld
+from dllint.analysis.tracing import CallTracer, TracedCall, Withheld
 from dllint.config import Options, UsageError
 from dllint.engine.plan.planning import Plan, make_plan
 from dllint.engine.plan.schedule import Schedule
@@ -71,7 +71,7 @@ class Explanation:
 
 
 def explain(options: Options, line: Line) -> Explanation:
-    """Raises `UsageError`."""
+    """Runs the roots that can reach a line, and tells what they know there. Raises `UsageError`."""
     if is_config(line.path):
         return Explanation(silence=[Remark("a config's values are shown at the Python line that uses them")])
     scope = scopes_for([line.path], options, {})[0]
@@ -159,35 +159,37 @@ class _LineTrace:
         return location_of(self._project, site_of(node))
 
     def _observe(self, context: Context, run: Run) -> None:
-        explanation, definition = self.explanation, self._definition
-        root = _root_of(run)
         for traced in self.tracer.finish():
-            call = Remark(f"`{spelling(traced.node)}`", self._located(traced.node))
-            withheld = [fact for fact in run.of(Withheld) if fact.node is traced.node]
-            reasons = [f"{fact.code} is not reported, because {fact.reason}" for fact in withheld]
-            known = tuple(dict.fromkeys([*traced.known, *reasons]))
-            account = Account(call, known)
-            if account not in explanation.accounts:
-                explanation.accounts.append(account)
-            account = explanation.accounts[explanation.accounts.index(account)]
-            account.roots[root] = None
-            account.lost |= dict.fromkeys(self._remark(gap, subject) for gap, subject in traced.gaps.items())
-        is_script = run.root.definition is None and run.root.module is self._module
-        was_run = (
-            definition in run.followed
-            or definition is run.root.definition
-            or (is_script and definition and not definition.name)
-        )
-        self._was_run |= bool(was_run)
-        doubts = [root._replace(text=f"{root.text} ran out of steps")] if was_run and run.ran_out else []
-        passed_over = (
-            gap
-            for gap in run.gaps
-            if definition and definition.name and last_word(gap.node) == definition.name
-        )
-        doubts += [self._remark(gap, "") for gap in passed_over]
-        doubts += self._approximate(context, run)
-        explanation.silence += [doubt for doubt in dict.fromkeys(doubts) if doubt not in explanation.silence]
+            self._add_account(run, traced)
+        silence = self.explanation.silence
+        doubts = [*self._doubts_of(run), *self._approximate(context, run)]
+        silence += [doubt for doubt in dict.fromkeys(doubts) if doubt not in silence]
+
+    def _add_account(self, run: Run, traced: TracedCall) -> None:
+        accounts = self.explanation.accounts
+        call = Remark(f"`{spelling(traced.node)}`", self._located(traced.node))
+        withheld = [fact for fact in run.of(Withheld) if fact.node is traced.node]
+        reasons = [f"{fact.code} is not reported, because {fact.reason}" for fact in withheld]
+        account = Account(call, tuple(dict.fromkeys([*traced.known, *reasons])))
+        if account not in accounts:
+            accounts.append(account)
+        account = accounts[accounts.index(account)]
+        account.roots[_root_of(run)] = None
+        account.lost |= dict.fromkeys(self._remark(gap, subject) for gap, subject in traced.gaps.items())
+
+    def _doubts_of(self, run: Run) -> Iterator[Remark]:
+        """Says where a run gave up on the line's definition: for want of steps, or at a call of it."""
+        definition, root = self._definition, run.root
+        if definition is None:
+            return
+        is_in_the_script = root.definition is None and root.module is self._module and not definition.name
+        if is_in_the_script or definition is root.definition or definition in run.followed:
+            self._was_run = True
+            if run.ran_out:
+                start = _root_of(run)
+                yield start._replace(text=f"{start.text} ran out of steps")
+        if definition.name:
+            yield from (self._remark(gap, "") for gap in run.gaps if last_word(gap.node) == definition.name)
 
     def _approximate(self, context: Context, run: Run) -> Iterator[Remark]:
         """Names the diagnostics on the line that are dropped for their evidence."""

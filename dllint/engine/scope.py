@@ -45,7 +45,7 @@ class CheckScope:
 
     @property
     def names_left_out(self) -> set[str]:
-        """Those that would import it."""
+        """The names by which code would import what was left out."""
         names = (os.path.basename(path).removesuffix(".py") for path in self.left_out)
         return set(filter(str.isidentifier, names))
 
@@ -80,21 +80,25 @@ def scopes_for(paths: Sequence[str], options: Options, overlays: Mapping[str, st
         scope = scopes[root]
         if scope.settings.force_exclude and is_excluded(path, scope.settings):
             continue
-        if is_config(path) or os.path.isdir(path):
+        if os.path.isdir(path):
+            inner = [folder for folder in scope.inner if is_inside(folder, path)]
+            pending += [folder for folder in inner if folder not in pending]
+            _name_folder(scope, path, inner)
+        elif is_config(path):
             scope.places.add(path)
-        if is_config(path) and not os.path.isdir(path):
-            continue
-        if not os.path.isdir(path):
+        else:
             scope.files.add(path)
             scope.named.add(path)
-            continue
-        inner = [folder for folder in scope.inner if is_inside(folder, path)]
-        pending += [folder for folder in inner if folder not in pending]
-        places = [path, *(target for link, target in scope.links.items() if is_inside(link, path))]
-        inside = _files_in(places, scope.files) or _left_out(path, scope.settings)
-        scope.files.update(inside)
-        scope.named.update(file for file in inside if not any(is_inside(file, folder) for folder in inner))
     return list(scopes.values())
+
+
+def _name_folder(scope: CheckScope, folder: str, inner_projects: list[str]) -> None:
+    """Names the files in a folder, and behind its links, but for those of projects inside it."""
+    scope.places.add(folder)
+    linked = [target for link, target in scope.links.items() if is_inside(link, folder)]
+    inside = _files_in([folder, *linked], scope.files) or _left_out(folder, scope.settings)
+    scope.files.update(inside)
+    scope.named.update(file for file in inside if not any(is_inside(file, own) for own in inner_projects))
 
 
 def _files_in(places: Collection[str], files: Collection[str]) -> list[str]:
@@ -103,7 +107,7 @@ def _files_in(places: Collection[str], files: Collection[str]) -> list[str]:
 
 
 def _left_out(folder: str, settings: Settings) -> list[str]:
-    """A folder that is ignored or excluded is still checked when it is named."""
+    """Lists a folder that is ignored or excluded, which is still checked when it is named."""
 
     def others(patterns: tuple[str, ...]) -> tuple[str, ...]:
         anything_in_it = os.path.join(folder, "*")

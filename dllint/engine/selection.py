@@ -35,7 +35,7 @@ class Selection:
     """The more exact selector wins; in a tie, `ignore`. Raises `UsageError` for one that names no rule."""
 
     def __init__(self, settings: Settings, *, is_observed: bool = False) -> None:
-        """A rule is opt-in for its guesses, so none is for what a run has observed."""
+        """With `is_observed`, opt-in rules are on, since they are opt-in only for their guesses."""
         chosen = _strongest(settings.extend_select, skips_opt_in=not is_observed)
         if settings.select is None:
             base = {code: 0 for code, rule in RULES.items() if is_observed or not rule.opt_in}

@@ -50,7 +50,7 @@ class Session:
         return folder_for(stored_path(path))
 
     def has_word(self, word: str) -> bool:
-        """Whether any file does, as it was last analysed."""
+        """Whether any file has the word, as it was last analysed."""
         return any(file.held((word,)) for file in self._store)
 
     def analyse(
@@ -61,7 +61,7 @@ class Session:
         loaders: bool = False,
         progress: Callable[[int, int], None] | None = None,
     ) -> Result:
-        """Raises `UsageError`. Overlays are unsaved texts, by `stored_path`."""
+        """Lints the paths. Overlays are unsaved texts, by `stored_path`. Raises `UsageError`."""
         overlays = overlays or {}
         result = Result()
         if not paths:
@@ -128,7 +128,7 @@ class Session:
 def files_of(
     scope: CheckScope, store: Store, overlays: Mapping[str, str], installed: Store | None = None
 ) -> Files:
-    """Saved reproducers are left out, and are no longer named."""
+    """Reads a scope's files. Saved reproducers are left out, and are no longer named."""
     read = (store.current(path, overlays) for path in sorted(scope.files))
     configs = Configs(scope.root, scope.settings, overlays, is_a_project=not scope.is_lone_file)
     files = Files(
@@ -140,7 +140,7 @@ def files_of(
 
 
 def _once(items: list[_Placed], overlays: Mapping[str, str]) -> list[_Placed]:
-    """Less the repeats in a file that was named twice, or that two projects share, by way of a link."""
+    """Drops the repeats in a file that was named twice, or that two projects share, by way of a link."""
     paths = {item.location.path for item in items}
     real = {path: path if path in overlays else os.path.realpath(path) for path in paths}
     chosen: dict[Location, str] = {}
@@ -158,7 +158,7 @@ def _has_default_rules(settings: Settings) -> bool:
 
 
 def _is_unrelated(scope: CheckScope, files: Files) -> bool:
-    """What was left out may be about loaders, if any file imports it."""
+    """Whether no file can be about loaders, nor import left-out code or a package that is."""
     names = scope.names_left_out
     if not all(is_unrelated(file) and not file.imports_naming(names) for file in files.values()):
         return False

@@ -197,7 +197,7 @@ def _replace_file(file: str, text: str) -> None:
 
 
 def _reader(overlays: Mapping[str, str] | None) -> _Lines:
-    """It reads each file once."""
+    """Gives a function that reads each file once."""
     document = cache(lambda path: read_document(path, overlays))
 
     @cache

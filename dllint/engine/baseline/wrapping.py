@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 
 def tokens_of(code: str) -> list[Token]:
-    """Without comments, and without the commas that a formatter puts before a closing bracket."""
+    """The tokens of a text, less comments and the commas that a formatter puts before a closing bracket."""
     tokens: list[Token] = []
     line, depth, start, end = 1, 0, 0, 0
     for found in _TOKEN.finditer(code):
@@ -59,7 +59,7 @@ def _spelling(token: re.Match[str]) -> str:
 
 
 def words_of(line: str) -> list[str]:
-    """Equal for two lines that differ only in layout."""
+    """The words of a line, which are equal for two lines that differ only in layout."""
     words = [token.text for token in tokens_of(line)]
     return words[:-1] if words[-1:] == [","] else words
 
@@ -96,7 +96,7 @@ def _may_have_begun(recorded: list[Token], first: Token) -> bool:
 
 
 def _may_have_ended(last: Token, following: Token) -> bool:
-    """Whether a line can break between the two."""
+    """Whether a line can break between two tokens."""
     if last.text == ",":
         return following.text in (",", *_CLOSERS)
     if following.starts_statement or not _ENDS_A_VALUE.search(last.text):

@@ -229,7 +229,7 @@ def _file_of(finding: Finding) -> str:
 
 
 def _holds(named: str, path: str) -> bool:
-    """By real paths, since a link may lead out of the named folder."""
+    """Whether a file is among the named paths, by real paths, since a link may lead out of them."""
     return is_inside(os.path.realpath(path), os.path.realpath(named))
 
 

@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"_?\d+$")
 
 
 def compatible(findings: list[Finding], is_taken: Callable[[str], bool]) -> list[tuple[Finding, list[Edit]]]:
-    """Each with the edits to make for it. `is_taken` says whether any file of the project has a word."""
+    """The findings to fix now, each with its edits. `is_taken` says whether any file has a word."""
     # The guard decides which names workers can see, and every other fix depends on that.
     guards = [finding for finding in findings if finding.code == "LDR107"]
     chosen: list[tuple[Finding, list[Edit]]] = []
@@ -35,7 +35,7 @@ def compatible(findings: list[Finding], is_taken: Callable[[str], bool]) -> list
 
 
 class _Edits:
-    """Those that one round makes, by the lines that they touch."""
+    """The edits of one round, by the lines that they touch."""
 
     def __init__(self) -> None:
         self._by_line: dict[int, list[Edit]] = {}
@@ -53,7 +53,7 @@ class _Edits:
 
 
 class _Names:
-    """Those that one round defines."""
+    """The names that one round defines."""
 
     def __init__(self, is_taken: Callable[[str], bool]) -> None:
         self._is_taken = is_taken
@@ -61,7 +61,7 @@ class _Names:
         self._spare: dict[str, Iterator[str]] = {}
 
     def claim(self, edits: list[Edit]) -> list[Edit] | None:
-        """None if they define a name again. One that was only a stem and a number gets the next number."""
+        """Reserves the names that edits define, renumbering any that is taken. None if it cannot."""
         names = {name for edit in edits for name in _DEFINED.findall(edit.text)}
         stems = {name: _NUMBER.sub("", name) for name in sorted(names & self._defined)}
         if any(self._is_taken(name) or not self._is_taken(stem) for name, stem in stems.items()):

@@ -24,7 +24,7 @@ def shown(path: str, start: str = os.curdir) -> str:
 
 
 def readable_diff(path: str, before: str, after: str) -> Iterator[str]:
-    """By Python's lines, and for a notebook by cell."""
+    """A diff by Python's lines, and for a notebook by cell."""
     pairs = [(shown(path), before, after)]
     if is_notebook(path):
         cells = zip(Document(path, before).cells, Document(path, after).cells, strict=True)
@@ -35,7 +35,7 @@ def readable_diff(path: str, before: str, after: str) -> Iterator[str]:
 
 
 def exact_diff(path: str, before: bytes, after: bytes) -> Iterator[bytes]:
-    """Of the file's own bytes. To `patch` and git, only a line feed ends a line."""
+    """A diff of the file's own bytes. To `patch` and git, only a line feed ends a line."""
     # Fixing writes through a link, which `patch` refuses to do.
     name = _header(os.fsencode(shown(os.path.realpath(path), os.path.realpath(os.curdir))))
     old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()

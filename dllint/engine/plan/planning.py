@@ -95,6 +95,13 @@ class _Planner:
         functions = [found for scan in scans.values() for found in scan.functions]
         on_cpu = self._in_cpu_programs([found.cls for found in classes if found.below_forward])
         on_deep_stack(partial(self._add_candidates, classes, functions, on_cpu))
+        self._add_users_of_weights(functions)
+        while self._frontier:
+            frontier, self._frontier = {wanted.place: wanted for wanted in self._frontier}, []
+            uses = self._users({place: wanted.name for place, wanted in frontier.items()})
+            on_deep_stack(partial(self._add_users, [(frontier[target], user) for target, user in uses]))
+
+    def _add_users_of_weights(self, functions: list[FunctionCandidate]) -> None:
         loading = {
             own.parent or own.place: own.top_name for own, _, loads_weights in functions if loads_weights
         }
@@ -102,10 +109,6 @@ class _Planner:
         are_fed = self._queries.ask_each(scanning.reads_an_input, (user.place for _, user in uses))
         fed = [use for use, is_fed in zip(uses, are_fed, strict=True) if is_fed]
         on_deep_stack(partial(self._add_inference, fed))
-        while self._frontier:
-            frontier, self._frontier = {wanted.place: wanted for wanted in self._frontier}, []
-            uses = self._users({place: wanted.name for place, wanted in frontier.items()})
-            on_deep_stack(partial(self._add_users, [(frontier[target], user) for target, user in uses]))
 
     def roots(self) -> dict[str, list[PlannedRoot]]:
         waves = dict.fromkeys(self._certain, 0)

@@ -43,7 +43,7 @@ def links(context: Context, path: str, _: None) -> Links:
 
 
 def _packages_held(project: Project, module: Module) -> Iterator[str]:
-    """Any of their modules is an attribute away."""
+    """The packages that a module imports whole, so that any of their modules is an attribute away."""
     for binding in module.imports:
         source = project.imports.resolve(module.path, binding.module, binding.level)
         if source and binding.member and binding.member != "*":
@@ -103,7 +103,7 @@ class ImportGraph:
         return found
 
     def _with_lookups(self, files: Iterable[str]) -> set[str]:
-        """All that leads to these. A lookup does so only if a file or a config spells where they lie."""
+        """The files that lead to these. A lookup does so only if a file or a config spells where they lie."""
         found: set[str] = set()
         asked: set[str] = set()
         fresh = set(closure(files, self._leading_to))
@@ -122,11 +122,11 @@ class ImportGraph:
         return found
 
     def _home_of(self, path: str) -> str:
-        """Its outermost package, or else its folder."""
+        """A file's outermost package, or else its folder."""
         return self._queries.project.imports.top_package(path) or os.path.dirname(path)
 
     def _words_for(self, home: str) -> list[str]:
-        """Those that a dotted name of anything in it can start with."""
+        """The words that a dotted name of anything in a package or folder can start with."""
         project = self._queries.project
         is_a_package = os.path.join(home, "__init__.py") in project.files
         loose = [] if is_a_package else [os.path.basename(path)[:-3] for path in self._homes[home]]

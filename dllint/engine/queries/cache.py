@@ -68,15 +68,18 @@ class QueryCache:
         """Gives the searches whose results have changed."""
         files, stored = self._files, self.content["holders"]
         now: dict[str, list[str]] = {}
-        for path in touched if stored else ():
-            for word in files[path].held(stored) if path in files else ():
+        if not stored:
+            return []
+        for path in touched & files.keys():
+            for word in files[path].held(stored):
                 now.setdefault(word, []).append(path)
         changed = []
         for word, numbers in stored.items():
             before = files.holders[word] = [paths[found] for found in numbers]
             if word in now or not touched.isdisjoint(before):
                 files.holders[word] = sorted([*(p for p in before if p not in touched), *now.get(word, ())])
-                changed += [SEARCH + word] * (files.holders[word] != before)
+                if files.holders[word] != before:
+                    changed.append(SEARCH + word)
         return changed
 
     def keep_holders(self) -> None:
@@ -93,7 +96,9 @@ class QueryCache:
 
     def forget(self, reads: Iterable[str]) -> None:
         numbers = set(map(number, reads))
-        for answers in self._answers.values() if numbers else ():
+        if not numbers:
+            return
+        for answers in self._answers.values():
             for query in [key for key, record in answers.items() if not numbers.isdisjoint(record[1])]:
                 del answers[query]
 
@@ -113,7 +118,7 @@ class QueryCache:
         self._answers.setdefault(path, {})[query] = [record.answer, record.reads]
 
     def drop_unused(self) -> None:
-        """Of the kinds of query that this run has asked. A query starts with its kind."""
+        """Drops the answers that this run has not used, for the kinds of query that it has asked."""
         kinds = {query.partition(" ")[0] for _, query in self._used}
         for path, answers in list(self._answers.items()):
             for query in [key for key in answers if (path, key) not in self._used]:

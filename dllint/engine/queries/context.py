@@ -60,7 +60,7 @@ class Context:
         return Project(self.job.root, self.project.files, self.job.settings.src, links=self.job.links)
 
     def module(self, path: str) -> Module:
-        """Of a file that is known to be readable."""
+        """The module of a file that is known to be readable."""
         module = self.project.module(path)
         assert module is not None
         return module
@@ -77,7 +77,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a spawned process needs to make its reader."""
+    """What a spawned process needs to make its context."""
 
     job: Job
     digests: dict[str, str]
@@ -86,7 +86,7 @@ class Recipe:
     environment: Environment
 
     def __call__(self) -> Context | None:
-        """None if a file has changed since the analysis began."""
+        """Makes the context, or gives None if a file has changed since the analysis began."""
         store = Store()
         files = Files(
             {path: store.current(path, self.overlays) for path in self.digests},

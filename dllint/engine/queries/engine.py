@@ -115,7 +115,7 @@ class QueryEngine:
 def opened(
     job: Job, files: Files, overlays: Mapping[str, str], content: dict[str, Any]
 ) -> Iterator[QueryEngine]:
-    """`content` is what an earlier query engine left there, if there was one."""
+    """Opens a query engine on `content`, which is what an earlier one left there, if there was one."""
     # Any import may mean something else once a folder or a package has come or gone.
     layout = sorted({path if path.endswith("__init__.py") else os.path.dirname(path) for path in files})
     cache = QueryCache(

@@ -54,20 +54,21 @@ class Pool(Generic[State]):
     def each(
         self, work: Callable[[State, str, Detail], T], tasks: Mapping[str, Detail], least: int
     ) -> Iterator[tuple[str, T]]:
-        """The results, in any order. It takes `least` files to repay a process."""
+        """Yields each file's result, in any order. It takes `least` files to repay a process."""
         left = dict(tasks)
         if (wanted := _process_count(self._jobs, len(tasks), least)) > 1:
             self._start(wanted - len(self._children))
-        for path, result in self._in_processes(work, tasks, least) if self._told and tasks else ():
-            del left[path]
-            yield path, result
+        if self._told and tasks:
+            for path, result in self._in_processes(work, tasks, least):
+                del left[path]
+                yield path, result
         # All of them without a pool; with one, those that a killed process left.
         waiting = list(left.items())
         for start in range(0, len(waiting), least):
             yield from on_deep_stack(partial(_done, self._state, work, waiting[start : start + least]))
 
     def close(self) -> None:
-        """Later work starts new processes."""
+        """Ends the processes. Later work starts new ones."""
         for child, _ in self._children:
             child.kill()
         for child, pipe in self._children:
@@ -111,7 +112,7 @@ class Pool(Generic[State]):
             yield from results
 
     def _start(self, count: int) -> None:
-        """As many of them as the system allows."""
+        """Starts this many processes, or as many as the system allows."""
         import multiprocessing
 
         if count <= 0 or multiprocessing.current_process().daemon:
@@ -139,7 +140,7 @@ class Pool(Generic[State]):
 
 
 def _taken(own: deque[str], largest: deque[str], most: int) -> list[str]:
-    """The next of its own files, or else the last of the largest share. Fewer as the end nears."""
+    """Takes the next of a process's own files, or else the last of the largest share."""
     count = min(most, -(-len(own or largest) // 8))
     return [own.popleft() for _ in range(count)] if own else [largest.pop() for _ in range(count)]
 

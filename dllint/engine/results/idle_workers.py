@@ -49,7 +49,7 @@ def _is_idle(loader: Loader) -> bool:
 
 
 def one_for_each_option(findings: Iterable[Finding]) -> list[Finding]:
-    """The first by its code stands for the rest, which become its related places."""
+    """Keeps the first of an option's findings by its code. The rest become its related places."""
     kept = []
     groups: dict[str, list[Finding]] = {}
     for finding in findings:

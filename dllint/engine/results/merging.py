@@ -22,7 +22,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _as_one(group: list[Finding]) -> Finding:
-    """The gravest, with its whole trail, and the other loaders and uses after it."""
+    """The gravest of a group, with its whole trail, and the other loaders and uses after it."""
     group.sort(
         key=lambda f: (
             f.severity != "error",

@@ -26,7 +26,7 @@ class Offer(NamedTuple):
 
 
 def with_fixes(queries: QueryEngine, findings: list[Finding]) -> tuple[list[Finding], list[str]]:
-    """All the findings, and the internal errors of the fixes that crashed."""
+    """Gives the findings with their fixes, and the internal errors of the fixes that crashed."""
     fixable = {position: finding for position, finding in enumerate(findings) if _is_fixable(finding)}
     subjects = ((finding.path, (finding, finding.detail)) for finding in fixable.values())
     offers = queries.ask_each(offer, subjects, PARSED_FILES)
@@ -38,7 +38,7 @@ def with_fixes(queries: QueryEngine, findings: list[Finding]) -> tuple[list[Find
 
 
 def with_fix_in(project: Project, finding: Finding, errors: list[str]) -> Finding:
-    """For a finding that no analysis made. An internal error is added to `errors`."""
+    """Gives a fix to a finding that no analysis made. An internal error is added to `errors`."""
     return _with_offer(finding, _offer_in(project, finding), errors)
 
 
@@ -49,7 +49,7 @@ def _with_offer(finding: Finding, found: Offer, errors: list[str]) -> Finding:
 
 
 def offer(context: Context, path: str, finding_and_detail: tuple[Finding, object]) -> Offer:
-    """The detail is part of the query, since a finding's `repr` leaves it out."""
+    """Works out a finding's fix. The detail is part of the query, since a finding's `repr` leaves it out."""
     context.project_for_fixes.reads = context.project.reads
     return _offer_in(context.project_for_fixes, finding_and_detail[0])
 

@@ -28,7 +28,7 @@ class Suppressions:
         return self._by_file[path]
 
     def hide(self, finding: Finding) -> bool:
-        """By a comment on its own first line, or on any line of its loader's call or its config's reader."""
+        """Whether a comment hides a finding: on its first line, its loader's call or its config's reader."""
         spans = [
             replace(finding.location, end_line=finding.line),
             *finding.places("loader"),
@@ -44,7 +44,7 @@ class Suppressions:
         return bool(hiding)
 
     def accept(self, loader: Location) -> bool:
-        """Whether a comment on any line of its call accepts that it is unknown."""
+        """Whether a comment on any line of a loader's call accepts that the loader is unknown."""
         comments = self._in_file(loader.path)
         return any(_covers(comment, loader) and comment.hides("", UNKNOWN_LOADER) for comment in comments)
 
