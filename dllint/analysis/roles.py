@@ -9,7 +9,7 @@ from dllint.domains import models
 from dllint.domains.arrays import Array, may_be_made_up
 from dllint.domains.data.datasets import SPLIT
 from dllint.domains.facts import Loader, Role
-from dllint.domains.hints import is_an_evaluating_function, role_of_names, words_in
+from dllint.domains.hints import is_a_scoring_verb, role_of_names, words_in
 from dllint.domains.loaders import LOADER
 from dllint.domains.models import model_uses
 from dllint.domains.models.model_uses import ModelUse
@@ -121,7 +121,10 @@ def _finds_a_shape(use: ModelUse) -> bool:
 
 
 def _has_an_evaluating_caller(use: ModelUse, is_fitted: bool) -> bool:
-    return any(map(is_an_evaluating_function, use.callers[-1:])) and (is_fitted or use.has_no_gradients)
+    caller = use.callers[-1:]
+    if use.has_no_gradients and any(map(is_a_scoring_verb, caller)):
+        return True
+    return role_of_names(caller) == "evaluation" and (is_fitted or use.has_no_gradients)
 
 
 def _is_a_preview(use: ModelUse) -> bool:

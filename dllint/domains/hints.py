@@ -46,10 +46,9 @@ def role_of_names(names: Iterable[str]) -> Role | None:
     return found.pop() if len(found) == 1 else None
 
 
-def is_an_evaluating_function(name: str) -> bool:
-    """A function may also be named by a verb, which says nothing of data that it only builds."""
-    role = role_of_names([name])
-    return role == "evaluation" or (role is None and name.strip("_") in ("evaluate", "validate", "predict"))
+def is_a_scoring_verb(function_name: str) -> bool:
+    """`predict` is none, since training code calls its forward pass that too."""
+    return function_name.strip("_") in ("evaluate", "validate")
 
 
 def without_role(name: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from dllint.domains.arrays import Array, new_array
 from dllint.domains.models import HAS_WEIGHTS, MODE_DEPENDENCE, model_calls
+from dllint.flow import callables
 from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Arguments, Object, Value, constant, usual
@@ -68,7 +69,8 @@ class Layer(Network):
         )
         inner = arguments.get(0, "encoder_layer", "decoder_layer")
         inherited = inner.memo.get(MODE_DEPENDENCE) if isinstance(inner, Object) else None
-        target.memo[MODE_DEPENDENCE] = self.dependence if self.depends_on_mode(arguments) else inherited
+        dependence = self.dependence if self.depends_on_mode(arguments) else inherited
+        target.memo[MODE_DEPENDENCE] = None if dependence and _ignores_its_mode(m, target) else dependence
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         if target.cls is not None:
@@ -94,6 +96,12 @@ class Layer(Network):
         traits = replace(value.traits, shape=None, image_format=None, is_whole_batch=False)
         traits = traits if self.keeps_values else replace(traits, unbounded_from=None, dtype=None)
         return new_array(m, node, traits, value.placement)
+
+
+def _ignores_its_mode(m: Machine, layer: Object) -> bool:
+    """Whether a subclass has a `forward` of its own that neither reads the mode nor calls its base's."""
+    forward = callables.method_of(m, layer, "forward")
+    return forward is not None and callables.members_of(m, forward).isdisjoint(("training", "forward"))
 
 
 def _sizes(*stems: str) -> str:
