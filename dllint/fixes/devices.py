@@ -167,7 +167,8 @@ def _move_like(module: ParsedModule, finding: Finding, at: ast.expr, tag: Tag) -
     if device is None or (other is not None and _conditions(module, other) - _conditions(module, at)):
         return None
     if device == "":
-        return ".cuda()" if other is not None else None
+        # An alias of a tensor class, or another tensor's device, may be the CPU on another machine.
+        return ".cuda()" if other is not None and last_name(other) == "cuda" else None
     parsed = try_parse(device)
     if parsed is None or "\n" in device:
         return None

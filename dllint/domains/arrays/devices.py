@@ -133,14 +133,10 @@ def placement_named(m: Machine, device: Value, node: Node, expression: Node | No
             return None
         gpu, cpu = gpu | guard & placement.gpu, cpu | guard & placement.cpu
         evidence &= placement.evidence
-    return Placement(
-        gpu.given(m.guard),
-        cpu.given(m.guard),
-        node,
-        node,
-        spelling(expression),
-        evidence=evidence,
-    )
+    # A tensor stands for a type too, which another tensor must not be given.
+    is_a_tensor = any(isinstance(alternative, Array) for alternative in m.possible_values(device))
+    text = "" if is_a_tensor else spelling(expression)
+    return Placement(gpu.given(m.guard), cpu.given(m.guard), node, node, text, evidence=evidence)
 
 
 def _meaning(m: Machine, device: Value, expression: Node | None) -> Placement | None:

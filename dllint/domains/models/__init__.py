@@ -311,6 +311,9 @@ def destination(m: Machine, name: str, arguments: Arguments) -> Placement | None
         given = arguments.get(0, "device")
         if given is not None:
             placement = devices.placement_named(m, given, node, arguments.node_of(0, "device"))
+        if name in ("type", "type_as") and placement is not None:
+            # What these take is nothing that `.to()` would take for a device.
+            placement = replace(placement, device="")
         if name != "to" and placement is None and not _is_dtype(m, given):
             placement = UNKNOWN_PLACEMENT
         if arguments.extra is not None or arguments.has_spread:
