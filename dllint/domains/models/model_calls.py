@@ -41,7 +41,7 @@ from dllint.syntax.tree import Node
 
 # What a message calls each type that a float32 layer rejects.
 NOT_FLOAT32 = {"int": "an integer", "uint8": "an integer", "float64": "a float64"}
-_COPIES_TO_THE_HOST = {"cpu", "numpy", "item", "tolist"}
+_ON_THE_HOST = {"cpu", "numpy", "item", "tolist", "batch_sizes"}
 _KEEPS_INPUTS = "the model does not move its inputs"
 
 # On the world: the running `forward` is that of a model that may have been left on the CPU.
@@ -197,7 +197,7 @@ def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
 def _placement_of_result(
     m: Machine, model: Object, forward: Function | None, given: Placement, main: Array | None
 ) -> Placement:
-    if forward is not None and _COPIES_TO_THE_HOST & callables.members_of(m, forward):
+    if forward is not None and _ON_THE_HOST & callables.members_of(m, forward):
         return UNKNOWN_PLACEMENT
     if (
         forward is not None

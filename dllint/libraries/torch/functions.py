@@ -213,6 +213,10 @@ def register(knowledge: Knowledge) -> None:
         *each("torch.", "cat concat concatenate stack hstack vstack"),
         "torch.nn.utils.rnn.pad_sequence",
     )
+    # These make their lengths or batch sizes on the CPU, wherever the data is.
+    knowledge.about(
+        Topic.TENSOR, *each("torch.nn.utils.rnn.", "pad_packed_sequence pack_padded_sequence pack_sequence")
+    )
     knowledge.function(_function, "torch.*", "torch.nn.functional.*")
     knowledge.gives_data.add(True, ["torch.*"])
     knowledge.gives_data.add(False, ["torch.hub.*", "torch.jit.*", "torch.utils.*", "torch.distributed.*"])
