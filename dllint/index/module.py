@@ -29,6 +29,7 @@ _TARGET = re.compile(
     r"""[ \t\f]*+(?:
         (?:def|class)[ \t]+(?P<defined>\w+)
       | (?P<changed>\w+)(?:\.\w+)+\(
+      | setattr\(\s*+(?P<patched>\w+)
       | (?P<assigned>\(?[\w \t,.*\[\]"]++\)?)(?::[^=\n]{1,500})?[-+*/|]?=(?!=)
       | with\b.*\bas[ \t]+(?P<entered>\w+))""",
     re.VERBOSE,
@@ -249,7 +250,7 @@ def _targets(definition: Definition) -> list[str]:
         while found := _TARGET.match(text, start):
             assigned = found["assigned"]
             if assigned is None:
-                names.append(found["defined"] or found["changed"] or found["entered"])
+                names.append(found["defined"] or found["changed"] or found["patched"] or found["entered"])
                 break
             names += [word[0] for part in assigned.split(",") if (word := WORD.search(part))]
             start = found.end()

@@ -281,15 +281,17 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
         if name == "__getitem__":
             arity = _arity(found) if found and not found.decorators else None
     is_whole = not callables.unread_base(m, cls) and not node.decorators and "__getattr__" not in methods
+    # `setattr` with an unknown name may have given it any method.
+    is_whole &= not any(base.partly_known for base in callables.own_classes(m, cls))
     return DatasetClass(cls.name, node.name, isinstance(behaviour, Stream), is_whole, methods, arity)
 
 
 def _owners_of_special_methods(m: Machine, cls: Class) -> dict[str, Class]:
-    """For each name that looks like a special method's, the nearest project class that defines it."""
+    """For each name that looks like a special method's, the nearest project class that has it."""
     return {
         name: base
         for base in reversed(callables.own_classes(m, cls))
-        for name in callables.member_names(base)
+        for name in (*callables.member_names(base), *base.attributes)
         if name.startswith("_") and name.endswith("_") and name not in _UNRELATED
     }
 
