@@ -11,6 +11,7 @@ from dllint.cli.arguments import COMMANDS
 from dllint.cli.options import options_from
 from dllint.cli.wildcards import expanded
 from dllint.config import Options, Settings, UsageError, nearest
+from dllint.engine.scope import folder_for
 from dllint.paths import Speller, stored_path
 from dllint.source.decoding import SUFFIXES, Unreadable, decode, is_notebook
 
@@ -25,6 +26,11 @@ class Inputs:
     settings: Settings
     overlays: dict[str, str] = field(default_factory=dict)
     stdin: bytes | None = None
+
+    @property
+    def root(self) -> str:
+        """The folder of the project that holds all the paths."""
+        return folder_for(_common_folder(self.paths))
 
 
 def gather(arguments: Namespace) -> Inputs:

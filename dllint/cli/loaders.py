@@ -30,6 +30,7 @@ def run(arguments: Namespace, terminal: Terminal) -> int:
                 timeout=inputs.settings.timeout,
                 keep=None,
                 settings=inputs.settings,
+                root=inputs.root,
                 listed=result.loaders,
                 simulate_gpu=arguments.simulate_gpu,
                 batches=arguments.batches,

@@ -55,7 +55,7 @@ class Environment:
 def environment_for(settings: Settings, root: str) -> Environment:
     if not settings.read_packages:
         return Environment()
-    name, chosen_by = _chosen(settings, root)
+    name, chosen_by = (settings.python, _SETTING) if settings.python else next(detected(root))
     folders: list[str] = []
     mapped: dict[str, str] = {}
     for folder in _sites_of(name):
@@ -68,15 +68,14 @@ def environment_for(settings: Settings, root: str) -> Environment:
     return Environment(name, chosen_by, tuple(filter(os.path.isdir, dict.fromkeys(folders))), mapped)
 
 
-def _chosen(settings: Settings, root: str) -> tuple[str, str]:
-    if settings.python:
-        return settings.python, _SETTING
+def detected(root: str) -> Iterator[tuple[str, str]]:
+    """Yields the environments that may be a project's, the likeliest first, each with what names it."""
     for variable in _VARIABLES:
         if value := os.environ.get(variable):
-            return value, variable
+            yield value, variable
     if os.path.isfile(os.path.join(own := os.path.join(root, ".venv"), _MARKER)):
-        return own, "the project's"
-    return sys.executable, "dllint's own"
+        yield own, "the project's"
+    yield sys.executable, "dllint's own"
 
 
 def _sites_of(name: str) -> list[str]:

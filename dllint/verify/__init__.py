@@ -44,6 +44,7 @@ def verify(
     timeout: float,
     keep: str | None,
     settings: Settings,
+    root: str = ".",
     listed: Sequence[LoaderSummary] = (),
     simulate_gpu: bool = False,
     batches: int | None = None,
@@ -62,8 +63,8 @@ def verify(
     from dllint.verify.slices import ReproducerFolder, verify_slices
 
     progress = progress or (lambda done, total, note="": None)
-    command = command_with(command, python) if command else None
-    interpreter = interpreter_with_torch(python, command)
+    command = command_with(command, python, root) if command else None
+    interpreter = interpreter_with_torch(python, command, root)
     reproducers = ReproducerFolder(keep) if keep else None
     with Workspace(timeout, settings, tell) as workspace:
         if command is None:

@@ -10,9 +10,12 @@ import sys
 from collections.abc import Sequence
 
 from dllint.config import UsageError
+from dllint.source.environment import detected
 
 _PYTHON = re.compile(r"python[\d.]*t?(\.exe)?", re.IGNORECASE)
 _PROGRAMS = "Scripts" if sys.platform == "win32" else "bin"
+# No other environment stands in for these. conda's base is active in every shell, so it is not among them.
+_CHOSEN_ON_PURPOSE = ("DLLINT_PYTHON", "VIRTUAL_ENV")
 _CHECK_SECONDS = 60
 # Finding torch takes no time, and importing it takes seconds.
 _CHECK = """import sys
@@ -24,54 +27,64 @@ else:
 """
 
 
-def command_with(command: Sequence[str], python: str | None) -> list[str]:
+def command_with(command: Sequence[str], python: str | None, root: str) -> list[str]:
     """`--python` takes the place of a bare `python`, and runs a bare script."""
     program, *arguments = command
     # Windows starts no script by itself, though it calls every file executable.
     if program.lower().endswith(".py") and (sys.platform == "win32" or not os.access(program, os.X_OK)):
-        return [_located(python) if python else interpreter_with_torch(None, None), program, *arguments]
+        return [_located(python) if python else interpreter_with_torch(None, None, root), program, *arguments]
     if python and _PYTHON.fullmatch(program):
         return [_located(python), *arguments]
     return list(command)
 
 
-def interpreter_with_torch(python: str | None, command: Sequence[str] | None) -> str:
-    """Raises `UsageError`. A launcher such as `torchrun` brings its own Python, which is not checked."""
+def interpreter_with_torch(python: str | None, command: Sequence[str] | None, root: str) -> str:
+    """Raises `UsageError`. A launcher such as `torchrun` brings its own Python, so none need have torch."""
+    is_launched = False
     if command and _PYTHON.fullmatch(os.path.basename(command[0])):
         if shutil.which(command[0]) is None:
             raise UsageError(f"cannot run `{command[0]}`: there is no such program")
         candidates = [_located(command[0])]
+    elif python:
+        candidates = [_located(python)]
     else:
-        candidates = [_located(python)] if python else _default_candidates()
-        if command and not python:
-            return candidates[0]
+        candidates, is_launched = _default_candidates(root), bool(command)
     problems = []
     for candidate in candidates:
         problems.append(_problem_with(candidate))
         if problems[-1] is None:
             return candidate
+    if is_launched:
+        return candidates[0]
     raise UsageError(f"{problems[0]}. Activate the project's environment, or name its Python with --python")
 
 
-def _default_candidates() -> list[str]:
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if (folder := os.environ.get(variable)) and (active := _python_in(folder)):
-            # conda's base environment is active in every shell, and is seldom the project's.
-            return [active] if variable == "VIRTUAL_ENV" else [active, sys.executable]
+def _default_candidates(root: str) -> list[str]:
+    candidates = []
+    for name, chosen_by in detected(root):
+        if found := _program_of(name):
+            if chosen_by in _CHOSEN_ON_PURPOSE:
+                return [found]
+            candidates.append(found)
     on_path = shutil.which("python") or shutil.which("python3")
-    return [sys.executable, *([on_path] if on_path else [])]
+    return [*candidates, on_path] if on_path else candidates
 
 
-def _python_in(folder: str) -> str | None:
-    return shutil.which("python", path=os.pathsep.join((os.path.join(folder, _PROGRAMS), folder)))
+def _program_of(python: str) -> str | None:
+    """Finds the interpreter that a path, an environment's folder or a program's name stands for."""
+    if os.path.isdir(python):
+        found = shutil.which("python", path=os.pathsep.join((os.path.join(python, _PROGRAMS), python)))
+    else:
+        found = shutil.which(python)
+    # Not the real path: a virtual environment's Python is a link.
+    return found and os.path.abspath(found)
 
 
 def _located(python: str) -> str:
-    found = _python_in(python) if os.path.isdir(python) else shutil.which(python)
+    found = _program_of(python)
     if found is None:
         raise UsageError(f"--python: `{python}` is neither a program nor an environment's folder")
-    # Not the real path: a virtual environment's Python is a link.
-    return os.path.abspath(found)
+    return found
 
 
 def _problem_with(python: str) -> str | None:
