@@ -92,7 +92,11 @@ def faults(m, believed, real):
             yield f"{believed.value!r}, but really {real!r}"
     elif isinstance(believed, Items):
         items = exact_items(m, believed)
-        if not isinstance(real, tuple | list) or len(items) != len(real):
+        if items is None:
+            # Each example stands for all the items.
+            pairs = [(example, item) for _, example in believed.items for item in real]
+            yield from (fault for pair in pairs for fault in faults(m, *pair))
+        elif not isinstance(real, tuple | list) or len(items) != len(real):
             yield f"{len(items)} items, but really {real!r}"
         else:
             yield from (fault for pair in zip(items, real, strict=True) for fault in faults(m, *pair))

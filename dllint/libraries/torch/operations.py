@@ -31,7 +31,8 @@ from dllint.domains.operations import (
 )
 from dllint.domains.operations.reshaping import reduced, same_rank, with_dimensions
 from dllint.flow import containers
-from dllint.flow.core.values import FALSE, NONE, External, Symbol, Value, constant
+from dllint.flow.core.guards import ALWAYS
+from dllint.flow.core.values import FALSE, NONE, Elements, External, Items, Symbol, Value, constant
 
 _COPY = Operation(same_shape, same_type, same_format)
 _FLOAT_FUNCTION = Operation(same_shape, float_type)
@@ -125,6 +126,26 @@ def _extreme(call: OperationCall) -> Value:
     if call.given(None, "dim", "axis") is not None or call.integer(0) is not None:
         return _values_and_indices(call)
     return _values_and_indices(replace(call, name=""))
+
+
+def _pieces(call: OperationCall) -> Value:
+    """Gives a tuple of unknown length, whose items are on the tensor's device."""
+    m, node = call.m, call.arguments.node
+    # A part of a batch may be a string, whose `split` takes a separator or nothing.
+    if call.name == "split" and not call.array.traits.is_plain and not _has_sizes(call):
+        return m.unknown(node)
+    piece = Operation(_slices if call.name == "unbind" else same_rank, same_type)(call)
+    return containers.new_items(m, "tuple", Elements([(ALWAYS, piece)]), node)
+
+
+def _has_sizes(call: OperationCall) -> bool:
+    has_axis = call.given(None, "dim") is not None
+    return has_axis or call.integer(0) is not None or isinstance(call.given(0), Items)
+
+
+def _slices(call: OperationCall) -> Extent:
+    shape = call.extent.whole
+    return exactly([None] * (len(shape) - 1)) if shape else ANY
 
 
 def _extent_of(value: Value) -> Extent:
@@ -234,6 +255,7 @@ _SHARED: dict[str, Entry] = {
     ),
     "max min": _extreme,
     "topk sort": _values_and_indices,
+    "split chunk tensor_split unbind": _pieces,
     "masked_fill": Operation(_broadcast, same_type, meets=True),
     "masked_select": Operation(lambda call: exactly((None,)), same_type, meets=True),
     "gather": Operation(_like_index, same_type, meets=True),
