@@ -264,7 +264,8 @@ def _may_rescale(m: Machine, given: Array | None, forward: Function) -> bool:
 
 def _are_mixed(m: Machine, inputs: list[tuple[Value, Node]]) -> bool:
     """Whether part of a batch is left on the CPU beside something that is not, as a loss may get them."""
-    arrays = [found for value, _ in inputs for found in m.possible_values(value) if isinstance(found, Array)]
+    given = calls.reachable_nearby(m, [value for value, _ in inputs], 1)
+    arrays = [found for found in given if isinstance(found, Array)]
     is_left = any(array.traits.batch_of and m.guard.implies(array.placement.cpu) for array in arrays)
     return is_left and any(m.guard.meets(array.placement.gpu) for array in arrays)
 
