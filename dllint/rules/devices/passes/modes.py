@@ -182,7 +182,9 @@ def _has_unseen_layers(m: Machine, model: Object, depth: int) -> bool:
     if members := model.memo.get(models.MEMBERS):
         return any(seen_layer(m, member, ()) for member in members)
     attributes.initialise(model)
-    if any(found.gap for found in calls.reachable_nearby(m, [model, *model.attributes.values()])):
+    nearby = calls.reachable_nearby(m, [model, *model.attributes.values()])
+    # A method that was passed over leaves a gap, but no layer unless it sets an attribute.
+    if any(found.gap and (found.cls is None or found.partly_known) for found in nearby):
         return True
     parts = _parts_that_follow(m, model, ()) if depth < _MAX_DEPTH else []
     return any(_has_unseen_layers(m, part, depth + 1) for part in parts)
