@@ -32,3 +32,13 @@ def test_every_code_that_a_page_names_is_a_rule(page):
     named = set(re.findall(r"\bLDR\d{3}\b", page.read_text(encoding="utf-8")))
     # The flake8 plugin reports its own failures as LDR000.
     assert named - {"LDR000"} <= set(RULES)
+
+
+@pytest.mark.parametrize("code", [code for code, rule in RULES.items() if "Faulty:" in rule.explanation])
+def test_the_page_shows_both_examples_in_one_diff(code):
+    page = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
+    (diff,) = code_blocks(page.split(f"### {code} ")[1].split("\n### ")[0], "diff")
+    sides = [
+        "".join(f"{line[1:]}\n" for line in diff.splitlines() if not line.startswith(other)) for other in "+-"
+    ]
+    assert sides == code_blocks(RULES[code].explanation, "python")

@@ -16,10 +16,8 @@ The default collate gives a batch the structure of one sample: as many items for
 keys for a dict. It makes no tensor of strings. A loop that expects another structure raises on its
 first batch.
 
-It is reported only where the whole of the sample and of the collate function is in sight, and where
-no test or `try` stands between the batch and its use.
-
-This rule is opt-in: add it with `--extend-select LDR209`.
+It is reported only if dllint can read the whole sample and collate function, and no test or `try`
+guards the use of the batch.
 
 Faulty:
 
@@ -36,6 +34,11 @@ for images, labels in DataLoader(Indexed(), batch_size=32):
 Mended:
 
 ```python
+class Indexed(Dataset):
+    def __getitem__(self, index):
+        return self.images[index], self.labels[index], index
+
+
 for images, labels, _ in DataLoader(Indexed(), batch_size=32):
     train(images, labels)
 ```

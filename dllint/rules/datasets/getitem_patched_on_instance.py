@@ -10,9 +10,8 @@ from dllint.rules.rule import Diagnostic, Rule
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`dataset[index]` looks `__getitem__` up on the class, so one that is assigned to an instance is
-never called. This is often tried in `worker_init_fn` to catch errors. Wrap the dataset in another
-one instead.
+`dataset[index]` looks `__getitem__` up on the class, so one that is assigned to an instance is never
+called. Wrap the dataset instead.
 
 Faulty:
 

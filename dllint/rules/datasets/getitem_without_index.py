@@ -11,8 +11,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A loader calls `dataset[index]`. If `__getitem__` has no parameter for the index, or needs further
-arguments, the first fetch raises `TypeError`. Taking the index and ignoring it is fine.
+If `__getitem__` has no parameter for the index, or needs further arguments, the first fetch raises
+`TypeError`. Taking the index and ignoring it is fine.
 
 Faulty:
 

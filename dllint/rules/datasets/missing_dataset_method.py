@@ -12,12 +12,12 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own.
-An `IterableDataset` needs `__iter__`. A misspelt name is reported by itself; a missing method only
-when a loader receives the class. A class with a base that dllint cannot read is not reported.
+A map-style dataset needs `__getitem__`, and `__len__` unless the loader has a sampler of its own. An
+`IterableDataset` needs `__iter__`. A missing method, unlike a misspelt one, is reported only if a
+loader receives the class. A class with a base that dllint cannot read is not reported.
 
-A subclass of `Subset` that overrides `__getitem__` needs `__getitems__` too. Recent versions of torch
-raise `NotImplementedError` without it, and earlier ones load batches past the override.
+A subclass of `Subset` that overrides `__getitem__` needs `__getitems__` too. Without it, recent
+versions of torch raise `NotImplementedError`, and earlier ones bypass the override.
 
 Faulty:
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dllint.rules.rule import Rule
 
 _EXPLANATION = """\
-Only a run, such as `dllint verify -- COMMAND`, reports this. A model got NaN or infinity, and gave it back.
-One such sample in training makes every weight NaN, with no error. The verdict names a sample that has one.
-A model that masks missing values itself is not reported, and nor are missing targets.
+Only a run (`dllint verify -- COMMAND`) reports this. One such sample in training makes every weight
+NaN, with no error. The verdict names the sample. A model that masks missing values itself is not
+reported, nor are missing targets.
 
 Faulty:
 

@@ -17,10 +17,10 @@ from dllint.rules.workers.passes import reimports
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Each worker gets a copy of a generator that the main process made, so all of them draw the same
-numbers, and draw them again in every epoch. It makes no difference whether the generator was
-seeded. The global `random`, `np.random` and `torch` generators are reseeded in each worker, and are
-not reported. Nor is an unseeded one that each spawned worker makes for itself on import.
+Each worker gets a copy of a generator that the main process made, seeded or not. So all draw the same
+numbers, and draw them again in every epoch. The global `random`, `np.random` and `torch` generators are
+reseeded in each worker, and are not reported. Nor is an unseeded one that each spawned worker makes on
+import.
 
 Faulty:
 

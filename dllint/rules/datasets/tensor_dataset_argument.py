@@ -10,9 +10,8 @@ from dllint.rules.rule import Diagnostic, Rule, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`TensorDataset` calls `.size(0)` on each argument and compares the results. A list raises
-`AttributeError`, a NumPy array `TypeError: 'int' object is not callable`, and tensors of unequal
-length `AssertionError`.
+A list raises `AttributeError`, a NumPy array `TypeError: 'int' object is not callable`, and tensors of
+unequal length `AssertionError`.
 
 Faulty:
 

@@ -12,11 +12,10 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It
-raises `TypeError` on `None`, a PIL image, a `Path`, a set, a pandas row, an array of strings or an
-instance of an ordinary class, and on samples whose types differ.
-Returning `None` does not skip a sample: that takes a `collate_fn`
-which filters them out.
+The default collate takes tensors, arrays, numbers, strings, and dicts and sequences of them. It raises
+`TypeError` on `None`, a PIL image, a `Path`, a set, a pandas row, an array of strings, an ordinary
+object, or samples whose types differ. To skip samples that are `None`, filter them out in a
+`collate_fn`.
 
 Faulty:
 

@@ -12,13 +12,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-NumPy reads only the CPU's memory, so `.numpy()`, `np.array` and the metrics of scikit-learn raise
-TypeError on a tensor that is on a GPU, and on a list of such tensors. The program runs on a machine
-without one. `.detach()` does not move a tensor.
-
-`.cpu()`, `.numpy(force=True)`, `.item()` and `.tolist()` all copy it back, and are not reported.
-
-This rule is opt-in: add it with `--extend-select LDR409`.
+`.numpy()`, `np.array` and scikit-learn's metrics raise `TypeError` on a GPU tensor, or a list of them.
+`.detach()` does not move a tensor, but `.cpu()`, `.numpy(force=True)`, `.item()` and `.tolist()` do.
 
 Faulty:
 

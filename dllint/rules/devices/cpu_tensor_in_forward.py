@@ -13,9 +13,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`torch.zeros`, `torch.randn` and their like make CPU tensors unless told otherwise, wherever the
-model is. The model works on a CPU, and raises `RuntimeError` once it is moved. Take the device from
-a tensor that is at hand. A model that the project only ever runs on the CPU is not reported.
+`torch.zeros`, `torch.randn` and their like make CPU tensors by default, so the model raises
+`RuntimeError` once it is moved. A model that the project only runs on the CPU is not reported.
 
 Faulty:
 

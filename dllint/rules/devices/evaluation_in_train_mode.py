@@ -14,12 +14,11 @@ from dllint.rules.trails import calls_in
 from dllint.syntax.sites import Site, site_of
 
 _EXPLANATION = """\
-In training mode dropout is active, and batch norm uses each batch's statistics and learns from the
-test data. `torch.no_grad()` changes neither. It is reported when data goes to a trained or restored
-model in training mode, and its output reaches no `backward`, with or without a loader. Where that
-is not in sight, a name such as `val_loader` makes it an assumption.
+In training mode dropout is active, and batch norm uses each batch's statistics and learns from the test
+data. `torch.no_grad()` changes neither. A call counts as evaluation if the model is trained or restored
+and its output reaches no `backward`, or else by a name such as `val_loader`.
 
-The model must be seen to have such layers. If its layers are not in sight, the warning says so. A
+If dllint cannot read the model's layers, it may assume that it has these, and the warning says so. A
 `.train()` that serves no training, as in Monte Carlo dropout, is not reported.
 
 Faulty:

@@ -13,14 +13,9 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. Code
-like this runs on a machine without a GPU, and fails on the first that has one.
-
-It is reported only if the input is on the CPU whenever the model is on an accelerator, or the
-reverse, with at most one option changed. A call of a part or of a method of the model counts too.
-Lightning, Accelerate, `DataParallel` and a `forward` that moves its own input are understood.
-
-A model whose `forward` is not in sight may move its input, so it gets a warning that says so.
+A model on a GPU raises `RuntimeError` when its input is on the CPU, and the other way round. A call of
+a part or a method of the model counts too. Lightning, Accelerate, `DataParallel` and a `forward` that
+moves its own input are understood. If dllint cannot read `forward`, the finding is a warning.
 
 Faulty:
 

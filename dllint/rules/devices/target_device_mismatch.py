@@ -13,10 +13,9 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another
-on the CPU. Usually the images were moved and the labels were not. A loss's class weights count,
-and so does a CPU tensor that is indexed by a GPU one. CPU tensors of no dimensions, and CPU indices,
-mix freely and are not reported.
+A loss, comparison or other operation raises `RuntimeError` when one tensor is on a GPU and another on
+the CPU. That includes a loss's class weights, and a CPU tensor indexed by a GPU one. CPU indices, and
+CPU tensors of no dimensions, mix freely.
 
 An optimizer's state is loaded onto the device that the weights have at that time. If the model moves
 later, the next step raises.

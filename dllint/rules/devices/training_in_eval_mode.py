@@ -13,15 +13,13 @@ from dllint.syntax.sites import site_of
 from dllint.syntax.tree import last_word
 
 _EXPLANATION = """\
-`.eval()` lasts until the next `.train()`. If validation calls it and nothing switches back, all later
-training runs without dropout, and batch norm stops updating its statistics. The first epoch is right,
-so the loss gives no sign of it.
+If validation calls `.eval()` and nothing switches back, all later training runs without dropout, and
+batch norm stops updating its statistics. Since Lightning 2.2, `fit` does not switch back either, after
+`.eval()` or `.freeze()` on the whole model.
 
-Since Lightning 2.2, `fit` does not switch back either: a whole model that goes to it after `.eval()` or
-`.freeze()` is trained in that mode.
-
-The model must be known to have such layers, or be unseen and have had `.train()` called. Frozen parts,
-feature extractors, and models that a hook, a callback or unread code may switch, are not reported.
+The model must be known to have such layers or, if dllint cannot read it, have had `.train()` called.
+Frozen parts, feature extractors, and models that a hook, a callback or unread code may switch are not
+reported.
 
 Faulty:
 

@@ -13,8 +13,6 @@ _EXPLANATION = """\
 A linear or convolution layer's output can be negative, and its `log` or `sqrt` is then NaN, with no
 error.
 
-This rule is opt-in: add it with `--extend-select LDR408`.
-
 Faulty:
 
 ```python

@@ -11,9 +11,9 @@ from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A module finds its layers only among its attributes. Those inside a plain list or dict are missed by
-`.to()`, `parameters()` and `state_dict()`, so they stay on the CPU, are never trained and are never
-saved. Layers that are also registered in another way, or are each moved by hand, are not reported.
+`.to()`, `parameters()` and `state_dict()` miss such layers, so they stay on the CPU and are never
+trained or saved. Layers that are also registered in another way, or are each moved by hand, are not
+reported.
 
 Faulty:
 

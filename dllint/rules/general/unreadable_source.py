@@ -7,13 +7,12 @@ from dllint.rules.rule import Diagnostic, Rule
 from dllint.syntax.sites import Site
 
 _EXPLANATION = """\
-A file cannot be opened or decoded, a triple-quoted string is never closed, or a definition that the
-analysis needs has a syntax error. Faults in that code go unseen, so `dllint loaders --strict` fails too.
-The rest of the file and of the project is still checked, and any other syntax error in code that has
-nothing to do with data loading is not reported. Nor are the blanks of an exercise in a notebook.
+A file cannot be opened or decoded, a triple-quoted string is never closed, or a needed definition has a
+syntax error. A script over 10 MiB, or a notebook over 200 MiB, is not opened. Faults in that code go
+unseen, so `dllint loaders --strict` fails too. The rest of the project is still checked.
 
-A script of more than 10 MiB, or a notebook of more than 200 MiB, is not opened. Code that Python accepts
-is never reported otherwise: if dllint cannot read it, the loaders that it bears on are unknown.
+Syntax errors that have no bearing on data loading are not reported, nor are the blanks of an exercise
+in a notebook. Other valid Python that dllint cannot read only makes its loaders unknown.
 """
 
 

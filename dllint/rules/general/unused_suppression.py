@@ -7,8 +7,6 @@ from dllint.rules.rule import Rule
 _EXPLANATION = """\
 A `# noqa: LDR101` or `# dllint: ignore[...]` comment names a selected rule that reports nothing
 there. Left in place, it would hide a later fault on that line.
-
-This rule is opt-in: add it with `--extend-select LDR002`.
 """
 
 

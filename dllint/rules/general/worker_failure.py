@@ -5,9 +5,9 @@ from __future__ import annotations
 from dllint.rules.rule import Rule
 
 _EXPLANATION = """\
-Only a run, such as `dllint verify -- COMMAND`, reports this. A worker raised, died or never answered,
-and no other rule explains it. SIGBUS usually means that shared memory ran out: give the container a
-larger `/dev/shm`. The verdict holds the worker's own error.
+Only a run (`dllint verify -- COMMAND`) reports this. A worker raised, died or never answered, and no
+other rule explains it. The verdict holds the worker's own error. SIGBUS usually means that shared
+memory ran out: give the container a larger `/dev/shm`.
 """
 
 

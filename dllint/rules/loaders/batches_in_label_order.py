@@ -5,10 +5,9 @@ from __future__ import annotations
 from dllint.rules.rule import Rule
 
 _EXPLANATION = """\
-Only a run, such as `dllint verify -- COMMAND`, reports this. The data is sorted by class and nothing
-shuffles it, so the model sees one class at a time and ends each epoch knowing mostly the last. Data in time
-order with a continuous target is not reported, and nor is a sampler that puts a few samples of several
-classes in each batch.
+Only a run (`dllint verify -- COMMAND`) reports this. The data is sorted by class and nothing shuffles
+it, so the model ends each epoch knowing mostly the last class. Data in time order with a continuous
+target is not reported, nor is a sampler that puts several classes in each batch.
 
 Faulty:
 

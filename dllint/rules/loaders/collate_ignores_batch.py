@@ -11,9 +11,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-The collate function's argument is the list of samples. One that never reads it returns the same
-thing whatever the dataset gives, usually because it names another variable by mistake. A parameter
-that starts with an underscore is taken to be unused on purpose.
+It returns the same thing whatever the dataset gives, usually because it names another variable by
+mistake. A parameter that starts with an underscore is taken to be unused on purpose.
 
 Faulty:
 

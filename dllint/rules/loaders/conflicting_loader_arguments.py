@@ -12,11 +12,12 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-torch rejects `shuffle=True` with a sampler or an `IterableDataset`; `batch_sampler` with
-`batch_size`, `shuffle`, `sampler` or `drop_last`; `persistent_workers`, `prefetch_factor`,
-`timeout` or a `multiprocessing_context` without workers; and values of the wrong type or sign. It
-is a warning where it takes another value of an option, as `persistent_workers=True` does with
-`--workers 0`.
+torch rejects:
+
+- `shuffle=True` with a sampler or an `IterableDataset`;
+- `batch_sampler` with `batch_size`, `shuffle`, `sampler` or `drop_last`;
+- `persistent_workers`, `prefetch_factor`, `timeout` or `multiprocessing_context` without workers, as under `--workers 0`;
+- values of the wrong type or sign.
 
 Faulty:
 

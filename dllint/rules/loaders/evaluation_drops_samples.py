@@ -14,14 +14,11 @@ from dllint.rules.transforms.passes.evaluation_data import DroppedBatch
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`drop_last=True` leaves out the last batch unless it is full, so up to a batch of samples is never
-scored, and the result changes with the batch size. If the total is divided by the size of the dataset,
-they count as wrong.
+Up to a batch of samples is never scored, so the result changes with the batch size. If the total is
+divided by the size of the dataset, those samples count as wrong.
 
-Batches of one, a size that is known to divide the dataset, and a loader that is only looked into with
-`next(iter(loader))` are not reported.
-
-This rule is opt-in: add it with `--extend-select LDR507`.
+Not reported are batches of one, a size that is known to divide the dataset, and a loader that is only
+used in `next(iter(loader))`.
 
 Faulty:
 

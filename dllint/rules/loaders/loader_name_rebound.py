@@ -10,8 +10,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-After `DataLoader = DataLoader(...)` the name stands for a loader, not the class. The next call
-raises `TypeError: 'DataLoader' object is not callable`.
+The name no longer stands for the class, so the next call raises
+`TypeError: 'DataLoader' object is not callable`.
 
 Faulty:
 

@@ -13,9 +13,8 @@ from dllint.rules.rule import Diagnostic, Rule, related_at
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A `DistributedSampler` shuffles by its seed and its epoch. Unless `set_epoch` is called, every epoch
-has the same order, and each process sees the same share of the data. Loaders that Lightning or
-Accelerate take over are not reported.
+Without `set_epoch`, every epoch has the same order, and each process sees the same share of the data.
+Loaders that Lightning or Accelerate take over are not reported.
 
 Faulty:
 

@@ -12,8 +12,7 @@ from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`DataLoader` raises `TypeError` on a keyword that is not in its signature. The message names the
-nearest one that is.
+It raises `TypeError`. The message names the nearest valid keyword.
 
 Faulty:
 

@@ -21,8 +21,6 @@ gradient, and the other devices add nothing.
 It is not reported if the ranks shuffle with seeds of their own, if Accelerate or Lightning takes the
 loader over, or if the rank is used for anything but setting up, choosing a device and logging.
 
-This rule is opt-in: add it with `--extend-select LDR508`.
-
 Faulty:
 
 ```python

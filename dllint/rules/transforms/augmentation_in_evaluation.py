@@ -14,16 +14,14 @@ from dllint.rules.transforms.passes import augmentations
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Random crops, flips and jitter make evaluation scores noisy and worse than the model deserves. They
-usually get there through one pipeline that both splits use, or through `random_split` or a sampler
-over one augmented dataset. Build the dataset twice, once with each pipeline, and split both by the
-same indices.
+Random crops, flips, jitter and noise, even hand-written ones, make scores noisy and worse. Usually both
+splits use one pipeline, or one augmented dataset is divided by `random_split` or a sampler. Build the
+dataset once with each pipeline, and split both by the same indices.
 
-It counts when it reaches a model that is evaluated, with or without a loader. Where its use is not in
-sight, a name such as `val_transform` makes that an assumption. So it does in a program with no model
-and no plot, which computes a figure of the images. Flips, crops and noise that are drawn by hand count too.
+If dllint cannot see the data reach a model, it goes by names such as `val_transform`. It does so too in
+a program that only computes statistics of the images, with no model or plot.
 
-Not reported are images that no model gets, patch sampling in volumes, two views of one image, and
+Not reported are other images that no model gets, patch sampling in volumes, two views of one image, and
 test-time augmentation: an input that is scored several times, or a pipeline named `tta`.
 
 Faulty:

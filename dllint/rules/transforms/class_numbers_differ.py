@@ -5,9 +5,9 @@ from __future__ import annotations
 from dllint.rules.rule import Rule
 
 _EXPLANATION = """\
-Only a run, such as `dllint verify -- COMMAND`, reports this. A dataset such as `ImageFolder` numbers the
-classes that it finds. If one split lacks a class, the later ones get other numbers, and right answers are
-scored as wrong. The datasets must keep a table, such as `class_to_idx` or a `LabelEncoder`.
+Only a run (`dllint verify -- COMMAND`) reports this. A dataset such as `ImageFolder` numbers the
+classes that it finds. If one split lacks a class, the later ones get other numbers, and right answers
+are scored as wrong. dllint needs a table to compare, such as `class_to_idx` or a `LabelEncoder`.
 
 Faulty:
 

@@ -12,14 +12,11 @@ from dllint.rules.transforms.passes import preparations
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-`ToTensor` and the `Normalize` of Albumentations already divide bytes by 255. Dividing again leaves
-values of at most 0.004. Means such as 123.675 are for values from 0 to 255, and those such as 0.485
-for values from 0 to 1; with the wrong kind the image is flattened or blown up. Nothing raises, and
-the model learns slowly or not at all.
+`ToTensor` and the `Normalize` of Albumentations already divide bytes by 255. Means such as 123.675 are
+for values up to 255, and those such as 0.485 for values up to 1. With a second division or the wrong
+means, nothing raises, but the model learns slowly or not at all.
 
-It is reported only where the image is known to start as bytes and every step on its way is understood.
-
-This rule is opt-in: add it with `--extend-select LDR308`.
+It is reported only if the image is known to start as bytes and every step is understood.
 
 Faulty:
 

@@ -14,15 +14,11 @@ from dllint.rules.transforms.passes.evaluation_data import SharedData
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Scores that are taken on the training data say how well the model remembers, and hide overfitting. It
-is reported when a loader that is named for validation or test holds the dataset of a training loader,
-a subset of that, or another dataset with the same source.
+Scores on the training data hide overfitting. A loader that is named for validation or test is reported
+if it holds a training loader's dataset, a subset of it, or another dataset with the same source.
 
-Loaders with samplers of their own, loaders that are named for training too (`train_eval_loader`),
-streams, datasets that can be switched between splits, and the target of a domain adaptation are not
-reported.
-
-This rule is opt-in: add it with `--extend-select LDR306`.
+Not reported are loaders with their own samplers, names such as `train_eval_loader`, streams, datasets
+that can switch splits, and the target of a domain adaptation.
 
 Faulty:
 

@@ -13,12 +13,12 @@ from dllint.rules.transforms.sides import Difference, Side, across_roots, within
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-The evaluation pipeline gives the model another number or order of channels than training does,
-leaves out the conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads
-RGB. Evaluating at a larger size than training is a known recipe, and is not reported.
+Evaluation gives the model another number or order of channels than training does, leaves out the
+conversion to a tensor, or ends at a smaller size. OpenCV reads BGR where PIL reads RGB. Evaluating at a
+larger size is a known recipe, and is not reported.
 
-A model of Ultralytics reads a NumPy array as BGR and a PIL image as RGB. A picture that was followed
-to it in the other order is reported too.
+An Ultralytics model takes a NumPy array as BGR and a PIL image as RGB, so the other order is reported
+there too.
 
 Faulty:
 

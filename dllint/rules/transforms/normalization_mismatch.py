@@ -13,19 +13,12 @@ from dllint.rules.transforms.sides import Difference, Side, across_roots, within
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-A model expects its inputs on the scale that it was trained on. If evaluation leaves out
-`Normalize`, or uses other constants, nothing raises and the scores are just worse.
+If evaluation leaves out `Normalize`, or uses other constants, nothing raises and the scores are just
+worse. dllint compares what the pipelines do to the values, so they may mix torchvision, Albumentations,
+MONAI, timm and steps such as `/ 255`. Constants that differ only by rounding are not reported.
 
-dllint compares what two pipelines do to the values, so torchvision, Albumentations, MONAI, timm and
-steps such as `/ 255` can meet. Constants that differ only by rounding, and steps that it does not
-understand, are not reported.
-
-Two pipelines are compared when they feed one model: the same object, or the same class in a program
-that restores its weights. Where their use is not in sight, two that are named for training and
-evaluation are assumed to.
-
-The same holds of a table: one model gets rows from a scikit-learn scaler on one side, and on the other
-rows that were followed from their source with no scaler and no arithmetic.
+Tabular data is reported if one side goes through a scikit-learn scaler, and the other reaches the model
+with no scaler and no arithmetic.
 
 Faulty:
 

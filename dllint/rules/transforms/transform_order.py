@@ -12,9 +12,9 @@ from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `Normalize` and `RandomErasing` need a tensor, so they come after `ToTensor`. `ToTensor` needs a PIL
-image or an array, so it cannot come twice. Most of torchvision's geometric steps refuse a NumPy
-array. So are a `Normalize` with the wrong number of means, a crop that is larger than its image, and
-a call of Albumentations that it refuses. Each raises on the first sample.
+image or an array, so it cannot come twice. Most of torchvision's geometric steps refuse a NumPy array.
+Also reported are a `Normalize` with the wrong number of means, a crop larger than its image, and a call
+that Albumentations refuses. Each raises on the first sample.
 
 Faulty:
 

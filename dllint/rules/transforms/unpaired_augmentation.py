@@ -12,15 +12,12 @@ from dllint.rules.transforms.passes import preparations
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Each call of a random transform draws anew, so an image and its mask that go through two calls end up
-flipped or cropped differently, and the labels no longer cover their objects. The same happens when only
-the image is moved. Giving `random` or NumPy a seed does not help with torchvision, which draws from
-torch's generator.
+If an image and its mask go through two calls of a random transform, or only the image goes through it,
+the labels no longer cover their objects. Seeding `random` or NumPy does not help with torchvision,
+which draws from torch's generator.
 
-A mask is known by its name. One call for both, parameters that are drawn once, and a seed that is set
-before each call are not reported.
-
-This rule is opt-in: add it with `--extend-select LDR307`.
+A mask is known by its name. Parameters that are drawn once, and a seed that is set before each call,
+are not reported.
 
 Faulty:
 

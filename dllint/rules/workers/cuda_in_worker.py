@@ -13,13 +13,9 @@ from dllint.rules.workers.passes import default_devices
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-CUDA cannot be used in a process that was forked after its parent initialised it. The worker raises
-"Cannot re-initialize CUDA in forked subprocess". Return CPU tensors, set `pin_memory=True`, and
-move each batch in the training loop. A loader that uses spawn or forkserver on Linux is not
-reported.
-
-A forked worker also inherits `torch.set_default_device("cuda")`, or a default CUDA tensor type, and then
-makes its tensors there.
+If the main process has used CUDA, a forked worker raises "Cannot re-initialize CUDA in forked
+subprocess". The worker also inherits `torch.set_default_device("cuda")` or a default CUDA tensor type.
+Return CPU tensors, set `pin_memory=True`, and move each batch in the training loop.
 
 Faulty:
 

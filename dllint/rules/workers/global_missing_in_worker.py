@@ -15,19 +15,15 @@ from dllint.syntax.sites import site_of
 from dllint.syntax.tree import spelling
 
 _EXPLANATION = """\
-A spawned worker imports the program afresh, and does not run what is under the main guard. A global
-that is first bound there is missing, which raises NameError. One that is changed there, or by a
-function that is called from there, silently keeps its value from the import. The same goes for the
-entries of a global dict and the attributes of a class. Forked workers inherit them all.
+A spawned worker does not run what is under the main guard. A global that is first bound there raises
+`NameError`, and one that is changed there silently keeps its import-time value. The same goes for
+entries of a global dict and for class attributes.
 
-Nor has a spawned worker Hydra's state, or the OmegaConf resolvers that the main program registers. So
-`HydraConfig.get()`, `get_original_cwd()` and a config entry such as `${hydra:runtime.cwd}` raise there,
-unless the config was resolved first.
+The worker also lacks Hydra's state and the OmegaConf resolvers that the main program registers. So
+`HydraConfig.get()` and `get_original_cwd()` raise there, as does `${hydra:runtime.cwd}` unless the
+config was resolved first.
 
-It is not reported where the start method is fork, or if `worker_init_fn` or the worker's own code may
-set the global again.
-
-This rule is opt-in: add it with `--extend-select LDR110`.
+A global that `worker_init_fn` or the worker's own code may set again is not reported.
 
 Faulty:
 

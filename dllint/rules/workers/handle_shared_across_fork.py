@@ -17,17 +17,15 @@ from dllint.rules.workers.passes import reimports
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Forked workers inherit the files that the main process has open, and share each file's offset. When
-two of them seek and read at once, they get each other's bytes: wrong samples with no error, or a
-`BadZipFile`. This rule covers handles that are never pickled, such as those in a global or a class
-attribute, and all handles where the program chooses fork. LDR103 reports the rest.
+Forked workers share the offset of each file that the main process has open. When two read at once, they
+get each other's bytes: wrong samples with no error, or a `BadZipFile`. This rule covers handles that
+are never pickled, such as globals and class attributes, and all handles if the program chooses fork.
+LDR103 reports the rest.
 
-The fork server, which is the default on Linux from Python 3.14, imports the main script once and
-then forks each worker from itself. So a file is shared there too if importing the script opens it,
-or importing a module that is given to `set_forkserver_preload`. One that is opened under the main
-guard, or on first use in a worker, is not.
+Under forkserver, the default on Linux from Python 3.14, a file is shared too if it is opened on import
+of the script or of a module given to `set_forkserver_preload`.
 
-Memory maps and read-only HDF5, LMDB and SQLite handles keep no shared offset, and are not reported.
+Memory maps and read-only HDF5, LMDB and SQLite handles share no offset, and are not reported.
 
 Faulty:
 

@@ -8,9 +8,8 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-Pickle stores an instance's class by name, and cannot name one that is defined inside a function.
-The loader fails under spawn and forkserver. Move the class to module level, and pass what it
-captured to its constructor.
+Pickle cannot name such a class, so the loader fails under spawn and forkserver. Move the class to
+module level, and pass what it captured to its constructor.
 
 Faulty:
 

@@ -14,13 +14,9 @@ from dllint.rules.trails import calls_in, has_workers, loader_trail
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Under spawn and forkserver each worker imports the main script. If importing it iterates a loader
-with workers, directly or through calls, each worker tries to start workers of its own and dies with
-"An attempt has been made to start a new process before the current process has finished its
-bootstrapping phase".
-
-Only iterating needs the guard: a loader may be built at module level. Notebooks and `__main__.py`
-files are not imported again, and are not reported.
+Under spawn and forkserver, each worker imports the main script. If that iterates a loader with workers,
+the worker tries to start workers of its own, and dies. Only iterating needs the guard: a loader may be
+built at module level. Notebooks and `__main__.py` files are not imported again, so they need none.
 
 Faulty:
 

@@ -13,13 +13,9 @@ from dllint.rules.workers.passes.worker_copies import LateChange, LostChange
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
-Each worker has its own copy of the dataset. With `persistent_workers=True` the copy is made once, so
-a later change in the main process, such as `set_epoch`, has no effect. And what a worker appends or
-counts stays in its copy, so the main process finds the list empty.
-
-Shared memory, managers, and a cache that only workers read are not reported.
-
-This rule is opt-in: add it with `--extend-select LDR111`.
+Each worker has its own copy of the dataset. With `persistent_workers=True` the copy is made once, so a
+later change such as `set_epoch` has no effect. And what a worker appends or counts never reaches the
+main process. Shared memory, managers, and a cache that only workers read are not reported.
 
 Faulty:
 

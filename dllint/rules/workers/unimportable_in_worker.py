@@ -8,13 +8,13 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-These pickle, but the worker dies while loading them, and the main process says only that it "exited
-unexpectedly". A spawned worker imports the script again without running its main guard, so it
-cannot find what is defined there. It cannot import a notebook at all. A bound `__private` method is
-looked up under its unmangled name, which does not exist. A `__getattr__` that forwards to an
-instance attribute calls itself without end, since that attribute is not there yet.
+The worker dies while unpickling it, and the main process says only that it "exited unexpectedly". The
+causes are:
 
-What a notebook defines is not reported if its metadata says Colab or Kaggle, since those fork.
+- a definition under the main guard, which a spawned worker does not run;
+- a definition in a notebook, unless its metadata says Colab or Kaggle, which fork;
+- a bound `__private` method, which is looked up under its unmangled name;
+- a `__getattr__` that forwards to an attribute not yet restored, and so calls itself without end.
 
 Faulty:
 

@@ -8,25 +8,21 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-Under the spawn and forkserver start methods, which are the default on Windows, macOS, and Linux
-from Python 3.14, each worker receives its `collate_fn` by pickle. Pickle stores a function by name,
-so it refuses a lambda, a nested function and an instance of a local class. It also refuses a
-partial, bound method or callable object that holds anything unpicklable.
-
-A loader without workers pickles nothing and is not reported.
+Workers receive `collate_fn` by pickle under spawn and forkserver, the defaults on Windows, macOS, and
+Linux from Python 3.14. Pickle stores a function by name, so it refuses a lambda, a nested function and
+an instance of a local class. It also refuses a partial, bound method or callable object that holds
+anything unpicklable.
 
 Faulty:
 
 ```python
-def make_loader(dataset, pad_id):
-    return DataLoader(dataset, num_workers=4, collate_fn=lambda batch: pad(batch, pad_id))
+loader = DataLoader(dataset, num_workers=4, collate_fn=lambda batch: pad(batch, pad_id))
 ```
 
 Mended:
 
 ```python
-def make_loader(dataset, pad_id):
-    return DataLoader(dataset, num_workers=4, collate_fn=partial(pad, pad_id=pad_id))
+loader = DataLoader(dataset, num_workers=4, collate_fn=partial(pad, pad_id=pad_id))
 ```
 """
 

@@ -8,18 +8,15 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-Under spawn and forkserver the whole dataset is pickled for each worker, with everything that it
-holds at any depth. Open files (even closed ones), HDF5, LMDB, SQLite, zip and npz handles, locks,
-generators, dict views, modules and lambdas all stop that. The message gives the path, such as
-`dataset.store.db`.
+Under spawn and forkserver, the dataset is pickled with everything that it holds. Pickle refuses files
+(even closed ones), HDF5, LMDB, SQLite, zip and npz handles, locks, generators, dict views, modules and
+lambdas. Add your own types with the `unpicklable-types` setting.
 
-Opening on first use is correct, provided that the main process does not use the dataset first. It
-does call `__len__`: before any worker starts for `shuffle=True`, `random_split`, `len(loader)`, a
-progress bar or a trainer, and otherwise just after, in time for the second epoch. So `__len__` must
-keep nothing open, unless `__getstate__` drops the handle.
+Opening on first use works only if the main process does not use the dataset first. It does call
+`__len__`, for `shuffle=True` or a progress bar and in any case before the second epoch. So `__len__`
+must keep nothing open, unless `__getstate__` drops the handle.
 
-A dataset class that no visible loader receives gets a warning; one whose loaders all have no workers
-gets nothing. Add your own types with the `unpicklable-types` setting.
+A dataset class that no visible loader receives gets a warning.
 
 Faulty:
 

@@ -8,8 +8,8 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-A dataset's transforms are pickled with it under spawn and forkserver. A lambda, nested function or
-instance of a local class anywhere inside them stops the loader from starting.
+Under spawn and forkserver, transforms are pickled with their dataset. A lambda, nested function or
+instance of a local class anywhere inside them stops the loader.
 
 Faulty:
 

@@ -8,9 +8,8 @@ from dllint.rules.rule import Rule
 from dllint.rules.workers.failures import check_for
 
 _EXPLANATION = """\
-`worker_init_fn` is sent to each worker by pickle under spawn and forkserver, just as `collate_fn`
-is (LDR101). The usual seeding function fails when it is a lambda or is defined inside another
-function.
+Under spawn and forkserver, workers receive `worker_init_fn` by pickle, which refuses a lambda or a
+nested function.
 
 Faulty:
 
