@@ -1,4 +1,9 @@
-"""Slice mode: runs each finding's script, repairing it until it gets as far as the fault."""
+"""Slice mode: runs each finding's script, repairing it until it gets as far as the fault.
+
+A slice refutes nothing if it used a stand-in, met a missing path, variable or argument, caught an error, or
+may have skipped the flagged expression. It confirms nothing if the fault may depend on a folder or a large
+file that was not copied.
+"""
 
 from __future__ import annotations
 

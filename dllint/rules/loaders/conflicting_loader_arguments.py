@@ -16,7 +16,8 @@ torch rejects:
 
 - `shuffle=True` with a sampler or an `IterableDataset`;
 - `batch_sampler` with `batch_size`, `shuffle`, `sampler` or `drop_last`;
-- `persistent_workers`, `prefetch_factor`, `timeout` or `multiprocessing_context` without workers, as under `--workers 0`;
+- `persistent_workers`, `prefetch_factor`, `timeout` or `multiprocessing_context` without workers,
+  as under `--workers 0`;
 - values of the wrong type or sign.
 
 Faulty:
