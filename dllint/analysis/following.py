@@ -14,7 +14,7 @@ from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import Arguments, Class, Function, Object, Symbol, Table
 from dllint.flow.modules import deferred
-from dllint.index.project import Package
+from dllint.index.names import Package
 from dllint.index.vocabulary import Topic
 from dllint.libraries.training import lightning
 from dllint.syntax.outline import Definition

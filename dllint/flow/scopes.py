@@ -25,7 +25,7 @@ from dllint.flow.core.values import (
 )
 from dllint.flow.modules import installed
 from dllint.index.module import Body, Module, imports_in, is_plain_import
-from dllint.index.packages import absolute_name
+from dllint.index.names import NameResolver, Package, Seen
 from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Binding, Node
 
@@ -119,11 +119,15 @@ def lookup(m: Machine, name: str, node: Node) -> Value:
                 return m.present(value, partial(m.unknown, node, name)) if type(value) is Choice else value
         scope = scope.parent
     top = start.top
-    value = _file_name(m, top.module, node) if name == "__file__" else _starred(m, top.module, name, set())
+    names = _ValueResolver(m)
+    if name == "__file__":
+        value = _file_name(m, top.module, node)
+    else:
+        value = _as_value(names.starred(top.module, name, {(top.module.path, name)}))
     if value is MISSING and name in _BUILTINS:
         return External(f"builtins.{name}")
     if value is MISSING:
-        value = _from_library_star(m, top.module, name)
+        value = names.from_library_star(top.module, name) or MISSING
     # Importing a package's module also binds it in that package's `__init__.py`.
     if value is MISSING and (inner := m.project.imports.submodule(top.module.path, name)):
         value = ProjectModule(inner)
@@ -161,24 +165,41 @@ def assign(m: Machine, name: str, value: Value, node: Node | None = None) -> Non
     m.write(scope.variables, name, value, scope.born)
 
 
-def module_member(m: Machine, path: str, name: str, seen: set[str] | None = None) -> Value:
-    """An attribute of one of the project's modules, or MISSING."""
-    module = m.project.module(path)
-    value = MISSING
-    if problem := m.project.problem_in(path):
-        m.stop_looking(f"`{m.project.relative(path)}` is not read: {problem}", None)
-    if module is not None and not may_load(m, module):
-        reason = f"`{m.project.relative(path)}` is a program of its own"
-        return m.unknown(None, name, m.give_up(reason, None))
-    if module is not None:
+class _ValueResolver(NameResolver[Value]):
+    """Resolves a name by running the statements that bind it."""
+
+    def __init__(self, m: Machine) -> None:
+        super().__init__(m.project.imports)
+        self._m = m
+
+    def module(self, path: str) -> Module | None:
+        project = self._m.project
+        if problem := project.problem_in(path):
+            self._m.stop_looking(f"`{project.relative(path)}` is not read: {problem}", None)
+        return project.module(path)
+
+    def bound(self, module: Module, name: str, seen: Seen) -> Value | None:
+        m = self._m
+        if not may_load(m, module):
+            reason = f"`{m.project.relative(module.path)}` is a program of its own"
+            return m.unknown(None, name, m.give_up(reason, None))
         value = own_variable(m, module_scope(m, module), name)
-        if value is MISSING:
-            value = _starred(m, module, name, seen or set())
-        if value is MISSING:
-            value = _from_library_star(m, module, name)
-    if value is MISSING and (inner := m.project.imports.submodule(path, name)):
-        return ProjectModule(inner)
-    return value
+        return None if value is MISSING else value
+
+    def from_library_star(self, module: Module, name: str) -> Value | None:
+        dotted = self._m.project.from_library_star(module, name)
+        return library_value(self._m, dotted, None, module) if dotted else None
+
+
+def _as_value(found: Value | Package | str | None) -> Value:
+    # Only `imported` gives a dotted name.
+    assert not isinstance(found, str)
+    return ProjectModule(found.path) if isinstance(found, Package) else found or MISSING
+
+
+def module_member(m: Machine, path: str, name: str) -> Value:
+    """An attribute of one of the project's modules, or MISSING."""
+    return _as_value(_ValueResolver(m).member(path, name, set()))
 
 
 def may_load(m: Machine, module: Module) -> bool:
@@ -186,22 +207,13 @@ def may_load(m: Machine, module: Module) -> bool:
 
 
 def imported_value(m: Machine, module: Module, binding: Binding) -> Value:
-    if module.document.is_installed:
-        return library_value(m, absolute_name(module, binding), None, module)
-    known = None if binding.level else m.knowledge.callables.get(f"{binding.module}.{binding.member}")
-    if getattr(known, "replaces_local_copy", False):
-        return External(f"{binding.module}.{binding.member}")
-    resolve = m.project.imports.resolve
-    path = resolve(module.path, binding.module, binding.level)
-    if path is not None and binding.loads and resolve(module.path, binding.loads) is None:
-        path = None
-    if path is not None:
-        value = ProjectModule(path) if binding.member is None else module_member(m, path, binding.member)
-        if value is not MISSING:
-            return value
-    if binding.level or (path or "").endswith(".py"):
+    known = None if module.document.is_installed else m.knowledge.callables.get(binding.dotted)
+    if binding.member and getattr(known, "replaces_local_copy", False):
+        return External(binding.dotted)
+    found = _ValueResolver(m).imported(module, binding, set())
+    if found is None:
         return m.unknown(None, binding.name, m.give_up(f"the import of `{binding.name}` is not found", None))
-    return library_value(m, ".".join(filter(None, (binding.module, binding.member))), None)
+    return library_value(m, found, None, module) if isinstance(found, str) else _as_value(found)
 
 
 def library_value(m: Machine, name: str, node: Node | None, user: Module | None = None) -> Value:
@@ -216,23 +228,6 @@ def library_value(m: Machine, name: str, node: Node | None, user: Module | None 
 def known_value(m: Machine, name: str, node: Node | None) -> Value:
     known = m.knowledge.values.get(name)
     return External(name) if known is None else known(m, node)
-
-
-def _starred(m: Machine, module: Module, name: str, seen: set[str]) -> Value:
-    """Star imports form a graph with many ways to each module, so `seen` holds those already searched."""
-    seen.add(module.path)
-    if name.startswith("_") or module.document.is_installed:
-        return MISSING
-    for star in module.stars:
-        path = m.project.imports.resolve(module.path, star.module, star.level)
-        if path and path not in seen and (value := module_member(m, path, name, seen)) is not MISSING:
-            return value
-    return MISSING
-
-
-def _from_library_star(m: Machine, module: Module, name: str) -> Value:
-    dotted = m.project.from_library_star(module, name)
-    return library_value(m, dotted, None, module) if dotted else MISSING
 
 
 def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:

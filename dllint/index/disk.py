@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import glob
+import itertools
 import os
 from collections.abc import Callable, Sequence
 
 from dllint.config import project_root
 from dllint.index.imports import ImportResolver
 from dllint.paths import stored_path
+from dllint.syntax.tree import Binding
 
 
 class _Paths(set[str]):
@@ -24,6 +27,11 @@ class _Paths(set[str]):
         return self._test(str(path)) and stored_path(named).endswith(os.path.basename(named))
 
 
+def _holds_code(folder: str) -> bool:
+    modules = (glob.iglob(pattern, root_dir=folder) for pattern in ("*.py", "*/__init__.py"))
+    return any(itertools.chain(*modules))
+
+
 class DiskResolver(ImportResolver):
     def __init__(self, program: Sequence[str], extra_roots: Sequence[str]) -> None:
         """`program` is files that run together, the likeliest script first."""
@@ -34,6 +42,13 @@ class DiskResolver(ImportResolver):
         # The files that it has looked for.
         self.probed = self._files.asked
         self._program = program
+
+    def source_of(self, importer: str, binding: Binding) -> str | None:
+        path = super().source_of(importer, binding)
+        if path is None or os.path.isfile(path) or binding.member or "." in binding.loads:
+            return path
+        # A folder of data must not hide an installed library of its name.
+        return path if _holds_code(path) else None
 
     def _may_be_named(self, name: str) -> bool:
         return True

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from dllint.index.reads import LISTING, NAMESAKES
+from dllint.syntax.tree import Binding
 
 _INIT = "__init__.py"
 # Projects often have a folder of this name, and the library's own modules are seldom imported.
@@ -71,6 +72,36 @@ class ImportResolver:
         if key not in self._answers:
             self._answers[key] = self._resolve(importer, dotted, level)
         return self._answers[key] or (None if level else self._on_added_path(importer, dotted))
+
+    def source_of(self, importer: str, binding: Binding) -> str | None:
+        """The project's module that an import binds, or takes its name from. None for a library's."""
+        path = self.resolve(importer, binding.module, binding.level)
+        if binding.member is None:
+            inner_names = binding.loads.split(".")[1:]
+        elif path is None or binding.level or path.endswith(".py"):
+            return path
+        else:
+            inner_names = [binding.member]
+        if not inner_names or (path and self.submodule(path, ".".join(inner_names))):
+            return path
+        # A package without `__init__.py` may be several folders. If none has the module, a library wins.
+        inner = self.resolve(importer, ".".join((binding.module, *inner_names)))
+        if inner is None:
+            return path if path and path.endswith(_INIT) else None
+        for _ in inner_names:
+            inner = self.package_of(inner)
+        return inner
+
+    def named_by(self, importer: str, binding: Binding) -> list[str]:
+        """The project's modules that an import names, the innermost last."""
+        source = self.source_of(importer, binding)
+        inner_name = binding.member or binding.loads.partition(".")[2]
+        inner = self.submodule(source, inner_name) if source and inner_name else None
+        return [path for path in (source, inner) if path]
+
+    def package_of(self, module: str) -> str:
+        folder = os.path.dirname(_stem(module))
+        return os.path.join(folder, _INIT) if self._is_package(folder) else folder
 
     def _may_be_named(self, name: str) -> bool:
         """Whether any module, folder or link has this name. Most imports are of something else."""

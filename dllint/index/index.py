@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
-from dllint.graphs import closure
 from dllint.index.module import Module, is_plain_import
 from dllint.index.package_topics import topic_of_installed
 from dllint.index.project import Project, Target
@@ -242,12 +241,7 @@ class Index:
     def users(self, definition: Definition) -> list[Definition]:
         """The code in the whole project that names a definition, under any alias."""
         project = self.project
-
-        def aliases(word: str) -> Iterator[str]:
-            for module in filter(None, map(project.module, project.search(word))):
-                yield from (alias for alias, original in module.aliases if original == word)
-
-        words = closure([definition.name], aliases)
+        words = project.names_for(definition.name)
         paths = sorted({path for word in words for path in project.search(word)})
         uses = (
             use for module in filter(None, map(project.module, paths)) for use in self.uses(module, words)
@@ -291,7 +285,8 @@ class Index:
 
     def _resolve(self, module: Module, dotted: str) -> Target | None:
         self.project.note(module.path)
-        found = self.project.lookup(module, dotted) if module.may_bind(dotted.partition(".")[0]) else None
+        may_be_bound = module.may_bind(dotted.partition(".")[0])
+        found = self.project.names.lookup(module, dotted, set()) if may_be_bound else None
         return found or (f"builtins.{dotted}" if hasattr(builtins, dotted) else None)
 
     def _ancestry(self, cls: Definition) -> list[Definition | str]:
@@ -302,7 +297,8 @@ class Index:
             for name in self.summary(member).bases:
                 base = self.resolve(module, name)
                 if base is member:
-                    base = self.project.imported(module, name)
+                    binding = module.imported.get(name)
+                    base = self.project.names.imported(module, binding, set()) if binding else None
                 known = (
                     base if isinstance(base, str) or (isinstance(base, Definition) and base.name) else name
                 )

@@ -4,35 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dllint.configs.files import ConfigFile
 from dllint.graphs import closure
 from dllint.index.imports import ImportResolver
 from dllint.index.module import Module
-from dllint.index.packages import Packages, Source, absolute_name
+from dllint.index.names import NameResolver, Package, Seen
+from dllint.index.packages import Packages, Source
 from dllint.index.reads import IMPORTS, LISTING, NAMESAKES, SEARCH, Read, Remembered
 from dllint.index.store import Files
 from dllint.index.vocabulary import Registry
 from dllint.source.discovery import is_inside
 from dllint.syntax.outline import Definition
-from dllint.syntax.tree import Binding
 
 T = TypeVar("T")
-
-_MAX_HOPS = 50
-
-# Module paths, each with a name that has been looked for there.
-_Seen = set[tuple[str, str]]
-
-
-@dataclass(frozen=True)
-class Package:
-    """A module or package of the project, by its path."""
-
-    path: str
-
 
 # A definition or statement, a module, or the dotted name of something outside the project.
 Target = Definition | Package | str
@@ -57,6 +43,7 @@ class Project:
         self.imports = ImportResolver(
             root, files, extra_roots, packages, self._edits_path, self.links, self.note
         )
+        self.names = _DefinitionResolver(self)
         self._has_table = has_table
         self.packages = Packages(files.environment, files.installed, has_table, self.note)
         self._remembered: dict[Hashable, Remembered] = {}
@@ -147,6 +134,15 @@ class Project:
         self.reads.add(SEARCH + word)
         return self.files.holding(word)
 
+    def names_for(self, name: str) -> list[str]:
+        """A name, and each other that an import or a renaming anywhere gives to something so named."""
+
+        def aliases(word: str) -> Iterator[str]:
+            for module in filter(None, map(self.module, self.search(word))):
+                yield from (alias for alias, original in module.aliases if original == word)
+
+        return closure([name], aliases)
+
     def _edits_path(self, path: str) -> bool:
         """Whether a file edits `sys.path`, or imports one beside it that does, as in `import _init_paths`."""
         module = self._module(path, IMPORTS + path)
@@ -171,12 +167,8 @@ class Project:
         module = self._module(path, IMPORTS + path)
         if module is None:
             return []
-        found: list[str | None] = []
-        for binding in module.imports:
-            source = self.imports.resolve(path, binding.loads or binding.module, binding.level)
-            found += [source, source and binding.member and self.imports.submodule(source, binding.member)]
-            found.append(self.imports.resolve(path, binding.module) if binding.loads else None)
-        return [source for source in dict.fromkeys(found) if source is not None and source in self.files]
+        found = (source for binding in module.imports for source in self.imports.named_by(path, binding))
+        return [source for source in dict.fromkeys(found) if source in self.files]
 
     def imported_at_once(self, path: str) -> list[str]:
         """The files that importing this one imports: not those in functions or under a main guard."""
@@ -190,9 +182,7 @@ class Project:
         if self.module(package := os.path.join(folder, "__init__.py")):
             yield package
         for binding in module.imports_at_once:
-            source = self.imports.resolve(path, binding.loads or binding.module, binding.level)
-            inner = source and binding.member and self.imports.submodule(source, binding.member)
-            yield from filter(None, (source, inner))
+            yield from self.imports.named_by(path, binding)
 
     def importing_at_once(self, path: str) -> list[str]:
         """The file, and all whose import runs it."""
@@ -239,59 +229,25 @@ class Project:
                 return f"{star.module}.{name}"
         return None
 
-    def imported(self, module: Module, name: str) -> Target | None:
-        """What an import of this name gives, even if the module binds it again."""
-        binding = module.imported.get(name)
-        return self._bound(module, binding, set()) if binding else None
 
-    def lookup(self, module: Module, dotted: str, seen: _Seen | None = None) -> Target | None:
-        """Follows imports and renamings, by the outline alone. A variable is the statement that binds it."""
-        first, *rest = dotted.split(".")
-        target = self._name_in(module, first, set() if seen is None else seen)
-        for name in rest:
-            if isinstance(target, str):
-                target = f"{target}.{name}"
-            elif isinstance(target, Package):
-                target = self._member(target.path, name, set(seen or ()))
-            else:
-                break
-        return target
+class _DefinitionResolver(NameResolver[Definition]):
+    """Resolves by the outline alone. Of several statements that bind a name, it picks one."""
 
-    def _name_in(self, module: Module, name: str, seen: _Seen, depth: int = 0) -> Target | None:
-        if (module.path, name) in seen or depth > _MAX_HOPS:
-            return None
-        seen.add((module.path, name))
+    def __init__(self, project: Project) -> None:
+        super().__init__(project.imports)
+        self._project = project
+
+    def module(self, path: str) -> Module | None:
+        return self._project.module(path)
+
+    def bound(self, module: Module, name: str, seen: Seen) -> Target | None:
         if name in module.by_name:
             return module.by_name[name]
         if name in module.imported:
-            return self._bound(module, module.imported[name], seen, depth + 1)
+            return self.imported(module, module.imported[name], seen)
         if name in module.renamings and (found := self.lookup(module, module.renamings[name], seen)):
             return found
-        if name in module.body.binders:
-            return module.body.binders[name][0]
-        if module.document.is_installed:
-            return self.from_library_star(module, name)
-        for star in module.stars:
-            path = self.imports.resolve(module.path, star.module, star.level)
-            source = self.module(path) if path else None
-            if source and (found := self._name_in(source, name, seen, depth + 1)):
-                return found
-        return self.from_library_star(module, name)
+        return module.body.binders[name][0] if name in module.body.binders else None
 
-    def _bound(self, module: Module, binding: Binding, seen: _Seen, depth: int = 0) -> Target | None:
-        if module.document.is_installed:
-            return absolute_name(module, binding)
-        path = self.imports.resolve(module.path, binding.module, binding.level)
-        outside = None if binding.level else ".".join(filter(None, (binding.module, binding.member)))
-        if path is None:
-            return outside
-        if binding.member is None:
-            return Package(path)
-        return self._member(path, binding.member, seen, depth) or (None if path.endswith(".py") else outside)
-
-    def _member(self, path: str, name: str, seen: _Seen, depth: int = 0) -> Target | None:
-        module = self.module(path)
-        if module and (found := self._name_in(module, name, seen, depth)):
-            return found
-        inner = self.imports.submodule(path, name)
-        return Package(inner) if inner else None
+    def from_library_star(self, module: Module, name: str) -> str | None:
+        return self._project.from_library_star(module, name)

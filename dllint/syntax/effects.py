@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from dllint.syntax.nodes import dotted, last_name
+from dllint.syntax.nodes import Def, dotted, last_name, positional_parameters
+from dllint.syntax.scopes import Scopes
 
 # The methods that put their argument into a list, and into any container.
 LIST_FILLERS = frozenset(("append", "extend", "insert"))
@@ -51,9 +52,78 @@ def is_store(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
 
 
-def is_write(node: ast.AST, methods: Collection[str] = MUTATORS) -> bool:
-    """Whether the node is a store, or a call of one of the methods."""
-    return is_store(node) or (isinstance(node, ast.Call) and last_name(node) in methods)
+def is_write(node: ast.AST) -> bool:
+    """Whether the node is a store, or a call of a method that changes a list or dict."""
+    return is_store(node) or (isinstance(node, ast.Call) and last_name(node) in MUTATORS)
+
+
+def is_changed(scopes: Scopes, node: ast.AST, names: MutatorNames, callers: tuple[Def, ...] = ()) -> bool:
+    """Whether the code round an expression changes its value. The file's own functions are looked into."""
+    parent = scopes.parent[node]
+    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
+        call = scopes.call_of(parent)
+        if call is None:
+            return is_store(parent)
+        is_in_place = any(keyword.arg == "inplace" for keyword in call.keywords)
+        return is_in_place or bool(names.methods.fullmatch(last_name(parent)))
+    if isinstance(parent, ast.keyword) and parent.arg in ("out", "namespace"):
+        return True
+    outer = scopes.parent[parent] if isinstance(parent, ast.keyword) else parent
+    if not isinstance(outer, ast.Call) or outer.func is node:
+        return False
+    callees = scopes.binders_of(outer.func)
+    if len(callees) == 1 and isinstance(callee := callees[0], Def):
+        if callee in callers:
+            return False
+        receivers = _receivers(callee, outer, node)
+        return any(changes_parameter(scopes, callee, name, names, callers) for name in receivers)
+    return _is_changed_by_name(scopes, outer, node, names)
+
+
+def changes_parameter(
+    scopes: Scopes, function: Def, name: str, names: MutatorNames, callers: tuple[Def, ...] = ()
+) -> bool:
+    """Whether a function changes the value of a parameter, or any part of that."""
+    parts = (part for use in scopes.uses(name, function) for part in with_parts(scopes, use))
+    return any(is_changed(scopes, part, names, (*callers, function)) for part in parts)
+
+
+def _receivers(function: Def, call: ast.Call, argument: ast.AST) -> list[str]:
+    """Returns the parameters that may get one of a call's arguments."""
+    names = [parameter.arg for parameter in positional_parameters(function)]
+    if argument not in call.args:
+        return [keyword.arg for keyword in call.keywords if keyword.arg and keyword.value is argument]
+    if any(isinstance(other, ast.Starred) for other in call.args):
+        return names
+    return [name for name, given in zip(names, call.args, strict=False) if given is argument]
+
+
+def _is_changed_by_name(scopes: Scopes, call: ast.Call, argument: ast.AST, names: MutatorNames) -> bool:
+    """Whether the name of a function that is not in sight says that it changes this argument."""
+    # `other.update(x)` only reads `x`, where `rng.shuffle(x)` does not.
+    is_function = (
+        isinstance(call.func, ast.Name) or scopes.qualified(call.func) or last_name(call) == "shuffle"
+    )
+    if not is_function or not names.functions.fullmatch(last_name(call)):
+        return False
+    is_dropped = isinstance(scopes.parent[call], ast.Expr)
+    return argument in (call.args if is_dropped else call.args[:1])
+
+
+def is_called_for_effect(scopes: Scopes, node: ast.AST, names: MutatorNames) -> bool:
+    """Whether a method of the expression is called, and its result dropped, for more than a report."""
+    method = scopes.parent[node]
+    call = scopes.call_of(method) if isinstance(method, ast.Attribute) else None
+    if call is None or names.reporters.fullmatch(last_name(call)):
+        return False
+    return isinstance(scopes.parent[call], ast.Expr)
+
+
+def with_parts(scopes: Scopes, node: ast.AST) -> Iterator[ast.AST]:
+    """Yields `a`, `a.b` and `a.b[0]` for the `a` of `a.b[0]`."""
+    yield node
+    while isinstance(outer := scopes.parent[node], ast.Attribute | ast.Subscript) and outer.value is node:
+        yield (node := outer)
 
 
 def holder_of(node: ast.AST) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TypeGuard, TypeVar
 
+from dllint.syntax.tree import Binding, module_binding
+
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Function = Def | ast.Lambda
 DefinitionNode = Def | ast.ClassDef
@@ -218,11 +220,10 @@ def alias_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def imported_name(statement: ast.AST, alias: ast.alias) -> str:
-    """Returns the dotted name of what an import binds. A relative one starts with its dots."""
+def binding_of(statement: ast.AST, alias: ast.alias) -> Binding:
     if isinstance(statement, ast.ImportFrom):
-        return "." * statement.level + ".".join(filter(None, (statement.module, alias.name)))
-    return alias.name if alias.asname else alias_name(alias)
+        return Binding(alias_name(alias), statement.module or "", alias.name, statement.level)
+    return module_binding(alias.name, alias.asname)
 
 
 def is_main_guard(node: ast.AST) -> TypeGuard[ast.If]:

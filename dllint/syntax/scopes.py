@@ -15,11 +15,11 @@ from dllint.syntax.nodes import (
     alias_name,
     ancestors,
     annotations_of,
+    binding_of,
     block_of,
     children,
     defaults,
     dotted,
-    imported_name,
     nodes,
     parameters,
     root_name,
@@ -193,7 +193,7 @@ class Scopes:
             return f"builtins.{path}"
         if not isinstance(alias := binders[0], ast.alias):
             return ""
-        return imported_name(self.parent[alias], alias) + path[len(root.id) :]
+        return binding_of(self.parent[alias], alias).dotted + path[len(root.id) :]
 
     def _index(self) -> None:
         # Parts of a scope's node that are evaluated outside it.

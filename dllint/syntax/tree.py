@@ -231,6 +231,11 @@ class Binding:
     level: int = 0
     loads: str = ""
 
+    @property
+    def dotted(self) -> str:
+        """The dotted name of what it binds. That of a relative import starts with its dots."""
+        return "." * self.level + ".".join(filter(None, (self.module, self.member)))
+
 
 def module_binding(dotted: str, alias: str | None) -> Binding:
     top = dotted.partition(".")[0]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dllint.finding import Location
+from dllint.index.module import Module
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document
 from dllint.syntax.nodes import Parents, parents_in
@@ -26,6 +27,7 @@ class EditableModule:
             self.document = read_document(path, overlays)
         except Unreadable as error:
             raise CannotRebuild(f"{path} cannot be read: {error.reason}") from None
+        self.outline = Module(self.document)
         self.lines = self.document.code.split("\n")
         self.tree, broken = parse_document(self.document, to_run=True)
         if broken and not self.tree.body:

@@ -271,3 +271,35 @@ def test_the_reserved_keys_are_those_that_torch_refuses():
     torch = pytest.importorskip("torch")
     attributes = {name for name in dir(torch.nn.ModuleDict()) if not name.startswith(("_", "register_"))}
     assert attributes <= RESERVED_KEYS
+
+
+TABLE = """
+NAMES = {}
+
+def make():
+    return DataLoader([1], num_workers=1, collate_fn=lambda rows: NAMES[rows[0]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "travels"),
+    [
+        ("TABLE[1] = 'one'", True),
+        ("TABLE[0].fillna(0, inplace=True)", True),
+        ("random.shuffle(TABLE[0])", True),
+        ("numpy.add(1, 2, out=TABLE[0])", True),
+        ("put({}, TABLE)", True),
+        ("put(TABLE, {})", False),
+        ("other.update(TABLE)", False),
+        ("print(TABLE[1])", False),
+    ],
+)
+def test_a_table_travels_if_it_is_changed_under_a_name_that_was_passed_on(change, travels, tmp_path):
+    path = save(tmp_path, HEAD + TABLE)
+    save(tmp_path, "from train import NAMES as TABLE\n", "relay.py")
+    imports = "import random\nimport numpy\nfrom relay import TABLE\n"
+    put = "def put(source, target):\n    target.update(source)\n"
+    save(tmp_path, f"{imports}\n{put}\ndef fill(other):\n    {change}\n", "other.py")
+    fix(path)
+    assert "lambda" not in path.read_text()
+    assert ("NAMES=NAMES" in path.read_text()) == travels

@@ -27,7 +27,7 @@ def resolved(files, name="A", src=()):
         roots,
         libraries,
     )
-    target = project.lookup(project.module(next(iter(paths))), name)
+    target = project.names.lookup(project.module(next(iter(paths))), name, set())
     return project.relative(target.document.path) if isinstance(target, Definition) else target
 
 
@@ -105,3 +105,18 @@ def test_cycles_and_endless_chains_resolve_to_nothing(imported):
 
 def test_a_relative_import_above_the_top_resolves_to_nothing():
     assert resolved({"a.py": "from ......... import A"}) is None
+
+
+def test_a_package_without_an_init_may_be_several_folders():
+    files = {"run/main.py": "from tools import data", "run/tools/plots.py": "", "tools/data.py": DEFINED}
+    assert resolved(files, "data.A") == "tools/data.py"
+
+
+@pytest.mark.parametrize(("listing", "home"), [("__all__ = ['_A']\n", "data.py"), ("", None)])
+def test_a_star_import_gives_a_private_name_only_if_it_may_be_listed(listing, home):
+    assert resolved({"main.py": "from data import *", "data.py": listing + "class _A: pass\n"}, "_A") == home
+
+
+def test_a_star_import_of_a_package_gives_its_modules():
+    files = {"main.py": "from pkg import *", "pkg/__init__.py": "from .data import B", "pkg/data.py": DEFINED}
+    assert resolved(files, "data.A") == "pkg/data.py"

@@ -45,7 +45,7 @@ def links(context: Context, path: str, _: None) -> Links:
 def _packages_held(project: Project, module: Module) -> Iterator[str]:
     """The packages that a module imports whole, so that any of their modules is an attribute away."""
     for binding in module.imports:
-        source = project.imports.resolve(module.path, binding.module, binding.level)
+        source = project.imports.source_of(module.path, binding)
         if source and binding.member and binding.member != "*":
             source = project.imports.submodule(source, binding.member)
         if source and not (folder := source.removesuffix("__init__.py")).endswith(".py"):

@@ -137,9 +137,7 @@ class IgnoredImports:
 
 
 def _files_of(disk: DiskResolver, module: Module, binding: Binding) -> list[str]:
-    source = disk.resolve(module.path, binding.loads or binding.module, binding.level)
-    inner = disk.submodule(source, binding.member) if source and binding.member else None
-    return [path for path in (source, inner) if path and path.endswith(".py")]
+    return [path for path in disk.named_by(module.path, binding) if path.endswith(".py")]
 
 
 def _holds_code(disk: DiskResolver, file: str) -> bool:

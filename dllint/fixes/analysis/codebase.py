@@ -16,10 +16,11 @@ from dllint.fixes.analysis.module import ModuleCache, ParsedModule
 from dllint.fixes.errors import NoFix
 from dllint.graphs import closure
 from dllint.index.module import Module
-from dllint.index.project import Package, Project
+from dllint.index.names import NameResolver, Package, Seen
+from dllint.index.project import Project
 from dllint.index.reads import TEXT
 from dllint.syntax.effects import is_store
-from dllint.syntax.nodes import Def, DefinitionNode, dotted, imported_name, root_name
+from dllint.syntax.nodes import Def, DefinitionNode, binding_of, dotted, root_name
 
 # A fix whose proof would take more code than this, besides its own files, is withheld.
 _MAX_CHARACTERS = 750_000
@@ -68,7 +69,10 @@ class Codebase:
         self._characters = 0
         self._is_limited = False
         self._search = cache(self._searched)
-        self._global = cache(lambda module, name: self._resolved(module, name, set()))
+        self._names = _VariableResolver(self, project)
+        self._global = cache(
+            lambda module, name: self._names.variable(self._names.outline_of(module), name, set())
+        )
         self.origin = cache(self._origin)
         self.references = cache(self._references)
 
@@ -206,10 +210,10 @@ class Codebase:
     def _references(self, target: Global) -> Sequence[tuple[ParsedModule, ast.expr]]:
         """Returns every expression that names the variable, under any alias."""
         found: list[tuple[ParsedModule, ast.expr]] = []
-        for module in self.mentioning(target.name):
-            aliases = {alias.asname for alias in module.aliases if alias.name == target.name}
-            uses: list[ast.expr] = [*module.attributes.get(target.name, ())]
-            uses += [use for name in {target.name, *aliases} for use in module.names.get(name or "", ())]
+        names = self._project.names_for(target.name)
+        for module in dict.fromkeys(user for name in names for user in self.mentioning(name)):
+            uses: list[ast.expr] = [use for name in names for use in module.attributes.get(name, ())]
+            uses += [use for name in names for use in module.names.get(name, ())]
             found += [(module, use) for use in uses if self.origin(module, use) == target]
             members = [
                 use for use in module.attributes.get(target.name, ()) if self.is_of_a_run or is_store(use)
@@ -223,10 +227,7 @@ class Codebase:
         return not module.is_self(node) and not isinstance(self.origin(module, node), str | Package)
 
     def _origin(self, module: ParsedModule, node: ast.AST) -> Origin | None:
-        """Resolves a dotted name. None stands for a local variable, or an attribute of a variable.
-
-        The index's `Project.lookup` picks one of several bindings. A proof must know of them all.
-        """
+        """Resolves a dotted name. None stands for a local variable, or an attribute of a variable."""
         root = root_name(node)
         if root is None or not dotted(node):
             return None
@@ -234,13 +235,9 @@ class Codebase:
             found = self._global(module, root.id)
             found = found or (f"builtins.{root.id}" if hasattr(builtins, root.id) else None)
         else:
-            found = self._imported(module, module.binders_of(root), set())
-        for name in dotted(node).split(".")[1:]:
-            if isinstance(found, Package):
-                found = self._member(found.path, name, set())
-            else:
-                found = f"{found}.{name}" if isinstance(found, str) else None
-        return found
+            found = self._names.imported_by_all(module, module.binders_of(root), set())
+        found, is_whole = self._names.within(found, dotted(node).split(".")[1:], set())
+        return found if is_whole else None
 
     def library_name(self, module: ParsedModule, node: ast.AST) -> str:
         origin = self.origin(module, node)
@@ -315,9 +312,10 @@ class Codebase:
         for other in self.users(module, pattern):
             for alias in other.aliases:
                 if alias.name == "*":
-                    is_import_of_it = self._source(other, alias) == path
+                    star = binding_of(other.parent[alias], alias)
+                    is_import_of_it = self._project.imports.source_of(other.document.path, star) == path
                 else:
-                    is_import_of_it = self._alias(other, alias, set()) == Package(path)
+                    is_import_of_it = self._names.imported_by_all(other, [alias], set()) == Package(path)
                 if is_import_of_it:
                     yield other, alias
 
@@ -335,48 +333,41 @@ class Codebase:
                     pending += [(origin.module, b) for b in origin.binders if isinstance(b, DefinitionNode)]
         return named, pending
 
-    def _resolved(self, module: ParsedModule, name: str, seen: set[Global]) -> Origin | None:
-        variable = Global(module, name)
-        if variable in seen:
-            return None
-        seen.add(variable)
-        if variable.binders:
-            return self._imported(module, variable.binders, seen) or variable
-        sources = [self._source(module, star) for star in reversed(module.binders("*", module.tree))]
-        stars = (self.module(path) for path in sources if path and path.endswith(".py"))
-        return next(filter(None, (self._resolved(star, name, seen) for star in stars)), None)
 
-    def _imported(self, module: ParsedModule, binders: list[ast.AST], seen: set[Global]) -> Origin | None:
+class _VariableResolver(NameResolver[Global]):
+    """Resolves a name to a variable. A proof must know of all bindings, so it goes on only if they agree."""
+
+    def __init__(self, codebase: Codebase, project: Project) -> None:
+        super().__init__(project.imports)
+        self._codebase, self._project = codebase, project
+
+    def module(self, path: str) -> Module | None:
+        return self.outline_of(self._codebase.module(path)) if path.endswith(".py") else None
+
+    def outline_of(self, module: ParsedModule) -> Module:
+        outline = self._project.module(module.document.path)
+        assert outline is not None
+        return outline
+
+    def bound(self, module: Module, name: str, seen: Seen) -> Origin | None:
+        variable = Global(self._codebase.module(module.path), name)
+        if not variable.binders:
+            return None
+        return self.imported_by_all(variable.module, variable.binders, seen) or variable
+
+    def imported_by_all(self, module: ParsedModule, binders: list[ast.AST], seen: Seen) -> Origin | None:
         """Returns what the binders give, if they are all imports of one thing."""
-        origins = {
-            self._alias(module, alias, set(seen)) if isinstance(alias, ast.alias) else None
-            for alias in binders
-        }
+        origins = set()
+        for alias in binders:
+            if not isinstance(alias, ast.alias):
+                return None
+            binding = binding_of(module.parent[alias], alias)
+            origins.add(self.imported(self.outline_of(module), binding, set(seen)))
         return origins.pop() if len(origins) == 1 else None
 
-    def _alias(self, module: ParsedModule, alias: ast.alias, seen: set[Global]) -> Origin | None:
-        statement, path = module.parent[alias], self._source(module, alias)
-        if path is None:
-            return None if getattr(statement, "level", 0) else imported_name(statement, alias)
-        return (
-            self._member(path, alias.name, seen) if isinstance(statement, ast.ImportFrom) else Package(path)
-        )
-
-    def _source(self, module: ParsedModule, alias: ast.AST) -> str | None:
-        """Returns the project's module that an import binds, or takes its names from."""
-        statement = module.parent[alias]
-        assert isinstance(alias, ast.alias)
-        name = statement.module if isinstance(statement, ast.ImportFrom) else imported_name(statement, alias)
-        return self._project.imports.resolve(module.document.path, name or "", getattr(statement, "level", 0))
-
-    def _member(self, path: str, name: str, seen: set[Global]) -> Origin | None:
-        module = self.module(path) if path.endswith(".py") else None
-        found = self._resolved(module, name, seen) if module else None
-        inner = self._project.imports.submodule(path, name)
-        if found:
-            return found
-        # `from . import name` in a package binds its submodule.
-        if inner:
-            return Package(inner)
-        # Other code may give a module any name.
-        return Global(module, name) if module else None
+    def member(self, path: str, name: str, seen: Seen) -> Origin | None:
+        found = super().member(path, name, seen)
+        if found is None and path.endswith(".py"):
+            # Other code may give a module any name.
+            return Global(self._codebase.module(path), name)
+        return found

@@ -6,7 +6,7 @@ import ast
 
 from dllint.fixes.analysis.codebase import Codebase, Global, Origin
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.syntax.effects import LIKELY, is_store
+from dllint.syntax.effects import LIKELY, is_called_for_effect, is_changed, is_store, with_parts
 from dllint.syntax.nodes import Def, dotted, is_assigned, last_name
 
 
@@ -60,31 +60,8 @@ def _outermost_function(module: ParsedModule, node: ast.AST) -> Def | None:
 
 
 def _changes(module: ParsedModule, use: ast.expr, owner: ast.AST) -> bool:
-    statement = module.statement(use)
-    dropped = statement.value if isinstance(statement, ast.Expr) else None
-    part: ast.expr = use
-    while isinstance(outer := module.parent[part], ast.Attribute | ast.Subscript) and outer.value is part:
-        part = outer
-    if part is use:
-        return isinstance(dropped, ast.Call) and use in dropped.args and _changes_arguments(module, dropped)
-    if is_store(part):
-        return True
-    call = module.call_of(part)
-    if call is None:
-        return False
-    if LIKELY.methods.fullmatch(last_name(part)):
-        return True
-    # A method whose result is dropped is called for its effect.
-    return call is dropped and module.scope[use] is owner and not LIKELY.reporters.fullmatch(last_name(part))
-
-
-def _changes_arguments(module: ParsedModule, call: ast.Call) -> bool:
-    binders = module.binders_of(call.func)
-    if len(binders) != 1 or not isinstance(function := binders[0], Def):
-        return bool(LIKELY.functions.fullmatch(last_name(call.func)))
-    own = {arg.arg for arg in function.args.args}
+    is_in_own_scope = module.scope[use] is owner
     return any(
-        dotted(part.value) in own and (is_assigned(part) or LIKELY.methods.fullmatch(last_name(part)))
-        for part in ast.walk(function)
-        if isinstance(part, ast.Attribute | ast.Subscript)
+        is_changed(module, part, LIKELY) or (is_in_own_scope and is_called_for_effect(module, part, LIKELY))
+        for part in with_parts(module, use)
     )

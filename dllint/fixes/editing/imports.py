@@ -11,7 +11,7 @@ from dllint.fixes.analysis.module import ParsedModule
 from dllint.fixes.editing import layout
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
-from dllint.syntax.nodes import Import, alias_name, imported_name, nodes
+from dllint.syntax.nodes import Import, alias_name, binding_of, nodes
 
 
 def spell(patch: Patch, qualified: str, at: ast.AST, *, bare: bool = False) -> str:
@@ -141,7 +141,7 @@ def _imports_above(module: ParsedModule, node: ast.AST) -> Iterator[ast.alias]:
 
 def _source_of(module: ParsedModule, binder: ast.AST) -> str:
     """Returns the dotted name of what a binder imports. It is empty for any other binder."""
-    return imported_name(module.parent[binder], binder) if isinstance(binder, ast.alias) else ""
+    return binding_of(module.parent[binder], binder).dotted if isinstance(binder, ast.alias) else ""
 
 
 def _leads_to(source: str, qualified: str) -> bool:

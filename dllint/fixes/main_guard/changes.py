@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from dllint.fixes.analysis.codebase import Codebase, Global
 from dllint.fixes.analysis.escapes import Escapes, Occurrence
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.syntax.effects import POSSIBLE, is_store
+from dllint.syntax.effects import POSSIBLE, is_called_for_effect, is_changed, is_store
 from dllint.syntax.nodes import is_constant, is_read, last_name, parameters
 
 _COPYING = re.compile(r"builtins\.(list|tuple|dict|sorted|reversed|zip|enumerate)|copy\.copy")
@@ -124,29 +124,14 @@ class _Aliases(Escapes):
 
 
 def _is_changed(codebase: Codebase, module: ParsedModule, node: ast.AST) -> bool:
-    parent = module.parent[node]
-    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node and is_store(parent):
+    if is_changed(module, node, POSSIBLE):
         return True
-    if isinstance(parent, ast.Attribute) and (call := module.call_of(parent)):
-        if POSSIBLE.methods.fullmatch(parent.attr) or any(
-            keyword.arg == "inplace" for keyword in call.keywords
-        ):
-            return True
-        # A library's method whose result is dropped is called for its effect.
-        is_dropped = isinstance(module.parent[call], ast.Expr)
-        return (
-            is_dropped and not POSSIBLE.reporters.fullmatch(parent.attr) and not codebase.methods(parent.attr)
-        )
-    if module.call_of(node):
+    if call := module.call_of(node):
         # It may be a closure, or an object, that keeps what it is given.
-        return isinstance(module.parent[parent], ast.Expr)
-    if isinstance(parent, ast.keyword):
-        return parent.arg in ("out", "namespace")
-    if isinstance(parent, ast.Call) and parent.args[:1] == [node]:
-        is_function = isinstance(parent.func, ast.Name) or codebase.library_name(module, parent.func)
-        is_changer = POSSIBLE.functions.fullmatch(last_name(parent))
-        return bool(is_changer and (is_function or last_name(parent) == "shuffle"))
-    return False
+        return isinstance(module.parent[call], ast.Expr)
+    # The project's own methods are followed.
+    method = last_name(module.parent[node])
+    return is_called_for_effect(module, node, POSSIBLE) and not codebase.methods(method)
 
 
 def _is_drawn_on(module: ParsedModule, node: ast.AST) -> bool:

@@ -165,7 +165,8 @@ def _script(route: Route) -> Reproducer:
         _set_start_method(tree, finding)
     sources = list(linker.selections)
     if route.invented and finding.code in PICKLING:
-        for path in project.files_with("copyreg", "ForkingPickler"):
+        search = project.index.project.search
+        for path in (*search("copyreg"), *search("ForkingPickler")):
             if path not in sources:
                 name = os.path.basename(path)
                 raise CannotRebuild(f"no caller is in sight, and {name} may change how things are pickled")

@@ -34,7 +34,7 @@ def callers_of(function: Def | ast.ClassDef, project: EditableProject) -> list[a
     Names alone decide, since a wrong guess only costs a script that does not reach the finding.
     """
     return _callers_in(project.trail_sources, function, project) or _callers_in(
-        project.importers_of(function), function, project
+        project.users_of(function), function, project
     )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from dllint.syntax.effects import MUTATORS, holder_of, is_store, is_write
+from dllint.syntax.effects import LIKELY, MUTATORS, changes_parameter, holder_of, is_store, is_write
 from dllint.syntax.nodes import (
     Def,
     Import,
@@ -20,6 +20,7 @@ from dllint.syntax.nodes import (
     statement_of,
     walk,
 )
+from dllint.syntax.scopes import Scopes
 from dllint.verify.slicing.project import EditableProject
 
 # These change how things are pickled, found or placed, without touching the things.
@@ -172,13 +173,12 @@ class Effects:
         return self._known[key]
 
     def _changes_arguments(self, function: Def) -> bool:
+        scopes = Scopes(ast.Module([function], []))
         handed = {parameter.arg for parameter in parameters(function)} - {"self"}
-        moves = self._methods & _MOVES
-        for node in walk(function.body):
-            if is_write(node, self._methods) and holder_of(getattr(node, "func", node)) in handed:
+        if any(changes_parameter(scopes, function, name, LIKELY) for name in handed):
+            return True
+        for call in (node for node in walk(function.body) if isinstance(node, ast.Call)):
+            moves = last_name(call) in self._methods & _MOVES and holder_of(call.func) in {*handed, "self"}
+            if moves or last_name(call) == "add_argument":
                 return True
-            if isinstance(node, ast.Call):
-                moves_itself = last_name(node) in moves and holder_of(node.func) == "self"
-                if moves_itself or last_name(node) == "add_argument":
-                    return True
         return may_cure(function.body, self.attributes)

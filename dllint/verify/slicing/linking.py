@@ -7,18 +7,19 @@ import builtins
 import os
 from collections.abc import Iterator
 
-from dllint.index.project import Package
+from dllint.index.module import Module
+from dllint.index.names import NameResolver, Package, Seen
 from dllint.syntax.nodes import (
     DefinitionNode,
     Import,
     alias_name,
+    binding_of,
     header_of,
     statement_of,
     statements_in,
     walk,
 )
 from dllint.syntax.scopes import bound_by, outer_names
-from dllint.verify.slicing.project import package_of
 from dllint.verify.slicing.routes import Route
 from dllint.verify.slicing.selection import StatementSelection, run_on_import
 from dllint.verify.slicing.standins import HELPERS
@@ -32,10 +33,11 @@ _BUILTINS = {*dir(builtins), "__file__"}
 _Symbol = tuple[str, str]
 
 
-class Linker:
+class Linker(NameResolver[_Symbol]):
     """Resolves the names of a route's statements, and keeps each statement that a name needs."""
 
     def __init__(self, route: Route) -> None:
+        super().__init__(route.project.imports)
         self.route, self.project = route, route.project
         self.selections: dict[str, StatementSelection] = {}
         # Each use of a global: the expression, what it means, and the local names in sight.
@@ -114,12 +116,12 @@ class Linker:
         local |= {node.arg for node in inner if isinstance(node, ast.arg)}
         for name in list(outer_names(header_of(own))):
             node: ast.expr = name
-            meaning = self._resolve(source.path, name.id)
+            meaning = self.variable(source.outline, name.id, set())
             while isinstance(meaning, Package):
                 outer = self.project.parents[node]
                 if not isinstance(outer, ast.Attribute):
                     break
-                node, meaning = outer, self._member(meaning.path, outer.attr)
+                node, meaning = outer, self.member(meaning.path, outer.attr, set())
             if isinstance(meaning, tuple):
                 self._uses[node] = (meaning, local if isinstance(own, DefinitionNode) else set())
             elif meaning is None:
@@ -138,69 +140,43 @@ class Linker:
         value = f"__import__('types').ModuleType({text!r})" if is_cause else "ABSENT"
         self.project.replace(node, expression(value))
 
-    def _member(
-        self, module: str, name: str, seen: frozenset[_Symbol] = frozenset()
-    ) -> _Symbol | Package | None:
-        found = self._resolve(module, name, seen) if os.path.isfile(module) else None
-        if found is None and (inner := self.project.imports.submodule(module, name)):
-            return Package(inner)
-        return found
+    def module(self, path: str) -> Module | None:
+        return self.project.source(path).outline if os.path.isfile(path) else None
 
-    def _resolve(
-        self, path: str, name: str, seen: frozenset[_Symbol] = frozenset()
-    ) -> _Symbol | Package | None:
-        """Returns what a module's global means, and keeps the statements that bind it."""
-        if (path, name) in seen:
-            return None
-        seen |= {(path, name)}
-        source = self.project.source(path)
+    def bound(self, module: Module, name: str, seen: Seen) -> _Symbol | Package | str | None:
+        """Returns what a module's own statements give a global, and keeps those statements."""
+        source = self.project.source(module.path)
         selection = self._selection(source)
         binders = selection.binders(name)
+        if not binders:
+            return None
         imports = [
             (own, alias) for own in binders if isinstance(own, Import) for alias in own.names
             if alias_name(alias) == name
         ]  # fmt: skip
         for own, alias in reversed(imports):
-            if module := self.project.imported_module(source.path, own, alias):
-                meaning = self._imported(own, alias, module, seen)
+            if self.project.imported_module(source.path, own, alias):
+                meaning = self.imported(module, binding_of(own, alias), set(seen))
                 # A fallback beside the import, as in `except ImportError`, is for a module that is missing.
-                if meaning is not None and not any(
-                    later in source.tree.body for later in binders[binders.index(own) + 1 :]
-                ):
+                is_rebound = any(later in source.tree.body for later in binders[binders.index(own) + 1 :])
+                if meaning is not None and not is_rebound:
                     return meaning
                 if isinstance(meaning, tuple):
                     self._copies[own, name] = meaning
-        if not binders:
-            return self._from_stars(source, name, seen)
         selection.needed.add(name)
         spellings = {_spelling(own, alias) for own, alias in imports}
         if len(imports) == len(binders) and len(spellings) == 1 and (imports[0][0], name) not in self._copies:
             return (_LIBRARY, spellings.pop())
-        return (path, name)
+        return (module.path, name)
 
-    def _imported(
-        self, own: ast.stmt, alias: ast.alias, module: str, seen: frozenset[_Symbol]
-    ) -> _Symbol | Package | None:
-        if isinstance(own, ast.ImportFrom):
-            return self._member(module, alias.name, seen)
-        for _ in range(0 if alias.asname else alias.name.count(".")):
-            module = package_of(module)
-        return Package(module)
-
-    def _from_stars(
-        self, source: EditableModule, name: str, seen: frozenset[_Symbol]
-    ) -> _Symbol | Package | None:
-        selection = self._selection(source)
-        stars = [own for own in selection.binders("*") if isinstance(own, ast.ImportFrom)]
-        modules = [self.project.imported_module(source.path, own, own.names[0]) for own in stars]
-        for module in reversed(modules):
-            if module and os.path.isfile(module) and (found := self._resolve(module, name, seen)):
-                return found
-        if name not in _BUILTINS and name not in HELPERS:
-            for own, module in zip(stars, modules, strict=True):
-                if module is None:
-                    selection.keep(own)
-        return None
+    def from_library_star(self, module: Module, name: str) -> None:
+        """Keeps the star imports of libraries, since any of them may give the name."""
+        if name in _BUILTINS or name in HELPERS:
+            return
+        selection = self._selection(self.project.source(module.path))
+        for own in selection.binders("*"):
+            if isinstance(own, Import) and not self.project.imported_module(module.path, own, own.names[0]):
+                selection.keep(own)
 
     def _order(self, roots: list[EditableModule]) -> list[EditableModule]:
         """Returns the modules in an order that has each after those that it imports."""
@@ -229,9 +205,7 @@ class Linker:
             if not isinstance(own, Import) or own in self.project.hoisted:
                 continue
             for alias in own.names:
-                if module := self.project.imported_module(source.path, own, alias):
-                    yield module
-                    yield self.project.imports.submodule(module, alias.name) or module
+                yield from self.project.imports.named_by(source.path, binding_of(own, alias))
 
     def _names(self, order: list[EditableModule]) -> dict[_Symbol, str]:
         """Picks one name for each global, its own where that is free."""
@@ -242,7 +216,7 @@ class Linker:
                 for name in sorted(bound_by(header_of(own)) - {"*"}):
                     if isinstance(own, Import) and name not in selection.needed:
                         continue
-                    symbol = self._resolve(source.path, name)
+                    symbol = self.variable(source.outline, name, set())
                     if isinstance(symbol, tuple):
                         wishes.setdefault(symbol, name if symbol[0] == _LIBRARY else symbol[1])
         shadows: dict[_Symbol, set[str]] = {}
@@ -276,7 +250,7 @@ class Linker:
             self.route.guard(source.tree)
 
     def _final_name(self, source: EditableModule, name: str, names: dict[_Symbol, str]) -> str:
-        symbol = self._resolve(source.path, name)
+        symbol = self.variable(source.outline, name, set())
         return names.get(symbol, name) if isinstance(symbol, tuple) else name
 
     def _rename_uses(self, source: EditableModule, names: dict[_Symbol, str]) -> None:

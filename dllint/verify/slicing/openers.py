@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from dllint.syntax.nodes import Import, Parents, alias_name, calls_to, imported_name, last_name, string_in
+from dllint.syntax.nodes import Parents, calls_to, last_name, string_in
+from dllint.syntax.scopes import Scopes
 from dllint.verify.syntax import expression
 
 _KINDS = {
@@ -24,22 +25,11 @@ _PLAIN_KINDS = {
 _PATH_KEYWORDS = ("file", "name", "path", "filename", "database", "fp", "filepath_or_buffer")
 
 
-def _dotted(function: ast.expr, tree: ast.AST) -> str:
-    first, dot, rest = ast.unparse(function).partition(".")
-    for node in ast.walk(tree):
-        if not isinstance(node, Import):
-            continue
-        for alias in node.names:
-            if alias_name(alias) == first and (source := imported_name(node, alias)) != first:
-                return source + dot + rest
-    return first + dot + rest
-
-
-def stand_in_for_path(call: ast.expr, tree: ast.AST, on_trail: bool, missing: str) -> bool:
+def stand_in_for_path(call: ast.expr, tree: ast.Module, on_trail: bool, missing: str) -> bool:
     # `numpy.load` keeps no such file open, so an archive must not stand in for it.
     if not isinstance(call, ast.Call) or "stand_in_" in ast.unparse(call) or missing.endswith(".npy"):
         return False
-    name = _dotted(call.func, tree)
+    name = Scopes(tree).qualified(call.func).removeprefix("builtins.")
     kinds = _KINDS | _PLAIN_KINDS if on_trail else _KINDS
     kind = next((kind for pattern, kind in kinds.items() if re.fullmatch(pattern, name)), None)
     if kind is None:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from dllint.graphs import closure
 from dllint.syntax.effects import holder_of
-from dllint.syntax.nodes import Import, alias_name, last_name
+from dllint.syntax.nodes import Import, alias_name, binding_of, last_name
+from dllint.syntax.tree import Binding, module_binding
 from dllint.verify.slicing.project import EditableProject
 from dllint.verify.syntax import CannotRebuild, EditableModule
 
@@ -53,7 +54,7 @@ def overrides_pickling(nodes: Iterable[ast.AST], tree: ast.AST) -> bool:
 
 class _FileSummary(NamedTuple):
     # Each with whether it is sure to run when the module is imported.
-    imports: list[tuple[Import, bool]]
+    imports: list[tuple[Binding, bool]]
     overrides: set[str]
 
 
@@ -64,13 +65,13 @@ def _summary(path: str, version: tuple[int, int]) -> _FileSummary:
         tree = EditableModule(path).tree
     except CannotRebuild:
         return _FileSummary([], set())
-    imports = []
+    imports: list[tuple[Binding, bool]] = []
     for node in ast.walk(tree):
         if isinstance(node, Import):
-            imports.append((node, node in tree.body))
+            imports += ((binding_of(node, alias), node in tree.body) for alias in node.names)
         elif isinstance(node, ast.Call) and last_name(node) in ("import_module", "__import__"):
             names = [str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant)]
-            imports += ((ast.Import([ast.alias(name)]), False) for name in names)
+            imports += ((module_binding(name, None), False) for name in names)
     return _FileSummary(imports, set(overrides_in(tree).values()))
 
 
@@ -102,9 +103,8 @@ class PicklingOverrides:
         summary = _summary(path, (status.st_ctime_ns, status.st_size))
         if not self._wanted.isdisjoint(summary.overrides):
             self._with_overrides.add(path)
-        for node, is_sure in summary.imports:
-            for alias in node.names:
-                yield from ((other, is_sure) for other in self._project.files_imported(path, node, alias))
+        for binding, is_sure in summary.imports:
+            yield from ((other, is_sure) for other in self._project.files_imported(path, binding))
 
     def is_in_reach_of(self, path: str) -> bool:
         return not self._with_overrides.isdisjoint(self.loaded_by([path]))

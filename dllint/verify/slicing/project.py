@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import itertools
 import os
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from dllint.config import Settings, project_root
+from dllint.configs.files import Configs
 from dllint.finding import Finding, Tag
 from dllint.index.disk import DiskResolver
-from dllint.index.store import is_reproducer
-from dllint.source.decoding import Unreadable, read_bytes
+from dllint.index.index import Index
+from dllint.index.project import Project
+from dllint.index.store import Files, Store
+from dllint.index.vocabulary import Vocabulary
 from dllint.source.discovery import list_files
-from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors, top_statement
+from dllint.syntax.nodes import Def, DefinitionNode, Import, Parents, ancestors, binding_of, top_statement
+from dllint.syntax.tree import Binding
 from dllint.verify.predictions import locations_of
 from dllint.verify.syntax import CannotRebuild, EditableModule, replace_node
 
-_MAX_IMPORTERS = 6
+_MAX_USERS = 6
+# Every route of every slice asks about the same files.
+_STORE = Store()
 
 
 class EditableProject:
@@ -76,63 +82,46 @@ class EditableProject:
             self.hoisted.add(node)
 
     def _imported_by(self, source: EditableModule) -> Iterator[str]:
-        for node in ast.walk(source.tree):
-            if isinstance(node, Import):
-                yield from filter(None, (self._innermost(source.path, node, alias) for alias in node.names))
+        for binding in source.outline.imports:
+            yield from self.imports.named_by(source.path, binding)[-1:]
 
     def imported_module(self, importer: str, node: Import, alias: ast.alias) -> str | None:
         """Returns the project's file or folder that an import names, or None for a library."""
-        is_from = isinstance(node, ast.ImportFrom)
-        dotted, level = getattr(node, "module", alias.name) or "", getattr(node, "level", 0)
-        found = self.imports.resolve(importer, dotted, level)
-        if found is None or level or os.path.isfile(found):
-            return found
-        # A folder without `__init__.py` may hold data, and then an installed library wins.
-        if not is_from:
-            return found if _holds_code(found) else None
-        member = self.imports.resolve(importer, f"{dotted}.{alias.name}")
-        return member and package_of(member)
+        return self.imports.source_of(importer, binding_of(node, alias))
 
-    def _innermost(self, importer: str, node: Import, alias: ast.alias) -> str | None:
-        """Returns the module that an import names, which for `from package import module` is the inner."""
-        module = self.imported_module(importer, node, alias)
-        if module and isinstance(node, ast.ImportFrom):
-            return self.imports.submodule(module, alias.name) or module
-        return module
-
-    def files_imported(self, importer: str, node: Import, alias: ast.alias) -> list[str]:
+    def files_imported(self, importer: str, binding: Binding) -> list[str]:
         """Returns the project's files that an import runs, its packages' too."""
-        found = list(filter(None, [self._innermost(importer, node, alias)]))
-        while found and os.path.isfile(outer := package_of(found[-1])) and outer not in found:
+        found = self.imports.named_by(importer, binding)[-1:]
+        while found and os.path.isfile(outer := self.imports.package_of(found[-1])) and outer not in found:
             found.append(outer)
         return [path for path in found if os.path.isfile(path)]
 
-    def files_with(self, *texts: str) -> Iterator[str]:
-        home = self.finding.path
-        root = project_root(home) or os.path.dirname(home)
-        paths = list_files(root, self._settings).files
-        # A test says less about the program than any other file. A loose match will do, as it only orders.
-        for path in sorted(paths, key=lambda path: ("test" in path[len(root) :], path)):
-            with contextlib.suppress(Unreadable):
-                data = read_bytes(path)
-                if any(text.encode() in data for text in texts) and not is_reproducer(data):
-                    yield path
+    @cached_property
+    def index(self) -> Index:
+        """The index of the project round the finding."""
+        root = project_root(self.finding.path) or os.path.dirname(self.finding.path)
+        listing = list_files(root, self._settings)
+        read = (_STORE.current(path, {}) for path in sorted(listing.files))
+        own = {file.path: file for file in read if not file.is_reproducer}
+        files = Files(own, Configs(root, self._settings, {}))
+        return Index(Project(root, files, self._settings.src, links=listing.links), Vocabulary())
 
-    def importers_of(self, definition: ast.stmt) -> list[EditableModule]:
-        """Returns the files that call a top-level definition, and import its module or a package above."""
+    def users_of(self, definition: ast.stmt) -> list[EditableModule]:
+        """Returns the files that name a top-level definition, or the class of a constructor."""
         top = top_statement(definition, self.parents)
         name = getattr(definition, "name", "")
         if not isinstance(top, DefinitionNode) or (top is not definition and name != "__init__"):
             return []
-        home, found = self.source_of(definition).path, []
-        for path in itertools.islice(self.files_with(f"{top.name}("), _MAX_IMPORTERS):
-            try:
-                source = self.source(path)
-            except CannotRebuild:
-                continue
-            folders = (module.removesuffix("__init__.py") for module in self._imported_by(source))
-            if any(home.startswith(folder) for folder in folders):
-                found.append(source)
+        project = self.index.project
+        home = project.module(self.source_of(definition).path)
+        if home is None or top.name not in home.by_name:
+            return []
+        paths = {user.document.path for user in self.index.users(home.by_name[top.name])}
+        found = []
+        # A test says less about the program than any other file. A loose match will do, as it only orders.
+        for path in sorted(paths, key=lambda path: ("test" in project.relative(path), path))[:_MAX_USERS]:
+            with contextlib.suppress(CannotRebuild):
+                found.append(self.source(path))
         return found
 
     def replace(self, old: ast.AST, new: ast.AST) -> None:
@@ -158,19 +147,3 @@ def marks_with_role(finding: Finding, marks: dict[int, ast.AST], roles: Collecti
     """Returns the nodes at those related places of a finding that have one of the roles."""
     keys = [key for key, item in enumerate(finding.related, 1) if item.tag in roles]
     return [marks[key] for key in keys if key in marks]
-
-
-def package_of(module: str) -> str:
-    return _as_module(os.path.dirname(module.removesuffix(os.sep + "__init__.py")))
-
-
-def _as_module(path: str) -> str:
-    return init if os.path.isfile(init := os.path.join(path, "__init__.py")) else path
-
-
-def _holds_code(folder: str) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return any(_as_module(entry.path).endswith(".py") for entry in entries)
-    except OSError:
-        return False

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dllint.syntax.effects import holder_of
+from dllint.index.module import Module
+from dllint.index.names import NameResolver, Package, Seen
 from dllint.syntax.nodes import (
     Def,
     DefinitionNode,
-    Import,
-    alias_name,
+    dotted,
     header_of,
     last_name,
+    nodes,
     statement_of,
     statements_in,
     walk,
@@ -49,6 +51,7 @@ class EffectSummaries:
 
     def __init__(self, project: EditableProject, attributes: set[str]) -> None:
         self._project = project
+        self._names = _CodeResolver(project)
         # What a pickling hook reads may switch it on.
         hooks = [hook for name in PICKLING_HOOKS for hook in project.definitions(name)]
         read = {node.attr for hook in hooks for node in ast.walk(hook) if isinstance(node, ast.Attribute)}
@@ -78,19 +81,19 @@ class EffectSummaries:
         if (own, is_used) not in self._known:
             project, source = self._project, self._project.source_of(own)
             parts = list(_running_parts(own, is_used))
-            nodes = list(walk(parts))
+            inner = list(walk(parts))
             causes = {
                 statement_of(mark, project.parents) for mark in (project.marks[0], *project.marked("stored"))
             }
             summary = EffectSummary(
-                project.marks[0] in (own, *nodes),
-                rewrites(nodes, self._attributes, project.parents, causes),
-                not self.pickling.nodes_in(source).isdisjoint(nodes),
+                project.marks[0] in (own, *inner),
+                rewrites(inner, self._attributes, project.parents, causes),
+                not self.pickling.nodes_in(source).isdisjoint(inner),
                 read_by(parts),
             )
             uses = {
                 ast.unparse(node): node
-                for node in nodes
+                for node in inner
                 if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
             }
             self._known[own, is_used] = (
@@ -101,39 +104,56 @@ class EffectSummaries:
 
     def _meant(self, use: ast.Name | ast.Attribute, source: EditableModule) -> list[ast.stmt]:
         """Returns every definition that a name may stand for, where the linker needs exactly one."""
-        found = list(self._bindings(source, {holder_of(use), *ast.unparse(use).split(".")}, set()))
-        is_method = isinstance(use, ast.Attribute) and use.attr not in _IMPLICIT
-        return [*found, *(self._project.definitions(last_name(use)) if is_method else ())]
+        meaning = self._names.lookup(source.outline, dotted(use), set()) if dotted(use) else None
+        found = list(meaning) if isinstance(meaning, tuple) else []
+        if isinstance(use, ast.Name):
+            # It may be a local function.
+            found += (own for own in self._project.definitions(use.id) if _is_plain(own, source))
+        elif use.attr not in _IMPLICIT:
+            found += self._project.definitions(use.attr)
+        return found
 
-    def _bindings(
-        self, source: EditableModule, words: set[str], seen: set[EditableModule]
-    ) -> Iterator[ast.stmt]:
-        seen.add(source)
-        for word in sorted(words):
-            for own in self._project.definitions(word):
-                if own in source.parents and not isinstance(source.parents[own], ast.ClassDef):
-                    yield own
-        for own in statements_in(source.tree.body):
-            if isinstance(own, ast.Assign) and not words.isdisjoint(map(last_name, own.targets)):
-                # A table of functions, or another name for one.
-                if all(last_name(n) == "partial" for n in ast.walk(own.value) if isinstance(n, ast.Call)):
-                    yield own
-            elif isinstance(own, Import):
-                yield from self._imported_bindings(source, own, words, seen)
 
-    def _imported_bindings(
-        self, source: EditableModule, own: Import, words: set[str], seen: set[EditableModule]
-    ) -> Iterator[ast.stmt]:
-        for alias in own.names:
-            if alias_name(alias) not in {*words, "*"}:
-                continue
-            for path in self._project.files_imported(source.path, own, alias):
-                try:
-                    other = self._project.source(path)
-                except CannotRebuild:
-                    continue
-                if other not in seen:
-                    yield from self._bindings(other, {*words, alias.name}, seen)
+def _is_plain(definition: ast.stmt, source: EditableModule) -> bool:
+    """Whether a definition is of this file, and no member of a class."""
+    return definition in source.parents and not isinstance(source.parents[definition], ast.ClassDef)
+
+
+class _CodeResolver(NameResolver[tuple[ast.stmt, ...]]):
+    """Resolves a name to all the code that calling it may run, whichever of its bindings holds."""
+
+    def __init__(self, project: EditableProject) -> None:
+        super().__init__(project.imports)
+        self._project = project
+
+    def module(self, path: str) -> Module | None:
+        try:
+            return self._project.source(path).outline if os.path.isfile(path) else None
+        except CannotRebuild:
+            return None
+
+    def bound(self, module: Module, name: str, seen: Seen) -> tuple[ast.stmt, ...] | Package | None:
+        found: list[ast.stmt] = []
+        package = None
+        for own in statements_in(self._project.source(module.path).tree.body):
+            if _names_code(own, name):
+                found.append(own)
+        for binding in module.imports:
+            meaning = self.imported(module, binding, seen) if binding.name == name else None
+            if isinstance(meaning, tuple):
+                found += meaning
+            elif isinstance(meaning, Package):
+                package = meaning
+        return package or tuple(found) or None
+
+
+def _names_code(own: ast.stmt, name: str) -> bool:
+    """Whether a statement binds the name to a definition, to a table of those, or to another name for one."""
+    if isinstance(own, DefinitionNode):
+        return own.name == name
+    if not isinstance(own, ast.Assign) or name not in map(last_name, own.targets):
+        return False
+    return all(last_name(call) == "partial" for call in nodes(own.value, ast.Call))
 
 
 def _running_parts(own: ast.stmt, is_used: bool) -> Iterator[ast.AST]:
