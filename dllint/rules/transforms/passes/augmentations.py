@@ -18,7 +18,7 @@ from dllint.flow.core.evidence import Evidence, of_conditions
 from dllint.flow.core.guards import ALWAYS, Guard, any_of
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import MISSING, Stack, Symbol
-from dllint.syntax.tree import Call, Compare, Comprehension, Loop, Name, Node, last_word, walk
+from dllint.syntax.tree import Assign, Call, Compare, Comprehension, Loop, Name, Node, last_word, walk
 
 
 @dataclass(frozen=True)
@@ -88,11 +88,14 @@ def _is_in_training_too(step: Use, training: list[Sample]) -> bool:
 
 
 def _names_of_its_home(m: Machine, step: Node) -> list[str]:
-    """The names of the function, or of the globals, in whose definition a step is written."""
-    home = step.definition
-    if home.name or not (module := m.project.module(home.document.path)):
-        return [home.name]
-    return [name for name, binders in module.body.binders.items() if home in binders]
+    """The names of the function, and of the variables, in whose definition a step is written."""
+    names = [step.definition.name]
+    for statement in walk(m.parse(step.definition)):
+        if isinstance(statement, Assign) and any(
+            inner.index == step.index for inner in walk([statement.value])
+        ):
+            names += map(last_word, statement.targets)
+    return names
 
 
 def _is_unconditional(m: Machine, sample: Sample, step: Use) -> bool:
