@@ -34,6 +34,8 @@ Tag = Literal[
 #   argument     LDR101 to LDR106: "dataset", "collate_fn" or "worker_init_fn"
 #   path         LDR101 to LDR106: the way to the object in dllint's model, such as `dataset.store.file`
 #   kind         LDR101 to LDR106: a `FailureKind`. LDR201: "no-index" or "extra-required".
+#   stuck        The captured variables that cannot be pickled either, a line each
+#   wraps        For a handle, present if it was opened on another
 #   type         For a handle, the dotted name of what opened it
 #   method       LDR108: the start method. LDR202: the wanted method. LDR410: "train" or "unfreeze".
 #   aspect       LDR301, LDR302: "normalization", "channels", "order", "type" or "size"
@@ -46,7 +48,7 @@ Tag = Literal[
 #   idle option  The worker count is an option that stays 0
 #   variant      The label of the guessed config that it was found with
 # A finding of a run also has "loaded" (the imported files), "sent" (for LDR107, the definitions that go to
-# workers), "local" and "stuck" (captured variables that do not pickle), "access" ("read" for a read-only
+# workers), "local" (captured variables that hold local definitions), "access" ("read" for a read-only
 # file) and "obstacle" (why there is no fix).
 
 

@@ -154,6 +154,10 @@ class PickleFailure:
     is_dataset_class: bool = False
     # False if some platforms can send the value. The guard leaves those out.
     fails_everywhere: bool = True
+    # The value, and all that pickle is in the middle of when it comes to it.
+    within: tuple[Value, ...] = ()
+    # The captured variables that cannot be pickled either.
+    stuck: tuple[str, ...] = ()
 
     @property
     def is_hosted(self) -> bool:

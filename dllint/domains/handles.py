@@ -46,6 +46,8 @@ class Handle(Behaviour):
         """The handler of a call that makes such a handle."""
         made = self.open(m, name, arguments.node)
         made.memo[PATH] = arguments.get(0, "file") or NONE
+        given = (value for argument in arguments.values() for value in m.possible_values(argument))
+        made.memo[_IS_WRAPPER] = any(map(_is_open, given))
         return made
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
@@ -90,9 +92,22 @@ class Handle(Behaviour):
 
 # On an object that is a handle besides being of its own kind.
 HANDLE = Slot[Handle](is_distinctive=True)
+# The handle was opened on another, or on a generator.
+_IS_WRAPPER = Slot[bool]()
 IS_CLOSED = Slot[Value]()
 # The path of an open file, also kept on all that was read from it.
 PATH = Slot[Value]()
+
+
+def _is_open(value: Value) -> bool:
+    if not isinstance(value, Object):
+        return False
+    return isinstance(value.memo.get(HANDLE, value.behaviour), Handle) or value.type_name == "generator"
+
+
+def wrapping_of(value: Value) -> dict[str, str]:
+    """The detail of a finding which tells a fix that its handle was opened on another."""
+    return {"wraps": "a handle"} if isinstance(value, Object) and value.memo.get(_IS_WRAPPER) else {}
 
 
 def contents_of(m: Machine, path: Value, node: Node) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from dllint.domains import access, hints
@@ -68,6 +68,7 @@ class _Way:
     path: str
     access: AccessPath
     holders: tuple[Holder, ...] = ()
+    within: tuple[Value, ...] = ()
     is_certain: bool = True
     in_transform: bool = False
     # Only callables and the project's own objects are taken to be kept by a constructor that was not read.
@@ -115,8 +116,8 @@ class Pickler:
         # What has been looked into for the sake of a gap, and whether that settled the gap.
         self._sources: dict[Value, bool] = {}
 
-    def send(self, argument: SentArgument, value: Value) -> None:
-        self._argument, self._seen = argument, {}
+    def send(self, argument: SentArgument, value: Value, besides: Iterable[Value] = ()) -> None:
+        self._argument, self._seen = argument, {known: [ALWAYS] for known in besides}
         self._walk(value, _Way(argument, AccessPath(argument)))
 
     def note_classes(self, dataset: Value) -> None:
@@ -151,7 +152,7 @@ class Pickler:
                 continue
             visits.append(guard)
             with m.under(guard):
-                self._visit(alternative, way)
+                self._visit(alternative, replace(way, within=(*way.within, alternative)))
 
     def _limit_at(self, way: _Way) -> str | None:
         if len(way.holders) > _MAX_DEPTH:
@@ -232,6 +233,7 @@ class Pickler:
                 way.in_transform,
                 fails_everywhere=way.only_on is ALWAYS,
                 is_dataset_class=is_dataset_class,
+                within=way.within,
             )
         )
 

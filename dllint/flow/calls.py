@@ -320,7 +320,8 @@ def _skip(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -
 
 
 def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
-    gap = m.give_up(f"`{function.name}` {why.reason}", arguments.node, is_limit=why.is_limit)
+    reason, is_cut_short = f"`{function.name}` {why.reason}", why not in (_UNRELATED, _UNPARSED)
+    gap = m.give_up(reason, arguments.node, is_limit=why.is_limit, is_cut_short=is_cut_short)
     if gap.is_limit and m.process is None:
         limits.leave_unknown(m, arguments.values(), gap)
     receiver = arguments.get(0)
@@ -382,7 +383,8 @@ def run_function(m: Machine, function: Function, node: FunctionDef, arguments: A
             scope.born = m.guard
             _run_body(m, node, frame, at)
             return Elements(frame.yields)
-        return Elements([], gap=m.give_up(f"`{function.name}` is not followed, as the steps are used up", at))
+        reason = f"`{function.name}` is not followed, as the steps are used up"
+        return Elements([], gap=m.give_up(reason, at, is_cut_short=True))
 
     made = iteration.new_iterator(m, "generator", arguments.node, produce, *arguments.values())
     made.yields_once = bool(node.decorators) and sum(isinstance(part, Yield) for part in walk(node.body)) == 1

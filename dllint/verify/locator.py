@@ -9,7 +9,7 @@ from typing import Any
 
 from dllint.finding import Location
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.fixes.analysis.pickling import parts_of
+from dllint.fixes.analysis.movables import parts_of
 from dllint.paths import stored_path
 from dllint.source.decoding import Unreadable
 from dllint.source.document import read_document

@@ -303,3 +303,46 @@ def test_a_table_travels_if_it_is_changed_under_a_name_that_was_passed_on(change
     fix(path)
     assert "lambda" not in path.read_text()
     assert ("NAMES=NAMES" in path.read_text()) == travels
+
+
+CAPTURING = """
+import other
+
+def make(given):
+    return DataLoader([1], num_workers=1, collate_fn=lambda rows: (rows, given))
+
+if __name__ == "__main__":
+    make([1])
+    make(other.build())
+"""
+
+
+@pytest.mark.parametrize(
+    ("built", "is_withheld"),
+    [
+        ("open('rows.txt')", True),
+        ("{'lock': threading.Lock()}", True),
+        ("(row for row in [1])", True),
+        ("Holder()", True),
+        ("Careful()", False),
+        ("open('rows.txt').read()", False),
+    ],
+)
+def test_a_move_is_withheld_if_any_caller_passes_what_does_not_pickle(built, is_withheld, tmp_path):
+    holder = "class Holder:\n    def __init__(self):\n        self.lock = threading.Lock()\n"
+    careful = "class Careful(Holder):\n    def __getstate__(self):\n        return {}\n"
+    save(tmp_path, f"import threading\n{holder}{careful}def build():\n    return {built}\n", "other.py")
+    [finding] = findings(save(tmp_path, HEAD + CAPTURING))
+    assert (finding.fix is None) == is_withheld
+    assert finding.fix_withheld == ("the captured `given` cannot be pickled either" if is_withheld else None)
+
+
+@pytest.mark.parametrize(("source", "is_withheld"), [("open(path, 'rb')", True), ("str(path)", False)])
+@pytest.mark.parametrize(("code", "method"), [("LDR103", "spawn"), ("LDR108", "fork")])
+def test_a_handle_is_not_opened_again_on_another(code, method, source, is_withheld, tmp_path):
+    text = HANDLE.replace("open(path)", "gzip.open(other.source(path))")
+    text = text.replace("num_workers=1", f"num_workers=2, multiprocessing_context={method!r}")
+    save(tmp_path, f"def source(path):\n    return {source}\n", "other.py")
+    found = findings(save(tmp_path, f"import gzip\nimport other\n{HEAD}{text}"))
+    [finding] = [finding for finding in found if finding.code == code]
+    assert finding.fix_withheld == ("an argument cannot be pickled" if is_withheld else None)

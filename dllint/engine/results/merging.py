@@ -46,4 +46,7 @@ def _as_one(group: list[Finding]) -> Finding:
             ):
                 known.add((item.tag, item.location))
                 related.append(item)
-    return replace(first, related=tuple(related))
+    # One fix must do for every caller.
+    stuck = sorted({name for finding in group for name in finding.detail.get("stuck", "").splitlines()})
+    detail = {**first.detail, "stuck": "\n".join(stuck)} if stuck else first.detail
+    return replace(first, related=tuple(related), detail=detail)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 
 from dllint.fixes.analysis.codebase import Global, is_in_any
-from dllint.fixes.analysis.pickling import obstacles
+from dllint.fixes.analysis.movables import movables_in
 from dllint.fixes.editing import imports, layout
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
@@ -94,7 +94,7 @@ class Reopening:
             return
         if is_constant(value) or module.is_self(value) or self._is_global(value):
             return
-        if obstacles(module, value):
+        if self.handle.is_wrapper or movables_in(module, value):
             raise NoFix("an argument cannot be pickled")
         same = (name for name, kept in self.kept.items() if module.text(kept) == module.text(value))
         attribute = next(same, None) or self._existing(value)

@@ -49,6 +49,8 @@ class StoredHandle:
     statements: list[Assignment]
     # The `self.x = None` of a branch that opens nothing, or of the time before it opens.
     absences: list[ast.Assign] = field(default_factory=list)
+    # It is opened on another handle.
+    is_wrapper: bool = False
 
     @property
     def is_stream(self) -> bool:
@@ -86,7 +88,7 @@ def find_handle(module: ParsedModule, finding: Finding, cause: ParsedModule) -> 
         or (isinstance(target, ast.Name) and len(module.binders_of(target)) == 1)
     ):
         raise NoFix("it is not kept in one attribute")
-    handle = StoredHandle(cls, method, kind, [statement])
+    handle = StoredHandle(cls, method, kind, [statement], is_wrapper="wraps" in finding.detail)
     _add_parts(module, handle)
     stored = filter(None, map(module.node_at, finding.places("stored")[:1]))
     if not handle.attributes or any(

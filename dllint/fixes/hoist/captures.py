@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from dllint.finding import Finding
 from dllint.fixes.analysis.codebase import Global
 from dllint.fixes.analysis.module import ParsedModule
+from dllint.fixes.analysis.movables import Movable, movables_in
 from dllint.fixes.analysis.mutations import run_time_changes
-from dllint.fixes.analysis.pickling import Movable, obstacles
 from dllint.fixes.analysis.timing import timing
 from dllint.fixes.editing import imports
 from dllint.fixes.editing.patch import Patch
@@ -85,19 +85,19 @@ def _move_definitions_in(module: ParsedModule, variable: ast.Name, move: Mover) 
         for binder in module.binders_of(variable)
     ]
     is_gone = False
-    for obstacle in obstacles(module, variable):
-        if move(obstacle) and values == [obstacle]:
+    for movable in movables_in(module, variable):
+        if move(movable) and values == [movable]:
             is_gone = True
     return is_gone
 
 
 def check_bound(patch: Patch, finding: Finding, bound: Iterable[tuple[str, ast.expr | None]]) -> None:
-    """Withholds the fix if a run saw that a value, given by its name and expression, does not pickle."""
+    """Withholds the fix if a value, given by its name and expression, is known not to pickle."""
     stuck, local = (finding.detail.get(key, "").splitlines() for key in ("stuck", "local"))
     for name, value in bound:
         # The local definitions that the source shows are moved too.
-        if name in stuck or (name in local and not (value and obstacles(patch.module, value))):
-            raise NoFix(f"in the run, the captured `{name}` could not be pickled either")
+        if name in stuck or (name in local and not (value and movables_in(patch.module, value))):
+            raise NoFix(f"the captured `{name}` cannot be pickled either")
 
 
 def only_import(module: ParsedModule, binders: list[ast.AST]) -> str | None:

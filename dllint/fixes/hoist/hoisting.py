@@ -8,7 +8,7 @@ from functools import cached_property
 from dllint.finding import Finding, Fix
 from dllint.fixes.analysis.codebase import Global
 from dllint.fixes.analysis.module import nameless
-from dllint.fixes.analysis.pickling import Movable, obstacles
+from dllint.fixes.analysis.movables import Movable, movables_in
 from dllint.fixes.editing import imports, layout, signatures
 from dllint.fixes.editing.names import variants
 from dllint.fixes.editing.patch import Patch
@@ -159,8 +159,8 @@ class _Hoister:
         """Checks that a `partial` can hold the defaults that stay behind, and moves what those need."""
         values = {arg.arg: defaults(function)[arg] for arg in staying}
         for value in values.values():
-            for obstacle in obstacles(self.module, value):
-                self.move(obstacle)
+            for movable in movables_in(self.module, value):
+                self.move(movable)
         check_bound(self.patch, self.finding, values.items())
         check_defaults(self.patch, function, staying, callers)
         callers.check_copies([*values.values(), *(uses[0] for uses in captures.values.values())])

@@ -8,7 +8,7 @@ import re
 from dllint.finding import Finding
 from dllint.fixes.analysis.codebase import is_in_any
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.fixes.analysis.pickling import obstacles, pickled_attributes
+from dllint.fixes.analysis.movables import movables_in, pickled_attributes
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix
 from dllint.fixes.hoist.captures import Mover
@@ -79,7 +79,7 @@ def bind_attributes(
         if not name.isidentifier() or bound.setdefault(name, module.text(read)) != module.text(read):
             raise NoFix("two attributes would share a name")
         patch.replace(read, name)
-    _move_obstacles(module, values, function, move)
+    _move_held(module, values, function, move)
     patch.risk(f"`{next(iter(bound.values()))}` is read at once, so later values of it are missed")
     return bound
 
@@ -93,7 +93,7 @@ def send_whole(patch: Patch, finding: Finding, function: Function, use: ast.Name
         return
     if not module.importable(cls) and not isinstance(module.scope[cls], ast.ClassDef):
         raise NoFix("the instance's class is local")
-    _move_obstacles(module, pickled_attributes(module, cls), function, move)
+    _move_held(module, pickled_attributes(module, cls), function, move)
     patch.risk(f"the whole {cls.name} is sent to each worker")
 
 
@@ -113,10 +113,8 @@ def _set_up_before(module: ParsedModule, store: ast.Attribute, method: Def, func
     return getattr(scope, "name", "") in ("__init__", "__post_init__") and method.name != "__init__"
 
 
-def _move_obstacles(
-    module: ParsedModule, values: list[ast.expr | None], function: Function, move: Mover
-) -> None:
+def _move_held(module: ParsedModule, values: list[ast.expr | None], function: Function, move: Mover) -> None:
     for value in filter(None, values):
-        for obstacle in obstacles(module, value):
-            if obstacle is not function:
-                move(obstacle)
+        for movable in movables_in(module, value):
+            if movable is not function:
+                move(movable)

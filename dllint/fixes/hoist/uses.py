@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from dllint.fixes.analysis.module import ParsedModule
-from dllint.fixes.analysis.pickling import Movable
+from dllint.fixes.analysis.movables import Movable
 from dllint.fixes.analysis.timing import in_loop
 from dllint.fixes.editing.patch import Patch
 from dllint.fixes.errors import NoFix

@@ -243,9 +243,11 @@ class Machine:
         symbol.label, symbol.gap = label, gap
         return symbol
 
-    def give_up(self, reason: str, node: Node | None, *, is_limit: bool = False) -> Gap:
+    def give_up(
+        self, reason: str, node: Node | None, *, is_limit: bool = False, is_cut_short: bool = False
+    ) -> Gap:
         """Records why a value is not known. The caller puts the gap on that value."""
-        self.gaps.append(Gap(reason, node, is_limit))
+        self.gaps.append(Gap(reason, node, is_limit, is_cut_short))
         return self.gaps[-1]
 
     def stop_looking(self, reason: str, node: Node | None) -> None:

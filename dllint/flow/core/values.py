@@ -30,6 +30,8 @@ class Gap:
     node: Node | None
     # A limit made the run pass over the project's own code or data, which may have changed what it got.
     is_limit: bool = False
+    # A call that was worth following was passed over, or left before its end.
+    is_cut_short: bool = False
     # The value that the unknown is a part of, or was worked out from. It may yet be looked into.
     source: Value | None = field(default=None, compare=False)
     # The other gaps that were joined into this one.

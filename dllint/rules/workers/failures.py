@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from dllint.analysis.roots import Run
+from dllint.domains import handles
 from dllint.domains.facts import Loader, PickleFailure, PickleResult
 from dllint.domains.loaders.start_methods import forks_by_default
 from dllint.flow.core.evidence import SEEN
@@ -137,6 +138,8 @@ def _diagnostic(run: Run, pickled: PickleResult, failure: PickleFailure, guard: 
             "path": failure.path,
             "kind": failure.kind,
             "type": failure.type_name,
+            **handles.wrapping_of(failure.value),
+            "stuck": "\n".join(failure.stuck),
         },
         evidence=has_workers(loader, guard) if loader else SEEN,
         entry=_entry_of(failure, loader),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
+from dllint.domains import handles
 from dllint.domains.facts import PickleResult, WorkerRun
 from dllint.domains.loaders.start_methods import forks_by_default
 from dllint.flow.core.guards import NEVER
@@ -85,7 +86,10 @@ def _check(run: Run) -> Iterator[Diagnostic]:
                         *loader_trail(loader, "the workers of this loader"),
                     ],
                     unless_spared(run, loader, "fork", guard),
-                    detail={"method": "fork" if forked.possible else "forkserver"},
+                    detail={
+                        "method": "fork" if forked.possible else "forkserver",
+                        **handles.wrapping_of(read.target),
+                    },
                     entry=site_of(in_the_project(opened, read.target.stack)),
                 )
 

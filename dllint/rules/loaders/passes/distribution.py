@@ -110,6 +110,4 @@ def _may_depend_on_the_rank(m: Machine, dataset: Object) -> bool:
         if cls.definition and any(map(hints.RANK.search, m.index.words(cls.definition))):
             return True
     given = calls.reachable_nearby(m, list(dataset.memo.get(GIVEN, {}).values()))
-    return any(
-        isinstance(value, Symbol) and value.gap and "not followed" in value.gap.reason for value in given
-    )
+    return any(isinstance(value, Symbol) and value.gap and value.gap.is_cut_short for value in given)

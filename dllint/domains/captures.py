@@ -1,0 +1,67 @@
+"""Whether what a lambda or nested function captures could be pickled, once a fix has bound it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dllint.domains.facts import PickleFailure
+from dllint.domains.pickling import Pickler
+from dllint.flow import callables, scopes
+from dllint.flow.core.machine import Machine
+from dllint.flow.core.values import MISSING, Function, Object, Value
+
+# A fix moves these to module level, along with the function that captures them.
+_MOVABLE = ("lambda", "local-function", "local-class", "main-guard", "notebook")
+
+
+def with_stuck_names(m: Machine, failure: PickleFailure) -> PickleFailure:
+    """Adds the variables of a function that no move would make picklable."""
+    if not isinstance(failure.value, Function) or failure.kind not in _MOVABLE:
+        return failure
+    with m.under(failure.guard):
+        return replace(failure, stuck=_stuck_variables(m, failure, failure.value))
+
+
+def _stuck_variables(m: Machine, failure: PickleFailure, function: Function) -> tuple[str, ...]:
+    stuck = set()
+    functions = [function]
+    for current in functions:
+        for name, value in _variables(m, current):
+            for inner in _failures_of(m, value, failure):
+                if inner.kind not in _MOVABLE:
+                    stuck.add(name)
+                elif isinstance(inner.value, Function) and inner.value not in functions:
+                    functions.append(inner.value)
+    return tuple(sorted(stuck))
+
+
+def _failures_of(m: Machine, value: Value, failure: PickleFailure) -> list[PickleFailure]:
+    """What is on the way to the workers anyway is left out, as it has findings of its own."""
+    pickler = Pickler(m, failure.node)
+    pickler.send(failure.argument, value, besides=failure.within)
+    return [found for found in pickler.failures if found.is_certain]
+
+
+def _variables(m: Machine, function: Function) -> Iterator[tuple[str, Value]]:
+    """Yields what a fix may bind: defaults, the variables round the function, and attributes of those."""
+    yield from callables.defaults_of(m, function).items()
+    node = callables.function_node(m, function)
+    if node is None:
+        return
+    for name in sorted(node.words - {parameter.name.id for parameter in node.parameters}):
+        value = _variable(m, function.scope, name)
+        yield name, value
+        if isinstance(value, Object) and value.cls is not None:
+            for member in sorted(node.members & value.attributes.keys()):
+                yield f"{name}.{member}", value.attributes[member]
+
+
+def _variable(m: Machine, scope: scopes.Scope, name: str) -> Value:
+    if scope.kind == "module":
+        # Imports and definitions stay globals.
+        is_data = name not in scope.module.imported and name not in scope.module.by_name
+        return scopes.own_variable(m, scope, name) if is_data else MISSING
+    if scope.kind == "function" and name in scope.variables:
+        return scope.variables[name]
+    return _variable(m, scope.parent, name) if scope.parent else MISSING
