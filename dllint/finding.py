@@ -35,6 +35,7 @@ Tag = Literal[
 #   path         LDR101 to LDR106: the way to the object in dllint's model, such as `dataset.store.file`
 #   kind         LDR101 to LDR106: a `FailureKind`. LDR201: "no-index" or "extra-required".
 #   stuck        The captured variables that cannot be pickled either, a line each
+#   unsure       The captured variables of which that is not known
 #   wraps        For a handle, present if it was opened on another
 #   type         For a handle, the dotted name of what opened it
 #   method       LDR108: the start method. LDR202: the wanted method. LDR410: "train" or "unfreeze".

@@ -14,7 +14,7 @@ from dllint.analysis import (
 from dllint.analysis.sinks import RootKind
 from dllint.domains import models
 from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
-from dllint.domains.captures import with_stuck_names
+from dllint.domains.captures import with_captures
 from dllint.domains.data import datasets
 from dllint.domains.facts import DeviceClash, Mistake, PickleResult
 from dllint.domains.loaders import start_methods
@@ -275,7 +275,7 @@ def _send_to_any_loader(
     with m.sandbox(m.guard & dataset.born, None):
         pickler = Pickler(m, node, has_a_loader=False)
         pickler.send("dataset", dataset)
-        failures = tuple(with_stuck_names(m, failure) for failure in pickler.failures)
+        failures = tuple(with_captures(m, failure) for failure in pickler.failures)
         m.facts.append(PickleResult(None, None, failures, (cls,), defaults, may_spawn))
 
 

@@ -15,32 +15,27 @@ from dllint.flow.core.values import MISSING, Function, Object, Value
 _MOVABLE = ("lambda", "local-function", "local-class", "main-guard", "notebook")
 
 
-def with_stuck_names(m: Machine, failure: PickleFailure) -> PickleFailure:
-    """Adds the variables of a function that no move would make picklable."""
+def with_captures(m: Machine, failure: PickleFailure) -> PickleFailure:
+    """Adds the variables of a function that no move would make picklable, and those that may be such."""
     if not isinstance(failure.value, Function) or failure.kind not in _MOVABLE:
         return failure
+    stuck: set[str] = set()
+    unsure: set[str] = set()
+    functions = [failure.value]
     with m.under(failure.guard):
-        return replace(failure, stuck=_stuck_variables(m, failure, failure.value))
-
-
-def _stuck_variables(m: Machine, failure: PickleFailure, function: Function) -> tuple[str, ...]:
-    stuck = set()
-    functions = [function]
-    for current in functions:
-        for name, value in _variables(m, current):
-            for inner in _failures_of(m, value, failure):
-                if inner.kind not in _MOVABLE:
-                    stuck.add(name)
-                elif isinstance(inner.value, Function) and inner.value not in functions:
-                    functions.append(inner.value)
-    return tuple(sorted(stuck))
-
-
-def _failures_of(m: Machine, value: Value, failure: PickleFailure) -> list[PickleFailure]:
-    """What is on the way to the workers anyway is left out, as it has findings of its own."""
-    pickler = Pickler(m, failure.node)
-    pickler.send(failure.argument, value, besides=failure.within)
-    return [found for found in pickler.failures if found.is_certain]
+        for function in functions:
+            for name, value in _variables(m, function):
+                pickler = Pickler(m, failure.node)
+                # What is on the way to the workers anyway has findings of its own.
+                pickler.send(failure.argument, value, besides=failure.within)
+                if not all(gap.is_of_a_parameter for gap in pickler.gaps):
+                    unsure.add(name)
+                for inner in pickler.failures:
+                    if inner.kind not in _MOVABLE:
+                        (stuck if inner.is_certain else unsure).add(name)
+                    elif isinstance(inner.value, Function) and inner.value not in functions:
+                        functions.append(inner.value)
+    return replace(failure, stuck=tuple(sorted(stuck)), unsure=tuple(sorted(unsure)))
 
 
 def _variables(m: Machine, function: Function) -> Iterator[tuple[str, Value]]:
@@ -63,5 +58,5 @@ def _variable(m: Machine, scope: scopes.Scope, name: str) -> Value:
         is_data = name not in scope.module.imported and name not in scope.module.by_name
         return scopes.own_variable(m, scope, name) if is_data else MISSING
     if scope.kind == "function" and name in scope.variables:
-        return scope.variables[name]
+        return scopes.own_variable(m, scope, name)
     return _variable(m, scope.parent, name) if scope.parent else MISSING

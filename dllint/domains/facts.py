@@ -156,8 +156,9 @@ class PickleFailure:
     fails_everywhere: bool = True
     # The value, and all that pickle is in the middle of when it comes to it.
     within: tuple[Value, ...] = ()
-    # The captured variables that cannot be pickled either.
+    # The captured variables that cannot be pickled either, and those of which that is not known.
     stuck: tuple[str, ...] = ()
+    unsure: tuple[str, ...] = ()
 
     @property
     def is_hosted(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from dllint.domains import access, hints
@@ -46,7 +46,7 @@ from dllint.flow.intrinsics.python import IS_STARTED
 from dllint.flow.intrinsics.wrappers import IMITATES, WRAPPED
 from dllint.flow.modules import deferred, installed
 from dllint.syntax.outline import Definition
-from dllint.syntax.tree import Node
+from dllint.syntax.tree import Call, Node, last_word
 
 _MAX_DEPTH = 14
 _MAX_OBJECTS = 1500
@@ -110,14 +110,17 @@ class Pickler:
         # Each path at which the walk met something that it could not see into, with the reason.
         self.gaps: dict[Gap, str] = {}
         self._argument: SentArgument = "dataset"
+        self._is_a_part = False
         self._seen: dict[Value, list[Guard]] = {}
         self._reading = deferred.DeferredCalls(m)
         self._start = m.guard
         # What has been looked into for the sake of a gap, and whether that settled the gap.
         self._sources: dict[Value, bool] = {}
 
-    def send(self, argument: SentArgument, value: Value, besides: Iterable[Value] = ()) -> None:
+    def send(self, argument: SentArgument, value: Value, besides: Collection[Value] = ()) -> None:
+        """With `besides`, the value is a part of what those hold, and may be plain data."""
         self._argument, self._seen = argument, {known: [ALWAYS] for known in besides}
+        self._is_a_part = bool(besides)
         self._walk(value, _Way(argument, AccessPath(argument)))
 
     def note_classes(self, dataset: Value) -> None:
@@ -252,7 +255,9 @@ class Pickler:
             self._object(value, way)
         elif way.only_callables:
             return
-        elif isinstance(value, ProjectModule) or (isinstance(value, External) and _is_module(value.name)):
+        elif isinstance(value, ProjectModule) or (
+            isinstance(value, External) and _is_module(self.m, value.name)
+        ):
             named = f"the module `{value.name}`" if isinstance(value, External) else "a module"
             self._report("module", value, None, named, way)
         elif isinstance(value, External) and value.name in _STREAMS:
@@ -402,9 +407,11 @@ class Pickler:
         """Walks a container, an unknown or a library's object."""
         if isinstance(value, Symbol) and value.parent:
             self._note_override(*value.parent, value, way)
+        if isinstance(value, Symbol) and _may_be_a_view(value):
+            self._give_up(way, Gap("it may be a view of a dict", value.origin))
         if value.gap:
             self._give_up(way, value.gap)
-        elif isinstance(value, Symbol) and not way.holders and not value.type_name:
+        elif isinstance(value, Symbol) and not way.holders and not value.type_name and not self._is_a_part:
             self._give_up(way, Gap("its value is not known", value.origin))
         attributes.initialise(value)
         self._contents(value, value, way)
@@ -548,7 +555,7 @@ def _is_mere_data(value: Value) -> bool:
     """Whether a value is plain data, as most of a dataset is. No way to it need then be worked out."""
     if isinstance(value, Choice):
         return all(_is_mere_data(alternative) for _, alternative in value.alternatives)
-    if type(value) is Symbol:
+    if type(value) is Symbol and not _may_be_a_view(value):
         return not (
             value.gap or value.attributes or value.state or value.memo or value.type_name or value.parent
         )
@@ -580,5 +587,14 @@ def _parts(m: Machine, container: Object, owner: Object) -> Iterator[tuple[str, 
             yield "[...]", None if is_state else access.ANY_ENTRY, None, m.either(guard, value, MISSING)
 
 
-def _is_module(name: str) -> bool:
-    return "." not in name or name in _SUBMODULES
+def _is_module(m: Machine, name: str) -> bool:
+    if "." not in name or name in _SUBMODULES:
+        return True
+    # Only a module can follow a plain `import`.
+    imports = (binding for scope in m.modules.values() for binding in scope.module.imports)
+    return any(binding.member is None and name == (binding.loads or binding.module) for binding in imports)
+
+
+def _may_be_a_view(value: Symbol) -> bool:
+    call = value.origin
+    return isinstance(call, Call) and not call.arguments and last_word(call) in ("keys", "values", "items")

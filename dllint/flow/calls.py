@@ -103,7 +103,7 @@ def call_special(m: Machine, target: Object, name: str, given: list[Value], node
 
 def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
     if isinstance(callee, Method):
-        return _call_bound(m, callee, arguments)
+        return _call_function(m, callee.function, arguments.shifted([callee.receiver]))
     if (
         isinstance(callee, Function | Class)
         and callee.definition
@@ -133,18 +133,6 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
         if name.startswith(_QUERY_PREFIXES):
             return _query(m, callee, name, arguments, gap_of_result(m, callee, arguments))
     return callee.behaviour.call(m, callee, arguments)
-
-
-def _call_bound(m: Machine, method: Method, arguments: Arguments) -> Value | None:
-    function, receiver = method.function, method.receiver
-    # A base's method, reached through `super()`, is only a part of the object's call.
-    if (
-        isinstance(receiver, Object)
-        and function.name == receiver.behaviour.called_method
-        and function is callables.method_of(m, receiver, function.name)
-    ):
-        return receiver.behaviour.call(m, receiver, arguments)
-    return _call_function(m, function, arguments.shifted([receiver]))
 
 
 def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:

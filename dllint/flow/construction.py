@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from dllint.flow import attributes, callables, calls, containers, expressions
 from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import Frame, Machine
@@ -208,7 +210,8 @@ def assumed_parameter(
         if isinstance(alternative, Symbol) and alternative.origin is parameter.name:
             alternative.is_assumed = extra is None or extra.is_assumed
             if alternative.is_assumed and not _is_plain(parameter, default):
-                alternative.gap = m.give_up(f"no caller in sight gives `{name}`", parameter.name)
+                gap = m.give_up(f"no caller in sight gives `{name}`", parameter.name)
+                alternative.gap = replace(gap, is_of_a_parameter=True)
             elif extra is not None and not alternative.is_assumed:
                 alternative.gap = extra.gap
     return value

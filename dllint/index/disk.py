@@ -45,7 +45,7 @@ class DiskResolver(ImportResolver):
 
     def source_of(self, importer: str, binding: Binding) -> str | None:
         path = super().source_of(importer, binding)
-        if path is None or os.path.isfile(path) or binding.member or "." in binding.loads:
+        if path is None or os.path.isfile(path) or binding.member not in (None, "*") or "." in binding.loads:
             return path
         # A folder of data must not hide an installed library of its name.
         return path if _holds_code(path) else None

@@ -76,27 +76,24 @@ class ImportResolver:
     def source_of(self, importer: str, binding: Binding) -> str | None:
         """The project's module that an import binds, or takes its name from. None for a library's."""
         path = self.resolve(importer, binding.module, binding.level)
+        if path is None or binding.level or path.endswith(_INIT):
+            return path
+        # If a plain module or a bare folder lacks what is imported from it, a library of its name wins.
         if binding.member is None:
-            inner_names = binding.loads.split(".")[1:]
-        elif path is None or binding.level or path.endswith(".py"):
+            return path if self.resolve(importer, binding.loads or binding.module) else None
+        if path.endswith(".py") or binding.member == "*" or self.submodule(path, binding.member):
             return path
-        else:
-            inner_names = [binding.member]
-        if not inner_names or (path and self.submodule(path, ".".join(inner_names))):
-            return path
-        # A package without `__init__.py` may be several folders. If none has the module, a library wins.
-        inner = self.resolve(importer, ".".join((binding.module, *inner_names)))
-        if inner is None:
-            return path if path and path.endswith(_INIT) else None
-        for _ in inner_names:
-            inner = self.package_of(inner)
-        return inner
+        # A package without `__init__.py` may be several folders.
+        inner = self.resolve(importer, binding.dotted)
+        return inner and self.package_of(inner)
 
     def named_by(self, importer: str, binding: Binding) -> list[str]:
         """The project's modules that an import names, the innermost last."""
         source = self.source_of(importer, binding)
-        inner_name = binding.member or binding.loads.partition(".")[2]
-        inner = self.submodule(source, inner_name) if source and inner_name else None
+        if "." in binding.loads:
+            inner = self.resolve(importer, binding.loads)
+        else:
+            inner = self.submodule(source, binding.member) if source and binding.member else None
         return [path for path in (source, inner) if path]
 
     def package_of(self, module: str) -> str:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from dllint.index.imports import ImportResolver
 from dllint.index.module import Module
 from dllint.index.packages import absolute_name
+from dllint.syntax.outline import WORD
 from dllint.syntax.tree import Binding
 
 T = TypeVar("T")
@@ -117,8 +118,9 @@ class NameResolver(ABC, Generic[T]):
         return Package(inner) if inner else None
 
     def _may_export(self, path: str, name: str) -> bool:
-        """Decorators often add to `__all__`, so a public name is taken even if that does not list it."""
+        """A private name must be in `__all__`. A public one need not, as decorators often add to that."""
         if not name.startswith("_"):
             return True
         module = self.module(path)
-        return module is not None and "__all__" in module.body.binders
+        listings = module.body.binders.get("__all__", ()) if module else ()
+        return any(name in WORD.findall(listing.source) for listing in listings)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dllint.graphs import closure
 from dllint.syntax.nodes import Def, dotted, last_name, positional_parameters
 from dllint.syntax.scopes import Scopes
 
@@ -24,6 +25,8 @@ class MutatorNames(NamedTuple):
     methods: re.Pattern[str]
     # Functions that change an argument.
     functions: re.Pattern[str]
+    # Methods that change an argument.
+    fillers: re.Pattern[str]
     # Methods that leave their object alone, though their result is dropped.
     reporters: re.Pattern[str]
 
@@ -32,6 +35,7 @@ class MutatorNames(NamedTuple):
 LIKELY = MutatorNames(
     methods=re.compile("|".join((*MUTATORS, r"sort|reverse|add(_\w+)?"))),
     functions=re.compile(r"shuffle|setattr|(update|merge|add_)\w*"),
+    fillers=re.compile(r"shuffle|merge|(update|merge|add)_\w+"),
     reporters=re.compile(r"info|debug|dump|save|log|write|head|describe|to_csv"),
 )
 # For the main guard, where a hit keeps a statement outside and a miss would lose a change.
@@ -40,6 +44,8 @@ POSSIBLE = MutatorNames(
         LIKELY.methods.pattern + r"|discard|pop\w+|(fit|set|merge|load)(_\w+)?|[a-z]\w*_|read(lines?)?|seek"
     ),
     functions=re.compile(LIKELY.functions.pattern + r"|next|delattr|heap\w+|insort\w*|[a-z]\w*_"),
+    # The guard follows a value into the project's own methods.
+    fillers=re.compile("shuffle"),
     reporters=re.compile(
         LIKELY.reporters.pattern
         + r"|warning|error|exception|show|plot|close|mkdir|unlink|touch|rmdir|(save|write|print|to_)\w*"
@@ -63,7 +69,8 @@ def is_changed(scopes: Scopes, node: ast.AST, names: MutatorNames, callers: tupl
     if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
         call = scopes.call_of(parent)
         if call is None:
-            return is_store(parent)
+            # A method that is passed on, as in `map(rows.append, more)`, will be called.
+            return is_store(parent) or last_name(parent) in LIST_FILLERS
         is_in_place = any(keyword.arg == "inplace" for keyword in call.keywords)
         return is_in_place or bool(names.methods.fullmatch(last_name(parent)))
     if isinstance(parent, ast.keyword) and parent.arg in ("out", "namespace"):
@@ -71,21 +78,37 @@ def is_changed(scopes: Scopes, node: ast.AST, names: MutatorNames, callers: tupl
     outer = scopes.parent[parent] if isinstance(parent, ast.keyword) else parent
     if not isinstance(outer, ast.Call) or outer.func is node:
         return False
-    callees = scopes.binders_of(outer.func)
-    if len(callees) == 1 and isinstance(callee := callees[0], Def):
-        if callee in callers:
-            return False
-        receivers = _receivers(callee, outer, node)
-        return any(changes_parameter(scopes, callee, name, names, callers) for name in receivers)
-    return _is_changed_by_name(scopes, outer, node, names)
+    if _is_changed_by_name(scopes, outer, node, names):
+        return True
+    callees = [found for found in scopes.binders_of(outer.func) if isinstance(found, Def)]
+    return any(
+        changes_variable(scopes, callee, name, names, callers)
+        for callee in callees
+        if callee not in callers
+        for name in _receivers(callee, outer, node)
+    )
 
 
-def changes_parameter(
+def changes_variable(
     scopes: Scopes, function: Def, name: str, names: MutatorNames, callers: tuple[Def, ...] = ()
 ) -> bool:
-    """Whether a function changes the value of a parameter, or any part of that."""
-    parts = (part for use in scopes.uses(name, function) for part in with_parts(scopes, use))
-    return any(is_changed(scopes, part, names, (*callers, function)) for part in parts)
+    """Whether a function changes the value of a variable, or any part of that, under any local name."""
+
+    def with_aliases(variable: str) -> Iterator[str]:
+        for part in _uses_and_parts(scopes, function, variable):
+            if isinstance(assignment := scopes.parent[part], ast.Assign) and assignment.value is part:
+                yield from (target.id for target in assignment.targets if isinstance(target, ast.Name))
+
+    for variable in closure([name], with_aliases):
+        for part in _uses_and_parts(scopes, function, variable):
+            is_augmented = isinstance(own := scopes.parent[part], ast.AugAssign) and own.target is part
+            if is_augmented or is_changed(scopes, part, names, (*callers, function)):
+                return True
+    return False
+
+
+def _uses_and_parts(scopes: Scopes, function: Def, variable: str) -> Iterator[ast.AST]:
+    return (part for use in scopes.uses(variable, function) for part in with_parts(scopes, use))
 
 
 def _receivers(function: Def, call: ast.Call, argument: ast.AST) -> list[str]:
@@ -99,12 +122,9 @@ def _receivers(function: Def, call: ast.Call, argument: ast.AST) -> list[str]:
 
 
 def _is_changed_by_name(scopes: Scopes, call: ast.Call, argument: ast.AST, names: MutatorNames) -> bool:
-    """Whether the name of a function that is not in sight says that it changes this argument."""
-    # `other.update(x)` only reads `x`, where `rng.shuffle(x)` does not.
-    is_function = (
-        isinstance(call.func, ast.Name) or scopes.qualified(call.func) or last_name(call) == "shuffle"
-    )
-    if not is_function or not names.functions.fullmatch(last_name(call)):
+    """Whether the name of a function or method says that it changes this argument."""
+    is_function = isinstance(call.func, ast.Name) or scopes.qualified(call.func)
+    if not (names.functions if is_function else names.fillers).fullmatch(last_name(call)):
         return False
     is_dropped = isinstance(scopes.parent[call], ast.Expr)
     return argument in (call.args if is_dropped else call.args[:1])

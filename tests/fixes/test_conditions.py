@@ -273,6 +273,20 @@ def test_the_reserved_keys_are_those_that_torch_refuses():
     assert attributes <= RESERVED_KEYS
 
 
+FILLERS = """
+def put(source, target):
+    target.update(source)
+
+def put_by_alias(target):
+    same = target
+    same[1] = 1
+
+def put_later(target):
+    list(map(target[0].append, [1]))
+
+def grow(target):
+    target |= {1: 1}
+"""
 TABLE = """
 NAMES = {}
 
@@ -289,6 +303,10 @@ def make():
         ("random.shuffle(TABLE[0])", True),
         ("numpy.add(1, 2, out=TABLE[0])", True),
         ("put({}, TABLE)", True),
+        ("put_by_alias(TABLE)", True),
+        ("put_later(TABLE)", True),
+        ("grow(TABLE)", True),
+        ("other.add_labels(TABLE)", True),
         ("put(TABLE, {})", False),
         ("other.update(TABLE)", False),
         ("print(TABLE[1])", False),
@@ -298,8 +316,7 @@ def test_a_table_travels_if_it_is_changed_under_a_name_that_was_passed_on(change
     path = save(tmp_path, HEAD + TABLE)
     save(tmp_path, "from train import NAMES as TABLE\n", "relay.py")
     imports = "import random\nimport numpy\nfrom relay import TABLE\n"
-    put = "def put(source, target):\n    target.update(source)\n"
-    save(tmp_path, f"{imports}\n{put}\ndef fill(other):\n    {change}\n", "other.py")
+    save(tmp_path, f"{imports}\n{FILLERS}\ndef fill(other):\n    {change}\n", "other.py")
     fix(path)
     assert "lambda" not in path.read_text()
     assert ("NAMES=NAMES" in path.read_text()) == travels
@@ -324,6 +341,7 @@ if __name__ == "__main__":
         ("{'lock': threading.Lock()}", True),
         ("(row for row in [1])", True),
         ("Holder()", True),
+        ("init", True),
         ("Careful()", False),
         ("open('rows.txt').read()", False),
     ],
@@ -331,10 +349,28 @@ if __name__ == "__main__":
 def test_a_move_is_withheld_if_any_caller_passes_what_does_not_pickle(built, is_withheld, tmp_path):
     holder = "class Holder:\n    def __init__(self):\n        self.lock = threading.Lock()\n"
     careful = "class Careful(Holder):\n    def __getstate__(self):\n        return {}\n"
-    save(tmp_path, f"import threading\n{holder}{careful}def build():\n    return {built}\n", "other.py")
+    save(
+        tmp_path,
+        f"import threading, torch.nn.init as init\n{holder}{careful}def build():\n    return {built}\n",
+        "other.py",
+    )
     [finding] = findings(save(tmp_path, HEAD + CAPTURING))
     assert (finding.fix is None) == is_withheld
     assert finding.fix_withheld == ("the captured `given` cannot be pickled either" if is_withheld else None)
+
+
+@pytest.mark.parametrize(
+    ("built", "is_safe"),
+    [
+        ("vendor.connect()", False),
+        ("torch.load('weights.pt').keys()", False),
+        ("list(torch.load('weights.pt').keys())", True),
+    ],
+)
+def test_a_move_is_unsafe_if_a_captured_value_may_not_pickle(built, is_safe, tmp_path):
+    save(tmp_path, f"import torch\nimport vendor\ndef build():\n    return {built}\n", "other.py")
+    [finding] = findings(save(tmp_path, HEAD + CAPTURING))
+    assert finding.fix.safe == is_safe
 
 
 @pytest.mark.parametrize(("source", "is_withheld"), [("open(path, 'rb')", True), ("str(path)", False)])
@@ -345,4 +381,4 @@ def test_a_handle_is_not_opened_again_on_another(code, method, source, is_withhe
     save(tmp_path, f"def source(path):\n    return {source}\n", "other.py")
     found = findings(save(tmp_path, f"import gzip\nimport other\n{HEAD}{text}"))
     [finding] = [finding for finding in found if finding.code == code]
-    assert finding.fix_withheld == ("an argument cannot be pickled" if is_withheld else None)
+    assert finding.fix_withheld == ("it is opened on another handle" if is_withheld else None)

@@ -112,11 +112,14 @@ def test_a_package_without_an_init_may_be_several_folders():
     assert resolved(files, "data.A") == "tools/data.py"
 
 
-@pytest.mark.parametrize(("listing", "home"), [("__all__ = ['_A']\n", "data.py"), ("", None)])
-def test_a_star_import_gives_a_private_name_only_if_it_may_be_listed(listing, home):
+@pytest.mark.parametrize(
+    ("listing", "home"), [("__all__ = ['_A']\n", "data.py"), ("__all__ = []\n", None), ("", None)]
+)
+def test_a_star_import_gives_a_private_name_only_if_it_is_listed(listing, home):
     assert resolved({"main.py": "from data import *", "data.py": listing + "class _A: pass\n"}, "_A") == home
 
 
-def test_a_star_import_of_a_package_gives_its_modules():
-    files = {"main.py": "from pkg import *", "pkg/__init__.py": "from .data import B", "pkg/data.py": DEFINED}
+@pytest.mark.parametrize("init", [{"pkg/__init__.py": "from .data import B"}, {}])
+def test_a_star_import_of_a_package_gives_its_modules(init):
+    files = {"main.py": "from pkg import *", "pkg/data.py": DEFINED, **init}
     assert resolved(files, "data.A") == "pkg/data.py"

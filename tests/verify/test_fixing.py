@@ -175,7 +175,7 @@ def test_a_plain_run_offers_the_fix_and_edits_nothing_whatever_the_settings_say(
 @pytest.mark.parametrize(
     ("place", "reason"),
     [
-        ("locked.py:2", "`lock` could not be pickled"),
+        ("locked.py:2", "`lock` cannot be pickled"),
         ("patched.py:3", "`GAIN` gets at run time"),
         ("edited.py:2", "has changed since the run began"),
         ("hidden/stray.py:2", "could not import this file"),

@@ -199,12 +199,8 @@ def _placement_of_result(
 ) -> Placement:
     if forward is not None and _ON_THE_HOST & callables.members_of(m, forward):
         return UNKNOWN_PLACEMENT
-    if (
-        forward is not None
-        and forward.definition is not None
-        and m.index.gives(forward.definition, Topic.TENSOR)
-    ):
-        # A buffer that `forward` makes and fills stays where it was made.
+    if forward is not None and _may_give(m, forward, Topic.TENSOR | Topic.MOVE):
+        # What `forward` makes and fills stays where it was made, and what it moves may be anywhere.
         return UNKNOWN_PLACEMENT
     placement = placement_of(m, model)
     if m.guard.meets(placement.gpu):
@@ -222,12 +218,16 @@ def _placement_of_result(
     return replace(given, evidence=given.evidence & assumed(_KEEPS_INPUTS, devices.moved_input(model)))
 
 
+def _may_give(m: Machine, forward: Function, topics: Topic) -> bool:
+    return forward.definition is not None and m.index.gives(forward.definition, topics)
+
+
 def _is_worth_running(
     m: Machine, forward: Function, inputs: list[tuple[Value, Node]], main: Array | None
 ) -> bool:
     if forward.definition is None or forward.definition in m.relevant or _with_odd_type(inputs):
         return True
-    if _are_mixed(m, inputs) or _may_rescale(m, main, forward):
+    if _are_mixed(m, inputs) or _may_rescale(m, main, forward) or _may_give(m, forward, Topic.MOVE):
         return True
     if (
         main is not None

@@ -47,6 +47,8 @@ def _as_one(group: list[Finding]) -> Finding:
                 known.add((item.tag, item.location))
                 related.append(item)
     # One fix must do for every caller.
-    stuck = sorted({name for finding in group for name in finding.detail.get("stuck", "").splitlines()})
-    detail = {**first.detail, "stuck": "\n".join(stuck)} if stuck else first.detail
+    detail = dict(first.detail)
+    for key in ("stuck", "unsure"):
+        if names := {name for finding in group for name in finding.detail.get(key, "").splitlines()}:
+            detail[key] = "\n".join(sorted(names))
     return replace(first, related=tuple(related), detail=detail)

@@ -94,7 +94,9 @@ class Reopening:
             return
         if is_constant(value) or module.is_self(value) or self._is_global(value):
             return
-        if self.handle.is_wrapper or movables_in(module, value):
+        if self.handle.is_wrapper:
+            raise NoFix("it is opened on another handle")
+        if movables_in(module, value):
             raise NoFix("an argument cannot be pickled")
         same = (name for name, kept in self.kept.items() if module.text(kept) == module.text(value))
         attribute = next(same, None) or self._existing(value)

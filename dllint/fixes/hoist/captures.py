@@ -92,12 +92,17 @@ def _move_definitions_in(module: ParsedModule, variable: ast.Name, move: Mover) 
 
 
 def check_bound(patch: Patch, finding: Finding, bound: Iterable[tuple[str, ast.expr | None]]) -> None:
-    """Withholds the fix if a value, given by its name and expression, is known not to pickle."""
-    stuck, local = (finding.detail.get(key, "").splitlines() for key in ("stuck", "local"))
+    """Withholds the fix if a value, given by its name and expression, is known not to pickle.
+
+    One that may not pickle makes the fix unsafe.
+    """
+    stuck, local, unsure = (finding.detail.get(key, "").splitlines() for key in ("stuck", "local", "unsure"))
     for name, value in bound:
         # The local definitions that the source shows are moved too.
         if name in stuck or (name in local and not (value and movables_in(patch.module, value))):
             raise NoFix(f"the captured `{name}` cannot be pickled either")
+        if name in unsure:
+            patch.risk(f"the captured `{name}` may not pickle either")
 
 
 def only_import(module: ParsedModule, binders: list[ast.AST]) -> str | None:

@@ -39,8 +39,6 @@ class Behaviour:
     has_constructor = True
     # An attribute that is not found is really missing, so a subclass's `__getattr__` is asked.
     has_no_other_attributes = False
-    # The method that a call of such an object runs. To call that method is to call the object.
-    called_method = ""
 
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         """The `__init__` of a library class, on its own instance or a subclass's."""

@@ -32,6 +32,8 @@ class Gap:
     is_limit: bool = False
     # A call that was worth following was passed over, or left before its end.
     is_cut_short: bool = False
+    # The unknown is an argument that no caller in sight gives.
+    is_of_a_parameter: bool = field(default=False, compare=False)
     # The value that the unknown is a part of, or was worked out from. It may yet be looked into.
     source: Value | None = field(default=None, compare=False)
     # The other gaps that were joined into this one.

@@ -69,8 +69,6 @@ _REGISTERING = {"add_module", "register_module"}
 
 
 class TorchModule(models.Model):
-    called_method = "forward"
-
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
         models.placement_by_context(m, target)
 

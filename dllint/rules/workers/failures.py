@@ -140,6 +140,7 @@ def _diagnostic(run: Run, pickled: PickleResult, failure: PickleFailure, guard: 
             "type": failure.type_name,
             **handles.wrapping_of(failure.value),
             "stuck": "\n".join(failure.stuck),
+            "unsure": "\n".join(failure.unsure),
         },
         evidence=has_workers(loader, guard) if loader else SEEN,
         entry=_entry_of(failure, loader),

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from dllint.syntax.effects import LIKELY, MUTATORS, changes_parameter, holder_of, is_store, is_write
+from dllint.syntax.effects import LIKELY, MUTATORS, changes_variable, holder_of, is_store, is_write
 from dllint.syntax.nodes import (
     Def,
     Import,
@@ -175,7 +175,7 @@ class Effects:
     def _changes_arguments(self, function: Def) -> bool:
         scopes = Scopes(ast.Module([function], []))
         handed = {parameter.arg for parameter in parameters(function)} - {"self"}
-        if any(changes_parameter(scopes, function, name, LIKELY) for name in handed):
+        if any(changes_variable(scopes, function, name, LIKELY) for name in handed):
             return True
         for call in (node for node in walk(function.body) if isinstance(node, ast.Call)):
             moves = last_name(call) in self._methods & _MOVES and holder_of(call.func) in {*handed, "self"}

@@ -13,7 +13,7 @@ from dllint.graphs import closure
 from dllint.rules.workers.passes.spawned_globals import reads_by_name
 
 # The fork server imports the main script only from a later release of this version on.
-# It does in 3.13.16 and 3.14.8. It does not in 3.14.0, up to 3.13.0, under `python -m`, or if the preload
+# 3.13.16 and 3.14.8 do, where 3.13.0 and 3.14.0 do not. No version does under `python -m`, or if the preload
 # list lacks "__main__".
 _PRELOADS_THE_SCRIPT = 13
 
