@@ -9,7 +9,8 @@ from dllint.domains.facts import PickleFailure
 from dllint.domains.pickling import Pickler
 from dllint.flow import callables, scopes
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import MISSING, Function, Object, Value
+from dllint.flow.core.values import MISSING, Function, Object, Symbol, Value
+from dllint.syntax.tree import Call, last_word
 
 # A fix moves these to module level, along with the function that captures them.
 _MOVABLE = ("lambda", "local-function", "local-class", "main-guard", "notebook")
@@ -28,7 +29,7 @@ def with_captures(m: Machine, failure: PickleFailure) -> PickleFailure:
                 pickler = Pickler(m, failure.node)
                 # What is on the way to the workers anyway has findings of its own.
                 pickler.send(failure.argument, value, besides=failure.within)
-                if not all(gap.is_of_a_parameter for gap in pickler.gaps):
+                if _may_be_a_view(value) or not all(gap.is_of_a_parameter for gap in pickler.gaps):
                     unsure.add(name)
                 for inner in pickler.failures:
                     if inner.kind not in _MOVABLE:
@@ -36,6 +37,12 @@ def with_captures(m: Machine, failure: PickleFailure) -> PickleFailure:
                     elif isinstance(inner.value, Function) and inner.value not in functions:
                         functions.append(inner.value)
     return replace(failure, stuck=tuple(sorted(stuck)), unsure=tuple(sorted(unsure)))
+
+
+def _may_be_a_view(value: Value) -> bool:
+    """Whether an unknown comes from a dict's `keys()`, `values()` or `items()`, which do not pickle."""
+    call = value.origin if isinstance(value, Symbol) else None
+    return isinstance(call, Call) and last_word(call) in ("keys", "values", "items")
 
 
 def _variables(m: Machine, function: Function) -> Iterator[tuple[str, Value]]:

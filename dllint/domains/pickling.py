@@ -46,7 +46,7 @@ from dllint.flow.intrinsics.python import IS_STARTED
 from dllint.flow.intrinsics.wrappers import IMITATES, WRAPPED
 from dllint.flow.modules import deferred, installed
 from dllint.syntax.outline import Definition
-from dllint.syntax.tree import Call, Node, last_word
+from dllint.syntax.tree import Node
 
 _MAX_DEPTH = 14
 _MAX_OBJECTS = 1500
@@ -407,8 +407,6 @@ class Pickler:
         """Walks a container, an unknown or a library's object."""
         if isinstance(value, Symbol) and value.parent:
             self._note_override(*value.parent, value, way)
-        if isinstance(value, Symbol) and _may_be_a_view(value):
-            self._give_up(way, Gap("it may be a view of a dict", value.origin))
         if value.gap:
             self._give_up(way, value.gap)
         elif isinstance(value, Symbol) and not way.holders and not value.type_name and not self._is_a_part:
@@ -555,7 +553,7 @@ def _is_mere_data(value: Value) -> bool:
     """Whether a value is plain data, as most of a dataset is. No way to it need then be worked out."""
     if isinstance(value, Choice):
         return all(_is_mere_data(alternative) for _, alternative in value.alternatives)
-    if type(value) is Symbol and not _may_be_a_view(value):
+    if type(value) is Symbol:
         return not (
             value.gap or value.attributes or value.state or value.memo or value.type_name or value.parent
         )
@@ -593,8 +591,3 @@ def _is_module(m: Machine, name: str) -> bool:
     # Only a module can follow a plain `import`.
     imports = (binding for scope in m.modules.values() for binding in scope.module.imports)
     return any(binding.member is None and name == (binding.loads or binding.module) for binding in imports)
-
-
-def _may_be_a_view(value: Symbol) -> bool:
-    call = value.origin
-    return isinstance(call, Call) and not call.arguments and last_word(call) in ("keys", "values", "items")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Literal
 
-from dllint.flow import callables, decorating, statements
+from dllint.flow import callables, calls, decorating, statements
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.machine import Frame, Machine
 from dllint.flow.core.values import (
@@ -21,6 +21,7 @@ from dllint.flow.core.values import (
     External,
     Object,
     ProjectModule,
+    Symbol,
     Value,
 )
 from dllint.flow.modules import installed
@@ -303,6 +304,12 @@ def _forget_what_may_change(m: Machine, value: Value) -> None:
     for alternative in m.possible_values(value):
         if isinstance(alternative, Object) and alternative.origin is not None:
             alternative.behaviour.havoc(m, alternative)
+    # A model is changed in place wherever it is kept, as by `[net.eval() for net in nets]`.
+    namespaces = (found for found in m.possible_values(value) if isinstance(found, Symbol))
+    parts = [part for namespace in namespaces for part in namespace.attributes.values()]
+    for held in calls.reachable_nearby(m, [value, *parts]):
+        if held.behaviour.is_whole:
+            held.behaviour.havoc(m, held)
 
 
 def _has_a_table(m: Machine, module: Module, name: str) -> bool:

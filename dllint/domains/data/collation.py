@@ -243,6 +243,9 @@ def _differences(m: Machine, alternatives: list[Alternative]) -> Iterator[_Probl
         both = _for_some_sample(first_guard) & _for_some_sample(second_guard) & m.guard
         if not both.possible or not (first_guard | second_guard).given(m.guard).is_exact:
             continue
+        # A test of unknown data, such as of its type, may have one answer for all samples.
+        if both.given(m.guard).rests_on_data:
+            continue
         if difference := _difference(first, second):
             kind, description = difference
             yield kind, description, second.origin, both, first.origin

@@ -197,9 +197,9 @@ def keeps_its_inputs(m: Machine, model: Object) -> Evidence:
 def _placement_of_result(
     m: Machine, model: Object, forward: Function | None, given: Placement, main: Array | None
 ) -> Placement:
-    if forward is not None and _ON_THE_HOST & callables.members_of(m, forward):
+    if forward is not None and _ON_THE_HOST & _members_with_helpers(m, model, forward):
         return UNKNOWN_PLACEMENT
-    if forward is not None and _may_give(m, forward, Topic.TENSOR | Topic.MOVE):
+    if forward and forward.definition and m.index.gives(forward.definition, Topic.TENSOR | Topic.MOVE):
         # What `forward` makes and fills stays where it was made, and what it moves may be anywhere.
         return UNKNOWN_PLACEMENT
     placement = placement_of(m, model)
@@ -218,8 +218,12 @@ def _placement_of_result(
     return replace(given, evidence=given.evidence & assumed(_KEEPS_INPUTS, devices.moved_input(model)))
 
 
-def _may_give(m: Machine, forward: Function, topics: Topic) -> bool:
-    return forward.definition is not None and m.index.gives(forward.definition, topics)
+def _members_with_helpers(m: Machine, model: Object, forward: Function) -> frozenset[str]:
+    """The attributes that `forward` names, and those of the methods that it calls on its model."""
+    if forward.definition is None or model.cls is None or model.cls.definition is None:
+        return callables.members_of(m, forward)
+    methods = m.index.dispatched(model.cls.definition, forward.definition)
+    return frozenset().union(*(m.index.summary(method).members for method in methods))
 
 
 def _is_worth_running(
@@ -227,7 +231,7 @@ def _is_worth_running(
 ) -> bool:
     if forward.definition is None or forward.definition in m.relevant or _with_odd_type(inputs):
         return True
-    if _are_mixed(m, inputs) or _may_rescale(m, main, forward) or _may_give(m, forward, Topic.MOVE):
+    if _are_mixed(m, inputs) or _may_rescale(m, main, forward):
         return True
     if (
         main is not None

@@ -292,10 +292,11 @@ def _copy(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _duplicate(m: Machine, value: Value, depth: int, copies: dict[Object, Object]) -> Value:
     # One copy serves for every alternative that holds the original.
     born = next(iter(copies.values())).born if copies else m.guard
+    is_a_part = bool(copies)
 
     def one(original: Value) -> Value:
         is_plain = isinstance(original, Function | Class) or (
-            isinstance(original, Symbol) and bool(copies) and not original.attributes
+            isinstance(original, Symbol) and is_a_part and not original.attributes
         )
         if not isinstance(original, Object) or is_plain or depth == 0:
             return original

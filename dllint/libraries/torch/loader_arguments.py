@@ -84,7 +84,7 @@ def check_keywords(m: Machine, loader: Loader, arguments: Arguments) -> None:
 def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: Value) -> None:
     reported = NEVER
     for name, guard, error, problem, remedy in _Conflicts(m, loader, count).find(arguments):
-        if (fresh := guard & m.guard & ~reported).possible and guard.given(m.guard).is_exact:
+        if (fresh := guard & m.guard & ~reported).possible and _can_be_told(guard.given(m.guard)):
             at, given = loader.argument_nodes.get(name, loader.node), loader.arguments.get(name)
             is_certain = not (m.guard & ~fresh).by_default
             if (
@@ -101,6 +101,11 @@ def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: 
                 at = given.origin or at
             m.facts.append(ArgumentError(loader, at, fresh, error, problem, remedy, is_certain))
             reported |= fresh
+
+
+def _can_be_told(conflict: Guard) -> bool:
+    """Two answers from unread code, such as two calls of `world_size()`, may always go together."""
+    return conflict.is_exact and sum(atom.is_about_data for atom in conflict.atoms()) < 2
 
 
 def check_assignment(m: Machine, loader: Loader, name: str, node: Node) -> None:

@@ -126,6 +126,12 @@ class _Arrays(Behaviour):
             m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
             target = target.memo.get(_PART_OF, m.world)
 
+    def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
+        """What was moved may have been a model, which a later `train()` of the original leaves alone."""
+        twin = copies[original]
+        assert isinstance(twin, Array)
+        twin.subject = None
+
     def escape(self, m: Machine, target: Object, arguments: Arguments) -> None:
         assert isinstance(target, Array)
         if arguments.result_is_used:

@@ -183,6 +183,8 @@ def _note_input(m: Machine, use: ModelUse) -> None:
     first, step = given[0] if given else None, steps[0] if steps else None
     if first is None or step is None or not all(steps) or _is_repeated(m, use):
         return
+    if hints.is_test_time_augmentation([*_names_of_its_home(m, step), *use.callers]):
+        return
     with m.under(use.guard):
         evidence = roles.evaluates(m, use)
     if evidence is not None:
