@@ -184,8 +184,15 @@ def note_copy(m: Machine, original: Object, copies: dict[Object, Object]) -> Non
         twin.memo[PARENTS] = [copies[holder] for holder in holders if holder in copies]
         if not twin.memo[PARENTS]:
             twin.state[PLACEMENT], twin.state[TRAINING] = placement_of(m, original), mode_of(m, original)
+    if isinstance(twin, Symbol) and twin.parent and _may_be_a_model(twin.parent[0]):
+        twin.parent = None
     if TRAINING in twin.state:
         m.world.memo.setdefault(_WITH_A_MODE, {})[twin] = None
+
+
+def _may_be_a_model(holder: Value) -> bool:
+    found = as_model(holder)
+    return isinstance(found, Object) and (is_model(found) or PLACEMENT in found.state)
 
 
 def note_loaded(m: Machine, model: Object, *, is_restored: bool) -> None:

@@ -105,7 +105,8 @@ def check_combinations(m: Machine, loader: Loader, arguments: Arguments, count: 
 
 def _can_be_told(conflict: Guard) -> bool:
     """Two answers from unread code, such as two calls of `world_size()`, may always go together."""
-    return conflict.is_exact and sum(atom.is_about_data for atom in conflict.atoms()) < 2
+    unknowns = {atom.subject or atom for atom in conflict.atoms() if atom.is_about_data}
+    return conflict.is_exact and len(unknowns) < 2
 
 
 def check_assignment(m: Machine, loader: Loader, name: str, node: Node) -> None:
