@@ -27,6 +27,7 @@ from dllint.flow.core.values import (
 from dllint.flow.modules import installed
 from dllint.index.module import Body, Module, imports_in, is_plain_import
 from dllint.index.names import NameResolver, Package, Seen
+from dllint.index.patches import patches_in
 from dllint.syntax.outline import Definition
 from dllint.syntax.tree import Binding, Node
 
@@ -247,11 +248,14 @@ def _load(m: Machine, scope: Scope, body: Body, name: str) -> None:
         scope.loaded.add(definitions[0])
         return
     if is_plain_import(definitions[0]):
-        # What follows only calls the module's functions, or patches it.
+        # The rest call a module's functions, or change shared state at a time that is not known here.
         definitions = [
             definition
             for definition in definitions
-            if definition.name or is_plain_import(definition) or _rebinds(definition, name)
+            if definition.name
+            or is_plain_import(definition)
+            or _rebinds(definition, name)
+            or any(patches_in(m.index, definition))
         ]
     with _loading(m, scope):
         for definition in definitions:

@@ -28,8 +28,8 @@ _NOT_RUN_ON_IMPORT = re.compile(rf"{_MAIN_GUARD.pattern}|(?:for|while)\b")
 _TARGET = re.compile(
     r"""[ \t\f]*+(?:
         (?:def|class)[ \t]+(?P<defined>\w+)
-      | (?P<changed>\w+)(?:\.\w+)+\(
-      | setattr\(\s*+(?P<patched>\w+)
+      | (?P<changed>\w+)(?:\.\w+)+[ \t]*+\(
+      | setattr[ \t]*+\(\s*+(?P<patched>\w+)
       | (?P<assigned>\(?[\w \t,.*\[\]"]++\)?)(?::[^=\n]{1,500})?[-+*/|]?=(?!=)
       | with\b.*\bas[ \t]+(?P<entered>\w+))""",
     re.VERBOSE,

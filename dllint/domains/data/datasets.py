@@ -30,6 +30,7 @@ from dllint.flow.core.values import (
     constant,
     is_none,
 )
+from dllint.index.patches import may_be_given
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Attribute, FunctionDef, Node
 
@@ -281,9 +282,17 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
         if name == "__getitem__":
             arity = _arity(found) if found and not found.decorators else None
     is_whole = not callables.unread_base(m, cls) and not node.decorators and "__getattr__" not in methods
-    # `setattr` with an unknown name may have given it any method.
-    is_whole &= not any(base.partly_known for base in callables.own_classes(m, cls))
-    return DatasetClass(cls.name, node.name, isinstance(behaviour, Stream), is_whole, methods, arity)
+    is_stream = isinstance(behaviour, Stream)
+    missing = ({"__iter__"} if is_stream else {"__getitem__", "__len__"}) - methods.keys()
+    is_whole = is_whole and not any(_may_gain(m, base, missing) for base in callables.own_classes(m, cls))
+    return DatasetClass(cls.name, node.name, is_stream, is_whole, methods, arity)
+
+
+def _may_gain(m: Machine, cls: Class, methods: set[str]) -> bool:
+    """Whether a class may be given a method: under an unknown name, or by code that was not run."""
+    if cls.partly_known:
+        return True
+    return bool(methods) and cls.definition is not None and may_be_given(m.index, cls.definition, methods)
 
 
 def _owners_of_special_methods(m: Machine, cls: Class) -> dict[str, Class]:
