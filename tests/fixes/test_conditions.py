@@ -373,12 +373,15 @@ def test_a_move_is_unsafe_if_a_captured_value_may_not_pickle(built, is_safe, tmp
     assert finding.fix.safe == is_safe
 
 
-@pytest.mark.parametrize(("source", "is_withheld"), [("open(path, 'rb')", True), ("str(path)", False)])
+@pytest.mark.parametrize(
+    ("source", "is_withheld"),
+    [("open(path, 'rb')", True), ("io.BufferedReader(open(path, 'rb'))", True), ("str(path)", False)],
+)
 @pytest.mark.parametrize(("code", "method"), [("LDR103", "spawn"), ("LDR108", "fork")])
 def test_a_handle_is_not_opened_again_on_another(code, method, source, is_withheld, tmp_path):
     text = HANDLE.replace("open(path)", "gzip.open(other.source(path))")
     text = text.replace("num_workers=1", f"num_workers=2, multiprocessing_context={method!r}")
-    save(tmp_path, f"def source(path):\n    return {source}\n", "other.py")
+    save(tmp_path, f"import io\ndef source(path):\n    return {source}\n", "other.py")
     found = findings(save(tmp_path, f"import gzip\nimport other\n{HEAD}{text}"))
     [finding] = [finding for finding in found if finding.code == code]
     assert finding.fix_withheld == ("it is opened on another handle" if is_withheld else None)

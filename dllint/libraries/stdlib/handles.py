@@ -130,6 +130,8 @@ _TABLE: list[tuple[Handle, str]] = [
         "builtins.open io.open io.FileIO codecs.open os.fdopen gzip.open gzip.GzipFile bz2.open bz2.BZ2File",
     ),
     (FILE, "lzma.open lzma.LZMAFile tempfile.TemporaryFile tempfile.NamedTemporaryFile"),
+    # What these wrap may be in memory, and so have no offset that processes share.
+    (Handle("an open stream"), "io.BufferedReader io.BufferedWriter io.BufferedRandom io.TextIOWrapper"),
     (_Archive("a zip archive", shares_offset=True, classes=("ZipFile",)), "zipfile.ZipFile"),
     (
         _Archive("a tar archive", shares_offset=True, classes=("TarFile",)),

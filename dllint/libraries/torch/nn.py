@@ -415,6 +415,7 @@ def register(knowledge: Knowledge) -> None:
     knowledge.network_base = "torch.nn.Module"
     knowledge.kind(_Container(), *each("torch.nn.*.", "Sequential ModuleList ModuleDict"))
     knowledge.kind(_Parallel(), *each("torch.nn.*.", "DataParallel DistributedDataParallel"))
+    knowledge.kind(_Parallel(), "torch_geometric.*.DataParallel")
     knowledge.function(_same_model, "torch.compile", "torch.nn.SyncBatchNorm.convert_sync_batchnorm")
     knowledge.function(_parameter, "torch.nn.*.Parameter", "torch.nn.*.Buffer")
     knowledge.function(
