@@ -12,6 +12,7 @@ from dllint.domains.data import datasets
 from dllint.domains.facts import Loader
 from dllint.domains.handles import HANDLE, Handle
 from dllint.domains.loaders import LOADER
+from dllint.domains.models import model_devices, model_modes
 from dllint.flow import attributes, iteration
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import (
@@ -101,7 +102,9 @@ def _object(m: Machine, found: Object) -> str:
     if LOADER in found.state:
         return "a loader"
     if isinstance(found.behaviour, models.Model):
-        return f"a model{named} {_placement(m, models.placement_of(m, found))}, in {_mode(m, found)} mode"
+        return (
+            f"a model{named} {_placement(m, model_devices.placement_of(m, found))}, in {_mode(m, found)} mode"
+        )
     if datasets.is_dataset(found):
         return f"a dataset{named} {_ROLES[roles.role_of_dataset(found)]}"
     if handle := found.behaviour if isinstance(found.behaviour, Handle) else found.memo.get(HANDLE):
@@ -114,7 +117,7 @@ def _object(m: Machine, found: Object) -> str:
 
 
 def _mode(m: Machine, model: Object) -> str:
-    mode = models.mode_of(m, model)
+    mode = model_modes.mode_of(m, model)
     names = {True: "training", False: "evaluation"}
     return " or ".join(
         dict.fromkeys(names.get(constant(one), "an unknown") for one in m.possible_values(mode))

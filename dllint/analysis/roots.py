@@ -14,7 +14,7 @@ from dllint.analysis import (
 from dllint.analysis.sinks import RootKind
 from dllint.domains import models
 from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Traits, devices, new_array
-from dllint.domains.captures import with_captures
+from dllint.domains.captures import failures_with_captures
 from dllint.domains.data import datasets
 from dllint.domains.facts import DeviceClash, Mistake, PickleResult
 from dllint.domains.loaders import start_methods
@@ -22,7 +22,7 @@ from dllint.domains.models import model_calls, model_uses
 from dllint.domains.pickling import Pickler
 from dllint.domains.process_settings import PROCESS_SETTINGS, ProcessSettings
 from dllint.domains.variants import VARIANT, Variant, offered
-from dllint.flow import attributes, callables, calls, construction, decorating, scopes
+from dllint.flow import attributes, callables, calls, construction, decorating, scopes, skipping
 from dllint.flow.core.evidence import APPROXIMATE, assumed
 from dllint.flow.core.guards import Budget, OutOfSteps
 from dllint.flow.core.knowledge import Knowledge
@@ -275,7 +275,7 @@ def _send_to_any_loader(
     with m.sandbox(m.guard & dataset.born, None):
         pickler = Pickler(m, node, has_a_loader=False)
         pickler.send("dataset", dataset)
-        failures = tuple(with_captures(m, failure) for failure in pickler.failures)
+        failures = failures_with_captures(m, pickler)
         m.facts.append(PickleResult(None, None, failures, (cls,), defaults, may_spawn))
 
 
@@ -342,7 +342,7 @@ def _run_nested_definitions(m: Machine) -> None:
             and not made.was_called
             and callables.topics_of(m, made) & (Topic.LOADER | Topic.PIPELINE)
         ):
-            calls.havoc_named_models(m, made)
+            skipping.havoc_named_models(m, made)
             _call_from_outside(m, made)
         elif isinstance(made, Class):
             behaviour = callables.library_behaviour(m, callables.lineage(m, made))

@@ -16,6 +16,9 @@ from dllint.domains.models import (
     SCATTERS,
     TRAINING,
     model_calls,
+    model_changes,
+    model_devices,
+    model_modes,
     model_uses,
 )
 from dllint.flow import attributes, calls, containers, iteration, text
@@ -71,28 +74,28 @@ def _is_named_a_loader(symbol: Symbol) -> bool:
 
 class _Unknown(Behaviour):
     def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
-        models.note_copy(m, original, copies)
+        model_changes.note_copy(m, original, copies)
 
     def havoc(self, m: Machine, target: Object) -> None:
         target.was_lent = True
         if _has_model_state(target):
-            models.forget(m, target)
+            model_changes.forget(m, target)
 
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
         if _has_model_state(target) or models.is_model(target):
-            models.may_get(m, target, name, arguments)
+            model_changes.may_get(m, target, name, arguments)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         holder = target.parent[0] if isinstance(target, Symbol) and target.parent else None
         if name == "data" and holder is not None and isinstance(holder.behaviour, nn.TorchModule):
-            models.replace_weights(m, holder)
+            model_devices.replace_weights(m, holder)
         elif name == "data":
             _replace_parameter(m, target, value)
         elif name == "requires_grad":
             models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
             for model in filter(models.is_model, aliases.candidates(target)):
-                models.may_switch(m, model, MISSING)
+                model_modes.may_switch(m, model, MISSING)
         if isinstance(value, Object) and value.memo.get(SCATTERS):
             target.memo[SCATTERS] = True
         return value
@@ -101,9 +104,9 @@ class _Unknown(Behaviour):
         # Only a model is moved in place. `labels.cpu()` leaves `labels` where it was.
         is_a_moved_model = PLACEMENT in target.state and models.is_model(target)
         if name == "device" and (is_a_moved_model or PARAMETERS_OF in target.memo):
-            return devices.device_object(m, models.placement_of_weights(m, _owner_of(target)), node)
+            return devices.device_object(m, model_devices.placement_of_weights(m, _owner_of(target)), node)
         if name == "is_cuda" and models.is_model(owner := _owner_of(target)):
-            return devices.is_cuda(m, models.placement_of_weights(m, owner), owner)
+            return devices.is_cuda(m, model_devices.placement_of_weights(m, owner), owner)
         if name == "files":
             _settle_archive(target)
         return paths.part_of(m, target, name, node) if target.type_name.startswith("pathlib") else None
@@ -209,7 +212,7 @@ def _replace_parameter(m: Machine, target: Object, value: Value) -> None:
         if (model := found.memo.get(PARAMETERS_OF)) is not None:
             model.memo[models.HAS_OTHER_WEIGHTS] = True
             if isinstance(value, Array) and value.placement.moved_at is not None:
-                models.may_move(m, model, value.placement)
+                model_devices.may_move(m, model, value.placement)
 
 
 def _is_a_batch_loss(m: Machine, value: Value | None) -> bool:
@@ -243,14 +246,14 @@ def _tell_aliases(m: Machine, unknown: Symbol, name: str, arguments: Arguments) 
         # Which of a model's layers it is, is not known.
         for holder in models.ancestors(unknown)[1:]:
             if not models.parts_of(m, holder) or unknown.label == "module":
-                models.may_get(m, holder, name, arguments)
+                model_changes.may_get(m, holder, name, arguments)
 
 
 def _model_method(m: Machine, unknown: Symbol, name: str, arguments: Arguments) -> Value | None:
     if name in ("to", "cuda", "cpu"):
         return _moved(m, unknown, name, arguments)
     if name in ("train", "eval"):
-        if models.method(m, unknown, name, arguments) is None:
+        if model_changes.method(m, unknown, name, arguments) is None:
             return None
     elif name not in _OF_MODELS_ALONE:
         return nn.common_method(m, unknown, name, arguments) if models.is_model(unknown) else None
@@ -291,10 +294,10 @@ def _as_a_model(m: Machine, callee: Symbol, arguments: Arguments) -> Value | Non
         return model_calls.call(m, callee, arguments, checked=int(is_a_layer))
     if holders and isinstance(holders[0], Symbol):
         # A method that only its own class has, and that takes no tensor, may be a switch.
-        models.may_switch(m, holders[0], MISSING)
+        model_modes.may_switch(m, holders[0], MISSING)
     elif holders and _is_a_bare_command(holders[0], callee, arguments):
         # An unknown method of a library's network may switch or move it.
-        models.forget(m, holders[0])
+        model_changes.forget(m, holders[0])
     is_a_method = callee.parent is not None and isinstance(callee.parent[0], Array | Items | Table)
     if m.process is not None or is_a_method or not arguments.result_is_used:
         return None
@@ -315,7 +318,7 @@ def _havoc_kept_models(m: Machine, callee: Symbol) -> None:
     if holder.kept is not None:
         for found in calls.reachable_nearby(m, holder.kept.values()):
             if isinstance(model := models.as_model(found), Object) and models.is_model(model):
-                models.forget(m, model)
+                model_changes.forget(m, model)
 
 
 def _is_loaded_dict(m: Machine, symbol: Symbol) -> bool:
@@ -332,10 +335,10 @@ def _settle_archive(loaded: Object) -> bool:
 
 
 def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value:
-    placement = models.destination(m, name, arguments)
+    placement = model_devices.destination(m, name, arguments)
     if placement is None:
         return target
-    models.move(m, target, placement)
+    model_devices.move(m, target, placement)
     if target.type_name or models.is_model(target):
         return target
     devices.note_move(m, target, placement, arguments.node)

@@ -7,7 +7,7 @@ from collections import Counter
 from dllint.analysis.samples import SAMPLES, note_sample
 from dllint.domains import hints
 from dllint.domains.arrays import Array
-from dllint.domains.captures import with_captures
+from dllint.domains.captures import failures_with_captures
 from dllint.domains.data import batches, collation, datasets
 from dllint.domains.data.datasets import MAY_HOLD_MOVED_DATA
 from dllint.domains.facts import (
@@ -79,7 +79,7 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
             pickler.note_classes(held["dataset"])
         loader.gaps |= pickler.gaps
         loader.failures += pickler.failures
-        failures = tuple(with_captures(m, failure) for failure in pickler.failures)
+        failures = failures_with_captures(m, pickler)
         m.facts.append(PickleResult(loader, started, failures, tuple(pickler.classes)))
     if not fetches:
         return

@@ -16,7 +16,11 @@ from dllint.syntax.tree import Call, last_word
 _MOVABLE = ("lambda", "local-function", "local-class", "main-guard", "notebook")
 
 
-def with_captures(m: Machine, failure: PickleFailure) -> PickleFailure:
+def failures_with_captures(m: Machine, pickler: Pickler) -> tuple[PickleFailure, ...]:
+    return tuple(_with_captures(m, failure) for failure in pickler.failures)
+
+
+def _with_captures(m: Machine, failure: PickleFailure) -> PickleFailure:
     """Adds the variables of a function that no move would make picklable, and those that may be such."""
     if not isinstance(failure.value, Function) or failure.kind not in _MOVABLE:
         return failure

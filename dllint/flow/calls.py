@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
-from dllint.flow import attributes, callables, construction, containers, iteration, scopes, statements
+from dllint.flow import (
+    attributes,
+    callables,
+    construction,
+    containers,
+    iteration,
+    scopes,
+    skipping,
+    statements,
+)
 from dllint.flow.core import allowances, limits
 from dllint.flow.core.conditions import assume_true
 from dllint.flow.core.guards import ALWAYS, Guard, OutOfSteps
@@ -30,36 +38,13 @@ from dllint.flow.core.values import (
     Table,
     Value,
     gap_of,
-    joined_gap,
 )
 from dllint.flow.modules import deferred, installed
 from dllint.syntax.tree import FunctionDef, Node, Parameter, Yield, last_word, walk
 
-_MAX_DEPTH = 48
-_MAX_REENTRIES = 2
 # The most nodes that a callee's checks, and the whole guard with them, may have to be kept in the caller.
 _MAX_CHECKS, _MAX_CHECKED_PATH = 16, 32
-_QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
-
-
-class _Refusal(NamedTuple):
-    """Why a call is not followed."""
-
-    reason: str
-    # The call was worth following, so it may have stored anything in what it was given.
-    is_limit: bool = False
-
-
-_UNRELATED = _Refusal("was skipped, as it seems to involve no dataset")
-_UNPARSED = _Refusal("does not parse")
-_NO_STEPS = _Refusal("is not followed, as the steps for it are used up")
-_CUT_SHORT = _Refusal("is not followed to its end, as the steps are used up")
-_TOO_DEEP = _Refusal("is not followed, as the calls are nested too deeply", is_limit=True)
-_PAST_ALLOWANCE = _Refusal("is not followed, as the call that it is in is past its limit of steps")
-_PAST_PACKAGE_STEPS = _Refusal("is not read, as the steps for installed packages are used up", is_limit=True)
-_MISREAD = _Refusal("could not be followed to its end", is_limit=True)
-_THE_SAME = _Refusal(f"is not followed again, as it is past the limit of {allowances.DEAR_STEPS} steps")
-_TOO_OFTEN = _Refusal("is not followed again, as it is past its limit of runs")
+QUERY_PREFIXES = ("is_", "has_", "get_", "startswith", "endswith", "exists")
 
 
 def call(m: Machine, callee: Value, arguments: Arguments) -> Value:
@@ -130,8 +115,8 @@ def _call_one(m: Machine, callee: Value, arguments: Arguments) -> Value | None:
             return call(m, External("builtins.dict"), Arguments(arguments.node, [state]))
         if result := receiver.behaviour.method(m, receiver, name, arguments):
             return result
-        if name.startswith(_QUERY_PREFIXES):
-            return _query(m, callee, name, arguments, gap_of_result(m, callee, arguments))
+        if name.startswith(QUERY_PREFIXES):
+            return query(m, callee, name, arguments, gap_of_result(m, callee, arguments))
     return callee.behaviour.call(m, callee, arguments)
 
 
@@ -157,12 +142,12 @@ def _call_library(m: Machine, name: str, arguments: Arguments) -> Value | None:
         opaque = assume_true(unfollowed(m, arguments, gap_of_result(m, External(name), arguments)))
         opaque.type_name, opaque.kept = name, arguments
         return opaque
-    if last.startswith(_QUERY_PREFIXES):
-        return _query(m, m.world, name, arguments, gap_of_result(m, External(name), arguments))
+    if last.startswith(QUERY_PREFIXES):
+        return query(m, m.world, name, arguments, gap_of_result(m, External(name), arguments))
     return None
 
 
-def _query(m: Machine, subject: Object, name: str, arguments: Arguments, gap: Gap | None) -> Value | None:
+def query(m: Machine, subject: Object, name: str, arguments: Arguments, gap: Gap | None) -> Value | None:
     """A question about constants has the same answer each time."""
     given = list(arguments.values())
     if not all(isinstance(value, Const) for value in given):
@@ -200,20 +185,8 @@ def unfollowed(m: Machine, arguments: Arguments, gap: Gap | None = None) -> Symb
     for found in reachable_nearby(m, arguments.values()):
         found.behaviour.escape(m, found, arguments)
         if isinstance(found, Function):
-            havoc_named_models(m, found)
+            skipping.havoc_named_models(m, found)
     return m.unknown(arguments.node, f"{last_word(arguments.node)}()", gap)
-
-
-def havoc_named_models(m: Machine, function: Function) -> None:
-    """Forgets the state of the models that a callback names, as it is not known when that is called."""
-    outer, m.skipping = m.skipping, function
-    scope: scopes.Scope | None = function.scope
-    while scope is not None:
-        for found in reachable_nearby(m, _named_by(function, scope.variables)):
-            if found.behaviour.is_whole or isinstance(found, Symbol):
-                found.behaviour.havoc(m, found)
-        scope = scope.parent
-    m.skipping = outer
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments) -> Value | None:
@@ -223,12 +196,12 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
     definition = function.definition
     is_wanted = m.is_registering or m.is_reading or m.knowledge.should_follow(m, function, arguments)
     is_aside = is_wanted and not (m.is_registering or m.is_reading) and not m.knowledge.is_a_goal(m, function)
-    refusal = _limit_met(m, function, arguments, is_aside) if is_wanted else _UNRELATED
+    refusal = skipping.limit_met(m, function, arguments, is_aside) if is_wanted else skipping.UNRELATED
     node = None if refusal else callables.function_node(m, function)
-    if refusal and refusal is not _THE_SAME and definition is not None and definition in m.relevant:
+    if refusal and refusal is not skipping.THE_SAME and definition is not None and definition in m.relevant:
         m.passed_over[definition] = f"a call of `{function.name}` {refusal.reason}"
     if node is None:
-        return _skip(m, function, arguments, refusal or _UNPARSED)
+        return skipping.skip(m, function, arguments, refusal or skipping.UNPARSED)
     function.was_called = True
     _note_followed(m, function, node, arguments)
     guard, alive, left, outer = m.guard, m.alive, m.budget.left, m.allowance
@@ -241,7 +214,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
         # One long function is given up, so that it does not hide what its callers go on to do.
         m.ran_out, m.guard, m.alive = True, guard, alive
         m.budget.left, m.budget.operations_left = m.reserve // 5, m.reserve * OPERATIONS_PER_STEP // 5
-        return _skip(m, function, arguments, _CUT_SHORT)
+        return skipping.skip(m, function, arguments, skipping.CUT_SHORT)
     finally:
         m.allowance = outer
         allowances.charge(m, function, left - m.budget.left)
@@ -250,12 +223,12 @@ def _call_function(m: Machine, function: Function, arguments: Arguments) -> Valu
 def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Value:
     """Little of a package is ever entered, so from there on every call is followed while its steps last."""
     if not installed.has_steps(m):
-        return _skip(m, function, arguments, _PAST_PACKAGE_STEPS)
-    if len(m.running) >= _MAX_DEPTH or m.running.count(function) >= _MAX_REENTRIES:
-        return _skip(m, function, arguments, _TOO_DEEP)
+        return skipping.skip(m, function, arguments, skipping.PAST_PACKAGE_STEPS)
+    if len(m.running) >= skipping.MAX_DEPTH or m.running.count(function) >= skipping.MAX_REENTRIES:
+        return skipping.skip(m, function, arguments, skipping.TOO_DEEP)
     node = callables.function_node(m, function)
     if node is None:
-        return _skip(m, function, arguments, _UNPARSED._replace(is_limit=True))
+        return skipping.skip(m, function, arguments, skipping.UNPARSED._replace(is_limit=True))
     function.was_called = True
     guard, alive, m.returned_on = m.guard, m.alive, m.guard
     try:
@@ -263,12 +236,12 @@ def _call_installed(m: Machine, function: Function, arguments: Arguments) -> Val
     except OutOfSteps:
         # Not every step is a call that can be refused.
         m.guard, m.alive = guard, alive
-        return _skip(m, function, arguments, _PAST_PACKAGE_STEPS)
+        return skipping.skip(m, function, arguments, skipping.PAST_PACKAGE_STEPS)
     is_needed = function.name == "__init__" or not installed.is_installed(arguments.node)
     if is_needed and guard.by_default and not m.returned_on.by_default:
         # The program is taken to run, so a check that it seems to fail has been misread.
         m.guard, m.alive = guard, alive
-        return _skip(m, function, arguments, _MISREAD)
+        return skipping.skip(m, function, arguments, skipping.MISREAD)
     return result
 
 
@@ -281,83 +254,6 @@ def _note_followed(m: Machine, function: Function, node: FunctionDef, arguments:
         m.guessed.add(function.definition)
 
 
-def _limit_met(m: Machine, function: Function, arguments: Arguments, is_aside: bool) -> _Refusal | None:
-    if m.budget.left <= m.reserve // 5 or (m.is_reading and not installed.has_steps(m)):
-        return _NO_STEPS
-    # Recursion over a config ends where the config does.
-    is_reentered = m.running.count(function) >= _MAX_REENTRIES
-    if len(m.running) >= _MAX_DEPTH or (
-        is_reentered and not any(map(allowances.is_a_config, arguments.values()))
-    ):
-        return _TOO_DEEP
-    if is_aside and allowances.is_spent(m, function, arguments) and not allowances.has_grace(m, function):
-        return _NO_STEPS if m.is_on_reserve else _PAST_ALLOWANCE
-    is_the_same = None if m.is_reading else allowances.as_a_repeat(m, function, arguments)
-    if is_the_same is None:
-        return None
-    return _THE_SAME if is_the_same else _TOO_OFTEN
-
-
-def _skip(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
-    m.skipped_calls += 1
-    m.skipping = function
-    try:
-        return _result_of_skipping(m, function, arguments, why)
-    finally:
-        m.skipping = None
-
-
-def _result_of_skipping(m: Machine, function: Function, arguments: Arguments, why: _Refusal) -> Value:
-    reason, is_cut_short = f"`{function.name}` {why.reason}", why not in (_UNRELATED, _UNPARSED)
-    gap = m.give_up(reason, arguments.node, is_limit=why.is_limit, is_cut_short=is_cut_short)
-    if gap.is_limit and m.process is None:
-        limits.leave_unknown(m, arguments.values(), gap)
-    receiver = arguments.get(0)
-    cls = receiver.cls if function.defined_in and isinstance(receiver, Object) else None
-    if callables.may_store(m, function, cls):
-        for found in reachable_nearby(m, arguments.values(), 0):
-            found.gap = joined_gap(found.gap, gap if found.cls else None)
-    named = _named_by(function, function.scope.top.variables)
-    if cls is not None and isinstance(receiver, Object):
-        construction.forget_assigned(m, receiver, function, gap)
-        arguments = arguments.shifted([], drop=1)
-        named += _named_by(function, receiver.attributes)
-        if receiver.behaviour.is_whole:
-            receiver.behaviour.havoc(m, receiver)
-    for value in named:
-        havoc(m, value)
-    if why is not _UNRELATED:
-        _havoc_what_is_held(m, function, arguments)
-    construction.forget_given(m, function, arguments, gap)
-    result = unfollowed(m, arguments, gap)
-    result.taken_from = (*named, *arguments.values())
-    if why is _UNRELATED and arguments.result_is_used:
-        deferred.note(m, function, arguments, result)
-    is_query = function.name.startswith(_QUERY_PREFIXES)
-    return (is_query and _query(m, function, function.name, arguments, gap)) or result
-
-
-def _havoc_what_is_held(m: Machine, function: Function, arguments: Arguments) -> None:
-    """Forgets the state of what a skipped function's arguments hold.
-
-    The index cannot see that the function calls their methods.
-    """
-    members = sorted(callables.members_of(m, function))
-    for holder in [found for found in reachable_nearby(m, arguments.values(), 0) if found.cls]:
-        methods = (callables.method_of(m, holder, name) for name in members)
-        for method in (function, *filter(None, methods)):
-            m.skipping = method
-            held = [holder] if holder.behaviour.is_whole else _named_by(method, holder.attributes)
-            for value in held:
-                havoc(m, value)
-    m.skipping = function
-
-
-def _named_by(function: Function, variables: dict[str, Value]) -> list[Value]:
-    """A function that is not read may change or return the globals and attributes that it names."""
-    return [variables[name] for name in sorted(callables.words_of(function) & variables.keys())]
-
-
 def run_function(m: Machine, function: Function, node: FunctionDef, arguments: Arguments) -> Value:
     scope = scopes.Scope("function", function.scope.module, function.scope, m.guard)
     _bind(m, function, node, arguments, scope.variables)
@@ -367,7 +263,7 @@ def run_function(m: Machine, function: Function, node: FunctionDef, arguments: A
 
     def produce(at: Node) -> Elements:
         frame = Frame(scope, function, receiver, at_yield=made.at_yield)
-        if m.budget.left > m.reserve // 5 and len(m.running) < _MAX_DEPTH:
+        if m.budget.left > m.reserve // 5 and len(m.running) < skipping.MAX_DEPTH:
             scope.born = m.guard
             _run_body(m, node, frame, at)
             return Elements(frame.yields)

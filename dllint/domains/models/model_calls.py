@@ -15,8 +15,8 @@ from dllint.domains.models import (
     has_weights,
     may_have_weights,
     model_uses,
-    placement_of,
 )
+from dllint.domains.models.model_devices import placement_of
 from dllint.flow import attributes, callables, calls, containers
 from dllint.flow.core.copying import replace
 from dllint.flow.core.evidence import SEEN, Evidence, assumed

@@ -8,6 +8,7 @@ from dllint.domains import models
 from dllint.domains.arrays import Array
 from dllint.domains.arrays.devices import IN_FORWARD
 from dllint.domains.loaders import LOADER
+from dllint.domains.models import model_modes
 from dllint.flow import calls, decorating
 from dllint.flow.core.evidence import Precedent
 from dllint.flow.core.guards import NEVER, Guard
@@ -131,9 +132,9 @@ def note_use(m: Machine, model: Object, given: Value, array: Array | None, argum
         has_no_gradients(m),
     )
     if is_outermost:
-        use.mode = models.mode_of(m, model)
-        parts = models.parts_with_a_mode(m, model)
-        use.frozen_parts = tuple(part for part in parts if constant(models.mode_of(m, part)) is not True)
+        use.mode = model_modes.mode_of(m, model)
+        parts = model_modes.parts_with_a_mode(m, model)
+        use.frozen_parts = tuple(part for part in parts if constant(model_modes.mode_of(m, part)) is not True)
     uses(m).append(use)
 
 

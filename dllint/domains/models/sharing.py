@@ -10,6 +10,7 @@ from typing import Any
 
 from dllint.domains import models
 from dllint.domains.arrays import PLACEMENT, UNKNOWN_PLACEMENT, Array, Placement, Traits, new_array
+from dllint.domains.models import model_changes, model_devices, model_modes
 from dllint.flow import callables
 from dllint.flow.core.copying import replace
 from dllint.flow.core.guards import ALWAYS
@@ -47,11 +48,11 @@ def model_for(m: Machine, members: Sequence[Alternative], behaviour: Behaviour) 
     placements, modes = [], []
     for guard, network in zip((guard for guard, _ in members), networks, strict=True):
         with m.under(guard & m.guard if guard.meets(m.guard) else guard):
-            placement = models.placement_of(m, network)
+            placement = model_devices.placement_of(m, network)
             placements.append(
                 replace(placement, gpu=placement.gpu.given(m.guard), cpu=placement.cpu.given(m.guard))
             )
-            modes.append(models.mode_of(m, network))
+            modes.append(model_modes.mode_of(m, network))
     shared = m.new(Object(), behaviour, networks[0].origin)
     shared.born, shared.loops = ALWAYS, networks[0].loops
     shared.names = tuple(name for name in networks[0].names if all(name in n.names for n in networks))
@@ -67,7 +68,7 @@ def model_for(m: Machine, members: Sequence[Alternative], behaviour: Behaviour) 
     shared.memo[models.HAS_MOVED_PARTS] = any(n.memo.get(models.HAS_MOVED_PARTS) for n in networks)
     for network in networks:
         with m.under(network.born):
-            models.forget(m, network)
+            model_changes.forget(m, network)
         network.memo.setdefault(models.ALIASES, []).append(shared)
     return shared
 

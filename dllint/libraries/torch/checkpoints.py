@@ -6,7 +6,7 @@ import posixpath
 
 from dllint.domains import models
 from dllint.domains.arrays import PLACEMENT, devices
-from dllint.domains.models import HAS_WEIGHTS, LOADED_FROM, Model, Saved
+from dllint.domains.models import HAS_WEIGHTS, LOADED_FROM, Model, Saved, model_modes
 from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import NONE, Arguments, Function, Object, Value, usual_text
@@ -23,7 +23,7 @@ def _save(m: Machine, name: str, arguments: Arguments) -> Value | None:
             file := _file_name(arguments.get(1, "f"))
         ):
             with m.under(guard):
-                mode = models.mode_of(m, saved) if isinstance(saved.behaviour, Model) else NONE
+                mode = model_modes.mode_of(m, saved) if isinstance(saved.behaviour, Model) else NONE
                 m.facts.append(Saved(saved, file, arguments.node, guard, mode))
     return m.unknown(arguments.node)
 

@@ -17,6 +17,9 @@ from dllint.domains.models import (
     SCATTERS,
     TRAINING,
     model_calls,
+    model_changes,
+    model_devices,
+    model_modes,
     model_uses,
     sharing,
 )
@@ -70,19 +73,28 @@ _REGISTERING = {"add_module", "register_module"}
 
 class TorchModule(models.Model):
     def construct(self, m: Machine, target: Object, arguments: Arguments) -> None:
-        models.placement_by_context(m, target)
+        model_devices.placement_by_context(m, target)
+
+    def copied(self, m: Machine, original: Object, copies: dict[Object, Object]) -> None:
+        model_changes.note_copy(m, original, copies)
+
+    def havoc(self, m: Machine, target: Object) -> None:
+        model_changes.forget(m, target)
+
+    def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
+        model_changes.may_get(m, target, name, arguments)
 
     def stored(self, m: Machine, target: Object, name: str, value: Value, node: Node) -> Value:
         models.adopt(m, target, value)
         if name.startswith("weight") and TAKES_FLOATS in target.memo:
-            models.replace_weights(m, target)
+            model_devices.replace_weights(m, target)
         return value
 
     def attribute(self, m: Machine, target: Object, name: str, node: Node) -> Value | None:
         if name == "training" and any(TRAINING in holder.state for holder in models.ancestors(target)):
-            return m.present(models.mode_of(m, target), lambda: m.unknown(node, name))
+            return m.present(model_modes.mode_of(m, target), lambda: m.unknown(node, name))
         if name == "device":
-            return devices.device_object(m, models.placement_of_weights(m, target), node)
+            return devices.device_object(m, model_devices.placement_of_weights(m, target), node)
         return None
 
     def method(self, m: Machine, target: Object, name: str, arguments: Arguments) -> Value | None:
@@ -92,7 +104,7 @@ class TorchModule(models.Model):
             )
         if name == "requires_grad_":
             models.note_chosen_weights(target)
-        if result := models.method(m, target, name, arguments):
+        if result := model_changes.method(m, target, name, arguments):
             return result
         if result := common_method(m, target, name, arguments):
             return result
@@ -131,7 +143,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
             models.note_loaded(m, model, is_restored=True)
             if constant(arguments.get(2, "assign") or FALSE) is not False:
                 # With `assign`, the module takes the tensors themselves, wherever they are.
-                models.replace_weights(m, model)
+                model_devices.replace_weights(m, model)
         elif name == "register_forward_pre_hook":
             model.memo[SCATTERS] = True
         result = m.unknown(node, f"{name}()", model.gap if "parameters" in name else None)
@@ -146,7 +158,7 @@ def common_method(m: Machine, model: Object, name: str, arguments: Arguments) ->
     if name == "apply" and (function := arguments.get(0, "fn")):
         _apply(m, model, function, node)
     elif name == "_apply":
-        models.replace_weights(m, model)
+        model_devices.replace_weights(m, model)
     elif name not in _CHAINING and name != "to":
         return None
     return model
@@ -194,7 +206,7 @@ class Network(TorchModule):
         super().construct(m, target, arguments)
         target.memo[HAS_WEIGHTS] = True
         if "device" in arguments.keywords or arguments.extra is not None:
-            models.move(m, target, UNKNOWN_PLACEMENT)
+            model_devices.move(m, target, UNKNOWN_PLACEMENT)
 
 
 def check_type(m: Machine, layer: Object, given: Value | None, node: Node) -> None:
@@ -342,8 +354,11 @@ class _Parallel(TorchModule):
         target.memo[IS_WRAPPER] = True
         target.memo[SCATTERS] = bool(has_ids) or not target.type_name.endswith("DistributedDataParallel")
         for alternative in m.possible_values(inner):
-            if isinstance(alternative, Object) and not models.placement_of(m, alternative).gpu.possible:
-                models.move(m, alternative, UNKNOWN_PLACEMENT)
+            if (
+                isinstance(alternative, Object)
+                and not model_devices.placement_of(m, alternative).gpu.possible
+            ):
+                model_devices.move(m, alternative, UNKNOWN_PLACEMENT)
 
     def call(self, m: Machine, target: Object, arguments: Arguments) -> Value | None:
         def moved(value: Value) -> Value:

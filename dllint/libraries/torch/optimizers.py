@@ -5,7 +5,7 @@ from __future__ import annotations
 from dllint.domains import models
 from dllint.domains.arrays import UNKNOWN_PLACEMENT, Array, Placement, devices
 from dllint.domains.facts import DeviceClash
-from dllint.domains.models import model_uses
+from dllint.domains.models import model_devices, model_uses
 from dllint.flow import calls, construction
 from dllint.flow.core.copying import replace
 from dllint.flow.core.knowledge import Behaviour, Knowledge
@@ -65,14 +65,14 @@ class _Optimizer(Behaviour):
 def _placement_of_weights(m: Machine, model: Object, node: Node) -> Placement:
     if not models.has_weights(m, model) or model.memo.get(models.HAS_MOVED_PARTS):
         return UNKNOWN_PLACEMENT
-    return replace(models.placement_of(m, model), made_at=node)
+    return replace(model_devices.placement_of(m, model), made_at=node)
 
 
 def _check_state(m: Machine, optimizer: Object, trained: list[Object], step: Node) -> None:
     state = optimizer.state.get(_STATE)
     if state is None or state.made_at is None:
         return
-    weights = models.placement_of(m, trained[0])
+    weights = model_devices.placement_of(m, trained[0])
     # A checkpoint is loaded only on request, so the state is judged where it is.
     if clash := devices.clash(m, weights, state, state.cpu):
         m.facts.append(

@@ -23,7 +23,7 @@ from dllint.domains.data import batch_uses
 from dllint.domains.facts import Mistake
 from dllint.domains.images import formats, pipelines
 from dllint.domains.loaders import LOADER
-from dllint.domains.models import model_uses, sharing
+from dllint.domains.models import model_changes, model_devices, model_uses, sharing
 from dllint.domains.operations import arithmetic, indexing
 from dllint.flow import attributes, calls, containers, iteration
 from dllint.flow.core.copying import replace
@@ -121,7 +121,7 @@ class _Arrays(Behaviour):
         assert isinstance(target, Array)
         rows.lose(target.traits.rows)
         if target.subject is not None:
-            models.forget(m, target.subject)
+            model_changes.forget(m, target.subject)
         while isinstance(target, Array) and not target.traits.is_plain:
             m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
             target = target.memo.get(_PART_OF, m.world)
@@ -144,7 +144,7 @@ class _Arrays(Behaviour):
     def may_get(self, m: Machine, target: Object, name: str, arguments: Arguments) -> None:
         assert isinstance(target, Array)
         if target.subject is not None:
-            models.may_get(m, target.subject, name, arguments)
+            model_changes.may_get(m, target.subject, name, arguments)
         if target.traits.is_whole_batch:
             m.write(target.state, PLACEMENT, UNKNOWN_PLACEMENT, target.born)
 
@@ -346,11 +346,11 @@ def _converted(m: Machine, array: Array, name: str, arguments: Arguments) -> Val
         return changed(m, array, node, UNKNOWN_PLACEMENT, dtype=dtype, kind="numpy", is_plain=True)
     if name == "type" and not any(arguments.values()):
         return m.unknown(node)
-    placement = models.destination(m, name, arguments)
+    placement = model_devices.destination(m, name, arguments)
     if placement is None:
         return changed(m, array, node, dtype=dtype)
     if array.subject is not None:
-        models.move(m, array.subject, placement)
+        model_devices.move(m, array.subject, placement)
     devices.note_move(m, array, placement, node)
     if not arguments.result_is_used and name in ("to", "cuda"):
         # A tensor that nothing holds is sent only to start the device.

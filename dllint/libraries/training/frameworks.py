@@ -8,7 +8,7 @@ from dllint.domains import models
 from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement, devices
 from dllint.domains.data.sampling import IS_ACCELERATED
 from dllint.domains.loaders import LOADER, MOVES_BATCHES, hand_over
-from dllint.domains.models import model_uses
+from dllint.domains.models import model_devices, model_uses
 from dllint.flow import calls, containers
 from dllint.flow.core.copying import replace
 from dllint.flow.core.knowledge import Behaviour
@@ -81,7 +81,7 @@ def _prepared(m: Machine, method: str, placement: Placement, node: Node, value: 
             m.write(value.state, IS_ACCELERATED, TRUE, value.born)
         return value
     if isinstance(model := models.as_model(value), Object) and models.is_model(model):
-        models.move(m, model, placement)
+        model_devices.move(m, model, placement)
         return model
     calls.havoc(m, value)
     if isinstance(value, Object) and value.behaviour.is_whole:

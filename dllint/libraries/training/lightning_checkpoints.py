@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dllint.domains import models
 from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement, devices
+from dllint.domains.models import model_devices, model_modes
 from dllint.flow import attributes, construction
 from dllint.flow.core.copying import replace
 from dllint.flow.core.guards import NEVER
@@ -61,8 +62,8 @@ class Restorer(Behaviour):
         models.note_loaded(m, model, is_restored=True)
         hooks = lightning_models.hooks_of(m, model, _HOOK)
         if any(lightning_models.may_reach(m, model, hook, Topic.TRAIN | Topic.EVAL) for hook in hooks):
-            models.may_switch(m, model, MISSING)
-        models.move(m, model, _placement_of_weights(m, arguments))
+            model_modes.may_switch(m, model, MISSING)
+        model_devices.move(m, model, _placement_of_weights(m, arguments))
         return model
 
 

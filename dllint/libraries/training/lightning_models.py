@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dllint.domains import models
 from dllint.domains.arrays import UNKNOWN_PLACEMENT, Placement
+from dllint.domains.models import model_changes, model_devices, model_modes
 from dllint.flow import attributes, callables, calls
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.knowledge import each
@@ -125,16 +126,16 @@ def _run_model(m: Machine, trainer: Object, stage: str, model: Object, arguments
     if stage == "fit":
         model.memo.setdefault(models.FITTED_AT, m.tick())
     if owners is None:
-        models.forget(m, model)
+        model_changes.forget(m, model)
         return
     has_own_switch = any(callables.method_of(m, model, name) for name in ("train", "eval"))
     hooks = [(owner, hook) for owner in owners for hook in hooks_of(m, owner)]
     if has_own_switch or _any_reaches(m, hooks, Topic.TRAIN):
-        models.may_switch(m, model, MISSING)
+        model_modes.may_switch(m, model, MISSING)
     elif stage == "fit":
         _note_fit(m, model, arguments)
     if _any_reaches(m, hooks, Topic.EVAL):
-        models.may_switch(m, model, FALSE)
+        model_modes.may_switch(m, model, FALSE)
     _move_back(m, trainer, model, hooks, arguments)
 
 
@@ -143,9 +144,9 @@ def _any_reaches(m: Machine, hooks: list[tuple[Object, Function]], topics: Topic
 
 
 def _note_fit(m: Machine, model: Object, arguments: Arguments) -> None:
-    parts = models.parts_with_a_mode(m, model)
-    training = tuple(part for part in parts if constant(models.mode_of(m, part)) is not False)
-    m.facts.append(FitCall(model, models.mode_of(m, model), training, arguments, m.guard))
+    parts = model_modes.parts_with_a_mode(m, model)
+    training = tuple(part for part in parts if constant(model_modes.mode_of(m, part)) is not False)
+    m.facts.append(FitCall(model, model_modes.mode_of(m, model), training, arguments, m.guard))
 
 
 def _move_back(
@@ -159,7 +160,9 @@ def _move_back(
     constructor = callables.method_of(m, model, "__init__")
     if constructor is not None and may_reach(m, model, constructor, Topic.MOVE):
         attributes.initialise(model)
-    models.move(m, model, Placement(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else UNKNOWN_PLACEMENT)
+    model_devices.move(
+        m, model, Placement(cpu=ALWAYS, made_at=arguments.node) if is_on_cpu else UNKNOWN_PLACEMENT
+    )
 
 
 def _owners_of_hooks(m: Machine, trainer: Object, model: Object) -> list[Object] | None:

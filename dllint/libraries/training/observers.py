@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dllint.domains import models
 from dllint.domains.arrays import devices
+from dllint.domains.models import model_devices
 from dllint.flow import calls
 from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import Machine
@@ -52,7 +53,7 @@ def _summarize(m: Machine, name: str, arguments: Arguments) -> Value | None:
         placement = devices.placement_named(m, told, arguments.node, None) if told else None
         for found in calls.reachable_nearby(m, [given], 0):
             if isinstance(model := models.as_model(found), Object):
-                models.may_move(m, model, placement or devices.accelerator(m, arguments.node))
+                model_devices.may_move(m, model, placement or devices.accelerator(m, arguments.node))
     return _look(m, name, arguments)
 
 

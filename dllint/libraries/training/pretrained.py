@@ -6,6 +6,7 @@ import re
 
 from dllint.domains import models
 from dllint.domains.arrays import UNKNOWN_PLACEMENT
+from dllint.domains.models import model_devices
 from dllint.flow.core.knowledge import Knowledge
 from dllint.flow.core.machine import Machine
 from dllint.flow.core.values import FALSE, Arguments, Value
@@ -27,7 +28,7 @@ def _from_pretrained(m: Machine, name: str, arguments: Arguments) -> Value | Non
     models.note_loaded(m, model, is_restored=False)
     model.state[models.TRAINING] = FALSE
     if arguments.extra is not None or _PLACING & arguments.keywords.keys():
-        models.move(m, model, UNKNOWN_PLACEMENT)
+        model_devices.move(m, model, UNKNOWN_PLACEMENT)
         model.memo[models.SCATTERS] = True
     return model
 

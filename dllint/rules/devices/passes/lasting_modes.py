@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from dllint.domains import models
-from dllint.domains.models import IS_OPTIMIZED, Switch, model_uses
+from dllint.domains.models import IS_OPTIMIZED, model_modes, model_uses
+from dllint.domains.models.model_modes import Switch
 from dllint.domains.models.model_uses import ModelUse
 from dllint.flow.core.evidence import Evidence, of_conditions
 from dllint.flow.core.guards import Guard
@@ -47,7 +48,7 @@ def _turns_off(switch: Switch) -> bool:
 
 
 def _note_use(m: Machine, use: ModelUse) -> None:
-    own = [switch for switch in models.switches(m) if _concerns(switch, use.model)]
+    own = [switch for switch in model_modes.switches(m) if _concerns(switch, use.model)]
     earlier = [switch for switch in own if switch.time < use.time]
     found = _lasting_switch(m, use, earlier, later=own[len(earlier) :])
     if found is None:

@@ -8,7 +8,7 @@ from dllint.analysis import roles
 from dllint.analysis.tracing import note_withheld
 from dllint.domains import models
 from dllint.domains.certainty import holds_by_default
-from dllint.domains.models import LOADED_FROM, MODE_DEPENDENCE, TRAINING, Saved, model_uses
+from dllint.domains.models import LOADED_FROM, MODE_DEPENDENCE, TRAINING, Saved, model_modes, model_uses
 from dllint.domains.models.model_uses import ModelUse
 from dllint.flow import attributes, callables, calls
 from dllint.flow.core.evidence import SEEN, Evidence, assumed, of_conditions
@@ -112,19 +112,19 @@ def _is_chosen_for(m: Machine, use: ModelUse) -> bool:
     One that an earlier loop or call has left behind is not.
     """
     node = _switch_of(m, use)
-    earlier = [switch for switch in models.switches(m) if switch.node is node and switch.time < use.time]
+    earlier = [switch for switch in model_modes.switches(m) if switch.node is node and switch.time < use.time]
     if node is None or not earlier or earlier[-1].loops != use.loops[: len(earlier[-1].loops)]:
         return False
     is_in_a_caller = any(call.definition is node.definition for call in (*use.stack, use.node))
     if not is_in_a_caller and not _is_the_only_switch(m, earlier[-1].model, node):
         return False
-    since = next(switch.time for switch in models.switches(m) if switch.node is node)
+    since = next(switch.time for switch in model_modes.switches(m) if switch.node is node)
     others = (other for other in model_uses.uses(m) if other.time > since and other.trains.possible)
     return not any(other.time < use.time or _is_set_by(m, other, node) for other in others)
 
 
 def _is_the_only_switch(m: Machine, model: Object, node: Node) -> bool:
-    return all(switch.node in (node, None) for switch in models.switches(m) if switch.model is model)
+    return all(switch.node in (node, None) for switch in model_modes.switches(m) if switch.model is model)
 
 
 def _is_set_by(m: Machine, use: ModelUse, switch: Node) -> bool:
