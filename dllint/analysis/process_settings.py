@@ -2,43 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from dllint.domains.process_settings import ProcessSettings
-from dllint.graphs import closure
 from dllint.index.index import Index
 from dllint.index.module import Module
 from dllint.index.vocabulary import Topic
 
 _SETTINGS = (Topic.DEFAULT_DEVICE, Topic.DEFAULT_DTYPE, Topic.COLLATE_TABLE, Topic.WORKER_INFO)
+# Gives a file, and all whose imports lead to it.
+Importers = Callable[[str], list[str]]
 
 
 class FileSettings(NamedTuple):
     """The settings of the whole process that one file touches."""
 
-    # The settings that the file touches, as the bits of a `Topic`.
+    # The bits of a `Topic`.
     settings: int
-    importers: list[str]
-    # If importing it chooses a start method: the files whose import does so through it.
-    chooses_for: list[str]
+    # Importing the file chooses a start method.
+    chooses_on_import: bool
 
 
 def settings_of(index: Index, module: Module) -> FileSettings | None:
-    project = index.project
     settings = sum(int(topic) for topic in _SETTINGS if any(index.about(module, topic)))
     chooses = any(map(module.is_run_by_import, index.about(module, Topic.START_METHOD)))
-    if not settings and not chooses:
-        return None
-    importers = sorted(closure([module.path], project.importers_of)) if settings else []
-    return FileSettings(
-        settings, importers, sorted(project.importing_at_once(module.path)) if chooses else []
-    )
+    return FileSettings(settings, chooses) if settings or chooses else None
 
 
-def combined(by_path: Mapping[str, FileSettings | None]) -> ProcessSettings:
+def combined(
+    by_path: Mapping[str, FileSettings | None], importing: Importers, importing_at_once: Importers
+) -> ProcessSettings:
     files = {path: own for path, own in by_path.items() if own}
     return ProcessSettings(
-        {path: (Topic(own.settings), own.importers) for path, own in files.items() if own.settings},
-        {path: own.chooses_for for path, own in files.items() if own.chooses_for},
+        {path: (Topic(own.settings), importing(path)) for path, own in files.items() if own.settings},
+        {path: importing_at_once(path) for path, own in files.items() if own.chooses_on_import},
     )

@@ -5,7 +5,9 @@ from __future__ import annotations
 import builtins
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
+from sys import intern
 
 from dllint.index.summaries import Summary
 from dllint.source.document import Document
@@ -42,7 +44,7 @@ _FIELD = re.compile(r"(\w++)[ \t]*+:(?![ \t]*+(?:\n|(?:\w+\.)?ClassVar))")
 class Body:
     """The definitions of a module or class, by the names that they bind or change."""
 
-    def __init__(self, definitions: list[Definition]) -> None:
+    def __init__(self, definitions: Sequence[Definition]) -> None:
         self.definitions = definitions
 
     @cached_property
@@ -129,7 +131,7 @@ class Module:
             definition.kind == "statement" and definition.parent is None and self.runs_on_import(definition)
         )
 
-    @cached_property
+    @property
     def imports_at_once(self) -> list[Binding]:
         """The imports that run when the module is imported."""
         statements = filter(self.is_run_by_import, self.body.definitions)
@@ -218,11 +220,12 @@ def imports_in(masked: str) -> list[Binding]:
         position = found.end()
         listed = found["modules"] or found["wrapped"] or found["names"] or ""
         for item in listed.replace("\\", " ").split(","):
-            name, _, alias = [*item.split(), "", "", ""][:3]
+            name, _, alias = map(intern, [*item.split(), "", "", ""][:3])
             if name and found["modules"]:
                 bindings.append(module_binding(name, alias))
             elif name:
-                bindings.append(Binding(alias or name, found["module"], name, found["dots"].count(".")))
+                module = intern(found["module"])
+                bindings.append(Binding(alias or name, module, name, found["dots"].count(".")))
     return bindings
 
 

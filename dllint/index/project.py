@@ -65,7 +65,7 @@ class Project:
         if known is None:
             outer, self.reads = self.reads, set()
             try:
-                known = self._remembered[key] = Remembered(compute(), tuple(self.reads))
+                known = self._remembered[key] = Remembered(compute(), self.reads)
             finally:
                 self.reads = outer
         self.reads.add(known)
@@ -183,12 +183,6 @@ class Project:
             yield package
         for binding in module.imports_at_once:
             yield from self.imports.named_by(path, binding)
-
-    def importing_at_once(self, path: str) -> list[str]:
-        """The file, and all whose import runs it."""
-        return closure(
-            [path], lambda inner: (p for p in self._may_import(inner) if inner in self.imported_at_once(p))
-        )
 
     def importers_of(self, path: str) -> list[str]:
         """The files whose imports name this file."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from functools import cache, cached_property
+from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from dllint.source.decoding import Unreadable
@@ -29,6 +30,12 @@ Kind = Literal["def", "class", "statement"]
 class Definition:
     """One statement of a module or class body, with its decorators and clauses."""
 
+    # These are worked out at first need. With `cached_property`, each definition would need a dict.
+    _key = ""
+    _line = 0
+    _words: frozenset[str] | None = None
+    _members: Sequence[Definition] | None = ()
+
     def __init__(
         self, document: Document, start: int, head: int, end: int, parent: Definition | None
     ) -> None:
@@ -46,8 +53,10 @@ class Definition:
         self.name = ""
         if header:
             self.kind = "def" if header[1] == "def" else "class"
-            self.name = header[2]
+            self.name = sys.intern(header[2])
         self.parsed: list[Node] | Unreadable | None = None
+        if self.kind == "class" and self._depth < _MAX_CLASS_DEPTH:
+            self._members = None
 
     @property
     def masked(self) -> str:
@@ -64,19 +73,31 @@ class Definition:
             name.startswith("_") and not name.endswith("__") for name in self.qualified_name.split(".")
         )
 
-    @cached_property
+    @property
     def key(self) -> str:
-        return definition_key(self.document.path, self.address)
+        self._key = self._key or definition_key(self.document.path, self.address)
+        return self._key
 
-    @cached_property
+    @property
+    def members(self) -> Sequence[Definition]:
+        """The definitions of a class's body. A class on one line has none, and parses whole."""
+        if self._members is None:
+            self._members = self._cut_body()
+        return self._members
+
+    @property
     def line(self) -> int:
-        return self.document.line_at(self.start)
+        self._line = self._line or self.document.line_at(self.start)
+        return self._line
 
-    @cached_property
+    @property
     def words(self) -> frozenset[str]:
-        return frozenset({*map(sys.intern, WORD.findall(self.document.masked, self.start, self.end))})
+        if self._words is None:
+            spelt = WORD.findall(self.document.masked, self.start, self.end)
+            self._words = frozenset({*map(sys.intern, spelt)})
+        return self._words
 
-    @cached_property
+    @property
     def colon(self) -> int:
         """The offset after the colon that ends a definition's header."""
         depth = 0
@@ -86,15 +107,11 @@ class Definition:
             depth += (token[0] in "([{") - (token[0] in ")]}")
         return self.end
 
-    @cached_property
-    def members(self) -> list[Definition]:
-        """The definitions of a class's body. A class on one line has none, and parses whole."""
-        if self.kind != "class" or self._depth >= _MAX_CLASS_DEPTH:
-            return []
+    def _cut_body(self) -> Sequence[Definition]:
         masked = self.document.masked
         body = masked.find("\n", self.colon, self.end) + 1
         if body == 0 or masked[self.colon : body].strip():
-            return []
+            return ()
         return _addressed(_cut(self.document, body, self.end, self), f"{self.address}.")
 
     @property
@@ -133,7 +150,7 @@ def address_order(address: str) -> list[int]:
 
 def _addressed(definitions: list[Definition], prefix: str) -> list[Definition]:
     for number, definition in enumerate(definitions):
-        definition.address = f"{prefix}{number}"
+        definition.address = sys.intern(f"{prefix}{number}")
     return definitions
 
 

@@ -37,7 +37,7 @@ def believe(source):
         if isinstance(callee, External) and callee.name == "builtins.print":
             printed.extend(map(m.narrow, arguments.positional))
 
-    process_settings = combined({_PATH: settings_of(index, module)})
+    process_settings = combined({_PATH: settings_of(index, module)}, lambda path: [path], lambda path: [path])
     passes = [*dict.fromkeys(conclude for rule in RULES.values() for conclude in rule.passes)]
     context = RunContext(
         index, knowledge, set(module.definitions), process_settings, settings.start_method, watch, passes

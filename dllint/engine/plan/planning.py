@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from dllint.analysis.process_settings import combined
@@ -13,6 +13,7 @@ from dllint.domains.process_settings import ProcessSettings
 from dllint.engine.plan import scanning
 from dllint.engine.plan.scanning import Address, ClassCandidate, FunctionCandidate, Outline, Scan
 from dllint.engine.queries.engine import QueryEngine
+from dllint.graphs import closure
 from dllint.index.reads import PLAN
 from dllint.syntax.limits import on_deep_stack
 from dllint.syntax.outline import address_order
@@ -61,13 +62,38 @@ def make_plan(queries: QueryEngine) -> Plan:
     plan = Plan(
         planner.roots(),
         planner.relevant,
-        combined({path: scan.settings for path, scan in scans.items()}),
+        combined(
+            {path: scan.settings for path, scan in scans.items()},
+            _ImportGraph(queries, at_once=False).leading_to,
+            _ImportGraph(queries, at_once=True).leading_to,
+        ),
         [found.cls.name for scan in scans.values() for found in scan.classes if found.is_loader],
     )
     versions = {PLAN + path: " ".join(sorted(addresses)) for path, addresses in plan.relevant.items()}
     versions[PLAN] = repr(plan.process_settings)
     queries.cache.forget(queries.cache.revise("plan", versions))
     return plan
+
+
+@dataclass
+class _ImportGraph:
+    """Who imports whom. It is asked of each file, so processes share the work and an edit redoes little."""
+
+    queries: QueryEngine
+    at_once: bool
+
+    def leading_to(self, path: str) -> list[str]:
+        return sorted(closure([path], lambda imported: self._importers.get(imported, ())))
+
+    @cached_property
+    def _importers(self) -> dict[str, list[str]]:
+        paths = self.queries.readable
+        answers = self.queries.ask_each(scanning.imports, ((path, self.at_once) for path in paths))
+        importers: dict[str, list[str]] = {}
+        for path, imported in zip(paths, answers, strict=True):
+            for other in imported:
+                importers.setdefault(other, []).append(path)
+        return importers
 
 
 class _Planner:

@@ -96,6 +96,12 @@ def _purpose_of(sinks: Sinks, function: Definition) -> Purpose | None:
     return None
 
 
+def imports(context: Context, path: str, at_once: bool) -> list[str]:
+    """The files that a file imports, anywhere or only when it is itself imported."""
+    project = context.project
+    return project.imported_at_once(path) if at_once else project.imported_by(path)
+
+
 def uses(context: Context, path: str, words: Sequence[str]) -> list[tuple[Address, Outline]]:
     """Each definition that the file names with one of the words, with the definition that names it."""
     found = context.index.uses(context.module(path), words)
@@ -121,7 +127,7 @@ def names_a_member(context: Context, path: str, address_and_names: tuple[str, li
     module = context.module(path)
     user = module.definition(address)
     if user.kind == "statement":
-        around = module.definitions
+        around: Sequence[Definition] = module.definitions
     else:
         around = user.parent.members if user.parent else [user]
     return any(_names_member(context, definition, name) for definition in around for name in names)

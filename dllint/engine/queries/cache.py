@@ -8,7 +8,7 @@ from typing import Any
 from dllint.engine.cache import digest
 from dllint.engine.queries.context import Record
 from dllint.engine.queries.fingerprints import Fingerprint, changed_reads
-from dllint.index.reads import SEARCH, number
+from dllint.index.reads import SEARCH, number, unpacked
 from dllint.index.store import Files
 
 # Words that were once looked for are kept up to date, until there are this many.
@@ -99,8 +99,9 @@ class QueryCache:
         if not numbers:
             return
         for answers in self._answers.values():
-            for query in [key for key, record in answers.items() if not numbers.isdisjoint(record[1])]:
-                del answers[query]
+            for query, (_, reads) in list(answers.items()):
+                if not numbers.isdisjoint(unpacked(reads)):
+                    del answers[query]
 
     def knows(self, path: str, query: str) -> bool:
         return query in self._answers.get(path, ())

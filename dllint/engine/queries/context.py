@@ -35,7 +35,8 @@ class Record(NamedTuple):
     """An answer as plain data, with what it rests on."""
 
     answer: Any
-    reads: list[int]
+    # See `reads.packed`.
+    reads: str
     # Those of the reads that are searches, configs or installed, in full: nothing else says when they change.
     watched: list[str]
 
@@ -72,7 +73,7 @@ class Context:
         watched = [
             item for item in read if item[0] in (reads.SEARCH, reads.INSTALLED) or reads.is_of_configs(item)
         ]
-        return Record(answer, [*map(reads.number, read)], watched)
+        return Record(answer, reads.packed(read), watched)
 
 
 @dataclass(frozen=True)
