@@ -60,6 +60,8 @@ class Codebase:
     def __init__(self, project: Project, finding: Finding) -> None:
         self._project = project
         self._own = list(dict.fromkeys([finding.path, *(item.location.path for item in finding.related)]))
+        # The programs that matter are those which import one of these files.
+        self._concerned = self._own
         self.is_of_a_run = "loaded" in finding.detail
         self._loaded = [
             path for path in finding.detail.get("loaded", "").splitlines() if path in project.files
@@ -79,10 +81,15 @@ class Codebase:
     @cached_property
     def _program(self) -> set[str]:
         def paths() -> set[str]:
-            importers = closure(self._own, self._importers_of)
-            return set(closure([*importers, *self._loaded], self._project.imported_by))
+            importers = closure(self._concerned, self._importers_of)
+            return set(closure([*importers, *self._own, *self._loaded], self._project.imported_by))
 
-        return self._project.remembered(("program", frozenset(self._own), tuple(self._loaded)), paths)
+        key = ("program", frozenset(self._concerned), frozenset(self._own), tuple(self._loaded))
+        return self._project.remembered(key, paths)
+
+    def keep_to(self, script: str) -> None:
+        """Leaves out the programs that never run a script, if only that changes. Call it first."""
+        self._concerned = [script]
 
     def _importers_of(self, path: str) -> list[str]:
         return self._project.remembered(("importers", path), lambda: self._project.importers_of(path))

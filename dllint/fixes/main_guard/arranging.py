@@ -39,6 +39,7 @@ class _Block:
 
 
 def fix(finding: Finding, codebase: Codebase) -> Fix:
+    codebase.keep_to(finding.path)
     module = codebase.module(finding.path)
     if module.document.is_notebook:
         raise NoFix("a notebook is not imported")
