@@ -100,7 +100,8 @@ class _Run:
         try:
             from dllint.engine.baseline import BaselineSession
 
-            result = BaselineSession(Options(overrides, self._config_file)).analyse(paths, overlays=overlays)
+            session = BaselineSession(Options(overrides, self._config_file), offers_fixes=False)
+            result = session.analyse(paths, overlays=overlays)
         except UsageError as error:
             failures = [str(error)]
         except Exception as error:  # It would end the whole flake8 run.

@@ -251,7 +251,7 @@ def _run_class(m: Machine, kind: RootKind, cls: Class, node: Node) -> Value:
 
 
 def _run_dataset(m: Machine, cls: Class, node: Node) -> Value:
-    if described := datasets.describe_class(m, cls):
+    if described := datasets.describe_class(m, cls, is_alone=True):
         m.facts.append(described)
     arguments = construction.unknown_arguments(m, node)
     made = construction.instantiate(m, cls, arguments)

@@ -296,7 +296,7 @@ class DatasetClass:
     is_iterable: bool
     # False where a base that was not read may supply more.
     is_whole: bool
-    # Its own methods and those that it inherits; None for one from a library.
+    # Its own methods and those that it inherits; None for one that was not read, such as a library's.
     methods: dict[str, Node | None]
     # The required and the possible number of arguments of `__getitem__`, after `self`.
     getitem_arity: tuple[int, int] | None

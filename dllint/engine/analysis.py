@@ -40,6 +40,7 @@ def analyse_project(
     cache: ProjectCache,
     *,
     with_loaders: bool,
+    offers_fixes: bool,
     progress: Progress | None,
 ) -> Analysis:
     selection = Selection(scope.settings)
@@ -60,9 +61,11 @@ def analyse_project(
             probed = sorted(ignored.probed)
             unread = [*limits.unread_files(queries), *ignored.found.values()]
             summaries = loaders.summarise(queries, plan, scope, roots, claims, found, unread, imported)
-        # Fixes read other trees than roots do, and no process need hold both.
-        queries.pool.close()
-        findings, crashes = with_fixes(queries, _reported(scope, queries, results, found, selection))
+        findings, crashes = _reported(scope, queries, results, found, selection), list[str]()
+        if offers_fixes:
+            # Fixes read other trees than roots do, and no process need hold both.
+            queries.pool.close()
+            findings, crashes = with_fixes(queries, findings)
         if scope.is_whole:
             queries.cache.drop_unused()
     cache.save("answers", queries.cache.content, to_disk=not overlays)

@@ -41,8 +41,10 @@ class Result:
 class Session:
     """Keeps what it has read between calls, and notices changed files by itself. Not thread-safe."""
 
-    def __init__(self, options: Options | None = None) -> None:
+    def __init__(self, options: Options | None = None, *, offers_fixes: bool = True) -> None:
+        """A front end that cannot show fixes saves their time."""
         self.options = options or Options()
+        self._offers_fixes = offers_fixes
         self._store, self._installed = Store(), Store()
         self._caches: dict[tuple[str, bool, str | None], ProjectCache] = {}
 
@@ -99,6 +101,8 @@ class Session:
         )
         # A hook that names files and a check of everything take turns, so each keeps its own.
         section = "project" if scope.is_whole else "named"
+        if not self._offers_fixes:
+            section += "-without-fixes"
         last = cache.load(section)
         result.files += scope.size
         result.environments.append(scope.environment)
@@ -109,7 +113,13 @@ class Session:
             from dllint.engine.analysis import analyse_project
 
             analysis = analyse_project(
-                scope, files, overlays, cache, with_loaders=with_loaders, progress=progress
+                scope,
+                files,
+                overlays,
+                cache,
+                with_loaders=with_loaders,
+                offers_fixes=self._offers_fixes,
+                progress=progress,
             )
             last = {"key": key, "others_key": self._others_key(files, analysis.others)}
             last |= msgspec.to_builtins(analysis)

@@ -113,6 +113,24 @@ def test_an_edit_runs_only_the_roots_that_read_the_function(root, roots_run):
     assert [finding.line for finding in found] == [7, 9, 5]
 
 
+def test_an_edit_to_getitem_does_not_run_the_datasets_that_inherit_it(root, roots_run):
+    base = IMPORTS + "class Base(Dataset):\n    def __getitem__(self{}):\n        return 1\n"
+    base += "    def __len__(self):\n        return 1\n"
+    write(root, {"base.py": base.format(", index"), "heir.py": "import base\nclass Heir(base.Base): pass\n"})
+    assert lint(no_cache=False) == []
+    assert roots_run() == ["Base", "Heir"]
+    write(root, {"base.py": base.format("")})
+    assert brief(lint(no_cache=False)) == [("base.py", "LDR201")]
+    assert roots_run() == ["Base"]
+
+
+def test_a_result_without_fixes_is_cached_apart(root):
+    write(root, {"a.py": LAMBDA})
+    for offers_fixes in (False, True, False):
+        (finding,) = Session(Options({"jobs": 1}), offers_fixes=offers_fixes).analyse(["."]).findings
+        assert (finding.fix is not None) == offers_fixes
+
+
 def test_a_new_file_runs_only_the_roots_that_could_mean_it(root, roots_run):
     write(root, {"a.py": LAMBDA, "b.py": IMPORTS + "from rows import Rows\ndef main():\n" + loop("Rows()")})
     lint(no_cache=False)

@@ -264,7 +264,8 @@ def members(m: Machine, value: Value, depth: int = 0) -> Iterator[tuple[Guard, O
             yield from found
 
 
-def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
+def describe_class(m: Machine, cls: Class, *, is_alone: bool = False) -> DatasetClass | None:
+    """A class that is looked at alone leaves the `__getitem__` of a dataset above it to that one's run."""
     node = callables.class_node(m, cls)
     if node is None:
         return None
@@ -272,11 +273,11 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
     methods: dict[str, Node | None] = dict.fromkeys(getattr(behaviour, "supplies", ()))
     arity = None
     for name, base in _owners_of_special_methods(m, cls).items():
-        method = callables.class_member(m, base, name)
-        is_special = name in (*_SPECIAL, "__getattr__") and name != "__getitem__"
-        found = (
-            callables.function_node(m, method) if isinstance(method, Function) and not is_special else None
-        )
+        is_unread = name in (*_SPECIAL, "__getattr__")
+        if name == "__getitem__":
+            is_unread = is_alone and base is not cls and _has_a_root(m, base)
+        method = None if is_unread else callables.class_member(m, base, name)
+        found = callables.function_node(m, method) if isinstance(method, Function) else None
         # Only the library's `__getitems__` is left without a node.
         methods[name] = node.name if name == "__getitems__" else found and found.name
         if name == "__getitem__":
@@ -286,6 +287,13 @@ def describe_class(m: Machine, cls: Class) -> DatasetClass | None:
     missing = ({"__iter__"} if is_stream else {"__getitem__", "__len__"}) - methods.keys()
     is_whole = is_whole and not any(_may_gain(m, base, missing) for base in callables.own_classes(m, cls))
     return DatasetClass(cls.name, node.name, is_stream, is_whole, methods, arity)
+
+
+def _has_a_root(m: Machine, cls: Class) -> bool:
+    definition = cls.definition
+    if definition is None or definition.document.is_installed:
+        return False
+    return bool(m.index.topic_of(definition) & Topic.DATASET)
 
 
 def _may_gain(m: Machine, cls: Class, methods: set[str]) -> bool:
