@@ -46,6 +46,7 @@ from dllint.flow.core.values import (
     constant,
     is_none,
 )
+from dllint.flow.modules import lookups
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Return
 
@@ -85,7 +86,8 @@ def send(m: Machine, loader: Loader, started: Iteration | None, fetches: bool = 
         return
     for guard, dataset, is_direct in datasets.members(m, held["dataset"]):
         if dataset.cls is not None and (described := datasets.describe_class(m, dataset.cls)):
-            m.facts.append(DatasetUse(loader, described, guard, is_direct, IS_ASSUMED in dataset.memo))
+            is_assumed = IS_ASSUMED in dataset.memo or lookups.is_a_candidate(m, dataset.cls)
+            m.facts.append(DatasetUse(loader, described, guard, is_direct, is_assumed))
     if twin := _earlier_twin(m, loader, held):
         loader.layout = twin.layout
     elif m.budget.left > m.reserve:

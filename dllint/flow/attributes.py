@@ -29,6 +29,8 @@ from dllint.flow.core.values import (
 from dllint.flow.modules import lookups
 from dllint.syntax.tree import Node
 
+# The call that may have set an attribute whose name is not known.
+SET_BY_UNKNOWN_NAME = Slot[Node]()
 _TEXT = Slot[Const]()
 _METHOD_NAME = Slot[str]()
 
@@ -137,6 +139,9 @@ def _inherited(m: Machine, target: Object, name: str, member: Value, node: Node)
 
 def _through_instance(m: Machine, target: Object, name: str, member: Value, node: Node) -> Value:
     if not isinstance(member, Function):
+        # An object in a class body, such as `dataset = Field()`, is often there only to be replaced.
+        if isinstance(member, Object) and member.cls and (call := target.memo.get(SET_BY_UNKNOWN_NAME)):
+            return m.unknown(node, name, m.give_up(f"`setattr` may replace `{name}`", call))
         return member
     if member.binding in ("property", "cached"):
         value = calls.call(m, member, Arguments(node, [target]))

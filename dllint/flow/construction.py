@@ -163,6 +163,8 @@ def forget_assigned(m: Machine, target: Object, method: Function, gap: Gap) -> N
                 forget_assigned(m, target, method, gap)
 
         target.pending = construct_and_forget
+    if gap.node is not None and any("setattr" in summary.calls for summary in summaries):
+        target.memo[attributes.SET_BY_UNKNOWN_NAME] = gap.node
     for name in sorted({name for summary in summaries for name in summary.assigned}):
         target.partly_known = True
         if name in target.attributes:

@@ -10,7 +10,7 @@ from dllint.engine import Session
 from .tools import ROWS, write
 
 PRELUDE = f"""\
-import os
+import os, configparser
 import vendor
 from torch.utils.data import DataLoader, Dataset
 
@@ -31,6 +31,7 @@ def loaders(folder, code):
     [
         ("Rows([1, 2]), num_workers=2", "ok", ""),
         ("Rows(os.path.join('a', 'b')), num_workers=2", "ok", ""),
+        ("Rows(configparser.ConfigParser().get('paths', 'images')), num_workers=2", "ok", ""),
         ("Rows(vendor.load()), num_workers=0", "ok", "it has no workers"),
         ("Rows(vendor.load()), num_workers=2, multiprocessing_context='fork'", "ok", "forked"),
         ("Rows(vendor.load()), num_workers=2", "unknown", "not know what `vendor.load` gives"),

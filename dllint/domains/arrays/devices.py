@@ -20,7 +20,7 @@ from dllint.flow.core.knowledge import Behaviour
 from dllint.flow.core.machine import LoopRun, Machine
 from dllint.flow.core.slots import Slot
 from dllint.flow.core.values import Const, External, Object, Symbol, Value, constant, is_none
-from dllint.flow.text import fragments
+from dllint.flow.text import FRAGMENTS, fragments
 from dllint.index.vocabulary import Topic
 from dllint.syntax.tree import Node, spelling
 
@@ -163,7 +163,8 @@ def _meaning_of_constant(m: Machine, device: object) -> Placement:
 
 
 def _meaning_of_unknown(m: Machine, device: Symbol, expression: Node | None) -> Placement | None:
-    if hints.DTYPE.search(device.label or spelling(expression)):
+    is_text = FRAGMENTS in device.memo
+    if not is_text and hints.DTYPE.search(device.label or spelling(expression)):
         return None
     if fragments(device).startswith("cuda") and device.default is None:
         return Placement(available(m))

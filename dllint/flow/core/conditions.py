@@ -106,6 +106,12 @@ def assume_true(symbol: Symbol, guard: Guard = ALWAYS) -> Symbol:
     return symbol
 
 
+def never_negative(count: Symbol) -> Symbol:
+    """Says that a symbol is a plain count, which is above 0 wherever it is true."""
+    count.answers["equals", -1] = NEVER
+    return count
+
+
 def equals(m: Machine, value: Value, wanted: Any) -> Guard:
     if isinstance(value, Const):
         return _fixed(value.value == wanted)

@@ -223,6 +223,7 @@ def _setattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
         attributes.set_attribute(m, target, slot, value, arguments.node)
     if isinstance(target, Object) and not isinstance(key, str):
         target.partly_known = True
+        target.memo[attributes.SET_BY_UNKNOWN_NAME] = arguments.node
         if value is MISSING or isinstance(value, Const):
             m.replace(target.state, IS_PRUNED, True)
     return NONE
@@ -231,6 +232,16 @@ def _setattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
 def _vars(m: Machine, name: str, arguments: Arguments) -> Value | None:
     value = arguments.get(0)
     return value and attributes.get_attribute(m, value, "__dict__", arguments.node)
+
+
+def _locals(m: Machine, name: str, arguments: Arguments) -> Value | None:
+    scope, node = m.frame.scope, arguments.node
+    if scope.kind != "function":
+        return None
+    made = containers.new_table(m, node)
+    for variable in list(scope.variables):
+        containers.set_item(m, made, Const(variable), scopes.own_variable(m, scope, variable), node)
+    return made
 
 
 def _type(m: Machine, name: str, arguments: Arguments) -> Value | None:
@@ -259,4 +270,5 @@ def register(knowledge: Knowledge) -> None:
     knowledge.function(_getattr, *each("builtins.", "getattr hasattr"))
     knowledge.function(_setattr, *each("builtins.", "setattr delattr"))
     knowledge.function(_vars, "builtins.vars")
+    knowledge.function(_locals, "builtins.locals")
     knowledge.function(_type, "builtins.type")

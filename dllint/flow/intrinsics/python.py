@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 
 from dllint.flow import attributes, calls, containers, iteration, statements, text, unasked
-from dllint.flow.core.conditions import above, are_constants, assume_true, truth
+from dllint.flow.core.conditions import above, are_constants, assume_true, never_negative, truth
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.core.knowledge import Knowledge, each
 from dllint.flow.core.machine import LoopRun, Machine
@@ -138,11 +138,11 @@ def _len(m: Machine, name: str, arguments: Arguments) -> Value | None:
         if not isinstance(value, Object):
             return m.unknown(arguments.node)
         if isinstance(value, Items | Table):
-            return assume_true(m.unknown(arguments.node), truth(m, value))
+            return never_negative(assume_true(m.unknown(arguments.node), truth(m, value)))
         unasked.take_length(m, value, arguments.node)
         count = attributes.child(m, value, "len()", arguments.node)
         count.gap = None
-        return count
+        return never_negative(count)
 
     return m.each(arguments.get(0) or NONE, length)
 

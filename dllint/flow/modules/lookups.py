@@ -17,6 +17,7 @@ from dllint.flow.core.values import (
     NONE,
     Alternative,
     Arguments,
+    Class,
     Const,
     Elements,
     External,
@@ -41,6 +42,8 @@ IS_LOOKED_UP = Slot[bool]()
 # On the world: some name that was looked up is not known, so code may have gone unseen.
 IS_BLOCKED = Slot[bool]()
 
+# On the world: what was tried for names that the user might give.
+_CANDIDATES = Slot[list[Value]]()
 _MODULE = Slot[Value]()
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)*")
 
@@ -68,10 +71,28 @@ def by_name(
             picks.append((equals(m, alternative, name) & ~taken, Const(name)))
             taken |= picks[-1][0]
         chosen = m.choice([*picks, (~taken, last)])
-        return m.each(chosen, lambda name: find(name.value) if isinstance(name, Const) else name)
+
+        def tried(name: Value) -> Value:
+            if not isinstance(name, Const):
+                return name
+            value = find(name.value)
+            if name.value != default:
+                m.world.memo.setdefault(_CANDIDATES, []).extend(m.possible_values(value))
+            return value
+
+        return m.each(chosen, tried)
 
     # A key with many alternatives is the variable of a loop that runs once, and is no one name.
     return m.each(key, found) if len(m.possible_values(key)) <= _MAX_SPELLINGS else unknown_name(m, key, node)
+
+
+def is_a_candidate(m: Machine, cls: Class) -> bool:
+    """Whether a class, or its module, was tried for a name that the program is not seen to give."""
+    path = cls.scope.module.path
+    return any(
+        found is cls or (isinstance(found, ProjectModule) and found.path == path)
+        for found in m.world.memo.get(_CANDIDATES, ())
+    )
 
 
 def _untried(m: Machine, node: Node) -> Symbol:

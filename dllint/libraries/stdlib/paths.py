@@ -21,6 +21,7 @@ from dllint.syntax.tree import Node
 _GIVE_DATA = [
     *each("", "os.* glob.* fnmatch.* pathlib.* json.* pickle.* math.* statistics.* string.* re.* time.*"),
     *each("", "datetime.* random.* bisect.* heapq.* operator.* ast.* decimal.* fractions.* uuid.*"),
+    *each("configparser.", "ConfigParser RawConfigParser"),
     *("collections.Counter", "csv.Sniffer", "array.array", "joblib.load"),
     *each("builtins.", "sum any all ord chr divmod pow slice bytes bytearray complex"),
 ]
