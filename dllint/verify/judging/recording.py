@@ -58,6 +58,8 @@ class Recording:
             (_rebuilt(CallsRecord, event) for event in run.all("calls")), key=lambda own: own.time
         )
         self.draws = {event["fetcher_key"]: _rebuilt(DrawsRecord, event) for event in run.all("draws")}
+        # The fetchers that were recorded to the end of their stream.
+        self.ended = {event["fetcher_key"] for event in run.all("stream ended")}
         self.device_faults = [_rebuilt(DeviceFault, event) for event in run.all("device fault")]
         self.inputs: dict[str, list[InputRecord]] = defaultdict(list)
         for event in run.all("input"):
@@ -68,13 +70,14 @@ class Recording:
             fetch.samples = [SampleRecord(*sample) for sample in fetch.samples]
             self._fetches[fetch.fetcher_key].append(fetch)
 
-    def batches_of(self, one: PassRecord) -> list[FetchRecord]:
-        """Returns a pass's batches in the order in which the program got them.
-
-        Workers fetch some more, which are left out.
-        """
+    def fetches_of(self, one: PassRecord) -> list[FetchRecord]:
+        """Returns a pass's batches in order, with those that workers fetched ahead of the program."""
         fetches = [fetch for fetcher_key in one.fetcher_keys for fetch in self._fetches.get(fetcher_key, ())]
-        return sorted(fetches, key=lambda fetch: (fetch.turn, fetch.worker))[: one.batches]
+        return sorted(fetches, key=lambda fetch: (fetch.turn, fetch.worker))
+
+    def batches_of(self, one: PassRecord) -> list[FetchRecord]:
+        """Returns the batches that the program got."""
+        return self.fetches_of(one)[: one.batches]
 
     def samples_of(self, one: PassRecord) -> list[SampleRecord]:
         return [sample for batch in self.batches_of(one) for sample in batch.samples]

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from itertools import combinations
+from collections import Counter, defaultdict
+from itertools import combinations, groupby
 
 from dllint.verify.judging.observation import Judgement, Observation, ObservedSite, loader_sites
 from dllint.verify.judging.recording import Recording
-from dllint.verify.probe.recording.records import DrawsRecord, FetchRecord, WatchedLoader
+from dllint.verify.probe.recording.records import DrawsRecord, WatchedLoader
 
 _MIN_ITEMS = 8
 _NEARLY_ALL = 0.9
+# By chance, about as many items come twice from one worker as come from both of two.
+_BEYOND_CHANCE = 8
+# For a pass that is cut short. By the stream's length, half of its items or more are shared.
+_MIN_SHARED, _SHARE_SHARED = 24, 1 / 3
 
 
 def _related(recording: Recording, loader: WatchedLoader) -> list[ObservedSite]:
@@ -20,46 +25,65 @@ def _related(recording: Recording, loader: WatchedLoader) -> list[ObservedSite]:
 
 
 def duplicates(recording: Recording) -> Judgement:
-    judgement = Judgement(
-        ("LDR207",), "Workers that give the same items", "no stream was read by several workers"
-    )
-    for loader in recording.loaders.values():
-        if not loader.is_stream or loader.workers < 2 or not loader.passes:
-            continue
-        first, second = _items_by_worker(recording.longest_pass_of(loader))
-        if min(len(first), len(second)) < _MIN_ITEMS:
-            judgement.lacking = judgement.lacking and "its workers gave too few items"
-            continue
-        judgement.lacking = None
-        if measurement := _repetition(first, second):
+    streams = [own for own in recording.loaders.values() if own.is_stream and own.workers > 1 and own.passes]
+    lacking = None if streams else "no stream was read by several workers"
+    judgement = Judgement(("LDR207",), "Workers that give the same items", lacking)
+    for loader in streams:
+        items = _Items(recording, loader)
+        if min(len(items.first), len(items.second)) < _MIN_ITEMS:
+            judgement.lacking = "its workers gave too few items"
+        elif items.are_repeated():
             judgement.observations.append(
                 Observation(
                     "LDR207",
                     f"each of {loader.subject}'s workers yields the same items",
                     "in `__iter__`, take this worker's share, by `torch.utils.data.get_worker_info()`",
-                    measurement,
+                    f"{items.common} of the {len(items.second)} items from worker 1 came from worker 0 too"
+                    + ("" if items.is_whole else ", before the end of the stream"),
                     _related(recording, loader),
                 )
             )
+        elif items.is_beyond_chance or items.are_nearly_all_common:
+            judgement.lacking = "its workers share items, but the data may hold those more than once"
+        elif not items.is_whole:
+            judgement.lacking = "its workers were not seen to the end of the stream, and may yet share items"
+    if judgement.observations:
+        judgement.lacking = None
     return judgement
 
 
-def _items_by_worker(batches: list[FetchRecord]) -> list[list[int]]:
-    """Returns the digests of the items that each of the first two workers gave."""
-    items = [(batch.worker, sample.content) for batch in batches for sample in batch.samples]
-    return [[item for own, item in items if own == worker and item is not None] for worker in (0, 1)]
+class _Items:
+    """The digests of what each worker gave in a stream's longest pass."""
 
+    def __init__(self, recording: Recording, loader: WatchedLoader) -> None:
+        longest = max(loader.passes, key=lambda one: len(recording.batches_of(one)))
+        self.is_whole = recording.ended.issuperset(longest.fetcher_keys)
+        self._by_worker: dict[int, list[int]] = defaultdict(list)
+        for batch in recording.fetches_of(longest) if self.is_whole else recording.batches_of(longest):
+            self._by_worker[batch.worker] += [own.content for own in batch.samples if own.content is not None]
+        self.first, self.second = self._by_worker[0], self._by_worker[1]
+        ours, theirs = Counter(self.first), Counter(self.second)
+        self.common, self._shared = (ours & theirs).total(), len(ours & theirs)
+        self.are_nearly_all_common = self.common >= _NEARLY_ALL * min(ours.total(), theirs.total())
+        # Rows that repeat by nature, or are drawn with replacement, do so within one worker too.
+        repeated = sum(count > 1 for count in (ours | theirs).values())
+        self.is_beyond_chance = self._shared >= max(_MIN_ITEMS, _BEYOND_CHANCE * repeated)
 
-def _repetition(first: list[int], second: list[int]) -> str | None:
-    # Rows that repeat by nature do so within one worker too.
-    if len(set(second)) >= _NEARLY_ALL * len(second):
-        common = len(set(first) & set(second))
-    else:
-        is_in_step = first[: len(second)] == second[: len(first)] and len(set(second)) >= _MIN_ITEMS
-        common = min(len(first), len(second)) if is_in_step else 0
-    if common < _NEARLY_ALL * min(len(first), len(second)):
-        return None
-    return f"{common} of the {len(second)} items from worker 1 came from worker 0 too"
+    def are_repeated(self) -> bool:
+        is_in_step = self.first[: len(self.second)] == self.second[: len(self.first)]
+        if is_in_step or self.are_nearly_all_common:
+            return self.is_beyond_chance or (is_in_step and self._shared >= _MIN_ITEMS)
+        # Workers that each shuffle the whole stream have met only in part when the pass is cut short.
+        has_enough = self.is_beyond_chance and self._shared >= _MIN_SHARED
+        return has_enough and not self.is_whole and self._are_shared_throughout()
+
+    def _are_shared_throughout(self) -> bool:
+        givers = Counter(item for items in self._by_worker.values() for item in set(items))
+        are_shared = [givers[item] > 1 for items in self._by_worker.values() for item in items]
+        share = sum(are_shared) / len(are_shared)
+        # Files that are drawn with replacement are shared in long runs, each of which is one coincidence.
+        runs_if_shuffled = 2 * share * (1 - share) * len(are_shared)
+        return share >= _SHARE_SHARED and len(list(groupby(are_shared))) >= 0.75 * runs_if_shuffled
 
 
 def draws(recording: Recording) -> Judgement:

@@ -60,6 +60,10 @@ class FetchRecorder:
         fetcher.collate_fn = note_and_collate if self.is_wanted() else collate
         try:
             return original(fetcher, index)
+        except StopIteration:
+            if self._samples_left > 0:
+                self._plan.emit("stream ended", fetcher_key=self._key)
+            raise
         finally:
             fetcher.collate_fn = collate
 
