@@ -88,6 +88,9 @@ class Recording:
     def indices_of(self, loader: WatchedLoader) -> set[int | None]:
         return {sample.number for sample in self.all_samples_of(loader)}
 
+    def first_indices_of(self, fetcher_key: str) -> list[int | None]:
+        return [sample.number for batch in self._fetches[fetcher_key][:1] for sample in batch.samples]
+
     def longest_pass_of(self, loader: WatchedLoader) -> list[FetchRecord]:
         return max(map(self.batches_of, loader.passes), key=len, default=[])
 

@@ -89,32 +89,47 @@ class _Items:
 def draws(recording: Recording) -> Judgement:
     lacking = "no training loader had several workers, or workers in several epochs"
     judgement = Judgement(("LDR208",), "Workers that draw the same random numbers", lacking)
+    doubt = None
     for loader in recording.training_loaders:
         fetcher_keys = [fetcher_key for one in loader.passes for fetcher_key in one.fetcher_keys[:2]]
         for one, other in combinations(
             [recording.draws[own] for own in fetcher_keys if own in recording.draws], 2
         ):
             judgement.lacking = None
-            if name := _generator_in_step(one, other):
+            copied = _copied_generators(one, other)
+            if name := next((own for own in copied if _draw_alike(recording, one, other, own)), None):
                 whose = "two workers" if one.worker != other.worker else "the workers of two epochs"
                 judgement.observations.append(
                     Observation(
                         "LDR208",
                         f"{whose} of {loader.subject} draw the same numbers from `{name}`",
                         "seed it in `worker_init_fn`, from `torch.utils.data.get_worker_info().seed`",
-                        "its state was the same in both, before their first batch and after it had drawn",
+                        "its state was the same in both before their first batch, and both drew on from it",
                         _related(recording, loader),
                     )
                 )
                 break
+            if copied:
+                doubt = f"workers began with one state of `{copied[0]}`, but may seed it as they go"
+    if doubt and not judgement.observations:
+        judgement.lacking = doubt
     return judgement
 
 
-def _generator_in_step(one: DrawsRecord, other: DrawsRecord) -> str | None:
-    for name, states in one.states.items():
-        pairs = list(zip(states, other.states.get(name, ()), strict=False))
-        # One that is seeded for each sample parts from its twin, or comes back to the same state.
-        keeps_drawing = len(pairs) > 1 and len(set(pairs)) == len(pairs)
-        if keeps_drawing and all(ours == theirs for ours, theirs in pairs[:2]):
-            return name
-    return None
+def _copied_generators(one: DrawsRecord, other: DrawsRecord) -> list[str]:
+    """Returns the generators that began in one state in both workers, and were used."""
+    both = [(name, ours, other.states[name]) for name, ours in one.states.items() if name in other.states]
+    return [name for name, ours, theirs in both if ours[0] == theirs[0] and len({*ours, *theirs}) > 1]
+
+
+def _draw_alike(recording: Recording, one: DrawsRecord, other: DrawsRecord, name: str) -> bool:
+    ours, theirs = one.states[name], other.states[name]
+    # One that is seeded with a constant comes back to the same state.
+    if any(len(set(states)) < len(states) for states in (ours, theirs)):
+        return False
+    if name in one.never_seeded and name in other.never_seeded:
+        return True
+    # It may have drawn too much to be followed. Seeded for each sample, it would part from its twin.
+    is_in_step = ours[: len(theirs)] == theirs[: len(ours)]
+    indices = recording.first_indices_of(one.fetcher_key), recording.first_indices_of(other.fetcher_key)
+    return is_in_step and (one.worker != other.worker or indices[0] != indices[1])

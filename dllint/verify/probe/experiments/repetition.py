@@ -8,12 +8,12 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import sites
 from ..graph import reachable
 from ..plan import SourceRange
-from ..recording.generators import state_of
+from ..recording.generators import WatchedGenerator, state_of
 from ..tools import fingerprint, random_state_kept, seed_all
 from ..trials.outcomes import BatchSummary, TrialOutcome, loader_with
 from .experiment import Experiment, counted, loader_name
@@ -70,6 +70,19 @@ class Unsharded(Experiment):
             self.doubt("the stream is long and its order is not fixed, so its start shows nothing")
 
 
+class _Draws(NamedTuple):
+    """What one batch did to a generator."""
+
+    before: str
+    after: str
+    was_never_seeded: bool
+
+    def are_like(self, other: _Draws) -> bool:
+        # How many numbers are drawn may depend on the samples.
+        both_drew_on = self.was_never_seeded and other.was_never_seeded and other.after != other.before
+        return self.before == other.before and (self.after == other.after or both_drew_on)
+
+
 class GeneratorStates:
     """A collate function that gives the states of the flagged generators, before and after the batch."""
 
@@ -81,14 +94,15 @@ class GeneratorStates:
         if self.reseed:
             for generator in self._generators():
                 _reseed(generator, 2 * self.epoch + _worker_id())
-        self.before = self._states()
+        self.watched = [WatchedGenerator(generator) for generator in self._generators()]
 
     def __call__(self, samples: Any) -> BatchSummary:
         self.collate(samples)
-        return BatchSummary((_worker_id(), (self.before, self._states())))
-
-    def _states(self) -> list[str | None]:
-        return [state_of(generator) for generator in self._generators()]
+        for generator in self.watched:
+            generator.note()
+        return BatchSummary(
+            [_Draws(own.states[0], own.states[-1], own.was_never_seeded) for own in self.watched]
+        )
 
     def _generators(self) -> Iterator[Any]:
         """Yields the generators that may be the flagged one: attributes, class attributes and globals."""
@@ -131,25 +145,24 @@ class RepeatedDraws(Experiment):
         states = self._states(loader, reseed=False)
         if states is None:
             return
-        drawn = [(ours, theirs) for ours, theirs in states if ours[0] != ours[1]]
-        same = [pair for pair in drawn if pair[0] == pair[1]]
+        drawn = [(ours, theirs) for ours, theirs in states if ours.before != ours.after]
         runs = "2 workers" if loader.num_workers > 1 else "the workers of 2 epochs"
         if not drawn:
             self.doubt("the first batches drew nothing from the generator")
-        elif all(ours[0] != theirs[0] for ours, theirs in drawn):
+        elif all(ours.before != theirs.before for ours, theirs in drawn):
             self.passed(loader, f"{runs} began with different states of the generator")
-        elif not same:
-            self.doubt(f"{runs} began with one state of the generator, but it differed after one batch")
-        elif (control := self._states(loader, reseed=True)) and all(a[1] != b[1] for a, b in control):
+        elif not any(ours.are_like(theirs) for ours, theirs in drawn):
+            self.doubt(f"{runs} began with one state of the generator, but may seed it as they go")
+        elif (control := self._states(loader, reseed=True)) and all(a.after != b.after for a, b in control):
             self.confirm(
-                f"{runs} drew the same numbers: their generators were in step before and after a batch",
+                f"{runs} drew the same numbers: their generators began in one state, and drew on from there",
                 "reseeded in each worker, they draw different ones",
             )
         else:
             self.doubt(f"{runs} drew the same numbers, but so they did when reseeded")
 
-    def _states(self, loader: Any, reseed: bool) -> list[tuple[Any, Any]] | None:
-        """Returns each generator's (before, after) in one worker and in another."""
+    def _states(self, loader: Any, reseed: bool) -> list[tuple[_Draws, _Draws]] | None:
+        """Returns each generator's draws in one worker and in another."""
         collate = GeneratorStates(self.prediction.place, loader.collate_fn, reseed)
         watched = loader_with(loader, collate_fn=collate)
         if loader.num_workers > 1:
@@ -161,7 +174,7 @@ class RepeatedDraws(Experiment):
                 with random_state_kept():
                     seed_all(epoch)
                     outcomes.append(self.trial(watched, batches=1, in_worker=collate.begin))
-        reports = [list(zip(*report)) for outcome in outcomes for _, report in outcome.batches]
+        reports = [report for outcome in outcomes for report in outcome.batches]
         if len(reports) < 2:
             self.doubt(f"the loader gave fewer than 2 batches: {outcomes[0].failure or 'it has no more'}")
             return None

@@ -26,8 +26,7 @@ class FetchRecorder:
         self._plan, self._key, self._worker = plan, key, worker
         self._samples_left = MAX_SAMPLES // workers
         self._turn = 0
-        self._generators: dict[str, Any] = {}
-        self._states: dict[str, list[str]] = {}
+        self._generators: dict[str, generators.WatchedGenerator] = {}
 
     def is_wanted(self) -> bool:
         if self._samples_left > 0 and self._plan.is_asked(_unwanted(self._key)):
@@ -38,13 +37,16 @@ class FetchRecorder:
 
     def watch_generators(self, dataset: Any) -> None:
         with tensors.quietly():
-            self._generators = generators.generators_of(dataset)
-        self._note_states()
+            found = generators.generators_of(dataset)
+            self._generators = {name: generators.WatchedGenerator(own) for name, own in found.items()}
 
-    def _note_states(self) -> None:
+    def _note_draws(self) -> None:
         with tensors.quietly():
-            for name, generator in self._generators.items():
-                self._states.setdefault(name, []).append(generators.state_of(generator) or "")
+            for generator in self._generators.values():
+                generator.note()
+        states = {name: own.states for name, own in self._generators.items()}
+        never_seeded = [name for name, own in self._generators.items() if own.was_never_seeded]
+        self._plan.emit("draws", **asdict(DrawsRecord(self._key, self._worker, states, never_seeded)))
 
     def fetch(self, original: Any, fetcher: Any, index: Any) -> Any:
         """Runs the fetcher's `original` method, with a look at the samples on their way."""
@@ -76,8 +78,7 @@ class FetchRecorder:
         self._samples_left -= len(indices)
         self._turn += 1
         if self._generators and self._turn <= _BATCHES_WITH_DRAWS:
-            self._note_states()
-            self._plan.emit("draws", **asdict(DrawsRecord(self._key, self._worker, self._states)))
+            self._note_draws()
 
 
 def _unwanted(key: str) -> str:

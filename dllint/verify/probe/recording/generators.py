@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import pickle
 import random
@@ -10,6 +11,10 @@ import types
 from typing import Any
 
 from ..graph import reachable
+
+# How many numbers ahead a generator is looked for. Most batches draw few, so the near search comes first.
+_HORIZONS = (2**12, 2**20)
+_TELLING_NUMBERS = 4
 
 
 def state_of(value: Any) -> str | None:
@@ -26,6 +31,41 @@ def state_of(value: Any) -> str | None:
     else:
         return None
     return hashlib.sha256(pickle.dumps(state)).hexdigest()[:12]
+
+
+def _copy_of(generator: Any) -> Any:
+    torch = sys.modules["torch"]
+    if type(generator) is not torch.default_generator.__class__:
+        return copy.deepcopy(generator)
+    # Only on the CPU is it one sequence of numbers, whatever is drawn.
+    return torch.Generator().set_state(generator.get_state()) if generator.device.type == "cpu" else None
+
+
+def _next_numbers(generator: Any, count: int) -> bytes:
+    """Returns the raw numbers that a generator would give next, and leaves it as it is."""
+    twin, torch = _copy_of(generator), sys.modules["torch"]
+    if type(twin) is random.Random:
+        return twin.getrandbits(32 * count).to_bytes(4 * count, "little")
+    if type(twin) is torch.default_generator.__class__:
+        return bytes(torch.empty(count, dtype=torch.int32, device="cpu").random_(generator=twin).numpy())
+    return bytes(twin._bit_generator.random_raw(count))
+
+
+class WatchedGenerator:
+    """Follows a generator from batch to batch, and tells drawing from seeding."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator, self._earlier = generator, _copy_of(generator)
+        self.states = [state_of(generator) or ""]
+        # Each state is known to lie further along the sequence of the one before.
+        self.was_never_seeded = self._earlier is not None
+
+    def note(self) -> None:
+        self.states.append(state_of(self._generator) or "")
+        if self.was_never_seeded and self.states[-1] != self.states[-2]:
+            coming = _next_numbers(self._generator, _TELLING_NUMBERS)
+            self.was_never_seeded = any(coming in _next_numbers(self._earlier, far) for far in _HORIZONS)
+            self._earlier = _copy_of(self._generator)
 
 
 def generators_of(dataset: Any) -> dict[str, Any]:

@@ -42,6 +42,8 @@ class DrawsRecord:
     fetcher_key: str
     worker: int
     states: dict[str, list[str]]
+    # Those that are known to have got there by drawing alone.
+    never_seeded: list[str]
 
 
 @dataclass
