@@ -307,6 +307,26 @@ def test_overlap_that_augmentation_would_hide_is_not_passed(tmp_path):
     assert results(observed(tmp_path, body))["LDR306"] == "not made"
 
 
+@pytest.mark.parametrize(
+    ("sample", "result"),
+    [
+        ("{'image': flipped(image), 'valid_mask': torch.ones_like(image)}", "found"),
+        ("{'image': scaled(image), 'mask': (image > 99).float()}", "passed"),
+        ("{'image': flipped(image), 'other': flipped(image)}", "not made"),
+        ("{'image': flipped(image), 'target': (image > 99).float()}", "not made"),
+        ("{'image': flipped(image), 'without_mask': scaled(image)}", "not made"),
+    ],
+)
+def test_a_mask_is_no_second_view(sample, result, tmp_path):
+    body = f"""
+        model, loader = network(), batches(Photos(1, prepare=lambda image: {sample}))
+        for _ in range(2):
+            fit(model, batches(Photos(0), shuffle=True))
+            print(score(model, ((inputs["image"], labels) for inputs, labels in loader)))
+    """
+    assert results(observed(tmp_path, body))["LDR303"] == result
+
+
 def test_training_mode_on_batches_made_by_hand_is_not_passed(tmp_path):
     body = """
         model, data = network(), Photos(0)

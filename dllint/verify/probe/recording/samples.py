@@ -27,12 +27,12 @@ def describe(sample: Any, dataset: Any, index: Any) -> SampleRecord:
     number = _whole_number(index)
     parts = list(tensors.parts_of(sample))
     with tensors.quietly():
-        arrays = [array for _, part in parts if (array := _as_array(part)) is not None and array.size > 1]
+        named = [(key, own) for key, part in parts if (own := _as_array(part)) is not None and own.size > 1]
         label = _label_among(parts)
         origin = None if number is None else _origin(*_innermost(dataset, number))
-    measured = [array for array in arrays if array.dtype.kind == "f" or array.dtype.name == "uint8"]
+    measured = [array for key, array in named if _is_measured(key, array)]
     texts = [part.encode(errors="replace") for _, part in parts if isinstance(part, str)]
-    pieces = [_bytes_of(array) for array in arrays] or texts
+    pieces = [_bytes_of(array) for _, array in named] or texts
     has_views = len({array.shape for array in measured}) < len(measured)
     return SampleRecord(
         number,
@@ -54,6 +54,12 @@ def _as_array(part: Any) -> Any:
     if isinstance(part, (numpy.ndarray, numpy.generic)) and part.dtype.kind in "biuf":
         return numpy.asarray(part)
     return numpy.array(part) if tensors.is_numbers(part) else None
+
+
+def _is_measured(key: object, array: Any) -> bool:
+    """A mask is not, whatever its type. Its values alone would not tell it from a plain view or target."""
+    is_mask = isinstance(key, str) and key.lower().endswith(("mask", "masks")) and not _is_rich(array)
+    return not is_mask and (array.dtype.kind == "f" or array.dtype.name == "uint8")
 
 
 def _bytes_of(array: Any) -> bytes:
