@@ -114,3 +114,10 @@ def test_a_class_of_a_hosted_notebook_fails_under_spawn_though_it_is_no_finding(
     assert result.findings == []
     assert [loader.status for loader in result.loaders] == ["fails"]
     assert "Colab" in result.loaders[0].reasons[0]
+
+
+def test_a_long_function_makes_each_loader_a_dataset_of_its_own(tmp_path):
+    work = "    data = sorted(data)\n" * 60
+    calls = "    DataLoader(rows(os.listdir()), num_workers=2)\n" * 6
+    code = f"def rows(data):\n{work}    return Rows(data)\n\nif __name__ == '__main__':\n{calls}"
+    assert [loader.status for loader in loaders(tmp_path, code)] == ["ok"] * 6

@@ -131,7 +131,7 @@ def charge(m: Machine, function: Function, steps: int) -> None:
 def as_a_repeat(m: Machine, function: Function, arguments: Arguments) -> bool | None:
     """True if a dear function has had all this before, False if only constants differ. None to follow."""
     cost = m.costs.get(function.node) if function.node else None
-    if cost is None or not cost.is_dear:
+    if cost is None or not cost.is_dear or _makes_another_dataset(m, function, cost):
         return None
     given = _given(m, function, arguments)
     if given.layout in cost.layouts:
@@ -142,6 +142,15 @@ def as_a_repeat(m: Machine, function: Function, arguments: Arguments) -> bool | 
     cost.objects |= given.objects
     cost.layouts.add(given.layout)
     return None
+
+
+def _makes_another_dataset(m: Machine, function: Function, cost: Cost) -> bool:
+    """Each dataset is a new object for another loader, even if it is made from the same arguments."""
+    if function.definition is None or m.is_on_reserve or cost.steps > _STEPS_FOR_CONSTANTS:
+        return False
+    return m.index.gives(function.definition, Topic.DATASET) and m.index.reaches(
+        function.definition, Topic.DATASET
+    )
 
 
 def _given(m: Machine, function: Function, arguments: Arguments) -> CallSignature:
