@@ -86,6 +86,8 @@ class Rule:
     needs: Need = Need.NOTHING
     check: Callable[[Run], Iterable[Diagnostic]] = lambda run: ()
     opt_in: bool = False
+    # What it only assumes has too seldom been true, and is not reported.
+    must_be_seen: bool = False
     # The passes that draw the rule's facts at the end of a run. Each runs once, if a selected rule names it.
     passes: Sequence[Pass] = ()
     across_roots: AcrossRoots[Any] | None = None

@@ -23,7 +23,8 @@ def weighed(code: str, diagnostics: Iterable[Diagnostic], project: Project) -> I
     """The one place where evidence is weighed: an error must be seen, and nothing approximate is reported."""
     for diagnostic in diagnostics:
         evidence = diagnostic.evidence
-        placed = None if evidence.is_approximate else _in_the_project(diagnostic, project)
+        is_too_weak = not evidence.is_seen if RULES[code].must_be_seen else evidence.is_approximate
+        placed = None if is_too_weak else _in_the_project(diagnostic, project)
         if placed is None:
             continue
         yield replace(

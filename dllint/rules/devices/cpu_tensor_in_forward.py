@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from dllint.analysis.roots import Run
 from dllint.analysis.sinks import Need
 from dllint.domains.facts import DeviceClash
-from dllint.rules import claims
 from dllint.rules.devices.clashes import starts_in_forward
 from dllint.rules.rule import Diagnostic, Rule, related_at, severity_by_default
 from dllint.syntax.sites import site_of
 
 _EXPLANATION = """\
 `torch.zeros`, `torch.randn` and their like make CPU tensors by default, so the model raises
-`RuntimeError` once it is moved. A model that the project only runs on the CPU is not reported.
+`RuntimeError` once it is moved. It is reported where the project is seen to move the model and call it.
 
 Faulty:
 
@@ -35,7 +34,6 @@ def forward(self, x):
 def _check(run: Run) -> Iterator[Diagnostic]:
     for clash in run.of(DeviceClash):
         if starts_in_forward(clash) and clash.placement.made_at is not None:
-            is_seen = clash.evidence.is_seen
             yield Diagnostic(
                 site_of(clash.placement.made_at),
                 "this tensor is made on the CPU, so `forward` raises RuntimeError on an accelerator",
@@ -43,13 +41,8 @@ def _check(run: Run) -> Iterator[Diagnostic]:
                 severity_by_default(clash.guard),
                 [
                     related_at(clash.node, "it meets the model's device here", "use"),
-                    related_at(
-                        clash.other.moved_at if is_seen else None,
-                        "the model is moved here",
-                        "model",
-                    ),
+                    related_at(clash.other.moved_at, "the model is moved here", "model"),
                 ],
-                claims.unless_called(run, not is_seen),
                 evidence=clash.evidence,
             )
 
@@ -59,6 +52,7 @@ RULE = Rule(
     "cpu-tensor-in-forward",
     "A tensor made on the CPU in `forward` meets one on the model's device",
     _EXPLANATION,
-    needs=Need.LOADERS | Need.MODEL_CALLS | Need.FORWARDS,
+    needs=Need.LOADERS | Need.MODEL_CALLS,
     check=_check,
+    must_be_seen=True,
 )

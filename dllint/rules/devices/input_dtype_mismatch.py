@@ -52,4 +52,5 @@ RULE = Rule(
     _EXPLANATION,
     needs=Need.LOADERS | Need.MODEL_CALLS,
     check=_check,
+    must_be_seen=True,
 )
