@@ -91,6 +91,9 @@ class _Unknown(Behaviour):
             model_devices.replace_weights(m, holder)
         elif name == "data":
             _replace_parameter(m, target, value)
+        elif name in ("weight", "bias"):
+            for model in filter(models.is_model, aliases.candidates(target)):
+                model_devices.replace_weights(m, model)
         elif name == "requires_grad":
             models.note_chosen_weights(target)
         elif name in _SETS_A_MODE:
@@ -350,7 +353,8 @@ def _moved(m: Machine, target: Symbol, name: str, arguments: Arguments) -> Value
 
 def _dataset_from(m: Machine, name: str, arguments: Arguments) -> Value | None:
     """Something that is given a `transform=` and is called like a class is taken to be a dataset."""
-    last = name.rpartition(".")[2]
+    # `datasets.__dict__[name]` is any of that module's classes.
+    last = name.removesuffix(".__dict__").rpartition(".")[2]
     is_class = last[:1].isupper() or bool(hints.DATASET_CLASS.search(last))
     if (
         not is_class

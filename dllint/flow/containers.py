@@ -257,6 +257,9 @@ class SequenceBehaviour(Behaviour):
             if items is None or (part := _slice_of(key)) is None:
                 return new_items(m, target.kind, Elements([], gap=_gap_within(m, target)), node)
             return new_items(m, target.kind, Elements([(ALWAYS, v) for v in items[part]], True), node)
+        if isinstance(constant(key), str):
+            # Python raises here, so what follows says nothing of the items.
+            return m.unknown(node, gap=_gap_within(m, target))
         if isinstance(index := constant(key), int) and target.is_exact:
             return None if items is None or not -len(items) <= index < len(items) else items[index]
         # A sample's index comes to each of the items.

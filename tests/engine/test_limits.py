@@ -140,7 +140,7 @@ def outer():
     {0}
     return [inner(), Box()]
 """
-DEAR = "def dear():\n    {0}\n    return Rows()\n"
+DEAR = "def dear():\n    {0}\n    return Step()\n\nclass Step:\n    pass\n"
 FILL = "def fill(held, n):\n    return fill(held, n - 1) if n else held.append(lambda: 1)\n"
 IGNORING = {".gitignore": "data/\n_version.py\nwandb/\n"}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dllint.domains import models
-from dllint.domains.arrays import Array
+from dllint.domains.arrays import Array, Traits
 from dllint.domains.arrays.devices import IN_FORWARD
 from dllint.domains.loaders import LOADER
 from dllint.domains.models import model_modes
@@ -26,6 +26,8 @@ class ModelUse:
     model: Object
     # The main input.
     input: Value
+    # What each array that it can be was like at the call. Later code may change one in place.
+    traits: dict[Value, Traits]
     # The loaders, or the unknowns that stand for some, that the input can come from.
     sources: tuple[Object, ...]
     node: Node
@@ -120,6 +122,7 @@ def note_use(m: Machine, model: Object, given: Value, array: Array | None, argum
     use = ModelUse(
         model,
         given,
+        {found: found.traits for found in m.possible_values(given) if isinstance(found, Array)},
         _sources_of(m, given),
         arguments.node,
         m.stack,

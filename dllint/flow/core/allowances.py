@@ -148,9 +148,8 @@ def _makes_another_dataset(m: Machine, function: Function, cost: Cost) -> bool:
     """Each dataset is a new object for another loader, even if it is made from the same arguments."""
     if function.definition is None or m.is_on_reserve or cost.steps > _STEPS_FOR_CONSTANTS:
         return False
-    return m.index.gives(function.definition, Topic.DATASET) and m.index.reaches(
-        function.definition, Topic.DATASET
-    )
+    index, definition = m.index, function.definition
+    return index.gives(definition, Topic.DATASET) and index.reaches(definition, Topic.DATASET)
 
 
 def _given(m: Machine, function: Function, arguments: Arguments) -> CallSignature:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dllint.flow import attributes, callables, construction, containers, scopes
 from dllint.flow.containers import IS_PRUNED
+from dllint.flow.core import aliases
 from dllint.flow.core.conditions import TYPE_OF, holds_for
 from dllint.flow.core.guards import ALWAYS, NEVER, Guard, any_of
 from dllint.flow.core.knowledge import Knowledge, each
@@ -166,13 +167,15 @@ def _getattr(m: Machine, name: str, arguments: Arguments) -> Value | None:
     owner, key = arguments.positional[:2]
     if name.endswith("hasattr") and not isinstance(settled(key), Const):
         return m.unknown(arguments.node)
-    return lookups.by_name(
+    found = lookups.by_name(
         m,
         key,
         lambda text: _named_attribute(m, name, text, arguments),
         arguments.node,
         lambda default: lookups.siblings(m, owner, key, default),
     )
+    aliases.note_origin(found, arguments.node, [owner])
+    return found
 
 
 def _named_attribute(m: Machine, name: str, key: str, arguments: Arguments) -> Value:

@@ -159,6 +159,9 @@ class _Arrays(Behaviour):
 
     def set_item(self, m: Machine, target: Object, key: Value, value: Value, node: Node) -> None:
         assert isinstance(target, Array)
+        if isinstance(constant(key), str):
+            # A tensor takes no such key, so this is not what it seemed to be.
+            m.replace(target.state, PLACEMENT, UNKNOWN_PLACEMENT)
         indexing.check_write(m, target, indexing.keys_of(m, key), m.narrow(value), node)
         self.havoc(m, target)
         if target.traits.image_format is not None:

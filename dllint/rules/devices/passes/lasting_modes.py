@@ -85,7 +85,9 @@ def _left_by_a_round(
         return None
     guard = last.guard & use.guard
     comes_back = any(guard.meets(end) for end in loop.finishing)
-    return (last, loop) if comes_back and guard.by_default and not _is_once(last.guard, use.guard) else None
+    # Training itself may wait for a flag, such as `--do-train`.
+    is_usual = last.guard.given(use.guard).by_default
+    return (last, loop) if comes_back and is_usual and not _is_once(last.guard, use.guard) else None
 
 
 def _is_once(guard: Guard, usual: Guard) -> bool:

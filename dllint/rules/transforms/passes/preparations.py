@@ -11,7 +11,7 @@ from typing import Literal
 from dllint.analysis import roles, samples
 from dllint.analysis.samples import Sample
 from dllint.domains import hints, models
-from dllint.domains.arrays import Array, ImageFormat, Traits
+from dllint.domains.arrays import ImageFormat, Traits
 from dllint.domains.data import datasets
 from dllint.domains.data.batches import AS_LOADED
 from dllint.domains.facts import Role
@@ -23,7 +23,7 @@ from dllint.flow.core import aliases
 from dllint.flow.core.evidence import SEEN, Evidence, of_conditions
 from dllint.flow.core.guards import ALWAYS, Guard
 from dllint.flow.core.machine import Machine
-from dllint.flow.core.values import External, Object, Symbol, Value
+from dllint.flow.core.values import External, Object, Symbol, Value, constant
 from dllint.syntax.tree import Call, Node
 
 
@@ -131,13 +131,14 @@ def _is_cast_in_the_loop(sample: Sample, given: Traits) -> bool:
 
 def _images_given(m: Machine, use: ModelUse, source: Object | None = None) -> Iterator[tuple[Guard, Traits]]:
     for guard, alternative in m.alternatives(use.input, use.guard):
-        if not isinstance(alternative, Array) or alternative.traits.batch_of is not source:
+        traits = use.traits.get(alternative)
+        if traits is None or traits.batch_of is not source:
             continue
-        image_format = alternative.traits.image_format
+        image_format = traits.image_format
         if image_format is None or _was_lost_on_the_way(image_format, use):
             continue
         if image_format.loaded_as is None:
-            yield guard, alternative.traits
+            yield guard, traits
             continue
         for when, loaded in image_format.loaded_as.alternatives:
             if guard.meets(when) and loaded.image_format is not None:
@@ -226,6 +227,9 @@ def _source_of(m: Machine, user: Object) -> str:
 
 
 def _of_one_image(m: Machine, use: ModelUse) -> Iterator[Preparation]:
+    if use.trains.possible and constant(use.mode) is False and not m.world.memo.get(models.HAS_OPTIMIZER):
+        # No weight is changed: the gradient is for a saliency map, or for an attack.
+        return
     with m.under(use.guard):
         evidence = SEEN if use.trains.possible else roles.evaluates(m, use)
     if evidence is None:
