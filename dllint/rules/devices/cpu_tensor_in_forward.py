@@ -52,7 +52,7 @@ RULE = Rule(
     "cpu-tensor-in-forward",
     "A tensor made on the CPU in `forward` meets one on the model's device",
     _EXPLANATION,
-    needs=Need.LOADERS | Need.MODEL_CALLS,
+    needs=Need.LOADERS | Need.MODEL_CALLS | Need.FORWARDS,
     check=_check,
     must_be_seen=True,
 )
