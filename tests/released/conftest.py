@@ -12,7 +12,11 @@ def small(tmp_path):
 
 @pytest.fixture
 def recorded(tmp_path):
-    return Project("recorded", tmp_path)
+    project = Project("recorded", tmp_path)
+    # LDR404 needs a program that moves the model, and the record has none.
+    program = "import torch\nfrom pipeline.models import Noisy\nNoisy().cuda()(torch.zeros(8, 4).cuda())\n"
+    project.write("on_a_gpu.py", program)
+    return project
 
 
 @pytest.fixture
